@@ -1,0 +1,34 @@
+/* What a node has to say that is no call's result: a lost connection, a repaired consumer. */
+#ifndef WARREN_LOG_H
+#define WARREN_LOG_H
+
+#include <warren/api.h>
+
+WARREN_BEGIN_API
+
+typedef enum warren_log_level {
+    WARREN_LOG_DEFAULT, /* In options: WARREN_LOG_WARNING. */
+    WARREN_LOG_DEBUG,
+    WARREN_LOG_INFO,
+    WARREN_LOG_WARNING,
+    WARREN_LOG_ERROR,
+    WARREN_LOG_NONE, /* In options: log nothing. */
+} warren_log_level;
+
+/* Borrowed for the length of the callback. Later releases may add fields at its end. */
+typedef struct warren_log_record {
+    warren_log_level level;
+    int64_t time_ms;          /* Since the epoch. */
+    const char *message;      /* One line: control characters are escaped. */
+    const char *conversation; /* The id of the conversation that it is about, or NULL. */
+} warren_log_record;
+
+/* Runs on a thread that does nothing else, one record at a time, so it may block. */
+typedef void warren_log_callback(const warren_log_record *record, void *state);
+
+/* "debug", "info", "warning" or "error". Static. */
+const char *warren_log_level_name(warren_log_level level);
+
+WARREN_END_API
+
+#endif

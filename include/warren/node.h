@@ -1,0 +1,51 @@
+/* One connection to a broker, its pool of channels, and the thread that does its I/O. */
+#ifndef WARREN_NODE_H
+#define WARREN_NODE_H
+
+#include <warren/error.h>
+#include <warren/log.h>
+
+WARREN_BEGIN_API
+
+typedef struct warren_node warren_node;
+
+typedef struct warren_node_options {
+    /* Prefixes every exchange and queue. Default: WARREN_SPACE, else "warren". */
+    const char *space;
+    const char *name;            /* The connection's name in the broker's tools. */
+    unsigned connect_timeout_ms; /* For one attempt, from DNS to login. Default 5 s. */
+    unsigned timeout_ms;       /* For opening an endpoint, a declaration and such. Default 10 s. */
+    unsigned close_timeout_ms; /* For running work to finish when a handle closes. Default 5 s. */
+    unsigned pool_size;        /* Channels that the senders share. Default 16, at most 1,000. */
+    size_t max_body_size;      /* In bytes, sent or received. Default 16 MiB. */
+    warren_log_callback *log;  /* Default: a line on standard error. */
+    void *log_state;
+    warren_log_level log_level; /* The least that is logged. */
+    WARREN_RESERVED;
+} warren_node_options;
+
+typedef struct warren_node_stats {
+    uint64_t connections;     /* Made so far. */
+    uint64_t channels;        /* Open now. */
+    uint64_t channels_opened; /* So far. */
+    WARREN_RESERVED;
+} warren_node_stats;
+
+/* New. Connects to `url`: amqp://user:password@host:port/vhost?heartbeat=SECONDS, or mem://NAME,
+ * which routes inside the program. NULL stands for WARREN_URL, else amqp://localhost. */
+warren_node *warren_node_open(const char *url, const warren_node_options *options,
+                              warren_error *error);
+
+/* Takes no new work, lets running handlers finish, sends what is waiting and hands the rest back
+ * to the broker, all within the close timeout. Frees the node and everything opened on it.
+ * From a handler, reply or settle first: an open delivery goes back to its queue. */
+void warren_node_close(warren_node *node);
+
+/* Borrowed. */
+const char *warren_node_space(const warren_node *node);
+
+warren_node_stats warren_node_get_stats(const warren_node *node);
+
+WARREN_END_API
+
+#endif

@@ -1,0 +1,17 @@
+/* Warren: services that talk over RabbitMQ. This includes every concept; api.h has the rules. */
+#ifndef WARREN_WARREN_H
+#define WARREN_WARREN_H
+
+#include <warren/api.h>
+#include <warren/conversation.h>
+#include <warren/error.h>
+#include <warren/future.h>
+#include <warren/interceptor.h>
+#include <warren/listener.h>
+#include <warren/log.h>
+#include <warren/message.h>
+#include <warren/node.h>
+#include <warren/process.h>
+#include <warren/rpc.h>
+
+#endif

@@ -1,0 +1,82 @@
+project(
+  'warren',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=0.61',
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+compiler = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  compiler.get_supported_arguments(
+    '-Wconversion',
+    '-Wformat=2',
+    '-Wmissing-prototypes',
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wundef',
+    '-Wvla',
+    '-Wwrite-strings',
+    # Callbacks have fixed signatures, and structs are filled in with designated initialisers.
+    '-Wno-missing-field-initializers',
+    '-Wno-unused-parameter',
+  ),
+  language: 'c',
+)
+
+jansson = dependency('jansson', version: '>=2.13')
+libevent = dependency('libevent', version: '>=2.1')
+threads = dependency('threads')
+library_dependencies = [
+  jansson,
+  libevent,
+  threads,
+  dependency('librabbitmq', version: '>=0.10'),
+  compiler.find_library('m'),
+  compiler.find_library('unistring', has_headers: 'unistr.h'),
+]
+
+public_includes = include_directories('include')
+private_includes = include_directories('include', 'src', '.')
+
+library_sources = []
+subdir('src/core')
+subdir('src/transport')
+subdir('src/channel')
+subdir('src/dispatch')
+subdir('src/exchange')
+subdir('endpoints')
+
+# Compiled once: the library exports the public headers' functions, and the tests link all of it.
+internals = static_library(
+  'warren-internals',
+  library_sources,
+  c_args: '-DWARREN_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: library_dependencies,
+  gnu_symbol_visibility: 'hidden',
+  implicit_include_directories: false,
+  include_directories: private_includes,
+  pic: true,
+)
+
+libwarren = library(
+  'warren',
+  dependencies: library_dependencies,
+  install: true,
+  link_whole: internals,
+  version: meson.project_version(),
+)
+install_subdir('include/warren', install_dir: get_option('includedir'))
+
+warren = declare_dependency(
+  dependencies: [jansson, threads],
+  include_directories: public_includes,
+  link_with: libwarren,
+)
+meson.override_dependency('warren', warren)
+
+if get_option('tests')
+  subdir('tests')
+endif

@@ -1,0 +1,35 @@
+/* Time: monotonic instants for deadlines, and the wall clock for the wire. Any thread. */
+#include "core/clock.h"
+
+static int64_t read_ns(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (int64_t)now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+instant clock_now(void) {
+    return read_ns(CLOCK_MONOTONIC);
+}
+
+instant clock_add_ms(instant start, int64_t ms) {
+    if (ms <= 0)
+        return start;
+    return ms >= (NEVER - start) / NS_PER_MS ? NEVER : start + ms * NS_PER_MS;
+}
+
+instant clock_after_ms(int64_t ms) {
+    return clock_add_ms(clock_now(), ms);
+}
+
+int64_t clock_ms_until(instant deadline) {
+    const instant now = clock_now();
+    return deadline <= now ? 0 : (deadline - now - 1) / NS_PER_MS + 1;
+}
+
+int64_t clock_epoch_ms(void) {
+    return read_ns(CLOCK_REALTIME) / NS_PER_MS;
+}
+
+struct timespec clock_timespec(instant at) {
+    return (struct timespec){.tv_sec = at / NS_PER_SECOND, .tv_nsec = at % NS_PER_SECOND};
+}

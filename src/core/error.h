@@ -1,0 +1,58 @@
+/* Filling in errors. Any thread. Each function accepts a NULL `error`, and those that report a
+ * failure return false, so that `return error_set(...)` does both. */
+#ifndef CORE_ERROR_H
+#define CORE_ERROR_H
+
+#include <stdarg.h>
+#include <warren/error.h>
+
+enum {
+    CODE_BAD_REQUEST = 400,
+    CODE_UNAUTHORIZED = 401,
+    CODE_FORBIDDEN = 403,
+    CODE_NOT_FOUND = 404,
+    CODE_TIMEOUT = 408,
+    CODE_CONFLICT = 409,
+    CODE_TOO_LARGE = 413,
+    CODE_TOO_MANY = 429,
+    CODE_CANCELLED = 499,
+    CODE_INTERNAL = 500,
+    CODE_UNAVAILABLE = 503,
+    CODE_DEADLOCK = 508,
+};
+
+/* The code, the name and whether to retry follow from `kind`. */
+bool error_set(warren_error *error, warren_error_kind kind, const char *format, ...)
+    WARREN_PRINTF(3, 4);
+
+/* WARREN_NO_RESOURCE: "out of memory", or "cannot ACTION: " and the text of an errno value. */
+bool error_no_memory(warren_error *error);
+bool error_system(warren_error *error, int number, const char *action);
+
+bool error_copy(warren_error *error, const warren_error *from);
+
+/* Puts "CONTEXT: " in front of the message. */
+bool error_prefix(warren_error *error, const char *format, ...) WARREN_PRINTF(2, 3);
+
+/* A copy on the heap, for error_free. Without memory it is a shared error that says so. */
+const warren_error *error_clone(const warren_error *error);
+void error_free(const warren_error *error);
+
+/* Reports a NULL handle, keeping the failure that made it NULL if `error` still holds one. */
+void error_missing_handle(warren_error *error, const char *what);
+
+static inline bool handle_given(const void *handle, const char *what, warren_error *error) {
+    if (!handle)
+        error_missing_handle(error, what);
+    return handle != NULL;
+}
+
+/* Refuses options that use a field which this release does not know. */
+#define options_known(options, error)                                                              \
+    error_unless_zero((options)->reserved, sizeof(options)->reserved / sizeof(uint64_t), error)
+bool error_unless_zero(const uint64_t *reserved, size_t count, warren_error *error);
+
+/* "not_found" for 404, and so on; "error" for a code with no usual name. Static. */
+const char *error_code_name(int code);
+
+#endif

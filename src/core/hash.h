@@ -1,0 +1,11 @@
+/* uthash, set up so that running out of memory is an error rather than an exit. */
+#ifndef CORE_HASH_H
+#define CORE_HASH_H
+
+#define HASH_NONFATAL_OOM 1
+#include <uthash.h>
+
+/* Whether the HASH_ADD just made, on a handle named hh, found the memory. */
+#define HASH_WAS_ADDED(item) ((item)->hh.tbl != NULL)
+
+#endif

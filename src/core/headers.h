@@ -1,0 +1,21 @@
+/* The names of the headers that Warren puts on the wire. */
+#ifndef CORE_HEADERS_H
+#define CORE_HEADERS_H
+
+#define HEADER_REPLY_BY "reply-by"
+#define HEADER_SENDER "sender"
+#define HEADER_CONVERSATION "conversation"
+#define HEADER_ACTOR "actor"
+#define HEADER_ROLES "roles"
+#define HEADER_TRACEPARENT "traceparent"
+#define HEADER_TRACESTATE "tracestate"
+#define HEADER_WAITING "waiting"
+#define HEADER_SEQUENCE "seq"
+#define HEADER_SOURCE "source"
+
+/* These describe one trip, so a message that is sent on leaves them behind. */
+#define HEADERS_OF_ONE_TRIP                                                                        \
+    HEADER_REPLY_BY, HEADER_SENDER, HEADER_CONVERSATION, HEADER_ACTOR, HEADER_ROLES,               \
+        HEADER_TRACEPARENT, HEADER_TRACESTATE, HEADER_WAITING, HEADER_SEQUENCE, HEADER_SOURCE
+
+#endif

@@ -1,0 +1,133 @@
+/* The queue through which threads hand work to one reader, who owns all of it but `posted`.
+ *
+ * Whoever replaces the SLEEPING mark rings exactly once, and the reader always waits for that ring.
+ * So no poster is still touching the inbox by the time that its work can free it. */
+#include "core/inbox.h"
+
+#include "core/error.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+static struct work marks[2];
+#define SLEEPING (&marks[0])
+#define CLOSED (&marks[1])
+
+void inbox_init(struct inbox *inbox) {
+    *inbox = (struct inbox){.descriptor = -1};
+    sem_init(&inbox->bell, 0, 0);
+}
+
+void inbox_destroy(struct inbox *inbox) {
+    if (inbox->descriptor >= 0)
+        close(inbox->descriptor);
+    sem_destroy(&inbox->bell);
+}
+
+bool inbox_use_descriptor(struct inbox *inbox, warren_error *error) {
+    if (inbox->descriptor < 0)
+        inbox->descriptor = eventfd(0, EFD_CLOEXEC);
+    return inbox->descriptor >= 0 || error_system(error, errno, "make an event descriptor");
+}
+
+static void ring(struct inbox *inbox) {
+    if (inbox->descriptor >= 0)
+        eventfd_write(inbox->descriptor, 1);
+    else
+        sem_post(&inbox->bell);
+}
+
+static void take_ring(struct inbox *inbox) {
+    eventfd_t rings = 0;
+    int result = 0;
+    do {
+        result = inbox->descriptor >= 0 ? eventfd_read(inbox->descriptor, &rings)
+                                        : sem_wait(&inbox->bell);
+    } while (result != 0 && errno == EINTR);
+}
+
+bool inbox_post(struct inbox *inbox, struct work *work) {
+    struct work *newest = atomic_load_explicit(&inbox->posted, memory_order_acquire);
+    do {
+        if (newest == CLOSED)
+            return false;
+        work->next = newest == SLEEPING ? NULL : newest;
+    } while (!atomic_compare_exchange_weak(&inbox->posted, &newest, work));
+    if (newest == SLEEPING)
+        ring(inbox);
+    return true;
+}
+
+static struct work *reversed(struct work *newest) {
+    struct work *oldest = NULL;
+    while (newest) {
+        struct work *next = newest->next;
+        newest->next = oldest;
+        oldest = newest;
+        newest = next;
+    }
+    return oldest;
+}
+
+bool inbox_collect(struct inbox *inbox) {
+    if (!inbox->collected && atomic_load_explicit(&inbox->posted, memory_order_relaxed))
+        inbox->collected = reversed(atomic_exchange(&inbox->posted, NULL));
+    return inbox->collected != NULL;
+}
+
+bool inbox_run_next(struct inbox *inbox) {
+    struct work *work = inbox->collected;
+    if (!work)
+        return false;
+    inbox->collected = work->next;
+    work->run(work);
+    return true;
+}
+
+void inbox_close(struct inbox *inbox) {
+    inbox_wake_up(inbox);
+    struct work *rest = atomic_exchange(&inbox->posted, CLOSED);
+    while (inbox_run_next(inbox))
+        continue;
+    inbox->collected = rest == CLOSED ? NULL : reversed(rest);
+    while (inbox_run_next(inbox))
+        continue;
+}
+
+bool inbox_doze(struct inbox *inbox) {
+    struct work *empty = NULL;
+    inbox->dozing =
+        !inbox->collected && atomic_compare_exchange_strong(&inbox->posted, &empty, SLEEPING);
+    return inbox->dozing;
+}
+
+void inbox_doze_or_ring(struct inbox *inbox) {
+    if (inbox_doze(inbox))
+        return;
+    inbox->dozing = true;
+    ring(inbox);
+}
+
+void inbox_wake_up(struct inbox *inbox) {
+    struct work *sleeping = SLEEPING;
+    if (inbox->dozing && !atomic_compare_exchange_strong(&inbox->posted, &sleeping, NULL))
+        take_ring(inbox);
+    inbox->dozing = false;
+}
+
+void inbox_wait(struct inbox *inbox, instant deadline) {
+    if (!inbox_doze(inbox))
+        return;
+    const struct timespec until = clock_timespec(deadline);
+    if (inbox->descriptor >= 0) {
+        const int64_t ms = clock_ms_until(deadline);
+        poll(&(struct pollfd){.fd = inbox->descriptor, .events = POLLIN}, 1,
+             ms > INT32_MAX ? -1 : (int)ms);
+    } else if ((deadline == NEVER ? sem_wait(&inbox->bell)
+                                  : sem_clockwait(&inbox->bell, CLOCK_MONOTONIC, &until)) == 0) {
+        inbox->dozing = false;
+    }
+    inbox_wake_up(inbox);
+}

@@ -1,0 +1,56 @@
+/* The queue through which threads hand work to one reader. Posting takes no lock, and wakes the
+ * reader only if it sleeps. Everything but inbox_post belongs to the reader's thread. */
+#ifndef CORE_INBOX_H
+#define CORE_INBOX_H
+
+#include "core/clock.h"
+
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <warren/error.h>
+
+/* Embedded in whatever it is about, and in one inbox at a time. */
+struct work {
+    struct work *next;
+    void (*run)(struct work *work);
+};
+
+struct inbox {
+    _Atomic(struct work *) posted; /* Newest first, or a mark: the reader sleeps, or is gone. */
+    struct work *collected;        /* Oldest first. */
+    bool dozing;
+    int descriptor; /* Wakes the reader if it is not -1; else `bell` does. */
+    sem_t bell;
+};
+
+void inbox_init(struct inbox *inbox);
+void inbox_destroy(struct inbox *inbox);
+
+/* Any thread, and safe in a signal handler. False if the inbox is closed: the work will not run. */
+bool inbox_post(struct inbox *inbox, struct work *work);
+
+/* Starts the next batch, unless one is under way. False if there is nothing to do. */
+bool inbox_collect(struct inbox *inbox);
+
+/* Runs the next work of the batch. False at its end. */
+bool inbox_run_next(struct inbox *inbox);
+
+/* Refuses further work, and runs all that was accepted. The reader does nothing more after it. */
+void inbox_close(struct inbox *inbox);
+
+/* Sleeps until there is work or `deadline` passes. */
+void inbox_wait(struct inbox *inbox, instant deadline);
+
+/* For a reader that sleeps in an event loop: from here on, the descriptor wakes it. */
+bool inbox_use_descriptor(struct inbox *inbox, warren_error *error);
+
+/* Asks for the descriptor to turn readable on the next post. False if there is work already. */
+bool inbox_doze(struct inbox *inbox);
+
+/* The same, but with work waiting it turns the descriptor readable now. */
+void inbox_doze_or_ring(struct inbox *inbox);
+
+/* Ends a doze, if there is one, and leaves the descriptor unreadable. */
+void inbox_wake_up(struct inbox *inbox);
+
+#endif

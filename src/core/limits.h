@@ -1,0 +1,15 @@
+/* The limits that the manual states. */
+#ifndef CORE_LIMITS_H
+#define CORE_LIMITS_H
+
+enum {
+    LIMIT_DEFAULT_BODY_SIZE = 16 << 20, /* What RabbitMQ 4 accepts unless it is told otherwise. */
+    LIMIT_BODY_SIZE = 512 << 20,        /* The most that RabbitMQ can be told to accept. */
+    LIMIT_HEADERS_SIZE = 64 << 10,      /* They must fit one frame, with the properties. */
+    LIMIT_HEADER_DEPTH = 16,
+    LIMIT_JSON_DEPTH = 128,
+    LIMIT_PREFETCH = 65535,
+    LIMIT_POOL_SIZE = 1000,
+};
+
+#endif

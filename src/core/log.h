@@ -1,0 +1,39 @@
+/* A node's log. Any thread writes without blocking; the callback runs on the log's own thread,
+ * which starts with the first record. */
+#ifndef CORE_LOG_H
+#define CORE_LOG_H
+
+#include "core/inbox.h"
+
+#include <pthread.h>
+#include <warren/conversation.h>
+#include <warren/log.h>
+
+struct log {
+    warren_log_callback *callback;
+    void *state;
+    warren_log_level level;
+    struct inbox inbox;
+    struct work stop;
+    bool stopping; /* The log's thread owns it. */
+    pthread_mutex_t lock;
+    pthread_t thread;
+    bool started;
+    bool closed;
+    unsigned waiting;
+    unsigned dropped;
+};
+
+/* A NULL `callback` writes lines to standard error. */
+void log_init(struct log *log, warren_log_callback *callback, void *state, warren_log_level level);
+
+/* Delivers the records that wait, and drops any later one. */
+void log_close(struct log *log);
+
+void log_destroy(struct log *log);
+
+/* `log` and `about` may be NULL. */
+void log_write(struct log *log, warren_log_level level, const warren_conversation *about,
+               const char *format, ...) WARREN_PRINTF(4, 5);
+
+#endif

@@ -1,0 +1,159 @@
+/* A node's I/O thread, which owns everything here but the inbox's posting end. */
+#include "core/loop.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "core/thread.h"
+
+#include <errno.h>
+#include <event2/event.h>
+
+static void enqueue(struct chore_list *list, struct chore *chore) {
+    if (chore->list)
+        return;
+    chore->list = list;
+    TAILQ_INSERT_TAIL(list, chore, link);
+}
+
+void loop_defer(struct loop *loop, struct chore *chore) {
+    enqueue(&loop->chores, chore);
+}
+
+void loop_defer_write(struct loop *loop, struct chore *chore) {
+    enqueue(&loop->writes, chore);
+}
+
+void chore_cancel(struct chore *chore) {
+    if (chore->list)
+        TAILQ_REMOVE(chore->list, chore, link);
+    chore->list = NULL;
+}
+
+static void run_chores(struct loop *loop) {
+    for (;;) {
+        struct chore *chore = TAILQ_FIRST(&loop->chores);
+        if (!chore)
+            chore = TAILQ_FIRST(&loop->writes);
+        if (!chore)
+            return;
+        chore_cancel(chore);
+        chore->run(chore);
+    }
+}
+
+static void on_bell(evutil_socket_t descriptor, short what, void *loop) {
+    loop_note_awake(loop);
+}
+
+static void on_timer(evutil_socket_t descriptor, short what, void *argument) {
+    struct loop *loop = argument;
+    loop_note_awake(loop);
+    loop->timer_due = NEVER;
+    const instant now = clock_now();
+    while (alarms_ring_next(&loop->alarms, now))
+        continue;
+}
+
+/* Most alarms are cleared before they ring, so the timer is only ever moved earlier. */
+static void arm_timer(struct loop *loop) {
+    const instant due = alarms_next(&loop->alarms);
+    if (due >= loop->timer_due)
+        return;
+    const int64_t ms = clock_ms_until(due);
+    const struct timeval delay = {.tv_sec = ms / MS_PER_SECOND,
+                                  .tv_usec = ms % MS_PER_SECOND * (NS_PER_MS / NS_PER_US)};
+    if (evtimer_add(loop->timer, &delay) == 0)
+        loop->timer_due = due;
+}
+
+static void *run(void *argument) {
+    struct loop *loop = argument;
+    for (;;) {
+        inbox_collect(&loop->inbox);
+        while (inbox_run_next(&loop->inbox))
+            continue;
+        run_chores(loop);
+        if (loop->stopping)
+            break;
+        arm_timer(loop);
+        event_base_loop(loop->base, EVLOOP_ONCE | (inbox_doze(&loop->inbox) ? 0 : EVLOOP_NONBLOCK));
+        loop_note_awake(loop);
+    }
+    inbox_close(&loop->inbox);
+    run_chores(loop);
+    return NULL;
+}
+
+static void free_events(struct loop *loop) {
+    if (loop->bell)
+        event_free(loop->bell);
+    if (loop->timer)
+        event_free(loop->timer);
+    if (loop->base)
+        event_base_free(loop->base);
+}
+
+static bool make_events(struct loop *loop, warren_error *error) {
+    struct event_config *config = event_config_new();
+    if (!config)
+        return error_no_memory(error);
+    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_NO_CACHE_TIME);
+    loop->base = event_base_new_with_config(config);
+    event_config_free(config);
+    if (!loop->base)
+        return error_system(error, errno, "make an event loop");
+    loop->bell = event_new(loop->base, loop->inbox.descriptor, EV_READ | EV_PERSIST, on_bell, loop);
+    loop->timer = evtimer_new(loop->base, on_timer, loop);
+    return (loop->bell && loop->timer && event_add(loop->bell, NULL) == 0) ||
+           error_no_memory(error);
+}
+
+static void note_stop(struct work *work) {
+    CONTAINER_OF(work, struct loop, stop)->stopping = true;
+}
+
+bool loop_start(struct loop *loop, warren_error *error) {
+    *loop = (struct loop){.timer_due = NEVER, .stop.run = note_stop};
+    inbox_init(&loop->inbox);
+    TAILQ_INIT(&loop->chores);
+    TAILQ_INIT(&loop->writes);
+    if (inbox_use_descriptor(&loop->inbox, error) && make_events(loop, error) &&
+        thread_start_without_signals(&loop->thread, "warren-io", run, loop, error))
+        return true;
+    free_events(loop);
+    loop_destroy(loop);
+    return false;
+}
+
+void loop_stop(struct loop *loop) {
+    loop_post(loop, &loop->stop);
+    pthread_join(loop->thread, NULL);
+    free_events(loop);
+}
+
+void loop_destroy(struct loop *loop) {
+    inbox_destroy(&loop->inbox);
+}
+
+struct call {
+    struct work work;
+    void (*function)(void *argument);
+    void *argument;
+    sem_t done;
+};
+
+static void run_call(struct work *work) {
+    struct call *call = CONTAINER_OF(work, struct call, work);
+    call->function(call->argument);
+    sem_post(&call->done);
+}
+
+bool loop_call(struct loop *loop, void (*function)(void *argument), void *argument) {
+    struct call call = {.work.run = run_call, .function = function, .argument = argument};
+    sem_init(&call.done, 0, 0);
+    const bool posted = loop_post(loop, &call.work);
+    if (posted)
+        thread_await(&call.done);
+    sem_destroy(&call.done);
+    return posted;
+}

@@ -1,0 +1,213 @@
+/* A message's life: making, sharing, copying on write and freeing. One thread builds it; once it
+ * is sealed, any thread may read it. */
+#include "core/message.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "core/headers.h"
+#include "core/limits.h"
+
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* One allocation holds the message, room for the usual properties and headers, and the body. */
+enum { SPARE_ROOM = 256 };
+
+struct message_block {
+    warren_message message;
+    alignas(max_align_t) char spare[SPARE_ROOM];
+    char body[];
+};
+
+/* Shared by all who found no memory. The reference that it starts with is never dropped. */
+static warren_message out_of_memory = {
+    .refs = {1},
+    .sealed = true,
+    .fault_kind = WARREN_NO_RESOURCE,
+    .fault = "out of memory",
+    .body = (char[]){""},
+};
+
+warren_message *message_new(size_t size) {
+    struct message_block *block = size <= LIMIT_BODY_SIZE ? malloc(sizeof *block + size + 1) : NULL;
+    if (!block)
+        return warren_message_ref(&out_of_memory);
+    block->message = (warren_message){.refs = {1}, .body = block->body, .size = size};
+    block->body[size] = '\0';
+    arena_init(&block->message.arena, block->spare, sizeof block->spare);
+    return &block->message;
+}
+
+warren_message *message_faulty(warren_error_kind kind, const char *fault) {
+    warren_message *message = message_new(0);
+    message_set_fault(message, kind, fault);
+    message_seal(message);
+    return message;
+}
+
+bool message_set_fault(warren_message *message, warren_error_kind kind, const char *fault) {
+    if (message_is_sound(message)) {
+        message->fault_kind = kind;
+        message->fault = fault;
+    }
+    return false;
+}
+
+/* Why these bytes cannot be a body, or NULL. */
+static const char *body_fault(const void *data, size_t size, warren_error_kind *kind) {
+    *kind = size > LIMIT_BODY_SIZE ? WARREN_TOO_LARGE : WARREN_INVALID;
+    if (size > LIMIT_BODY_SIZE)
+        return "the body is over 512 MiB, which no broker accepts";
+    return size && !data ? "the body is NULL" : NULL;
+}
+
+warren_message *warren_message_from_bytes(const void *data, size_t size, const char *content_type) {
+    warren_error_kind kind = WARREN_OK;
+    const char *fault = body_fault(data, size, &kind);
+    if (fault)
+        return message_faulty(kind, fault);
+    warren_message *message = message_new(size);
+    if (size && message_is_sound(message))
+        memcpy(message->body, data, size);
+    if (content_type)
+        message_set_text(message, PROPERTY_CONTENT_TYPE, content_type);
+    return message;
+}
+
+warren_message *warren_message_from_text(const char *text) {
+    if (!text)
+        return message_faulty(WARREN_INVALID, "the text is NULL");
+    return warren_message_from_bytes(text, strlen(text), "text/plain");
+}
+
+static void copy_properties(warren_message *message, const warren_message *from,
+                            enum property first, enum property end) {
+    for (enum property property = first; property < end; property++)
+        if (from->properties[property])
+            message_set_property(message, property, from->properties[property],
+                                 from->property_sizes[property]);
+}
+
+warren_message *warren_message_from_body(warren_message *other) {
+    if (!other)
+        return message_faulty(WARREN_INVALID, "the message to take the body from is NULL");
+    warren_message *message = message_new(0);
+    if (!message_is_sound(message))
+        return message;
+    message->body = other->body;
+    message->size = other->size;
+    message->body_owner = warren_message_ref(other->body_owner ? other->body_owner : other);
+    copy_properties(message, other, PROPERTY_CONTENT_TYPE, PROPERTY_MESSAGE_ID);
+    if (other->fault)
+        message_set_fault(message, other->fault_kind, other->fault);
+    return message;
+}
+
+bool warren_message_set_body(warren_message *message, const void *data, size_t size,
+                             const char *content_type) {
+    if (!message_set_text(message, PROPERTY_CONTENT_TYPE, content_type))
+        return false;
+    warren_error_kind kind = WARREN_OK;
+    const char *fault = body_fault(data, size, &kind);
+    if (fault)
+        return message_set_fault(message, kind, fault);
+    /* An old body of our own stays in place, since other messages may share it. */
+    char *body = arena_copy(&message->arena, data, size);
+    if (!body)
+        return message_set_fault(message, WARREN_NO_RESOURCE, out_of_memory.fault);
+    warren_message_release(message->body_owner);
+    message->body_owner = NULL;
+    message->body = body;
+    message->size = size;
+    json_decref(atomic_exchange(&message->json, NULL));
+    return true;
+}
+
+static bool is_of_one_trip(const char *header) {
+    static const char *const names[] = {HEADERS_OF_ONE_TRIP};
+    for (size_t i = 0; i < LENGTH_OF(names); i++)
+        if (strcmp(header, names[i]) == 0)
+            return true;
+    return false;
+}
+
+static warren_message *copy(warren_message *from, bool keep_trip) {
+    warren_message *message = warren_message_from_body(from);
+    if (message == &out_of_memory)
+        return message;
+    copy_properties(message, from, PROPERTY_MESSAGE_ID, keep_trip ? PROPERTY_COUNT : PROPERTY_TYPE);
+    message->persistent = keep_trip && from->persistent;
+    message->priority = from->priority;
+    message->timestamp = from->timestamp;
+    struct field **tail = &message->headers;
+    for (const struct field *header = from->headers; header; header = header->next) {
+        if (!keep_trip && is_of_one_trip(header->name))
+            continue;
+        *tail = field_copy(&message->arena, header);
+        if (!*tail) {
+            message_set_fault(message, WARREN_NO_RESOURCE, out_of_memory.fault);
+            break;
+        }
+        tail = &(*tail)->next;
+    }
+    return message;
+}
+
+warren_message *message_clone(warren_message *message) {
+    return copy(message, true);
+}
+
+warren_message *message_for_sending(warren_message *message) {
+    if (!message)
+        return message_new(0);
+    if (refcount_is_sole(&message->refs) && !atomic_load(&message->sealed))
+        return message;
+    atomic_store(&message->sealed, true);
+    warren_message *own = copy(message, !message->travelled);
+    warren_message_release(message);
+    return own;
+}
+
+void message_seal(warren_message *message) {
+    if (atomic_load_explicit(&message->sealed, memory_order_relaxed))
+        return;
+    message->travelled = true;
+    atomic_store_explicit(&message->sealed, true, memory_order_release);
+}
+
+bool message_check(const warren_message *message, size_t max_body_size, warren_error *error) {
+    if (message->fault)
+        return error_set(error, message->fault_kind, "%s", message->fault);
+    if (message->size > max_body_size)
+        return error_set(error, WARREN_TOO_LARGE, "the body has %zu bytes; the limit is %zu",
+                         message->size, max_body_size);
+    const size_t headers = fields_size(message->headers);
+    return headers <= LIMIT_HEADERS_SIZE ||
+           error_set(error, WARREN_TOO_LARGE, "the headers have %zu bytes; the limit is %d",
+                     headers, LIMIT_HEADERS_SIZE);
+}
+
+warren_message *warren_message_ref(warren_message *message) {
+    if (message)
+        refcount_add(&message->refs);
+    return message;
+}
+
+void warren_message_release(warren_message *message) {
+    while (message && refcount_drop(&message->refs)) {
+        warren_message *body_owner = message->body_owner;
+        json_decref(atomic_load_explicit(&message->json, memory_order_relaxed));
+        arena_free(&message->arena);
+        free(message);
+        message = body_owner;
+    }
+}
+
+const void *warren_message_data(const warren_message *message) {
+    return message ? message->body : "";
+}
+
+size_t warren_message_size(const warren_message *message) {
+    return message ? message->size : 0;
+}

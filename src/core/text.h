@@ -1,0 +1,38 @@
+/* Text in fixed buffers, and names that must fit the wire. Any thread. */
+#ifndef CORE_TEXT_H
+#define CORE_TEXT_H
+
+#include <jansson.h>
+#include <stdarg.h>
+#include <warren/error.h>
+
+/* Holds any name or routing key. */
+enum { NAME_SIZE = WARREN_NAME_MAX + 1 };
+
+/* As snprintf, but cuts between UTF-8 characters. False if it had to cut. */
+bool text_format(char *buffer, size_t size, const char *format, ...) WARREN_PRINTF(3, 4);
+bool text_vformat(char *buffer, size_t size, const char *format, va_list arguments)
+    WARREN_PRINTF(3, 0);
+
+bool text_is_utf8(const char *data, size_t size);
+
+/* New JSON string. Bytes that are not UTF-8 become U+FFFD. */
+json_t *text_to_json(const char *data, size_t size);
+
+/* Copies `text` as one printable line: control characters and stray bytes become \xNN. */
+void text_escape(char *buffer, size_t size, const char *text);
+
+/* Reads a whole decimal integer, with an optional minus sign. */
+bool text_to_integer(const char *data, size_t size, int64_t *value);
+
+/* Checks that `name` is present, UTF-8 and short enough. `what` reads like "service name". */
+bool name_check(const char *name, const char *what, warren_error *error);
+
+/* Formats a name for the broker, and refuses one that comes out too long. */
+bool name_format(char name[NAME_SIZE], const char *what, warren_error *error, const char *format,
+                 ...) WARREN_PRINTF(4, 5);
+
+/* Fills `buffer` with random hexadecimal digits and a terminator. */
+void text_random_hex(char *buffer, size_t size);
+
+#endif

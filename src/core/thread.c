@@ -1,0 +1,52 @@
+/* Starting threads and waiting on them, with monotonic deadlines. Any thread. */
+#include "core/thread.h"
+
+#include "core/error.h"
+#include "core/text.h"
+
+#include <errno.h>
+#include <signal.h>
+
+enum { THREAD_NAME_SIZE = 16 };
+
+bool thread_start(pthread_t *thread, const char *name, thread_function *function, void *argument,
+                  warren_error *error) {
+    char short_name[THREAD_NAME_SIZE];
+    text_format(short_name, sizeof short_name, "%s", name);
+    const int problem = pthread_create(thread, NULL, function, argument);
+    if (problem)
+        return error_system(error, problem, "start a thread");
+    pthread_setname_np(*thread, short_name);
+    return true;
+}
+
+bool thread_start_without_signals(pthread_t *thread, const char *name, thread_function *function,
+                                  void *argument, warren_error *error) {
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const bool started = thread_start(thread, name, function, argument, error);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
+}
+
+void thread_await(sem_t *semaphore) {
+    while (sem_wait(semaphore) != 0 && errno == EINTR)
+        continue;
+}
+
+void condition_init(pthread_cond_t *condition) {
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
+bool condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, instant deadline) {
+    if (deadline == NEVER)
+        return pthread_cond_wait(condition, lock) == 0;
+    const struct timespec until = clock_timespec(deadline);
+    return pthread_cond_timedwait(condition, lock, &until) == 0;
+}

@@ -1,0 +1,49 @@
+/* What a channel can ask of the broker and then wait for. Plain values, owned by one thread. */
+#ifndef TRANSPORT_COMMAND_H
+#define TRANSPORT_COMMAND_H
+
+#include "core/text.h"
+
+enum command_kind {
+    COMMAND_DECLARE_EXCHANGE, /* exchange, exchange_type, durable, passive */
+    COMMAND_DELETE_EXCHANGE,  /* exchange */
+    COMMAND_DECLARE_QUEUE,    /* queue, durable, exclusive, passive, arguments */
+    COMMAND_DELETE_QUEUE,     /* queue */
+    COMMAND_PURGE_QUEUE,      /* queue */
+    COMMAND_BIND,             /* queue, exchange, key */
+    COMMAND_UNBIND,           /* queue, exchange, key */
+    COMMAND_CONFIRM,          /* Confirms every later publish, counting from 1. */
+    COMMAND_PREFETCH,         /* prefetch, for the next consumer; 0 is no limit */
+    COMMAND_CONSUME,          /* queue, arguments, start. A channel has one consumer at a time. */
+    COMMAND_CANCEL,           /* No delivery follows its answer. Also due after on_cancelled. */
+};
+
+enum exchange_type { EXCHANGE_TOPIC, EXCHANGE_DIRECT, EXCHANGE_FANOUT };
+
+/* Where a consumer of a stream queue begins. */
+struct stream_start {
+    enum { START_NOT_A_STREAM, START_FIRST, START_LAST, START_NEXT, START_OFFSET, START_TIME } kind;
+    int64_t value; /* An offset, or seconds since the epoch. */
+};
+
+struct command {
+    enum command_kind kind;
+    char queue[NAME_SIZE];
+    char exchange[NAME_SIZE];
+    char key[NAME_SIZE];
+    enum exchange_type exchange_type;
+    bool durable;
+    bool exclusive;
+    bool passive; /* Only checks that it exists. */
+    uint16_t prefetch;
+    struct stream_start start;
+    json_t *arguments; /* NULL, or an object of strings, integers and booleans. Never changed. */
+};
+
+/* Declaring a queue gives both counts; deleting and purging give the messages that were removed. */
+struct answer {
+    uint32_t messages;
+    uint32_t consumers;
+};
+
+#endif

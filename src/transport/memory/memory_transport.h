@@ -1,0 +1,9 @@
+/* The transport for mem://, which routes inside the program. */
+#ifndef TRANSPORT_MEMORY_MEMORY_TRANSPORT_H
+#define TRANSPORT_MEMORY_MEMORY_TRANSPORT_H
+
+#include "transport/transport.h"
+
+struct transport *memory_transport_open(const struct transport_setup *setup, warren_error *error);
+
+#endif

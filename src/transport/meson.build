@@ -1,0 +1,2 @@
+subdir('amqp')
+subdir('memory')

@@ -1,0 +1,45 @@
+/* What every test program shares. Each defines test_suite(); each test runs in its own process. */
+#ifndef SUPPORT_HARNESS_H
+#define SUPPORT_HARNESS_H
+
+#include <check.h>
+#include <warren/error.h>
+
+/* How long a test waits for something that must happen. Only a failing test waits it out. */
+enum { PATIENCE_MS = 30000 };
+
+/* For a loop test that runs once on each: tcase_add_loop_test(tests, name, 0, TRANSPORT_COUNT). */
+enum test_transport { ON_MEMORY, ON_RABBITMQ, TRANSPORT_COUNT };
+
+Suite *test_suite(void);
+
+/* A new case of `suite`, with a time limit that suits a loaded machine. */
+TCase *test_case(Suite *suite, const char *name);
+
+/* mem://test, or the tests' own RabbitMQ from WARREN_TEST_URL. Fails the test if that is not set.
+ */
+const char *test_url(int transport);
+
+/* A space that no other test uses, the same throughout this test. */
+const char *test_space(void);
+
+/* A seeded generator for property tests: a number below `bound`. */
+uint32_t test_random(uint64_t *seed, uint32_t bound);
+
+/* Waits for something that has no event to wait on, by asking again every few milliseconds. */
+#define assert_eventually(condition)                                                               \
+    for (int64_t give_up_ = test_patience(); !(condition);)                                        \
+    ck_assert_msg(test_pause_before(give_up_), "never came true: %s", #condition)
+int64_t test_patience(void);
+bool test_pause_before(int64_t give_up);
+
+#define assert_ok(result, error) ck_assert_msg(result, "%s: %s", #result, (error)->message)
+
+/* `error` is of that kind, and its message holds `words`. */
+#define assert_error(error, expected_kind, words)                                                  \
+    ck_assert_msg(test_error_is(error, expected_kind, words),                                      \
+                  "expected %s with \"%s\"; got kind %d: %s", #expected_kind, words,               \
+                  (error)->kind, (error)->message)
+bool test_error_is(const warren_error *error, warren_error_kind kind, const char *words);
+
+#endif
