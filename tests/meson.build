@@ -5,7 +5,10 @@ subdir('support')
 
 # Each folder lists its programs in `test_programs`: FOLDER/NAME stands for FOLDER/NAME_test.c.
 test_programs = []
+# Likewise for FOLDER/NAME_test.py, a unittest program.
+python_tests = []
 subdir('core')
+subdir('scripts')
 
 foreach program : test_programs
   name = program.replace('/', '-')
@@ -18,6 +21,18 @@ foreach program : test_programs
       include_directories: test_includes,
       link_with: [test_support, internals],
     ),
+    suite: program.split('/')[0],
+    timeout: 300,
+  )
+endforeach
+
+# The system's Python comes first because it is the one that has Debian's pika.
+python = find_program('/usr/bin/python3', 'python3')
+foreach program : python_tests
+  test(
+    program.replace('/', '-'),
+    python,
+    args: ['-B', files(program + '_test.py')],
     suite: program.split('/')[0],
     timeout: 300,
   )

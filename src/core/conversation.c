@@ -180,7 +180,9 @@ static bool is_among(const char *role, const char *roles) {
 bool warren_conversation_has_role(const warren_conversation *conversation, const char *role) {
     const struct field *roles =
         conversation && role ? field_find(conversation->message->headers, HEADER_ROLES) : NULL;
-    if (!roles || roles->kind != FIELD_LIST)
+    if (!roles)
+        return false;
+    if (roles->kind != FIELD_LIST)
         return field_text(roles) && is_among(role, roles->text);
     for (const struct field *item = roles->items; item; item = item->next)
         if (field_text(item) && strcmp(item->text, role) == 0)

@@ -1,8 +1,10 @@
 test_support = static_library(
   'test-support',
+  'broker.c',
   'harness.c',
   'runner.c',
   'tally.c',
+  c_args: '-DBROKER_SCRIPT="@0@"'.format(meson.project_source_root() / 'scripts/broker'),
   dependencies: test_dependencies,
   include_directories: test_includes,
 )

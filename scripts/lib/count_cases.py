@@ -1,0 +1,36 @@
+"""Prints `N passed, N failed` for the Check and unittest cases in Meson's testlog.json."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+
+def count_program(output: str, succeeded: bool) -> tuple[int, int]:
+    """The cases that passed and failed. A program that fails outside any case adds a failure."""
+    total = failed = 0
+    for checks, failures, errors in re.findall(
+        r"^\d+%: Checks: (\d+), Failures: (\d+), Errors: (\d+)$", output, re.MULTILINE
+    ):
+        total += int(checks)
+        failed += int(failures) + int(errors)
+    for ran, outcome in re.findall(r"^Ran (\d+) tests? in .*\n\n(.*)", output, re.MULTILINE):
+        counts = {kind: int(count) for kind, count in re.findall(r"(\w+)=(\d+)", outcome)}
+        total += int(ran) - counts.get("skipped", 0)
+        failed += counts.get("failures", 0) + counts.get("errors", 0)
+    passed = max(total - failed, 0) if total else int(succeeded)
+    return passed, failed if succeeded else max(failed, 1)
+
+
+def main(log: Path) -> None:
+    counts = []
+    for line in log.read_text(encoding="utf-8").splitlines():
+        program = json.loads(line)
+        if program["result"] != "SKIP":
+            output = f"{program.get('stdout', '')}\n{program.get('stderr', '')}"
+            counts.append(count_program(output, program["result"] == "OK"))
+    print(f"{sum(c[0] for c in counts)} passed, {sum(c[1] for c in counts)} failed")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

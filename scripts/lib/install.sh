@@ -1,0 +1,26 @@
+# Installs packages as root. Debian starts a server as it installs it, but Warren's scripts bring
+# their own brokers, so a RabbitMQ that is installed here is neither started nor enabled.
+# shellcheck shell=bash
+set -euo pipefail
+
+readonly POLICY=/usr/sbin/policy-rc.d
+
+installs_broker=false
+[[ " $* " != *" rabbitmq-server "* ]] || installs_broker=true
+
+if $installs_broker && [[ ! -e $POLICY && ! -L $POLICY ]]; then
+    trap 'rm -f "$POLICY"' EXIT
+    printf '#!/bin/sh\nexit 101\n' >"$POLICY" # 101: the action is forbidden.
+    chmod +x "$POLICY"
+fi
+
+# One unreachable source fails the update, yet the packages may well come from the others.
+apt-get update -qq || true
+DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
+    -o DPkg::Lock::Timeout=120 "$@" >/dev/null
+
+if $installs_broker; then
+    deb-systemd-helper disable rabbitmq-server.service || true
+    update-rc.d rabbitmq-server disable || true
+    echo "The system's RabbitMQ service is off. To use it: systemctl enable --now rabbitmq-server"
+fi

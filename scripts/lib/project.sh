@@ -1,0 +1,54 @@
+# Sourced by the scripts: moves to the project's root, installs its packages and sets up builds.
+# shellcheck shell=bash disable=SC2034 # The scripts use the lists.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
+
+readonly BUILD_PACKAGES=(
+    gcc libc6-dev meson ninja-build pkg-config
+    libedit-dev libevent-dev libjansson-dev librabbitmq-dev libssl-dev libunistring-dev uthash-dev
+)
+readonly BROKER_PACKAGES=(rabbitmq-server)
+readonly TEST_PACKAGES=(check openssl python3-pika)
+readonly LINT_PACKAGES=(clang-format clang-tidy git mypy shellcheck)
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 2
+}
+
+# Installs those of the named packages that are missing.
+require_packages() {
+    local package installed missing=()
+    if ! command -v dpkg-query >/dev/null; then
+        echo "This is not Debian or Ubuntu; it needs its equivalents of: $*" >&2
+        return
+    fi
+    installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n')
+    for package; do
+        grep -qxF "installed $package" <<<"$installed" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+
+    echo "Installing missing packages: ${missing[*]}" >&2
+    if ((EUID == 0)); then
+        bash scripts/lib/install.sh "${missing[@]}" >&2
+    elif command -v sudo >/dev/null; then
+        sudo bash scripts/lib/install.sh "${missing[@]}" >&2
+    else
+        false
+    fi || die "could not install them; as root, run: apt-get install ${missing[*]}"
+}
+
+# Sets up the build directory DIR, or brings it into line with the Meson options that follow.
+configure_build() {
+    local output verb=setup
+    [[ ! -f $1/build.ninja ]] || verb=configure
+    output=$(meson "$verb" "$@" 2>&1) || die "$output"
+}
+
+# Builds the library, the command and the examples in build-release, which needs no test package.
+build_release() {
+    echo "Building in build-release" >&2
+    configure_build build-release -Dtests=false -Dbuildtype=release
+    ninja -C build-release >build-release/output.log || die "$(<build-release/output.log)"
+}

@@ -1,0 +1,78 @@
+"""The project's own checks can fail: that of the layers, and the count of test cases."""
+
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+SCRIPTS = Path(__file__).resolve().parents[2] / "scripts" / "lib"
+sys.path.insert(0, str(SCRIPTS))
+from count_cases import count_program
+
+HEADERS = """include/warren/error.h include/warren/node.h include/warren/rpc.h src/core/clock.h
+    src/channel/pool.h src/transport/amqp/frame.h src/transport/amqp/amqp_transport.h
+    endpoints/sender.h cli/options.h tests/support/harness.h""".split()
+
+
+def check_layers(source, include):
+    with tempfile.TemporaryDirectory() as root:
+        for name in [*HEADERS, source]:
+            Path(root, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(root, name).write_text(f"#include {include}\n" if name == source else "")
+        command = [sys.executable, SCRIPTS / "check_layers.py", source]
+        return subprocess.run(command, cwd=root, capture_output=True, text=True)
+
+
+class Layers(unittest.TestCase):
+    def test_includes_that_point_down_pass(self):
+        for source, include in [
+            ("src/channel/node.c", '"core/clock.h"'),
+            ("src/channel/node.c", "<warren/node.h>"),
+            ("src/transport/amqp/frame.c", "<amqp.h>"),
+            ("src/transport/transport.c", '"transport/amqp/amqp_transport.h"'),
+            ("endpoints/rpc.c", '"channel/pool.h"'),
+            ("cli/call.c", '"options.h"'),
+            ("cli/call.c", "<warren/rpc.h>"),
+            ("bench/bare.c", "<amqp.h>"),
+        ]:
+            with self.subTest(source=source, include=include):
+                result = check_layers(source, include)
+                self.assertEqual((result.returncode, result.stderr), (0, ""))
+
+    def test_any_other_include_fails_with_its_place_and_reason(self):
+        for source, include, reason in [
+            ("src/core/log.c", '"channel/pool.h"', "a layer above"),
+            ("src/core/log.c", '"../channel/pool.h"', "a layer above"),
+            ("src/core/log.c", "<warren/node.h>", "a layer above"),
+            ("src/channel/node.c", '"endpoints/sender.h"', "a layer above"),
+            ("include/warren/error.h", "<warren/rpc.h>", "a layer above"),
+            ("include/warren/rpc.h", '"core/clock.h"', "public headers only"),
+            ("src/channel/node.c", "<amqp_framing.h>", "AMQP headers"),
+            ("bench/other.c", "<rabbitmq-c/amqp.h>", "AMQP headers"),
+            ("src/channel/node.c", '"transport/amqp/frame.h"', "private"),
+            ("cli/call.c", '"core/clock.h"', "public headers only"),
+            ("examples/shop/main.c", '"cli/options.h"', "public headers only"),
+            ("src/core/log.c", '"tests/support/harness.h"', "no layer"),
+        ]:
+            with self.subTest(source=source, include=include):
+                result = check_layers(source, include)
+                self.assertEqual(result.returncode, 1)
+                self.assertRegex(result.stderr, f"^{source}:1: .*{reason}")
+
+
+class Counting(unittest.TestCase):
+    def test_check_cases_are_counted(self):
+        self.assertEqual(count_program("70%: Checks: 10, Failures: 2, Errors: 1\n", False), (7, 3))
+
+    def test_unittest_cases_are_counted_without_the_skipped(self):
+        output = "Ran 9 tests in 0.1s\n\nFAILED (failures=1, errors=2, skipped=1)\n"
+        self.assertEqual(count_program(output, False), (5, 3))
+
+    def test_a_program_that_fails_outside_its_cases_is_a_failure(self):
+        self.assertEqual(count_program("100%: Checks: 4, Failures: 0, Errors: 0\n", False), (4, 1))
+        self.assertEqual(count_program("", False), (0, 1))
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,2 @@
+test_programs += ['scripts/broker']
+python_tests += ['scripts/checks']

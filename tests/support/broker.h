@@ -1,0 +1,39 @@
+/* A private RabbitMQ for a test that stops, kills or reconfigures it: scripts/broker from C.
+ *
+ * Open one in a test or in an unchecked fixture. It takes seconds to start, and is removed when it
+ * is closed or when the process that opened it ends. Whatever goes wrong here fails the test.
+ */
+#ifndef SUPPORT_BROKER_H
+#define SUPPORT_BROKER_H
+
+struct broker;
+
+struct broker_options {
+    const char *const *config;  /* Lines for rabbitmq.conf, then NULL. @PORT@ is the spare port. */
+    const char *const *plugins; /* Ends with NULL. */
+    int nodes;                  /* More than one make a cluster. */
+};
+
+/* Nodes count from 1. This stands for all of them, or for the first where only one makes sense. */
+enum { WHOLE_BROKER = 0 };
+
+/* `options` may be NULL. */
+struct broker *broker_open(const struct broker_options *options);
+void broker_close(struct broker *broker);
+
+/* These stay the same when a node starts again. */
+const char *broker_url(const struct broker *broker, int node);
+int broker_port(const struct broker *broker, int node);
+int broker_spare_port(const struct broker *broker, int node);
+
+/* Each returns when it is done. */
+void broker_stop(const struct broker *broker, int node);
+void broker_kill(const struct broker *broker, int node); /* with SIGKILL */
+void broker_start(const struct broker *broker, int node);
+void broker_restart(const struct broker *broker, int node);
+
+/* Runs rabbitmqctl with the arguments, which end with NULL. Returns what it printed, which is
+ * borrowed until this thread's next call to any function here. */
+const char *broker_ctl(const struct broker *broker, int node, ...) __attribute__((sentinel));
+
+#endif
