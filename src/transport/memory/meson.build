@@ -1,1 +1,17 @@
-library_sources += files()
+library_sources += files(
+  'batch.c',
+  'broker.c',
+  'commands.c',
+  'dead_letter.c',
+  'entry.c',
+  'exchange.c',
+  'ledger.c',
+  'mail.c',
+  'memory_transport.c',
+  'peer.c',
+  'queue.c',
+  'session.c',
+  'settings.c',
+  'stream.c',
+  'trie.c',
+)

@@ -1,0 +1,133 @@
+/* The registry of brokers, and the turns that connections take at one. Any loop's thread. */
+#include "transport/memory/broker.h"
+
+#include "transport/memory/dead_letter.h"
+#include "transport/memory/exchange.h"
+#include "transport/memory/session.h"
+
+static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mem_broker *registry;
+
+static void broker_free(struct mem_broker *broker) {
+    while (broker->queues)
+        mem_queue_delete(broker->queues);
+    while (broker->exchanges)
+        mem_exchange_delete(broker, broker->exchanges);
+    mem_entry_pool_free(&broker->entries);
+    mem_labels_free(&broker->dead_letter_labels);
+    pthread_mutex_destroy(&broker->lock);
+    free(broker);
+}
+
+static struct mem_broker *broker_register(const char *name) {
+    struct mem_broker *broker = calloc(1, sizeof *broker);
+    if (!broker)
+        return NULL;
+    text_format(broker->name, sizeof broker->name, "%s", name);
+    pthread_mutex_init(&broker->lock, NULL);
+    TAILQ_INIT(&broker->stirred);
+    TAILQ_INIT(&broker->dying);
+    if (mem_exchange_add(broker, "amq.topic", EXCHANGE_TOPIC, true) &&
+        mem_exchange_add(broker, "amq.direct", EXCHANGE_DIRECT, true) &&
+        mem_exchange_add(broker, "amq.fanout", EXCHANGE_FANOUT, true))
+        HASH_ADD_STR(registry, name, broker);
+    if (HASH_WAS_ADDED(broker))
+        return broker;
+    broker_free(broker);
+    return NULL;
+}
+
+static struct mem_broker *broker_acquire(const char *name) {
+    struct mem_broker *broker = NULL;
+    pthread_mutex_lock(&registry_lock);
+    HASH_FIND_STR(registry, name, broker);
+    if (!broker)
+        broker = broker_register(name);
+    if (broker)
+        broker->users++;
+    pthread_mutex_unlock(&registry_lock);
+    return broker;
+}
+
+static void broker_release(struct mem_broker *broker) {
+    pthread_mutex_lock(&registry_lock);
+    const bool last = --broker->users == 0;
+    if (last)
+        HASH_DEL(registry, broker);
+    pthread_mutex_unlock(&registry_lock);
+    if (last)
+        broker_free(broker);
+}
+
+void mem_broker_catch_up(struct mem_broker *broker) {
+    for (;;) {
+        struct mem_queue *queue = TAILQ_FIRST(&broker->stirred);
+        struct mem_entry *entry = TAILQ_FIRST(&broker->dying);
+        if (queue) {
+            mem_queue_advance(queue);
+        } else if (entry) {
+            TAILQ_REMOVE(&broker->dying, entry, link);
+            mem_dead_letter_send(entry);
+        } else {
+            return;
+        }
+    }
+}
+
+void mem_broker_lock(struct mem_peer *peer) {
+    struct mem_broker *broker = peer->broker;
+    pthread_mutex_lock(&broker->lock);
+    broker->now = clock_now();
+    while (alarms_ring_next(&broker->alarms, broker->now))
+        mem_broker_catch_up(broker);
+}
+
+/* Whoever makes the earliest alarm earlier takes over, so that no other loop has to be woken. */
+static void keep_time(struct mem_broker *broker, struct mem_peer *peer) {
+    const instant due = alarms_next(&broker->alarms);
+    const struct mem_peer *keeper = broker->timekeeper;
+    if (keeper && keeper != peer && keeper->timer_due <= due)
+        return;
+    broker->timekeeper = peer;
+    peer->timer_due = due;
+    alarm_set(&peer->loop->alarms, &peer->timer, due);
+}
+
+void mem_broker_unlock(struct mem_peer *peer) {
+    keep_time(peer->broker, peer);
+    mem_peers_wake(peer->broker);
+    pthread_mutex_unlock(&peer->broker->lock);
+}
+
+bool mem_broker_join(const char *name, struct mem_peer *peer) {
+    peer->broker = broker_acquire(name);
+    if (!peer->broker)
+        return false;
+    mem_broker_lock(peer);
+    LIST_INSERT_HEAD(&peer->broker->peers, peer, link);
+    mem_peer_notify(peer, &(struct mem_notice){.kind = MEM_CONNECTED});
+    mem_broker_unlock(peer);
+    return true;
+}
+
+void mem_broker_leave(struct mem_peer *peer) {
+    struct mem_broker *broker = peer->broker;
+    mem_broker_lock(peer);
+    for (size_t number = 1; number <= MEM_CHANNEL_MAX; number++)
+        if (peer->sessions[number])
+            mem_session_free(peer->sessions[number]);
+    while (!LIST_EMPTY(&peer->exclusive_queues))
+        mem_queue_delete(LIST_FIRST(&peer->exclusive_queues));
+    mem_broker_catch_up(broker);
+    LIST_REMOVE(peer, link);
+    if (broker->timekeeper == peer)
+        broker->timekeeper = NULL;
+    /* Its turn makes the other peer take over any alarm that nobody watches now. */
+    if (!LIST_EMPTY(&broker->peers) && broker->alarms.earliest)
+        mem_peer_rouse(LIST_FIRST(&broker->peers));
+    mem_peers_wake(broker);
+    pthread_mutex_unlock(&broker->lock);
+    alarm_clear(&peer->loop->alarms, &peer->timer);
+    peer->broker = NULL;
+    broker_release(broker);
+}

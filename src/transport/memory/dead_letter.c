@@ -1,0 +1,133 @@
+/* Dead letters, with the history that RabbitMQ keeps in their x-death header. The broker's lock
+ * guards it all. */
+#include "transport/memory/dead_letter.h"
+
+#include "core/container.h"
+#include "transport/memory/exchange.h"
+
+#define HEADER_DEATHS "x-death"
+
+static const char *const reasons[] = {
+    [MEM_EXPIRED] = "expired",
+    [MEM_REJECTED] = "rejected",
+    [MEM_OVERFLOWED] = "maxlen",
+    [MEM_OVER_DELIVERY_LIMIT] = "delivery_limit",
+};
+
+void mem_dead_letter(struct mem_entry *entry, enum mem_death death) {
+    if (!entry->queue->settings.dead_exchange) {
+        mem_entry_free(entry);
+        return;
+    }
+    entry->death = death;
+    TAILQ_INSERT_TAIL(&entry->queue->broker->dying, entry, link);
+}
+
+/* The records of a message's deaths, newest first. */
+static const struct field *deaths_of(const warren_message *message) {
+    const struct field *header = field_find(message->headers, HEADER_DEATHS);
+    return header && header->kind == FIELD_LIST ? header->items : NULL;
+}
+
+static bool record_says(const struct field *record, const char *name, const char *value) {
+    const char *text =
+        record->kind == FIELD_TABLE ? field_text(field_find(record->items, name)) : NULL;
+    return text && strcmp(text, value) == 0;
+}
+
+static const struct field *record_like(const struct mem_entry *entry) {
+    const struct field *record = deaths_of(entry->mail.message);
+    while (record && !(record_says(record, "queue", entry->queue->name) &&
+                       record_says(record, "reason", reasons[entry->death])))
+        record = record->next;
+    return record;
+}
+
+static struct field text_named(const char *name, const char *text) {
+    return (struct field){
+        .name = name, .kind = FIELD_TEXT, .text = text, .size = (uint32_t)strlen(text)};
+}
+
+/* Sets x-death to a list of this death alone. */
+static bool set_record(warren_message *letter, const struct mem_entry *entry, int64_t count) {
+    const struct route route = entry->mail.label->route;
+    const char *expiration = message_text(entry->mail.message, PROPERTY_EXPIRATION);
+    struct field key = text_named(NULL, route.key);
+    struct field facts[] = {
+        {.name = "count", .kind = FIELD_INTEGER, .integer = count},
+        text_named("reason", reasons[entry->death]),
+        text_named("queue", entry->queue->name),
+        {.name = "time", .kind = FIELD_TIMESTAMP, .integer = clock_epoch_ms() / MS_PER_SECOND},
+        text_named("exchange", route.exchange),
+        {.name = "routing-keys", .kind = FIELD_LIST, .items = &key},
+        text_named("original-expiration", expiration ? expiration : ""),
+    };
+    for (size_t i = 1; i < LENGTH_OF(facts) - !expiration; i++)
+        facts[i - 1].next = &facts[i];
+    struct field record = {.kind = FIELD_TABLE, .items = facts};
+    return message_set_field(
+        letter, &(struct field){.name = HEADER_DEATHS, .kind = FIELD_LIST, .items = &record});
+}
+
+/* One record counts all deaths of one kind in one queue, and moves to the front with each. */
+static bool record_death(warren_message *letter, const struct mem_entry *entry) {
+    const struct field *same = record_like(entry);
+    int64_t count = 0;
+    if (same)
+        field_integer(field_find(same->items, "count"), &count);
+    if (!set_record(letter, entry, count + (count < INT64_MAX)))
+        return false;
+    struct field *last = field_find(letter->headers, HEADER_DEATHS)->items;
+    for (const struct field *old = deaths_of(entry->mail.message); old && last; old = old->next) {
+        if (old == same)
+            continue;
+        last->next = field_copy(&letter->arena, old);
+        last = last->next;
+    }
+    return last != NULL;
+}
+
+/* New and sealed. NULL without memory. */
+static warren_message *letter_for(const struct mem_entry *entry) {
+    warren_message *letter = message_clone(entry->mail.message);
+    message_set_text(letter, PROPERTY_EXPIRATION, NULL);
+    if (!deaths_of(letter)) {
+        warren_message_set_header(letter, "x-first-death-reason", reasons[entry->death]);
+        warren_message_set_header(letter, "x-first-death-queue", entry->queue->name);
+        warren_message_set_header(letter, "x-first-death-exchange",
+                                  entry->mail.label->route.exchange);
+    }
+    if (!record_death(letter, entry) || !message_is_sound(letter)) {
+        warren_message_release(letter);
+        return NULL;
+    }
+    message_seal(letter);
+    return letter;
+}
+
+/* Whether it would come back to a queue that it died in, with no consumer's say on the way. */
+static bool goes_in_circles(const warren_message *letter, const struct mem_queue *target) {
+    for (const struct field *record = deaths_of(letter);
+         record && !record_says(record, "reason", reasons[MEM_REJECTED]); record = record->next)
+        if (record_says(record, "queue", target->name))
+            return true;
+    return false;
+}
+
+void mem_dead_letter_send(struct mem_entry *entry) {
+    const struct mem_settings *settings = &entry->queue->settings;
+    struct mem_broker *broker = entry->queue->broker;
+    const struct route route = {settings->dead_exchange, settings->dead_key
+                                                             ? settings->dead_key
+                                                             : entry->mail.label->route.key};
+    const struct mem_mail mail = {letter_for(entry),
+                                  mem_labels_get(&broker->dead_letter_labels, route)};
+    struct mem_queue *target = NULL;
+    if (mail.message && mail.label)
+        mem_route(broker, route, &target);
+    for (; target; target = target->next_target)
+        if (!goes_in_circles(mail.message, target))
+            mem_queue_put(target, mail, MEM_NO_LIMIT);
+    warren_message_release(mail.message);
+    mem_entry_free(entry);
+}

@@ -1,0 +1,39 @@
+/* A message's place in one queue. Entries are used again, so that a message in a steady flow costs
+ * no allocation. The broker's lock guards them. */
+#ifndef TRANSPORT_MEMORY_ENTRY_H
+#define TRANSPORT_MEMORY_ENTRY_H
+
+#include "transport/memory/mail.h"
+
+enum mem_death { MEM_EXPIRED, MEM_REJECTED, MEM_OVERFLOWED, MEM_OVER_DELIVERY_LIMIT };
+
+struct mem_entry {
+    TAILQ_ENTRY(mem_entry) link;
+    struct mem_queue *queue; /* Stays in memory while it has entries, even once it is deleted. */
+    struct mem_mail mail;
+    uint64_t position;
+    instant expires;
+    union {
+        struct {
+            uint32_t failures; /* The deliveries that came back after they were tried. */
+            bool redelivered;
+            enum mem_death death; /* Once it is among the dying. */
+        };
+        int64_t stored_ms; /* In a stream's log: since the epoch. */
+    };
+};
+
+TAILQ_HEAD(mem_entry_list, mem_entry);
+
+struct mem_entry_pool {
+    struct mem_entry *spare;
+    size_t count;
+};
+
+/* Takes references of its own to `mail`. NULL without memory. */
+struct mem_entry *mem_entry_new(struct mem_queue *queue, struct mem_mail mail);
+void mem_entry_free(struct mem_entry *entry);
+
+void mem_entry_pool_free(struct mem_entry_pool *pool);
+
+#endif

@@ -1,0 +1,33 @@
+/* Exchanges, their bindings, and the queues that a route leads to. The broker's lock guards them.
+ */
+#ifndef TRANSPORT_MEMORY_EXCHANGE_H
+#define TRANSPORT_MEMORY_EXCHANGE_H
+
+#include "transport/memory/queue.h"
+#include "transport/memory/trie.h"
+
+struct mem_exchange {
+    UT_hash_handle hh;
+    enum exchange_type type;
+    bool durable;
+    struct mem_twig root;
+    LIST_HEAD(, mem_binding) bindings;
+    char name[NAME_SIZE];
+};
+
+struct mem_exchange *mem_exchange_find(const struct mem_broker *broker, const char *name);
+
+/* Each is false without memory. */
+bool mem_exchange_add(struct mem_broker *broker, const char *name, enum exchange_type type,
+                      bool durable);
+bool mem_exchange_bind(struct mem_exchange *exchange, struct mem_queue *queue, const char *key);
+
+void mem_exchange_delete(struct mem_broker *broker, struct mem_exchange *exchange);
+void mem_exchange_unbind(struct mem_exchange *exchange, struct mem_queue *queue, const char *key);
+void mem_unbind_queue(struct mem_queue *queue);
+
+/* Chains the queues that get a message through `next_target`, each once, until the next call.
+ * False if there is no such exchange. */
+bool mem_route(struct mem_broker *broker, struct route route, struct mem_queue **targets);
+
+#endif

@@ -1,0 +1,44 @@
+/* Passes news from the broker to a connection's loop. Any loop's thread, under the broker's lock.
+ */
+#include "transport/memory/peer.h"
+
+#include "core/error.h"
+#include "transport/memory/broker.h"
+
+void mem_peer_rouse(struct mem_peer *peer) {
+    if (peer->roused)
+        return;
+    peer->roused = true;
+    SLIST_INSERT_HEAD(&peer->broker->to_wake, peer, waking);
+}
+
+void mem_peer_starve(struct mem_peer *peer) {
+    peer->starved = true;
+    mem_peer_rouse(peer);
+}
+
+void mem_peer_notify(struct mem_peer *peer, const struct mem_notice *notice) {
+    struct mem_notice *room = peer->starved ? NULL : mem_batch_add(&peer->notices, sizeof *room);
+    if (!room) {
+        mem_notice_release(notice);
+        mem_peer_starve(peer);
+        return;
+    }
+    *room = *notice;
+    mem_peer_rouse(peer);
+}
+
+void mem_peers_wake(struct mem_broker *broker) {
+    while (!SLIST_EMPTY(&broker->to_wake)) {
+        struct mem_peer *peer = SLIST_FIRST(&broker->to_wake);
+        SLIST_REMOVE_HEAD(&broker->to_wake, waking);
+        if (!loop_post(peer->loop, &peer->wake_up))
+            peer->roused = false;
+    }
+}
+
+void mem_notice_release(const struct mem_notice *notice) {
+    mem_mail_release(notice->mail);
+    if (notice->kind == MEM_CHANNEL_CLOSED)
+        error_free(notice->error);
+}

@@ -1,0 +1,66 @@
+/* A connection as the broker sees it, with the news that waits for its loop. The broker's lock
+ * guards all of it but `timer`, which is the loop's. */
+#ifndef TRANSPORT_MEMORY_PEER_H
+#define TRANSPORT_MEMORY_PEER_H
+
+#include "transport/memory/batch.h"
+#include "transport/memory/mail.h"
+
+enum { MEM_CHANNEL_MAX = 2047 };
+
+enum mem_notice_kind {
+    MEM_CONNECTED,
+    MEM_DRAINED,
+    MEM_CHANNEL_OPENED,
+    MEM_CHANNEL_CLOSED,
+    MEM_ANSWERED,
+    MEM_DELIVERED,
+    MEM_CANCELLED,
+    MEM_CONFIRMED,
+    MEM_REFUSED,
+    MEM_RETURNED,
+};
+
+/* An event that is still to be raised. It owns its mail and its error. */
+struct mem_notice {
+    enum mem_notice_kind kind;
+    channel_number channel;
+    bool redelivered;
+    struct mem_mail mail;
+    union {
+        uint64_t number; /* A delivery's tag or a confirm's sequence. */
+        struct answer answer;
+        const warren_error *error;
+    };
+};
+
+struct mem_peer {
+    struct mem_broker *broker;
+    struct loop *loop;
+    struct work wake_up;
+    struct alarm timer;
+    instant timer_due;
+    struct mem_batch notices;
+    bool roused;  /* `wake_up` is on its way, and will see all notices. */
+    bool starved; /* Memory ran out for something of its own, which ends the connection. */
+    LIST_ENTRY(mem_peer) link;
+    SLIST_ENTRY(mem_peer) waking;
+    LIST_HEAD(, mem_queue) exclusive_queues;
+    LIST_HEAD(, mem_session) owed_confirms;
+    struct mem_session *sessions[MEM_CHANNEL_MAX + 1];
+};
+
+/* Takes what the notice owns. */
+void mem_peer_notify(struct mem_peer *peer, const struct mem_notice *notice);
+
+/* Has its loop take a turn. */
+void mem_peer_rouse(struct mem_peer *peer);
+
+void mem_peer_starve(struct mem_peer *peer);
+
+/* Comes last under the lock, so that the loops do not wake only to wait for it. */
+void mem_peers_wake(struct mem_broker *broker);
+
+void mem_notice_release(const struct mem_notice *notice);
+
+#endif

@@ -1,0 +1,207 @@
+/* A queue's life and its waiting messages. The broker's lock guards it. */
+#include "transport/memory/queue.h"
+
+#include "core/container.h"
+#include "transport/memory/dead_letter.h"
+#include "transport/memory/exchange.h"
+#include "transport/memory/session.h"
+#include "transport/memory/stream.h"
+
+struct mem_queue *mem_queue_find(const struct mem_broker *broker, const char *name) {
+    struct mem_queue *queue = NULL;
+    HASH_FIND_STR(broker->queues, name, queue);
+    return queue;
+}
+
+static void on_head_expiry(struct alarm *alarm) {
+    mem_queue_stir(CONTAINER_OF(alarm, struct mem_queue, head_expiry));
+}
+
+static void on_disuse(struct alarm *alarm) {
+    mem_queue_delete(CONTAINER_OF(alarm, struct mem_queue, disuse));
+}
+
+struct mem_queue *mem_queue_add(struct mem_broker *broker, const char *name,
+                                const struct mem_settings *settings, struct mem_peer *owner) {
+    struct mem_queue *queue = malloc(sizeof *queue);
+    if (!queue)
+        return NULL;
+    *queue = (struct mem_queue){.broker = broker,
+                                .holders = 1,
+                                .settings = *settings,
+                                .head_expiry.ring = on_head_expiry,
+                                .disuse.ring = on_disuse,
+                                .owner = owner};
+    text_format(queue->name, sizeof queue->name, "%s", name);
+    HASH_ADD_STR(broker->queues, name, queue);
+    if (!HASH_WAS_ADDED(queue)) {
+        free(queue);
+        return NULL;
+    }
+    json_incref(settings->arguments);
+    TAILQ_INIT(&queue->waiting);
+    TAILQ_INIT(&queue->consumers);
+    TAILQ_INIT(&queue->takers);
+    if (owner)
+        LIST_INSERT_HEAD(&owner->exclusive_queues, queue, owner_link);
+    return queue;
+}
+
+void mem_queue_stir(struct mem_queue *queue) {
+    if (queue->stirred)
+        return;
+    queue->stirred = true;
+    TAILQ_INSERT_TAIL(&queue->broker->stirred, queue, stirred_link);
+}
+
+static void calm(struct mem_queue *queue) {
+    if (queue->stirred)
+        TAILQ_REMOVE(&queue->broker->stirred, queue, stirred_link);
+    queue->stirred = false;
+}
+
+void mem_queue_delete(struct mem_queue *queue) {
+    struct mem_broker *broker = queue->broker;
+    while (!TAILQ_EMPTY(&queue->consumers))
+        mem_session_evict(TAILQ_FIRST(&queue->consumers));
+    mem_queue_purge(queue);
+    mem_stream_clear(queue);
+    mem_unbind_queue(queue);
+    calm(queue);
+    alarm_clear(&broker->alarms, &queue->head_expiry);
+    alarm_clear(&broker->alarms, &queue->disuse);
+    if (queue->owner)
+        LIST_REMOVE(queue, owner_link);
+    HASH_DEL(broker->queues, queue);
+    queue->deleted = true;
+    mem_queue_release(queue);
+}
+
+void mem_queue_release(struct mem_queue *queue) {
+    if (--queue->holders > 0)
+        return;
+    json_decref(queue->settings.arguments);
+    free(queue);
+}
+
+void mem_queue_note_use(struct mem_queue *queue) {
+    struct mem_broker *broker = queue->broker;
+    alarm_set(&broker->alarms, &queue->disuse,
+              queue->consumer_count ? NEVER
+                                    : clock_add_ms(broker->now, queue->settings.expires_ms));
+}
+
+static int64_t size_of(const struct mem_entry *entry) {
+    return (int64_t)entry->mail.message->size;
+}
+
+/* A NULL `before` stands for the end. */
+static void insert(struct mem_queue *queue, struct mem_entry *entry, struct mem_entry *before) {
+    if (before)
+        TAILQ_INSERT_BEFORE(before, entry, link);
+    else
+        TAILQ_INSERT_TAIL(&queue->waiting, entry, link);
+    queue->length++;
+    queue->bytes += size_of(entry);
+    mem_queue_stir(queue);
+}
+
+static struct mem_entry *take_head(struct mem_queue *queue) {
+    struct mem_entry *entry = TAILQ_FIRST(&queue->waiting);
+    TAILQ_REMOVE(&queue->waiting, entry, link);
+    if (queue->last_requeued == entry)
+        queue->last_requeued = NULL;
+    queue->length--;
+    queue->bytes -= size_of(entry);
+    return entry;
+}
+
+void mem_queue_purge(struct mem_queue *queue) {
+    while (!TAILQ_EMPTY(&queue->waiting))
+        mem_entry_free(take_head(queue));
+}
+
+static bool is_over_limit(const struct mem_queue *queue, const struct mem_entry *newcomer) {
+    return queue->length + (newcomer != NULL) > queue->settings.max_length ||
+           queue->bytes + (newcomer ? size_of(newcomer) : 0) > queue->settings.max_bytes;
+}
+
+bool mem_queue_put(struct mem_queue *queue, struct mem_mail mail, int64_t ttl_ms) {
+    const struct mem_settings *settings = &queue->settings;
+    if (settings->type == MEM_STREAM)
+        return mem_stream_append(queue, mail);
+    struct mem_entry *entry = mem_entry_new(queue, mail);
+    if (!entry)
+        return false;
+    if (settings->overflow != MEM_DROP_HEAD && is_over_limit(queue, entry)) {
+        if (settings->overflow == MEM_REJECT_PUBLISH_DLX)
+            mem_dead_letter(entry, MEM_OVERFLOWED);
+        else
+            mem_entry_free(entry);
+        return false;
+    }
+    entry->position = queue->next_position++;
+    if (settings->ttl_ms < ttl_ms)
+        ttl_ms = settings->ttl_ms;
+    if (ttl_ms != MEM_NO_LIMIT)
+        entry->expires = clock_add_ms(queue->broker->now, ttl_ms);
+    insert(queue, entry, NULL);
+    return true;
+}
+
+/* Deliveries mostly come back in order, so the search starts from the one before. */
+static void requeue(struct mem_queue *queue, struct mem_entry *entry) {
+    struct mem_entry *before = queue->last_requeued;
+    if (!before || before->position > entry->position)
+        before = TAILQ_FIRST(&queue->waiting);
+    while (before && before->position < entry->position)
+        before = TAILQ_NEXT(before, link);
+    entry->redelivered = true;
+    insert(queue, entry, before);
+    queue->last_requeued = entry;
+}
+
+void mem_queue_settle(struct mem_entry *entry, enum settlement settlement) {
+    struct mem_queue *queue = entry->queue;
+    if (settlement == SETTLE_ACK || settlement == SETTLE_ACK_THROUGH || queue->deleted ||
+        queue->settings.type == MEM_STREAM)
+        mem_entry_free(entry);
+    else if (settlement == SETTLE_REJECT)
+        mem_dead_letter(entry, MEM_REJECTED);
+    else if (settlement == SETTLE_REQUEUE && ++entry->failures > queue->settings.delivery_limit)
+        mem_dead_letter(entry, MEM_OVER_DELIVERY_LIMIT);
+    else
+        requeue(queue, entry);
+}
+
+static void deliver_and_expire(struct mem_queue *queue) {
+    const instant now = queue->broker->now;
+    for (const struct mem_entry *head = TAILQ_FIRST(&queue->waiting); head;
+         head = TAILQ_FIRST(&queue->waiting)) {
+        struct mem_session *taker = TAILQ_FIRST(&queue->takers);
+        /* With a time to live of 0, it goes to a consumer that can take it at once. */
+        if (taker && head->expires >= now)
+            mem_session_deliver(taker, take_head(queue));
+        else if (head->expires <= now)
+            mem_dead_letter(take_head(queue), MEM_EXPIRED);
+        else
+            return;
+    }
+}
+
+/* As on RabbitMQ, a message expires only once it is at the head. */
+static instant advance_waiting(struct mem_queue *queue) {
+    deliver_and_expire(queue);
+    while (queue->settings.overflow == MEM_DROP_HEAD && is_over_limit(queue, NULL))
+        mem_dead_letter(take_head(queue), MEM_OVERFLOWED);
+    return TAILQ_EMPTY(&queue->waiting) ? NEVER : TAILQ_FIRST(&queue->waiting)->expires;
+}
+
+void mem_queue_advance(struct mem_queue *queue) {
+    const instant due =
+        queue->settings.type == MEM_STREAM ? mem_stream_advance(queue) : advance_waiting(queue);
+    calm(queue);
+    /* An alarm that rings too early does no harm, and spares moving it for each message. */
+    if (due < (alarm_is_set(&queue->head_expiry) ? queue->head_expiry.due : NEVER))
+        alarm_set(&queue->broker->alarms, &queue->head_expiry, due);
+}

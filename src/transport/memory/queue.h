@@ -1,0 +1,63 @@
+/* A queue: its waiting messages, its limits and its consumers. The broker's lock guards it.
+ * A change only stirs the queue; what follows from it happens in mem_broker_catch_up. */
+#ifndef TRANSPORT_MEMORY_QUEUE_H
+#define TRANSPORT_MEMORY_QUEUE_H
+
+#include "transport/memory/broker.h"
+#include "transport/memory/ledger.h"
+#include "transport/memory/settings.h"
+
+struct mem_queue {
+    struct mem_broker *broker;
+    uint64_t last_search;
+    struct mem_queue *next_target;
+    size_t holders; /* Its entries, and the broker until it is deleted. */
+    bool deleted;
+    bool stirred;
+    TAILQ_ENTRY(mem_queue) stirred_link;
+
+    struct mem_entry_list waiting; /* By position. */
+    struct mem_entry *last_requeued;
+    struct mem_ledger log; /* A stream has this instead. */
+    uint64_t next_position;
+    int64_t length;
+    int64_t bytes;
+
+    TAILQ_HEAD(, mem_session) consumers; /* Oldest first. */
+    TAILQ_HEAD(, mem_session) takers;    /* Those with room, in the order of their turns. */
+    uint32_t consumer_count;
+
+    struct mem_settings settings;
+    struct alarm head_expiry;
+    struct alarm disuse;
+    struct mem_peer *owner; /* If it is exclusive. */
+    LIST_ENTRY(mem_queue) owner_link;
+    LIST_HEAD(, mem_binding) bindings;
+    UT_hash_handle hh;
+    char name[NAME_SIZE];
+};
+
+struct mem_queue *mem_queue_find(const struct mem_broker *broker, const char *name);
+
+/* `owner` may be NULL. NULL without memory. */
+struct mem_queue *mem_queue_add(struct mem_broker *broker, const char *name,
+                                const struct mem_settings *settings, struct mem_peer *owner);
+void mem_queue_delete(struct mem_queue *queue);
+void mem_queue_release(struct mem_queue *queue);
+void mem_queue_purge(struct mem_queue *queue);
+
+/* Starts its x-expires afresh, or suspends it while there are consumers. */
+void mem_queue_note_use(struct mem_queue *queue);
+
+/* False if the queue refuses the message, or has no memory for it. */
+bool mem_queue_put(struct mem_queue *queue, struct mem_mail mail, int64_t ttl_ms);
+
+/* Takes back an entry that was delivered. */
+void mem_queue_settle(struct mem_entry *entry, enum settlement settlement);
+
+void mem_queue_stir(struct mem_queue *queue);
+
+/* Delivers, expires and drops what it can of a stirred queue. */
+void mem_queue_advance(struct mem_queue *queue);
+
+#endif

@@ -1,0 +1,187 @@
+/* The broker's side of a channel. The broker's lock guards it. */
+#include "transport/memory/session.h"
+
+#include "transport/memory/exchange.h"
+#include "transport/memory/refusal.h"
+
+#include <inttypes.h>
+
+static void notify(const struct mem_session *session, struct mem_notice notice) {
+    notice.channel = session->number;
+    mem_peer_notify(session->peer, &notice);
+}
+
+void mem_session_open(struct mem_peer *peer, channel_number number) {
+    struct mem_session *session = malloc(sizeof *session);
+    if (!session) {
+        mem_peer_starve(peer);
+        return;
+    }
+    *session = (struct mem_session){.peer = peer, .number = number};
+    peer->sessions[number] = session;
+    notify(session, (struct mem_notice){.kind = MEM_CHANNEL_OPENED});
+}
+
+static void confirm(struct mem_session *session) {
+    if (session->confirmed == session->published)
+        return;
+    LIST_REMOVE(session, owed_link);
+    session->confirmed = session->published;
+    notify(session, (struct mem_notice){.kind = MEM_CONFIRMED, .number = session->confirmed});
+}
+
+void mem_sessions_confirm(struct mem_peer *peer) {
+    while (!LIST_EMPTY(&peer->owed_confirms))
+        confirm(LIST_FIRST(&peer->owed_confirms));
+}
+
+void mem_session_close(struct mem_session *session, const warren_error *error) {
+    confirm(session);
+    notify(session, (struct mem_notice){.kind = MEM_CHANNEL_CLOSED,
+                                        .error = error ? error_clone(error) : NULL});
+    mem_session_free(session);
+}
+
+void mem_session_free(struct mem_session *session) {
+    struct mem_ledger *unsettled = &session->unsettled;
+    mem_session_cancel(session);
+    while (unsettled->kept)
+        mem_queue_settle(mem_ledger_take(unsettled, mem_ledger_seek(unsettled, 0)), SETTLE_REQUEUE);
+    mem_ledger_free(unsettled);
+    session->peer->sessions[session->number] = NULL;
+    free(session);
+}
+
+static bool read_expiration(const warren_message *message, int64_t *ttl_ms, warren_error *error) {
+    const char *text = message->properties[PROPERTY_EXPIRATION];
+    return !text ||
+           (text_to_integer(text, message->property_sizes[PROPERTY_EXPIRATION], ttl_ms) &&
+            *ttl_ms >= 0) ||
+           mem_refuse_precondition(error, "invalid expiration '%s'", text);
+}
+
+static void count_publish(struct mem_session *session, bool accepted) {
+    if (!accepted) {
+        confirm(session);
+        session->confirmed = ++session->published;
+        notify(session, (struct mem_notice){.kind = MEM_REFUSED, .number = session->published});
+    } else if (session->published++ == session->confirmed) {
+        LIST_INSERT_HEAD(&session->peer->owed_confirms, session, owed_link);
+    }
+}
+
+bool mem_session_publish(struct mem_session *session, struct mem_mail mail, bool mandatory,
+                         warren_error *error) {
+    struct mem_queue *target = NULL;
+    int64_t ttl_ms = MEM_NO_LIMIT;
+    if (!mem_route(session->peer->broker, mail.label->route, &target))
+        return mem_refuse_missing(error, "exchange", mail.label->route.exchange);
+    if (!read_expiration(mail.message, &ttl_ms, error))
+        return false;
+    if (!target && mandatory)
+        notify(session, (struct mem_notice){.kind = MEM_RETURNED, .mail = mem_mail_ref(mail)});
+    bool accepted = true;
+    for (; target; target = target->next_target)
+        accepted = mem_queue_put(target, mail, ttl_ms) && accepted;
+    if (session->confirming)
+        count_publish(session, accepted);
+    return true;
+}
+
+static void leave_takers(struct mem_session *session) {
+    if (session->is_taker)
+        TAILQ_REMOVE(&session->queue->takers, session, taker_link);
+    session->is_taker = false;
+}
+
+/* Puts a consumer at the end of the line for its queue's messages, if it may have one. */
+static void join_takers(struct mem_session *session) {
+    struct mem_queue *queue = session->queue;
+    if (session->is_taker || session->peer->starved ||
+        (session->prefetch && session->held >= session->prefetch) ||
+        (queue->settings.single_active && session != TAILQ_FIRST(&queue->consumers)))
+        return;
+    session->is_taker = true;
+    TAILQ_INSERT_TAIL(&queue->takers, session, taker_link);
+    mem_queue_stir(queue);
+}
+
+void mem_session_consume(struct mem_session *session, struct mem_queue *queue) {
+    session->queue = queue;
+    session->prefetch = session->next_prefetch;
+    session->first_tag = session->last_tag + 1;
+    session->held = 0;
+    TAILQ_INSERT_TAIL(&queue->consumers, session, consumer_link);
+    queue->consumer_count++;
+    mem_queue_note_use(queue);
+    join_takers(session);
+}
+
+void mem_session_cancel(struct mem_session *session) {
+    struct mem_queue *queue = session->queue;
+    if (!queue)
+        return;
+    leave_takers(session);
+    TAILQ_REMOVE(&queue->consumers, session, consumer_link);
+    session->queue = NULL;
+    queue->consumer_count--;
+    mem_queue_note_use(queue);
+    if (queue->consumer_count)
+        join_takers(TAILQ_FIRST(&queue->consumers));
+}
+
+void mem_session_evict(struct mem_session *session) {
+    mem_session_cancel(session);
+    notify(session, (struct mem_notice){.kind = MEM_CANCELLED});
+}
+
+/* New references to what the consumer gets. Its message is NULL without memory. */
+static struct mem_mail mail_to_deliver(const struct mem_entry *entry) {
+    struct mem_mail mail = mem_mail_ref(entry->mail);
+    if (entry->queue->settings.type == MEM_QUORUM && entry->failures) {
+        warren_message_release(mail.message);
+        mail.message =
+            mem_message_with_header(entry->mail.message, "x-delivery-count", entry->failures);
+    }
+    return mail;
+}
+
+void mem_session_deliver(struct mem_session *session, struct mem_entry *entry) {
+    const struct mem_mail mail = mail_to_deliver(entry);
+    leave_takers(session);
+    if (!mail.message || !mem_ledger_add(&session->unsettled, ++session->last_tag, entry)) {
+        mem_mail_release(mail);
+        mem_queue_settle(entry, SETTLE_HAND_BACK);
+        mem_peer_starve(session->peer);
+        return;
+    }
+    session->held++;
+    notify(session, (struct mem_notice){.kind = MEM_DELIVERED,
+                                        .redelivered = entry->redelivered,
+                                        .mail = mail,
+                                        .number = session->last_tag});
+    join_takers(session);
+}
+
+static void settle_line(struct mem_session *session, struct mem_line *line,
+                        enum settlement settlement) {
+    session->held -= line->number >= session->first_tag;
+    mem_queue_settle(mem_ledger_take(&session->unsettled, line), settlement);
+}
+
+bool mem_session_settle(struct mem_session *session, uint64_t tag, enum settlement settlement,
+                        warren_error *error) {
+    struct mem_line *line = mem_ledger_seek(&session->unsettled, tag);
+    if (!line || line->number != tag)
+        return mem_refuse_precondition(error, "unknown delivery tag %" PRIu64, tag);
+    while (settlement == SETTLE_ACK_THROUGH) {
+        struct mem_line *oldest = mem_ledger_seek(&session->unsettled, 0);
+        if (oldest == line)
+            break;
+        settle_line(session, oldest, settlement);
+    }
+    settle_line(session, line, settlement);
+    if (session->queue)
+        join_takers(session);
+    return true;
+}

@@ -1,0 +1,59 @@
+/* A channel as the broker sees it: its consumer, its unsettled deliveries and its confirms. The
+ * broker's lock guards it. */
+#ifndef TRANSPORT_MEMORY_SESSION_H
+#define TRANSPORT_MEMORY_SESSION_H
+
+#include "transport/memory/queue.h"
+
+struct mem_session {
+    struct mem_peer *peer;
+    channel_number number;
+    uint16_t next_prefetch;
+
+    struct mem_ledger unsettled;
+    uint64_t last_tag;
+
+    bool confirming;
+    uint64_t published;
+    uint64_t confirmed;
+    LIST_ENTRY(mem_session) owed_link; /* While those two differ. */
+
+    struct mem_queue *queue; /* The one that it consumes, or NULL. */
+    uint16_t prefetch;
+    uint64_t first_tag; /* Earlier deliveries went to an earlier consumer. */
+    size_t held;
+    uint64_t offset; /* In a stream. */
+    bool is_taker;
+    TAILQ_ENTRY(mem_session) consumer_link;
+    TAILQ_ENTRY(mem_session) taker_link;
+};
+
+void mem_session_open(struct mem_peer *peer, channel_number number);
+
+/* Frees it and tells its peer. `error` is NULL if the peer asked for it. */
+void mem_session_close(struct mem_session *session, const warren_error *error);
+
+/* Its unsettled deliveries go back to their queues. */
+void mem_session_free(struct mem_session *session);
+
+/* After false, the channel must be closed with `error`. */
+bool mem_session_publish(struct mem_session *session, struct mem_mail mail, bool mandatory,
+                         warren_error *error);
+bool mem_session_settle(struct mem_session *session, uint64_t tag, enum settlement settlement,
+                        warren_error *error);
+
+/* Confirms all that the peer has published, with one notice for each channel. */
+void mem_sessions_confirm(struct mem_peer *peer);
+
+void mem_session_consume(struct mem_session *session, struct mem_queue *queue);
+
+/* Ends its consumer, if it has one. */
+void mem_session_cancel(struct mem_session *session);
+
+/* The same, as the broker's own decision. */
+void mem_session_evict(struct mem_session *session);
+
+/* For one of its queue's takers. Takes the entry. */
+void mem_session_deliver(struct mem_session *session, struct mem_entry *entry);
+
+#endif

@@ -1,0 +1,36 @@
+/* What a queue's declaration asks for, read and checked as RabbitMQ does. Never changed. */
+#ifndef TRANSPORT_MEMORY_SETTINGS_H
+#define TRANSPORT_MEMORY_SETTINGS_H
+
+#include "transport/command.h"
+
+#define MEM_NO_LIMIT INT64_MAX
+
+enum mem_queue_type { MEM_CLASSIC, MEM_QUORUM, MEM_STREAM };
+enum mem_overflow { MEM_DROP_HEAD, MEM_REJECT_PUBLISH, MEM_REJECT_PUBLISH_DLX };
+
+struct mem_settings {
+    json_t *arguments; /* Holds the strings below. May be NULL. */
+    enum mem_queue_type type;
+    enum mem_overflow overflow;
+    bool durable;
+    bool single_active;
+    int64_t ttl_ms; /* Each of these may be MEM_NO_LIMIT. */
+    int64_t expires_ms;
+    int64_t max_age_ms;
+    int64_t max_length;
+    int64_t max_bytes;
+    int64_t delivery_limit;
+    const char *dead_exchange; /* Each may be NULL. */
+    const char *dead_key;
+};
+
+/* The settings borrow the command's arguments. */
+bool mem_settings_read(const struct command *command, struct mem_settings *settings,
+                       warren_error *error);
+
+/* Whether a queue with the `current` settings may be declared again with the `received` ones. */
+bool mem_settings_agree(const char *queue, const struct mem_settings *received,
+                        const struct mem_settings *current, warren_error *error);
+
+#endif
