@@ -33,3 +33,8 @@ int64_t clock_epoch_ms(void) {
 struct timespec clock_timespec(instant at) {
     return (struct timespec){.tv_sec = at / NS_PER_SECOND, .tv_nsec = at % NS_PER_SECOND};
 }
+
+struct timeval clock_timeval(int64_t ms) {
+    return (struct timeval){.tv_sec = ms / MS_PER_SECOND,
+                            .tv_usec = ms % MS_PER_SECOND * (NS_PER_MS / NS_PER_US)};
+}

@@ -3,6 +3,7 @@
 #define CORE_CLOCK_H
 
 #include <stdint.h>
+#include <sys/time.h>
 #include <time.h>
 
 /* Nanoseconds on CLOCK_MONOTONIC. */
@@ -24,6 +25,7 @@ int64_t clock_ms_until(instant deadline);
 int64_t clock_epoch_ms(void);
 
 struct timespec clock_timespec(instant at);
+struct timeval clock_timeval(int64_t ms);
 
 static inline instant clock_earlier(instant a, instant b) {
     return a < b ? a : b;

@@ -91,10 +91,14 @@ bool error_no_memory(warren_error *error) {
     return error_copy(error, &out_of_memory);
 }
 
-bool error_system(warren_error *error, int number, const char *action) {
+bool error_from_errno(warren_error *error, warren_error_kind kind, int number) {
     char buffer[WARREN_ERROR_NAME_SIZE];
-    return error_set(error, WARREN_NO_RESOURCE, "cannot %s: %s", action,
-                     strerror_r(number, buffer, sizeof buffer));
+    return error_set(error, kind, "%s", strerror_r(number, buffer, sizeof buffer));
+}
+
+bool error_system(warren_error *error, int number, const char *action) {
+    error_from_errno(error, WARREN_NO_RESOURCE, number);
+    return error_prefix(error, "cannot %s", action);
 }
 
 bool error_copy(warren_error *error, const warren_error *from) {

@@ -29,6 +29,9 @@ bool error_set(warren_error *error, warren_error_kind kind, const char *format, 
 bool error_no_memory(warren_error *error);
 bool error_system(warren_error *error, int number, const char *action);
 
+/* The text of an errno value, and nothing else. */
+bool error_from_errno(warren_error *error, warren_error_kind kind, int number);
+
 bool error_copy(warren_error *error, const warren_error *from);
 
 /* Puts "CONTEXT: " in front of the message. */

@@ -12,6 +12,7 @@
 #define HEADER_WAITING "waiting"
 #define HEADER_SEQUENCE "seq"
 #define HEADER_SOURCE "source"
+#define HEADER_UNDECODED "undecoded-headers"
 
 /* These describe one trip, so a message that is sent on leaves them behind. */
 #define HEADERS_OF_ONE_TRIP                                                                        \

@@ -59,9 +59,7 @@ static void arm_timer(struct loop *loop) {
     const instant due = alarms_next(&loop->alarms);
     if (due >= loop->timer_due)
         return;
-    const int64_t ms = clock_ms_until(due);
-    const struct timeval delay = {.tv_sec = ms / MS_PER_SECOND,
-                                  .tv_usec = ms % MS_PER_SECOND * (NS_PER_MS / NS_PER_US)};
+    const struct timeval delay = clock_timeval(clock_ms_until(due));
     if (evtimer_add(loop->timer, &delay) == 0)
         loop->timer_due = due;
 }
@@ -81,6 +79,10 @@ static void *run(void *argument) {
     }
     inbox_close(&loop->inbox);
     run_chores(loop);
+    /* libevent frees a cancelled name lookup only in a later turn. */
+    event_del(loop->bell);
+    event_del(loop->timer);
+    event_base_loop(loop->base, EVLOOP_NONBLOCK);
     return NULL;
 }
 

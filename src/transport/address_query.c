@@ -1,0 +1,196 @@
+/* The settings after a URL's question mark, and the files that they name. Runs on the caller's
+ * thread. */
+#include "transport/address_query.h"
+
+#include "core/error.h"
+#include "transport/tls.h"
+
+#include <errno.h>
+#include <event2/http.h>
+#include <event2/keyvalq_struct.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/queue.h>
+
+enum key {
+    KEY_HEARTBEAT,
+    KEY_CONNECTION_TIMEOUT,
+    KEY_PASSWORD_FILE,
+    KEY_CREDENTIALS_FILE,
+    KEY_AUTH_MECHANISM,
+    /* From here on they need TLS. */
+    KEY_CACERTFILE,
+    KEY_CERTFILE,
+    KEY_KEYFILE,
+    KEY_SERVER_NAME,
+    KEY_COUNT,
+};
+
+static const char *const keys[KEY_COUNT] = {
+    [KEY_HEARTBEAT] = "heartbeat",
+    [KEY_CONNECTION_TIMEOUT] = "connection_timeout",
+    [KEY_PASSWORD_FILE] = "password_file",
+    [KEY_CREDENTIALS_FILE] = "credentials_file",
+    [KEY_AUTH_MECHANISM] = "auth_mechanism",
+    [KEY_CACERTFILE] = "cacertfile",
+    [KEY_CERTFILE] = "certfile",
+    [KEY_KEYFILE] = "keyfile",
+    [KEY_SERVER_NAME] = "server_name_indication",
+};
+
+/* The value of each key, or NULL. */
+struct settings {
+    const char *of[KEY_COUNT];
+};
+
+static bool refuse_key(const char *name, warren_error *error) {
+    char known[NAME_SIZE] = "";
+    for (enum key key = 0; key < KEY_COUNT; key++)
+        text_format(known + strlen(known), sizeof known - strlen(known), "%s%s", key ? ", " : "",
+                    keys[key]);
+    char printable[WARREN_ERROR_NAME_SIZE];
+    text_escape(printable, sizeof printable, name);
+    return error_set(error, WARREN_INVALID, "the URL's key \"%s\" is unknown; the keys are %s",
+                     printable, known);
+}
+
+static bool collect(const struct evkeyvalq *pairs, enum scheme scheme, struct settings *settings,
+                    warren_error *error) {
+    const struct evkeyval *pair = NULL;
+    TAILQ_FOREACH(pair, pairs, next) {
+        enum key key = 0;
+        while (key < KEY_COUNT && strcmp(keys[key], pair->key) != 0)
+            key++;
+        if (key == KEY_COUNT)
+            return refuse_key(pair->key, error);
+        if (!*pair->value)
+            return error_set(error, WARREN_INVALID, "the URL's %s is empty", keys[key]);
+        if (key >= KEY_CACERTFILE && scheme != SCHEME_AMQPS)
+            return error_set(error, WARREN_INVALID, "the URL's %s needs amqps://", keys[key]);
+        settings->of[key] = pair->value;
+    }
+    return true;
+}
+
+/* Leaves `number` alone if the key is absent. */
+static bool read_number(const struct settings *settings, enum key key, const char *unit,
+                        int64_t least, int64_t most, int64_t *number, warren_error *error) {
+    const char *text = settings->of[key];
+    return !text ||
+           (text_to_integer(text, strlen(text), number) && *number >= least && *number <= most) ||
+           error_set(error, WARREN_INVALID,
+                     "the URL's %s must be a number of %s from %" PRId64 " to %" PRId64, keys[key],
+                     unit, least, most);
+}
+
+static bool apply_times(struct address *address, const struct settings *settings,
+                        warren_error *error) {
+    int64_t heartbeat = address->heartbeat_seconds;
+    int64_t timeout = 0;
+    if (!read_number(settings, KEY_HEARTBEAT, "seconds", 0, UINT16_MAX, &heartbeat, error) ||
+        !read_number(settings, KEY_CONNECTION_TIMEOUT, "milliseconds", 1, INT32_MAX, &timeout,
+                     error))
+        return false;
+    address->heartbeat_seconds = (uint16_t)heartbeat;
+    address->connect_timeout_ms = (unsigned)timeout;
+    return true;
+}
+
+/* Reads the one line of a file, without what an editor puts around it. */
+static bool read_secret(const char *path, char secret[ADDRESS_SECRET_SIZE], warren_error *error) {
+    static const char byte_order_mark[] = "\xEF\xBB\xBF";
+    FILE *file = fopen(path, "re");
+    size_t size = file ? fread(secret, 1, ADDRESS_SECRET_SIZE, file) : 0;
+    const int failure = !file || ferror(file) ? errno : 0;
+    if (file)
+        (void)fclose(file);
+    if (failure)
+        return error_from_errno(error, WARREN_INVALID, failure);
+    if (size == ADDRESS_SECRET_SIZE)
+        return error_set(error, WARREN_INVALID, "it is over %d bytes", ADDRESS_SECRET_SIZE - 1);
+    while (size && (secret[size - 1] == '\n' || secret[size - 1] == '\r'))
+        size--;
+    secret[size] = '\0';
+    if (size == 0 || strcspn(secret, "\r\n") != size)
+        return error_set(error, WARREN_INVALID, "it must hold one line of text");
+    const size_t mark = strlen(byte_order_mark);
+    if (strncmp(secret, byte_order_mark, mark) == 0)
+        memmove(secret, secret + mark, size - mark + 1);
+    return true;
+}
+
+/* Moves what stands before the password's first colon to the user. */
+static bool split_credentials(struct address *address, warren_error *error) {
+    char *both = address->password;
+    const size_t user_size = strcspn(both, ":");
+    if (both[user_size] != ':' || user_size >= sizeof address->user)
+        return error_set(error, WARREN_INVALID, "it must hold USER:PASSWORD");
+    text_format(address->user, sizeof address->user, "%.*s", (int)user_size, both);
+    memmove(both, both + user_size + 1, strlen(both + user_size));
+    return true;
+}
+
+static bool apply_secret(struct address *address, const struct settings *settings,
+                         warren_error *error) {
+    const bool has_user = settings->of[KEY_CREDENTIALS_FILE] != NULL;
+    if (has_user && settings->of[KEY_PASSWORD_FILE])
+        return error_set(error, WARREN_INVALID,
+                         "the URL has both password_file and credentials_file");
+    const enum key key = has_user ? KEY_CREDENTIALS_FILE : KEY_PASSWORD_FILE;
+    const char *path = settings->of[key];
+    return !path ||
+           (read_secret(path, address->password, error) &&
+            (!has_user || split_credentials(address, error))) ||
+           error_prefix(error, "cannot use the %s %s", keys[key], path);
+}
+
+static bool apply_mechanism(struct address *address, const struct settings *settings,
+                            warren_error *error) {
+    const char *mechanism = settings->of[KEY_AUTH_MECHANISM];
+    if (!mechanism || strcasecmp(mechanism, "plain") == 0)
+        return true;
+    if (strcasecmp(mechanism, "external") != 0)
+        return error_set(error, WARREN_INVALID,
+                         "the URL's auth_mechanism must be plain or external");
+    address->external_login = true;
+    return settings->of[KEY_CERTFILE] ||
+           error_set(error, WARREN_INVALID,
+                     "the URL's auth_mechanism=external needs amqps:// and a certfile");
+}
+
+static bool apply_tls(struct address *address, const struct settings *settings,
+                      warren_error *error) {
+    if (address->scheme != SCHEME_AMQPS)
+        return true;
+    if (settings->of[KEY_KEYFILE] && !settings->of[KEY_CERTFILE])
+        return error_set(error, WARREN_INVALID, "the URL's keyfile needs a certfile");
+    const char *name = settings->of[KEY_SERVER_NAME];
+    if (!text_format(address->tls_name, sizeof address->tls_name, "%s",
+                     name ? name : address->host))
+        return error_set(error, WARREN_INVALID, "the URL's %s is over %d bytes",
+                         keys[KEY_SERVER_NAME], WARREN_NAME_MAX);
+    const struct tls_files files = {
+        .authorities = settings->of[KEY_CACERTFILE],
+        .certificate = settings->of[KEY_CERTFILE],
+        .key = settings->of[KEY_KEYFILE],
+    };
+    address->tls = tls_context_new(&files, error);
+    return address->tls != NULL;
+}
+
+bool address_apply_query(struct address *address, const char *query, warren_error *error) {
+    struct evkeyvalq pairs;
+    if (query && strstr(query, "%00"))
+        return error_set(error, WARREN_INVALID, "the URL's query holds a zero byte");
+    if (evhttp_parse_query_str(query ? query : "", &pairs) != 0)
+        return error_set(error, WARREN_INVALID, "the URL's query must read KEY=VALUE&KEY=VALUE");
+    struct settings settings = {0};
+    const bool applied =
+        collect(&pairs, address->scheme, &settings, error) &&
+        apply_times(address, &settings, error) && apply_secret(address, &settings, error) &&
+        apply_mechanism(address, &settings, error) && apply_tls(address, &settings, error);
+    evhttp_clear_headers(&pairs);
+    return applied;
+}

@@ -1,0 +1,159 @@
+/* The transport for amqp:// and amqps://: dials, and hands each frame to the part that reads it.
+ * The loop's thread owns it. */
+#include "transport/amqp/amqp_transport.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "transport/amqp/handshake.h"
+#include "transport/amqp/requests.h"
+#include "transport/amqp/wire_channel.h"
+
+#include <resolv.h>
+#include <stdlib.h>
+
+enum { POOL_PAGE_SIZE = 4096 };
+
+static void receive_frame(struct connection *connection, struct frame *frame) {
+    if (frame->type == AMQP_FRAME_HEARTBEAT)
+        return;
+    const bool is_method = frame->type == AMQP_FRAME_METHOD;
+    const amqp_method_number_t method =
+        is_method ? (amqp_method_number_t)cursor_number(&frame->payload, sizeof method) : 0;
+    struct wire_channel *channel = wire_channel_find(connection, frame->channel);
+    if (channel && is_method)
+        wire_channel_receive_method(channel, method, frame->payload);
+    else if (channel)
+        wire_channel_receive_content(channel, frame);
+    else if (frame->channel == 0 && is_method)
+        handshake_receive(connection, method, frame->payload);
+    else if (connection->stage != STAGE_CLOSING)
+        connection_fail(connection, WARREN_UNREACHABLE,
+                        "the broker sent a frame on channel %u, which is not open", frame->channel);
+}
+
+static void on_input(struct link *link, struct cursor *input) {
+    struct connection *connection = CONTAINER_OF(link, struct connection, link);
+    connection->silent_beats = 0;
+    if (connection->stage == STAGE_GREETING && input->left)
+        handshake_check_peer(connection, *input->at);
+    while (connection->stage != STAGE_ENDED) {
+        struct frame frame;
+        warren_error error;
+        const enum frame_status status = frame_read(input, &frame, &error);
+        if (status == FRAME_MALFORMED)
+            connection_fail(connection, WARREN_UNREACHABLE, "the broker sent %s", error.message);
+        if (status != FRAME_WHOLE)
+            return;
+        receive_frame(connection, &frame);
+        recycle_amqp_pool(&connection->pool);
+    }
+}
+
+static void on_drained(struct link *link) {
+    struct connection *connection = CONTAINER_OF(link, struct connection, link);
+    if (connection->stage == STAGE_OPEN)
+        connection->setup.events->on_drained(connection->setup.owner);
+}
+
+static void on_broken(struct link *link, const warren_error *error) {
+    struct connection *connection = CONTAINER_OF(link, struct connection, link);
+    if (connection->stage < STAGE_OPEN && error->kind != WARREN_DENIED)
+        connection_fail(connection, error->kind, "while %s: %s", handshake_activity(connection),
+                        error->message);
+    else
+        connection_end(connection, error);
+}
+
+static void on_dialed(struct dialer *dialer, int socket, const warren_error *error) {
+    struct connection *connection = CONTAINER_OF(dialer, struct connection, dialer);
+    if (error)
+        connection_end(connection, error);
+    else if (link_start(&connection->link, socket, connection->setup.address))
+        handshake_begin(connection);
+    else
+        connection_lacks_memory(connection);
+}
+
+static void dial(struct chore *chore) {
+    struct connection *connection = CONTAINER_OF(chore, struct connection, dial);
+    const struct address *address = connection->setup.address;
+    dialer_start(&connection->dialer, address->host, address->port);
+}
+
+static void on_connect_timeout(struct alarm *alarm) {
+    struct connection *connection = CONTAINER_OF(alarm, struct connection, connect_timeout);
+    connection_fail(connection, WARREN_UNREACHABLE, "timed out after %u ms while %s",
+                    connection->setup.connect_timeout_ms, handshake_activity(connection));
+}
+
+static bool is_congested(struct transport *transport) {
+    return link_is_congested(&CONTAINER_OF(transport, struct connection, transport)->link);
+}
+
+static void take_leave(struct transport *transport) {
+    struct connection *connection = CONTAINER_OF(transport, struct connection, transport);
+    if (connection->stage < STAGE_OPEN) {
+        connection_fail(connection, WARREN_UNREACHABLE, "closed while %s",
+                        handshake_activity(connection));
+    } else if (connection->stage == STAGE_OPEN) {
+        connection->stage = STAGE_CLOSING;
+        connection_send(connection, 0, AMQP_CONNECTION_CLOSE_METHOD,
+                        &(amqp_connection_close_t){.reply_code = AMQP_REPLY_SUCCESS});
+    }
+}
+
+static void destroy(struct transport *transport) {
+    struct connection *connection = CONTAINER_OF(transport, struct connection, transport);
+    connection_end(connection, NULL);
+    chore_cancel(&connection->report_end);
+    link_destroy(&connection->link);
+    for (size_t number = 1; number <= transport->channel_max; number++)
+        if (connection->channels[number])
+            wire_channel_free(connection->channels[number]);
+    free(connection->channels);
+    empty_amqp_pool(&connection->pool);
+    empty_amqp_pool(&connection->write_pool);
+    free(connection);
+}
+
+static const struct transport_operations operations = {
+    .open_channel = request_open_channel,
+    .close_channel = request_close_channel,
+    .command = request_command,
+    .publish = request_publish,
+    .settle = request_settle,
+    .is_congested = is_congested,
+    .close = take_leave,
+    .destroy = destroy,
+};
+
+static const struct link_events link_events = {on_input, on_drained, on_broken};
+
+struct transport *amqp_transport_open(const struct transport_setup *setup, warren_error *error) {
+    struct connection *connection = malloc(sizeof *connection);
+    if (!connection) {
+        error_no_memory(error);
+        return NULL;
+    }
+    const instant deadline = clock_after_ms(setup->connect_timeout_ms);
+    *connection = (struct connection){
+        .transport.operations = &operations,
+        .setup = *setup,
+        .dial.run = dial,
+        .dialer = {setup->loop, _PATH_RESCONF, deadline, on_dialed},
+        .connect_timeout.ring = on_connect_timeout,
+        .frame_max = FRAME_MAX,
+    };
+    if (setup->connection_name)
+        text_format(connection->name, sizeof connection->name, "%s", setup->connection_name);
+    init_amqp_pool(&connection->pool, POOL_PAGE_SIZE);
+    init_amqp_pool(&connection->write_pool, POOL_PAGE_SIZE);
+    if (!link_init(&connection->link, setup->loop, &link_events)) {
+        destroy(&connection->transport);
+        error_no_memory(error);
+        return NULL;
+    }
+    alarm_set(&setup->loop->alarms, &connection->connect_timeout, deadline);
+    loop_defer(setup->loop, &connection->dial);
+    return &connection->transport;
+}

@@ -1,0 +1,72 @@
+/* rabbitmq-c, of which only the codec is used, and a cursor over received bytes. Any thread. */
+#ifndef TRANSPORT_AMQP_CODEC_H
+#define TRANSPORT_AMQP_CODEC_H
+
+#if __has_include(<rabbitmq-c/amqp.h>)
+#include <rabbitmq-c/amqp.h>
+#include <rabbitmq-c/framing.h>
+#else
+#include <amqp.h>
+#include <amqp_framing.h>
+#endif
+
+#include "core/text.h"
+
+#include <limits.h>
+#include <string.h>
+
+/* Reading past the end gives zeros and sets `overrun`, so one check serves many reads. */
+struct cursor {
+    uint8_t *at;
+    size_t left;
+    bool overrun;
+};
+
+static inline struct cursor cursor_take(struct cursor *cursor, size_t size) {
+    if (size > cursor->left) {
+        cursor->overrun = true;
+        cursor->left = size = 0;
+    }
+    const struct cursor taken = {.at = cursor->at, .left = size, .overrun = cursor->overrun};
+    cursor->at += size;
+    cursor->left -= size;
+    return taken;
+}
+
+/* An unsigned big-endian number of `width` bytes. */
+static inline uint64_t cursor_number(struct cursor *cursor, size_t width) {
+    const struct cursor digits = cursor_take(cursor, width);
+    uint64_t number = 0;
+    for (size_t i = 0; i < digits.left; i++)
+        number = number << CHAR_BIT | digits.at[i];
+    return number;
+}
+
+/* A length of `width` bytes, and then that many bytes. */
+static inline struct cursor cursor_sized(struct cursor *cursor, size_t width) {
+    return cursor_take(cursor, cursor_number(cursor, width));
+}
+
+static inline amqp_bytes_t cursor_bytes(struct cursor cursor) {
+    return (amqp_bytes_t){.len = cursor.left, .bytes = cursor.at};
+}
+
+/* Writes a big-endian number, and returns its end. */
+static inline uint8_t *put_number(uint8_t *at, uint64_t number, size_t width) {
+    for (size_t i = width; i > 0; i--, number >>= CHAR_BIT)
+        at[i - 1] = (uint8_t)number;
+    return at + width;
+}
+
+static inline void name_from_bytes(char name[NAME_SIZE], amqp_bytes_t short_string) {
+    *(char *)mempcpy(name, short_string.bytes, short_string.len) = '\0';
+}
+
+/* The peer's words, made fit for an error or a log. */
+static inline void words_from_bytes(char words[NAME_SIZE], amqp_bytes_t short_string) {
+    char raw[NAME_SIZE];
+    name_from_bytes(raw, short_string);
+    text_escape(words, NAME_SIZE, raw);
+}
+
+#endif

@@ -1,0 +1,122 @@
+/* One AMQP connection: sending methods, heartbeats, and its end. The loop's thread owns it. */
+#include "transport/amqp/connection.h"
+
+#include "core/container.h"
+#include "core/error.h"
+
+/* Both sides beat twice in a timeout, and the broker skips a beat that follows other traffic. So
+ * one timeout of silence can be healthy, and two are not. */
+enum { BEATS_PER_TIMEOUT = 2, SILENT_TIMEOUTS = 2 };
+
+/* Holds any method that has no table or password. */
+enum { USUAL_METHOD_SIZE = 1024 };
+
+static void report_end(struct chore *chore) {
+    struct connection *connection = CONTAINER_OF(chore, struct connection, report_end);
+    connection->setup.events->on_closed(
+        connection->setup.owner, connection->cause.kind == WARREN_OK ? NULL : &connection->cause);
+}
+
+void connection_end(struct connection *connection, const warren_error *cause) {
+    if (connection->stage == STAGE_ENDED)
+        return;
+    if (cause) {
+        connection->cause = *cause;
+        error_prefix(&connection->cause, "%s %s",
+                     connection->stage < STAGE_OPEN ? "cannot connect to"
+                                                    : "lost the connection to",
+                     connection->setup.address->label);
+    }
+    connection->stage = STAGE_ENDED;
+    struct loop *loop = connection->setup.loop;
+    chore_cancel(&connection->dial);
+    dialer_stop(&connection->dialer);
+    link_stop(&connection->link);
+    alarm_clear(&loop->alarms, &connection->connect_timeout);
+    alarm_clear(&loop->alarms, &connection->heartbeat);
+    connection->report_end.run = report_end;
+    loop_defer(loop, &connection->report_end);
+}
+
+void connection_fail(struct connection *connection, warren_error_kind kind, const char *format,
+                     ...) {
+    char words[WARREN_ERROR_MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    text_vformat(words, sizeof words, format, arguments);
+    va_end(arguments);
+    warren_error cause;
+    error_set(&cause, kind, "%s", words);
+    connection_end(connection, &cause);
+}
+
+void connection_lacks_memory(struct connection *connection) {
+    connection_fail(connection, WARREN_UNREACHABLE, "out of memory");
+}
+
+void connection_refuse_method(struct connection *connection, amqp_method_number_t method) {
+    const char *name = amqp_method_name(method);
+    connection_fail(connection, WARREN_UNREACHABLE, "the broker sent %s out of turn",
+                    name ? name : "an unknown method");
+}
+
+uint8_t *connection_room(struct connection *connection, size_t size) {
+    uint8_t *room = output_room(&connection->link.output, size);
+    if (room)
+        link_send(&connection->link);
+    else
+        connection_lacks_memory(connection);
+    return room;
+}
+
+void connection_send(struct connection *connection, channel_number channel,
+                     amqp_method_number_t method, void *fields) {
+    const size_t capacities[] = {USUAL_METHOD_SIZE, connection->frame_max};
+    for (size_t i = 0; i < LENGTH_OF(capacities); i++) {
+        uint8_t *room = connection_room(connection, capacities[i]);
+        if (!room)
+            return;
+        const size_t size = frame_encode_method(room, capacities[i], channel, method, fields);
+        output_advance(&connection->link.output, size);
+        if (size)
+            return;
+    }
+    connection_fail(connection, WARREN_UNREACHABLE, "%s does not fit a frame of %zu bytes",
+                    amqp_method_name(method), connection->frame_max);
+}
+
+const void *connection_decode(struct connection *connection, amqp_method_number_t method,
+                              struct cursor arguments) {
+    void *fields = NULL;
+    const int status =
+        amqp_decode_method(method, &connection->pool, cursor_bytes(arguments), &fields);
+    if (status == AMQP_STATUS_OK)
+        return fields;
+    if (status == AMQP_STATUS_NO_MEMORY)
+        connection_lacks_memory(connection);
+    else
+        connection_fail(connection, WARREN_UNREACHABLE, "the broker sent a malformed %s",
+                        amqp_method_name(method));
+    return NULL;
+}
+
+/* Counts beats rather than time, so that a pause of this program is not blamed on the broker. */
+static void beat(struct alarm *alarm) {
+    struct connection *connection = CONTAINER_OF(alarm, struct connection, heartbeat);
+    if (++connection->silent_beats > BEATS_PER_TIMEOUT * SILENT_TIMEOUTS) {
+        connection_fail(connection, WARREN_UNREACHABLE, "no heartbeat from the broker for %d s",
+                        connection->heartbeat_seconds * SILENT_TIMEOUTS);
+        return;
+    }
+    connection_start_heartbeats(connection);
+    uint8_t *room = connection_room(connection, FRAME_OVERHEAD);
+    if (room)
+        output_advance(&connection->link.output, frame_wrap(room, AMQP_FRAME_HEARTBEAT, 0, 0));
+}
+
+void connection_start_heartbeats(struct connection *connection) {
+    const int64_t ms = (int64_t)connection->heartbeat_seconds * MS_PER_SECOND / BEATS_PER_TIMEOUT;
+    connection->heartbeat.ring = beat;
+    if (ms)
+        alarm_set(&connection->setup.loop->alarms, &connection->heartbeat, clock_after_ms(ms));
+}

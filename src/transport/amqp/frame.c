@@ -1,0 +1,76 @@
+/* AMQP's frames. No state. */
+#include "transport/amqp/frame.h"
+
+#include "core/error.h"
+
+static bool is_known_type(uint8_t type) {
+    return type == AMQP_FRAME_METHOD || type == AMQP_FRAME_HEADER || type == AMQP_FRAME_BODY ||
+           type == AMQP_FRAME_HEARTBEAT;
+}
+
+enum frame_status frame_read(struct cursor *input, struct frame *frame, warren_error *error) {
+    if (input->left < FRAME_HEAD_SIZE)
+        return FRAME_PARTIAL;
+    struct cursor rest = *input;
+    frame->type = (uint8_t)cursor_number(&rest, sizeof(uint8_t));
+    frame->channel = (uint16_t)cursor_number(&rest, sizeof(uint16_t));
+    const size_t size = cursor_number(&rest, sizeof(uint32_t));
+    if (!is_known_type(frame->type)) {
+        error_set(error, WARREN_UNREACHABLE, "a frame of unknown type %u", frame->type);
+        return FRAME_MALFORMED;
+    }
+    /* RabbitMQ lets a publisher's payload reach frame_max, and passes a header frame on whole. */
+    if (size > FRAME_MAX) {
+        error_set(error, WARREN_UNREACHABLE, "a frame of %zu bytes; the limit is %d", size,
+                  FRAME_MAX);
+        return FRAME_MALFORMED;
+    }
+    if (rest.left <= size)
+        return FRAME_PARTIAL;
+    frame->payload = cursor_take(&rest, size);
+    if (cursor_number(&rest, sizeof(uint8_t)) != AMQP_FRAME_END) {
+        error_set(error, WARREN_UNREACHABLE, "a frame without its end mark");
+        return FRAME_MALFORMED;
+    }
+    *input = rest;
+    return FRAME_WHOLE;
+}
+
+static void put_head(uint8_t *at, uint8_t type, uint16_t channel, size_t size) {
+    at = put_number(at, type, sizeof type);
+    at = put_number(at, channel, sizeof channel);
+    put_number(at, size, sizeof(uint32_t));
+}
+
+size_t frame_wrap(uint8_t *room, uint8_t type, uint16_t channel, size_t size) {
+    put_head(room, type, channel, size);
+    room[FRAME_HEAD_SIZE + size] = AMQP_FRAME_END;
+    return size + FRAME_OVERHEAD;
+}
+
+size_t frame_encode_method(uint8_t *room, size_t capacity, uint16_t channel,
+                           amqp_method_number_t method, void *fields) {
+    const amqp_bytes_t space = {
+        .bytes = put_number(room + FRAME_HEAD_SIZE, method, sizeof method),
+        .len = capacity - FRAME_OVERHEAD - sizeof method,
+    };
+    const int size = amqp_encode_method(method, fields, space);
+    return size < 0 ? 0
+                    : frame_wrap(room, AMQP_FRAME_METHOD, channel, sizeof method + (size_t)size);
+}
+
+bool frame_add_body(struct output *output, uint16_t channel, warren_message *message,
+                    size_t frame_max) {
+    static const uint8_t end = AMQP_FRAME_END;
+    const size_t most = frame_max - FRAME_OVERHEAD;
+    for (size_t offset = 0; offset < message->size; offset += most) {
+        const size_t size = message->size - offset < most ? message->size - offset : most;
+        uint8_t head[FRAME_HEAD_SIZE];
+        put_head(head, AMQP_FRAME_BODY, channel, size);
+        if (!output_add(output, head, sizeof head) ||
+            !output_add_body(output, message, offset, size) ||
+            !output_add(output, &end, sizeof end))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,221 @@
+/* The methods of channel 0. The loop's thread owns their connection. */
+#include "transport/amqp/handshake.h"
+
+#include "core/container.h"
+#include "transport/amqp/table.h"
+
+#include <stdlib.h>
+
+enum { CHANNEL_MAX = 2047, TLS_ALERT = 21, TLS_HANDSHAKE = 22 };
+
+void handshake_begin(struct connection *connection) {
+    static const uint8_t header[] = {'A', 'M', 'Q', 'P', 0, 0, 9, 1};
+    connection->stage = STAGE_GREETING;
+    if (output_add(&connection->link.output, header, sizeof header))
+        link_send(&connection->link);
+    else
+        connection_lacks_memory(connection);
+}
+
+void handshake_check_peer(struct connection *connection, uint8_t first_byte) {
+    if (first_byte == AMQP_FRAME_METHOD)
+        return;
+    const char *hint = "";
+    if (first_byte == 'H')
+        hint = "; it answers in HTTP, as the management port does";
+    else if (first_byte == 'A')
+        hint = "; it wants another version of AMQP";
+    else if (first_byte == TLS_ALERT || first_byte == TLS_HANDSHAKE)
+        hint = "; it answers in TLS, so try amqps://";
+    connection_fail(connection, WARREN_UNREACHABLE, "not an AMQP 0-9-1 server%s", hint);
+}
+
+const char *handshake_activity(const struct connection *connection) {
+    if (connection->stage == STAGE_DIALING)
+        return connection->dialer.lookup ? "looking up the host" : "opening the socket";
+    if (connection->link.handshaking)
+        return "setting up TLS";
+    if (connection->stage == STAGE_GREETING)
+        return "waiting for the AMQP greeting (is this the broker's AMQP port?)";
+    return connection->stage == STAGE_LOGIN ? "logging in" : "opening the vhost";
+}
+
+static amqp_table_entry_t entry(const char *key, amqp_field_value_t value) {
+    return (amqp_table_entry_t){amqp_cstring_bytes(key), value};
+}
+
+static void log_in(struct connection *connection, const char *mechanism, amqp_bytes_t response) {
+    const amqp_field_value_t yes = {AMQP_FIELD_KIND_BOOLEAN, {.boolean = true}};
+    amqp_table_entry_t capabilities[] = {
+        entry("authentication_failure_close", yes), entry("basic.nack", yes),
+        entry("connection.blocked", yes),           entry("consumer_cancel_notify", yes),
+        entry("publisher_confirms", yes),
+    };
+    const amqp_field_value_t capability_table = {
+        AMQP_FIELD_KIND_TABLE, {.table = {LENGTH_OF(capabilities), capabilities}}};
+    amqp_table_entry_t properties[] = {
+        entry("product", table_text("Warren")),
+        entry("version", table_text(warren_version())),
+        entry("platform", table_text("C")),
+        entry("capabilities", capability_table),
+        entry("connection_name", table_text(connection->name)), /* Last, to be left out. */
+    };
+    amqp_connection_start_ok_t login = {
+        .client_properties = {(int)LENGTH_OF(properties) - !*connection->name, properties},
+        .mechanism = amqp_cstring_bytes(mechanism),
+        .response = response,
+        .locale = amqp_cstring_bytes("en_US"),
+    };
+    connection->stage = STAGE_LOGIN;
+    connection_send(connection, 0, AMQP_CONNECTION_START_OK_METHOD, &login);
+}
+
+static void log_in_with_password(struct connection *connection) {
+    const struct address *address = connection->setup.address;
+    char response[1 + sizeof address->user + sizeof address->password] = "";
+    const char *end = stpcpy(stpcpy(response + 1, address->user) + 1, address->password);
+    log_in(connection, "PLAIN", (amqp_bytes_t){(size_t)(end - response), response});
+}
+
+static bool is_offered(struct cursor mechanisms, const char *wanted) {
+    while (mechanisms.left) {
+        const uint8_t *space = memchr(mechanisms.at, ' ', mechanisms.left);
+        const struct cursor word =
+            cursor_take(&mechanisms, space ? (size_t)(space - mechanisms.at) : mechanisms.left);
+        if (word.left == strlen(wanted) && memcmp(word.at, wanted, word.left) == 0)
+            return true;
+        cursor_take(&mechanisms, 1);
+    }
+    return false;
+}
+
+static void on_start(struct connection *connection, struct cursor arguments) {
+    cursor_take(&arguments, sizeof(uint16_t));  /* The version. */
+    cursor_sized(&arguments, sizeof(uint32_t)); /* The broker's properties. */
+    const struct cursor mechanisms = cursor_sized(&arguments, sizeof(uint32_t));
+    const bool external = connection->setup.address->external_login;
+    const char *mechanism = external ? "EXTERNAL" : "PLAIN";
+    if (mechanisms.overrun)
+        connection_fail(connection, WARREN_UNREACHABLE, "the broker sent a malformed greeting");
+    else if (!is_offered(mechanisms, mechanism))
+        connection_fail(connection, WARREN_DENIED, "the broker does not offer the %s login",
+                        mechanism);
+    else if (external)
+        log_in(connection, mechanism, amqp_cstring_bytes(""));
+    else
+        log_in_with_password(connection);
+}
+
+/* An offer of 0 sets no bound. */
+static uint32_t at_most(uint32_t wish, uint32_t offer) {
+    return offer && offer < wish ? offer : wish;
+}
+
+static void on_tune(struct connection *connection, const amqp_connection_tune_t *offer) {
+    const struct address *address = connection->setup.address;
+    amqp_connection_tune_ok_t agreed = {
+        .channel_max = (uint16_t)at_most(CHANNEL_MAX, offer->channel_max),
+        .frame_max = at_most(FRAME_MAX, offer->frame_max),
+        .heartbeat = (uint16_t)at_most(address->heartbeat_seconds, offer->heartbeat),
+    };
+    if (agreed.frame_max < AMQP_FRAME_MIN_SIZE) {
+        connection_fail(connection, WARREN_UNREACHABLE,
+                        "the broker offers frames of %u bytes; AMQP's least is %d",
+                        agreed.frame_max, AMQP_FRAME_MIN_SIZE);
+        return;
+    }
+    connection->channels = calloc(agreed.channel_max + 1U, sizeof(struct wire_channel *));
+    if (!connection->channels) {
+        connection_lacks_memory(connection);
+        return;
+    }
+    connection->transport.channel_max = agreed.channel_max;
+    connection->frame_max = agreed.frame_max;
+    connection->heartbeat_seconds = agreed.heartbeat;
+    connection->stage = STAGE_VHOST;
+    connection_send(connection, 0, AMQP_CONNECTION_TUNE_OK_METHOD, &agreed);
+    connection_send(connection, 0, AMQP_CONNECTION_OPEN_METHOD,
+                    &(amqp_connection_open_t){.virtual_host = amqp_cstring_bytes(address->vhost)});
+}
+
+static void on_open(struct connection *connection) {
+    connection->stage = STAGE_OPEN;
+    alarm_clear(&connection->setup.loop->alarms, &connection->connect_timeout);
+    connection_start_heartbeats(connection);
+    connection->setup.events->on_connected(connection->setup.owner);
+}
+
+static void on_close(struct connection *connection, const amqp_connection_close_t *close) {
+    char words[NAME_SIZE];
+    words_from_bytes(words, close->reply_text);
+    connection_send(connection, 0, AMQP_CONNECTION_CLOSE_OK_METHOD,
+                    &(amqp_connection_close_ok_t){0});
+    const bool refused = close->reply_code == AMQP_ACCESS_REFUSED ||
+                         close->reply_code == AMQP_NOT_ALLOWED ||
+                         close->reply_code == AMQP_INVALID_PATH;
+    const struct address *address = connection->setup.address;
+    char user[NAME_SIZE];
+    text_escape(user, sizeof user, address->user);
+    if (refused && connection->stage == STAGE_LOGIN && address->external_login)
+        connection_fail(connection, WARREN_DENIED, "no user for the certificate: %s", words);
+    else if (refused && connection->stage == STAGE_LOGIN)
+        connection_fail(connection, WARREN_DENIED, "wrong user or password for \"%s\": %s", user,
+                        words);
+    else if (refused && connection->stage == STAGE_VHOST)
+        connection_fail(connection, WARREN_DENIED, "the broker refused the vhost: %s", words);
+    else
+        connection_fail(connection, WARREN_UNREACHABLE, "the broker closed it: %u %s",
+                        close->reply_code, words);
+}
+
+static void on_blocked(struct connection *connection, const amqp_connection_blocked_t *blocked) {
+    char reason[NAME_SIZE];
+    words_from_bytes(reason, blocked->reason);
+    connection->setup.events->on_blocked(connection->setup.owner, reason);
+}
+
+static bool is_due(enum stage stage, amqp_method_number_t method) {
+    switch (method) {
+    case AMQP_CONNECTION_START_METHOD:
+        return stage == STAGE_GREETING;
+    case AMQP_CONNECTION_TUNE_METHOD:
+        return stage == STAGE_LOGIN;
+    case AMQP_CONNECTION_OPEN_OK_METHOD:
+        return stage == STAGE_VHOST;
+    case AMQP_CONNECTION_BLOCKED_METHOD:
+    case AMQP_CONNECTION_UNBLOCKED_METHOD:
+        return stage == STAGE_OPEN;
+    case AMQP_CONNECTION_CLOSE_OK_METHOD:
+        return stage == STAGE_CLOSING;
+    default:
+        return method == AMQP_CONNECTION_CLOSE_METHOD;
+    }
+}
+
+void handshake_receive(struct connection *connection, amqp_method_number_t method,
+                       struct cursor arguments) {
+    if (!is_due(connection->stage, method)) {
+        if (connection->stage != STAGE_CLOSING)
+            connection_refuse_method(connection, method);
+        return;
+    }
+    if (method == AMQP_CONNECTION_START_METHOD) {
+        on_start(connection, arguments);
+        return;
+    }
+    const void *fields = connection_decode(connection, method, arguments);
+    if (!fields)
+        return;
+    if (method == AMQP_CONNECTION_TUNE_METHOD)
+        on_tune(connection, fields);
+    else if (method == AMQP_CONNECTION_OPEN_OK_METHOD)
+        on_open(connection);
+    else if (method == AMQP_CONNECTION_BLOCKED_METHOD)
+        on_blocked(connection, fields);
+    else if (method == AMQP_CONNECTION_UNBLOCKED_METHOD)
+        connection->setup.events->on_blocked(connection->setup.owner, NULL);
+    else if (method == AMQP_CONNECTION_CLOSE_METHOD)
+        on_close(connection, fields);
+    else
+        connection_end(connection, NULL);
+}

@@ -1,0 +1,190 @@
+/* A connected socket, plain or with TLS. The loop's thread owns it.
+ *
+ * A plain link does its own reading and writing, because a bufferevent reads 4 KiB a call and puts
+ * each write off until the next turn. */
+#include "transport/amqp/link.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "transport/tls.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/bufferevent_ssl.h>
+#include <event2/event.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { INPUT_CAPACITY = 2 * FRAME_MAX, CONGESTED_SIZE = 1 << 20, DRAINED_SIZE = 256 << 10 };
+
+static size_t backlog(const struct link *link) {
+    return output_size(&link->output) +
+           (link->tls ? evbuffer_get_length(bufferevent_get_output(link->tls)) : 0);
+}
+
+bool link_is_congested(struct link *link) {
+    link->congested = link->congested || backlog(link) >= CONGESTED_SIZE;
+    return link->congested;
+}
+
+static void note_progress(struct link *link) {
+    if (link->congested && backlog(link) <= DRAINED_SIZE) {
+        link->congested = false;
+        link->events->on_drained(link);
+    }
+}
+
+/* `failure` is an errno value, or 0 for the end of the stream. */
+static void report_break(struct link *link, int failure) {
+    warren_error error;
+    if (failure)
+        error_from_errno(&error, WARREN_UNREACHABLE, failure);
+    else
+        error_set(&error, WARREN_UNREACHABLE, "the other side closed the socket");
+    link->events->on_broken(link, &error);
+}
+
+static void hand_over(struct link *link, size_t added) {
+    struct cursor input = {.at = link->input, .left = link->input_size + added};
+    link->events->on_input(link, &input);
+    if (input.at != link->input)
+        memmove(link->input, input.at, input.left);
+    link->input_size = input.left;
+}
+
+/* False if there was nothing to read. */
+static bool read_plain(struct link *link) {
+    const ssize_t size =
+        recv(link->socket, link->input + link->input_size, INPUT_CAPACITY - link->input_size, 0);
+    if (size > 0)
+        hand_over(link, (size_t)size);
+    else if (size == 0 || (errno != EAGAIN && errno != EINTR))
+        report_break(link, size == 0 ? 0 : errno);
+    return size > 0;
+}
+
+static void on_readable(evutil_socket_t descriptor, short what, void *argument) {
+    struct link *link = argument;
+    loop_note_awake(link->loop);
+    read_plain(link);
+}
+
+static void on_writable(evutil_socket_t descriptor, short what, void *link) {
+    link_send(link);
+}
+
+static void write_plain(struct link *link, struct evbuffer *output) {
+    if (evbuffer_write(output, link->socket) < 0 && errno != EAGAIN && errno != EINTR) {
+        const int failure = errno;
+        /* The broker may have said why before it hung up. */
+        while (link->socket >= 0 && read_plain(link))
+            continue;
+        if (link->socket >= 0)
+            report_break(link, failure);
+    } else if (evbuffer_get_length(output) && event_add(link->writable, NULL) != 0) {
+        report_break(link, ENOMEM);
+    } else {
+        note_progress(link);
+    }
+}
+
+static void write_output(struct chore *chore) {
+    struct link *link = CONTAINER_OF(chore, struct link, write);
+    struct evbuffer *output = output_collect(&link->output);
+    if (link->socket < 0 || evbuffer_get_length(output) == 0)
+        return;
+    if (!link->tls)
+        write_plain(link, output);
+    else if (bufferevent_write_buffer(link->tls, output) != 0)
+        report_break(link, ENOMEM);
+}
+
+static void on_tls_input(struct bufferevent *tls, void *argument) {
+    struct link *link = argument;
+    loop_note_awake(link->loop);
+    while (link->tls && evbuffer_get_length(bufferevent_get_input(tls)))
+        hand_over(link, bufferevent_read(tls, link->input + link->input_size,
+                                         INPUT_CAPACITY - link->input_size));
+}
+
+static void on_tls_written(struct bufferevent *tls, void *link) {
+    note_progress(link);
+}
+
+static void on_tls_event(struct bufferevent *tls, short what, void *argument) {
+    struct link *link = argument;
+    const int failure = what & BEV_EVENT_ERROR ? errno : 0;
+    if (what & BEV_EVENT_CONNECTED) {
+        link->handshaking = false;
+        return;
+    }
+    warren_error error;
+    bool explained = false;
+    for (unsigned long code = 0; !explained && (code = bufferevent_get_openssl_error(tls));)
+        explained = tls_explain(bufferevent_openssl_get_ssl(tls), code, &error);
+    if (explained)
+        link->events->on_broken(link, &error);
+    else
+        report_break(link, failure == EAGAIN ? 0 : failure);
+}
+
+static bool start_tls(struct link *link, const struct address *address) {
+    struct ssl_st *session = tls_session_new(address->tls, address->tls_name);
+    if (!session)
+        return false;
+    link->tls = bufferevent_openssl_socket_new(link->loop->base, link->socket, session,
+                                               BUFFEREVENT_SSL_CONNECTING,
+                                               BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS);
+    if (!link->tls)
+        return false;
+    link->handshaking = true;
+    bufferevent_setcb(link->tls, on_tls_input, on_tls_written, on_tls_event, link);
+    bufferevent_setwatermark(link->tls, EV_WRITE, DRAINED_SIZE, 0);
+    return bufferevent_enable(link->tls, EV_READ | EV_WRITE) == 0;
+}
+
+bool link_start(struct link *link, int socket, const struct address *address) {
+    link->socket = socket;
+    if (address->tls)
+        return start_tls(link, address);
+    link->readable = event_new(link->loop->base, socket, EV_READ | EV_PERSIST, on_readable, link);
+    link->writable = event_new(link->loop->base, socket, EV_WRITE, on_writable, link);
+    return link->readable && link->writable && event_add(link->readable, NULL) == 0;
+}
+
+static void close_socket(struct link *link) {
+    chore_cancel(&link->write);
+    if (link->readable)
+        event_free(link->readable);
+    if (link->writable)
+        event_free(link->writable);
+    if (link->tls)
+        bufferevent_free(link->tls);
+    else if (link->socket >= 0)
+        close(link->socket);
+    link->readable = link->writable = NULL;
+    link->tls = NULL;
+    link->socket = -1;
+}
+
+void link_stop(struct link *link) {
+    if (link->writable)
+        evbuffer_write(output_collect(&link->output), link->socket);
+    close_socket(link);
+}
+
+bool link_init(struct link *link, struct loop *loop, const struct link_events *events) {
+    *link = (struct link){.loop = loop,
+                          .events = events,
+                          .write.run = write_output,
+                          .input = malloc(INPUT_CAPACITY),
+                          .socket = -1};
+    return link->input && output_init(&link->output);
+}
+
+void link_destroy(struct link *link) {
+    close_socket(link);
+    output_destroy(&link->output);
+    free(link->input);
+}

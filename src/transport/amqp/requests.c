@@ -1,0 +1,219 @@
+/* Turns the operations on a channel into frames. The loop's thread owns the channel. */
+#include "transport/amqp/requests.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "transport/amqp/content.h"
+#include "transport/amqp/table.h"
+#include "transport/amqp/wire_channel.h"
+
+#include <stdlib.h>
+
+/* The method, a reserved number, two names and the flags. */
+enum { PUBLISH_FRAME_SIZE = FRAME_OVERHEAD + 4 + 2 + 2 * NAME_SIZE + 1 };
+
+/* NULL if operations on that channel are to be dropped. */
+static struct wire_channel *usable(struct transport *transport, channel_number number) {
+    struct wire_channel *channel =
+        wire_channel_find(CONTAINER_OF(transport, struct connection, transport), number);
+    return channel && !channel->closing ? channel : NULL;
+}
+
+static void tell(struct wire_channel *channel, amqp_method_number_t method, void *fields) {
+    connection_send(channel->connection, channel->number, method, fields);
+}
+
+static void ask(struct wire_channel *channel, amqp_method_number_t method, void *fields) {
+    /* Every answer has the number after its question's. */
+    channel->awaited = method + 1;
+    tell(channel, method, fields);
+}
+
+void request_open_channel(struct transport *transport, channel_number number) {
+    struct connection *connection = CONTAINER_OF(transport, struct connection, transport);
+    if (connection->stage != STAGE_OPEN)
+        return;
+    if (number == 0 || number > transport->channel_max || connection->channels[number]) {
+        connection_fail(connection, WARREN_UNREACHABLE, "channel %u is not free", number);
+        return;
+    }
+    struct wire_channel *channel = malloc(sizeof *channel);
+    if (!channel) {
+        connection_lacks_memory(connection);
+        return;
+    }
+    *channel = (struct wire_channel){.connection = connection, .number = number};
+    connection->channels[number] = channel;
+    ask(channel, AMQP_CHANNEL_OPEN_METHOD, &(amqp_channel_open_t){0});
+}
+
+void request_close_channel(struct transport *transport, channel_number number) {
+    struct wire_channel *channel = usable(transport, number);
+    if (!channel)
+        return;
+    channel->closing = true;
+    tell(channel, AMQP_CHANNEL_CLOSE_METHOD,
+         &(amqp_channel_close_t){.reply_code = AMQP_REPLY_SUCCESS});
+}
+
+static amqp_field_value_t stream_offset(struct stream_start start) {
+    switch (start.kind) {
+    case START_FIRST:
+        return table_text("first");
+    case START_LAST:
+        return table_text("last");
+    case START_OFFSET:
+        return table_integer(start.value);
+    case START_TIME:
+        return (amqp_field_value_t){AMQP_FIELD_KIND_TIMESTAMP, {.i64 = start.value}};
+    default:
+        return table_text("next");
+    }
+}
+
+static void consume(struct wire_channel *channel, const struct command *command,
+                    amqp_table_t arguments) {
+    channel->reads_stream = command->start.kind != START_NOT_A_STREAM;
+    if (channel->reads_stream)
+        arguments.entries[arguments.num_entries++] = (amqp_table_entry_t){
+            amqp_cstring_bytes("x-stream-offset"), stream_offset(command->start)};
+    text_format(channel->consumer_tag, sizeof channel->consumer_tag, "%u", ++channel->consumers);
+    ask(channel, AMQP_BASIC_CONSUME_METHOD,
+        &(amqp_basic_consume_t){.queue = amqp_cstring_bytes(command->queue),
+                                .consumer_tag = amqp_cstring_bytes(channel->consumer_tag),
+                                .arguments = arguments});
+}
+
+static void send_command(struct wire_channel *channel, const struct command *command,
+                         amqp_table_t arguments) {
+    static const char *const exchange_types[] = {
+        [EXCHANGE_TOPIC] = "topic", [EXCHANGE_DIRECT] = "direct", [EXCHANGE_FANOUT] = "fanout"};
+    const amqp_bytes_t queue = amqp_cstring_bytes(command->queue);
+    const amqp_bytes_t exchange = amqp_cstring_bytes(command->exchange);
+    const amqp_bytes_t key = amqp_cstring_bytes(command->key);
+    switch (command->kind) {
+    case COMMAND_DECLARE_EXCHANGE:
+        ask(channel, AMQP_EXCHANGE_DECLARE_METHOD,
+            &(amqp_exchange_declare_t){
+                .exchange = exchange,
+                .type = amqp_cstring_bytes(exchange_types[command->exchange_type]),
+                .passive = command->passive,
+                .durable = command->durable});
+        break;
+    case COMMAND_DELETE_EXCHANGE:
+        ask(channel, AMQP_EXCHANGE_DELETE_METHOD, &(amqp_exchange_delete_t){.exchange = exchange});
+        break;
+    case COMMAND_DECLARE_QUEUE:
+        ask(channel, AMQP_QUEUE_DECLARE_METHOD,
+            &(amqp_queue_declare_t){.queue = queue,
+                                    .passive = command->passive,
+                                    .durable = command->durable,
+                                    .exclusive = command->exclusive,
+                                    .arguments = arguments});
+        break;
+    case COMMAND_DELETE_QUEUE:
+        ask(channel, AMQP_QUEUE_DELETE_METHOD, &(amqp_queue_delete_t){.queue = queue});
+        break;
+    case COMMAND_PURGE_QUEUE:
+        ask(channel, AMQP_QUEUE_PURGE_METHOD, &(amqp_queue_purge_t){.queue = queue});
+        break;
+    case COMMAND_BIND:
+        ask(channel, AMQP_QUEUE_BIND_METHOD,
+            &(amqp_queue_bind_t){.queue = queue, .exchange = exchange, .routing_key = key});
+        break;
+    case COMMAND_UNBIND:
+        ask(channel, AMQP_QUEUE_UNBIND_METHOD,
+            &(amqp_queue_unbind_t){.queue = queue, .exchange = exchange, .routing_key = key});
+        break;
+    case COMMAND_CONFIRM:
+        ask(channel, AMQP_CONFIRM_SELECT_METHOD, &(amqp_confirm_select_t){0});
+        break;
+    case COMMAND_PREFETCH:
+        ask(channel, AMQP_BASIC_QOS_METHOD,
+            &(amqp_basic_qos_t){.prefetch_count = command->prefetch});
+        break;
+    case COMMAND_CONSUME:
+        consume(channel, command, arguments);
+        break;
+    case COMMAND_CANCEL:
+        ask(channel, AMQP_BASIC_CANCEL_METHOD,
+            &(amqp_basic_cancel_t){.consumer_tag = amqp_cstring_bytes(channel->consumer_tag)});
+        break;
+    }
+}
+
+void request_command(struct transport *transport, channel_number number,
+                     const struct command *command) {
+    struct wire_channel *channel = usable(transport, number);
+    if (!channel)
+        return;
+    amqp_pool_t *pool = &channel->connection->write_pool;
+    amqp_table_t arguments;
+    if (table_from_json(command->arguments, pool, &arguments))
+        send_command(channel, command, arguments);
+    else
+        connection_lacks_memory(channel->connection);
+    recycle_amqp_pool(pool);
+}
+
+/* Adds the method and the content header, or neither. Returns an amqp_status_enum. */
+static int add_heading(struct wire_channel *channel, amqp_basic_publish_t *publish,
+                       const warren_message *message) {
+    struct connection *connection = channel->connection;
+    const size_t bound = content_size_bound(message);
+    const size_t most = connection->frame_max - FRAME_OVERHEAD;
+    const size_t capacity = bound < most ? bound : most;
+    uint8_t *room = connection_room(connection, PUBLISH_FRAME_SIZE + FRAME_OVERHEAD + capacity);
+    if (!room)
+        return AMQP_STATUS_NO_MEMORY;
+    size_t size = frame_encode_method(room, PUBLISH_FRAME_SIZE, channel->number,
+                                      AMQP_BASIC_PUBLISH_METHOD, publish);
+    const int header_size =
+        content_encode(message, &connection->write_pool, room + size + FRAME_HEAD_SIZE, capacity);
+    recycle_amqp_pool(&connection->write_pool);
+    if (header_size < 0)
+        return header_size;
+    size += frame_wrap(room + size, AMQP_FRAME_HEADER, channel->number, (size_t)header_size);
+    output_advance(&connection->link.output, size);
+    return AMQP_STATUS_OK;
+}
+
+bool request_publish(struct transport *transport, channel_number number, struct route route,
+                     warren_message *message, bool mandatory, warren_error *error) {
+    amqp_basic_publish_t publish = {.exchange = amqp_cstring_bytes(route.exchange),
+                                    .routing_key = amqp_cstring_bytes(route.key),
+                                    .mandatory = mandatory};
+    if (publish.exchange.len > WARREN_NAME_MAX || publish.routing_key.len > WARREN_NAME_MAX)
+        return error_set(error, WARREN_TOO_LARGE, "the exchange or routing key is over %d bytes",
+                         WARREN_NAME_MAX);
+    struct wire_channel *channel = usable(transport, number);
+    if (!channel)
+        return true;
+    struct connection *connection = channel->connection;
+    const int status = add_heading(channel, &publish, message);
+    if (status != AMQP_STATUS_OK && status != AMQP_STATUS_NO_MEMORY)
+        return error_set(error, WARREN_TOO_LARGE,
+                         "the headers and properties do not fit the broker's frame of %zu bytes",
+                         connection->frame_max);
+    if (status != AMQP_STATUS_OK ||
+        !frame_add_body(&connection->link.output, number, message, connection->frame_max))
+        connection_lacks_memory(connection);
+    return true;
+}
+
+void request_settle(struct transport *transport, channel_number number, uint64_t tag,
+                    enum settlement settlement) {
+    struct wire_channel *channel = usable(transport, number);
+    if (!channel)
+        return;
+    if (settlement == SETTLE_ACK || settlement == SETTLE_ACK_THROUGH)
+        tell(
+            channel, AMQP_BASIC_ACK_METHOD,
+            &(amqp_basic_ack_t){.delivery_tag = tag, .multiple = settlement == SETTLE_ACK_THROUGH});
+    else if (settlement == SETTLE_HAND_BACK)
+        tell(channel, AMQP_BASIC_NACK_METHOD,
+             &(amqp_basic_nack_t){.delivery_tag = tag, .requeue = true});
+    else
+        tell(channel, AMQP_BASIC_REJECT_METHOD,
+             &(amqp_basic_reject_t){.delivery_tag = tag, .requeue = settlement == SETTLE_REQUEUE});
+}

@@ -1,0 +1,237 @@
+/* AMQP's field tables, to and from Warren's fields. No state.
+ *
+ * rabbitmq-c writes tables but never reads one here: it allocates for each, and before 0.14 it
+ * recurses as deep as a publisher likes. The walk that bounds the depth builds the fields too. */
+#include "transport/amqp/table.h"
+
+#include "core/limits.h"
+
+#include <inttypes.h>
+
+static enum table_status read_items(struct cursor items, bool named, int depth, struct arena *arena,
+                                    struct field **tail);
+
+static enum table_status set_text(struct field *field, enum field_kind kind, const void *data,
+                                  size_t size, struct arena *arena) {
+    field->kind = kind;
+    field->size = (uint32_t)size;
+    field->text = arena_copy(arena, data, size);
+    return field->text ? TABLE_READ : TABLE_NO_MEMORY;
+}
+
+static enum table_status set_integer(struct field *field, enum field_kind kind, int64_t integer) {
+    field->kind = kind;
+    field->integer = integer;
+    return TABLE_READ;
+}
+
+/* What no int64_t holds is kept as its digits. */
+static enum table_status set_unsigned(struct field *field, uint64_t number, struct arena *arena) {
+    if (number <= INT64_MAX)
+        return set_integer(field, FIELD_INTEGER, (int64_t)number);
+    char digits[sizeof "18446744073709551615"];
+    text_format(digits, sizeof digits, "%" PRIu64, number);
+    return set_text(field, FIELD_TEXT, digits, strlen(digits), arena);
+}
+
+static enum table_status read_real(struct cursor *input, size_t width, struct field *field) {
+    const uint64_t bits = cursor_number(input, width);
+    const amqp_field_value_t wide = {.value.u64 = bits};
+    const amqp_field_value_t narrow = {.value.u32 = (uint32_t)bits};
+    field->kind = FIELD_REAL;
+    field->real = width == sizeof(double) ? wide.value.f64 : narrow.value.f32;
+    return TABLE_READ;
+}
+
+static enum table_status read_scalar(struct cursor *input, uint8_t kind, struct arena *arena,
+                                     struct field *field) {
+    switch (kind) {
+    case AMQP_FIELD_KIND_VOID:
+        return TABLE_READ;
+    case AMQP_FIELD_KIND_BOOLEAN:
+        field->kind = FIELD_BOOLEAN;
+        field->boolean = cursor_number(input, sizeof(uint8_t)) != 0;
+        return TABLE_READ;
+    case AMQP_FIELD_KIND_I8:
+        return set_integer(field, FIELD_INTEGER, (int8_t)cursor_number(input, sizeof(int8_t)));
+    case AMQP_FIELD_KIND_I16:
+        return set_integer(field, FIELD_INTEGER, (int16_t)cursor_number(input, sizeof(int16_t)));
+    case AMQP_FIELD_KIND_I32:
+        return set_integer(field, FIELD_INTEGER, (int32_t)cursor_number(input, sizeof(int32_t)));
+    case AMQP_FIELD_KIND_I64:
+        return set_integer(field, FIELD_INTEGER, (int64_t)cursor_number(input, sizeof(int64_t)));
+    case AMQP_FIELD_KIND_U8:
+        return set_unsigned(field, cursor_number(input, sizeof(uint8_t)), arena);
+    case AMQP_FIELD_KIND_U16:
+        return set_unsigned(field, cursor_number(input, sizeof(uint16_t)), arena);
+    case AMQP_FIELD_KIND_U32:
+        return set_unsigned(field, cursor_number(input, sizeof(uint32_t)), arena);
+    case AMQP_FIELD_KIND_U64:
+        return set_unsigned(field, cursor_number(input, sizeof(uint64_t)), arena);
+    case AMQP_FIELD_KIND_TIMESTAMP:
+        return set_integer(field, FIELD_TIMESTAMP, (int64_t)cursor_number(input, sizeof(int64_t)));
+    case AMQP_FIELD_KIND_F32:
+        return read_real(input, sizeof(float), field);
+    case AMQP_FIELD_KIND_F64:
+        return read_real(input, sizeof(double), field);
+    case AMQP_FIELD_KIND_DECIMAL:
+        field->kind = FIELD_DECIMAL;
+        field->decimal.places = (uint8_t)cursor_number(input, sizeof(uint8_t));
+        field->decimal.value = (uint32_t)cursor_number(input, sizeof(uint32_t));
+        return TABLE_READ;
+    default:
+        return TABLE_MALFORMED;
+    }
+}
+
+static enum table_status read_value(struct cursor *input, int depth, struct arena *arena,
+                                    struct field *field) {
+    const uint8_t kind = (uint8_t)cursor_number(input, sizeof kind);
+    if (kind == AMQP_FIELD_KIND_UTF8 || kind == AMQP_FIELD_KIND_BYTES) {
+        const struct cursor text = cursor_sized(input, sizeof(uint32_t));
+        return set_text(field, kind == AMQP_FIELD_KIND_UTF8 ? FIELD_TEXT : FIELD_BYTES, text.at,
+                        text.left, arena);
+    }
+    if (kind == AMQP_FIELD_KIND_TABLE || kind == AMQP_FIELD_KIND_ARRAY) {
+        field->kind = kind == AMQP_FIELD_KIND_TABLE ? FIELD_TABLE : FIELD_LIST;
+        return read_items(cursor_sized(input, sizeof(uint32_t)), field->kind == FIELD_TABLE,
+                          depth + 1, arena, &field->items);
+    }
+    return read_scalar(input, kind, arena, field);
+}
+
+static enum table_status read_name(struct cursor *input, struct arena *arena, struct field *field) {
+    const struct cursor name = cursor_sized(input, sizeof(uint8_t));
+    /* As a C string, "actor\0x" would pass for "actor". */
+    if (memchr(name.at, '\0', name.left))
+        return TABLE_MALFORMED;
+    field->name = arena_copy(arena, name.at, name.left);
+    return field->name ? TABLE_READ : TABLE_NO_MEMORY;
+}
+
+static enum table_status read_items(struct cursor items, bool named, int depth, struct arena *arena,
+                                    struct field **tail) {
+    *tail = NULL;
+    if (depth > LIMIT_HEADER_DEPTH)
+        return TABLE_TOO_DEEP;
+    for (; items.left; tail = &(*tail)->next) {
+        *tail = arena_allocate(arena, sizeof **tail);
+        if (!*tail)
+            return TABLE_NO_MEMORY;
+        **tail = (struct field){.kind = FIELD_NULL};
+        enum table_status status = named ? read_name(&items, arena, *tail) : TABLE_READ;
+        if (status == TABLE_READ)
+            status = read_value(&items, depth, arena, *tail);
+        if (status != TABLE_READ)
+            return status;
+    }
+    return items.overrun ? TABLE_MALFORMED : TABLE_READ;
+}
+
+enum table_status table_read(struct cursor entries, struct arena *arena, struct field **fields) {
+    return read_items(entries, true, 1, arena, fields);
+}
+
+amqp_field_value_t table_text(const char *text) {
+    return (amqp_field_value_t){AMQP_FIELD_KIND_UTF8, {.bytes = amqp_cstring_bytes(text)}};
+}
+
+amqp_field_value_t table_integer(int64_t integer) {
+    if (integer < INT32_MIN || integer > INT32_MAX)
+        return (amqp_field_value_t){AMQP_FIELD_KIND_I64, {.i64 = integer}};
+    return (amqp_field_value_t){AMQP_FIELD_KIND_I32, {.i32 = (int32_t)integer}};
+}
+
+static size_t count_of(const struct field *fields) {
+    size_t count = 0;
+    for (; fields; fields = fields->next)
+        count++;
+    return count;
+}
+
+static bool value_from_field(const struct field *field, amqp_pool_t *pool,
+                             amqp_field_value_t *value);
+
+static bool array_from_fields(const struct field *items, amqp_pool_t *pool, amqp_array_t *array) {
+    *array =
+        (amqp_array_t){.entries = amqp_pool_alloc(pool, count_of(items) * sizeof *array->entries)};
+    for (const struct field *item = items; item; item = item->next)
+        if (!array->entries || !value_from_field(item, pool, &array->entries[array->num_entries++]))
+            return false;
+    return true;
+}
+
+static bool value_from_field(const struct field *field, amqp_pool_t *pool,
+                             amqp_field_value_t *value) {
+    *value = (amqp_field_value_t){AMQP_FIELD_KIND_VOID};
+    switch (field->kind) {
+    case FIELD_NULL:
+        break;
+    case FIELD_BOOLEAN:
+        *value = (amqp_field_value_t){AMQP_FIELD_KIND_BOOLEAN, {.boolean = field->boolean}};
+        break;
+    case FIELD_INTEGER:
+        *value = table_integer(field->integer);
+        break;
+    case FIELD_REAL:
+        *value = (amqp_field_value_t){AMQP_FIELD_KIND_F64, {.f64 = field->real}};
+        break;
+    case FIELD_DECIMAL:
+        value->kind = AMQP_FIELD_KIND_DECIMAL;
+        value->value.decimal = (amqp_decimal_t){field->decimal.places, field->decimal.value};
+        break;
+    case FIELD_TIMESTAMP:
+        *value = (amqp_field_value_t){AMQP_FIELD_KIND_TIMESTAMP, {.i64 = field->integer}};
+        break;
+    case FIELD_TEXT:
+    case FIELD_BYTES:
+        value->kind = field->kind == FIELD_TEXT ? AMQP_FIELD_KIND_UTF8 : AMQP_FIELD_KIND_BYTES;
+        value->value.bytes = (amqp_bytes_t){field->size, (void *)field->text};
+        break;
+    case FIELD_LIST:
+        value->kind = AMQP_FIELD_KIND_ARRAY;
+        return array_from_fields(field->items, pool, &value->value.array);
+    case FIELD_TABLE:
+        value->kind = AMQP_FIELD_KIND_TABLE;
+        return table_from_fields(field->items, pool, &value->value.table);
+    }
+    return true;
+}
+
+/* Empty, with room for `count` entries and one more. */
+static bool table_init(amqp_table_t *table, size_t count, amqp_pool_t *pool) {
+    *table = (amqp_table_t){.entries = amqp_pool_alloc(pool, (count + 1) * sizeof *table->entries)};
+    return table->entries != NULL;
+}
+
+bool table_from_fields(const struct field *fields, amqp_pool_t *pool, amqp_table_t *table) {
+    if (!table_init(table, count_of(fields), pool))
+        return false;
+    for (const struct field *field = fields; field; field = field->next) {
+        amqp_table_entry_t *entry = &table->entries[table->num_entries++];
+        entry->key = amqp_cstring_bytes(field->name);
+        if (!value_from_field(field, pool, &entry->value))
+            return false;
+    }
+    return true;
+}
+
+static amqp_field_value_t value_from_json(const json_t *value) {
+    if (json_is_string(value))
+        return table_text(json_string_value(value));
+    if (json_is_integer(value))
+        return table_integer(json_integer_value(value));
+    return (amqp_field_value_t){AMQP_FIELD_KIND_BOOLEAN, {.boolean = json_is_true(value)}};
+}
+
+bool table_from_json(json_t *object, amqp_pool_t *pool, amqp_table_t *table) {
+    if (!table_init(table, json_object_size(object), pool))
+        return false;
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(object, key, value) {
+        table->entries[table->num_entries++] =
+            (amqp_table_entry_t){amqp_cstring_bytes(key), value_from_json(value)};
+    }
+    return true;
+}

@@ -1,0 +1,220 @@
+/* Turns the frames that arrive on a channel into events. The loop's thread owns the channel. */
+#include "transport/amqp/wire_channel.h"
+
+#include "core/error.h"
+#include "transport/amqp/content.h"
+#include "transport/amqp/requests.h"
+
+#include <stdlib.h>
+
+void wire_channel_free(struct wire_channel *channel) {
+    channel->connection->channels[channel->number] = NULL;
+    warren_message_release(channel->incoming.arrival.message);
+    free(channel);
+}
+
+static void end(struct wire_channel *channel, const warren_error *error) {
+    const struct transport_setup *setup = &channel->connection->setup;
+    const channel_number number = channel->number;
+    wire_channel_free(channel);
+    setup->events->on_channel_closed(setup->owner, number, error);
+}
+
+static void acknowledge_close(struct wire_channel *channel) {
+    connection_send(channel->connection, channel->number, AMQP_CHANNEL_CLOSE_OK_METHOD,
+                    &(amqp_channel_close_ok_t){0});
+}
+
+static warren_error_kind kind_of_reply(uint16_t code) {
+    if (code == AMQP_ACCESS_REFUSED)
+        return WARREN_DENIED;
+    return code == AMQP_NOT_FOUND ? WARREN_NOT_FOUND : WARREN_CONFLICT;
+}
+
+static void on_close(struct wire_channel *channel, const void *fields) {
+    const amqp_channel_close_t *close = fields;
+    char words[NAME_SIZE];
+    words_from_bytes(words, close->reply_text);
+    warren_error error;
+    error_set(&error, kind_of_reply(close->reply_code), "%s", words);
+    error.retryable = close->reply_code == AMQP_RESOURCE_LOCKED;
+    acknowledge_close(channel);
+    end(channel, &error);
+}
+
+static struct answer answer_of(amqp_method_number_t method, const void *fields) {
+    const amqp_queue_declare_ok_t *declared = fields;
+    const amqp_queue_delete_ok_t *deleted = fields;
+    const amqp_queue_purge_ok_t *purged = fields;
+    switch (method) {
+    case AMQP_QUEUE_DECLARE_OK_METHOD:
+        return (struct answer){declared->message_count, declared->consumer_count};
+    case AMQP_QUEUE_DELETE_OK_METHOD:
+        return (struct answer){.messages = deleted->message_count};
+    case AMQP_QUEUE_PURGE_OK_METHOD:
+        return (struct answer){.messages = purged->message_count};
+    default:
+        return (struct answer){0};
+    }
+}
+
+static void on_awaited(struct wire_channel *channel, const void *fields) {
+    const struct transport_setup *setup = &channel->connection->setup;
+    const amqp_method_number_t method = channel->awaited;
+    const struct answer answer = answer_of(method, fields);
+    channel->awaited = 0;
+    if (method == AMQP_BASIC_CANCEL_OK_METHOD)
+        channel->consumer_tag[0] = '\0';
+    if (method == AMQP_CHANNEL_OPEN_OK_METHOD)
+        setup->events->on_channel_opened(setup->owner, channel->number);
+    else
+        setup->events->on_answer(setup->owner, channel->number, &answer);
+}
+
+static bool is_consumer(const struct wire_channel *channel, amqp_bytes_t tag) {
+    return tag.len == strlen(channel->consumer_tag) &&
+           memcmp(tag.bytes, channel->consumer_tag, tag.len) == 0;
+}
+
+static void on_cancel(struct wire_channel *channel, const void *fields) {
+    const amqp_basic_cancel_t *cancel = fields;
+    const struct transport_setup *setup = &channel->connection->setup;
+    if (is_consumer(channel, cancel->consumer_tag) &&
+        channel->awaited != AMQP_BASIC_CANCEL_OK_METHOD)
+        setup->events->on_cancelled(setup->owner, channel->number);
+}
+
+static void on_ack(struct wire_channel *channel, const void *fields) {
+    const amqp_basic_ack_t *ack = fields;
+    const struct transport_setup *setup = &channel->connection->setup;
+    setup->events->on_confirm(setup->owner, channel->number, ack->delivery_tag, ack->multiple,
+                              true);
+}
+
+static void on_nack(struct wire_channel *channel, const void *fields) {
+    const amqp_basic_nack_t *nack = fields;
+    const struct transport_setup *setup = &channel->connection->setup;
+    setup->events->on_confirm(setup->owner, channel->number, nack->delivery_tag, nack->multiple,
+                              false);
+}
+
+static void note_route(struct incoming *incoming, amqp_bytes_t exchange, amqp_bytes_t key) {
+    name_from_bytes(incoming->exchange, exchange);
+    name_from_bytes(incoming->key, key);
+    incoming->arrival.route = (struct route){incoming->exchange, incoming->key};
+}
+
+static void on_deliver(struct wire_channel *channel, const void *fields) {
+    const amqp_basic_deliver_t *deliver = fields;
+    struct incoming *incoming = &channel->incoming;
+    incoming->kind =
+        is_consumer(channel, deliver->consumer_tag) ? INCOMING_DELIVERY : INCOMING_STRAY;
+    incoming->arrival.tag = deliver->delivery_tag;
+    incoming->arrival.redelivered = deliver->redelivered;
+    note_route(incoming, deliver->exchange, deliver->routing_key);
+}
+
+static void on_return(struct wire_channel *channel, const void *fields) {
+    const amqp_basic_return_t *returned = fields;
+    channel->incoming.kind = INCOMING_RETURN;
+    note_route(&channel->incoming, returned->exchange, returned->routing_key);
+}
+
+typedef void method_handler(struct wire_channel *channel, const void *fields);
+
+/* NULL for a method that has no place here. */
+static method_handler *handler_of(const struct wire_channel *channel, amqp_method_number_t method) {
+    if (method == AMQP_CHANNEL_CLOSE_METHOD)
+        return on_close;
+    if (channel->incoming.kind != INCOMING_NOTHING)
+        return NULL;
+    switch (method) {
+    case AMQP_BASIC_DELIVER_METHOD:
+        return on_deliver;
+    case AMQP_BASIC_ACK_METHOD:
+        return on_ack;
+    case AMQP_BASIC_NACK_METHOD:
+        return on_nack;
+    case AMQP_BASIC_RETURN_METHOD:
+        return on_return;
+    case AMQP_BASIC_CANCEL_METHOD:
+        return on_cancel;
+    default:
+        return channel->awaited && method == channel->awaited ? on_awaited : NULL;
+    }
+}
+
+/* When both sides close at once, each answers the other, and the number is free only after that. */
+static void receive_while_closing(struct wire_channel *channel, amqp_method_number_t method) {
+    if (method == AMQP_CHANNEL_CLOSE_METHOD)
+        acknowledge_close(channel);
+    else if (method == AMQP_CHANNEL_CLOSE_OK_METHOD)
+        end(channel, NULL);
+}
+
+void wire_channel_receive_method(struct wire_channel *channel, amqp_method_number_t method,
+                                 struct cursor arguments) {
+    if (channel->closing) {
+        receive_while_closing(channel, method);
+        return;
+    }
+    method_handler *handler = handler_of(channel, method);
+    if (!handler) {
+        connection_refuse_method(channel->connection, method);
+        return;
+    }
+    const void *fields = connection_decode(channel->connection, method, arguments);
+    if (fields)
+        handler(channel, fields);
+}
+
+static void complete(struct wire_channel *channel) {
+    const struct transport_setup *setup = &channel->connection->setup;
+    struct incoming *incoming = &channel->incoming;
+    struct arrival *arrival = &incoming->arrival;
+    message_seal(arrival->message);
+    if (incoming->kind == INCOMING_DELIVERY)
+        setup->events->on_delivery(setup->owner, channel->number, arrival);
+    else if (incoming->kind == INCOMING_RETURN)
+        setup->events->on_return(setup->owner, channel->number, arrival->route, arrival->message);
+    else /* A stream keeps its messages, and takes nothing back. */
+        request_settle(&channel->connection->transport, channel->number, arrival->tag,
+                       channel->reads_stream ? SETTLE_ACK : SETTLE_HAND_BACK);
+    warren_message_release(arrival->message);
+    arrival->message = NULL;
+    incoming->kind = INCOMING_NOTHING;
+    incoming->filled = 0;
+}
+
+static bool take_content(struct wire_channel *channel, const struct frame *frame,
+                         warren_error *error) {
+    struct incoming *incoming = &channel->incoming;
+    warren_message *message = incoming->arrival.message;
+    if (incoming->kind == INCOMING_NOTHING ||
+        frame->type != (message ? AMQP_FRAME_BODY : AMQP_FRAME_HEADER))
+        return error_set(error, WARREN_UNREACHABLE, "content out of turn");
+    if (!message) {
+        incoming->arrival.message = content_read(frame->payload, &channel->connection->pool, error);
+        return incoming->arrival.message != NULL;
+    }
+    if (frame->payload.left > message->size - incoming->filled)
+        return error_set(error, WARREN_UNREACHABLE, "a longer body than it announced");
+    memcpy(message->body + incoming->filled, frame->payload.at, frame->payload.left);
+    incoming->filled += frame->payload.left;
+    return true;
+}
+
+void wire_channel_receive_content(struct wire_channel *channel, const struct frame *frame) {
+    if (channel->closing)
+        return;
+    warren_error error;
+    if (take_content(channel, frame, &error)) {
+        if (channel->incoming.filled == channel->incoming.arrival.message->size)
+            complete(channel);
+    } else if (error.kind == WARREN_NO_RESOURCE) {
+        connection_lacks_memory(channel->connection);
+    } else {
+        connection_fail(channel->connection, WARREN_UNREACHABLE, "the broker sent %s",
+                        error.message);
+    }
+}
