@@ -19,7 +19,8 @@ typedef struct warren_queue_stats {
  * connected is ready by the time it is returned. Borrowed. */
 warren_future *warren_listener_ready(warren_listener *listener);
 
-/* No further handler starts until warren_listener_resume. Nothing is lost or reordered. */
+/* No further handler starts until warren_listener_resume. Nothing is lost or reordered.
+ * A paused worker leaves its queue to the others, but still serves calls to its process's id. */
 void warren_listener_pause(warren_listener *listener);
 void warren_listener_resume(warren_listener *listener);
 

@@ -21,6 +21,10 @@ typedef struct warren_node_options {
     warren_log_callback *log;  /* Default: a line on standard error. */
     void *log_state;
     warren_log_level log_level; /* The least that is logged. */
+    /* A lost connection is tried again after a pause that doubles from the first to the second. */
+    unsigned reconnect_min_ms; /* Default 100 ms. */
+    unsigned reconnect_max_ms; /* Default 5 s. */
+    bool start_offline;        /* Returns at once, and connects whenever the broker is there. */
     WARREN_RESERVED;
 } warren_node_options;
 
@@ -32,7 +36,8 @@ typedef struct warren_node_stats {
 } warren_node_stats;
 
 /* New. Connects to `url`: amqp://user:password@host:port/vhost?heartbeat=SECONDS, or mem://NAME,
- * which routes inside the program. NULL stands for WARREN_URL, else amqp://localhost. */
+ * which routes inside the program. NULL stands for WARREN_URL, else amqp://localhost.
+ * Several URLs with commas between them are tried in turn. */
 warren_node *warren_node_open(const char *url, const warren_node_options *options,
                               warren_error *error);
 

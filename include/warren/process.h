@@ -39,6 +39,7 @@ warren_process *warren_basic(warren_node *node);
 
 /* Closes its endpoints as warren_node_close does, runs the work that was already posted, ends its
  * control thread and frees it. From one of its own callbacks, the last three follow that callback.
+ * If no thread is running the process, a close runs the callbacks that it has to wait for.
  * A process on your event loop is closed from that loop's thread. */
 void warren_process_close(warren_process *process);
 

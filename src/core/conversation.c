@@ -66,11 +66,9 @@ warren_conversation *warren_conversation_new(const warren_conversation_options *
                   options->traceparent);
         return NULL;
     }
-    warren_conversation *conversation = malloc(sizeof *conversation);
-    if (!conversation) {
-        error_no_memory(error);
+    warren_conversation *conversation = allocate(sizeof *conversation, error);
+    if (!conversation)
         return NULL;
-    }
     *conversation = (warren_conversation){
         .refs = {1},
         .destroy = free_conversation,

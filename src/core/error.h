@@ -4,6 +4,7 @@
 #define CORE_ERROR_H
 
 #include <stdarg.h>
+#include <stdlib.h>
 #include <warren/error.h>
 
 enum {
@@ -48,6 +49,17 @@ static inline bool handle_given(const void *handle, const char *what, warren_err
     if (!handle)
         error_missing_handle(error, what);
     return handle != NULL;
+}
+
+#define callback_given(callback, error)                                                            \
+    ((callback) || error_set(error, WARREN_INVALID, "the callback is NULL"))
+
+/* malloc, reporting its failure. */
+static inline void *allocate(size_t size, warren_error *error) {
+    void *memory = malloc(size);
+    if (!memory)
+        error_no_memory(error);
+    return memory;
 }
 
 /* Refuses options that use a field which this release does not know. */

@@ -1,6 +1,7 @@
 library_sources += files(
   'alarm.c',
   'arena.c',
+  'attachment.c',
   'clock.c',
   'conversation.c',
   'error.c',

@@ -18,6 +18,8 @@ bool roster_join(struct roster *roster, struct member *member) {
     const bool joined = !roster->sealed;
     if (joined)
         TAILQ_INSERT_TAIL(&roster->members, member, link);
+    if (joined && member->start)
+        member->start(member);
     pthread_mutex_unlock(&roster->lock);
     return joined;
 }

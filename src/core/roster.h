@@ -22,6 +22,8 @@ enum close_step {
 
 /* Embedded in the handle. Fill in `close`. */
 struct member {
+    /* Optional. Runs as it joins, so that no step of a close comes first. Must not block. */
+    void (*start)(struct member *member);
     void (*close)(struct member *member, enum close_step step, instant deadline);
     TAILQ_ENTRY(member) link;
 };

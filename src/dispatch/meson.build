@@ -1,1 +1,8 @@
-library_sources += files()
+library_sources += files(
+  'continuation.c',
+  'control.c',
+  'future.c',
+  'process.c',
+  'signals.c',
+  'timer.c',
+)

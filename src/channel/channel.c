@@ -1,0 +1,171 @@
+/* One path to the broker: its state, its number, and its acknowledgements. The I/O thread owns it.
+ */
+#include "channel/channel.h"
+
+#include "channel/connection.h"
+#include "core/container.h"
+#include "core/error.h"
+
+enum { LEISURE_ACKS = 256, LEISURE_MS = 50 };
+
+/* NULL if the broker would not hear of what we did, as between a loss and the news of it. */
+static struct transport *transport_of(const struct channel *channel) {
+    return channel->is_open ? channel->connection->transport : NULL;
+}
+
+static void forget_acks(struct channel *channel) {
+    chore_cancel(&channel->send_acks);
+    alarm_clear(&channel->connection->loop->alarms, &channel->ack_alarm);
+    channel->ack_through = 0;
+    channel->ack_count = 0;
+}
+
+static void send_acks(struct channel *channel) {
+    struct transport *transport = transport_of(channel);
+    if (transport && channel->ack_through)
+        transport->operations->settle(transport, channel->number, channel->ack_through,
+                                      SETTLE_ACK_THROUGH);
+    forget_acks(channel);
+}
+
+static void on_end_of_turn(struct chore *chore) {
+    send_acks(CONTAINER_OF(chore, struct channel, send_acks));
+}
+
+static void on_ack_alarm(struct alarm *alarm) {
+    send_acks(CONTAINER_OF(alarm, struct channel, ack_alarm));
+}
+
+static void gather_ack(struct channel *channel, uint64_t tag) {
+    struct loop *loop = channel->connection->loop;
+    channel->ack_through = tag;
+    if (!channel->acks_at_leisure || ++channel->ack_count >= LEISURE_ACKS)
+        loop_defer(loop, &channel->send_acks);
+    else if (!alarm_is_set(&channel->ack_alarm))
+        alarm_set(&loop->alarms, &channel->ack_alarm, clock_after_ms(LEISURE_MS));
+}
+
+void channel_init(struct channel *channel, struct connection *connection, enum channel_kind kind,
+                  const struct channel_events *events) {
+    *channel = (struct channel){
+        .connection = connection,
+        .events = events,
+        .kind = kind,
+        .state = CHANNEL_NEW,
+        .send_acks.run = on_end_of_turn,
+        .ack_alarm.ring = on_ack_alarm,
+    };
+}
+
+/* Every change of state goes through here, which keeps the list of recovering channels true. */
+static bool apply(struct channel *channel, enum channel_action action, warren_error *error) {
+    const bool was_recovering = channel->state == CHANNEL_RECOVERING;
+    if (!channel_state_apply(&channel->state, action, error))
+        return false;
+    const bool is_recovering = channel->state == CHANNEL_RECOVERING;
+    if (was_recovering && !is_recovering)
+        TAILQ_REMOVE(&channel->connection->recovering, channel, link);
+    if (is_recovering && !was_recovering)
+        TAILQ_INSERT_TAIL(&channel->connection->recovering, channel, link);
+    return true;
+}
+
+bool channel_open(struct channel *channel, warren_error *error) {
+    struct connection *connection = channel->connection;
+    enum channel_state trial = channel->state;
+    if (!channel_state_apply(&trial, CHANNEL_OPEN, error))
+        return false;
+    if (!connection_is_up(connection))
+        return apply(channel, CHANNEL_LOSE, error);
+    if (!connection_add_channel(connection, channel, error))
+        return false;
+    channel->published = 0;
+    connection->transport->operations->open_channel(connection->transport, channel->number);
+    return apply(channel, CHANNEL_OPEN, error);
+}
+
+static void ask_to_close(struct channel *channel) {
+    send_acks(channel);
+    struct transport *transport = transport_of(channel);
+    if (transport)
+        transport->operations->close_channel(transport, channel->number);
+    channel->is_open = false;
+}
+
+void channel_close(struct channel *channel) {
+    apply(channel, CHANNEL_CLOSE, NULL);
+    if (channel->unsettled == 0 || channel->connection->leaving)
+        ask_to_close(channel);
+}
+
+void channel_abort(struct channel *channel) {
+    apply(channel, CHANNEL_CLOSE, NULL);
+    ask_to_close(channel);
+}
+
+static struct transport *begin_sending(struct channel *channel, warren_error *error) {
+    if (!apply(channel, CHANNEL_SEND, error))
+        return NULL;
+    struct transport *transport = transport_of(channel);
+    if (!transport)
+        error_set(error, WARREN_CLOSED, "the channel is as good as closed");
+    return transport;
+}
+
+bool channel_command(struct channel *channel, const struct command *command, warren_error *error) {
+    struct transport *transport = begin_sending(channel, error);
+    if (transport)
+        transport->operations->command(transport, channel->number, command);
+    return transport != NULL;
+}
+
+bool channel_publish(struct channel *channel, struct route route, warren_message *message,
+                     bool mandatory, warren_error *error) {
+    struct transport *transport = begin_sending(channel, error);
+    if (!transport || !transport->operations->publish(transport, channel->number, route, message,
+                                                      mandatory, error))
+        return false;
+    channel->published++;
+    return true;
+}
+
+bool channel_settle(struct channel *channel, uint64_t tag, enum settlement settlement,
+                    bool is_oldest, warren_error *error) {
+    if (!apply(channel, channel->unsettled > 1 ? CHANNEL_SETTLE : CHANNEL_SETTLE_LAST, error))
+        return false;
+    struct transport *transport = transport_of(channel);
+    if (settlement == SETTLE_ACK && is_oldest)
+        gather_ack(channel, tag);
+    else if (transport)
+        transport->operations->settle(transport, channel->number, tag, settlement);
+    if (--channel->unsettled == 0 && channel->state == CHANNEL_CLOSING)
+        ask_to_close(channel);
+    return true;
+}
+
+void channel_on_opened(struct channel *channel) {
+    if (!connection_is_up(channel->connection) || !apply(channel, CHANNEL_OPENED, NULL))
+        return;
+    channel->is_open = true;
+    if (channel->state == CHANNEL_CLOSING)
+        ask_to_close(channel);
+    else
+        channel->events->opened(channel);
+}
+
+void channel_on_delivery(struct channel *channel, const struct arrival *arrival) {
+    /* A closing channel leaves it alone, and its end sends the delivery back. */
+    if (channel->kind != CHANNEL_RECEIVING || !apply(channel, CHANNEL_ACCEPT, NULL))
+        return;
+    channel->unsettled++;
+    channel->events->delivered(channel, arrival);
+}
+
+void channel_on_ended(struct channel *channel, enum channel_action how, const warren_error *error) {
+    connection_remove_channel(channel->connection, channel);
+    forget_acks(channel);
+    channel->is_open = false;
+    channel->unsettled = 0;
+    apply(channel, how, NULL);
+    channel->events->ended(channel, error);
+}

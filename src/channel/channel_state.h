@@ -1,0 +1,35 @@
+/* The states of a channel and what each allows. Any thread. */
+#ifndef CHANNEL_CHANNEL_STATE_H
+#define CHANNEL_CHANNEL_STATE_H
+
+#include <warren/error.h>
+
+enum channel_state {
+    CHANNEL_NEW = 1,
+    CHANNEL_OPENING,
+    CHANNEL_ACTIVE,
+    CHANNEL_ACCEPTED, /* Holds unsettled deliveries. */
+    CHANNEL_CLOSING,  /* Waits for them to settle, then for the broker. */
+    CHANNEL_CLOSED,
+    CHANNEL_RECOVERING, /* Opens when there is a connection. */
+    CHANNEL_STATE_END,
+};
+
+enum channel_action {
+    CHANNEL_OPEN,
+    CHANNEL_OPENED,      /* The broker's answer to that. */
+    CHANNEL_SEND,        /* A message or a command. */
+    CHANNEL_ACCEPT,      /* A delivery. */
+    CHANNEL_SETTLE,      /* One of several. */
+    CHANNEL_SETTLE_LAST, /* The only one. */
+    CHANNEL_CLOSE,
+    CHANNEL_END,  /* The broker closed it, on request or for an error. */
+    CHANNEL_LOSE, /* There is no connection. */
+    CHANNEL_ACTION_END,
+};
+
+/* Moves `state` on, or leaves it and reports WARREN_WRONG_STATE with the state and the action. */
+bool channel_state_apply(enum channel_state *state, enum channel_action action,
+                         warren_error *error);
+
+#endif

@@ -1,0 +1,314 @@
+/* A connection that outlasts its transports. The I/O thread owns it. */
+#include "channel/connection.h"
+
+#include "core/container.h"
+#include "core/error.h"
+
+/* A connection that is lost sooner than this counts as a failed attempt, so the pauses grow. */
+enum { STEADY_MS = 2000 };
+
+static const struct transport_events events;
+
+void connection_observe(struct connection *connection, struct connection_observer *observer) {
+    TAILQ_INSERT_TAIL(&connection->observers, observer, link);
+}
+
+void connection_forget(struct connection *connection, struct connection_observer *observer) {
+    if (connection->next_observer == observer)
+        connection->next_observer = TAILQ_NEXT(observer, link);
+    TAILQ_REMOVE(&connection->observers, observer, link);
+}
+
+static void notify(struct connection *connection, enum connection_event event) {
+    for (struct connection_observer *observer = TAILQ_FIRST(&connection->observers); observer;
+         observer = connection->next_observer) {
+        connection->next_observer = TAILQ_NEXT(observer, link);
+        observer->notify(observer, event);
+    }
+}
+
+static const char *label(const struct connection *connection) {
+    return connection->settings->addresses[connection->address_index].label;
+}
+
+/* ---- Channel numbers ---- */
+
+bool connection_add_channel(struct connection *connection, struct channel *channel,
+                            warren_error *error) {
+    const channel_number offered = connection->transport->channel_max;
+    const channel_number last = offered < CONNECTION_CHANNEL_MAX ? offered : CONNECTION_CHANNEL_MAX;
+    channel_number number = 1;
+    while (number <= last && connection->channels[number])
+        number++;
+    if (number > last)
+        return error_set(error, WARREN_FULL, "all %u channels of the connection are in use", last);
+    channel->number = number;
+    connection->channels[number] = channel;
+    connection->receiving_count += channel->kind == CHANNEL_RECEIVING;
+    connection->channel_count++;
+    connection->channels_opened++;
+    return true;
+}
+
+void connection_remove_channel(struct connection *connection, struct channel *channel) {
+    connection->channels[channel->number] = NULL;
+    channel->number = 0;
+    connection->receiving_count -= channel->kind == CHANNEL_RECEIVING;
+    connection->channel_count--;
+    if (connection->leaving)
+        loop_defer(connection->loop, &connection->tidy);
+}
+
+/* ---- Going up and down ---- */
+
+static void schedule_attempt(struct connection *connection) {
+    const size_t count = connection->settings->address_count;
+    connection->address_index = (connection->address_index + 1) % count;
+    /* Every address gets its turn before the first pause. */
+    const unsigned round = connection->failures / (unsigned)count;
+    const bool round_is_over = connection->failures % count == 0;
+    alarm_set(&connection->loop->alarms, &connection->alarm,
+              round_is_over ? backoff_next(connection->settings->backoff, round) : clock_now());
+}
+
+static void report_loss(struct connection *connection, bool was_up) {
+    const bool is_news = was_up || connection->failures == 1;
+    if (connection->generation == 0 && !connection->settings->start_offline)
+        return; /* Whoever is opening the node gets the error. */
+    log_write(connection->log, is_news ? WARREN_LOG_WARNING : WARREN_LOG_DEBUG, NULL,
+              "%s; trying again", connection->problem.message);
+}
+
+static void go_down(struct connection *connection, const warren_error *error) {
+    const bool was_up = atomic_exchange(&connection->up, false);
+    connection->spent = connection->transport;
+    connection->transport = NULL;
+    connection->blocked_by[0] = '\0';
+    loop_defer(connection->loop, &connection->tidy);
+    if (connection->leaving)
+        error_set(&connection->problem, WARREN_CLOSED, "the node is closed");
+    else
+        error_copy(&connection->problem, error);
+
+    const bool was_steady = was_up && clock_now() > clock_add_ms(connection->up_since, STEADY_MS);
+    connection->failures = was_steady ? 0 : connection->failures + 1;
+    connection->ended = connection->leaving ||
+                        (connection->generation == 0 && !connection->settings->start_offline &&
+                         connection->failures >= connection->settings->address_count);
+    for (size_t number = 1; number < LENGTH_OF(connection->channels); number++)
+        if (connection->channels[number])
+            channel_on_ended(connection->channels[number], CHANNEL_LOSE, &connection->problem);
+
+    if (connection->ended) {
+        alarm_clear(&connection->loop->alarms, &connection->alarm);
+    } else {
+        report_loss(connection, was_up);
+        schedule_attempt(connection);
+    }
+    notify(connection, connection->ended ? CONNECTION_ENDED : CONNECTION_DOWN);
+}
+
+static void destroy_spent(struct connection *connection) {
+    if (connection->spent)
+        connection->spent->operations->destroy(connection->spent);
+    connection->spent = NULL;
+}
+
+void connection_start(struct connection *connection) {
+    destroy_spent(connection);
+    const struct connection_settings *settings = connection->settings;
+    const struct address *address = &settings->addresses[connection->address_index];
+    const struct transport_setup setup = {
+        .loop = connection->loop,
+        .address = address,
+        .connection_name = settings->name,
+        .connect_timeout_ms = address->connect_timeout_ms ? address->connect_timeout_ms
+                                                          : settings->connect_timeout_ms,
+        .events = &events,
+        .owner = connection,
+    };
+    warren_error error;
+    connection->transport = transport_open(&setup, &error);
+    if (!connection->transport)
+        go_down(connection, &error);
+}
+
+/* Ends it without a word to the broker. */
+static void cut(struct connection *connection) {
+    destroy_spent(connection);
+    go_down(connection, NULL);
+    destroy_spent(connection);
+}
+
+static void on_alarm(struct alarm *alarm) {
+    struct connection *connection = CONTAINER_OF(alarm, struct connection, alarm);
+    if (connection->leaving)
+        cut(connection);
+    else
+        connection_start(connection);
+}
+
+static void tidy(struct chore *chore) {
+    struct connection *connection = CONTAINER_OF(chore, struct connection, tidy);
+    destroy_spent(connection);
+    if (!connection->leaving || connection->receiving_count || !connection_is_up(connection))
+        return;
+    atomic_store(&connection->up, false);
+    for (size_t number = 1; number < LENGTH_OF(connection->channels); number++)
+        if (connection->channels[number])
+            connection->channels[number]->is_open = false;
+    connection->transport->operations->close(connection->transport);
+}
+
+void connection_leave(struct connection *connection, instant deadline) {
+    connection->leaving = true;
+    notify(connection, CONNECTION_LEAVING);
+    if (!connection_is_up(connection)) {
+        cut(connection);
+        return;
+    }
+    for (size_t number = 1; number < LENGTH_OF(connection->channels); number++)
+        if (connection->channels[number] && connection->channels[number]->state == CHANNEL_CLOSING)
+            channel_abort(connection->channels[number]);
+    alarm_set(&connection->loop->alarms, &connection->alarm, deadline);
+    loop_defer(connection->loop, &connection->tidy);
+}
+
+void connection_init(struct connection *connection, struct loop *loop, struct log *log,
+                     const struct connection_settings *settings) {
+    *connection = (struct connection){
+        .loop = loop,
+        .log = log,
+        .settings = settings,
+        .alarm.ring = on_alarm,
+        .tidy.run = tidy,
+    };
+    TAILQ_INIT(&connection->observers);
+    TAILQ_INIT(&connection->recovering);
+    error_set(&connection->problem, WARREN_UNREACHABLE, "still connecting to %s",
+              label(connection));
+}
+
+bool connection_is_congested(const struct connection *connection) {
+    return connection->transport->operations->is_congested(connection->transport);
+}
+
+bool connection_explain_delay(const struct connection *connection, const char *what,
+                              warren_error *error) {
+    if (!connection_is_up(connection))
+        return error_set(error, connection->leaving ? WARREN_CLOSED : WARREN_UNREACHABLE, "%s: %s",
+                         what, connection->problem.message);
+    if (connection->blocked_by[0])
+        return error_set(error, WARREN_TIMEOUT, "%s: the broker has stopped reading (%s)", what,
+                         connection->blocked_by);
+    return error_set(error, WARREN_TIMEOUT, "%s: the broker at %s is not keeping up", what,
+                     label(connection));
+}
+
+/* ---- The transport's events ---- */
+
+static void on_connected(void *owner) {
+    struct connection *connection = owner;
+    if (connection->generation++ > 0 || connection->failures > 0)
+        log_write(connection->log, WARREN_LOG_INFO, NULL, "connected to %s", label(connection));
+    connection->up_since = clock_now();
+    atomic_store(&connection->up, true);
+    notify(connection, CONNECTION_UP);
+    for (struct channel *channel = NULL; (channel = TAILQ_FIRST(&connection->recovering));) {
+        warren_error error;
+        if (!channel_open(channel, &error)) {
+            channel_close(channel);
+            channel->events->ended(channel, &error);
+        }
+    }
+}
+
+static void on_closed(void *owner, const warren_error *error) {
+    go_down(owner, error);
+}
+
+static void on_blocked(void *owner, const char *reason) {
+    struct connection *connection = owner;
+    if (reason && !*reason)
+        reason = "no reason given";
+    text_format(connection->blocked_by, sizeof connection->blocked_by, "%s", reason ? reason : "");
+    if (reason)
+        log_write(connection->log, WARREN_LOG_WARNING, NULL,
+                  "the broker at %s has stopped reading: %s", label(connection), reason);
+    else
+        log_write(connection->log, WARREN_LOG_INFO, NULL, "the broker at %s is reading again",
+                  label(connection));
+    notify(connection, CONNECTION_BLOCKED);
+}
+
+static void on_drained(void *owner) {
+    notify(owner, CONNECTION_DRAINED);
+}
+
+static struct channel *find(void *owner, channel_number number) {
+    const struct connection *connection = owner;
+    return number <= CONNECTION_CHANNEL_MAX ? connection->channels[number] : NULL;
+}
+
+static struct channel *find_open(void *owner, channel_number number, enum channel_kind kind) {
+    struct channel *channel = find(owner, number);
+    return channel && channel->is_open && channel->kind == kind ? channel : NULL;
+}
+
+static void on_channel_opened(void *owner, channel_number number) {
+    struct channel *channel = find(owner, number);
+    if (channel)
+        channel_on_opened(channel);
+}
+
+static void on_channel_closed(void *owner, channel_number number, const warren_error *error) {
+    struct channel *channel = find(owner, number);
+    if (channel)
+        channel_on_ended(channel, CHANNEL_END, error);
+}
+
+static void on_answer(void *owner, channel_number number, const struct answer *answer) {
+    struct channel *channel = find(owner, number);
+    if (channel && channel->is_open)
+        channel->events->answered(channel, answer);
+}
+
+static void on_delivery(void *owner, channel_number number, const struct arrival *arrival) {
+    struct channel *channel = find(owner, number);
+    if (channel)
+        channel_on_delivery(channel, arrival);
+}
+
+static void on_cancelled(void *owner, channel_number number) {
+    struct channel *channel = find_open(owner, number, CHANNEL_RECEIVING);
+    if (channel)
+        channel->events->cancelled(channel);
+}
+
+static void on_confirm(void *owner, channel_number number, uint64_t sequence, bool through,
+                       bool accepted) {
+    struct channel *channel = find_open(owner, number, CHANNEL_SENDING);
+    if (channel)
+        channel->events->confirmed(channel, sequence, through, accepted);
+}
+
+static void on_return(void *owner, channel_number number, struct route route,
+                      warren_message *message) {
+    struct channel *channel = find_open(owner, number, CHANNEL_SENDING);
+    if (channel)
+        channel->events->returned(channel, route, message);
+}
+
+static const struct transport_events events = {
+    .on_connected = on_connected,
+    .on_closed = on_closed,
+    .on_blocked = on_blocked,
+    .on_drained = on_drained,
+    .on_channel_opened = on_channel_opened,
+    .on_channel_closed = on_channel_closed,
+    .on_answer = on_answer,
+    .on_delivery = on_delivery,
+    .on_cancelled = on_cancelled,
+    .on_confirm = on_confirm,
+    .on_return = on_return,
+};

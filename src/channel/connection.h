@@ -1,0 +1,92 @@
+/* A connection that outlasts its transports: it connects, numbers the channels, and connects again
+ * when it is lost. The I/O thread owns it; any thread may read its atomic fields. */
+#ifndef CHANNEL_CONNECTION_H
+#define CHANNEL_CONNECTION_H
+
+#include "channel/backoff.h"
+#include "channel/channel.h"
+#include "core/log.h"
+
+/* RabbitMQ offers no more by default. */
+enum { CONNECTION_CHANNEL_MAX = 2047 };
+
+enum connection_event {
+    CONNECTION_UP,
+    CONNECTION_DOWN,    /* An attempt failed or the connection was lost; `problem` says why. */
+    CONNECTION_BLOCKED, /* The broker stopped reading, or resumed: see `blocked_by`. */
+    CONNECTION_DRAINED, /* It is no longer congested. */
+    CONNECTION_LEAVING, /* Consumers that nobody else closes should close now. */
+    CONNECTION_ENDED,   /* For good. */
+};
+
+/* Embedded in whoever wants to know. It may stop observing from inside `notify`. */
+struct connection_observer {
+    void (*notify)(struct connection_observer *observer, enum connection_event event);
+    TAILQ_ENTRY(connection_observer) link;
+};
+
+struct connection_settings {
+    const struct address *addresses;
+    size_t address_count;
+    const char *name;
+    unsigned connect_timeout_ms;
+    struct backoff backoff;
+    bool start_offline; /* Otherwise it ends if no address works the first time round. */
+};
+
+struct connection {
+    struct loop *loop;
+    struct log *log;
+    const struct connection_settings *settings;
+    struct transport *transport; /* NULL between attempts. */
+    struct transport *spent;     /* Closed, and to be destroyed outside its own event. */
+    size_t address_index;
+    unsigned failures; /* Attempts since it was last up for a while. */
+    instant up_since;
+    struct alarm alarm; /* The next attempt, or the end of patience when leaving. */
+    struct chore tidy;
+    bool leaving;
+    bool ended;
+    warren_error problem;       /* Why it is not up. */
+    char blocked_by[NAME_SIZE]; /* The broker's reason for not reading, or empty. */
+    TAILQ_HEAD(, connection_observer) observers;
+    struct connection_observer *next_observer; /* Of the notification under way. */
+    TAILQ_HEAD(, channel) recovering;
+    struct channel *channels[CONNECTION_CHANNEL_MAX + 1];
+    size_t receiving_count;
+
+    atomic_bool up;
+    _Atomic uint64_t generation; /* Connections made so far. */
+    _Atomic uint64_t channel_count;
+    _Atomic uint64_t channels_opened;
+};
+
+/* `settings` outlives the connection. */
+void connection_init(struct connection *connection, struct loop *loop, struct log *log,
+                     const struct connection_settings *settings);
+
+void connection_start(struct connection *connection);
+
+/* Lets consumers close, then takes leave of the broker. CONNECTION_ENDED comes by `deadline`. */
+void connection_leave(struct connection *connection, instant deadline);
+
+void connection_observe(struct connection *connection, struct connection_observer *observer);
+void connection_forget(struct connection *connection, struct connection_observer *observer);
+
+static inline bool connection_is_up(const struct connection *connection) {
+    return atomic_load(&connection->up);
+}
+
+bool connection_is_congested(const struct connection *connection);
+
+/* Reports why something that never left could not be done in time: the broker is away, is blocked
+ * or is slow. `what` reads like "the message was not sent". */
+bool connection_explain_delay(const struct connection *connection, const char *what,
+                              warren_error *error);
+
+/* For channel.c: gives a channel a number, and takes it back. */
+bool connection_add_channel(struct connection *connection, struct channel *channel,
+                            warren_error *error);
+void connection_remove_channel(struct connection *connection, struct channel *channel);
+
+#endif

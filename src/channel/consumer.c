@@ -1,0 +1,326 @@
+/* A standing consumer on a channel of its own. The I/O thread owns it. */
+#include "channel/consumer.h"
+
+#include "core/container.h"
+#include "core/error.h"
+
+#include <string.h>
+
+#define HEADER_STREAM_OFFSET "x-stream-offset"
+
+/* A consumer that breaks sooner than STEADY_MS after it was ready waits longer each time. */
+enum { PRIVATE_DIGITS = 16, STEADY_MS = 2000 };
+
+static struct consumer *consumer_of(struct channel *channel) {
+    return CONTAINER_OF(channel, struct consumer, channel);
+}
+
+static struct alarms *alarms_of(const struct consumer *consumer) {
+    return &consumer->channel.connection->loop->alarms;
+}
+
+static bool is_stream(const struct consumer *consumer) {
+    return consumer->start.kind != START_NOT_A_STREAM;
+}
+
+/* ---- Deliveries ---- */
+
+void consumer_hold(struct consumer *consumer, struct receipt *receipt,
+                   const struct arrival *arrival) {
+    receipt->tag = arrival->tag;
+    receipt->is_held = true;
+    TAILQ_INSERT_TAIL(&consumer->held, receipt, link);
+    if (is_stream(consumer) &&
+        warren_message_header_integer(arrival->message, HEADER_STREAM_OFFSET, &receipt->offset))
+        consumer->start = (struct stream_start){START_OFFSET, receipt->offset + 1};
+}
+
+void consumer_pass(struct consumer *consumer, const struct arrival *arrival) {
+    channel_settle(&consumer->channel, arrival->tag, SETTLE_ACK, TAILQ_EMPTY(&consumer->held),
+                   NULL);
+}
+
+static void release(struct consumer *consumer, struct receipt *receipt) {
+    TAILQ_REMOVE(&consumer->held, receipt, link);
+    receipt->is_held = false;
+    consumer->events->released(receipt);
+}
+
+void consumer_settle(struct consumer *consumer, struct receipt *receipt,
+                     enum settlement settlement) {
+    if (!receipt->is_held)
+        return;
+    /* A stream keeps its messages whatever we say, and anything but an ack is a connection error.
+     */
+    channel_settle(&consumer->channel, receipt->tag, is_stream(consumer) ? SETTLE_ACK : settlement,
+                   receipt == TAILQ_FIRST(&consumer->held), NULL);
+    release(consumer, receipt);
+}
+
+/* Newest first, while handlers take the oldest first: what they get is an unbroken run. */
+static void recall_untaken(struct consumer *consumer) {
+    struct receipt *receipt = NULL;
+    TAILQ_FOREACH_REVERSE(receipt, &consumer->held, receipt_list, link) {
+        enum claim open = CLAIM_OPEN;
+        if (atomic_compare_exchange_strong(&receipt->claim, &open, CLAIM_RECALLED) &&
+            is_stream(consumer))
+            consumer->start = (struct stream_start){START_OFFSET, receipt->offset};
+    }
+}
+
+static void hand_back_untaken(struct consumer *consumer) {
+    consumer->must_hand_back = false;
+    recall_untaken(consumer);
+    for (struct receipt *receipt = TAILQ_FIRST(&consumer->held), *next = NULL; receipt;
+         receipt = next) {
+        next = TAILQ_NEXT(receipt, link);
+        if (atomic_load(&receipt->claim) == CLAIM_RECALLED)
+            consumer_settle(consumer, receipt, SETTLE_HAND_BACK);
+    }
+}
+
+/* ---- The next step ---- */
+
+static void ask(struct consumer *consumer, enum consumer_question question,
+                struct command command) {
+    if (!command.queue[0])
+        memcpy(command.queue, consumer->queue, sizeof command.queue);
+    consumer->asked = question;
+    /* If this fails the channel is ending, and on_ended follows. */
+    channel_command(&consumer->channel, &command, NULL);
+}
+
+static void close_channel(struct consumer *consumer) {
+    alarm_set(alarms_of(consumer), &consumer->alarm, consumer->patience);
+    channel_close(&consumer->channel);
+}
+
+static void advance(struct consumer *consumer) {
+    if (consumer->asked != ASKED_NOTHING || !consumer->channel.is_open ||
+        consumer->channel.state == CHANNEL_CLOSING)
+        return;
+    const bool must_cancel =
+        consumer->want != WANT_CONSUMING || consumer->was_cancelled || consumer->must_hand_back;
+    if (consumer->is_consuming && must_cancel) {
+        ask(consumer, ASKED_CANCEL, (struct command){.kind = COMMAND_CANCEL});
+        return;
+    }
+    if (consumer->must_hand_back)
+        hand_back_untaken(consumer);
+
+    if (consumer->want == WANT_CLOSED && consumer->deletes_queue)
+        ask(consumer, ASKED_DELETE, (struct command){.kind = COMMAND_DELETE_QUEUE});
+    else if (consumer->want == WANT_CLOSED)
+        close_channel(consumer);
+    else if (consumer->want == WANT_STOPPED)
+        return;
+    else if (consumer->next_step)
+        ask(consumer, ASKED_STEP, consumer->next_step->command);
+    else if (!TAILQ_EMPTY(&consumer->changes))
+        ask(consumer, ASKED_CHANGE, TAILQ_FIRST(&consumer->changes)->command);
+    else if (!consumer->has_prefetch)
+        ask(consumer, ASKED_PREFETCH,
+            (struct command){.kind = COMMAND_PREFETCH, .prefetch = consumer->prefetch});
+    else if (consumer->want == WANT_CONSUMING && !consumer->is_consuming)
+        ask(consumer, ASKED_CONSUME,
+            (struct command){.kind = COMMAND_CONSUME, .start = consumer->start});
+}
+
+static void finish_change(struct consumer *consumer, const warren_error *error) {
+    struct step *step = TAILQ_FIRST(&consumer->changes);
+    TAILQ_REMOVE(&consumer->changes, step, link);
+    if (step->done)
+        step->done(step->waiter, error);
+    if (error)
+        step_free(step);
+    else
+        recipe_record(&consumer->recipe, step);
+}
+
+static void on_answered(struct channel *channel, const struct answer *answer) {
+    struct consumer *consumer = consumer_of(channel);
+    const enum consumer_question question = consumer->asked;
+    consumer->asked = ASKED_NOTHING;
+    switch (question) {
+    case ASKED_STEP:
+        consumer->next_step = TAILQ_NEXT(consumer->next_step, link);
+        break;
+    case ASKED_CHANGE:
+        finish_change(consumer, NULL);
+        break;
+    case ASKED_PREFETCH:
+        consumer->has_prefetch = true;
+        break;
+    case ASKED_CONSUME:
+        consumer->is_consuming = true;
+        consumer->ready_since = clock_now();
+        consumer->events->ready(consumer);
+        break;
+    case ASKED_CANCEL:
+        if (consumer->was_cancelled)
+            consumer->next_step = TAILQ_FIRST(&consumer->recipe);
+        consumer->is_consuming = consumer->was_cancelled = false;
+        break;
+    case ASKED_DELETE:
+        consumer->deletes_queue = false;
+        break;
+    case ASKED_NOTHING:
+        break;
+    }
+    advance(consumer);
+}
+
+/* ---- The channel's life ---- */
+
+static void on_opened(struct channel *channel) {
+    struct consumer *consumer = consumer_of(channel);
+    const uint64_t generation = channel->connection->generation;
+    if (consumer->renames_queue && consumer->generation && consumer->generation != generation)
+        consumer_rename(consumer);
+    consumer->generation = generation;
+    consumer->next_step = TAILQ_FIRST(&consumer->recipe);
+    advance(consumer);
+}
+
+static void on_delivered(struct channel *channel, const struct arrival *arrival) {
+    consumer_of(channel)->events->arrived(consumer_of(channel), arrival);
+}
+
+static void on_cancelled(struct channel *channel) {
+    struct consumer *consumer = consumer_of(channel);
+    warren_error error;
+    error_set(&error, WARREN_NOT_FOUND,
+              "the broker cancelled the consumer, as it does when the queue is deleted");
+    consumer->was_cancelled = true;
+    consumer->events->interrupted(consumer, &error, false);
+    advance(consumer);
+}
+
+static void finish_closing(struct consumer *consumer) {
+    warren_error closed;
+    error_set(&closed, WARREN_CLOSED, "the listener was closed first");
+    while (!TAILQ_EMPTY(&consumer->changes))
+        finish_change(consumer, &closed);
+    recipe_clear(&consumer->recipe);
+    alarm_clear(alarms_of(consumer), &consumer->alarm);
+    channel_close(&consumer->channel);
+    consumer->events->closed(consumer);
+}
+
+static void repair_later(struct consumer *consumer, const warren_error *error) {
+    if (consumer->ready_since && clock_now() > clock_add_ms(consumer->ready_since, STEADY_MS))
+        consumer->failures = 0;
+    consumer->ready_since = 0;
+    alarm_set(alarms_of(consumer), &consumer->alarm,
+              backoff_next(consumer->channel.connection->settings->backoff, consumer->failures++));
+    if (error)
+        consumer->events->interrupted(consumer, error, false);
+}
+
+static void on_ended(struct channel *channel, const warren_error *error) {
+    struct consumer *consumer = consumer_of(channel);
+    const bool is_lost = channel->state == CHANNEL_RECOVERING;
+    recall_untaken(consumer);
+    while (!TAILQ_EMPTY(&consumer->held))
+        release(consumer, TAILQ_FIRST(&consumer->held));
+    if (consumer->asked == ASKED_CHANGE && error && !is_lost)
+        finish_change(consumer, error);
+    consumer->asked = ASKED_NOTHING;
+    consumer->has_prefetch = consumer->is_consuming = false;
+    consumer->was_cancelled = consumer->must_hand_back = false;
+
+    if (consumer->want == WANT_CLOSED) {
+        finish_closing(consumer);
+    } else if (is_lost) {
+        consumer->events->interrupted(consumer, error, true);
+    } else {
+        repair_later(consumer, error);
+    }
+}
+
+static void on_alarm(struct alarm *alarm) {
+    struct consumer *consumer = CONTAINER_OF(alarm, struct consumer, alarm);
+    if (consumer->want == WANT_CLOSED)
+        channel_abort(&consumer->channel);
+    else
+        consumer_start(consumer);
+}
+
+/* ---- What the owner wants ---- */
+
+void consumer_init(struct consumer *consumer, struct connection *connection,
+                   const struct consumer_events *events) {
+    static const struct channel_events channel_events = {
+        .opened = on_opened,
+        .ended = on_ended,
+        .answered = on_answered,
+        .delivered = on_delivered,
+        .cancelled = on_cancelled,
+    };
+    *consumer = (struct consumer){.events = events, .alarm.ring = on_alarm};
+    TAILQ_INIT(&consumer->recipe);
+    TAILQ_INIT(&consumer->changes);
+    TAILQ_INIT(&consumer->held);
+    channel_init(&consumer->channel, connection, CHANNEL_RECEIVING, &channel_events);
+}
+
+bool consumer_name_privately(struct consumer *consumer, const char *prefix, warren_error *error) {
+    if (!name_format(consumer->queue, "queue name", error, "%s.%0*d", prefix, PRIVATE_DIGITS, 0))
+        return false;
+    consumer_rename(consumer);
+    return true;
+}
+
+void consumer_rename(struct consumer *consumer) {
+    text_random_hex(consumer->queue + strlen(consumer->queue) - PRIVATE_DIGITS, PRIVATE_DIGITS + 1);
+}
+
+void consumer_start(struct consumer *consumer) {
+    warren_error error;
+    if (!channel_open(&consumer->channel, &error))
+        repair_later(consumer, &error);
+}
+
+void consumer_pause(struct consumer *consumer, bool paused) {
+    if (consumer->want > WANT_PAUSED)
+        return;
+    consumer->want = paused ? WANT_PAUSED : WANT_CONSUMING;
+    consumer->must_hand_back |= paused && consumer->hands_back_on_pause;
+    advance(consumer);
+}
+
+void consumer_stop(struct consumer *consumer) {
+    if (consumer->want < WANT_STOPPED)
+        consumer->want = WANT_STOPPED;
+    consumer->must_hand_back = true;
+    advance(consumer);
+}
+
+void consumer_close(struct consumer *consumer, instant deadline) {
+    struct channel *channel = &consumer->channel;
+    consumer->want = WANT_CLOSED;
+    consumer->patience = deadline;
+    alarm_clear(alarms_of(consumer), &consumer->alarm);
+    if (channel->state == CHANNEL_CLOSED && consumer->deletes_queue &&
+        connection_is_up(channel->connection))
+        channel_open(channel, NULL);
+    if (channel->number == 0)
+        finish_closing(consumer);
+    else
+        consumer_stop(consumer);
+}
+
+void consumer_restart(struct consumer *consumer) {
+    if (consumer->channel.is_open)
+        channel_abort(&consumer->channel);
+}
+
+void consumer_change(struct consumer *consumer, struct step *step) {
+    TAILQ_INSERT_TAIL(&consumer->changes, step, link);
+    if (consumer->want == WANT_CLOSED && consumer->channel.number == 0) {
+        warren_error closed;
+        error_set(&closed, WARREN_CLOSED, "the listener is closed");
+        finish_change(consumer, &closed);
+    }
+    advance(consumer);
+}

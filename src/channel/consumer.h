@@ -1,0 +1,121 @@
+/* A standing consumer on a channel of its own. It keeps comparing what the broker has with what is
+ * wanted and takes the next step, so starting, pausing, repairing and closing are one mechanism.
+ * The I/O thread owns it. */
+#ifndef CHANNEL_CONSUMER_H
+#define CHANNEL_CONSUMER_H
+
+#include "channel/connection.h"
+#include "channel/recipe.h"
+
+enum claim { CLAIM_OPEN, CLAIM_TAKEN, CLAIM_RECALLED };
+
+/* An unsettled delivery, embedded in whatever the owner makes of it. Zero it. */
+struct receipt {
+    /* A handler's thread takes the delivery or the consumer recalls it, whichever comes first. So
+     * one that waits behind a stuck handler can still go back, and a stale one never runs. */
+    _Atomic(enum claim) claim;
+    bool is_held; /* Its tag belongs to the present channel. */
+    uint64_t tag;
+    int64_t offset; /* In a stream. */
+    TAILQ_ENTRY(receipt) link;
+};
+
+TAILQ_HEAD(receipt_list, receipt);
+
+/* The command that waits for its answer. */
+enum consumer_question {
+    ASKED_NOTHING,
+    ASKED_STEP,
+    ASKED_CHANGE,
+    ASKED_PREFETCH,
+    ASKED_CONSUME,
+    ASKED_CANCEL,
+    ASKED_DELETE,
+};
+
+struct consumer;
+
+struct consumer_events {
+    /* Must call consumer_hold, consumer_pass or consumer_restart. */
+    void (*arrived)(struct consumer *consumer, const struct arrival *arrival);
+    /* The consumer is done with a receipt that it held. */
+    void (*released)(struct receipt *receipt);
+    /* It has started to consume, or started again. */
+    void (*ready)(struct consumer *consumer);
+    /* It is not consuming, and will try again. `is_lost` tells a lost connection from a refusal. */
+    void (*interrupted)(struct consumer *consumer, const warren_error *error, bool is_lost);
+    /* After consumer_close. It may free the consumer. */
+    void (*closed)(struct consumer *consumer);
+};
+
+struct consumer {
+    /* Set between consumer_init and consumer_start, on any thread. */
+    char queue[NAME_SIZE];
+    struct recipe recipe;
+    uint16_t prefetch;
+    struct stream_start start; /* Moves on as deliveries arrive. */
+    bool deletes_queue;        /* When it closes. */
+    bool hands_back_on_pause;  /* Else the deliveries that have arrived stay with the owner. */
+    bool renames_queue;        /* On each connection, as the old one may still hold the old name. */
+
+    const struct consumer_events *events;
+    struct channel channel;
+    struct receipt_list held;
+    struct recipe changes; /* Steps that wait to run for the first time. */
+    struct step *next_step;
+    enum { WANT_CONSUMING, WANT_PAUSED, WANT_STOPPED, WANT_CLOSED } want;
+    enum consumer_question asked;
+    uint64_t generation; /* Of the connection that it last had a channel on. */
+    instant patience;    /* How long closing waits for deliveries. */
+    bool has_prefetch;
+    bool is_consuming;
+    bool was_cancelled; /* By the broker. */
+    bool must_hand_back;
+    unsigned failures;
+    instant ready_since;
+    struct alarm alarm; /* The next repair, or the end of patience when closing. */
+};
+
+/* Any thread. Until consumer_start, recipe_clear is all that it takes to undo. */
+void consumer_init(struct consumer *consumer, struct connection *connection,
+                   const struct consumer_events *events);
+
+/* Any thread, before consumer_start: names the queue PREFIX.RANDOM. */
+bool consumer_name_privately(struct consumer *consumer, const char *prefix, warren_error *error);
+
+void consumer_start(struct consumer *consumer);
+void consumer_pause(struct consumer *consumer, bool paused);
+
+/* Takes no more, for good, and hands back the deliveries that no handler has taken. */
+void consumer_stop(struct consumer *consumer);
+
+/* Stops, and closes once its deliveries are settled or `deadline` has passed. `closed` follows,
+ * perhaps from inside this call. */
+void consumer_close(struct consumer *consumer, instant deadline);
+
+/* Gives up the channel and starts afresh on another. The broker requeues all that was unsettled. */
+void consumer_restart(struct consumer *consumer);
+
+/* Takes `step`, runs it when it can, and from then on keeps it in the recipe. */
+void consumer_change(struct consumer *consumer, struct step *step);
+
+/* Draws a new name for a queue that was named privately. Takes effect on the next channel. */
+void consumer_rename(struct consumer *consumer);
+
+void consumer_hold(struct consumer *consumer, struct receipt *receipt,
+                   const struct arrival *arrival);
+
+/* Acknowledges an arrival at once. */
+void consumer_pass(struct consumer *consumer, const struct arrival *arrival);
+
+/* Does nothing for a receipt of an earlier channel, whose delivery the broker has requeued. */
+void consumer_settle(struct consumer *consumer, struct receipt *receipt,
+                     enum settlement settlement);
+
+/* Any thread. False if the consumer has recalled the delivery. */
+static inline bool receipt_claim(struct receipt *receipt) {
+    enum claim open = CLAIM_OPEN;
+    return atomic_compare_exchange_strong(&receipt->claim, &open, CLAIM_TAKEN);
+}
+
+#endif

@@ -1,0 +1,42 @@
+/* The inside of a node. Its I/O thread owns the connection and the pool; the rest is for any
+ * thread. */
+#ifndef CHANNEL_NODE_H
+#define CHANNEL_NODE_H
+
+#include "channel/pool.h"
+#include "channel/settings.h"
+#include "core/attachment.h"
+#include "core/gate.h"
+#include "core/roster.h"
+
+enum node_attachment { NODE_BASIC_PROCESS, NODE_REPLIES, NODE_ATTACHMENT_COUNT };
+
+enum { NODE_ID_SIZE = 12 + 1 };
+
+struct warren_node {
+    struct refcount refs; /* Its memory outlasts its close while anything refers to it. */
+    struct settings settings;
+    char id[NODE_ID_SIZE];
+    struct log log;
+    struct loop loop;
+    struct roster roster;   /* Its processes. */
+    struct gate departures; /* Processes in the middle of their own close. */
+    atomic_bool closing;
+    pthread_mutex_t attachment_lock;
+    struct attachment_slot attachments[NODE_ATTACHMENT_COUNT];
+
+    struct connection connection;
+    struct pool pool;
+    struct connection_observer observer;
+    sem_t *awaited; /* Posted when the connection comes up or ends. */
+    instant leave_by;
+};
+
+warren_node *node_ref(warren_node *node);
+void node_release(warren_node *node);
+
+/* Between these, the node's handles stay in memory even if it is closed. Both accept NULL. */
+void node_pin(warren_node *node);
+void node_unpin(warren_node *node);
+
+#endif

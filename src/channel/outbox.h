@@ -1,0 +1,55 @@
+/* One sender's messages on their way to the broker: in order, on one pooled channel at a time, and
+ * sent again if the connection is lost before their confirm. The I/O thread owns it. */
+#ifndef CHANNEL_OUTBOX_H
+#define CHANNEL_OUTBOX_H
+
+#include "channel/pool.h"
+
+/* Embedded in the operation. Zero it and fill in the first four, which stay valid until `done`. */
+struct send {
+    struct route route;
+    warren_message *message;
+    bool mandatory; /* If no queue takes it, it fails with WARREN_NOT_FOUND. */
+    /* Once, unless it was withdrawn. It may free the send, add to the outbox and withdraw from it.
+     */
+    void (*done)(struct send *send, const warren_error *error);
+    bool was_published; /* At some time, so the broker may have it. */
+    bool was_returned;
+    bool is_given_up;
+    uint64_t sequence; /* On the present channel, or 0 while it waits. */
+    TAILQ_ENTRY(send) link;
+};
+
+TAILQ_HEAD(send_list, send);
+
+struct outbox {
+    struct lease lease;
+    struct connection_observer observer;
+    struct chore pump;
+    struct send_list waiting;
+    struct send_list unconfirmed;
+    struct send *last_returned; /* Returns come in order, so the next one is after this. */
+    bool has_used_lease;
+    /* Optional, and set by the owner: runs before the first message on each new connection, and
+     * after a channel error. */
+    const struct command *preparation;
+    uint64_t prepared_for; /* A generation of the connection. */
+    bool is_preparing;
+};
+
+void outbox_open(struct outbox *outbox, struct pool *pool);
+
+/* Completes every send: as WARREN_UNCERTAIN if it was published, else as WARREN_CLOSED. */
+void outbox_close(struct outbox *outbox);
+
+void outbox_add(struct outbox *outbox, struct send *send);
+
+/* Nobody waits for this send any more. True if that took it out of the outbox. Otherwise it is
+ * with the broker: it will not be sent again, and `done` still follows. */
+bool outbox_withdraw(struct outbox *outbox, struct send *send);
+
+/* Reports what is known of a send whose time is up. */
+bool outbox_explain_delay(const struct outbox *outbox, const struct send *send,
+                          warren_error *error);
+
+#endif

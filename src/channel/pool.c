@@ -1,0 +1,207 @@
+/* A bounded set of sending channels, lent to one holder at a time. The I/O thread owns it. */
+#include "channel/pool.h"
+
+#include "core/container.h"
+#include "core/error.h"
+
+#include <stdlib.h>
+
+struct pooled_channel {
+    struct channel channel;
+    struct pool *pool;
+    enum { POOLED_OPENING, POOLED_IDLE, POOLED_LENT, POOLED_DISCARDED } use;
+    struct lease *lease;
+    LIST_ENTRY(pooled_channel) link; /* Among the idle. */
+};
+
+static struct pooled_channel *pooled_of(struct channel *channel) {
+    return CONTAINER_OF(channel, struct pooled_channel, channel);
+}
+
+static void lend_soon(struct pool *pool) {
+    if (pool->waiting_count)
+        loop_defer(pool->connection->loop, &pool->lend);
+}
+
+static struct lease_list *line_of(const struct lease *lease) {
+    return lease->is_brief ? &lease->pool->waiting_briefly : &lease->pool->waiting;
+}
+
+static void stop_waiting(struct lease *lease) {
+    if (!lease->is_waiting)
+        return;
+    TAILQ_REMOVE(line_of(lease), lease, link);
+    lease->is_waiting = false;
+    lease->pool->waiting_count--;
+}
+
+/* Ends the channel's present use, and returns the lease that held it, if one did. */
+static struct lease *take_back(struct pooled_channel *pooled) {
+    struct lease *lease = pooled->lease;
+    if (pooled->use == POOLED_OPENING)
+        pooled->pool->opening--;
+    else if (pooled->use == POOLED_IDLE)
+        LIST_REMOVE(pooled, link);
+    if (lease) {
+        pooled->pool->lent -= !lease->is_brief;
+        lease->channel = NULL;
+    }
+    pooled->lease = NULL;
+    pooled->use = POOLED_DISCARDED;
+    return lease;
+}
+
+static void make_idle(struct pooled_channel *pooled) {
+    take_back(pooled);
+    pooled->use = POOLED_IDLE;
+    LIST_INSERT_HEAD(&pooled->pool->idle, pooled, link);
+    lend_soon(pooled->pool);
+}
+
+static void on_opened(struct channel *channel) {
+    static const struct command confirm = {.kind = COMMAND_CONFIRM};
+    channel_command(channel, &confirm, NULL);
+}
+
+static void on_ended(struct channel *channel, const warren_error *error) {
+    struct pooled_channel *pooled = pooled_of(channel);
+    struct pool *pool = pooled->pool;
+    const bool is_lost = channel->state == CHANNEL_RECOVERING;
+    struct lease *lease = take_back(pooled);
+    channel_close(channel);
+    free(pooled);
+    pool->count--;
+    lend_soon(pool);
+    if (lease)
+        lease->events->ended(lease, error, is_lost);
+}
+
+static void on_answered(struct channel *channel, const struct answer *answer) {
+    struct pooled_channel *pooled = pooled_of(channel);
+    if (pooled->use == POOLED_OPENING)
+        make_idle(pooled);
+    else if (pooled->lease)
+        pooled->lease->events->answered(pooled->lease, answer);
+}
+
+static void on_confirmed(struct channel *channel, uint64_t sequence, bool through, bool accepted) {
+    struct lease *lease = pooled_of(channel)->lease;
+    if (lease && lease->events->confirmed)
+        lease->events->confirmed(lease, sequence, through, accepted);
+}
+
+static void on_returned(struct channel *channel, struct route route, warren_message *message) {
+    struct lease *lease = pooled_of(channel)->lease;
+    if (lease && lease->events->returned)
+        lease->events->returned(lease, route, message);
+}
+
+static bool open_channel(struct pool *pool, warren_error *error) {
+    static const struct channel_events events = {
+        .opened = on_opened,
+        .ended = on_ended,
+        .answered = on_answered,
+        .confirmed = on_confirmed,
+        .returned = on_returned,
+    };
+    struct pooled_channel *pooled = calloc(1, sizeof *pooled);
+    if (!pooled)
+        return error_no_memory(error);
+    pooled->pool = pool;
+    channel_init(&pooled->channel, pool->connection, CHANNEL_SENDING, &events);
+    if (!channel_open(&pooled->channel, error)) {
+        free(pooled);
+        return false;
+    }
+    pool->count++;
+    pool->opening++;
+    return true;
+}
+
+static struct lease *next_in_line(const struct pool *pool) {
+    if (!TAILQ_EMPTY(&pool->waiting_briefly))
+        return TAILQ_FIRST(&pool->waiting_briefly);
+    return pool->lent < pool->limit ? TAILQ_FIRST(&pool->waiting) : NULL;
+}
+
+static void refuse_all(struct pool *pool, const warren_error *error) {
+    for (size_t left = pool->waiting_count; left && pool->waiting_count; left--) {
+        struct lease *lease = TAILQ_FIRST(&pool->waiting_briefly);
+        if (!lease)
+            lease = TAILQ_FIRST(&pool->waiting);
+        stop_waiting(lease);
+        lease->events->ended(lease, error, false);
+    }
+}
+
+static void grant(struct pooled_channel *pooled, struct lease *lease) {
+    take_back(pooled);
+    stop_waiting(lease);
+    pooled->use = POOLED_LENT;
+    pooled->lease = lease;
+    pooled->pool->lent += !lease->is_brief;
+    lease->channel = &pooled->channel;
+    lease->events->granted(lease);
+}
+
+static void lend(struct chore *chore) {
+    struct pool *pool = CONTAINER_OF(chore, struct pool, lend);
+    if (pool->connection->ended)
+        refuse_all(pool, &pool->connection->problem);
+    if (!connection_is_up(pool->connection))
+        return;
+    while (next_in_line(pool) && !LIST_EMPTY(&pool->idle))
+        grant(LIST_FIRST(&pool->idle), next_in_line(pool));
+
+    const size_t bound = pool->limit + !TAILQ_EMPTY(&pool->waiting_briefly);
+    while (next_in_line(pool) && pool->opening < pool->waiting_count && pool->count < bound) {
+        warren_error error;
+        if (open_channel(pool, &error))
+            continue;
+        if (pool->count == 0) /* Otherwise a channel will come free. */
+            refuse_all(pool, &error);
+        return;
+    }
+}
+
+static void on_connection(struct connection_observer *observer, enum connection_event event) {
+    if (event == CONNECTION_UP || event == CONNECTION_ENDED)
+        lend_soon(CONTAINER_OF(observer, struct pool, observer));
+}
+
+void pool_init(struct pool *pool, struct connection *connection, size_t limit) {
+    *pool = (struct pool){
+        .connection = connection,
+        .observer.notify = on_connection,
+        .limit = limit,
+        .lend.run = lend,
+    };
+    TAILQ_INIT(&pool->waiting);
+    TAILQ_INIT(&pool->waiting_briefly);
+    connection_observe(connection, &pool->observer);
+}
+
+void lease_request(struct lease *lease) {
+    if (lease->channel || lease->is_waiting)
+        return;
+    TAILQ_INSERT_TAIL(line_of(lease), lease, link);
+    lease->is_waiting = true;
+    lease->pool->waiting_count++;
+    lend_soon(lease->pool);
+}
+
+void lease_release(struct lease *lease) {
+    stop_waiting(lease);
+    if (lease->channel)
+        make_idle(pooled_of(lease->channel));
+}
+
+void lease_abandon(struct lease *lease) {
+    stop_waiting(lease);
+    struct channel *channel = lease->channel;
+    if (!channel)
+        return;
+    take_back(pooled_of(channel));
+    channel_close(channel);
+    lend_soon(lease->pool);
+}

@@ -1,0 +1,62 @@
+/* A bounded set of sending channels. Each is lent to one holder at a time, who keeps it until all
+ * of its work there is confirmed, so a channel error never reaches anyone else's work.
+ * The I/O thread owns it. No event is raised from inside one of these functions. */
+#ifndef CHANNEL_POOL_H
+#define CHANNEL_POOL_H
+
+#include "channel/connection.h"
+
+struct lease;
+
+struct lease_events {
+    void (*granted)(struct lease *lease);
+    /* The lease is over, granted or not. `is_lost` tells a lost connection from a refusal. */
+    void (*ended)(struct lease *lease, const warren_error *error, bool is_lost);
+    void (*answered)(struct lease *lease, const struct answer *answer);
+    void (*confirmed)(struct lease *lease, uint64_t sequence, bool through, bool accepted);
+    void (*returned)(struct lease *lease, struct route route, warren_message *message);
+};
+
+/* Embedded in the holder. Zero it and fill in the first three. */
+struct lease {
+    struct pool *pool;
+    const struct lease_events *events;
+    bool is_brief;           /* For commands: may use one channel past the bound. */
+    struct channel *channel; /* Set while it is granted. */
+    bool is_waiting;
+    TAILQ_ENTRY(lease) link;
+};
+
+TAILQ_HEAD(lease_list, lease);
+
+struct pool {
+    struct connection *connection;
+    struct connection_observer observer;
+    size_t limit;
+    size_t count;   /* Channels in any state. */
+    size_t opening; /* Of those, the ones that are not ready yet. */
+    size_t lent;    /* To leases that are not brief. */
+    size_t waiting_count;
+    struct lease_list waiting;
+    struct lease_list waiting_briefly;
+    LIST_HEAD(, pooled_channel) idle;
+    struct chore lend;
+};
+
+void pool_init(struct pool *pool, struct connection *connection, size_t limit);
+
+/* Asks for a channel, unless the lease has one or has asked. Leases are served in turn. */
+void lease_request(struct lease *lease);
+
+/* Gives the channel back, with nothing outstanding on it, or stops waiting for one. */
+void lease_release(struct lease *lease);
+
+/* The same when something is outstanding: the channel is closed, and replaced when needed. */
+void lease_abandon(struct lease *lease);
+
+/* Whether others are waiting for a holder to give its channel back. */
+static inline bool pool_is_contended(const struct pool *pool) {
+    return pool->lent >= pool->limit && !TAILQ_EMPTY(&pool->waiting);
+}
+
+#endif

@@ -1,0 +1,97 @@
+/* A node's URLs and options, checked and with their defaults filled in. Runs as the node opens. */
+#include "channel/settings.h"
+
+#include "core/error.h"
+#include "core/limits.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    DEFAULT_CONNECT_TIMEOUT_MS = 5000,
+    DEFAULT_TIMEOUT_MS = 10000,
+    DEFAULT_POOL_SIZE = 16,
+    DEFAULT_RECONNECT_MIN_MS = 100,
+    DEFAULT_RECONNECT_MAX_MS = 5000,
+};
+
+static unsigned or_default(unsigned value, unsigned fallback) {
+    return value ? value : fallback;
+}
+
+static const char *or_environment(const char *value, const char *variable, const char *fallback) {
+    if (value)
+        return value;
+    value = getenv(variable);
+    return value && *value ? value : fallback;
+}
+
+/* A comma ends a URL only where another scheme follows, since a password may hold one. */
+static size_t url_length(const char *urls) {
+    for (const char *comma = strchr(urls, ','); comma; comma = strchr(comma + 1, ',')) {
+        const char *next = comma + 1 + strspn(comma + 1, " \t\r\n");
+        if (strncmp(next + strcspn(next, ":/@,"), "://", strlen("://")) == 0)
+            return (size_t)(comma - urls);
+    }
+    return strlen(urls);
+}
+
+static bool read_urls(struct settings *settings, const char *urls, warren_error *error) {
+    size_t count = 1;
+    for (const char *end = urls + url_length(urls); *end; end += 1 + url_length(end + 1))
+        count++;
+    settings->addresses = calloc(count, sizeof *settings->addresses);
+    if (!settings->addresses)
+        return error_no_memory(error);
+    settings->connection.addresses = settings->addresses;
+    for (size_t i = 0; i < count; i++) {
+        const size_t length = url_length(urls);
+        char *url = strndup(urls, length);
+        const bool parsed =
+            url ? address_parse(url, &settings->addresses[i], error) : error_no_memory(error);
+        free(url);
+        if (!parsed)
+            return count > 1 && error_prefix(error, "URL %zu of %zu", i + 1, count);
+        settings->connection.address_count++;
+        urls += length + 1;
+    }
+    return true;
+}
+
+static bool check_options(const warren_node_options *options, warren_error *error) {
+    if (options->pool_size > LIMIT_POOL_SIZE)
+        return error_set(error, WARREN_INVALID, "pool_size is %u; the most is %d",
+                         options->pool_size, LIMIT_POOL_SIZE);
+    if (options->max_body_size > LIMIT_BODY_SIZE)
+        return error_set(error, WARREN_INVALID, "max_body_size is %zu; the most is %d",
+                         options->max_body_size, LIMIT_BODY_SIZE);
+    return options_known(options, error) &&
+           (!options->name || name_check(options->name, "connection name", error));
+}
+
+bool settings_read(struct settings *settings, const char *urls, const warren_node_options *options,
+                   warren_error *error) {
+    const char *space = or_environment(options->space, "WARREN_SPACE", "warren");
+    if (!check_options(options, error) || !name_check(space, "space", error))
+        return false;
+    text_format(settings->space, sizeof settings->space, "%s", space);
+    text_format(settings->name, sizeof settings->name, "%s", options->name ? options->name : "");
+    settings->timeout_ms = or_default(options->timeout_ms, DEFAULT_TIMEOUT_MS);
+    settings->close_timeout_ms = or_default(options->close_timeout_ms, DEFAULT_CLOSE_TIMEOUT_MS);
+    settings->pool_size = or_default(options->pool_size, DEFAULT_POOL_SIZE);
+    settings->max_body_size = or_default((unsigned)options->max_body_size, LIMIT_DEFAULT_BODY_SIZE);
+    settings->connection = (struct connection_settings){
+        .name = options->name ? settings->name : NULL,
+        .connect_timeout_ms = or_default(options->connect_timeout_ms, DEFAULT_CONNECT_TIMEOUT_MS),
+        .backoff = {or_default(options->reconnect_min_ms, DEFAULT_RECONNECT_MIN_MS),
+                    or_default(options->reconnect_max_ms, DEFAULT_RECONNECT_MAX_MS)},
+        .start_offline = options->start_offline,
+    };
+    return read_urls(settings, or_environment(urls, "WARREN_URL", "amqp://localhost"), error);
+}
+
+void settings_free(struct settings *settings) {
+    for (size_t i = 0; i < settings->connection.address_count; i++)
+        address_free(&settings->addresses[i]);
+    free(settings->addresses);
+}

@@ -1,0 +1,29 @@
+/* A node's URLs and options, checked and with their defaults filled in. Any thread may read them.
+ */
+#ifndef CHANNEL_SETTINGS_H
+#define CHANNEL_SETTINGS_H
+
+#include "channel/connection.h"
+
+#include <warren/node.h>
+
+struct settings {
+    char space[NAME_SIZE];
+    char name[NAME_SIZE];
+    unsigned timeout_ms;
+    unsigned close_timeout_ms;
+    size_t pool_size;
+    size_t max_body_size;
+    struct address *addresses;
+    struct connection_settings connection;
+};
+
+enum { DEFAULT_CLOSE_TIMEOUT_MS = 5000 };
+
+/* `settings` starts as zeros and must not move afterwards. Free it even if this fails. */
+bool settings_read(struct settings *settings, const char *urls, const warren_node_options *options,
+                   warren_error *error);
+
+void settings_free(struct settings *settings);
+
+#endif

@@ -1,0 +1,85 @@
+/* A callback that follows a future, on the process that it was attached with. Any thread attaches
+ * one; that process's control thread runs and frees it. */
+#include "core/container.h"
+#include "core/error.h"
+#include "dispatch/future.h"
+#include "dispatch/process.h"
+
+#include <stdlib.h>
+
+struct continuation {
+    struct member member;
+    struct watcher watcher;
+    struct work work;
+    warren_future *future;
+    warren_process *process;
+    warren_conversation *conversation;
+    warren_result_callback *callback;
+    void *state;
+};
+
+static void destroy(struct continuation *continuation) {
+    warren_future_release(continuation->future);
+    warren_conversation_release(continuation->conversation);
+    free(continuation);
+}
+
+static void run(struct work *work) {
+    struct continuation *continuation = CONTAINER_OF(work, struct continuation, work);
+    warren_future *future = continuation->future;
+    warren_conversation *outer = conversation_swap(continuation->conversation);
+    if (warren_future_is_done(future)) {
+        const warren_error *error = future_outcome(future);
+        continuation->callback(future->result, error, continuation->state);
+    } else {
+        warren_error closed;
+        error_set(&closed, WARREN_CLOSED, "process \"%s\" closed before the future was done",
+                  continuation->process->name);
+        continuation->callback(NULL, &closed, continuation->state);
+    }
+    conversation_swap(outer);
+    if (roster_leave(&continuation->process->roster, &continuation->member))
+        destroy(continuation);
+}
+
+static void post(struct watcher *watcher) {
+    struct continuation *continuation = CONTAINER_OF(watcher, struct continuation, watcher);
+    process_post(continuation->process, &continuation->work);
+}
+
+static void start(struct member *member) {
+    struct continuation *continuation = CONTAINER_OF(member, struct continuation, member);
+    future_watch(continuation->future, &continuation->watcher);
+}
+
+static void take_close_step(struct member *member, enum close_step step, instant deadline) {
+    struct continuation *continuation = CONTAINER_OF(member, struct continuation, member);
+    if (step == CLOSE_FINISH && future_unwatch(continuation->future, &continuation->watcher))
+        post(&continuation->watcher);
+    else if (step == CLOSE_FREE)
+        destroy(continuation);
+}
+
+bool warren_future_then(warren_future *future, warren_process *process,
+                        warren_result_callback *callback, void *state, warren_error *error) {
+    if (!handle_given(future, "future", error) || !handle_given(process, "process", error) ||
+        !callback_given(callback, error) || !process_expect_callbacks(process, error))
+        return false;
+    struct continuation *continuation = allocate(sizeof *continuation, error);
+    if (!continuation)
+        return false;
+    *continuation = (struct continuation){
+        .member = {.start = start, .close = take_close_step},
+        .watcher.notify = post,
+        .work.run = run,
+        .future = warren_future_ref(future),
+        .process = process,
+        .conversation = warren_conversation_ref(warren_conversation_current()),
+        .callback = callback,
+        .state = state,
+    };
+    if (process_join(process, &continuation->member, error))
+        return true;
+    destroy(continuation);
+    return false;
+}

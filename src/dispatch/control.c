@@ -1,0 +1,309 @@
+/* The control thread of a process. Whichever thread drives the process owns its inbox and alarms;
+ * the control's lock guards who that is. */
+#include "dispatch/control.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "core/thread.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+/* A closer that drives is not woken when another thread leaves the gate, so it looks this often. */
+enum { GATE_CHECK_MS = 2 };
+
+static _Thread_local warren_process *current;
+
+/* The address of a thread-local variable tells threads apart. */
+static const void *this_thread(void) {
+    return &current;
+}
+
+warren_process *control_current(void) {
+    return current;
+}
+
+bool warren_process_is_current(const warren_process *process) {
+    return process && atomic_load(&process->control.driver) == this_thread();
+}
+
+static void on_nudge(struct work *work) {
+    atomic_store(&CONTAINER_OF(work, struct control, nudge)->is_nudged, false);
+}
+
+/* Wakes the driver, so that it looks at the flags. */
+static void nudge(warren_process *process) {
+    if (!atomic_exchange(&process->control.is_nudged, true))
+        process_post(process, &process->control.nudge);
+}
+
+void control_init(struct control *control) {
+    *control =
+        (struct control){.nudge.run = on_nudge, .poll_descriptor = -1, .timer_descriptor = -1};
+    pthread_mutex_init(&control->lock, NULL);
+    condition_init(&control->changed);
+}
+
+static void close_descriptors(struct control *control) {
+    if (control->poll_descriptor >= 0)
+        close(control->poll_descriptor);
+    if (control->timer_descriptor >= 0)
+        close(control->timer_descriptor);
+    control->poll_descriptor = control->timer_descriptor = -1;
+}
+
+void control_destroy(struct control *control) {
+    close_descriptors(control);
+    pthread_cond_destroy(&control->changed);
+    pthread_mutex_destroy(&control->lock);
+}
+
+/* ---- Driving ---- */
+
+/* With the lock held. */
+static void claim(warren_process *process) {
+    process->control.is_driven = true;
+    process_pin(process);
+}
+
+/* With the lock held. */
+static bool can_claim(const warren_process *process, warren_error *error) {
+    if (process->control.is_quitting)
+        return error_set(error, WARREN_CLOSED, "process \"%s\" is closed", process->name);
+    return !process->control.is_driven ||
+           error_set(error, WARREN_WRONG_STATE, "process \"%s\" already has a thread running it",
+                     process->name);
+}
+
+static bool try_claim(warren_process *process, warren_error *error) {
+    if (!handle_given(process, "process", error))
+        return false;
+    if (process->is_basic)
+        return error_set(error, WARREN_WRONG_STATE, "basic endpoints bring their own threads");
+    pthread_mutex_lock(&process->control.lock);
+    const bool claimed = can_claim(process, error);
+    if (claimed)
+        claim(process);
+    pthread_mutex_unlock(&process->control.lock);
+    return claimed;
+}
+
+/* What the thread was doing before it took on this process. */
+struct outer {
+    warren_process *process;
+    warren_conversation *conversation;
+};
+
+static struct outer begin_driving(warren_process *process) {
+    const struct outer outer = {current, conversation_swap(NULL)};
+    current = process;
+    atomic_store(&process->control.driver, this_thread());
+    inbox_wake_up(&process->inbox);
+    return outer;
+}
+
+/* Leaves the application's descriptor readable for exactly as long as there is work. */
+static void arm_descriptor(warren_process *process) {
+    const instant due = alarms_next(&process->alarms);
+    const struct itimerspec when = {.it_value = clock_timespec(due == NEVER ? 0 : due)};
+    timerfd_settime(process->control.timer_descriptor, TFD_TIMER_ABSTIME, &when, NULL);
+    inbox_doze_or_ring(&process->inbox);
+}
+
+/* The process may be freed by the time this returns. */
+static void end_driving(warren_process *process, struct outer outer) {
+    struct control *control = &process->control;
+    pthread_mutex_lock(&control->lock);
+    if (control->is_quitting) {
+        pthread_mutex_unlock(&control->lock);
+        inbox_close(&process->inbox);
+        pthread_mutex_lock(&control->lock);
+        control->has_finished = true;
+    } else if (control->poll_descriptor >= 0) {
+        arm_descriptor(process);
+    }
+    atomic_store(&control->driver, NULL);
+    control->last_driver = this_thread();
+    control->is_driven = false;
+    pthread_cond_broadcast(&control->changed);
+    pthread_mutex_unlock(&control->lock);
+    current = outer.process;
+    conversation_swap(outer.conversation);
+    process_unpin(process);
+}
+
+static bool is_interrupted(const warren_process *process, bool heeds_stop) {
+    return process->control.is_quitting || (heeds_stop && process->control.must_stop);
+}
+
+/* One batch of posted work, with the alarms that fall due along the way. */
+static void run_turn(warren_process *process, bool heeds_stop) {
+    inbox_collect(&process->inbox);
+    do {
+        const instant now = process->alarms.earliest ? clock_now() : 0;
+        while (!is_interrupted(process, heeds_stop) && alarms_ring_next(&process->alarms, now))
+            continue;
+    } while (!is_interrupted(process, heeds_stop) && inbox_run_next(&process->inbox));
+}
+
+static void drive(warren_process *process, bool heeds_stop) {
+    const struct outer outer = begin_driving(process);
+    while (!is_interrupted(process, heeds_stop)) {
+        inbox_wait(&process->inbox, alarms_next(&process->alarms));
+        run_turn(process, heeds_stop);
+    }
+    atomic_store(&process->control.must_stop, false);
+    end_driving(process, outer);
+}
+
+/* ---- The three ways ---- */
+
+static void *run_thread(void *process) {
+    drive(process, false);
+    return NULL;
+}
+
+/* With the lock held. */
+static bool start_thread(warren_process *process, warren_error *error) {
+    struct control *control = &process->control;
+    if (!can_claim(process, error) ||
+        !thread_start(&control->thread, process->name, run_thread, process, error))
+        return false;
+    /* In time, since the thread takes the lock before it lets go. */
+    claim(process);
+    control->has_thread = true;
+    return true;
+}
+
+bool control_ensure_thread(warren_process *process, warren_error *error) {
+    pthread_mutex_lock(&process->control.lock);
+    const bool started = process->control.has_thread || start_thread(process, error);
+    pthread_mutex_unlock(&process->control.lock);
+    return started;
+}
+
+bool warren_process_start(warren_process *process, warren_error *error) {
+    return handle_given(process, "process", error) && control_ensure_thread(process, error);
+}
+
+bool warren_process_run(warren_process *process, warren_error *error) {
+    if (!try_claim(process, error))
+        return false;
+    drive(process, true);
+    return true;
+}
+
+void warren_process_stop(warren_process *process) {
+    if (!process)
+        return;
+    /* The runner may free the process as soon as it sees the flag. */
+    process_ref(process);
+    atomic_store(&process->control.must_stop, true);
+    nudge(process);
+    process_release(process);
+}
+
+bool warren_process_step(warren_process *process, warren_error *error) {
+    if (!try_claim(process, error))
+        return false;
+    const struct outer outer = begin_driving(process);
+    run_turn(process, false);
+    end_driving(process, outer);
+    return true;
+}
+
+static bool watch(int poll_descriptor, int descriptor) {
+    struct epoll_event readable = {.events = EPOLLIN};
+    return epoll_ctl(poll_descriptor, EPOLL_CTL_ADD, descriptor, &readable) == 0;
+}
+
+/* With the lock held, and nobody driving. */
+static bool make_descriptors(warren_process *process, warren_error *error) {
+    struct control *control = &process->control;
+    if (!inbox_use_descriptor(&process->inbox, error))
+        return false;
+    control->poll_descriptor = epoll_create1(EPOLL_CLOEXEC);
+    control->timer_descriptor = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    if (control->poll_descriptor < 0 || control->timer_descriptor < 0 ||
+        !watch(control->poll_descriptor, control->timer_descriptor) ||
+        !watch(control->poll_descriptor, process->inbox.descriptor)) {
+        error_system(error, errno, "make a descriptor to poll");
+        close_descriptors(control);
+        return false;
+    }
+    control->last_driver = this_thread();
+    arm_descriptor(process);
+    return true;
+}
+
+int warren_process_fd(warren_process *process, warren_error *error) {
+    if (!handle_given(process, "process", error))
+        return -1;
+    struct control *control = &process->control;
+    pthread_mutex_lock(&control->lock);
+    if (control->poll_descriptor < 0 && can_claim(process, error))
+        make_descriptors(process, error);
+    const int descriptor = control->poll_descriptor;
+    pthread_mutex_unlock(&control->lock);
+    return descriptor;
+}
+
+/* ---- Closing ---- */
+
+/* A process on an event loop is idle between steps, yet belongs to that loop's thread. */
+static bool claim_if_threadless(warren_process *process) {
+    struct control *control = &process->control;
+    pthread_mutex_lock(&control->lock);
+    const bool claimed = can_claim(process, NULL) &&
+                         (control->poll_descriptor < 0 || control->last_driver == this_thread());
+    if (claimed)
+        claim(process);
+    pthread_mutex_unlock(&control->lock);
+    return claimed;
+}
+
+bool control_await_gate(warren_process *process, struct gate *gate, instant deadline) {
+    /* A thread that is running the process now may stop at any time, so keep asking. */
+    while (gate_inside(gate) && !warren_process_is_current(process) && clock_now() < deadline) {
+        const instant soon = clock_earlier(deadline, clock_after_ms(GATE_CHECK_MS));
+        if (!claim_if_threadless(process)) {
+            gate_wait(gate, soon);
+            continue;
+        }
+        const struct outer outer = begin_driving(process);
+        inbox_wait(&process->inbox, clock_earlier(soon, alarms_next(&process->alarms)));
+        run_turn(process, false);
+        end_driving(process, outer);
+    }
+    return gate_inside(gate) == 0;
+}
+
+void control_quit(warren_process *process, instant deadline) {
+    struct control *control = &process->control;
+    const bool is_current = warren_process_is_current(process);
+    pthread_mutex_lock(&control->lock);
+    atomic_store(&control->is_quitting, true);
+    if (!control->is_driven) {
+        claim(process);
+        pthread_mutex_unlock(&control->lock);
+        end_driving(process, begin_driving(process));
+        return;
+    }
+    nudge(process);
+    while (!is_current && !control->has_finished &&
+           condition_wait(&control->changed, &control->lock, deadline))
+        continue;
+    const bool has_finished = control->has_finished;
+    const bool has_thread = control->has_thread;
+    pthread_mutex_unlock(&control->lock);
+    if (!is_current && !has_finished)
+        log_write(process_log(process), WARREN_LOG_WARNING, NULL,
+                  "process \"%s\" was closed while one of its callbacks is still running",
+                  process->name);
+    if (has_thread && has_finished)
+        pthread_join(control->thread, NULL);
+    else if (has_thread)
+        pthread_detach(control->thread);
+}

@@ -1,0 +1,26 @@
+/* The control thread of a process: who has the right to run its callbacks, and how that ends.
+ * Any thread. */
+#ifndef DISPATCH_CONTROL_H
+#define DISPATCH_CONTROL_H
+
+#include "dispatch/process.h"
+
+void control_init(struct control *control);
+void control_destroy(struct control *control);
+
+/* Gives the process a thread of its own, unless it has one. */
+bool control_ensure_thread(warren_process *process, warren_error *error);
+
+/* The process whose callback the calling thread is in, or NULL. */
+warren_process *control_current(void);
+
+/* Waits for a shut gate behind which callbacks of `process` have work to do. If the process has no
+ * thread, the caller runs them. On the control thread nothing can happen, so it returns at once.
+ * True if the gate is empty. */
+bool control_await_gate(warren_process *process, struct gate *gate, instant deadline);
+
+/* Has the work that was posted run, and nothing after it. Waits for that until `deadline`, unless
+ * it is called on the control thread. */
+void control_quit(warren_process *process, instant deadline);
+
+#endif

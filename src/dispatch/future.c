@@ -1,0 +1,177 @@
+/* Completing a future and waiting for it. Any thread, under the future's lock. */
+#include "dispatch/future.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "core/message.h"
+#include "core/thread.h"
+
+#include <stdlib.h>
+
+void future_init(warren_future *future, const struct future_type *type) {
+    *future = (warren_future){.refs = {1}, .type = type, .is_refined = type->refine == NULL};
+    pthread_mutex_init(&future->lock, NULL);
+    TAILQ_INIT(&future->watchers);
+}
+
+static void free_future(warren_future *future) {
+    free(future);
+}
+
+warren_future *warren_future_new(warren_error *error) {
+    static const struct future_type plain = {.destroy = free_future};
+    warren_future *future = allocate(sizeof *future, error);
+    if (future)
+        future_init(future, &plain);
+    return future;
+}
+
+warren_future *warren_future_ref(warren_future *future) {
+    if (future)
+        refcount_add(&future->refs);
+    return future;
+}
+
+void warren_future_release(warren_future *future) {
+    if (!future || !refcount_drop(&future->refs))
+        return;
+    warren_message_release(future->result);
+    error_free(future->error);
+    pthread_mutex_destroy(&future->lock);
+    future->type->destroy(future);
+}
+
+bool future_complete(warren_future *future, warren_message *result, const warren_error *error) {
+    pthread_mutex_lock(&future->lock);
+    const bool is_first = !future->is_done;
+    if (is_first) {
+        future->result = result;
+        future->error = error ? error_clone(error) : NULL;
+        atomic_store_explicit(&future->is_done, true, memory_order_release);
+    }
+    for (struct watcher *watcher = NULL; (watcher = TAILQ_FIRST(&future->watchers));) {
+        TAILQ_REMOVE(&future->watchers, watcher, link);
+        watcher->is_watching = false;
+        watcher->notify(watcher);
+    }
+    pthread_mutex_unlock(&future->lock);
+    if (!is_first)
+        warren_message_release(result);
+    return is_first;
+}
+
+/* A user's only reference may belong to a waiter, who drops it as soon as the future is done. */
+static bool complete_for_user(warren_future *future, warren_message *result,
+                              const warren_error *error, bool is_cancel) {
+    if (!future) {
+        warren_message_release(result);
+        return false;
+    }
+    warren_future_ref(future);
+    const bool is_first = future_complete(future, result, error);
+    if (is_first && is_cancel && future->type->cancel)
+        future->type->cancel(future);
+    warren_future_release(future);
+    return is_first;
+}
+
+bool warren_future_resolve(warren_future *future, warren_message *result) {
+    if (result)
+        atomic_store(&result->sealed, true);
+    if (!result || message_is_sound(result))
+        return complete_for_user(future, result, NULL, false);
+    warren_error fault;
+    message_check(result, SIZE_MAX, &fault);
+    warren_message_release(result);
+    return complete_for_user(future, NULL, &fault, false);
+}
+
+bool warren_future_fail(warren_future *future, const warren_error *error) {
+    warren_error unexplained;
+    if (!error || error->kind == WARREN_OK) {
+        error_set(&unexplained, WARREN_FAILED, "the future failed, and no reason was given");
+        error = &unexplained;
+    }
+    return complete_for_user(future, NULL, error, false);
+}
+
+bool warren_future_cancel(warren_future *future) {
+    warren_error cancelled;
+    error_set(&cancelled, WARREN_CANCELLED, "it was cancelled");
+    return complete_for_user(future, NULL, &cancelled, true);
+}
+
+bool warren_future_is_done(const warren_future *future) {
+    return future && atomic_load_explicit(&future->is_done, memory_order_acquire);
+}
+
+void future_watch(warren_future *future, struct watcher *watcher) {
+    pthread_mutex_lock(&future->lock);
+    watcher->is_watching = !future->is_done;
+    if (watcher->is_watching)
+        TAILQ_INSERT_TAIL(&future->watchers, watcher, link);
+    else
+        watcher->notify(watcher);
+    pthread_mutex_unlock(&future->lock);
+}
+
+bool future_unwatch(warren_future *future, struct watcher *watcher) {
+    pthread_mutex_lock(&future->lock);
+    const bool was_watching = watcher->is_watching;
+    if (was_watching)
+        TAILQ_REMOVE(&future->watchers, watcher, link);
+    watcher->is_watching = false;
+    pthread_mutex_unlock(&future->lock);
+    return was_watching;
+}
+
+struct sleeper {
+    struct watcher watcher;
+    pthread_cond_t woken;
+};
+
+static void wake(struct watcher *watcher) {
+    pthread_cond_signal(&CONTAINER_OF(watcher, struct sleeper, watcher)->woken);
+}
+
+bool future_await(warren_future *future, instant deadline) {
+    if (warren_future_is_done(future))
+        return true;
+    struct sleeper sleeper = {.watcher.notify = wake};
+    condition_init(&sleeper.woken);
+    future_watch(future, &sleeper.watcher);
+    pthread_mutex_lock(&future->lock);
+    while (!future->is_done && condition_wait(&sleeper.woken, &future->lock, deadline))
+        continue;
+    pthread_mutex_unlock(&future->lock);
+    future_unwatch(future, &sleeper.watcher);
+    pthread_cond_destroy(&sleeper.woken);
+    return warren_future_is_done(future);
+}
+
+const warren_error *future_outcome(warren_future *future) {
+    if (!atomic_load_explicit(&future->is_refined, memory_order_acquire)) {
+        pthread_mutex_lock(&future->lock);
+        if (!future->is_refined)
+            future->type->refine(future);
+        atomic_store_explicit(&future->is_refined, true, memory_order_release);
+        pthread_mutex_unlock(&future->lock);
+    }
+    return future->error;
+}
+
+bool warren_future_wait(warren_future *future, unsigned timeout_ms, warren_error *error) {
+    if (!handle_given(future, "future", error))
+        return false;
+    if (!future_await(future, clock_after_ms(timeout_ms)))
+        return error_set(error, WARREN_TIMEOUT, "the future is not done after %u ms", timeout_ms);
+    const warren_error *failure = future_outcome(future);
+    return !failure || error_copy(error, failure);
+}
+
+warren_message *warren_future_result(warren_future *future) {
+    if (!warren_future_is_done(future))
+        return NULL;
+    future_outcome(future);
+    return future->result;
+}

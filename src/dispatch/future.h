@@ -1,0 +1,59 @@
+/* The inside of a future. Any thread, under the future's lock. */
+#ifndef DISPATCH_FUTURE_H
+#define DISPATCH_FUTURE_H
+
+#include "core/clock.h"
+#include "core/refcount.h"
+
+#include <pthread.h>
+#include <sys/queue.h>
+#include <warren/future.h>
+
+/* For a future that is embedded in the operation behind it. */
+struct future_type {
+    /* Optional. After warren_future_cancel has completed the future, on the canceller's thread. */
+    void (*cancel)(warren_future *future);
+    /* Optional. Once, on the first thread that reads the outcome, which it may replace. This keeps
+     * parsing and users' interceptors off the thread that completed it. */
+    void (*refine)(warren_future *future);
+    void (*destroy)(warren_future *future);
+};
+
+struct watcher {
+    /* Runs on the completing thread with the future's lock held: it only hands the news on. */
+    void (*notify)(struct watcher *watcher);
+    bool is_watching;
+    TAILQ_ENTRY(watcher) link;
+};
+
+struct warren_future {
+    struct refcount refs;
+    const struct future_type *type;
+    pthread_mutex_t lock;
+    atomic_bool is_done;
+    atomic_bool is_refined;
+    warren_message *result;
+    const warren_error *error; /* From error_clone, or NULL. */
+    TAILQ_HEAD(, watcher) watchers;
+};
+
+/* Starts with one reference. */
+void future_init(warren_future *future, const struct future_type *type);
+
+/* Takes `result` and copies `error`; either may be NULL. False if it was done already. The caller
+ * holds a reference throughout. */
+bool future_complete(warren_future *future, warren_message *result, const warren_error *error);
+
+/* Notifies the watcher when the future is done, which may be at once. */
+void future_watch(warren_future *future, struct watcher *watcher);
+
+/* True if the watcher had not been notified. Either way it will not be touched again. */
+bool future_unwatch(warren_future *future, struct watcher *watcher);
+
+/* Every wait of the library goes through here. Returns whether the future is done. */
+bool future_await(warren_future *future, instant deadline);
+
+/* The error of a future that is done, or NULL. Call it before reading `result`. */
+const warren_error *future_outcome(warren_future *future);
+
+#endif

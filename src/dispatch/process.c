@@ -1,0 +1,205 @@
+/* Opening and closing a process, and posting work to it. Any thread. */
+#include "dispatch/process.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "dispatch/control.h"
+
+#include <stdlib.h>
+
+enum { ID_DIGITS = 12 };
+
+warren_process *process_ref(warren_process *process) {
+    refcount_add(&process->refs);
+    return process;
+}
+
+void process_release(warren_process *process) {
+    if (!process || !refcount_drop(&process->refs))
+        return;
+    attachments_destroy(process->attachments, LENGTH_OF(process->attachments));
+    pthread_mutex_destroy(&process->attachment_lock);
+    warren_conversation_release(process->context);
+    control_destroy(&process->control);
+    inbox_destroy(&process->inbox);
+    roster_destroy(&process->roster);
+    node_release(process->node);
+    free(process);
+}
+
+static void unpin_members(warren_process *process) {
+    if (roster_unpin(&process->roster))
+        process_release(process);
+}
+
+void process_pin(warren_process *process) {
+    node_pin(process->node);
+    roster_pin(&process->roster);
+}
+
+void process_unpin(warren_process *process) {
+    warren_node *node = process->node;
+    unpin_members(process);
+    node_unpin(node);
+}
+
+static void take_close_step(struct member *member, enum close_step step, instant deadline) {
+    warren_process *process = CONTAINER_OF(member, warren_process, member);
+    if (step == CLOSE_FREE) {
+        unpin_members(process);
+        return;
+    }
+    roster_step(&process->roster, step, deadline);
+    if (step == CLOSE_QUIT)
+        control_quit(process, deadline);
+}
+
+static bool set_context(warren_process *process, const warren_process_options *options,
+                        warren_error *error) {
+    if (!options->actor && !options->roles)
+        return true;
+    process->context = warren_conversation_new(
+        &(warren_conversation_options){.actor = options->actor, .roles = options->roles}, error);
+    return process->context != NULL;
+}
+
+static warren_process *process_new(warren_node *node, const char *name,
+                                   const warren_process_options *options, bool is_basic,
+                                   warren_error *error) {
+    static const warren_process_options defaults;
+    options = options ? options : &defaults;
+    if (!options_known(options, error) || !name_check(name, "process name", error))
+        return NULL;
+    warren_process *process = allocate(sizeof *process, error);
+    if (!process)
+        return NULL;
+    *process = (warren_process){
+        .refs = {1},
+        .member.close = take_close_step,
+        .node = node_ref(node),
+        .is_basic = is_basic,
+    };
+    roster_init(&process->roster);
+    control_init(&process->control);
+    inbox_init(&process->inbox);
+    pthread_mutex_init(&process->attachment_lock, NULL);
+    char unique[ID_DIGITS + 1];
+    text_random_hex(unique, sizeof unique);
+    text_format(process->name, sizeof process->name, "%s", name);
+    if (name_format(process->id, "process id", error, "%s.%s", name, unique) &&
+        set_context(process, options, error) &&
+        (!node || roster_join(&node->roster, &process->member) ||
+         error_set(error, WARREN_CLOSED, "the node is closing")))
+        return process;
+    process_release(process);
+    return NULL;
+}
+
+warren_process *warren_process_open(warren_node *node, const char *name,
+                                    const warren_process_options *options, warren_error *error) {
+    return handle_given(node, "node", error) ? process_new(node, name, options, false, error)
+                                             : NULL;
+}
+
+warren_process *warren_process_open_standalone(const char *name, warren_error *error) {
+    return process_new(NULL, name, NULL, false, error);
+}
+
+warren_process *process_open_hidden(warren_node *node, warren_error *error) {
+    warren_process *process = process_new(node, "warren-listen", NULL, true, error);
+    if (!process || control_ensure_thread(process, error))
+        return process;
+    warren_process_close(process);
+    return NULL;
+}
+
+static struct attachment *make_basic(void *node, warren_error *error) {
+    warren_process *process = process_new(node, "warren-basic", NULL, true, error);
+    return process ? &process->on_node : NULL;
+}
+
+warren_process *warren_basic(warren_node *node) {
+    struct attachment *basic = node ? attachment_get(&node->attachments[NODE_BASIC_PROCESS],
+                                                     &node->attachment_lock, make_basic, node, NULL)
+                                    : NULL;
+    return basic ? CONTAINER_OF(basic, warren_process, on_node) : NULL;
+}
+
+static unsigned close_timeout_ms(const warren_process *process) {
+    return process->node ? process->node->settings.close_timeout_ms : DEFAULT_CLOSE_TIMEOUT_MS;
+}
+
+static void close_standalone(warren_process *process) {
+    const instant start = clock_now();
+    for (enum close_step step = CLOSE_STOP; step <= CLOSE_FREE; step++)
+        take_close_step(&process->member, step,
+                        close_deadline(step, start, DEFAULT_CLOSE_TIMEOUT_MS));
+}
+
+void warren_process_close(warren_process *process) {
+    /* A callback that runs during the close may ask for it again. */
+    if (!process || atomic_exchange(&process->is_closing, true))
+        return;
+    warren_node *node = node_ref(process->node);
+    if (!node) {
+        close_standalone(process);
+        return;
+    }
+    const bool is_basic =
+        attachment_peek(&node->attachments[NODE_BASIC_PROCESS]) == &process->on_node;
+    if (!is_basic && gate_enter(&node->departures)) {
+        node_pin(node);
+        roster_close_member(&node->roster, &process->member, close_timeout_ms(process));
+        gate_leave(&node->departures);
+        node_unpin(node);
+    }
+    node_release(node);
+}
+
+bool process_join(warren_process *process, struct member *member, warren_error *error) {
+    return roster_join(&process->roster, member) ||
+           error_set(error, WARREN_CLOSED, "process \"%s\" is closing", process->name);
+}
+
+void process_close_member(warren_process *process, struct member *member) {
+    roster_close_member(&process->roster, member, close_timeout_ms(process));
+}
+
+bool process_expect_callbacks(warren_process *process, warren_error *error) {
+    return !process->is_basic || control_ensure_thread(process, error);
+}
+
+struct posted {
+    struct work work;
+    warren_work_callback *callback;
+    void *state;
+};
+
+static void run_posted(struct work *work) {
+    const struct posted posted = *CONTAINER_OF(work, struct posted, work);
+    free(work);
+    posted.callback(posted.state);
+}
+
+bool warren_process_post(warren_process *process, warren_work_callback *callback, void *state,
+                         warren_error *error) {
+    if (!handle_given(process, "process", error) || !callback_given(callback, error) ||
+        !process_expect_callbacks(process, error))
+        return false;
+    struct posted *posted = malloc(sizeof *posted);
+    if (!posted)
+        return error_no_memory(error);
+    *posted = (struct posted){.work.run = run_posted, .callback = callback, .state = state};
+    if (process_post(process, &posted->work))
+        return true;
+    free(posted);
+    return error_set(error, WARREN_CLOSED, "process \"%s\" is closed", process->name);
+}
+
+const char *warren_process_name(const warren_process *process) {
+    return process ? process->name : NULL;
+}
+
+const char *warren_process_id(const warren_process *process) {
+    return process ? process->id : NULL;
+}

@@ -1,0 +1,80 @@
+/* The inside of a process. Its control thread owns `alarms` and reads `inbox`; the rest is for any
+ * thread. */
+#ifndef DISPATCH_PROCESS_H
+#define DISPATCH_PROCESS_H
+
+#include "channel/node.h"
+#include "core/conversation.h"
+
+#include <warren/process.h>
+
+enum process_attachment { PROCESS_INTERCEPTORS, PROCESS_SERVICES, PROCESS_ATTACHMENT_COUNT };
+
+/* Who runs the process's callbacks: see control.h. */
+struct control {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool is_driven; /* A thread has the right to run callbacks. */
+    bool has_thread;
+    bool has_finished; /* Its last callback has returned. */
+    pthread_t thread;
+    const void *last_driver;
+    _Atomic(const void *) driver; /* Stands for the thread that is running callbacks, or NULL. */
+    atomic_bool is_quitting;
+    atomic_bool must_stop;
+    atomic_bool is_nudged;
+    struct work nudge;
+    int poll_descriptor; /* For an application's event loop, or -1. */
+    int timer_descriptor;
+};
+
+struct warren_process {
+    struct refcount refs; /* Its memory outlasts its close while anything refers to it. */
+    struct member member; /* Of its node. */
+    warren_node *node;    /* NULL if it stands alone. */
+    char name[NAME_SIZE];
+    char id[NAME_SIZE];
+    bool is_basic;
+    atomic_bool is_closing;       /* For its own sake. */
+    warren_conversation *context; /* Its own actor and roles, or NULL. */
+    struct roster roster;         /* Its endpoints, timers and continuations. */
+    pthread_mutex_t attachment_lock;
+    struct attachment_slot attachments[PROCESS_ATTACHMENT_COUNT];
+    struct attachment on_node; /* For the one that warren_basic returns. */
+
+    struct control control;
+    struct inbox inbox;
+    struct alarms alarms;
+};
+
+/* New, and started: the control thread of one basic listener. */
+warren_process *process_open_hidden(warren_node *node, warren_error *error);
+
+warren_process *process_ref(warren_process *process);
+void process_release(warren_process *process);
+
+/* Between these, the handles of the process and of its node stay in memory even if they close. */
+void process_pin(warren_process *process);
+void process_unpin(warren_process *process);
+
+/* Runs the work on the control thread. False if the process has quit: it will not run. Work that a
+ * member posts no later than its CLOSE_FINISH always runs, and before its CLOSE_FREE. */
+static inline bool process_post(warren_process *process, struct work *work) {
+    return inbox_post(&process->inbox, work);
+}
+
+/* Fails with WARREN_CLOSED if the process is closing and past draining. */
+bool process_join(warren_process *process, struct member *member, warren_error *error);
+
+/* Closes one member for its own sake, within the close timeout. */
+void process_close_member(warren_process *process, struct member *member);
+
+/* Call before accepting a callback for `process`: the basic one gets its thread only then. */
+bool process_expect_callbacks(warren_process *process, warren_error *error);
+
+/* Its node's log, or NULL. */
+static inline struct log *process_log(const warren_process *process) {
+    return process->node ? &process->node->log : NULL;
+}
+
+#endif
