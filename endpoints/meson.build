@@ -1,1 +1,16 @@
-library_sources += files()
+library_sources += files(
+  'call.c',
+  'delivery.c',
+  'failure.c',
+  'interceptors.c',
+  'interface.c',
+  'listener.c',
+  'params.c',
+  'process_services.c',
+  'replies.c',
+  'reply.c',
+  'request.c',
+  'rpc_client.c',
+  'rpc_server.c',
+  'sender.c',
+)

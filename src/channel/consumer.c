@@ -154,7 +154,8 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
     case ASKED_CONSUME:
         consumer->is_consuming = true;
         consumer->ready_since = clock_now();
-        consumer->events->ready(consumer);
+        if (consumer->events->ready)
+            consumer->events->ready(consumer);
         break;
     case ASKED_CANCEL:
         if (consumer->was_cancelled)
@@ -204,7 +205,8 @@ static void finish_closing(struct consumer *consumer) {
     recipe_clear(&consumer->recipe);
     alarm_clear(alarms_of(consumer), &consumer->alarm);
     channel_close(&consumer->channel);
-    consumer->events->closed(consumer);
+    if (consumer->events->closed)
+        consumer->events->closed(consumer);
 }
 
 static void repair_later(struct consumer *consumer, const warren_error *error) {

@@ -40,11 +40,11 @@ struct consumer_events {
     void (*arrived)(struct consumer *consumer, const struct arrival *arrival);
     /* The consumer is done with a receipt that it held. */
     void (*released)(struct receipt *receipt);
-    /* It has started to consume, or started again. */
+    /* Optional. It has started to consume, or started again. */
     void (*ready)(struct consumer *consumer);
     /* It is not consuming, and will try again. `is_lost` tells a lost connection from a refusal. */
     void (*interrupted)(struct consumer *consumer, const warren_error *error, bool is_lost);
-    /* After consumer_close. It may free the consumer. */
+    /* Optional. After consumer_close. It may free the consumer. */
     void (*closed)(struct consumer *consumer);
 };
 

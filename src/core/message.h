@@ -83,6 +83,9 @@ bool message_set_list(warren_message *message, const char *name, const char *con
 /* Copies the header of that name if `from` has it. */
 void message_copy_header(warren_message *message, const warren_message *from, const char *name);
 
+/* New, and the caller's to change, unlike what warren_message_json shares. */
+json_t *message_parse_json(const warren_message *message, warren_error *error);
+
 /* A property as a C string. NULL if it is absent or has a zero byte inside. */
 const char *message_text(const warren_message *message, enum property property);
 

@@ -75,7 +75,9 @@ static bool is_too_deep(const char *text, size_t size) {
     return depth > LIMIT_JSON_DEPTH;
 }
 
-static json_t *parse(const char *text, size_t size, warren_error *error) {
+json_t *message_parse_json(const warren_message *message, warren_error *error) {
+    const char *text = message->body;
+    const size_t size = message->size;
     if (is_too_deep(text, size)) {
         error_set(error, WARREN_TOO_LARGE, "the JSON is nested over %d levels deep",
                   LIMIT_JSON_DEPTH);
@@ -95,7 +97,7 @@ json_t *warren_message_json(warren_message *message, warren_error *error) {
     json_t *known = atomic_load_explicit(&message->json, memory_order_acquire);
     if (known)
         return known;
-    json_t *parsed = parse(message->body, message->size, error);
+    json_t *parsed = message_parse_json(message, error);
     if (!parsed || atomic_compare_exchange_strong(&message->json, &known, parsed))
         return parsed;
     json_decref(parsed); /* Another reader was first. */

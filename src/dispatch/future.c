@@ -134,7 +134,7 @@ static void wake(struct watcher *watcher) {
     pthread_cond_signal(&CONTAINER_OF(watcher, struct sleeper, watcher)->woken);
 }
 
-bool future_await(warren_future *future, instant deadline) {
+bool future_block(warren_future *future, instant deadline) {
     if (warren_future_is_done(future))
         return true;
     struct sleeper sleeper = {.watcher.notify = wake};
@@ -149,6 +149,10 @@ bool future_await(warren_future *future, instant deadline) {
     return warren_future_is_done(future);
 }
 
+bool future_await(warren_future *future, instant deadline) {
+    return future_block(future, deadline);
+}
+
 const warren_error *future_outcome(warren_future *future) {
     if (!atomic_load_explicit(&future->is_refined, memory_order_acquire)) {
         pthread_mutex_lock(&future->lock);
@@ -160,13 +164,19 @@ const warren_error *future_outcome(warren_future *future) {
     return future->error;
 }
 
+bool future_succeeds(warren_future *future, warren_error *error) {
+    if (!future_await(future, NEVER))
+        return error_set(error, WARREN_CANCELLED, "the wait was cancelled");
+    const warren_error *failure = future_outcome(future);
+    return !failure || error_copy(error, failure);
+}
+
 bool warren_future_wait(warren_future *future, unsigned timeout_ms, warren_error *error) {
     if (!handle_given(future, "future", error))
         return false;
     if (!future_await(future, clock_after_ms(timeout_ms)))
         return error_set(error, WARREN_TIMEOUT, "the future is not done after %u ms", timeout_ms);
-    const warren_error *failure = future_outcome(future);
-    return !failure || error_copy(error, failure);
+    return future_succeeds(future, error);
 }
 
 warren_message *warren_future_result(warren_future *future) {

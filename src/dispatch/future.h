@@ -50,8 +50,14 @@ void future_watch(warren_future *future, struct watcher *watcher);
 /* True if the watcher had not been notified. Either way it will not be touched again. */
 bool future_unwatch(warren_future *future, struct watcher *watcher);
 
-/* Every wait of the library goes through here. Returns whether the future is done. */
+/* Blocks the thread. For opening and closing, which let no other callback in. */
+bool future_block(warren_future *future, instant deadline);
+
+/* Every other wait of the library goes through here. Both return whether the future is done. */
 bool future_await(warren_future *future, instant deadline);
+
+/* Waits for a future whose operation keeps a deadline of its own, and reports its outcome. */
+bool future_succeeds(warren_future *future, warren_error *error);
 
 /* The error of a future that is done, or NULL. Call it before reading `result`. */
 const warren_error *future_outcome(warren_future *future);

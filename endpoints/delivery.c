@@ -1,0 +1,158 @@
+/* One message on its way from the I/O thread to a handler, and its settlement on the way back. */
+#include "endpoints/delivery.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "endpoints/listener.h"
+
+#include <string.h>
+
+static void destroy(warren_conversation *conversation) {
+    struct delivery *delivery = CONTAINER_OF(conversation, struct delivery, conversation);
+    warren_message_release(delivery->arrived);
+    warren_message_release(delivery->reply);
+    if (delivery->host)
+        listener_release(delivery->host);
+    listener_release(delivery->listener);
+    free(delivery);
+}
+
+static void release(struct delivery *delivery) {
+    warren_conversation_release(&delivery->conversation);
+}
+
+/* ---- On the control thread ---- */
+
+static void finish_one_part(struct delivery *delivery) {
+    if (atomic_fetch_sub(&delivery->unfinished, 1) > 1)
+        return;
+    if (delivery->host)
+        gate_leave(&delivery->host->running);
+    gate_leave(&delivery->listener->running);
+}
+
+/* One that is not claimed here goes back to its queue when the consumer stops or loses its channel.
+ */
+static void run(struct delivery *delivery) {
+    warren_listener *listener = delivery->listener;
+    if (gate_enter(&listener->running)) {
+        if (receipt_claim(&delivery->receipt)) {
+            warren_conversation *outer = conversation_swap(&delivery->conversation);
+            listener->type->handle(delivery);
+            conversation_swap(outer);
+            finish_one_part(delivery);
+        } else {
+            gate_leave(&listener->running);
+        }
+    }
+    release(delivery);
+}
+
+static bool must_park(const warren_listener *listener) {
+    return listener->is_paused && !gate_is_shut(&listener->running);
+}
+
+void deliveries_unpark(warren_listener *listener) {
+    struct delivery *delivery = NULL;
+    while ((delivery = STAILQ_FIRST(&listener->parked)) && !must_park(listener)) {
+        STAILQ_REMOVE_HEAD(&listener->parked, link);
+        run(delivery);
+    }
+}
+
+static void dispatch(struct work *work) {
+    struct delivery *delivery = CONTAINER_OF(work, struct delivery, dispatch);
+    warren_listener *listener = delivery->listener;
+    /* Behind any that are parked, whose unparking is on its way. */
+    if (must_park(listener) ||
+        (!STAILQ_EMPTY(&listener->parked) && !gate_is_shut(&listener->running)))
+        STAILQ_INSERT_TAIL(&listener->parked, delivery, link);
+    else
+        run(delivery);
+}
+
+bool delivery_lend(struct delivery *delivery, warren_listener *host) {
+    if (!gate_enter(&host->running))
+        return false;
+    delivery->host = listener_ref(host);
+    return true;
+}
+
+void delivery_defer(struct delivery *delivery) {
+    if (delivery->is_deferred || delivery->is_settled)
+        return;
+    delivery->is_deferred = true;
+    warren_conversation_ref(&delivery->conversation);
+}
+
+/* ---- On the I/O thread ---- */
+
+static void send_reply(struct delivery *delivery) {
+    const struct route route = {"", delivery->arrived->properties[PROPERTY_REPLY_TO]};
+    struct channel *channel = &delivery->listener->consumer.channel;
+    warren_error error;
+    /* Without a channel there is no ack either, and the request will be delivered again. */
+    if (channel->is_open && !channel_publish(channel, route, delivery->reply, false, &error))
+        log_write(&delivery->listener->node->log, WARREN_LOG_ERROR, &delivery->conversation,
+                  "a reply could not be sent: %s", error.message);
+}
+
+static void settle(struct work *work) {
+    struct delivery *delivery = CONTAINER_OF(work, struct delivery, settle);
+    if (delivery->reply)
+        send_reply(delivery);
+    consumer_settle(&delivery->listener->consumer, &delivery->receipt, delivery->settlement);
+    release(delivery);
+}
+
+void delivery_receive(warren_listener *listener, const struct arrival *arrival) {
+    const size_t exchange_size = strlen(arrival->route.exchange) + 1;
+    const size_t key_size = strlen(arrival->route.key) + 1;
+    struct delivery *delivery = malloc(sizeof *delivery + exchange_size + key_size);
+    if (!delivery) {
+        consumer_restart(&listener->consumer);
+        return;
+    }
+    *delivery = (struct delivery){
+        .conversation =
+            {
+                .refs = {2}, /* The consumer's and the control thread's. */
+                .destroy = destroy,
+                .message = warren_message_ref(arrival->message),
+                .deadline = listener->type->has_deadlines
+                                ? conversation_deadline_of(arrival->message)
+                                : NEVER,
+            },
+        .listener = listener_ref(listener),
+        .arrived = warren_message_ref(arrival->message),
+        .is_redelivered = arrival->redelivered,
+        .dispatch.run = dispatch,
+        .unfinished = 2,
+        .settle.run = settle,
+    };
+    delivery->route.exchange = memcpy(delivery->names, arrival->route.exchange, exchange_size);
+    delivery->route.key = memcpy(delivery->names + exchange_size, arrival->route.key, key_size);
+    consumer_hold(&listener->consumer, &delivery->receipt, arrival);
+    if (!process_post(listener->process, &delivery->dispatch))
+        release(delivery);
+}
+
+void delivery_on_released(struct receipt *receipt) {
+    release(CONTAINER_OF(receipt, struct delivery, receipt));
+}
+
+/* ---- On any thread ---- */
+
+bool delivery_settle(struct delivery *delivery, enum settlement settlement, warren_message *reply) {
+    const bool was_deferred = delivery->is_deferred;
+    delivery->settlement = settlement;
+    delivery->reply = reply;
+    warren_conversation_ref(&delivery->conversation);
+    const bool is_posted = loop_post(&delivery->listener->node->loop, &delivery->settle);
+    finish_one_part(delivery);
+    if (!is_posted)
+        release(delivery);
+    if (was_deferred)
+        release(delivery);
+    return is_posted;
+}

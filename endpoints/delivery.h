@@ -1,0 +1,55 @@
+/* One message on its way from the I/O thread to a handler, and its settlement on the way back.
+ * The I/O thread owns the receipt, and whoever wins `is_settled` owns the settlement. */
+#ifndef ENDPOINTS_DELIVERY_H
+#define ENDPOINTS_DELIVERY_H
+
+#include "channel/consumer.h"
+#include "dispatch/process.h"
+
+#include <warren/listener.h>
+
+struct delivery {
+    /* Counts the references. Its message is the one that handlers see, after the interceptors. */
+    warren_conversation conversation;
+    warren_listener *listener;
+    warren_listener *host;   /* Another listener whose handler has it, or NULL. */
+    warren_message *arrived; /* As it came from the broker. */
+    struct route route;
+    bool is_redelivered;
+    struct receipt receipt;
+    struct work dispatch;
+    STAILQ_ENTRY(delivery) link; /* Among the parked. */
+
+    bool is_deferred;
+    atomic_bool is_settled;
+    atomic_uint unfinished; /* Of two things: its handler's return, and its settlement. */
+    struct work settle;
+    enum settlement settlement;
+    warren_message *reply;
+    char names[]; /* What `route` points to. */
+};
+
+/* The I/O thread's side, for listener.c. */
+void delivery_receive(warren_listener *listener, const struct arrival *arrival);
+void delivery_on_released(struct receipt *receipt);
+
+/* On the control thread: handles what was parked, or drops it if the listener has stopped. */
+void deliveries_unpark(warren_listener *listener);
+
+/* In `handle`: makes the closing of `host` wait for this delivery too. False if it has begun. */
+bool delivery_lend(struct delivery *delivery, warren_listener *host);
+
+/* In a handler: keeps the delivery until it is settled. */
+void delivery_defer(struct delivery *delivery);
+
+/* Any thread. True for the first caller only, who must go on to delivery_settle. */
+static inline bool delivery_begin_settling(struct delivery *delivery) {
+    return !atomic_exchange(&delivery->is_settled, true);
+}
+
+/* Takes `reply`, which is sealed or NULL. It goes to the delivery's reply_to, on the delivery's own
+ * channel and ahead of the settlement, so the broker cannot see the one without the other.
+ * Frees a deferred delivery. False if the node is closed. */
+bool delivery_settle(struct delivery *delivery, enum settlement settlement, warren_message *reply);
+
+#endif

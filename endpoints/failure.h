@@ -1,0 +1,18 @@
+/* A failure as it travels: {"code", "name", "message", "details"} with the type "error". Any
+ * thread. */
+#ifndef ENDPOINTS_FAILURE_H
+#define ENDPOINTS_FAILURE_H
+
+#include "core/message.h"
+
+/* New and unsealed. Takes `details`; it and `name` may be NULL. */
+warren_message *failure_new(int code, const char *name, const char *text, json_t *details);
+
+warren_message *failure_from_error(const warren_error *error);
+
+bool is_failure(const warren_message *message);
+
+/* Makes the best of whatever a service sent as its failure. */
+void failure_to_error(warren_message *failure, warren_error *error);
+
+#endif

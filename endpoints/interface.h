@@ -1,0 +1,33 @@
+/* A server's own copy of its operations. It never changes, so any thread may read it. */
+#ifndef ENDPOINTS_INTERFACE_H
+#define ENDPOINTS_INTERFACE_H
+
+#include "endpoints/params.h"
+
+#include <warren/rpc.h>
+
+struct operation {
+    warren_operation
+        declared; /* With copies of its strings, and the server's state if it had none. */
+    struct params params;
+};
+
+struct interface {
+    struct operation *operations;
+    size_t count;
+    struct arena arena;
+};
+
+/* `interface` starts as zeros. Free it even if this fails. */
+bool interface_copy(struct interface *interface, const warren_operation *operations, void *state,
+                    warren_error *error);
+
+void interface_free(struct interface *interface);
+
+/* NULL if there is none, or `name` is NULL. */
+const struct operation *interface_find(const struct interface *interface, const char *name);
+
+/* Writes the operations' names with commas between them, as many as fit. */
+void interface_list(const struct interface *interface, char *buffer, size_t size);
+
+#endif

@@ -1,0 +1,267 @@
+/* A listener's life: opening, pausing and closing. See listener.h for who owns what. */
+#include "endpoints/listener.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "core/limits.h"
+#include "dispatch/control.h"
+#include "dispatch/future.h"
+#include "exchange/inquiry.h"
+
+#include <string.h>
+
+static warren_listener *listener_of(struct consumer *consumer) {
+    return CONTAINER_OF(consumer, warren_listener, consumer);
+}
+
+warren_listener *listener_ref(warren_listener *listener) {
+    refcount_add(&listener->refs);
+    return listener;
+}
+
+void listener_release(warren_listener *listener) {
+    if (!refcount_drop(&listener->refs))
+        return;
+    warren_process *owner = listener->owner;
+    process_release(listener->process);
+    recipe_clear(&listener->consumer.recipe);
+    warren_future_release(listener->ready);
+    warren_future_release(listener->closed);
+    gate_destroy(&listener->running);
+    listener->type->destroy(listener);
+    process_release(owner);
+}
+
+/* ---- On the I/O thread ---- */
+
+static void on_arrived(struct consumer *consumer, const struct arrival *arrival) {
+    delivery_receive(listener_of(consumer), arrival);
+}
+
+static void on_ready(struct consumer *consumer) {
+    future_complete(listener_of(consumer)->ready, NULL, NULL);
+}
+
+static void on_interrupted(struct consumer *consumer, const warren_error *error, bool is_lost) {
+    warren_listener *listener = listener_of(consumer);
+    if (is_lost)
+        return;
+    const bool is_final = listener->is_awaited || !error->retryable;
+    const bool is_first = is_final && future_complete(listener->ready, NULL, error);
+    if (!is_first || !listener->is_awaited)
+        log_write(&listener->node->log, WARREN_LOG_WARNING, NULL,
+                  "stopped consuming \"%s\": %s; trying again", consumer->queue, error->message);
+}
+
+static void on_closed(struct consumer *consumer) {
+    warren_listener *listener = listener_of(consumer);
+    warren_error closed;
+    error_set(&closed, WARREN_CLOSED, "the listener was closed before it was ready");
+    future_complete(listener->ready, NULL, &closed);
+    future_complete(listener->closed, NULL, NULL);
+    listener_release(listener);
+}
+
+static void start_consumer(struct work *work) {
+    consumer_start(&CONTAINER_OF(work, warren_listener, start)->consumer);
+}
+
+static void follow_pause(void *argument) {
+    warren_listener *listener = argument;
+    consumer_pause(&listener->consumer, listener->is_paused);
+}
+
+static void stop_consumer(void *listener) {
+    consumer_stop(&((warren_listener *)listener)->consumer);
+}
+
+static void close_consumer(void *argument) {
+    warren_listener *listener = argument;
+    consumer_close(&listener->consumer, listener->close_by);
+}
+
+/* ---- Pausing ---- */
+
+static void unpark(struct work *work) {
+    warren_listener *listener = CONTAINER_OF(work, warren_listener, unpark);
+    atomic_store(&listener->is_unparking, false);
+    deliveries_unpark(listener);
+    listener_release(listener);
+}
+
+static void unpark_soon(warren_listener *listener) {
+    if (!atomic_exchange(&listener->is_unparking, true) &&
+        !process_post(listener->process, &listener_ref(listener)->unpark))
+        listener_release(listener);
+}
+
+void warren_listener_pause(warren_listener *listener) {
+    if (listener && !atomic_exchange(&listener->is_paused, true))
+        loop_call(&listener->node->loop, follow_pause, listener);
+}
+
+void warren_listener_resume(warren_listener *listener) {
+    if (!listener || !atomic_exchange(&listener->is_paused, false))
+        return;
+    unpark_soon(listener);
+    loop_call(&listener->node->loop, follow_pause, listener);
+}
+
+/* ---- Opening and closing ---- */
+
+static void start(struct member *member) {
+    warren_listener *listener = CONTAINER_OF(member, warren_listener, member);
+    if (listener->type->start)
+        listener->type->start(listener);
+    /* The consumer's reference, which lasts until it has closed. */
+    loop_post(&listener->node->loop, &listener_ref(listener)->start);
+}
+
+static void stop(warren_listener *listener) {
+    if (gate_is_shut(&listener->running))
+        return;
+    gate_shut(&listener->running);
+    if (listener->type->stop)
+        listener->type->stop(listener);
+    loop_call(&listener->node->loop, stop_consumer, listener);
+}
+
+static void finish(warren_listener *listener, instant deadline) {
+    /* The control thread cannot wait for its own handlers, so the consumer does. */
+    const bool is_current = warren_process_is_current(listener->process);
+    listener->close_by = is_current ? deadline : 0;
+    unpark_soon(listener);
+    loop_call(&listener->node->loop, close_consumer, listener);
+    if (!is_current || !gate_inside(&listener->running))
+        future_block(listener->closed, deadline);
+}
+
+static void take_close_step(struct member *member, enum close_step step, instant deadline) {
+    warren_listener *listener = CONTAINER_OF(member, warren_listener, member);
+    if (step == CLOSE_STOP)
+        stop(listener);
+    else if (step == CLOSE_DRAIN)
+        control_await_gate(listener->process, &listener->running, deadline);
+    else if (step == CLOSE_FINISH)
+        finish(listener, deadline);
+    else if (step == CLOSE_FREE)
+        listener_release(listener);
+}
+
+bool listener_init(warren_listener *listener, warren_process *owner,
+                   const struct listener_type *type, warren_error *error) {
+    static const struct consumer_events events = {
+        .arrived = on_arrived,
+        .released = delivery_on_released,
+        .ready = on_ready,
+        .interrupted = on_interrupted,
+        .closed = on_closed,
+    };
+    *listener = (warren_listener){
+        .refs = {1},
+        .type = type,
+        .member = {.start = start, .close = take_close_step},
+        .node = owner->node,
+        .owner = process_ref(owner),
+        .ready = warren_future_new(error),
+        .closed = warren_future_new(error),
+        .unpark.run = unpark,
+        .start.run = start_consumer,
+    };
+    gate_init(&listener->running);
+    STAILQ_INIT(&listener->parked);
+    consumer_init(&listener->consumer, &owner->node->connection, &events);
+    return listener->ready && listener->closed;
+}
+
+bool listener_set_prefetch(warren_listener *listener, unsigned prefetch, unsigned fallback,
+                           warren_error *error) {
+    if (prefetch > LIMIT_PREFETCH)
+        return error_set(error, WARREN_INVALID, "prefetch is %u; the most is %d", prefetch,
+                         LIMIT_PREFETCH);
+    listener->consumer.prefetch = (uint16_t)(prefetch ? prefetch : fallback);
+    return true;
+}
+
+static bool join(warren_listener *listener, warren_error *error) {
+    warren_process *owner = listener->owner;
+    warren_process *process = owner->is_basic ? process_open_hidden(owner->node, error) : owner;
+    if (!process)
+        return false;
+    listener->process = process_ref(process);
+    if (process_join(process, &listener->member, error))
+        return true;
+    if (process != owner)
+        warren_process_close(process);
+    return false;
+}
+
+struct delay {
+    const warren_listener *listener;
+    warren_error *error;
+};
+
+static void explain_delay(void *argument) {
+    const struct delay *delay = argument;
+    connection_explain_delay(&delay->listener->node->connection, "the queue was not set up in time",
+                             delay->error);
+}
+
+static bool await_ready(warren_listener *listener, warren_error *error) {
+    if (future_block(listener->ready, clock_after_ms(listener->node->settings.timeout_ms)))
+        return future_succeeds(listener->ready, error);
+    if (!loop_call(&listener->node->loop, explain_delay, &(struct delay){listener, error}))
+        error_set(error, WARREN_CLOSED, "the node is closed");
+    return false;
+}
+
+bool listener_open(warren_listener *listener, warren_error *error) {
+    const bool is_awaited = connection_is_up(&listener->node->connection);
+    listener->is_awaited = is_awaited;
+    listener_ref(listener); /* Its first handler may close it before we are done here. */
+    const bool has_joined = join(listener, error);
+    const bool is_open = has_joined && (!is_awaited || await_ready(listener, error));
+    if (!has_joined)
+        listener_release(listener);
+    else if (!is_open)
+        listener_close(listener);
+    listener_release(listener);
+    return is_open;
+}
+
+void listener_close(warren_listener *listener) {
+    if (listener->process == listener->owner)
+        process_close_member(listener->process, &listener->member);
+    else
+        warren_process_close(listener->process);
+}
+
+/* ---- Asking about it ---- */
+
+warren_future *warren_listener_ready(warren_listener *listener) {
+    return listener ? listener->ready : NULL;
+}
+
+struct naming {
+    const warren_listener *listener;
+    struct command *command;
+};
+
+/* The I/O thread may rename the queue. */
+static void copy_queue_name(void *argument) {
+    const struct naming *naming = argument;
+    memcpy(naming->command->queue, naming->listener->consumer.queue, NAME_SIZE);
+}
+
+bool warren_listener_stats(warren_listener *listener, warren_queue_stats *stats,
+                           warren_error *error) {
+    if (!handle_given(listener, "listener", error) || !handle_given(stats, "result", error))
+        return false;
+    struct command look = {.kind = COMMAND_DECLARE_QUEUE, .passive = true};
+    struct answer answer;
+    loop_call(&listener->node->loop, copy_queue_name, &(struct naming){listener, &look});
+    if (!inquire(listener->node, &look, 1, &answer, error))
+        return false;
+    *stats = (warren_queue_stats){.messages = answer.messages, .consumers = answer.consumers};
+    return true;
+}

@@ -1,0 +1,64 @@
+/* What all consuming endpoints share: a consumer, the way from it to the control thread and back,
+ * pausing, and a close that waits for handlers. The I/O thread owns the consumer, the control
+ * thread owns `parked`, and the rest is for any thread. */
+#ifndef ENDPOINTS_LISTENER_H
+#define ENDPOINTS_LISTENER_H
+
+#include "channel/consumer.h"
+#include "endpoints/delivery.h"
+
+#include <warren/listener.h>
+
+struct listener_type {
+    /* On the control thread, with the delivery's conversation current. When it returns, the
+     * delivery is settled or deferred. */
+    void (*handle)(struct delivery *delivery);
+    /* Optional, on any thread: it is about to consume; it takes no more, which may be said twice.
+     */
+    void (*start)(warren_listener *listener);
+    void (*stop)(warren_listener *listener);
+    void (*destroy)(warren_listener *listener);
+    bool has_deadlines; /* Its messages are requests, which say when their time is up. */
+};
+
+/* Embedded in the endpoint. */
+struct warren_listener {
+    struct refcount refs;
+    const struct listener_type *type;
+    struct member member;
+    warren_node *node;
+    warren_process *owner;   /* What it was opened on, whose interceptors apply. */
+    warren_process *process; /* Where it runs: the owner, or a basic listener's hidden process. */
+    warren_future *ready;
+    warren_future *closed;
+    bool is_awaited;     /* Its opener waits for `ready`. */
+    struct gate running; /* Deliveries from their handler's start until they are also settled. */
+    atomic_bool is_paused;
+    STAILQ_HEAD(, delivery) parked; /* Arrived during a pause. */
+    struct work unpark;
+    atomic_bool is_unparking;
+
+    struct work start;
+    instant close_by;
+    struct consumer consumer;
+};
+
+/* `owner` is on a node. Whatever this returns, listener_release undoes it. Next, the endpoint
+ * describes its queue in `consumer`. */
+bool listener_init(warren_listener *listener, warren_process *owner,
+                   const struct listener_type *type, warren_error *error);
+
+/* Sets the consumer's prefetch, or `fallback` for 0. */
+bool listener_set_prefetch(warren_listener *listener, unsigned prefetch, unsigned fallback,
+                           warren_error *error);
+
+/* Starts consuming, and waits for that if the node is connected. Handlers may run before it
+ * returns. On failure the listener is closed and released. */
+bool listener_open(warren_listener *listener, warren_error *error);
+
+void listener_close(warren_listener *listener);
+
+warren_listener *listener_ref(warren_listener *listener);
+void listener_release(warren_listener *listener);
+
+#endif

@@ -1,0 +1,28 @@
+/* An operation's declared parameters, and the check of a request against them. Any thread may read.
+ */
+#ifndef ENDPOINTS_PARAMS_H
+#define ENDPOINTS_PARAMS_H
+
+#include "core/message.h"
+
+struct param_type;
+
+struct param {
+    const char *name;
+    const struct param_type *type;
+    bool is_optional;
+};
+
+struct params {
+    struct param *items;
+    size_t count;
+};
+
+/* Reads "sku:string note?:string". What it makes lives in `arena`. */
+bool params_parse(struct params *params, const char *text, struct arena *arena,
+                  warren_error *error);
+
+/* The error is a 400 that names the field, in its message and as "field" in its details. */
+bool params_check(const struct params *params, warren_message *arguments, warren_error *error);
+
+#endif

@@ -1,0 +1,158 @@
+/* A node's private reply queue, and the calls that wait on it. The I/O thread owns it. */
+#include "endpoints/replies.h"
+
+#include "channel/consumer.h"
+#include "core/container.h"
+#include "core/error.h"
+#include "exchange/names.h"
+
+#include <string.h>
+
+/* How long the queue outlasts its connection. */
+enum { QUEUE_EXPIRY_MS = 60000 };
+
+/* A correlation id is the node's id and the call's number, so it also serves as a conversation's.
+ */
+enum {
+    PREFIX_LENGTH = NODE_ID_SIZE - 1,
+    HEXADECIMAL = 16,
+    BITS_PER_DIGIT = 4,
+    MOST_DIGITS = 16,
+};
+
+struct replies {
+    struct attachment attachment;
+    warren_node *node;
+    struct command declaration;
+    _Atomic uint64_t latest_number;
+    struct work start;
+    struct connection_observer observer;
+    struct consumer consumer;
+    struct awaited_reply *awaited;
+};
+
+static struct replies *replies_from(struct consumer *consumer) {
+    return CONTAINER_OF(consumer, struct replies, consumer);
+}
+
+void replies_address(struct replies *replies, struct awaited_reply *awaited,
+                     warren_message *request) {
+    awaited->number = ++replies->latest_number;
+    char id[PREFIX_LENGTH + MOST_DIGITS];
+    char *start = id + sizeof id;
+    for (uint64_t rest = awaited->number; rest; rest >>= BITS_PER_DIGIT)
+        *--start = "0123456789abcdef"[rest % HEXADECIMAL];
+    start = memcpy(start - PREFIX_LENGTH, replies->node->id, PREFIX_LENGTH);
+    message_set_property(request, PROPERTY_CORRELATION_ID, start, (size_t)(id + sizeof id - start));
+    message_set_text(request, PROPERTY_REPLY_TO, replies->declaration.queue);
+}
+
+/* 0 for an id that is not one of ours. */
+static uint64_t number_of(const struct replies *replies, const warren_message *reply) {
+    const char *id = message_text(reply, PROPERTY_CORRELATION_ID);
+    if (!id || strncmp(id, replies->node->id, PREFIX_LENGTH) != 0)
+        return 0;
+    char *end = NULL;
+    const uint64_t number = strtoull(id + PREFIX_LENGTH, &end, HEXADECIMAL);
+    return *end ? 0 : number;
+}
+
+bool replies_await(struct replies *replies, struct awaited_reply *awaited, warren_error *error) {
+    HASH_ADD(hh, replies->awaited, number, sizeof awaited->number, awaited);
+    return HASH_WAS_ADDED(awaited) || error_no_memory(error);
+}
+
+void replies_forget(struct replies *replies, struct awaited_reply *awaited) {
+    HASH_DELETE(hh, replies->awaited, awaited);
+}
+
+static void on_arrived(struct consumer *consumer, const struct arrival *arrival) {
+    struct replies *replies = replies_from(consumer);
+    const uint64_t number = number_of(replies, arrival->message);
+    struct awaited_reply *awaited = NULL;
+    HASH_FIND(hh, replies->awaited, &number, sizeof number, awaited);
+    if (awaited)
+        awaited->arrived(awaited, arrival->message);
+    else
+        log_write(&replies->node->log, WARREN_LOG_DEBUG, NULL, "dropped a late or duplicate reply");
+    consumer_pass(consumer, arrival);
+}
+
+static void on_interrupted(struct consumer *consumer, const warren_error *error, bool is_lost) {
+    if (!is_lost)
+        log_write(&replies_from(consumer)->node->log, WARREN_LOG_WARNING, NULL,
+                  "stopped receiving replies: %s; trying again", error->message);
+}
+
+static void on_connection(struct connection_observer *observer, enum connection_event event) {
+    if (event == CONNECTION_LEAVING)
+        consumer_close(&CONTAINER_OF(observer, struct replies, observer)->consumer, 0);
+}
+
+static void start(struct work *work) {
+    struct replies *replies = CONTAINER_OF(work, struct replies, start);
+    if (replies->node->connection.leaving)
+        return;
+    connection_observe(&replies->node->connection, &replies->observer);
+    consumer_start(&replies->consumer);
+}
+
+static void destroy(struct attachment *attachment) {
+    struct replies *replies = CONTAINER_OF(attachment, struct replies, attachment);
+    recipe_clear(&replies->consumer.recipe);
+    json_decref(replies->declaration.arguments);
+    free(replies);
+}
+
+static bool describe_queue(struct replies *replies, warren_error *error) {
+    struct consumer *consumer = &replies->consumer;
+    char prefix[NAME_SIZE];
+    if (!name_format(prefix, "queue name", error, NAME_OF_REPLY_QUEUES,
+                     replies->node->settings.space) ||
+        !consumer_name_privately(consumer, prefix, error))
+        return false;
+    consumer->deletes_queue = true;
+    consumer->channel.acks_at_leisure = true;
+    replies->declaration = (struct command){
+        .kind = COMMAND_DECLARE_QUEUE,
+        .durable = true,
+        .arguments = json_pack("{s:i}", "x-expires", QUEUE_EXPIRY_MS),
+    };
+    memcpy(replies->declaration.queue, consumer->queue, NAME_SIZE);
+    return (replies->declaration.arguments || error_no_memory(error)) &&
+           recipe_add(&consumer->recipe, &replies->declaration, error);
+}
+
+static struct attachment *make_replies(void *owner, warren_error *error) {
+    static const struct consumer_events events = {
+        .arrived = on_arrived,
+        .interrupted = on_interrupted,
+    };
+    warren_node *node = owner;
+    struct replies *replies = allocate(sizeof *replies, error);
+    if (!replies)
+        return NULL;
+    *replies = (struct replies){
+        .attachment.destroy = destroy,
+        .node = node,
+        .start.run = start,
+        .observer.notify = on_connection,
+    };
+    consumer_init(&replies->consumer, &node->connection, &events);
+    if (!describe_queue(replies, error)) {
+        destroy(&replies->attachment);
+        return NULL;
+    }
+    loop_post(&node->loop, &replies->start);
+    return &replies->attachment;
+}
+
+struct replies *replies_of(warren_node *node, warren_error *error) {
+    struct attachment *attachment = attachment_get(
+        &node->attachments[NODE_REPLIES], &node->attachment_lock, make_replies, node, error);
+    return attachment ? CONTAINER_OF(attachment, struct replies, attachment) : NULL;
+}
+
+const struct command *replies_declaration(const struct replies *replies) {
+    return &replies->declaration;
+}

@@ -1,0 +1,98 @@
+/* Answering a request, on whichever thread does it first. */
+#include "core/error.h"
+#include "endpoints/failure.h"
+#include "endpoints/request.h"
+#include "endpoints/sender.h"
+
+#include <stdio.h>
+
+static void correlate(warren_message *answer, const warren_message *request) {
+    message_set_property(answer, PROPERTY_CORRELATION_ID,
+                         request->properties[PROPERTY_CORRELATION_ID],
+                         request->property_sizes[PROPERTY_CORRELATION_ID]);
+}
+
+static bool prepare(const struct delivery *delivery, warren_message *answer, warren_error *error) {
+    warren_envelope envelope =
+        request_envelope(delivery, is_failure(answer) ? WARREN_FAILURE : WARREN_REPLY);
+    envelope.message = answer;
+    correlate(answer, delivery->arrived);
+    return finish_message(delivery->listener->owner, &envelope, error);
+}
+
+/* What the caller gets in place of an answer that cannot be sent. NULL only without memory. */
+static warren_message *excuse(const struct delivery *delivery, warren_error *reason) {
+    if (reason->kind != WARREN_FAILED) {
+        warren_error_set(reason, CODE_INTERNAL, NULL, "the reply cannot be sent: %s",
+                         reason->message);
+        log_write(&delivery->listener->node->log, WARREN_LOG_ERROR, &delivery->conversation, "%s",
+                  reason->message);
+    }
+    warren_message *failure = failure_from_error(reason);
+    if (prepare(delivery, failure, NULL))
+        return failure;
+    /* The interceptors refuse this too, but silence would leave the caller waiting. */
+    warren_message_release(failure);
+    failure = failure_from_error(reason);
+    correlate(failure, delivery->arrived);
+    message_seal(failure);
+    if (message_is_sound(failure))
+        return failure;
+    warren_message_release(failure);
+    return NULL;
+}
+
+static bool answer_nobody(struct delivery *delivery, warren_message *answer) {
+    if (is_failure(answer))
+        log_write(&delivery->listener->node->log, WARREN_LOG_WARNING, &delivery->conversation,
+                  "a request without reply_to failed: %s", answer->body);
+    warren_message_release(answer);
+    return delivery_settle(delivery, SETTLE_ACK, NULL);
+}
+
+/* Takes `answer`, which is ours alone to address. */
+static bool send_answer(warren_request *request, warren_message *answer) {
+    struct delivery *delivery = delivery_of(request);
+    if (!delivery || !delivery_begin_settling(delivery)) {
+        warren_message_release(answer);
+        return false;
+    }
+    const char *reply_to = message_text(delivery->arrived, PROPERTY_REPLY_TO);
+    if (!reply_to || !*reply_to)
+        return answer_nobody(delivery, answer);
+    warren_error error;
+    if (prepare(delivery, answer, &error))
+        return delivery_settle(delivery, SETTLE_ACK, answer);
+    warren_message_release(answer);
+    warren_message *failure = excuse(delivery, &error);
+    delivery_settle(delivery, failure ? SETTLE_ACK : SETTLE_REQUEUE, failure);
+    return false;
+}
+
+bool warren_reply(warren_request *request, warren_message *result) {
+    return send_answer(request, message_for_sending(result));
+}
+
+bool warren_reply_json(warren_request *request, json_t *result) {
+    return send_answer(request, warren_message_from_json(result));
+}
+
+bool warren_reply_error(warren_request *request, const warren_error *error) {
+    if (!error || error->kind == WARREN_OK)
+        return warren_reply_failure(request, CODE_INTERNAL, NULL, NULL,
+                                    "the handler gave no reason");
+    return send_answer(request, failure_from_error(error));
+}
+
+bool warren_reply_failure(warren_request *request, int code, const char *name, json_t *details,
+                          const char *format, ...) {
+    char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&text, format, arguments) < 0)
+        text = NULL;
+    va_end(arguments);
+    warren_message *failure = failure_new(code, name, text ? text : format, details);
+    free(text);
+    return send_answer(request, failure);
+}

@@ -1,0 +1,129 @@
+/* Serving one request: the checks before its handler, and what the handler may ask of it. It runs
+ * on the control thread; a deferred request belongs to whoever will answer it. */
+#include "endpoints/request.h"
+
+#include "core/error.h"
+#include "endpoints/interceptors.h"
+#include "exchange/names.h"
+
+bool request_listener_address(struct request_listener *listener, const char *name,
+                              bool is_exclusive, warren_error *error) {
+    struct consumer *consumer = &listener->listener.consumer;
+    const struct command declare = {
+        .kind = COMMAND_DECLARE_QUEUE,
+        .durable = !is_exclusive,
+        .exclusive = is_exclusive,
+    };
+    text_format(listener->name, sizeof listener->name, "%s", name);
+    consumer->deletes_queue = is_exclusive;
+    consumer->hands_back_on_pause = true;
+    return name_format(consumer->queue, "service's queue name", error, NAME_OF_SERVICE_QUEUE,
+                       listener->listener.node->settings.space, name) &&
+           recipe_add(&consumer->recipe, &declare, error);
+}
+
+static bool refuse_operation(const struct delivery *delivery, const struct interface *interface,
+                             warren_error *error) {
+    const char *name = request_envelope(delivery, WARREN_REQUEST).destination;
+    const char *operation = message_text(delivery->arrived, PROPERTY_TYPE);
+    if (!interface)
+        return warren_error_set(error, CODE_UNAVAILABLE, NULL, "\"%s\" has no open server", name);
+    char offered[WARREN_ERROR_MESSAGE_SIZE];
+    interface_list(interface, offered, sizeof offered);
+    if (!operation)
+        return warren_error_set(
+            error, CODE_BAD_REQUEST, NULL,
+            "the request names no operation in its type property; \"%s\" has %s", name, offered);
+    return warren_error_set(error, CODE_BAD_REQUEST, NULL,
+                            "\"%s\" has no operation \"%s\"; it has %s", name, operation, offered);
+}
+
+static bool is_in_time(const struct delivery *delivery, warren_error *error) {
+    const instant deadline = delivery->conversation.deadline;
+    return deadline == NEVER || clock_now() < deadline ||
+           warren_error_set(
+               error, CODE_TIMEOUT, NULL,
+               "the request was not run: by the worker's clock its deadline had passed");
+}
+
+static const struct operation *admit(struct delivery *delivery, const struct interface *interface,
+                                     warren_error *error) {
+    const warren_listener *listener = delivery->listener;
+    const warren_envelope envelope = request_envelope(delivery, WARREN_REQUEST);
+    warren_message **message = &delivery->conversation.message;
+    if (!is_in_time(delivery, error) ||
+        !message_check(*message, listener->node->settings.max_body_size, error) ||
+        !intercept_inbound(listener->owner, envelope, message, error))
+        return NULL;
+    const struct operation *operation =
+        interface ? interface_find(interface, envelope.operation) : NULL;
+    if (!operation) {
+        refuse_operation(delivery, interface, error);
+        return NULL;
+    }
+    return !operation->declared.params || params_check(&operation->params, *message, error)
+               ? operation
+               : NULL;
+}
+
+void request_serve(struct delivery *delivery, const struct interface *interface) {
+    warren_request *request = request_of(delivery);
+    warren_error error;
+    const struct operation *operation = admit(delivery, interface, &error);
+    if (!operation) {
+        warren_reply_error(request, &error);
+        return;
+    }
+    operation->declared.handler(request, operation->declared.state);
+    if (delivery->is_deferred || delivery->is_settled)
+        return;
+    warren_error_set(&error, CODE_INTERNAL, NULL,
+                     "the handler of \"%s\" neither replied nor deferred",
+                     operation->declared.name);
+    log_write(&delivery->listener->node->log, WARREN_LOG_ERROR, &delivery->conversation, "%s",
+              error.message);
+    warren_reply_error(request, &error);
+}
+
+const char *warren_request_operation(const warren_request *request) {
+    return request ? message_text(((const struct delivery *)request)->arrived, PROPERTY_TYPE)
+                   : NULL;
+}
+
+warren_message *warren_request_message(warren_request *request) {
+    return request ? delivery_of(request)->conversation.message : NULL;
+}
+
+warren_conversation *warren_request_conversation(warren_request *request) {
+    return request ? &delivery_of(request)->conversation : NULL;
+}
+
+json_t *warren_request_json(warren_request *request) {
+    return warren_message_json(warren_request_message(request), NULL);
+}
+
+json_t *warren_param(warren_request *request, const char *name) {
+    return json_object_get(warren_request_json(request), name);
+}
+
+const char *warren_param_string(warren_request *request, const char *name) {
+    return json_string_value(warren_param(request, name));
+}
+
+double warren_param_number(warren_request *request, const char *name) {
+    return json_number_value(warren_param(request, name));
+}
+
+int64_t warren_param_integer(warren_request *request, const char *name) {
+    return json_integer_value(warren_param(request, name));
+}
+
+bool warren_param_boolean(warren_request *request, const char *name) {
+    const json_t *value = warren_param(request, name);
+    return json_is_true(value);
+}
+
+void warren_request_defer(warren_request *request) {
+    if (request)
+        delivery_defer(delivery_of(request));
+}

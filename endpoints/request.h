@@ -1,0 +1,45 @@
+/* Serving one request. It starts on the control thread; the reply may come from any. */
+#ifndef ENDPOINTS_REQUEST_H
+#define ENDPOINTS_REQUEST_H
+
+#include "core/container.h"
+#include "endpoints/interface.h"
+#include "endpoints/listener.h"
+
+#include <warren/interceptor.h>
+
+/* The first part of a listener whose deliveries are requests. */
+struct request_listener {
+    warren_listener listener;
+    char name[NAME_SIZE]; /* What callers call it: a service, or a process's id. */
+};
+
+/* A request is a delivery by another name. */
+static inline warren_request *request_of(struct delivery *delivery) {
+    return (warren_request *)delivery;
+}
+
+static inline struct delivery *delivery_of(warren_request *request) {
+    return (struct delivery *)request;
+}
+
+/* What interceptors are told of the request or its reply, less the message. */
+static inline warren_envelope request_envelope(const struct delivery *delivery,
+                                               warren_message_kind kind) {
+    return (warren_envelope){
+        .kind = kind,
+        .destination = CONTAINER_OF(delivery->listener, struct request_listener, listener)->name,
+        .operation = message_text(delivery->arrived, PROPERTY_TYPE),
+    };
+}
+
+/* Describes the queue of `name`. A process's own is exclusive; a service's is durable and shared.
+ */
+bool request_listener_address(struct request_listener *listener, const char *name,
+                              bool is_exclusive, warren_error *error);
+
+/* Checks the request and runs its operation. Unless the handler deferred it, it is answered on
+ * return. `interface` is NULL if there is nothing to serve it with. */
+void request_serve(struct delivery *delivery, const struct interface *interface);
+
+#endif

@@ -1,0 +1,103 @@
+/* The RPC client, and the four ways to make a call. Any thread. */
+#include "core/container.h"
+#include "core/error.h"
+#include "dispatch/future.h"
+#include "endpoints/call.h"
+#include "exchange/names.h"
+
+enum { DEFAULT_TIMEOUT_MS = 30000, DEFAULT_MAX_CALLS = 1000000 };
+
+static void end_calls(struct sender *sender) {
+    calls_end_all(CONTAINER_OF(sender, warren_rpc_client, sender));
+}
+
+static void destroy(struct sender *sender) {
+    free(CONTAINER_OF(sender, warren_rpc_client, sender));
+}
+
+static bool address(warren_rpc_client *client, const char *service, warren_error *error) {
+    warren_node *node = client->sender.node;
+    text_format(client->service, sizeof client->service, "%s", service);
+    if (!name_format(client->queue, "service's queue name", error, NAME_OF_SERVICE_QUEUE,
+                     node->settings.space, service))
+        return false;
+    client->replies = replies_of(node, error);
+    if (client->replies)
+        client->sender.preparation = replies_declaration(client->replies);
+    return client->replies != NULL;
+}
+
+warren_rpc_client *warren_rpc_client_open(warren_process *process, const char *service,
+                                          const warren_rpc_client_options *options,
+                                          warren_error *error) {
+    static const struct sender_type type = {.end_operations = end_calls, .destroy = destroy};
+    static const warren_rpc_client_options defaults;
+    options = options ? options : &defaults;
+    if (!endpoint_process_given(process, error) || !options_known(options, error) ||
+        !name_check(service, "service name", error))
+        return NULL;
+    warren_rpc_client *client = allocate(sizeof *client, error);
+    if (!client)
+        return NULL;
+    *client = (warren_rpc_client){
+        .timeout_ms = options->timeout_ms ? options->timeout_ms : DEFAULT_TIMEOUT_MS,
+        .max_calls = options->max_calls ? options->max_calls : DEFAULT_MAX_CALLS,
+        .expire_in_queue = options->expire_in_queue,
+    };
+    sender_init(&client->sender, process, &type);
+    if (address(client, service, error))
+        return sender_open(&client->sender, error) ? client : NULL;
+    sender_release(&client->sender);
+    return NULL;
+}
+
+void warren_rpc_client_close(warren_rpc_client *client) {
+    if (client)
+        sender_close(&client->sender);
+}
+
+warren_future *warren_call_future(warren_rpc_client *client, const char *operation,
+                                  warren_message *arguments, const warren_call_options *options,
+                                  warren_error *error) {
+    return call_start(client, &(struct call_order){operation, arguments, options}, error);
+}
+
+bool warren_call_async(warren_rpc_client *client, const char *operation, warren_message *arguments,
+                       const warren_call_options *options, warren_result_callback *callback,
+                       void *state, warren_error *error) {
+    if (!callback_given(callback, error)) {
+        warren_message_release(arguments);
+        return false;
+    }
+    warren_future *future = call_start(
+        client, &(struct call_order){operation, arguments, options, callback, state}, error);
+    warren_future_release(future);
+    return future != NULL;
+}
+
+warren_message *warren_call(warren_rpc_client *client, const char *operation,
+                            warren_message *arguments, const warren_call_options *options,
+                            warren_error *error) {
+    warren_future *future = warren_call_future(client, operation, arguments, options, error);
+    if (!future)
+        return NULL;
+    warren_message *result =
+        future_succeeds(future, error) ? warren_message_ref(future->result) : NULL;
+    if (!warren_future_is_done(future))
+        warren_future_cancel(future);
+    warren_future_release(future);
+    return result;
+}
+
+json_t *warren_call_json(warren_rpc_client *client, const char *operation, json_t *arguments,
+                         const warren_call_options *options, warren_error *error) {
+    warren_message *reply = warren_call(
+        client, operation, arguments ? warren_message_from_json(arguments) : NULL, options, error);
+    if (!reply)
+        return NULL;
+    json_t *result = reply->size ? message_parse_json(reply, error) : json_null();
+    if (!result)
+        error_prefix(error, "the result of %s", operation);
+    warren_message_release(reply);
+    return result;
+}

@@ -1,0 +1,69 @@
+/* The RPC server: one worker of a service. Any thread opens and closes it. */
+#include "endpoints/rpc_server.h"
+
+#include "core/error.h"
+#include "endpoints/process_services.h"
+#include "endpoints/sender.h"
+
+static warren_rpc_server *server_of(warren_listener *listener) {
+    return CONTAINER_OF(listener, warren_rpc_server, requests.listener);
+}
+
+static void handle(struct delivery *delivery) {
+    request_serve(delivery, &server_of(delivery->listener)->interface);
+}
+
+static void start(warren_listener *listener) {
+    process_services_add(server_of(listener));
+}
+
+static void stop(warren_listener *listener) {
+    process_services_remove(server_of(listener));
+}
+
+static void destroy(warren_listener *listener) {
+    warren_rpc_server *server = server_of(listener);
+    interface_free(&server->interface);
+    free(server);
+}
+
+warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *service,
+                                          const warren_operation *operations,
+                                          const warren_rpc_server_options *options,
+                                          warren_error *error) {
+    static const struct listener_type type = {
+        .handle = handle,
+        .start = start,
+        .stop = stop,
+        .destroy = destroy,
+        .has_deadlines = true,
+    };
+    static const warren_rpc_server_options defaults;
+    options = options ? options : &defaults;
+    if (!endpoint_process_given(process, error) || !options_known(options, error) ||
+        !name_check(service, "service name", error))
+        return NULL;
+    warren_rpc_server *server = allocate(sizeof *server, error);
+    if (!server)
+        return NULL;
+    *server = (warren_rpc_server){0};
+    warren_listener *listener = &server->requests.listener;
+    if (!listener_init(listener, process, &type, error) ||
+        !listener_set_prefetch(listener, options->prefetch, DEFAULT_REQUEST_PREFETCH, error) ||
+        !interface_copy(&server->interface, operations, options->state, error) ||
+        !request_listener_address(&server->requests, service, false, error) ||
+        !process_services_open(process, error)) {
+        listener_release(listener);
+        return NULL;
+    }
+    return listener_open(listener, error) ? server : NULL;
+}
+
+void warren_rpc_server_close(warren_rpc_server *server) {
+    if (server)
+        listener_close(&server->requests.listener);
+}
+
+warren_listener *warren_rpc_server_listener(warren_rpc_server *server) {
+    return server ? &server->requests.listener : NULL;
+}

@@ -1,0 +1,16 @@
+/* The inside of an RPC server. Its listener's rules say which thread owns what. */
+#ifndef ENDPOINTS_RPC_SERVER_H
+#define ENDPOINTS_RPC_SERVER_H
+
+#include "endpoints/request.h"
+
+enum { DEFAULT_REQUEST_PREFETCH = 32 };
+
+struct warren_rpc_server {
+    struct request_listener requests;
+    struct interface interface;
+    bool is_listed; /* This and `link` are under the lock of the process's services. */
+    TAILQ_ENTRY(warren_rpc_server) link;
+};
+
+#endif
