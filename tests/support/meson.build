@@ -4,6 +4,7 @@ test_support = static_library(
   'harness.c',
   'loopback.c',
   'proxy.c',
+  'rig.c',
   'runner.c',
   'tally.c',
   c_args: '-DBROKER_SCRIPT="@0@"'.format(meson.project_source_root() / 'scripts/broker'),
