@@ -79,6 +79,10 @@ warren = declare_dependency(
 )
 meson.override_dependency('warren', warren)
 
+subdir('cli')
+subdir('bench')
+subdir('examples')
+
 if get_option('tests')
   subdir('tests')
 endif

@@ -9,6 +9,9 @@ test_programs = []
 python_tests = []
 subdir('core')
 subdir('scripts')
+subdir('cli')
+subdir('interop')
+subdir('examples')
 
 foreach program : test_programs
   name = program.replace('/', '-')
@@ -33,6 +36,11 @@ foreach program : python_tests
     program.replace('/', '-'),
     python,
     args: ['-B', files(program + '_test.py')],
+    depends: [bare, hello, shop, warren_command],
+    env: {
+      'PYTHONPATH': meson.current_source_dir() / 'support',
+      'WARREN_TEST_BUILD': meson.project_build_root(),
+    },
     suite: program.split('/')[0],
     timeout: 300,
   )

@@ -1,0 +1,1 @@
+bare = executable('bare', 'bare.c', dependencies: dependency('librabbitmq'))

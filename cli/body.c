@@ -1,0 +1,75 @@
+/* Bodies are checked and then forwarded: printing them again would change their numbers. */
+#include "body.h"
+
+#include "report.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistr.h>
+
+static const char json_content_type[] = "application/json";
+static const char byte_order_mark[] = "\xEF\xBB\xBF";
+enum { MARK_SIZE = sizeof byte_order_mark - 1 };
+
+static bool check_json(const char *text, size_t size, json_error_t *problem) {
+    /* As reals, so that an integer of over 63 bits passes. */
+    const size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL;
+    json_t *value = json_loadb(text, size, flags, problem);
+    const bool is_json = value != NULL;
+    json_decref(value);
+    return is_json;
+}
+
+warren_message *body_from_json(const char *text, size_t size) {
+    if (size >= MARK_SIZE && memcmp(text, byte_order_mark, MARK_SIZE) == 0) {
+        text += MARK_SIZE;
+        size -= MARK_SIZE;
+    }
+    json_error_t problem;
+    if (size > MAX_BODY_SIZE)
+        complain("the body is over the limit of %d bytes", MAX_BODY_SIZE);
+    else if (!check_json(text, size, &problem))
+        complain("malformed JSON at line %d, column %d: %s%s", problem.line, problem.column,
+                 problem.text, u8_check((const uint8_t *)text, size) ? "; save it as UTF-8" : "");
+    else
+        return warren_message_from_bytes(text, size, json_content_type);
+    return NULL;
+}
+
+static warren_message *read_standard_input(void) {
+    enum { ROOM = MARK_SIZE + MAX_BODY_SIZE + 1 };
+    warren_message *message = NULL;
+    char *text = malloc(ROOM);
+    const size_t size = text ? fread(text, 1, ROOM, stdin) : 0;
+    if (!text || ferror(stdin))
+        complain("cannot read standard input: %s", strerror(errno));
+    else
+        message = body_from_json(text, size);
+    free(text);
+    return message;
+}
+
+warren_message *body_from_operand(const char *operand) {
+    if (!operand)
+        return warren_message_from_bytes("", 0, NULL);
+    if (strcmp(operand, "-") == 0)
+        return read_standard_input();
+    return body_from_json(operand, strlen(operand));
+}
+
+void body_add_headers(warren_message *message, const struct pairs *headers) {
+    for (size_t i = 0; i < headers->count; i++)
+        warren_message_set_header(message, headers->items[i].name, headers->items[i].value);
+}
+
+bool body_is_json(const void *data, size_t size) {
+    return check_json(data, size, NULL);
+}
+
+const char *body_content_type(const void *data, size_t size) {
+    if (body_is_json(data, size))
+        return json_content_type;
+    return u8_check(data, size) ? "application/octet-stream" : "text/plain";
+}

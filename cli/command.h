@@ -1,0 +1,24 @@
+/* What a command of `warren` is. Each has a file in commands/ and a line in command_list.h. */
+#ifndef CLI_COMMAND_H
+#define CLI_COMMAND_H
+
+#include "flag.h"
+#include "report.h"
+
+struct command {
+    const char *name;     /* One word, or two as in "bench rpc". */
+    const char *operands; /* As the help shows them. */
+    int least_operands;
+    int most_operands;
+    const char *summary;
+    const char *notes;        /* Ends its help. */
+    const struct flag *flags; /* Ends with {0}. */
+    /* Runs once the flags are read. `operands` ends with NULL. */
+    enum exit_status (*run)(const char *const *operands);
+};
+
+#define COMMAND(name) extern const struct command name;
+#include "command_list.h"
+#undef COMMAND
+
+#endif

@@ -1,0 +1,78 @@
+/* `warren serve`: a worker whose operations are shell commands. Main thread. */
+#include "child.h"
+#include "command.h"
+#include "listening.h"
+
+#include <warren/rpc.h>
+
+static bool offers_echo;
+static struct pairs commands;
+static warren_operation operations[MAX_PAIRS + 2]; /* With echo and the end. */
+
+static const struct flag flags[] = {
+    {"echo", NULL, flag_switch, &offers_echo, "Offers \"echo\", which returns its request's body."},
+    {"op", "NAME=COMMAND", flag_pair, &commands, "Offers an operation. May be repeated."},
+    COUNT_FLAG,
+    PREFETCH_FLAG,
+    {0},
+};
+
+static void echo(warren_request *request, void *state) {
+    warren_reply(request, warren_message_from_body(warren_request_message(request)));
+    listening_count();
+}
+
+static void run_command(warren_request *request, void *state) {
+    const struct pair *command = state;
+    warren_message *result = NULL;
+    warren_error failure;
+    if (child_run(command->value, warren_request_message(request), &result, &failure))
+        warren_reply(request, result);
+    else
+        warren_reply_error(request, &failure);
+    listening_count();
+}
+
+static bool list_operations(void) {
+    warren_operation *next = operations;
+    if (offers_echo)
+        *next++ = (warren_operation){.name = "echo", .handler = echo};
+    for (size_t i = 0; i < commands.count; i++) {
+        struct pair *command = &commands.items[i];
+        if (!*command->value)
+            return complain("--op %s has no command", command->name);
+        *next++ =
+            (warren_operation){.name = command->name, .handler = run_command, .state = command};
+    }
+    return next > operations || complain("serve needs --echo or --op NAME=COMMAND");
+}
+
+static enum exit_status run(const char *const *operands) {
+    if (!list_operations())
+        return EXIT_USAGE;
+    /* Commands are slow, and a request that waits here could be running on another worker. */
+    if (!listening_prefetch && commands.count)
+        listening_prefetch = 1;
+    const warren_rpc_server_options options = {.prefetch = (unsigned)listening_prefetch};
+
+    warren_error error = {0};
+    warren_process *process = listening_open("serve", &error);
+    warren_rpc_server *server =
+        warren_rpc_server_open(process, operands[0], operations, &options, &error);
+    return listening_run(warren_rpc_server_listener(server), &error);
+}
+
+const struct command serve_command = {
+    .name = "serve",
+    .operands = "SERVICE",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "Runs one worker of a service, whose operations are shell commands.",
+    .notes =
+        "COMMAND gets the request's body on standard input, and what it prints is the result.\n"
+        "If it fails, the caller gets a 500 with its status and standard error.\n"
+        "SIGINT or SIGTERM lets the running command finish; a second one ends it.\n"
+        "Example: warren serve text --op 'upper=tr a-z A-Z'",
+    .flags = flags,
+    .run = run,
+};

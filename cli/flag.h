@@ -1,0 +1,39 @@
+/* A command's options as a table, and the readers for their values. Main thread. */
+#ifndef CLI_FLAG_H
+#define CLI_FLAG_H
+
+#include <warren/error.h>
+
+struct flag;
+
+/* Stores `text` in the flag's target. If it returns false, it has said why. */
+typedef bool flag_reader(const struct flag *flag, const char *text);
+
+struct flag {
+    const char *name;
+    const char *value; /* What the help calls its value, or NULL if it takes none. */
+    flag_reader *read;
+    void *target;
+    const char *help;
+    char letter;
+    uint64_t least; /* For flag_number. */
+    uint64_t most;
+};
+
+/* The values of an option that may be given many times. */
+enum { MAX_PAIRS = 256 };
+struct pairs {
+    size_t count;
+    struct pair {
+        char name[WARREN_NAME_MAX + 1];
+        const char *value;
+    } items[MAX_PAIRS];
+};
+
+flag_reader flag_switch;   /* bool */
+flag_reader flag_text;     /* const char * */
+flag_reader flag_number;   /* uint64_t, from `least` to `most` */
+flag_reader flag_duration; /* unsigned milliseconds, from 250ms, 1.5s, 2m, 1h or plain seconds */
+flag_reader flag_pair;     /* struct pairs, from NAME=VALUE */
+
+#endif

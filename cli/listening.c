@@ -1,0 +1,66 @@
+/* The life of a listening command. Main thread. */
+#include "listening.h"
+
+#include "child.h"
+#include "connection.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+enum { READY_TIMEOUT_MS = 10000 };
+
+uint64_t listening_limit;
+uint64_t listening_prefetch;
+
+static warren_node *node;
+static _Atomic(warren_process *) process;
+static warren_listener *running_listener;
+static uint64_t handled;
+static enum exit_status outcome;
+static atomic_bool is_draining;
+
+/* A second signal is for a command that hangs. Its message goes back to the queue. */
+static void on_signal(int number) {
+    if (atomic_exchange(&is_draining, true)) {
+        child_kill();
+        signal(number, SIG_DFL);
+        raise(number);
+    } else if (process) {
+        warren_process_stop(process);
+    }
+}
+
+warren_process *listening_open(const char *name, warren_error *error) {
+    node = connection_open(error);
+    process = warren_process_open(node, name, NULL, error);
+    const struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    return process;
+}
+
+enum exit_status listening_run(warren_listener *listener, warren_error *error) {
+    running_listener = listener;
+    if (listener && warren_future_wait(warren_listener_ready(listener), READY_TIMEOUT_MS, error)) {
+        fputs("ready\n", stderr);
+        warren_process_run(process, error);
+    }
+    process = NULL;
+    warren_node_close(node);
+    return outcome == EXIT_DONE ? report(error) : outcome;
+}
+
+void listening_count(void) {
+    if (++handled == listening_limit)
+        listening_stop(EXIT_DONE);
+}
+
+void listening_stop(enum exit_status status) {
+    if (outcome == EXIT_DONE)
+        outcome = status;
+    if (!process)
+        return;
+    warren_listener_pause(running_listener);
+    warren_process_stop(process);
+}

@@ -1,0 +1,18 @@
+warren_command = executable(
+  'warren',
+  'arguments.c',
+  'benchmark.c',
+  'body.c',
+  'child.c',
+  'commands/bench_rpc.c',
+  'commands/call.c',
+  'commands/serve.c',
+  'connection.c',
+  'flag.c',
+  'listening.c',
+  'main.c',
+  'output.c',
+  'report.c',
+  dependencies: [warren, dependency('libcrypto'), compiler.find_library('unistring')],
+  install: true,
+)

@@ -1,0 +1,79 @@
+/* Errors as lines on standard error and as exit statuses. Any thread. */
+#include "report.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+enum { LINE_SIZE = 1024 };
+
+/* Much of this text is a stranger's, so none of it may steer the terminal or forge a line. */
+static void print_line(const char *label, const char *text) {
+    flockfile(stderr);
+    fputs(label, stderr);
+    while (*text) {
+        int plain = 0;
+        while (!iscntrl((unsigned char)text[plain]))
+            plain++;
+        fprintf(stderr, "%.*s", plain, text);
+        text += plain;
+        if (*text)
+            fprintf(stderr, "\\x%02x", (unsigned)*text++);
+    }
+    fputc('\n', stderr);
+    funlockfile(stderr);
+}
+
+bool complain(const char *format, ...) {
+    char line[LINE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    print_line("warren: ", line);
+    return false;
+}
+
+static enum exit_status status_of(warren_error_kind kind) {
+    switch (kind) {
+    case WARREN_OK:
+        return EXIT_DONE;
+    case WARREN_INVALID:
+    case WARREN_TOO_LARGE:
+        return EXIT_USAGE;
+    case WARREN_TIMEOUT:
+        return EXIT_TIMEOUT;
+    case WARREN_NOT_FOUND:
+        return EXIT_NOT_FOUND;
+    case WARREN_UNREACHABLE:
+    case WARREN_DENIED:
+    case WARREN_CONFLICT:
+    case WARREN_UNCERTAIN:
+    case WARREN_FULL:
+    case WARREN_CLOSED:
+        return EXIT_BROKER;
+    default:
+        return EXIT_FAILED;
+    }
+}
+
+enum exit_status report(const warren_error *error) {
+    if (error->kind == WARREN_FAILED)
+        complain("%d %s: %s", error->code, error->name, error->message);
+    else if (error->kind != WARREN_OK)
+        complain("%s", error->message);
+    if (*error->details)
+        print_line("details: ", error->details);
+    return status_of(error->kind);
+}
+
+enum exit_status report_call(const warren_error *error, warren_message *failure) {
+    const enum exit_status status = report(error);
+    json_t *details = json_object_get(warren_message_json(failure, NULL), "details");
+    if (!*error->details && details && !json_is_null(details)) {
+        warren_message *printed = warren_message_from_json(json_incref(details));
+        print_line("details: ", warren_message_data(printed));
+        warren_message_release(printed);
+    }
+    return status;
+}

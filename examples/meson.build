@@ -1,0 +1,3 @@
+hello = executable('hello', 'hello.c', dependencies: warren)
+
+subdir('shop')

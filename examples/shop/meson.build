@@ -1,0 +1,1 @@
+shop = executable('shop', 'customers.c', 'main.c', 'orders.c', 'stock.c', dependencies: warren)

@@ -1,0 +1,20 @@
+/* A small shop. Customers call the order service, whose three workers call the stock service:
+ *
+ *   customers --place--> orders (three workers) --reserve--> stock
+ */
+#ifndef SHOP_H
+#define SHOP_H
+
+#include <warren/warren.h>
+
+/* Each opens one worker of its service on `process`. */
+bool stock_open(warren_process *process, warren_error *error);
+bool orders_open(warren_process *process, warren_error *error);
+
+/* Plays the customers. False if the shop does not answer as it should. */
+bool customers_visit(warren_process *process, warren_error *error);
+
+/* Prints a line of the story under the name of `process`. */
+void say(const warren_process *process, const char *format, ...) WARREN_PRINTF(2, 3);
+
+#endif

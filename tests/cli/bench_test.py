@@ -1,0 +1,55 @@
+"""`warren bench` and its baseline run and report. Nothing here judges their speed."""
+
+import json
+import sys
+import unittest
+
+from programs import BUILD, ROOT, URL, ProgramTest
+
+SERVICE = "warren-bench"
+
+
+class Bench(ProgramTest):
+    def workers(self, peer):
+        return peer.channel.queue_declare(peer.queue_of(SERVICE), durable=True).method.consumer_count
+
+    def test_it_prints_its_figures_on_both_transports(self):
+        for url, size in [(URL, 128), (URL, 0), ("mem://bench", 3), ("mem://bench", 200_000)]:
+            with self.subTest(url=url[:3], size=size):
+                line = f"bench rpc --count 300 --window 16 --size {size} --json --url {url}"
+                figures = json.loads(self.output_of(self.warren(*line.split())))
+                self.assertEqual((figures["count"], figures["size"]), (300, size))
+                self.assertGreater(figures["per_second"], 0)
+                self.assertGreater(figures["cpu_us_per_message"], 0)
+                self.assertTrue(0 < figures["p50_us"] <= figures["p99_us"], figures)
+
+    def test_it_leaves_no_worker_and_no_request_behind(self):
+        self.assertIn(b"a second", self.output_of(self.warren("bench", "rpc", "--count", "1")))
+        peer = self.peer()
+        self.assertEqual((self.workers(peer), peer.declare(SERVICE)), (0, 0))
+
+    def test_its_worker_ends_when_it_is_killed(self):
+        peer = self.peer()
+        bench = self.start("bench", "rpc", "--count", "10000000", "--window", "1")
+        self.assert_eventually(lambda: self.workers(peer) == 1)
+        bench.kill()
+        bench.wait()
+        self.assert_eventually(lambda: self.workers(peer) == 0)
+
+    def test_a_wrong_reply_fails_it(self):
+        self.listen("serve", SERVICE, "--op", "echo=tr x y")
+        self.assert_exit(self.warren("bench", "rpc", "--count", "2000"), 1, "is not its request")
+
+    def test_the_baseline_publishes_in_both_of_its_ways(self):
+        for way in ("plain", "batched"):
+            result = self.run_program(BUILD / "bench" / "bare", way, "pubsub", "200", "16")
+            self.assertGreater(json.loads(self.output_of(result))["per_second"], 0)
+
+    def test_the_comparison_has_a_row_for_each_program(self):
+        compare = [sys.executable, ROOT / "bench" / "compare.py", "--build", BUILD]
+        table = self.output_of(self.run_program(*compare, "--runs", "1", "--count", "200")).decode()
+        self.assertRegex(table, r"\nbare plain +\d+ +1\.00 .*\nbare batched +\d.*\nwarren +\d")
+
+
+if __name__ == "__main__":
+    unittest.main()

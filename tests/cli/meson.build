@@ -1,0 +1,1 @@
+python_tests += ['cli/bench', 'cli/call', 'cli/serve', 'cli/usage']

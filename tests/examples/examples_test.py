@@ -1,0 +1,53 @@
+"""The examples do what they say, in memory and on RabbitMQ."""
+
+import re
+import unittest
+
+from programs import BUILD, ROOT, URL, ProgramTest
+
+SHOP = BUILD / "examples" / "shop" / "shop"
+
+
+class Hello(ProgramTest):
+    def test_it_adds_on_both_transports(self):
+        for url in ("mem://hello", URL):
+            result = self.run_program(BUILD / "examples" / "hello", WARREN_URL=url)
+            self.assertEqual(self.output_of(result), b"2 + 3 = 5\n")
+
+    def test_it_names_what_is_wrong(self):
+        result = self.run_program(BUILD / "examples" / "hello", WARREN_URL="ftp://127.0.0.1")
+        self.assert_exit(result, 1, "amqp")
+
+
+class Shop(ProgramTest):
+    def assert_story(self, result, programs):
+        story = self.output_of(result).decode()
+        self.assertEqual(result.stderr, "")
+        self.assertEqual(len(set(re.findall(r"OS process (\d+)", story))), programs)
+        self.assertEqual(set(re.findall(r'"clerk":"orders-(\d)"', story)), {"1", "2", "3"})
+        for line in [
+            "reserves 2 x kettle for ada, leaving 1",
+            'receipt: {"total":70,',
+            "mug for corner-cafe, leaving 16",
+            '409 out_of_stock: too few in stock {"wanted":5,"available":1}',
+            '403 forbidden: ada may not buy a roaster {"role":"trade"}',
+            'receipt: {"total":2400,',
+            "400 bad_request",
+        ]:
+            self.assertIn(line, story)
+
+    def test_it_runs_in_one_program(self):
+        self.assert_story(self.run_program(SHOP), programs=1)
+
+    def test_it_runs_as_separate_programs_on_rabbitmq(self):
+        run_apart = ROOT / "examples" / "shop" / "run-apart.sh"
+        self.assert_story(self.run_program(run_apart, SHOP), programs=4)
+
+    def test_customers_fail_when_there_is_no_shop(self):
+        result = self.run_program(SHOP, "customers")
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("orders", result.stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,1 @@
+python_tests += ['interop/pika_client', 'interop/pika_service']
