@@ -78,6 +78,11 @@ bool delivery_lend(struct delivery *delivery, warren_listener *host) {
     return true;
 }
 
+bool delivery_claim_kept(struct delivery *delivery) {
+    delivery->is_deferred = receipt_claim(&delivery->receipt);
+    return delivery->is_deferred;
+}
+
 void delivery_defer(struct delivery *delivery) {
     if (delivery->is_deferred || delivery->is_settled)
         return;
@@ -133,7 +138,9 @@ void delivery_receive(warren_listener *listener, const struct arrival *arrival) 
     delivery->route.exchange = memcpy(delivery->names, arrival->route.exchange, exchange_size);
     delivery->route.key = memcpy(delivery->names + exchange_size, arrival->route.key, key_size);
     consumer_hold(&listener->consumer, &delivery->receipt, arrival);
-    if (!process_post(listener->process, &delivery->dispatch))
+    if (listener->type->keep)
+        listener->type->keep(delivery);
+    else if (!process_post(listener->process, &delivery->dispatch))
         release(delivery);
 }
 

@@ -39,6 +39,10 @@ void deliveries_unpark(warren_listener *listener);
 /* In `handle`: makes the closing of `host` wait for this delivery too. False if it has begun. */
 bool delivery_lend(struct delivery *delivery, warren_listener *host);
 
+/* Any thread: turns a kept delivery into a deferred one that no close waits for. False if the
+ * consumer has recalled it. */
+bool delivery_claim_kept(struct delivery *delivery);
+
 /* In a handler: keeps the delivery until it is settled. */
 void delivery_defer(struct delivery *delivery);
 

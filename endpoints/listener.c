@@ -6,10 +6,6 @@
 #include "core/limits.h"
 #include "dispatch/control.h"
 #include "dispatch/future.h"
-#include "exchange/inquiry.h"
-
-#include <string.h>
-
 static warren_listener *listener_of(struct consumer *consumer) {
     return CONTAINER_OF(consumer, warren_listener, consumer);
 }
@@ -128,11 +124,12 @@ static void stop(warren_listener *listener) {
 
 static void finish(warren_listener *listener, instant deadline) {
     /* The control thread cannot wait for its own handlers, so the consumer does. */
-    const bool is_current = warren_process_is_current(listener->process);
-    listener->close_by = is_current ? deadline : 0;
+    const bool must_linger =
+        warren_process_is_current(listener->process) && gate_inside(&listener->running);
+    listener->close_by = must_linger ? deadline : 0;
     unpark_soon(listener);
     loop_call(&listener->node->loop, close_consumer, listener);
-    if (!is_current || !gate_inside(&listener->running))
+    if (!must_linger)
         future_block(listener->closed, deadline);
 }
 
@@ -185,7 +182,8 @@ bool listener_set_prefetch(warren_listener *listener, unsigned prefetch, unsigne
 
 static bool join(warren_listener *listener, warren_error *error) {
     warren_process *owner = listener->owner;
-    warren_process *process = owner->is_basic ? process_open_hidden(owner->node, error) : owner;
+    const bool needs_thread = owner->is_basic && listener->type->handle;
+    warren_process *process = needs_thread ? process_open_hidden(owner->node, error) : owner;
     if (!process)
         return false;
     listener->process = process_ref(process);
@@ -236,32 +234,6 @@ void listener_close(warren_listener *listener) {
         warren_process_close(listener->process);
 }
 
-/* ---- Asking about it ---- */
-
 warren_future *warren_listener_ready(warren_listener *listener) {
     return listener ? listener->ready : NULL;
-}
-
-struct naming {
-    const warren_listener *listener;
-    struct command *command;
-};
-
-/* The I/O thread may rename the queue. */
-static void copy_queue_name(void *argument) {
-    const struct naming *naming = argument;
-    memcpy(naming->command->queue, naming->listener->consumer.queue, NAME_SIZE);
-}
-
-bool warren_listener_stats(warren_listener *listener, warren_queue_stats *stats,
-                           warren_error *error) {
-    if (!handle_given(listener, "listener", error) || !handle_given(stats, "result", error))
-        return false;
-    struct command look = {.kind = COMMAND_DECLARE_QUEUE, .passive = true};
-    struct answer answer;
-    loop_call(&listener->node->loop, copy_queue_name, &(struct naming){listener, &look});
-    if (!inquire(listener->node, &look, 1, &answer, error))
-        return false;
-    *stats = (warren_queue_stats){.messages = answer.messages, .consumers = answer.consumers};
-    return true;
 }

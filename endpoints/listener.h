@@ -13,6 +13,8 @@ struct listener_type {
     /* On the control thread, with the delivery's conversation current. When it returns, the
      * delivery is settled or deferred. */
     void (*handle)(struct delivery *delivery);
+    /* In place of that, on the I/O thread: takes the delivery, for delivery_claim_kept. */
+    void (*keep)(struct delivery *delivery);
     /* Optional, on any thread: it is about to consume; it takes no more, which may be said twice.
      */
     void (*start)(warren_listener *listener);

@@ -66,8 +66,13 @@ static bool open_queue(warren_process *process, warren_error *error) {
     warren_listener *listener = &requests->listener;
     if (listener_init(listener, process, &type, error) &&
         listener_set_prefetch(listener, 0, DEFAULT_REQUEST_PREFETCH, error) &&
-        request_listener_address(requests, process->id, true, error))
+        request_listener_address(requests, process->id, NULL, error)) {
+        /* Unlike a service's queue, it goes when the process does. */
+        struct command *declare = &TAILQ_FIRST(&listener->consumer.recipe)->command;
+        declare->durable = false;
+        declare->exclusive = listener->consumer.deletes_queue = true;
         return listener_open(listener, error);
+    }
     listener_release(listener);
     return false;
 }

@@ -4,22 +4,23 @@
 
 #include "core/error.h"
 #include "endpoints/interceptors.h"
-#include "exchange/names.h"
+#include "exchange/queue.h"
 
 bool request_listener_address(struct request_listener *listener, const char *name,
-                              bool is_exclusive, warren_error *error) {
+                              const warren_queue *queue, warren_error *error) {
     struct consumer *consumer = &listener->listener.consumer;
-    const struct command declare = {
-        .kind = COMMAND_DECLARE_QUEUE,
-        .durable = !is_exclusive,
-        .exclusive = is_exclusive,
-    };
+    struct command declare;
+    name =
+        queue_choose(&declare, listener->listener.node, WARREN_SERVICE_QUEUE, name, queue, error);
+    if (!name)
+        return false;
+    if (queue && queue->is_retained)
+        return error_set(error, WARREN_INVALID,
+                         "every worker would get every request of a retained queue");
     text_format(listener->name, sizeof listener->name, "%s", name);
-    consumer->deletes_queue = is_exclusive;
+    text_format(consumer->queue, sizeof consumer->queue, "%s", declare.queue);
     consumer->hands_back_on_pause = true;
-    return name_format(consumer->queue, "service's queue name", error, NAME_OF_SERVICE_QUEUE,
-                       listener->listener.node->settings.space, name) &&
-           recipe_add(&consumer->recipe, &declare, error);
+    return recipe_add(&consumer->recipe, &declare, error);
 }
 
 static bool refuse_operation(const struct delivery *delivery, const struct interface *interface,

@@ -33,10 +33,9 @@ static inline warren_envelope request_envelope(const struct delivery *delivery,
     };
 }
 
-/* Describes the queue of `name`. A process's own is exclusive; a service's is durable and shared.
- */
+/* Describes the queue of a service that is given by `name` or by `queue`. */
 bool request_listener_address(struct request_listener *listener, const char *name,
-                              bool is_exclusive, warren_error *error);
+                              const warren_queue *queue, warren_error *error);
 
 /* Checks the request and runs its operation. Unless the handler deferred it, it is answered on
  * return. `interface` is NULL if there is nothing to serve it with. */

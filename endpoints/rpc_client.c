@@ -3,7 +3,7 @@
 #include "core/error.h"
 #include "dispatch/future.h"
 #include "endpoints/call.h"
-#include "exchange/names.h"
+#include "exchange/queue.h"
 
 enum { DEFAULT_TIMEOUT_MS = 30000, DEFAULT_MAX_CALLS = 1000000 };
 
@@ -15,12 +15,15 @@ static void destroy(struct sender *sender) {
     free(CONTAINER_OF(sender, warren_rpc_client, sender));
 }
 
-static bool address(warren_rpc_client *client, const char *service, warren_error *error) {
+static bool address(warren_rpc_client *client, const char *service, const warren_queue *queue,
+                    warren_error *error) {
     warren_node *node = client->sender.node;
-    text_format(client->service, sizeof client->service, "%s", service);
-    if (!name_format(client->queue, "service's queue name", error, NAME_OF_SERVICE_QUEUE,
-                     node->settings.space, service))
+    struct command declaration;
+    service = queue_choose(&declaration, node, WARREN_SERVICE_QUEUE, service, queue, error);
+    if (!service)
         return false;
+    text_format(client->service, sizeof client->service, "%s", service);
+    text_format(client->queue, sizeof client->queue, "%s", declaration.queue);
     client->replies = replies_of(node, error);
     if (client->replies)
         client->sender.preparation = replies_declaration(client->replies);
@@ -33,8 +36,7 @@ warren_rpc_client *warren_rpc_client_open(warren_process *process, const char *s
     static const struct sender_type type = {.end_operations = end_calls, .destroy = destroy};
     static const warren_rpc_client_options defaults;
     options = options ? options : &defaults;
-    if (!endpoint_process_given(process, error) || !options_known(options, error) ||
-        !name_check(service, "service name", error))
+    if (!endpoint_process_given(process, error) || !options_known(options, error))
         return NULL;
     warren_rpc_client *client = allocate(sizeof *client, error);
     if (!client)
@@ -45,7 +47,7 @@ warren_rpc_client *warren_rpc_client_open(warren_process *process, const char *s
         .expire_in_queue = options->expire_in_queue,
     };
     sender_init(&client->sender, process, &type);
-    if (address(client, service, error))
+    if (address(client, service, options->queue, error))
         return sender_open(&client->sender, error) ? client : NULL;
     sender_release(&client->sender);
     return NULL;

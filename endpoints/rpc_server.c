@@ -40,8 +40,7 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
     };
     static const warren_rpc_server_options defaults;
     options = options ? options : &defaults;
-    if (!endpoint_process_given(process, error) || !options_known(options, error) ||
-        !name_check(service, "service name", error))
+    if (!endpoint_process_given(process, error) || !options_known(options, error))
         return NULL;
     warren_rpc_server *server = allocate(sizeof *server, error);
     if (!server)
@@ -51,7 +50,7 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
     if (!listener_init(listener, process, &type, error) ||
         !listener_set_prefetch(listener, options->prefetch, DEFAULT_REQUEST_PREFETCH, error) ||
         !interface_copy(&server->interface, operations, options->state, error) ||
-        !request_listener_address(&server->requests, service, false, error) ||
+        !request_listener_address(&server->requests, service, options->queue, error) ||
         !process_services_open(process, error)) {
         listener_release(listener);
         return NULL;

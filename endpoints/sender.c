@@ -45,6 +45,8 @@ static void close_outbox(void *argument) {
     if (sender->type->end_operations)
         sender->type->end_operations(sender);
     outbox_close(&sender->outbox);
+    if (sender->type->closed)
+        sender->type->closed(sender);
 }
 
 static void take_close_step(struct member *member, enum close_step step, instant deadline) {

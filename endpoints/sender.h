@@ -13,6 +13,8 @@ struct sender_type {
     bool flushes; /* Closing waits for the operations under way, rather than ending them. */
     /* On the I/O thread, before the outbox closes: ends whatever it does not hold. Optional. */
     void (*end_operations)(struct sender *sender);
+    /* On the I/O thread, after it has. Optional. */
+    void (*closed)(struct sender *sender);
     void (*destroy)(struct sender *sender);
 };
 

@@ -3,17 +3,12 @@
 #ifndef WARREN_LISTENER_H
 #define WARREN_LISTENER_H
 
+#include <warren/exchange.h>
 #include <warren/future.h>
 
 WARREN_BEGIN_API
 
 typedef struct warren_listener warren_listener;
-
-typedef struct warren_queue_stats {
-    uint64_t messages; /* Waiting at the broker: those that a consumer holds are not counted. */
-    uint64_t consumers;
-    WARREN_RESERVED;
-} warren_queue_stats;
 
 /* Succeeds when the listener first consumes. An endpoint that was opened while its node was
  * connected is ready by the time it is returned. Borrowed. */

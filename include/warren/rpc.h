@@ -18,6 +18,7 @@ typedef struct warren_rpc_client_options {
      * no workers collects no backlog. Workers skip such requests either way. It slows the broker.
      */
     bool expire_in_queue;
+    const warren_queue *queue; /* The service's queue, in place of its name. */
     WARREN_RESERVED;
 } warren_rpc_client_options;
 
@@ -82,6 +83,7 @@ typedef struct warren_operation {
 typedef struct warren_rpc_server_options {
     void *state;       /* For the handlers. */
     unsigned prefetch; /* Requests that this worker holds at once. Default 32, at most 65,535. */
+    const warren_queue *queue; /* The service's queue with its settings, in place of its name. */
     WARREN_RESERVED;
 } warren_rpc_server_options;
 

@@ -5,6 +5,7 @@
 #include <warren/api.h>
 #include <warren/conversation.h>
 #include <warren/error.h>
+#include <warren/exchange.h>
 #include <warren/future.h>
 #include <warren/interceptor.h>
 #include <warren/listener.h>
@@ -12,6 +13,8 @@
 #include <warren/message.h>
 #include <warren/node.h>
 #include <warren/process.h>
+#include <warren/publisher.h>
 #include <warren/rpc.h>
+#include <warren/subscriber.h>
 
 #endif

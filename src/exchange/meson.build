@@ -1,3 +1,6 @@
 library_sources += files(
+  'exchange.c',
   'inquiry.c',
+  'queue.c',
+  'topology.c',
 )

@@ -2,7 +2,15 @@
 #ifndef EXCHANGE_NAMES_H
 #define EXCHANGE_NAMES_H
 
+#define NAME_OF_EVENTS "%s.events"
+#define NAME_OF_POINT "%s.xp.%s"
+#define NAME_OF_SHARED_QUEUE "%s.q.%s"
 #define NAME_OF_SERVICE_QUEUE "%s.rpc.%s" /* A process's own queue too, by its id. */
-#define NAME_OF_REPLY_QUEUES "%s.reply"   /* A random part follows. */
+
+/* A random part follows each of these. */
+#define NAME_OF_REPLY_QUEUES "%s.reply"
+#define NAME_OF_PRIVATE_QUEUES "%s.private"
+
+#define DEFAULT_POINT "data"
 
 #endif

@@ -1,0 +1,226 @@
+/* A published message from the buffer to its outcome, and flushes. See publication.h for threads.
+ */
+#include "endpoints/publication.h"
+
+#include "core/container.h"
+#include "core/error.h"
+
+#include <string.h>
+
+/* With no message it is a flush, which is done when it is the oldest in the ledger. */
+struct publication {
+    struct refcount refs; /* The I/O thread's, and the callback's. */
+    bool is_open;         /* In the ledger. */
+    warren_publisher *publisher;
+    struct work work; /* To the I/O thread, and later to the callback. */
+    struct send send;
+    instant deadline;
+    TAILQ_ENTRY(publication) link;
+    warren_future *future;
+    warren_result_callback *callback;
+    void *state;
+    warren_conversation *conversation; /* The one that the callback runs in. */
+    const warren_error *error;         /* For the callback. */
+    char key[];
+};
+
+static void release(struct publication *publication) {
+    if (!refcount_drop(&publication->refs))
+        return;
+    warren_message_release(publication->send.message);
+    warren_future_release(publication->future);
+    warren_conversation_release(publication->conversation);
+    error_free(publication->error);
+    sender_release(&publication->publisher->sender);
+    free(publication);
+}
+
+static void run_callback(struct work *work) {
+    struct publication *publication = CONTAINER_OF(work, struct publication, work);
+    warren_conversation *outer = conversation_swap(publication->conversation);
+    publication->callback(publication->error ? publication->send.message : NULL, publication->error,
+                          publication->state);
+    conversation_swap(outer);
+    gate_leave(&publication->publisher->sender.callbacks);
+    release(publication);
+}
+
+/* ---- On the I/O thread ---- */
+
+static struct alarms *alarms_of(const warren_publisher *publisher) {
+    return &publisher->sender.node->loop.alarms;
+}
+
+/* Many fail together, so the log hears only of the first. */
+static void note_failure(warren_publisher *publisher, const warren_error *error) {
+    if (publisher->ledger.failures++ > 0)
+        return;
+    publisher->ledger.failure = error_clone(error);
+    log_write(&publisher->sender.node->log, WARREN_LOG_WARNING, NULL, "publishing failed: %s",
+              error->message);
+}
+
+static void report(struct publication *publication, const warren_error *error) {
+    warren_publisher *publisher = publication->publisher;
+    warren_message *failed = error ? publication->send.message : NULL;
+    publication->is_open = false;
+    TAILQ_REMOVE(&publisher->ledger.open, publication, link);
+    if (publication->future)
+        future_complete(publication->future, warren_message_ref(failed), error);
+    if (publication->callback) {
+        publication->error = error ? error_clone(error) : NULL;
+        publication->work.run = run_callback;
+        refcount_add(&publication->refs);
+        if (!process_post(publisher->sender.process, &publication->work))
+            release(publication);
+    }
+    if (error && !publication->future && !publication->callback)
+        note_failure(publisher, error);
+    gate_leave(&publisher->sender.operations);
+}
+
+static void finish_flushes(warren_publisher *publisher) {
+    struct ledger *ledger = &publisher->ledger;
+    struct publication *flush = NULL;
+    while ((flush = TAILQ_FIRST(&ledger->open)) && !flush->send.message) {
+        warren_error error;
+        if (ledger->failure)
+            error_copy(&error, ledger->failure);
+        if (ledger->failures > 1)
+            error_prefix(&error, "%zu messages failed; the first", ledger->failures);
+        report(flush, ledger->failure ? &error : NULL);
+        error_free(ledger->failure);
+        ledger->failure = NULL;
+        ledger->failures = 0;
+        release(flush);
+    }
+}
+
+/* One that timed out at the broker keeps its place in the buffer until here. */
+static void on_sent(struct send *send, const warren_error *error) {
+    struct publication *publication = CONTAINER_OF(send, struct publication, send);
+    allowance_give_back(&publication->publisher->allowance, send->message->size);
+    if (publication->is_open)
+        report(publication, error);
+    finish_flushes(publication->publisher);
+    release(publication);
+}
+
+/* A publisher's messages all have the same timeout, so the oldest is due first. */
+static void on_alarm(struct alarm *alarm) {
+    warren_publisher *publisher = CONTAINER_OF(alarm, warren_publisher, ledger.alarm);
+    const instant now = clock_now();
+    struct publication *oldest = NULL;
+    while ((oldest = TAILQ_FIRST(&publisher->ledger.open)) && oldest->deadline <= now) {
+        warren_error error;
+        outbox_explain_delay(&publisher->sender.outbox, &oldest->send, &error);
+        if (outbox_withdraw(&publisher->sender.outbox, &oldest->send)) {
+            on_sent(&oldest->send, &error);
+        } else {
+            report(oldest, &error);
+            finish_flushes(publisher);
+        }
+    }
+    if (oldest)
+        alarm_set(alarms_of(publisher), alarm, oldest->deadline);
+}
+
+static void enter_ledger(struct work *work) {
+    struct publication *publication = CONTAINER_OF(work, struct publication, work);
+    warren_publisher *publisher = publication->publisher;
+    publication->is_open = true;
+    TAILQ_INSERT_TAIL(&publisher->ledger.open, publication, link);
+    if (!publication->send.message) {
+        sender_ref(&publisher->sender);
+        finish_flushes(publisher);
+        sender_release(&publisher->sender);
+    } else if (publisher->sender.is_closed) {
+        warren_error closed;
+        error_set(&closed, WARREN_CLOSED, "the publisher was closed first");
+        on_sent(&publication->send, &closed);
+    } else {
+        publication->deadline = clock_after_ms(publisher->timeout_ms);
+        if (!alarm_is_set(&publisher->ledger.alarm))
+            alarm_set(alarms_of(publisher), &publisher->ledger.alarm, publication->deadline);
+        outbox_add(&publisher->sender.outbox, &publication->send);
+    }
+}
+
+void ledger_close(struct sender *sender) {
+    warren_publisher *publisher = CONTAINER_OF(sender, warren_publisher, sender);
+    alarm_clear(alarms_of(publisher), &publisher->ledger.alarm);
+    if (publisher->ledger.failures > 1)
+        log_write(&sender->node->log, WARREN_LOG_WARNING, NULL,
+                  "a publisher closed with %zu failed messages that no flush had reported",
+                  publisher->ledger.failures);
+}
+
+/* ---- On the sender's thread ---- */
+
+void ledger_init(warren_publisher *publisher) {
+    publisher->ledger = (struct ledger){.alarm.ring = on_alarm};
+    TAILQ_INIT(&publisher->ledger.open);
+}
+
+void ledger_destroy(warren_publisher *publisher) {
+    error_free(publisher->ledger.failure);
+}
+
+static struct publication *publication_new(warren_publisher *publisher, const char *key,
+                                           warren_future *future, warren_error *error) {
+    const size_t key_size = key ? strlen(key) + 1 : 0;
+    struct publication *publication = allocate(sizeof *publication + key_size, error);
+    if (!publication)
+        return NULL;
+    sender_ref(&publisher->sender);
+    *publication = (struct publication){
+        .refs = {1},
+        .publisher = publisher,
+        .work.run = enter_ledger,
+        .send = {.mandatory = publisher->is_mandatory, .done = on_sent},
+        .future = warren_future_ref(future),
+    };
+    publication->send.route = (struct route){
+        publisher->declaration.exchange,
+        key ? memcpy(publication->key, key, key_size) : publisher->default_key,
+    };
+    return publication;
+}
+
+bool publication_start(warren_publisher *publisher, const char *key, warren_message *message,
+                       const warren_publish_options *options, warren_future *future,
+                       warren_error *error) {
+    struct publication *publication = publication_new(publisher, key, future, error);
+    if (!publication) {
+        warren_message_release(message);
+        return false;
+    }
+    publication->send.message = message;
+    publication->callback = options->done;
+    publication->state = options->state;
+    if (options->done)
+        publication->conversation = warren_conversation_ref(
+            options->conversation ? options->conversation : warren_conversation_current());
+    if (allowance_take(&publisher->allowance, message->size,
+                       options->refuse_when_full ? 0 : publisher->timeout_ms, error)) {
+        if (sender_submit(&publisher->sender, &publication->work, options->done != NULL, error))
+            return true;
+        allowance_give_back(&publisher->allowance, message->size);
+    }
+    release(publication);
+    return false;
+}
+
+bool warren_publisher_flush(warren_publisher *publisher, warren_error *error) {
+    warren_future *done =
+        handle_given(publisher, "publisher", error) ? warren_future_new(error) : NULL;
+    struct publication *flush = done ? publication_new(publisher, NULL, done, error) : NULL;
+    const bool is_submitted =
+        flush && sender_submit(&publisher->sender, &flush->work, false, error);
+    if (flush && !is_submitted)
+        release(flush);
+    /* All that is ahead of it has a deadline. */
+    const bool is_flushed = is_submitted && future_succeeds(done, error);
+    warren_future_release(done);
+    return is_flushed;
+}

@@ -1,0 +1,169 @@
+/* Opening a publisher and getting a message ready for it. Any thread. */
+#include "endpoints/publisher.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "endpoints/publication.h"
+#include "exchange/inquiry.h"
+#include "exchange/queue.h"
+
+#include <string.h>
+
+enum { DEFAULT_TIMEOUT_MS = 30000 };
+
+static const struct publisher_kind topic_publisher = {
+    .name = "a topic publisher",
+    .message_kind = WARREN_PUBLICATION,
+    .exchange_kind = WARREN_SPACE,
+    .size = sizeof(warren_publisher),
+};
+
+static void destroy(struct sender *sender) {
+    warren_publisher *publisher = CONTAINER_OF(sender, warren_publisher, sender);
+    ledger_destroy(publisher);
+    allowance_destroy(&publisher->allowance);
+    json_decref(publisher->declaration.arguments);
+    free(publisher);
+}
+
+static bool is_to_queue(const warren_publisher *publisher) {
+    return publisher->declaration.kind == COMMAND_DECLARE_QUEUE;
+}
+
+static bool aim(warren_publisher *publisher, const char *default_key,
+                const warren_publisher_options *options, warren_error *error) {
+    if (options->queue) {
+        if (default_key || options->exchange || publisher->kind != &topic_publisher)
+            return error_set(
+                error, WARREN_INVALID,
+                "only a plain publisher with no topic or exchange can send to a queue");
+        publisher->declaration = options->queue->declaration;
+        json_incref(publisher->declaration.arguments);
+        default_key = publisher->declaration.queue;
+    } else if (!exchange_choose(&publisher->declaration, publisher->sender.node, options->exchange,
+                                publisher->kind->exchange_kind, error)) {
+        return false;
+    }
+    publisher->has_default_key = default_key != NULL;
+    return !default_key || (key_check(default_key, "topic", error) &&
+                            text_format(publisher->default_key, NAME_SIZE, "%s", default_key));
+}
+
+/* The outbox declares it too, before its first message. This is so that the opener hears of a
+ * fault. */
+static bool declare(const warren_publisher *publisher, warren_error *error) {
+    warren_node *node = publisher->sender.node;
+    return !connection_is_up(&node->connection) ||
+           inquire(node, &publisher->declaration, 1, NULL, error);
+}
+
+warren_publisher *publisher_open(warren_process *process, const struct publisher_kind *kind,
+                                 const char *default_key, const warren_publisher_options *options,
+                                 warren_error *error) {
+    static const struct sender_type type = {
+        .flushes = true,
+        .closed = ledger_close,
+        .destroy = destroy,
+    };
+    static const warren_publisher_options defaults;
+    options = options ? options : &defaults;
+    if (!endpoint_process_given(process, error) || !options_known(options, error))
+        return NULL;
+    warren_publisher *publisher = allocate(kind->size, error);
+    if (!publisher)
+        return NULL;
+    memset(publisher, 0, kind->size);
+    sender_init(&publisher->sender, process, &type);
+    ledger_init(publisher);
+    publisher->sender.preparation = &publisher->declaration;
+    publisher->kind = kind;
+    publisher->is_persistent = options->persistent;
+    publisher->is_mandatory = options->report_unroutable || options->queue;
+    publisher->timeout_ms = options->timeout_ms ? options->timeout_ms : DEFAULT_TIMEOUT_MS;
+    if (allowance_init(&publisher->allowance, options->max_messages, options->max_bytes, error) &&
+        aim(publisher, default_key, options, error) && declare(publisher, error))
+        return sender_open(&publisher->sender, error) ? publisher : NULL;
+    sender_release(&publisher->sender);
+    return NULL;
+}
+
+warren_publisher *warren_publisher_open(warren_process *process, const char *topic,
+                                        const warren_publisher_options *options,
+                                        warren_error *error) {
+    return publisher_open(process, &topic_publisher, topic, options, error);
+}
+
+void warren_publisher_close(warren_publisher *publisher) {
+    if (publisher)
+        sender_close(&publisher->sender);
+}
+
+bool publisher_is(const warren_publisher *publisher, const struct publisher_kind *kind,
+                  warren_error *error) {
+    return handle_given(publisher, "publisher", error) &&
+           (publisher->kind == kind || error_set(error, WARREN_INVALID, "this is %s, not %s",
+                                                 publisher->kind->name, kind->name));
+}
+
+static bool check_key(const warren_publisher *publisher, const char *key, warren_error *error) {
+    if (!key)
+        return publisher->has_default_key ||
+               error_set(error, WARREN_INVALID,
+                         "neither the message nor its publisher has a topic");
+    if (is_to_queue(publisher))
+        return error_set(error, WARREN_INVALID, "a publisher to a queue takes no topic");
+    return key_check(key, "topic", error);
+}
+
+bool publisher_send(warren_publisher *publisher, const char *key, warren_message *message,
+                    const warren_publish_options *options, warren_future *future,
+                    warren_error *error) {
+    static const warren_publish_options defaults;
+    options = options ? options : &defaults;
+    struct sender *sender = &publisher->sender;
+    const warren_envelope envelope = {
+        .kind = publisher->kind->message_kind,
+        .destination = key ? key : publisher->default_key,
+        .message = message,
+    };
+    if (message_is_sound(message))
+        message->persistent = publisher->is_persistent;
+    if (options_known(options, error) && check_key(publisher, key, error) &&
+        sender_prepare(sender, &envelope, sender_conversation(sender, options->conversation),
+                       error))
+        return publication_start(publisher, key, message, options, future, error);
+    warren_message_release(message);
+    return false;
+}
+
+static bool publish(warren_publisher *publisher, const char *topic, warren_message *message,
+                    const warren_publish_options *options, warren_future *future,
+                    warren_error *error) {
+    if (publisher_is(publisher, &topic_publisher, error))
+        return publisher_send(publisher, topic, message_for_sending(message), options, future,
+                              error);
+    warren_message_release(message);
+    return false;
+}
+
+bool warren_publish(warren_publisher *publisher, const char *topic, warren_message *message,
+                    const warren_publish_options *options, warren_error *error) {
+    return publish(publisher, topic, message, options, NULL, error);
+}
+
+bool warren_publish_json(warren_publisher *publisher, const char *topic, json_t *value,
+                         const warren_publish_options *options, warren_error *error) {
+    return publish(publisher, topic, warren_message_from_json(value), options, NULL, error);
+}
+
+warren_future *warren_publish_future(warren_publisher *publisher, const char *topic,
+                                     warren_message *message, const warren_publish_options *options,
+                                     warren_error *error) {
+    warren_future *future = warren_future_new(error);
+    if (!future)
+        warren_message_release(message);
+    else if (publish(publisher, topic, message, options, future, error))
+        return future;
+    warren_future_release(future);
+    return NULL;
+}

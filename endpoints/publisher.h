@@ -1,0 +1,55 @@
+/* The inside of a publisher, on which event and stream publishers are built too. The I/O thread
+ * owns the ledger; the rest is for any thread. */
+#ifndef ENDPOINTS_PUBLISHER_H
+#define ENDPOINTS_PUBLISHER_H
+
+#include "endpoints/allowance.h"
+#include "endpoints/sender.h"
+
+#include <warren/publisher.h>
+
+/* The publications and flushes that have no outcome yet, oldest first. */
+struct ledger {
+    TAILQ_HEAD(, publication) open;
+    struct alarm alarm;          /* No later than the oldest one's deadline. */
+    size_t failures;             /* That nobody has been told of. */
+    const warren_error *failure; /* The first of them. */
+};
+
+/* What tells publishers, event publishers and stream publishers apart. */
+struct publisher_kind {
+    const char *name; /* As in "this is not an event publisher". */
+    warren_message_kind message_kind;
+    warren_exchange_kind exchange_kind; /* Of its default exchange. */
+    size_t size;                        /* Of a struct that starts with the publisher. */
+};
+
+struct warren_publisher {
+    struct sender sender;
+    const struct publisher_kind *kind;
+    struct command declaration; /* Of its exchange, or of the queue that it sends straight to. */
+    bool has_default_key;
+    char default_key[NAME_SIZE];
+    bool is_persistent;
+    bool is_mandatory;
+    unsigned timeout_ms;
+    struct allowance allowance;
+    struct ledger ledger;
+};
+
+/* New, with the rest of `kind->size` zeroed. `default_key` and `options` may be NULL. */
+warren_publisher *publisher_open(warren_process *process, const struct publisher_kind *kind,
+                                 const char *default_key, const warren_publisher_options *options,
+                                 warren_error *error);
+
+/* Checks that `publisher` is there and of that kind. */
+bool publisher_is(const warren_publisher *publisher, const struct publisher_kind *kind,
+                  warren_error *error);
+
+/* Takes `message`, which comes from message_for_sending. `key` is NULL for the default. `future`,
+ * which is borrowed, and `options` may be NULL. */
+bool publisher_send(warren_publisher *publisher, const char *key, warren_message *message,
+                    const warren_publish_options *options, warren_future *future,
+                    warren_error *error);
+
+#endif

@@ -1,0 +1,141 @@
+/* A subscriber without a handler: the I/O thread fills its tray, and any thread takes from it. It
+ * needs no control thread, so a callback may pull too. */
+#include "endpoints/pull.h"
+
+#include "core/error.h"
+
+void tray_init(struct tray *tray) {
+    pthread_mutex_init(&tray->lock, NULL);
+    STAILQ_INIT(&tray->waiting);
+    notice_init(&tray->filled);
+}
+
+void tray_destroy(struct tray *tray) {
+    notice_destroy(&tray->filled);
+    pthread_mutex_destroy(&tray->lock);
+}
+
+static bool is_stopped(const warren_subscriber *subscriber) {
+    return gate_is_shut(&subscriber->listener.running);
+}
+
+static bool report_closed(warren_error *error) {
+    return error_set(error, WARREN_CLOSED, "the subscriber is closed");
+}
+
+/* With the lock held: the oldest delivery that can still be claimed, or NULL. */
+static struct delivery *first_waiting(warren_subscriber *subscriber) {
+    struct delivery *first = NULL;
+    while ((first = STAILQ_FIRST(&subscriber->tray.waiting)) &&
+           (is_stopped(subscriber) || first->receipt.claim == CLAIM_RECALLED)) {
+        STAILQ_REMOVE_HEAD(&subscriber->tray.waiting, link);
+        warren_conversation_release(&first->conversation);
+    }
+    return first;
+}
+
+static bool has_waiting(warren_subscriber *subscriber) {
+    pthread_mutex_lock(&subscriber->tray.lock);
+    const bool has_some = first_waiting(subscriber) != NULL;
+    pthread_mutex_unlock(&subscriber->tray.lock);
+    return has_some;
+}
+
+void tray_keep(struct delivery *delivery) {
+    warren_subscriber *subscriber = subscriber_of(delivery->listener);
+    pthread_mutex_lock(&subscriber->tray.lock);
+    STAILQ_INSERT_TAIL(&subscriber->tray.waiting, delivery, link);
+    const bool has_some = first_waiting(subscriber) != NULL;
+    pthread_mutex_unlock(&subscriber->tray.lock);
+    if (has_some)
+        notice_give(&subscriber->tray.filled, NULL);
+}
+
+void tray_stop(warren_listener *listener) {
+    warren_subscriber *subscriber = subscriber_of(listener);
+    has_waiting(subscriber);
+    warren_error closed;
+    report_closed(&closed);
+    notice_give(&subscriber->tray.filled, &closed);
+}
+
+static struct delivery *claim_next(warren_subscriber *subscriber) {
+    struct delivery *delivery = NULL;
+    pthread_mutex_lock(&subscriber->tray.lock);
+    while ((delivery = first_waiting(subscriber)) && !delivery_claim_kept(delivery))
+        continue;
+    if (delivery)
+        STAILQ_REMOVE_HEAD(&subscriber->tray.waiting, link);
+    pthread_mutex_unlock(&subscriber->tray.lock);
+    return delivery;
+}
+
+static size_t take_waiting(warren_subscriber *subscriber, warren_delivery **deliveries,
+                           size_t most) {
+    size_t count = 0;
+    for (struct delivery *delivery = NULL; count < most && (delivery = claim_next(subscriber));)
+        if (subscriber_admit(delivery))
+            deliveries[count++] = public_delivery(delivery);
+    return count;
+}
+
+static bool can_pull(const warren_subscriber *subscriber, warren_error *error) {
+    return handle_given(subscriber, "subscriber", error) &&
+           (!subscriber->handler ||
+            error_set(error, WARREN_WRONG_STATE, "a subscriber with a handler cannot be pulled"));
+}
+
+warren_future *warren_subscriber_readable(warren_subscriber *subscriber, warren_error *error) {
+    if (!can_pull(subscriber, error))
+        return NULL;
+    warren_future *future = notice_next(&subscriber->tray.filled, error);
+    if (is_stopped(subscriber))
+        tray_stop(&subscriber->listener);
+    else if (has_waiting(subscriber))
+        notice_give(&subscriber->tray.filled, NULL);
+    return future;
+}
+
+static bool await_more(warren_subscriber *subscriber, instant deadline, warren_error *error) {
+    warren_future *readable = warren_subscriber_readable(subscriber, error);
+    if (!readable)
+        return false;
+    const bool is_woken = future_await(readable, deadline);
+    warren_future_release(readable);
+    if (is_stopped(subscriber))
+        return report_closed(error);
+    if (!is_woken && clock_now() < deadline)
+        return error_set(error, WARREN_CANCELLED, "the wait was cancelled");
+    return is_woken || error_set(error, WARREN_TIMEOUT, "no more messages came in time");
+}
+
+static bool check_counts(const warren_subscriber *subscriber, size_t least, size_t most,
+                         warren_error *error) {
+    if (least > most)
+        return error_set(error, WARREN_INVALID, "cannot pull at least %zu and at most %zu", least,
+                         most);
+    return least <= subscriber->listener.consumer.prefetch ||
+           error_set(error, WARREN_INVALID, "cannot pull %zu at once with a prefetch of %u", least,
+                     subscriber->listener.consumer.prefetch);
+}
+
+size_t warren_pull_many(warren_subscriber *subscriber, warren_delivery **deliveries, size_t least,
+                        size_t most, unsigned timeout_ms, warren_error *error) {
+    if (!can_pull(subscriber, error) || !handle_given(deliveries, "result", error) ||
+        !check_counts(subscriber, least, most, error))
+        return 0;
+    const instant deadline = clock_after_ms(timeout_ms);
+    listener_ref(&subscriber->listener); /* Another thread may close it while we wait. */
+    size_t count = take_waiting(subscriber, deliveries, most);
+    while (count < least && await_more(subscriber, deadline, error))
+        count += take_waiting(subscriber, deliveries + count, most - count);
+    listener_release(&subscriber->listener);
+    return count;
+}
+
+warren_delivery *warren_pull(warren_subscriber *subscriber, unsigned timeout_ms,
+                             warren_error *error) {
+    warren_delivery *delivery = NULL;
+    warren_pull_many(subscriber, &delivery, 1, 1, timeout_ms, error);
+    return delivery;
+}

@@ -1,0 +1,178 @@
+/* Opening a subscriber, changing its patterns, and running its handler. */
+#include "endpoints/subscriber.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "endpoints/interceptors.h"
+#include "endpoints/listener_queue.h"
+#include "endpoints/pull.h"
+#include "endpoints/sender.h"
+#include "exchange/inquiry.h"
+#include "exchange/names.h"
+#include "exchange/queue.h"
+
+#include <string.h>
+
+/* On a shared queue, whatever one subscriber holds the others cannot take. */
+enum { PRIVATE_PREFETCH = 256, SHARED_PREFETCH = 32 };
+
+static const struct subscriber_kind topic_subscriber = {
+    .name = "a topic subscriber",
+    .message_kind = WARREN_PUBLICATION,
+    .exchange_kind = WARREN_SPACE,
+    .size = sizeof(warren_subscriber),
+};
+
+bool subscriber_admit(struct delivery *delivery) {
+    const warren_listener *listener = delivery->listener;
+    const warren_envelope envelope = {
+        .kind = subscriber_of(delivery->listener)->kind->message_kind,
+        .destination = warren_delivery_topic(public_delivery(delivery)),
+    };
+    warren_message **message = &delivery->conversation.message;
+    warren_error error;
+    if (message_check(*message, listener->node->settings.max_body_size, &error) &&
+        intercept_inbound(listener->owner, envelope, message, &error))
+        return true;
+    warren_reject(public_delivery(delivery), error.message);
+    return false;
+}
+
+static void handle(struct delivery *delivery) {
+    const warren_subscriber *subscriber = subscriber_of(delivery->listener);
+    if (!subscriber_admit(delivery))
+        return;
+    subscriber->handler(public_delivery(delivery), subscriber->state);
+    if (!delivery->is_deferred)
+        warren_ack(public_delivery(delivery));
+}
+
+static void destroy(warren_listener *listener) {
+    tray_destroy(&subscriber_of(listener)->tray);
+    free(subscriber_of(listener));
+}
+
+static bool plan_private_queue(warren_subscriber *subscriber, warren_error *error) {
+    static const struct command declare = {.kind = COMMAND_DECLARE_QUEUE, .exclusive = true};
+    struct consumer *consumer = &subscriber->listener.consumer;
+    char prefix[NAME_SIZE];
+    consumer->deletes_queue = consumer->renames_queue = true;
+    return name_format(prefix, "queue name", error, NAME_OF_PRIVATE_QUEUES,
+                       subscriber->listener.node->settings.space) &&
+           consumer_name_privately(consumer, prefix, error) &&
+           recipe_add(&consumer->recipe, &declare, error);
+}
+
+static bool plan_shared_queue(warren_subscriber *subscriber,
+                              const warren_subscriber_options *options, warren_error *error) {
+    struct consumer *consumer = &subscriber->listener.consumer;
+    const warren_queue *queue = options->queue;
+    struct command declare;
+    const char *name = queue_choose(&declare, subscriber->listener.node, WARREN_PLAIN_QUEUE,
+                                    options->queue_name, queue, error);
+    if (!name)
+        return false;
+    text_format(subscriber->queue_name, NAME_SIZE, "%s", name);
+    memcpy(consumer->queue, declare.queue, NAME_SIZE);
+    consumer->hands_back_on_pause = !queue || queue->keeps_order;
+    if (queue && queue->is_retained)
+        consumer->start.kind = START_NEXT;
+    return recipe_add(&consumer->recipe, &declare, error);
+}
+
+warren_subscriber *subscriber_new(warren_process *process, const struct subscriber_kind *kind,
+                                  warren_delivery_handler *handler,
+                                  const warren_subscriber_options *options, warren_error *error) {
+    static const struct listener_type handled = {.handle = handle, .destroy = destroy};
+    static const struct listener_type pulled = {
+        .keep = tray_keep, .stop = tray_stop, .destroy = destroy};
+    static const warren_subscriber_options defaults;
+    options = options ? options : &defaults;
+    if (!endpoint_process_given(process, error) || !options_known(options, error))
+        return NULL;
+    warren_subscriber *subscriber = allocate(kind->size, error);
+    if (!subscriber)
+        return NULL;
+    memset(subscriber, 0, kind->size);
+    subscriber->kind = kind;
+    subscriber->handler = handler;
+    subscriber->state = options->state;
+    tray_init(&subscriber->tray);
+    warren_listener *listener = &subscriber->listener;
+    const bool is_shared = options->queue || options->queue_name;
+    if (listener_init(listener, process, handler ? &handled : &pulled, error) &&
+        listener_set_prefetch(listener, options->prefetch,
+                              is_shared ? SHARED_PREFETCH : PRIVATE_PREFETCH, error) &&
+        exchange_choose(&subscriber->exchange, process->node, options->exchange,
+                        kind->exchange_kind, error) &&
+        (is_shared ? plan_shared_queue(subscriber, options, error)
+                   : plan_private_queue(subscriber, error)))
+        return subscriber;
+    listener_release(listener);
+    return NULL;
+}
+
+bool subscriber_plan(warren_subscriber *subscriber, const struct command *exchange,
+                     const char *pattern, warren_error *error) {
+    struct recipe *recipe = &subscriber->listener.consumer.recipe;
+    struct command bind;
+    return exchange_binding(&bind, COMMAND_BIND, exchange, pattern, error) &&
+           recipe_add(recipe, exchange, error) && recipe_add(recipe, &bind, error);
+}
+
+warren_subscriber *warren_subscriber_open(warren_process *process, const char *pattern,
+                                          warren_delivery_handler *handler,
+                                          const warren_subscriber_options *options,
+                                          warren_error *error) {
+    warren_subscriber *subscriber =
+        subscriber_new(process, &topic_subscriber, handler, options, error);
+    if (!subscriber)
+        return NULL;
+    if (!pattern || subscriber_plan(subscriber, &subscriber->exchange, pattern, error))
+        return listener_open(&subscriber->listener, error) ? subscriber : NULL;
+    listener_release(&subscriber->listener);
+    return NULL;
+}
+
+void warren_subscriber_close(warren_subscriber *subscriber) {
+    if (subscriber)
+        listener_close(&subscriber->listener);
+}
+
+warren_listener *warren_subscriber_listener(warren_subscriber *subscriber) {
+    return subscriber ? &subscriber->listener : NULL;
+}
+
+bool subscriber_is(const warren_subscriber *subscriber, const struct subscriber_kind *kind,
+                   warren_error *error) {
+    return handle_given(subscriber, "subscriber", error) &&
+           (subscriber->kind == kind || error_set(error, WARREN_INVALID, "this is %s, not %s",
+                                                  subscriber->kind->name, kind->name));
+}
+
+bool subscriber_change(warren_subscriber *subscriber, enum command_kind kind,
+                       const struct command *exchange, const char *pattern, warren_error *error) {
+    warren_listener *listener = &subscriber->listener;
+    struct command commands[] = {*exchange, {0}};
+    if (!exchange_binding(&commands[1], kind, exchange, pattern, error))
+        return false;
+    if (kind == COMMAND_UNBIND)
+        return listener_change(listener, &commands[1], 1, error);
+    /* Tried on a pooled channel first, where a missing exchange takes no deliveries along. */
+    listener_ref(listener);
+    const bool is_changed = (!connection_is_up(&listener->node->connection) ||
+                             inquire(listener->node, exchange, 1, NULL, error)) &&
+                            listener_change(listener, commands, LENGTH_OF(commands), error);
+    listener_release(listener);
+    return is_changed;
+}
+
+bool warren_subscribe(warren_subscriber *subscriber, const char *pattern, warren_error *error) {
+    return subscriber_is(subscriber, &topic_subscriber, error) &&
+           subscriber_change(subscriber, COMMAND_BIND, &subscriber->exchange, pattern, error);
+}
+
+bool warren_unsubscribe(warren_subscriber *subscriber, const char *pattern, warren_error *error) {
+    return subscriber_is(subscriber, &topic_subscriber, error) &&
+           subscriber_change(subscriber, COMMAND_UNBIND, &subscriber->exchange, pattern, error);
+}

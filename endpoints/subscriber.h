@@ -1,0 +1,71 @@
+/* The inside of a subscriber, on which event and stream subscribers are built too. Its listener's
+ * rules say which thread owns what. */
+#ifndef ENDPOINTS_SUBSCRIBER_H
+#define ENDPOINTS_SUBSCRIBER_H
+
+#include "dispatch/notice.h"
+#include "endpoints/listener.h"
+
+#include <warren/interceptor.h>
+#include <warren/subscriber.h>
+
+/* What tells subscribers, event subscribers and stream subscribers apart. */
+struct subscriber_kind {
+    const char *name; /* As in "this is not an event subscriber". */
+    warren_message_kind message_kind;
+    warren_exchange_kind exchange_kind; /* Of its default exchange. */
+    size_t size;                        /* Of a struct that starts with the subscriber. */
+};
+
+/* Deliveries that wait to be pulled. Any thread, under the lock. */
+struct tray {
+    pthread_mutex_t lock;
+    STAILQ_HEAD(, delivery) waiting;
+    struct notice filled;
+};
+
+struct warren_subscriber {
+    warren_listener listener;
+    const struct subscriber_kind *kind;
+    warren_delivery_handler *handler; /* NULL if it is pulled. */
+    void *state;
+    char queue_name[NAME_SIZE]; /* As the user gave it; empty for a private queue. */
+    struct command exchange;    /* Declares where its patterns apply. */
+    struct tray tray;
+};
+
+/* New, with the rest of `kind->size` zeroed. Next come subscriber_plan for each pattern that it
+ * starts with, and listener_open; until then listener_release undoes it. */
+warren_subscriber *subscriber_new(warren_process *process, const struct subscriber_kind *kind,
+                                  warren_delivery_handler *handler,
+                                  const warren_subscriber_options *options, warren_error *error);
+
+/* In both, `exchange` declares the exchange that the pattern applies to. */
+bool subscriber_plan(warren_subscriber *subscriber, const struct command *exchange,
+                     const char *pattern, warren_error *error);
+
+/* `kind` is COMMAND_BIND or COMMAND_UNBIND. */
+bool subscriber_change(warren_subscriber *subscriber, enum command_kind kind,
+                       const struct command *exchange, const char *pattern, warren_error *error);
+
+/* Checks that `subscriber` is there and of that kind. */
+bool subscriber_is(const warren_subscriber *subscriber, const struct subscriber_kind *kind,
+                   warren_error *error);
+
+/* Checks a claimed delivery and runs the interceptors. If it fails them, it is settled. */
+bool subscriber_admit(struct delivery *delivery);
+
+static inline warren_subscriber *subscriber_of(warren_listener *listener) {
+    return (warren_subscriber *)listener;
+}
+
+/* What users call a delivery is this layer's, by another name. */
+static inline warren_delivery *public_delivery(struct delivery *delivery) {
+    return (warren_delivery *)delivery;
+}
+
+static inline struct delivery *inner_delivery(const warren_delivery *delivery) {
+    return (struct delivery *)delivery;
+}
+
+#endif

@@ -1,0 +1,224 @@
+/* Queues as objects. Any thread. */
+#include "exchange/queue.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "exchange/inquiry.h"
+#include "exchange/names.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* A stream drops whole segments, so they are kept to a small part of its size. */
+enum { SEGMENTS_PER_STREAM = 8, LEAST_SEGMENT = 4096, MOST_SEGMENT = 500000000 };
+
+bool queue_declaration(struct command *declaration, const warren_node *node, warren_queue_kind kind,
+                       const char *name, warren_error *error) {
+    static const char what[] = "queue name";
+    const char *space = node->settings.space;
+    *declaration = (struct command){
+        .kind = COMMAND_DECLARE_QUEUE,
+        .durable = true,
+        .passive = kind == WARREN_PROCESS_QUEUE || kind == WARREN_FOREIGN_QUEUE,
+    };
+    if (!name_check(name, kind == WARREN_SERVICE_QUEUE ? "service name" : what, error))
+        return false;
+    switch (kind) {
+    case WARREN_PLAIN_QUEUE:
+    case WARREN_EVENT_QUEUE:
+        return name_format(declaration->queue, what, error, NAME_OF_SHARED_QUEUE, space, name);
+    case WARREN_SERVICE_QUEUE:
+    case WARREN_PROCESS_QUEUE:
+        return name_format(declaration->queue, what, error, NAME_OF_SERVICE_QUEUE, space, name);
+    case WARREN_FOREIGN_QUEUE:
+        return name_format(declaration->queue, what, error, "%s", name);
+    }
+    return error_set(error, WARREN_INVALID, "%d is not a kind of queue", (int)kind);
+}
+
+const char *queue_choose(struct command *declaration, const warren_node *node,
+                         warren_queue_kind kind, const char *name, const warren_queue *handle,
+                         warren_error *error) {
+    if (!handle)
+        return queue_declaration(declaration, node, kind, name, error) ? name : NULL;
+    if (name && strcmp(name, handle->name) != 0) {
+        error_set(error, WARREN_INVALID, "the name is \"%s\", but the queue's handle is for \"%s\"",
+                  name, handle->name);
+        return NULL;
+    }
+    *declaration = handle->declaration;
+    return handle->name;
+}
+
+static bool check_options(const warren_queue_options *options, warren_error *error) {
+    if (options->retained &&
+        (options->quorum || options->single_active_consumer || options->message_ttl_ms ||
+         options->expires_ms || options->max_messages || options->refuse_when_full))
+        return error_set(error, WARREN_INVALID,
+                         "a retained queue takes only max_bytes and max_age_seconds");
+    if (options->max_age_seconds && !options->retained)
+        return error_set(error, WARREN_INVALID,
+                         "max_age_seconds is for a retained queue; others take message_ttl_ms");
+    if (options->refuse_when_full && !options->max_messages && !options->max_bytes)
+        return error_set(error, WARREN_INVALID, "refuse_when_full needs max_messages or max_bytes");
+    if ((options->message_ttl_ms | options->expires_ms | options->max_messages |
+         options->max_bytes) > INT64_MAX)
+        return error_set(error, WARREN_INVALID, "a queue's limit or time is negative");
+    return options_known(options, error);
+}
+
+static uint64_t segment_size(const warren_queue_options *options) {
+    const uint64_t part = options->max_bytes / SEGMENTS_PER_STREAM;
+    if (!options->retained || !options->max_bytes || part > MOST_SEGMENT)
+        return 0;
+    return part < LEAST_SEGMENT ? LEAST_SEGMENT : part;
+}
+
+/* New. NULL without memory. */
+static json_t *arguments_for(const warren_queue_options *options) {
+    char age[sizeof "18446744073709551615s"];
+    text_format(age, sizeof age, "%" PRIu64 "s", options->max_age_seconds);
+    const char *type = options->quorum ? "quorum" : NULL;
+    json_t *arguments =
+        json_pack("{s:s*, s:s*, s:s*, s:o*}", "x-queue-type", options->retained ? "stream" : type,
+                  "x-overflow", options->refuse_when_full ? "reject-publish" : NULL, "x-max-age",
+                  options->max_age_seconds ? age : NULL, "x-single-active-consumer",
+                  options->single_active_consumer ? json_true() : NULL);
+    const struct {
+        const char *name;
+        uint64_t value;
+    } numbers[] = {
+        {"x-message-ttl", options->message_ttl_ms},
+        {"x-expires", options->expires_ms},
+        {"x-max-length", options->max_messages},
+        {"x-max-length-bytes", options->max_bytes},
+        {"x-stream-max-segment-size-bytes", segment_size(options)},
+    };
+    for (size_t i = 0; i < LENGTH_OF(numbers); i++) {
+        if (numbers[i].value && json_object_set_new(arguments, numbers[i].name,
+                                                    json_integer((json_int_t)numbers[i].value))) {
+            json_decref(arguments);
+            return NULL;
+        }
+    }
+    return arguments;
+}
+
+static void destroy(struct topology *topology) {
+    warren_queue *queue = CONTAINER_OF(topology, warren_queue, topology);
+    json_decref(queue->declaration.arguments);
+    free(queue);
+}
+
+warren_queue *warren_queue_open(warren_node *node, warren_queue_kind kind, const char *name,
+                                const warren_queue_options *options, warren_error *error) {
+    static const warren_queue_options defaults;
+    options = options ? options : &defaults;
+    struct command declaration;
+    if (!handle_given(node, "node", error) || !check_options(options, error) ||
+        !queue_declaration(&declaration, node, kind, name, error))
+        return NULL;
+    declaration.passive |= options->existing;
+    declaration.arguments = arguments_for(options);
+    warren_queue *queue = declaration.arguments ? malloc(sizeof *queue) : NULL;
+    if (!queue) {
+        json_decref(declaration.arguments);
+        error_no_memory(error);
+        return NULL;
+    }
+    *queue = (warren_queue){
+        .kind = kind,
+        .keeps_order = !declaration.passive && !options->quorum && !options->retained,
+        .is_retained = options->retained,
+        .declaration = declaration,
+    };
+    text_format(queue->name, sizeof queue->name, "%s", name);
+    return topology_open(&queue->topology, node, destroy, error) ? queue : NULL;
+}
+
+void warren_queue_close(warren_queue *queue) {
+    if (queue)
+        topology_close(&queue->topology);
+}
+
+const char *warren_queue_name(const warren_queue *queue) {
+    return queue ? queue->declaration.queue : NULL;
+}
+
+bool warren_queue_declare(warren_queue *queue, warren_error *error) {
+    return handle_given(queue, "queue", error) &&
+           topology_change(&queue->topology, &queue->declaration, 1, NULL, error);
+}
+
+static struct command about(const char name[NAME_SIZE], enum command_kind kind) {
+    struct command command = {.kind = kind, .passive = kind == COMMAND_DECLARE_QUEUE};
+    memcpy(command.queue, name, NAME_SIZE);
+    return command;
+}
+
+static bool change_binding(warren_queue *queue, enum command_kind kind,
+                           const warren_exchange *exchange, const char *pattern,
+                           warren_error *error) {
+    if (!handle_given(queue, "queue", error))
+        return false;
+    struct command commands[2];
+    if (!exchange_choose(&commands[0], queue->topology.node, exchange,
+                         queue->kind == WARREN_EVENT_QUEUE ? WARREN_EVENT_SPACE : WARREN_SPACE,
+                         error) ||
+        !exchange_binding(&commands[1], kind, &commands[0], pattern, error))
+        return false;
+    memcpy(commands[1].queue, queue->declaration.queue, NAME_SIZE);
+    /* The broker unbinds from a queue that is not there without a word. */
+    if (kind == COMMAND_UNBIND)
+        commands[0] = about(queue->declaration.queue, COMMAND_DECLARE_QUEUE);
+    return topology_change(&queue->topology, commands, LENGTH_OF(commands), NULL, error);
+}
+
+bool warren_queue_bind(warren_queue *queue, const warren_exchange *exchange, const char *pattern,
+                       warren_error *error) {
+    return change_binding(queue, COMMAND_BIND, exchange, pattern, error);
+}
+
+bool warren_queue_unbind(warren_queue *queue, const warren_exchange *exchange, const char *pattern,
+                         warren_error *error) {
+    return change_binding(queue, COMMAND_UNBIND, exchange, pattern, error);
+}
+
+bool warren_queue_purge(warren_queue *queue, uint64_t *removed, warren_error *error) {
+    if (!handle_given(queue, "queue", error))
+        return false;
+    const struct command purge = about(queue->declaration.queue, COMMAND_PURGE_QUEUE);
+    struct answer answer;
+    if (!inquire(queue->topology.node, &purge, 1, &answer, error))
+        return false;
+    if (removed)
+        *removed = answer.messages;
+    return true;
+}
+
+bool warren_queue_delete(warren_queue *queue, uint64_t *removed, warren_error *error) {
+    if (!handle_given(queue, "queue", error))
+        return false;
+    const struct command deletion = about(queue->declaration.queue, COMMAND_DELETE_QUEUE);
+    struct answer answer;
+    if (!topology_change(&queue->topology, &deletion, 1, &answer, error))
+        return false;
+    if (removed)
+        *removed = answer.messages;
+    return true;
+}
+
+bool queue_count(warren_node *node, const char name[NAME_SIZE], warren_queue_stats *stats,
+                 warren_error *error) {
+    const struct command look = about(name, COMMAND_DECLARE_QUEUE);
+    struct answer answer;
+    if (!handle_given(stats, "result", error) || !inquire(node, &look, 1, &answer, error))
+        return false;
+    *stats = (warren_queue_stats){.messages = answer.messages, .consumers = answer.consumers};
+    return true;
+}
+
+bool warren_queue_get_stats(warren_queue *queue, warren_queue_stats *stats, warren_error *error) {
+    return handle_given(queue, "queue", error) &&
+           queue_count(queue->topology.node, queue->declaration.queue, stats, error);
+}

@@ -1,0 +1,121 @@
+/* What was declared and bound through one exchange object. The I/O thread owns the record. */
+#include "exchange/topology.h"
+
+#include "channel/script.h"
+#include "core/container.h"
+#include "core/error.h"
+#include "exchange/inquiry.h"
+
+/* It has copies of the commands, so the object may close while it runs. */
+struct restoration {
+    struct script script;
+    struct log *log;
+    struct command commands[];
+};
+
+static void on_restored(struct script *script, const warren_error *error) {
+    struct restoration *restoration = CONTAINER_OF(script, struct restoration, script);
+    /* After another loss, the next connection tries again. */
+    if (error && connection_is_up(script->lease.pool->connection))
+        log_write(restoration->log, WARREN_LOG_WARNING, NULL,
+                  "an exchange, queue or binding was not restored: %s", error->message);
+    for (size_t i = 0; i < script->count; i++)
+        json_decref(restoration->commands[i].arguments);
+    free(restoration);
+}
+
+static void restore(const struct topology *topology) {
+    warren_node *node = topology->node;
+    size_t count = 0;
+    const struct step *step = NULL;
+    TAILQ_FOREACH(step, &topology->record, link)
+        count++;
+    struct restoration *restoration = malloc(sizeof *restoration + count * sizeof step->command);
+    if (!restoration)
+        return;
+    *restoration = (struct restoration){
+        .script = {.commands = restoration->commands, .count = count, .done = on_restored},
+        .log = &node->log,
+    };
+    struct command *next = restoration->commands;
+    TAILQ_FOREACH(step, &topology->record, link) {
+        *next++ = step->command;
+        json_incref(step->command.arguments);
+    }
+    script_run(&restoration->script, &node->pool, clock_after_ms(node->settings.timeout_ms));
+}
+
+static void on_connection(struct connection_observer *observer, enum connection_event event) {
+    const struct topology *topology = CONTAINER_OF(observer, struct topology, observer);
+    if (event == CONNECTION_UP && !TAILQ_EMPTY(&topology->record))
+        restore(topology);
+}
+
+struct change {
+    struct topology *topology;
+    struct recipe steps;
+};
+
+static void record(void *argument) {
+    struct change *change = argument;
+    struct topology *topology = change->topology;
+    if (!topology->is_observing)
+        connection_observe(&topology->node->connection, &topology->observer);
+    topology->is_observing = true;
+    for (struct step *step = NULL; (step = TAILQ_FIRST(&change->steps));) {
+        TAILQ_REMOVE(&change->steps, step, link);
+        const enum command_kind kind = step->command.kind;
+        recipe_record(&topology->record, step);
+        if (kind == COMMAND_DELETE_QUEUE || kind == COMMAND_DELETE_EXCHANGE)
+            recipe_clear(&topology->record);
+    }
+}
+
+bool topology_change(struct topology *topology, const struct command *commands, size_t count,
+                     struct answer *answer, warren_error *error) {
+    struct change change = {topology, TAILQ_HEAD_INITIALIZER(change.steps)};
+    bool is_done = true;
+    for (size_t i = 0; i < count && is_done; i++)
+        is_done = recipe_add(&change.steps, &commands[i], error);
+    is_done = is_done && inquire(topology->node, commands, count, answer, error);
+    if (is_done)
+        loop_call(&topology->node->loop, record, &change);
+    recipe_clear(&change.steps);
+    return is_done;
+}
+
+static void stop_observing(void *argument) {
+    struct topology *topology = argument;
+    if (topology->is_observing)
+        connection_forget(&topology->node->connection, &topology->observer);
+}
+
+static void take_close_step(struct member *member, enum close_step step, instant deadline) {
+    if (step != CLOSE_FREE)
+        return;
+    struct topology *topology = CONTAINER_OF(member, struct topology, member);
+    warren_node *node = topology->node;
+    loop_call(&node->loop, stop_observing, topology);
+    recipe_clear(&topology->record);
+    topology->destroy(topology);
+    node_release(node);
+}
+
+bool topology_open(struct topology *topology, warren_node *node,
+                   void (*destroy)(struct topology *topology), warren_error *error) {
+    *topology = (struct topology){
+        .member.close = take_close_step,
+        .node = node_ref(node),
+        .destroy = destroy,
+        .observer.notify = on_connection,
+    };
+    TAILQ_INIT(&topology->record);
+    if (roster_join(&node->roster, &topology->member))
+        return true;
+    take_close_step(&topology->member, CLOSE_FREE, 0);
+    return error_set(error, WARREN_CLOSED, "the node is closing");
+}
+
+void topology_close(struct topology *topology) {
+    roster_close_member(&topology->node->roster, &topology->member, 0);
+}

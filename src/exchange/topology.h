@@ -1,0 +1,29 @@
+/* What was declared and bound through one exchange object, kept so that it can be restored after a
+ * reconnect. The I/O thread owns the record; the functions are for any other thread. */
+#ifndef EXCHANGE_TOPOLOGY_H
+#define EXCHANGE_TOPOLOGY_H
+
+#include "channel/node.h"
+#include "channel/recipe.h"
+
+/* Embedded in the object. */
+struct topology {
+    struct member member; /* Of the node. */
+    warren_node *node;
+    void (*destroy)(struct topology *topology);
+    struct recipe record;
+    struct connection_observer observer;
+    bool is_observing;
+};
+
+/* On failure the object is destroyed. */
+bool topology_open(struct topology *topology, warren_node *node,
+                   void (*destroy)(struct topology *topology), warren_error *error);
+
+void topology_close(struct topology *topology);
+
+/* Runs the commands as `inquire` does, and if they succeed brings the record up to date. */
+bool topology_change(struct topology *topology, const struct command *commands, size_t count,
+                     struct answer *answer, warren_error *error);
+
+#endif
