@@ -8,10 +8,12 @@ test_programs = []
 # Likewise for FOLDER/NAME_test.py, a unittest program.
 python_tests = []
 subdir('core')
+subdir('fuzz')
 subdir('scripts')
 subdir('cli')
 subdir('interop')
 subdir('examples')
+subdir('transport')
 
 foreach program : test_programs
   name = program.replace('/', '-')

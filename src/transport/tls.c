@@ -77,6 +77,14 @@ SSL *tls_session_new(SSL_CTX *context, const char *name) {
     return NULL;
 }
 
+unsigned long tls_parting_alert(SSL *session) {
+    ERR_clear_error();
+    SSL_peek(session, &(char){0}, 1);
+    const unsigned long code = ERR_get_error();
+    ERR_clear_error();
+    return ERR_GET_REASON(code) >= SSL_AD_REASON_OFFSET ? code : 0;
+}
+
 bool tls_explain(const SSL *session, unsigned long code, warren_error *error) {
     const long verdict = SSL_get_verify_result(session);
     const int reason = ERR_GET_REASON(code);

@@ -104,9 +104,9 @@ static void take_leave(struct transport *transport) {
 
 static void destroy(struct transport *transport) {
     struct connection *connection = CONTAINER_OF(transport, struct connection, transport);
+    link_destroy(&connection->link); /* First, so that what waits is not written. */
     connection_end(connection, NULL);
     chore_cancel(&connection->report_end);
-    link_destroy(&connection->link);
     for (size_t number = 1; number <= transport->channel_max; number++)
         if (connection->channels[number])
             wire_channel_free(connection->channels[number]);

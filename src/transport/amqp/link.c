@@ -120,10 +120,12 @@ static void on_tls_event(struct bufferevent *tls, short what, void *argument) {
         return;
     }
     warren_error error;
+    struct ssl_st *session = bufferevent_openssl_get_ssl(tls);
     bool explained = false;
     for (unsigned long code = 0; !explained && (code = bufferevent_get_openssl_error(tls));)
-        explained = tls_explain(bufferevent_openssl_get_ssl(tls), code, &error);
-    if (explained)
+        explained = tls_explain(session, code, &error);
+    /* In TLS 1.3 the broker judges our certificate after we have begun to write. */
+    if (explained || tls_explain(session, tls_parting_alert(session), &error))
         link->events->on_broken(link, &error);
     else
         report_break(link, failure == EAGAIN ? 0 : failure);

@@ -1,0 +1,65 @@
+"""Writes the inputs that a fuzz target starts from: seeds.py TARGET FOLDER."""
+
+import sys
+from datetime import datetime
+from decimal import Decimal
+from pathlib import Path
+
+from pika import frame
+from pika.spec import Basic, BasicProperties, Channel, Connection, Queue
+
+
+def method(channel: int, fields: object) -> bytes:
+    return bytes(frame.Method(channel, fields).marshal())
+
+
+def content(headers: object) -> bytes:
+    properties = BasicProperties("text/plain", "gzip", headers, 2, 1, "7", "me", "9", "id", 5, "add")
+    parts = [frame.Header(1, 5, properties), frame.Body(1, b"he"), frame.Body(1, b"llo")]
+    return b"".join(part.marshal() for part in parts)
+
+
+def frames() -> list[bytes]:
+    opening = [
+        method(0, Connection.Start(server_properties={"product": "RabbitMQ"})),
+        method(0, Connection.Tune(8, 4096, 60)),
+        method(0, Connection.OpenOk()),
+        *(method(channel, Channel.OpenOk()) for channel in (1, 2, 3)),
+        method(1, Basic.ConsumeOk("1")),
+    ]
+    every_kind = [None, True, 1, 1 << 40, Decimal("1.5"), datetime(2030, 1, 1), "text", b"\0"]
+    deep: dict[str, object] = {}
+    for _ in range(15):
+        deep = {"k": deep}
+    endings = [
+        method(1, Basic.Deliver("1", 1, False, "x", "key")) + content({"all": every_kind}),
+        method(1, Basic.Deliver("1", 1, True, "", "q")) + content(deep)
+        + method(0, Connection.CloseOk()),
+        method(1, Basic.Return(312, "NO_ROUTE", "x", "key")) + content(None),
+        method(1, Basic.Ack(1, True)) + method(1, Basic.Nack(2)) + frame.Heartbeat().marshal(),
+        method(1, Basic.Cancel("1")) + method(1, Basic.CancelOk("1")),
+        method(2, Queue.DeclareOk("q", 1, 2)) + method(2, Channel.Close(404, "NOT_FOUND", 0, 0)),
+        method(3, Channel.Close(406, "FAILED", 0, 0)) + method(3, Channel.CloseOk()),
+        method(0, Connection.Blocked("low on memory")) + method(0, Connection.Unblocked()),
+        method(0, Connection.Close(320, "CONNECTION_FORCED", 0, 0)),
+    ]
+    return [b"".join(opening) + ending for ending in endings]
+
+
+SEEDS = {
+    "frames": frames(),
+    "json": [b'{"a":[1,2.5,"\\"[\\\\",null]}', b"[" * 128 + b'"]["' + b"]" * 128],
+    "traceparent": [
+        b"00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01",
+        b"01-00000000000000000000000000000001-0000000000000001-00-more",
+    ],
+    "url": [
+        b" AMQP://ann:p%40ss@[::1]:5672/caf%C3%A9?heartbeat=5&connection_timeout=100",
+        b"amqp://host/?auth_mechanism=plain&server_name_indication=mq",
+        b"mem://shop",
+    ],
+}
+
+if __name__ == "__main__":
+    for number, seed in enumerate(SEEDS[sys.argv[1]]):
+        Path(sys.argv[2], str(number)).write_bytes(seed)

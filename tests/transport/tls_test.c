@@ -1,0 +1,164 @@
+/* amqps:// against a RabbitMQ of its own, with certificates that are made for the run. */
+#include "core/container.h"
+#include "support/broker.h"
+#include "support/proxy.h"
+#include "support/wire_client.h"
+
+#include <spawn.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* The broker's alert races with the client's first write. */
+enum { RACES = 10 };
+
+static const char make_certificates[] =
+    "make() { name=$1 subject=$2; shift 2;"
+    "  openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+    "    -keyout $name.key -out $name.pem -subj /CN=$subject \"$@\" 2>log || { cat log; exit 1; };"
+    "};"
+    "leaf='-addext basicConstraints=CA:FALSE';"
+    "make ca authority; make other-ca other;"
+    "make server server $leaf -CA ca.pem -CAkey ca.key"
+    "  -addext subjectAltName=DNS:mq.test,IP:127.0.0.1;"
+    "make guest guest $leaf -CA ca.pem -CAkey ca.key;"
+    "make nobody nobody $leaf -CA ca.pem -CAkey ca.key;"
+    "make forged guest $leaf -CA other-ca.pem -CAkey other-ca.key;"
+    "cat guest.pem guest.key >both.pem;"
+    "openssl pkey -in guest.key -aes128 -passout pass:phrase -out locked.key";
+
+static char directory[] = "/tmp/warren-tls.XXXXXX";
+static struct broker *broker;
+
+static void run_shell(const char *script) {
+    const char *const words[] = {"sh", "-ec", script, directory, NULL};
+    pid_t child = 0;
+    int status = -1;
+    ck_assert_int_eq(posix_spawnp(&child, *words, NULL, NULL, (char *const *)words, environ), 0);
+    waitpid(child, &status, 0);
+    ck_assert_int_eq(status, 0);
+}
+
+static void start_broker(void) {
+    ck_assert_ptr_nonnull(mkdtemp(directory));
+    ck_assert_int_eq(chdir(directory), 0);
+    run_shell(make_certificates);
+    char files[3][NAME_SIZE];
+    text_format(files[0], NAME_SIZE, "ssl_options.cacertfile = %s/ca.pem", directory);
+    text_format(files[1], NAME_SIZE, "ssl_options.certfile = %s/server.pem", directory);
+    text_format(files[2], NAME_SIZE, "ssl_options.keyfile = %s/server.key", directory);
+    broker = broker_open(&(struct broker_options){
+        .config = (const char *[]){"listeners.ssl.1 = 127.0.0.1:@PORT@", files[0], files[1],
+                                   files[2], "ssl_options.verify = verify_peer",
+                                   "ssl_options.fail_if_no_peer_cert = false",
+                                   "ssl_cert_login_from = common_name", "auth_mechanisms.1 = PLAIN",
+                                   "auth_mechanisms.2 = EXTERNAL", NULL},
+        .plugins = (const char *[]){"rabbitmq_auth_mechanism_ssl", NULL},
+    });
+}
+
+static void remove_broker(void) {
+    broker_close(broker);
+    run_shell("rm -r \"$0\"");
+}
+
+static struct wire_client *dial(const char *login, const char *query) {
+    return wire_client_open("amqps://%s127.0.0.1:%d?%s", login,
+                            broker_spare_port(broker, WHOLE_BROKER), query);
+}
+
+static const char *const accepted[][2] = {
+    {"", "cacertfile=ca.pem"},
+    {"", "cacertfile=ca.pem&server_name_indication=mq.test"},
+    {"no:no@", "cacertfile=ca.pem&certfile=guest.pem&keyfile=guest.key&auth_mechanism=external"},
+    {"no:no@", "cacertfile=ca.pem&certfile=both.pem&auth_mechanism=external"},
+};
+
+START_TEST(a_trusted_broker_carries_messages) {
+    struct wire_client *client = dial(accepted[_i][0], accepted[_i][1]);
+    wire_client_consume(client);
+    wire_client_echo(client, wire_noise(1));
+    wire_client_echo(client, wire_noise(2 << 20));
+    wire_client_close(client);
+    assert_ends_with(client, WARREN_OK, "");
+    wire_client_destroy(client);
+}
+END_TEST
+
+START_TEST(a_stalled_tls_link_congests_drains_and_can_be_cut) {
+    char url[NAME_SIZE];
+    text_format(url, sizeof url, "amqps://127.0.0.1:%d?cacertfile=ca.pem",
+                broker_spare_port(broker, WHOLE_BROKER));
+    struct proxy *proxy = proxy_open(url);
+    struct wire_client *client = wire_client_open("%s", proxy_url(proxy));
+    wire_client_consume(client);
+    proxy_stall(proxy, PROXY_TO_BROKER);
+    const long sent = wire_client_congest(client);
+    proxy_stall(proxy, PROXY_NEITHER);
+    tally_await(&client->drained, 1);
+    tally_await(&client->received, sent);
+    proxy_cut(proxy);
+    assert_ends_with(client, WARREN_UNREACHABLE, "lost the connection");
+    wire_client_destroy(client);
+    proxy_close(proxy);
+}
+END_TEST
+
+static const char *const refused[][2] = {
+    {"", "the broker's certificate is not trusted"},
+    {"cacertfile=other-ca.pem", "the broker's certificate is not trusted"},
+    {"cacertfile=ca.pem&server_name_indication=other.test", "name mismatch"},
+    {"cacertfile=ca.pem&server_name_indication=127.0.0.9", "IP address mismatch"},
+    {"cacertfile=ca.pem&certfile=nobody.pem&keyfile=nobody.key&auth_mechanism=external",
+     "no user for the certificate"},
+};
+
+START_TEST(a_wrong_authority_name_or_user_is_refused) {
+    struct wire_client *client = dial("", refused[_i][0]);
+    assert_ends_with(client, WARREN_DENIED, refused[_i][1]);
+    ck_assert_int_eq(tally_count(&client->connected), 0);
+    wire_client_destroy(client);
+}
+END_TEST
+
+START_TEST(a_client_certificate_of_another_authority_is_refused) {
+    struct wire_client *client = dial(
+        "", "cacertfile=ca.pem&certfile=forged.pem&keyfile=forged.key&auth_mechanism=external");
+    assert_ends_with(client, WARREN_DENIED, "the client's certificate");
+    wire_client_destroy(client);
+}
+END_TEST
+
+START_TEST(a_port_of_the_other_kind_is_named) {
+    struct wire_client *client =
+        wire_client_open("amqps://127.0.0.1:%d", broker_port(broker, WHOLE_BROKER));
+    assert_ends_with(client, WARREN_UNREACHABLE, "does not speak TLS");
+    wire_client_destroy(client);
+    client = wire_client_open("amqp://127.0.0.1:%d", broker_spare_port(broker, WHOLE_BROKER));
+    assert_ends_with(client, WARREN_UNREACHABLE, "try amqps://");
+    wire_client_destroy(client);
+}
+END_TEST
+
+START_TEST(a_key_that_is_encrypted_or_anothers_is_refused_at_once) {
+    struct address address;
+    warren_error error;
+    ck_assert(!address_parse("amqps://?certfile=guest.pem&keyfile=locked.key", &address, &error));
+    assert_error(&error, WARREN_INVALID, "keyfile locked.key");
+    ck_assert(!address_parse("amqps://?certfile=guest.pem&keyfile=nobody.key", &address, &error));
+    assert_error(&error, WARREN_INVALID, "mismatch");
+}
+END_TEST
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("tls");
+    TCase *tests = test_case(suite, "tls");
+    tcase_add_unchecked_fixture(tests, start_broker, remove_broker);
+    tcase_add_loop_test(tests, a_trusted_broker_carries_messages, 0, LENGTH_OF(accepted));
+    tcase_add_loop_test(tests, a_wrong_authority_name_or_user_is_refused, 0, LENGTH_OF(refused));
+    tcase_add_loop_test(tests, a_client_certificate_of_another_authority_is_refused, 0, RACES);
+    tcase_add_test(tests, a_stalled_tls_link_congests_drains_and_can_be_cut);
+    tcase_add_test(tests, a_port_of_the_other_kind_is_named);
+    tcase_add_test(tests, a_key_that_is_encrypted_or_anothers_is_refused_at_once);
+    return suite;
+}
