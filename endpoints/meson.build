@@ -14,6 +14,7 @@ library_sources += files(
   'pull.c',
   'replies.c',
   'reply.c',
+  'reply_address.c',
   'request.c',
   'rpc_client.c',
   'rpc_server.c',

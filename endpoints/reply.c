@@ -1,6 +1,7 @@
 /* Answering a request, on whichever thread does it first. */
 #include "core/error.h"
 #include "endpoints/failure.h"
+#include "endpoints/reply_address.h"
 #include "endpoints/request.h"
 #include "endpoints/sender.h"
 
@@ -60,6 +61,11 @@ static bool send_answer(warren_request *request, warren_message *answer) {
     const char *reply_to = message_text(delivery->arrived, PROPERTY_REPLY_TO);
     if (!reply_to || !*reply_to)
         return answer_nobody(delivery, answer);
+    if (!reply_address_is_sound(reply_to)) {
+        log_write(&delivery->listener->node->log, WARREN_LOG_WARNING, &delivery->conversation,
+                  "a reply is dropped: \"%s\" is no direct reply-to address", reply_to);
+        return answer_nobody(delivery, answer);
+    }
     warren_error error;
     if (prepare(delivery, answer, &error))
         return delivery_settle(delivery, SETTLE_ACK, answer);

@@ -1,5 +1,6 @@
 """pika calls Warren's services, with nothing but the wire format."""
 
+import base64
 import json
 import time
 import unittest
@@ -15,7 +16,7 @@ class PikaCalls(ProgramTest):
     def setUp(self):
         super().setUp()
         self.log = self.folder / "log"
-        self.listen("serve", "s", "--echo", "--op", f"note=cat >>{self.log}")
+        self.worker = self.listen("serve", "s", "--echo", "--op", f"note=cat >>{self.log}")
         self.pika = self.peer()
 
     def assert_still_serving(self):
@@ -59,11 +60,20 @@ class PikaCalls(ProgramTest):
         self.assertEqual(self.log.read_text(), "ran")
 
     def test_a_junk_reply_to_never_stops_the_worker(self):
-        direct = "amq.rabbitmq.reply-to."
-        for junk in ("", f"{self.space}.gone", "q" * 255, b"\xff\x00", direct + "x"):
-            with self.subTest(reply_to=junk):
-                self.pika.send("s", "echo", b"lost", reply_to=junk, correlation_id="1")
-                self.assert_still_serving()
+        for junk in ("", f"{self.space}.gone", "q" * 255, b"\xff\x00"):
+            self.pika.send("s", "echo", b"lost", reply_to=junk, correlation_id="1")
+            self.assert_still_serving()
+
+    def test_a_damaged_direct_reply_to_is_not_given_to_the_broker(self):
+        self.pika.offer("mirror")
+        self.pika.send("mirror", "echo", reply_to=self.pika.consume("amq.rabbitmq.reply-to"))
+        prefix, pid, key = self.pika.receive()[0].reply_to.rsplit(".", 2)
+        nameless = base64.b64encode(base64.b64decode(pid).replace(b"@", b"#")).decode()
+        damaged = ["", "x", "AAAA", "g2EB", pid[:-8], pid[1:], pid + "AAAA", nameless]
+        for address in [f"{prefix}.{part}.{key}" for part in damaged] + [f"{prefix}.{pid}.é"]:
+            self.pika.send("s", "echo", b"lost", reply_to=address)
+            self.assert_still_serving()
+            self.assertIn(address, self.worker.notices.get(timeout=PATIENCE))
 
     def test_junk_in_the_headers_never_stops_the_worker(self):
         names = ["reply-by", "actor", "roles", "traceparent", "conversation", "sender", "waiting"]
