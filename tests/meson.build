@@ -9,6 +9,7 @@ test_programs = []
 python_tests = []
 subdir('core')
 subdir('fuzz')
+subdir('pubsub')
 subdir('scripts')
 subdir('cli')
 subdir('interop')

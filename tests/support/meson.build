@@ -3,6 +3,7 @@ test_support = static_library(
   'broker.c',
   'harness.c',
   'loopback.c',
+  'numbers.c',
   'proxy.c',
   'rig.c',
   'runner.c',

@@ -1,0 +1,7 @@
+test_programs += [
+  'pubsub/exchange',
+  'pubsub/publisher',
+  'pubsub/pull',
+  'pubsub/subscriber',
+  'pubsub/topic',
+]

@@ -1,0 +1,50 @@
+/* Numbered messages, for tests of what arrives and in what order. */
+#include "support/numbers.h"
+
+warren_publisher *numbers_publisher(warren_node *node, const char *topic,
+                                    const warren_publisher_options *options) {
+    warren_error error = {0};
+    warren_publisher *publisher = warren_publisher_open(warren_basic(node), topic, options, &error);
+    assert_ok(publisher, &error);
+    return publisher;
+}
+
+warren_subscriber *numbers_puller(warren_node *node, const char *pattern,
+                                  const warren_subscriber_options *options) {
+    warren_error error = {0};
+    warren_subscriber *subscriber =
+        warren_subscriber_open(warren_basic(node), pattern, NULL, options, &error);
+    assert_ok(subscriber, &error);
+    return subscriber;
+}
+
+void numbers_publish(warren_publisher *publisher, const char *topic, long first, long last) {
+    warren_error error = {0};
+    for (long number = first; number <= last && error.kind == WARREN_OK; number++)
+        warren_publish_json(publisher, topic, json_integer(number), NULL, &error);
+    assert_ok(error.kind == WARREN_OK && warren_publisher_flush(publisher, &error), &error);
+}
+
+long number_in(warren_delivery *delivery) {
+    return (long)json_integer_value(warren_delivery_json(delivery));
+}
+
+warren_delivery *numbers_pull(warren_subscriber *subscriber, long number) {
+    warren_error error = {0};
+    warren_delivery *delivery = warren_pull(subscriber, PATIENCE_MS, &error);
+    ck_assert_msg(delivery, "waiting for %ld: %s", number, error.message);
+    ck_assert_int_eq(number_in(delivery), number);
+    return delivery;
+}
+
+void numbers_expect(warren_subscriber *subscriber, long first, long last) {
+    for (long number = first; number <= last; number++)
+        ck_assert(warren_ack(numbers_pull(subscriber, number)));
+}
+
+void numbers_count_in_order(warren_delivery *delivery, void *tally) {
+    const long expected = tally_count(tally) + 1;
+    if (number_in(delivery) != expected)
+        ck_abort_msg("%ld came in place of %ld", number_in(delivery), expected);
+    tally_add(tally);
+}
