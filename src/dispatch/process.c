@@ -113,16 +113,36 @@ warren_process *process_open_hidden(warren_node *node, warren_error *error) {
     return NULL;
 }
 
+/* The node's memory outlasts the process, which is freed as the node closes. */
+struct basic {
+    struct attachment attachment;
+    warren_process *process;
+};
+
+static void destroy_basic(struct attachment *attachment) {
+    free(CONTAINER_OF(attachment, struct basic, attachment));
+}
+
 static struct attachment *make_basic(void *node, warren_error *error) {
-    warren_process *process = process_new(node, "warren-basic", NULL, true, error);
-    return process ? &process->on_node : NULL;
+    struct basic *basic = allocate(sizeof *basic, error);
+    if (!basic)
+        return NULL;
+    *basic = (struct basic){{destroy_basic}, process_new(node, "warren-basic", NULL, true, error)};
+    if (basic->process)
+        return &basic->attachment;
+    free(basic);
+    return NULL;
+}
+
+static warren_process *basic_in(struct attachment *attachment) {
+    return attachment ? CONTAINER_OF(attachment, struct basic, attachment)->process : NULL;
 }
 
 warren_process *warren_basic(warren_node *node) {
-    struct attachment *basic = node ? attachment_get(&node->attachments[NODE_BASIC_PROCESS],
-                                                     &node->attachment_lock, make_basic, node, NULL)
-                                    : NULL;
-    return basic ? CONTAINER_OF(basic, warren_process, on_node) : NULL;
+    if (!node)
+        return NULL;
+    return basic_in(attachment_get(&node->attachments[NODE_BASIC_PROCESS], &node->attachment_lock,
+                                   make_basic, node, NULL));
 }
 
 static unsigned close_timeout_ms(const warren_process *process) {
@@ -146,7 +166,7 @@ void warren_process_close(warren_process *process) {
         return;
     }
     const bool is_basic =
-        attachment_peek(&node->attachments[NODE_BASIC_PROCESS]) == &process->on_node;
+        basic_in(attachment_peek(&node->attachments[NODE_BASIC_PROCESS])) == process;
     if (!is_basic && gate_enter(&node->departures)) {
         node_pin(node);
         roster_close_member(&node->roster, &process->member, close_timeout_ms(process));

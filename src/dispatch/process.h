@@ -40,7 +40,6 @@ struct warren_process {
     struct roster roster;         /* Its endpoints, timers and continuations. */
     pthread_mutex_t attachment_lock;
     struct attachment_slot attachments[PROCESS_ATTACHMENT_COUNT];
-    struct attachment on_node; /* For the one that warren_basic returns. */
 
     struct control control;
     struct inbox inbox;
