@@ -100,6 +100,8 @@ void warren_listener_resume(warren_listener *listener) {
     if (!listener || !atomic_exchange(&listener->is_paused, false))
         return;
     unpark_soon(listener);
+    if (listener->type->resume)
+        listener->type->resume(listener);
     loop_call(&listener->node->loop, follow_pause, listener);
 }
 

@@ -19,6 +19,7 @@ struct listener_type {
      */
     void (*start)(warren_listener *listener);
     void (*stop)(warren_listener *listener);
+    void (*resume)(warren_listener *listener); /* Optional, on any thread. */
     void (*destroy)(warren_listener *listener);
     bool has_deadlines; /* Its messages are requests, which say when their time is up. */
 };

@@ -23,7 +23,7 @@ static bool report_closed(warren_error *error) {
     return error_set(error, WARREN_CLOSED, "the subscriber is closed");
 }
 
-/* With the lock held: the oldest delivery that can still be claimed, or NULL. */
+/* With the lock held: the oldest delivery that can be claimed now, or NULL. */
 static struct delivery *first_waiting(warren_subscriber *subscriber) {
     struct delivery *first = NULL;
     while ((first = STAILQ_FIRST(&subscriber->tray.waiting)) &&
@@ -31,7 +31,7 @@ static struct delivery *first_waiting(warren_subscriber *subscriber) {
         STAILQ_REMOVE_HEAD(&subscriber->tray.waiting, link);
         warren_conversation_release(&first->conversation);
     }
-    return first;
+    return subscriber->listener.is_paused ? NULL : first;
 }
 
 static bool has_waiting(warren_subscriber *subscriber) {
@@ -49,6 +49,11 @@ void tray_keep(struct delivery *delivery) {
     pthread_mutex_unlock(&subscriber->tray.lock);
     if (has_some)
         notice_give(&subscriber->tray.filled, NULL);
+}
+
+void tray_resume(warren_listener *listener) {
+    if (has_waiting(subscriber_of(listener)))
+        notice_give(&subscriber_of(listener)->tray.filled, NULL);
 }
 
 void tray_stop(warren_listener *listener) {
@@ -91,8 +96,8 @@ warren_future *warren_subscriber_readable(warren_subscriber *subscriber, warren_
     warren_future *future = notice_next(&subscriber->tray.filled, error);
     if (is_stopped(subscriber))
         tray_stop(&subscriber->listener);
-    else if (has_waiting(subscriber))
-        notice_give(&subscriber->tray.filled, NULL);
+    else
+        tray_resume(&subscriber->listener);
     return future;
 }
 

@@ -7,8 +7,9 @@
 void tray_init(struct tray *tray);
 void tray_destroy(struct tray *tray);
 
-/* These two make up the listener type of such a subscriber. */
+/* These make up the listener type of such a subscriber. */
 void tray_keep(struct delivery *delivery);
+void tray_resume(warren_listener *listener);
 void tray_stop(warren_listener *listener);
 
 #endif

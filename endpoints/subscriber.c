@@ -85,7 +85,7 @@ warren_subscriber *subscriber_new(warren_process *process, const struct subscrib
                                   const warren_subscriber_options *options, warren_error *error) {
     static const struct listener_type handled = {.handle = handle, .destroy = destroy};
     static const struct listener_type pulled = {
-        .keep = tray_keep, .stop = tray_stop, .destroy = destroy};
+        .keep = tray_keep, .stop = tray_stop, .resume = tray_resume, .destroy = destroy};
     static const warren_subscriber_options defaults;
     options = options ? options : &defaults;
     if (!endpoint_process_given(process, error) || !options_known(options, error))

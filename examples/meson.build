@@ -1,3 +1,5 @@
 hello = executable('hello', 'hello.c', dependencies: warren)
 
+executable('pubsub', 'pubsub.c', dependencies: warren)
+
 subdir('shop')

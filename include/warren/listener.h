@@ -14,8 +14,9 @@ typedef struct warren_listener warren_listener;
  * connected is ready by the time it is returned. Borrowed. */
 warren_future *warren_listener_ready(warren_listener *listener);
 
-/* No further handler starts until warren_listener_resume. Nothing is lost or reordered.
- * A paused worker leaves its queue to the others, but still serves calls to its process's id. */
+/* No further handler starts, and nothing can be pulled, until warren_listener_resume. Nothing is
+ * lost or reordered. A worker, or a subscriber on a shared classic queue, leaves its messages to
+ * the others; any other holds up to its prefetch. Calls to a process's id are still served. */
 void warren_listener_pause(warren_listener *listener);
 void warren_listener_resume(warren_listener *listener);
 

@@ -284,10 +284,10 @@ void consumer_start(struct consumer *consumer) {
 }
 
 void consumer_pause(struct consumer *consumer, bool paused) {
-    if (consumer->want > WANT_PAUSED)
+    if (consumer->want > WANT_PAUSED || !consumer->hands_back_on_pause)
         return;
     consumer->want = paused ? WANT_PAUSED : WANT_CONSUMING;
-    consumer->must_hand_back |= paused && consumer->hands_back_on_pause;
+    consumer->must_hand_back |= paused;
     advance(consumer);
 }
 

@@ -84,6 +84,8 @@ void consumer_init(struct consumer *consumer, struct connection *connection,
 bool consumer_name_privately(struct consumer *consumer, const char *prefix, warren_error *error);
 
 void consumer_start(struct consumer *consumer);
+/* Cancels and hands back. Does nothing without `hands_back_on_pause`: on a quorum queue even a bare
+ * cancel can reorder the messages that are on their way. */
 void consumer_pause(struct consumer *consumer, bool paused);
 
 /* Takes no more, for good, and hands back the deliveries that no handler has taken. */

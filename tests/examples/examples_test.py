@@ -19,6 +19,15 @@ class Hello(ProgramTest):
         self.assert_exit(result, 1, "amqp")
 
 
+class PubSub(ProgramTest):
+    def test_it_receives_what_matches_on_both_transports(self):
+        for url in ("mem://pubsub", URL):
+            result = self.run_program(BUILD / "examples" / "pubsub", WARREN_URL=url)
+            self.assertEqual(
+                self.output_of(result), b"oslo.temperature: -3.5\nlima.temperature: 24\n"
+            )
+
+
 class Shop(ProgramTest):
     def assert_story(self, result, programs):
         story = self.output_of(result).decode()

@@ -68,6 +68,21 @@ START_TEST(closing_hands_back_what_was_pulled_but_not_settled) {
 }
 END_TEST
 
+START_TEST(nothing_is_pulled_during_a_pause) {
+    warren_node *node = rig_node(_i, NULL);
+    warren_subscriber *subscriber = numbers_puller(node, "a", NULL);
+    warren_listener_pause(warren_subscriber_listener(subscriber));
+    numbers_publish(numbers_publisher(node, "a", NULL), NULL, 1, 3);
+    warren_future *readable = warren_subscriber_readable(subscriber, NULL);
+    ck_assert_ptr_null(warren_pull(subscriber, GLANCE_MS, NULL));
+    warren_listener_resume(warren_subscriber_listener(subscriber));
+    ck_assert(warren_future_wait(readable, PATIENCE_MS, NULL));
+    numbers_expect(subscriber, 1, 3);
+    warren_future_release(readable);
+    warren_node_close(node);
+}
+END_TEST
+
 static struct tally pulled;
 
 static void pull_three(void *subscriber) {
@@ -119,6 +134,7 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, pulls_one_or_several_or_all_that_wait);
     add_on_both_transports(tests, a_timeout_returns_what_there_is);
     add_on_both_transports(tests, closing_hands_back_what_was_pulled_but_not_settled);
+    add_on_both_transports(tests, nothing_is_pulled_during_a_pause);
     add_on_both_transports(tests, a_callback_may_pull_from_its_own_process);
     tcase_add_test(tests, closing_ends_the_wait_for_something_to_pull);
     tcase_add_test(tests, refuses_a_pull_that_could_never_succeed);

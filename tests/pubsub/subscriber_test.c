@@ -172,13 +172,14 @@ START_TEST(pausing_loses_and_reorders_nothing) {
     };
     warren_subscriber *subscriber =
         subscribe(rig_process(node, "a"), "job", count_and_pause, ways[_i / TRANSPORT_COUNT]);
+    const bool hands_back = ways[_i / TRANSPORT_COUNT].queue_name != NULL;
     pauser.listener = warren_subscriber_listener(subscriber);
     ck_assert(warren_future_wait(warren_listener_ready(pauser.listener), 0, NULL));
     numbers_publish(numbers_publisher(node, "job", NULL), NULL, 1, COUNT);
     for (long next = PAUSE_EVERY; next <= COUNT; next += PAUSE_EVERY) {
         tally_await(&pauser.heard, next);
         if (next / PAUSE_EVERY % 3 == 0) {
-            assert_eventually(stats_of(subscriber).consumers == 0);
+            assert_eventually(stats_of(subscriber).consumers == !hands_back);
             ck_assert_int_eq(tally_count(&pauser.heard), next);
         }
         warren_listener_resume(pauser.listener);
