@@ -74,7 +74,8 @@ bool allowance_take(struct allowance *allowance, size_t size, unsigned timeout_m
 }
 
 void allowance_give_back(struct allowance *allowance, size_t size) {
-    const uint64_t used = (allowance->used -= ONE_MESSAGE + size);
+    const uint64_t share = ONE_MESSAGE + size;
+    const uint64_t used = atomic_fetch_sub(&allowance->used, share) - share;
     /* Waking a sender for every freed place would cost more than the message does. */
     if (messages_in(used) <= allowance->max_messages * 3 / 4 &&
         bytes_in(used) <= allowance->max_bytes * 3 / 4)
