@@ -66,6 +66,8 @@ bool allowance_take(struct allowance *allowance, size_t size, unsigned timeout_m
         if (is_taken || try_take(allowance, size))
             return true;
     }
+    if (timeout_ms > 0 && !future_may_wait(error))
+        return false;
     const uint64_t used = atomic_load(&allowance->used);
     return error_set(error, WARREN_FULL,
                      "the publisher's buffer is full: %" PRIu64 " messages of %" PRIu64

@@ -17,6 +17,12 @@ static void destroy(warren_conversation *conversation) {
     free(delivery);
 }
 
+struct delivery *delivery_behind(warren_conversation *conversation) {
+    return conversation && conversation->destroy == destroy
+               ? CONTAINER_OF(conversation, struct delivery, conversation)
+               : NULL;
+}
+
 static void release(struct delivery *delivery) {
     warren_conversation_release(&delivery->conversation);
 }
@@ -138,6 +144,8 @@ void delivery_receive(warren_listener *listener, const struct arrival *arrival) 
     delivery->route.exchange = memcpy(delivery->names, arrival->route.exchange, exchange_size);
     delivery->route.key = memcpy(delivery->names + exchange_size, arrival->route.key, key_size);
     consumer_hold(&listener->consumer, &delivery->receipt, arrival);
+    if (listener->type->divert && listener->type->divert(delivery))
+        return;
     if (listener->type->keep)
         listener->type->keep(delivery);
     else if (!process_post(listener->process, &delivery->dispatch))

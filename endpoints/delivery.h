@@ -29,6 +29,9 @@ struct delivery {
     char names[]; /* What `route` points to. */
 };
 
+/* The delivery that `conversation` is, or NULL. */
+struct delivery *delivery_behind(warren_conversation *conversation);
+
 /* The I/O thread's side, for listener.c. */
 void delivery_receive(warren_listener *listener, const struct arrival *arrival);
 void delivery_on_released(struct receipt *receipt);

@@ -56,4 +56,6 @@ void failure_to_error(warren_message *failure, warren_error *error) {
     warren_error_set(error, code && code >= INT_MIN && code <= INT_MAX ? (int)code : CODE_INTERNAL,
                      json_string_value(json_object_get(fields, "name")), "%s", text);
     copy_details(json_object_get(fields, "details"), error);
+    if (code == CODE_DEADLOCK && strcmp(error->name, error_code_name(CODE_DEADLOCK)) == 0)
+        error->kind = WARREN_DEADLOCK;
 }

@@ -3,6 +3,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "dispatch/task.h"
 
 #include <string.h>
 
@@ -15,7 +16,7 @@ static bool copy_text(struct arena *arena, const char **text, warren_error *erro
 
 static bool add(struct interface *interface, const warren_operation *declared, void *state,
                 warren_error *error) {
-    if (!options_known(declared, error))
+    if (!options_known(declared, error) || !task_check_stack_size(declared->stack_size, error))
         return false;
     if (!declared->handler)
         return error_set(error, WARREN_INVALID, "it has no handler");

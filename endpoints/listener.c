@@ -124,6 +124,12 @@ static void stop(warren_listener *listener) {
     loop_call(&listener->node->loop, stop_consumer, listener);
 }
 
+static void drain(warren_listener *listener, instant deadline) {
+    control_await_gate(listener->process, &listener->running, deadline);
+    if (listener->type->drain)
+        listener->type->drain(listener, deadline);
+}
+
 static void finish(warren_listener *listener, instant deadline) {
     /* The control thread cannot wait for its own handlers, so the consumer does. */
     const bool must_linger =
@@ -140,7 +146,7 @@ static void take_close_step(struct member *member, enum close_step step, instant
     if (step == CLOSE_STOP)
         stop(listener);
     else if (step == CLOSE_DRAIN)
-        control_await_gate(listener->process, &listener->running, deadline);
+        drain(listener, deadline);
     else if (step == CLOSE_FINISH)
         finish(listener, deadline);
     else if (step == CLOSE_FREE)

@@ -15,11 +15,16 @@ struct listener_type {
     void (*handle)(struct delivery *delivery);
     /* In place of that, on the I/O thread: takes the delivery, for delivery_claim_kept. */
     void (*keep)(struct delivery *delivery);
+    /* Optional, on the I/O thread and before either: true if it takes the delivery, as `keep` does.
+     */
+    bool (*divert)(struct delivery *delivery);
     /* Optional, on any thread: it is about to consume; it takes no more, which may be said twice.
      */
     void (*start)(warren_listener *listener);
     void (*stop)(warren_listener *listener);
     void (*resume)(warren_listener *listener); /* Optional, on any thread. */
+    /* Optional, on the closing thread, once it has waited for `running`. */
+    void (*drain)(warren_listener *listener, instant deadline);
     void (*destroy)(warren_listener *listener);
     bool has_deadlines; /* Its messages are requests, which say when their time is up. */
 };

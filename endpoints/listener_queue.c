@@ -31,7 +31,8 @@ static bool await_change(const warren_node *node, warren_future *done, warren_er
         return true;
     if (future_await(done, clock_after_ms(node->settings.timeout_ms)))
         return future_succeeds(done, error);
-    return error_set(error, WARREN_UNCERTAIN,
+    return future_may_wait(error) &&
+           error_set(error, WARREN_UNCERTAIN,
                      "the broker has not answered; the change applies as soon as it does");
 }
 

@@ -1,6 +1,8 @@
 library_sources += files(
   'allowance.c',
   'call.c',
+  'chain.c',
+  'cycle.c',
   'delivery.c',
   'failure.c',
   'interceptors.c',
@@ -16,6 +18,7 @@ library_sources += files(
   'reply.c',
   'reply_address.c',
   'request.c',
+  'request_task.c',
   'rpc_client.c',
   'rpc_server.c',
   'sender.c',

@@ -2,6 +2,7 @@
 #include "endpoints/process_services.h"
 
 #include "core/error.h"
+#include "endpoints/cycle.h"
 
 struct services {
     struct attachment attachment;
@@ -57,6 +58,7 @@ static void destroy_listener(warren_listener *listener) {
 static bool open_queue(warren_process *process, warren_error *error) {
     static const struct listener_type type = {
         .handle = handle,
+        .divert = cycle_divert,
         .destroy = destroy_listener,
         .has_deadlines = true,
     };
@@ -97,6 +99,20 @@ void process_services_add(warren_rpc_server *server) {
     pthread_mutex_lock(&services->lock);
     TAILQ_INSERT_TAIL(&services->servers, server, link);
     server->is_listed = true;
+    pthread_mutex_unlock(&services->lock);
+}
+
+void process_services_visit(const warren_process *process,
+                            void (*visit)(const warren_listener *listener, void *state),
+                            void *state) {
+    struct services *services = services_of(process);
+    if (!services)
+        return;
+    const warren_rpc_server *server = NULL;
+    pthread_mutex_lock(&services->lock);
+    TAILQ_FOREACH(server, &services->servers, link) {
+        visit(&server->requests.listener, state);
+    }
     pthread_mutex_unlock(&services->lock);
 }
 

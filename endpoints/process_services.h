@@ -12,4 +12,9 @@ bool process_services_open(warren_process *process, warren_error *error);
 void process_services_add(warren_rpc_server *server);
 void process_services_remove(warren_rpc_server *server);
 
+/* Shows `visit` the listener of each open server, with the lock held. */
+void process_services_visit(const warren_process *process,
+                            void (*visit)(const warren_listener *listener, void *state),
+                            void *state);
+
 #endif

@@ -109,9 +109,7 @@ static bool await_more(warren_subscriber *subscriber, instant deadline, warren_e
     warren_future_release(readable);
     if (is_stopped(subscriber))
         return report_closed(error);
-    if (!is_woken && clock_now() < deadline)
-        return error_set(error, WARREN_CANCELLED, "the wait was cancelled");
-    return is_woken || error_set(error, WARREN_TIMEOUT, "no more messages came in time");
+    return is_woken || future_wait_failed(error, "no more messages came in time");
 }
 
 static bool check_counts(const warren_subscriber *subscriber, size_t least, size_t most,

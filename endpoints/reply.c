@@ -2,7 +2,7 @@
 #include "core/error.h"
 #include "endpoints/failure.h"
 #include "endpoints/reply_address.h"
-#include "endpoints/request.h"
+#include "endpoints/request_task.h"
 #include "endpoints/sender.h"
 
 #include <stdio.h>
@@ -21,6 +21,17 @@ static bool prepare(const struct delivery *delivery, warren_message *answer, war
     return finish_message(delivery->listener->owner, &envelope, error);
 }
 
+warren_message *reply_without_interceptors(const struct delivery *delivery,
+                                           const warren_error *reason) {
+    warren_message *failure = failure_from_error(reason);
+    correlate(failure, delivery->arrived);
+    message_seal(failure);
+    if (message_is_sound(failure))
+        return failure;
+    warren_message_release(failure);
+    return NULL;
+}
+
 /* What the caller gets in place of an answer that cannot be sent. NULL only without memory. */
 static warren_message *excuse(const struct delivery *delivery, warren_error *reason) {
     if (reason->kind != WARREN_FAILED) {
@@ -34,13 +45,7 @@ static warren_message *excuse(const struct delivery *delivery, warren_error *rea
         return failure;
     /* The interceptors refuse this too, but silence would leave the caller waiting. */
     warren_message_release(failure);
-    failure = failure_from_error(reason);
-    correlate(failure, delivery->arrived);
-    message_seal(failure);
-    if (message_is_sound(failure))
-        return failure;
-    warren_message_release(failure);
-    return NULL;
+    return reply_without_interceptors(delivery, reason);
 }
 
 static bool answer_nobody(struct delivery *delivery, warren_message *answer) {
@@ -87,6 +92,8 @@ bool warren_reply_error(warren_request *request, const warren_error *error) {
     if (!error || error->kind == WARREN_OK)
         return warren_reply_failure(request, CODE_INTERNAL, NULL, NULL,
                                     "the handler gave no reason");
+    if (error->kind == WARREN_CANCELLED && request_task_give_up(delivery_of(request)))
+        return false;
     return send_answer(request, failure_from_error(error));
 }
 

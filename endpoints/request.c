@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "endpoints/interceptors.h"
+#include "endpoints/request_task.h"
 #include "exchange/queue.h"
 
 bool request_listener_address(struct request_listener *listener, const char *name,
@@ -75,15 +76,24 @@ void request_serve(struct delivery *delivery, const struct interface *interface)
         warren_reply_error(request, &error);
         return;
     }
+    if (operation->declared.as_task) {
+        request_task_start(delivery, operation);
+        return;
+    }
     operation->declared.handler(request, operation->declared.state);
+    request_check_answered(delivery, operation);
+}
+
+void request_check_answered(struct delivery *delivery, const struct operation *operation) {
     if (delivery->is_deferred || delivery->is_settled)
         return;
+    warren_error error;
     warren_error_set(&error, CODE_INTERNAL, NULL,
                      "the handler of \"%s\" neither replied nor deferred",
                      operation->declared.name);
     log_write(&delivery->listener->node->log, WARREN_LOG_ERROR, &delivery->conversation, "%s",
               error.message);
-    warren_reply_error(request, &error);
+    warren_reply_error(request_of(delivery), &error);
 }
 
 const char *warren_request_operation(const warren_request *request) {

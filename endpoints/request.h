@@ -37,8 +37,15 @@ static inline warren_envelope request_envelope(const struct delivery *delivery,
 bool request_listener_address(struct request_listener *listener, const char *name,
                               const warren_queue *queue, warren_error *error);
 
-/* Checks the request and runs its operation. Unless the handler deferred it, it is answered on
- * return. `interface` is NULL if there is nothing to serve it with. */
+/* Checks the request and runs its operation. Unless the handler deferred it or is a task, it is
+ * answered on return. `interface` is NULL if there is nothing to serve it with. */
 void request_serve(struct delivery *delivery, const struct interface *interface);
+
+/* After the handler: answers with a 500 unless it has replied or deferred. */
+void request_check_answered(struct delivery *delivery, const struct operation *operation);
+
+/* A failure that is ready for delivery_settle, or NULL without memory. */
+warren_message *reply_without_interceptors(const struct delivery *delivery,
+                                           const warren_error *reason);
 
 #endif

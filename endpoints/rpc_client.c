@@ -2,7 +2,7 @@
 #include "core/container.h"
 #include "core/error.h"
 #include "dispatch/future.h"
-#include "endpoints/call.h"
+#include "endpoints/cycle.h"
 #include "exchange/queue.h"
 
 enum { DEFAULT_TIMEOUT_MS = 30000, DEFAULT_MAX_CALLS = 1000000 };
@@ -77,10 +77,9 @@ bool warren_call_async(warren_rpc_client *client, const char *operation, warren_
     return future != NULL;
 }
 
-warren_message *warren_call(warren_rpc_client *client, const char *operation,
-                            warren_message *arguments, const warren_call_options *options,
-                            warren_error *error) {
-    warren_future *future = warren_call_future(client, operation, arguments, options, error);
+static warren_message *call_and_wait(warren_rpc_client *client, const struct call_order *order,
+                                     warren_error *error) {
+    warren_future *future = call_start(client, order, error);
     if (!future)
         return NULL;
     warren_message *result =
@@ -88,6 +87,18 @@ warren_message *warren_call(warren_rpc_client *client, const char *operation,
     if (!warren_future_is_done(future))
         warren_future_cancel(future);
     warren_future_release(future);
+    return result;
+}
+
+warren_message *warren_call(warren_rpc_client *client, const char *operation,
+                            warren_message *arguments, const warren_call_options *options,
+                            warren_error *error) {
+    struct call_order order = {operation, arguments, options};
+    struct waiter waiter;
+    warren_message *result = cycle_begin_waiting(&waiter, client, &order, error)
+                                 ? call_and_wait(client, &order, error)
+                                 : NULL;
+    cycle_end_waiting(&waiter);
     return result;
 }
 

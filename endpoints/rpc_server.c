@@ -2,12 +2,9 @@
 #include "endpoints/rpc_server.h"
 
 #include "core/error.h"
+#include "endpoints/cycle.h"
 #include "endpoints/process_services.h"
 #include "endpoints/sender.h"
-
-static warren_rpc_server *server_of(warren_listener *listener) {
-    return CONTAINER_OF(listener, warren_rpc_server, requests.listener);
-}
 
 static void handle(struct delivery *delivery) {
     request_serve(delivery, &server_of(delivery->listener)->interface);
@@ -21,8 +18,13 @@ static void stop(warren_listener *listener) {
     process_services_remove(server_of(listener));
 }
 
+static void drain(warren_listener *listener, instant deadline) {
+    task_group_drain(&server_of(listener)->tasks, listener->process, deadline);
+}
+
 static void destroy(warren_listener *listener) {
     warren_rpc_server *server = server_of(listener);
+    task_group_destroy(&server->tasks);
     interface_free(&server->interface);
     free(server);
 }
@@ -33,8 +35,10 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
                                           warren_error *error) {
     static const struct listener_type type = {
         .handle = handle,
+        .divert = cycle_divert,
         .start = start,
         .stop = stop,
+        .drain = drain,
         .destroy = destroy,
         .has_deadlines = true,
     };
@@ -46,6 +50,7 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
     if (!server)
         return NULL;
     *server = (warren_rpc_server){0};
+    task_group_init(&server->tasks);
     warren_listener *listener = &server->requests.listener;
     if (!listener_init(listener, process, &type, error) ||
         !listener_set_prefetch(listener, options->prefetch, DEFAULT_REQUEST_PREFETCH, error) ||

@@ -10,6 +10,7 @@ python_tests = []
 subdir('core')
 subdir('fuzz')
 subdir('pubsub')
+subdir('tasks')
 subdir('scripts')
 subdir('cli')
 subdir('interop')

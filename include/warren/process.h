@@ -4,7 +4,7 @@
  * No callback runs until you give the process a thread, in one of three ways:
  *   warren_process_start   a thread of its own
  *   warren_process_run     the calling thread
- *   warren_process_fd      your event loop, which calls warren_process_step
+ *   warren_process_fd      your event loop, which calls warren_process_step; see also libevent.h
  */
 #ifndef WARREN_PROCESS_H
 #define WARREN_PROCESS_H

@@ -39,7 +39,8 @@ void warren_rpc_client_close(warren_rpc_client *client);
 
 /* Each form of call takes `arguments`, which may be NULL for none. Headers go on that message. */
 
-/* Waits for the result, which is new. */
+/* Waits for the result, which is new. A task steps aside meanwhile; any other callback holds up its
+ * process, and gets WARREN_DEADLOCK if the call could only be served there. */
 warren_message *warren_call(warren_rpc_client *client, const char *operation,
                             warren_message *arguments, const warren_call_options *options,
                             warren_error *error);
@@ -77,6 +78,11 @@ typedef struct warren_operation {
     warren_handler *handler;
     const char *description;
     void *state; /* For this handler. Default: the server's. */
+    /* Runs the handler as a task (task.h), so that others are served while it waits: as many at
+     * once as the server's prefetch. Closing the server cancels it as it would any task. If it then
+     * passes that error on, or does not reply, the request goes to another worker. */
+    bool as_task;
+    size_t stack_size; /* Of that task. */
     WARREN_RESERVED;
 } warren_operation;
 
@@ -95,7 +101,8 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
                                           warren_error *error);
 
 /* Requests that have not started go to other workers. Those that have, deferred ones too, get the
- * node's close timeout to be answered; this waits for them unless it is on the control thread. */
+ * node's close timeout to be answered; this waits for them unless it is on the control thread.
+ * There, handlers that are tasks are cancelled at once, and clean up before this returns. */
 void warren_rpc_server_close(warren_rpc_server *server);
 
 /* Borrowed. */

@@ -8,6 +8,7 @@
 #include <warren/exchange.h>
 #include <warren/future.h>
 #include <warren/interceptor.h>
+#include <warren/libevent.h>
 #include <warren/listener.h>
 #include <warren/log.h>
 #include <warren/message.h>
@@ -16,5 +17,6 @@
 #include <warren/publisher.h>
 #include <warren/rpc.h>
 #include <warren/subscriber.h>
+#include <warren/task.h>
 
 #endif

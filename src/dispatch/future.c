@@ -5,11 +5,13 @@
 #include "core/error.h"
 #include "core/message.h"
 #include "core/thread.h"
+#include "dispatch/task.h"
 
 #include <stdlib.h>
 
 void future_init(warren_future *future, const struct future_type *type) {
-    *future = (warren_future){.refs = {1}, .type = type, .is_refined = type->refine == NULL};
+    *future =
+        (warren_future){.refs = {1}, .type = type, .is_refined = !type->refine && !type->source};
     pthread_mutex_init(&future->lock, NULL);
     TAILQ_INIT(&future->watchers);
 }
@@ -35,6 +37,8 @@ warren_future *warren_future_ref(warren_future *future) {
 void warren_future_release(warren_future *future) {
     if (!future || !refcount_drop(&future->refs))
         return;
+    if (future->type->let_go)
+        future->type->let_go(future);
     warren_message_release(future->result);
     error_free(future->error);
     pthread_mutex_destroy(&future->lock);
@@ -150,23 +154,53 @@ bool future_block(warren_future *future, instant deadline) {
 }
 
 bool future_await(warren_future *future, instant deadline) {
-    return future_block(future, deadline);
+    warren_task *task = task_current();
+    if (!task)
+        return future_block(future, deadline);
+    task_await(task, future, deadline);
+    return warren_future_is_done(future);
+}
+
+bool future_may_wait(warren_error *error) {
+    return !warren_task_is_cancelled() ||
+           error_set(error, WARREN_CANCELLED, "the task was cancelled");
+}
+
+bool future_wait_failed(warren_error *error, const char *format, ...) {
+    char text[WARREN_ERROR_MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    text_vformat(text, sizeof text, format, arguments);
+    va_end(arguments);
+    return future_may_wait(error) && error_set(error, WARREN_TIMEOUT, "%s", text);
+}
+
+static void refine(warren_future *future) {
+    warren_future *source = future->type->source ? future->type->source(future) : NULL;
+    const warren_error *failure = source ? future_outcome(source) : NULL;
+    /* An interceptor that waits must not suspend its task while the lock is held. */
+    warren_task *task = task_swap(NULL);
+    pthread_mutex_lock(&future->lock);
+    if (!future->is_refined && future->type->refine) {
+        future->type->refine(future);
+    } else if (!future->is_refined && source && !future->error && !future->result) {
+        future->result = warren_message_ref(source->result);
+        future->error = failure ? error_clone(failure) : NULL;
+    }
+    atomic_store_explicit(&future->is_refined, true, memory_order_release);
+    pthread_mutex_unlock(&future->lock);
+    task_swap(task);
 }
 
 const warren_error *future_outcome(warren_future *future) {
-    if (!atomic_load_explicit(&future->is_refined, memory_order_acquire)) {
-        pthread_mutex_lock(&future->lock);
-        if (!future->is_refined)
-            future->type->refine(future);
-        atomic_store_explicit(&future->is_refined, true, memory_order_release);
-        pthread_mutex_unlock(&future->lock);
-    }
+    if (!atomic_load_explicit(&future->is_refined, memory_order_acquire))
+        refine(future);
     return future->error;
 }
 
 bool future_succeeds(warren_future *future, warren_error *error) {
     if (!future_await(future, NEVER))
-        return error_set(error, WARREN_CANCELLED, "the wait was cancelled");
+        return future_may_wait(error);
     const warren_error *failure = future_outcome(future);
     return !failure || error_copy(error, failure);
 }
@@ -174,9 +208,14 @@ bool future_succeeds(warren_future *future, warren_error *error) {
 bool warren_future_wait(warren_future *future, unsigned timeout_ms, warren_error *error) {
     if (!handle_given(future, "future", error))
         return false;
-    if (!future_await(future, clock_after_ms(timeout_ms)))
-        return error_set(error, WARREN_TIMEOUT, "the future is not done after %u ms", timeout_ms);
-    return future_succeeds(future, error);
+    /* It may be borrowed from a handle that is closed meanwhile. */
+    warren_future_ref(future);
+    const bool succeeded =
+        future_await(future, clock_after_ms(timeout_ms))
+            ? future_succeeds(future, error)
+            : future_wait_failed(error, "the future is not done after %u ms", timeout_ms);
+    warren_future_release(future);
+    return succeeded;
 }
 
 warren_message *warren_future_result(warren_future *future) {

@@ -16,6 +16,12 @@ struct future_type {
     /* Optional. Once, on the first thread that reads the outcome, which it may replace. This keeps
      * parsing and users' interceptors off the thread that completed it. */
     void (*refine)(warren_future *future);
+    /* Optional, in place of `refine`, and with no lock held: a future that is done and whose
+     * outcome stands for this one's success, or NULL. */
+    warren_future *(*source)(warren_future *future);
+    /* Optional. The last reference is gone; until this returns, the future may still be completed.
+     */
+    void (*let_go)(warren_future *future);
     void (*destroy)(warren_future *future);
 };
 
@@ -53,8 +59,16 @@ bool future_unwatch(warren_future *future, struct watcher *watcher);
 /* Blocks the thread. For opening and closing, which let no other callback in. */
 bool future_block(warren_future *future, instant deadline);
 
-/* Every other wait of the library goes through here. Both return whether the future is done. */
+/* Every other wait of the library goes through here. Both return whether the future is done.
+ * In a task it suspends, so hold no lock, and hold a reference to whatever you use afterwards. */
 bool future_await(warren_future *future, instant deadline);
+
+/* Reports a future_await that returned false: WARREN_CANCELLED in a task that was cancelled, else
+ * WARREN_TIMEOUT with this text. Returns false. */
+bool future_wait_failed(warren_error *error, const char *format, ...) WARREN_PRINTF(2, 3);
+
+/* Fails with WARREN_CANCELLED in a task that was cancelled. */
+bool future_may_wait(warren_error *error);
 
 /* Waits for a future whose operation keeps a deadline of its own, and reports its outcome. */
 bool future_succeeds(warren_future *future, warren_error *error);

@@ -1,9 +1,16 @@
 library_sources += files(
+  'combination.c',
   'continuation.c',
   'control.c',
+  'delay.c',
+  'fiber.c',
   'future.c',
+  'libevent.c',
   'notice.c',
   'process.c',
   'signals.c',
+  'task.c',
+  'task_group.c',
+  'task_host.c',
   'timer.c',
 )

@@ -145,7 +145,7 @@ warren_process *warren_basic(warren_node *node) {
                                    make_basic, node, NULL));
 }
 
-static unsigned close_timeout_ms(const warren_process *process) {
+unsigned process_close_timeout_ms(const warren_process *process) {
     return process->node ? process->node->settings.close_timeout_ms : DEFAULT_CLOSE_TIMEOUT_MS;
 }
 
@@ -169,7 +169,7 @@ void warren_process_close(warren_process *process) {
         basic_in(attachment_peek(&node->attachments[NODE_BASIC_PROCESS])) == process;
     if (!is_basic && gate_enter(&node->departures)) {
         node_pin(node);
-        roster_close_member(&node->roster, &process->member, close_timeout_ms(process));
+        roster_close_member(&node->roster, &process->member, process_close_timeout_ms(process));
         gate_leave(&node->departures);
         node_unpin(node);
     }
@@ -182,7 +182,7 @@ bool process_join(warren_process *process, struct member *member, warren_error *
 }
 
 void process_close_member(warren_process *process, struct member *member) {
-    roster_close_member(&process->roster, member, close_timeout_ms(process));
+    roster_close_member(&process->roster, member, process_close_timeout_ms(process));
 }
 
 bool process_expect_callbacks(warren_process *process, warren_error *error) {

@@ -8,7 +8,12 @@
 
 #include <warren/process.h>
 
-enum process_attachment { PROCESS_INTERCEPTORS, PROCESS_SERVICES, PROCESS_ATTACHMENT_COUNT };
+enum process_attachment {
+    PROCESS_INTERCEPTORS,
+    PROCESS_SERVICES,
+    PROCESS_TASKS,
+    PROCESS_ATTACHMENT_COUNT
+};
 
 /* Who runs the process's callbacks: see control.h. */
 struct control {
@@ -41,6 +46,7 @@ struct warren_process {
     pthread_mutex_t attachment_lock;
     struct attachment_slot attachments[PROCESS_ATTACHMENT_COUNT];
 
+    _Atomic(int64_t) blocked_on; /* Stands for the call that its control thread waits for, or 0. */
     struct control control;
     struct inbox inbox;
     struct alarms alarms;
@@ -64,6 +70,8 @@ static inline bool process_post(warren_process *process, struct work *work) {
 
 /* Fails with WARREN_CLOSED if the process is closing and past draining. */
 bool process_join(warren_process *process, struct member *member, warren_error *error);
+
+unsigned process_close_timeout_ms(const warren_process *process);
 
 /* Closes one member for its own sake, within the close timeout. */
 void process_close_member(warren_process *process, struct member *member);

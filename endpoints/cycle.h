@@ -1,0 +1,27 @@
+/* Failing a call that only a control thread which is waiting for it could serve. */
+#ifndef ENDPOINTS_CYCLE_H
+#define ENDPOINTS_CYCLE_H
+
+#include "endpoints/call.h"
+#include "endpoints/delivery.h"
+
+/* The caller's part in a call that it waits for. */
+struct waiter {
+    warren_rpc_client
+        *client; /* A reference, since asking the broker gives others time to close it. */
+    warren_process *blocked; /* NULL in a task, and on any thread but a control thread. */
+    int64_t outer_token;
+};
+
+/* On the caller's thread, before the call: marks the process as blocked, and puts the chain on the
+ * order's arguments, which it may replace. False if the call must not be made; the arguments are
+ * then released. cycle_end_waiting follows either way. */
+bool cycle_begin_waiting(struct waiter *waiter, warren_rpc_client *client, struct call_order *order,
+                         warren_error *error);
+void cycle_end_waiting(const struct waiter *waiter);
+
+/* On the I/O thread, as a request arrives. True if its process is blocked waiting for it: then it
+ * is handed back for another worker, or refused, and must not go to the control thread. */
+bool cycle_divert(struct delivery *delivery);
+
+#endif

@@ -1,0 +1,77 @@
+/* Tasks that end together. Any thread, under the group's lock. */
+#include "dispatch/task_group.h"
+
+#include "dispatch/control.h"
+#include "dispatch/task.h"
+
+void task_group_init(struct task_group *group) {
+    pthread_mutex_init(&group->lock, NULL);
+    TAILQ_INIT(&group->members);
+    gate_init(&group->unfinished);
+}
+
+void task_group_destroy(struct task_group *group) {
+    gate_destroy(&group->unfinished);
+    pthread_mutex_destroy(&group->lock);
+}
+
+bool task_group_join(struct task_group *group, struct membership *membership) {
+    pthread_mutex_lock(&group->lock);
+    const bool has_joined = gate_enter(&group->unfinished);
+    if (has_joined) {
+        membership->group = group;
+        TAILQ_INSERT_TAIL(&group->members, membership, link);
+    }
+    pthread_mutex_unlock(&group->lock);
+    return has_joined;
+}
+
+void task_group_leave(struct membership *membership) {
+    struct task_group *group = membership->group;
+    if (!group)
+        return;
+    pthread_mutex_lock(&group->lock);
+    TAILQ_REMOVE(&group->members, membership, link);
+    pthread_mutex_unlock(&group->lock);
+    gate_leave(&group->unfinished);
+}
+
+/* Returns a chain of those that are the calling thread's to run, each with a reference. */
+static struct membership *cancel_members(struct task_group *group) {
+    struct membership *own = NULL;
+    struct membership *membership = NULL;
+    pthread_mutex_lock(&group->lock);
+    gate_shut(&group->unfinished);
+    TAILQ_FOREACH(membership, &group->members, link) {
+        warren_task *task = membership->task;
+        task_cancel(task);
+        if (task->process != control_current() || membership->is_unwinding)
+            continue;
+        warren_future_ref(&task->future);
+        membership->is_unwinding = true;
+        membership->next_to_unwind = own;
+        own = membership;
+    }
+    pthread_mutex_unlock(&group->lock);
+    return own;
+}
+
+void task_group_cancel(struct task_group *group) {
+    for (struct membership *own = cancel_members(group); own;) {
+        warren_task *task = own->task;
+        own = own->next_to_unwind;
+        task_resume(task);
+        warren_future_release(&task->future);
+    }
+}
+
+int64_t task_group_grace(const warren_process *process) {
+    const unsigned timeout_ms = process_close_timeout_ms(process);
+    return close_deadline(CLOSE_FLUSH, 0, timeout_ms) - close_deadline(CLOSE_DRAIN, 0, timeout_ms);
+}
+
+void task_group_drain(struct task_group *group, warren_process *process, instant deadline) {
+    control_await_gate(process, &group->unfinished, deadline);
+    task_group_cancel(group);
+    control_await_gate(process, &group->unfinished, deadline + task_group_grace(process));
+}

@@ -1,0 +1,8 @@
+test_programs += [
+  'tasks/closing',
+  'tasks/combination',
+  'tasks/cycle',
+  'tasks/handler',
+  'tasks/libevent',
+  'tasks/task',
+]
