@@ -15,6 +15,9 @@ static struct work marks[2];
 #define SLEEPING (&marks[0])
 #define CLOSED (&marks[1])
 
+static _Thread_local bool owes_rings;
+static _Thread_local struct inbox *owed;
+
 void inbox_init(struct inbox *inbox) {
     *inbox = (struct inbox){.descriptor = -1};
     sem_init(&inbox->bell, 0, 0);
@@ -55,9 +58,25 @@ bool inbox_post(struct inbox *inbox, struct work *work) {
             return false;
         work->next = newest == SLEEPING ? NULL : newest;
     } while (!atomic_compare_exchange_weak(&inbox->posted, &newest, work));
-    if (newest == SLEEPING)
+    if (newest == SLEEPING && owes_rings) {
+        inbox->next_owed = owed;
+        owed = inbox;
+    } else if (newest == SLEEPING) {
         ring(inbox);
+    }
     return true;
+}
+
+void inbox_owe_rings(void) {
+    owes_rings = true;
+}
+
+void inbox_ring_owed(void) {
+    while (owed) {
+        struct inbox *inbox = owed;
+        owed = inbox->next_owed;
+        ring(inbox);
+    }
 }
 
 static struct work *reversed(struct work *newest) {
@@ -111,6 +130,7 @@ void inbox_doze_or_ring(struct inbox *inbox) {
 }
 
 void inbox_wake_up(struct inbox *inbox) {
+    inbox_ring_owed(); /* We may owe one to ourselves, or to a thread that owes us. */
     struct work *sleeping = SLEEPING;
     if (inbox->dozing && !atomic_compare_exchange_strong(&inbox->posted, &sleeping, NULL))
         take_ring(inbox);

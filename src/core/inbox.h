@@ -21,6 +21,7 @@ struct inbox {
     bool dozing;
     int descriptor; /* Wakes the reader if it is not -1; else `bell` does. */
     sem_t bell;
+    struct inbox *next_owed; /* Belongs to the thread that owes this inbox its ring. */
 };
 
 void inbox_init(struct inbox *inbox);
@@ -28,6 +29,11 @@ void inbox_destroy(struct inbox *inbox);
 
 /* Any thread, and safe in a signal handler. False if the inbox is closed: the work will not run. */
 bool inbox_post(struct inbox *inbox, struct work *work);
+
+/* For a thread that never blocks. From here on its posts wake nobody until it calls
+ * inbox_ring_owed, so that a reader wakes once, to a whole batch, and not to its first item. */
+void inbox_owe_rings(void);
+void inbox_ring_owed(void);
 
 /* Starts the next batch, unless one is under way. False if there is nothing to do. */
 bool inbox_collect(struct inbox *inbox);

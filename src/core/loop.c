@@ -66,11 +66,13 @@ static void arm_timer(struct loop *loop) {
 
 static void *run(void *argument) {
     struct loop *loop = argument;
+    inbox_owe_rings();
     for (;;) {
         inbox_collect(&loop->inbox);
         while (inbox_run_next(&loop->inbox))
             continue;
         run_chores(loop);
+        inbox_ring_owed();
         if (loop->stopping)
             break;
         arm_timer(loop);
@@ -83,6 +85,7 @@ static void *run(void *argument) {
     event_del(loop->bell);
     event_del(loop->timer);
     event_base_loop(loop->base, EVLOOP_NONBLOCK);
+    inbox_ring_owed();
     return NULL;
 }
 
