@@ -4,6 +4,8 @@ test_support = static_library(
   'harness.c',
   'loopback.c',
   'numbers.c',
+  'probe.c',
+  'probe_steps.c',
   'proxy.c',
   'rig.c',
   'runner.c',

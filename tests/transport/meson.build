@@ -5,3 +5,10 @@ test_programs += [
   'transport/dialer',
   'transport/tls',
 ]
+test_programs += [
+  'transport/conformance',
+  'transport/conformance_consuming',
+  'transport/conformance_limits',
+  'transport/conformance_topology',
+  'transport/memory',
+]
