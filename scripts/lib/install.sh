@@ -7,6 +7,8 @@ readonly POLICY=/usr/sbin/policy-rc.d
 
 installs_broker=false
 [[ " $* " != *" rabbitmq-server "* ]] || installs_broker=true
+had_erlang=false
+! command -v epmd >/dev/null || had_erlang=true
 
 if $installs_broker && [[ ! -e $POLICY && ! -L $POLICY ]]; then
     trap 'rm -f "$POLICY"' EXIT
@@ -20,7 +22,10 @@ DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
     -o DPkg::Lock::Timeout=120 "$@" >/dev/null
 
 if $installs_broker; then
-    deb-systemd-helper disable rabbitmq-server.service || true
+    if command -v systemctl >/dev/null; then
+        systemctl disable rabbitmq-server.service || true
+        $had_erlang || systemctl disable epmd.service epmd.socket || true
+    fi
     update-rc.d rabbitmq-server disable || true
     echo "The system's RabbitMQ service is off. To use it: systemctl enable --now rabbitmq-server"
 fi
