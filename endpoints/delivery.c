@@ -14,6 +14,7 @@ static void destroy(warren_conversation *conversation) {
     if (delivery->host)
         listener_release(delivery->host);
     listener_release(delivery->listener);
+    free(delivery->event);
     free(delivery);
 }
 

@@ -15,6 +15,7 @@ struct delivery {
     warren_listener *host;   /* Another listener whose handler has it, or NULL. */
     warren_message *arrived; /* As it came from the broker. */
     struct route route;
+    struct event_names *event; /* What an event subscriber has read from the key, or NULL. */
     bool is_redelivered;
     struct receipt receipt;
     struct work dispatch;

@@ -4,6 +4,9 @@ library_sources += files(
   'chain.c',
   'cycle.c',
   'delivery.c',
+  'event_key.c',
+  'event_publisher.c',
+  'event_subscriber.c',
   'failure.c',
   'interceptors.c',
   'interface.c',
@@ -22,6 +25,8 @@ library_sources += files(
   'rpc_client.c',
   'rpc_server.c',
   'sender.c',
+  'stream_publisher.c',
+  'stream_subscriber.c',
   'subscriber.c',
   'subscriber_delivery.c',
 )

@@ -136,6 +136,13 @@ bool publisher_send(warren_publisher *publisher, const char *key, warren_message
     return false;
 }
 
+warren_future *publisher_future_for(warren_message *message, warren_error *error) {
+    warren_future *future = warren_future_new(error);
+    if (!future)
+        warren_message_release(message);
+    return future;
+}
+
 static bool publish(warren_publisher *publisher, const char *topic, warren_message *message,
                     const warren_publish_options *options, warren_future *future,
                     warren_error *error) {
@@ -159,10 +166,8 @@ bool warren_publish_json(warren_publisher *publisher, const char *topic, json_t 
 warren_future *warren_publish_future(warren_publisher *publisher, const char *topic,
                                      warren_message *message, const warren_publish_options *options,
                                      warren_error *error) {
-    warren_future *future = warren_future_new(error);
-    if (!future)
-        warren_message_release(message);
-    else if (publish(publisher, topic, message, options, future, error))
+    warren_future *future = publisher_future_for(message, error);
+    if (future && publish(publisher, topic, message, options, future, error))
         return future;
     warren_future_release(future);
     return NULL;

@@ -52,4 +52,7 @@ bool publisher_send(warren_publisher *publisher, const char *key, warren_message
                     const warren_publish_options *options, warren_future *future,
                     warren_error *error);
 
+/* New, for the outcome of `message`. On failure it takes the message. */
+warren_future *publisher_future_for(warren_message *message, warren_error *error);
+
 #endif

@@ -25,8 +25,13 @@ static const struct subscriber_kind topic_subscriber = {
 
 bool subscriber_admit(struct delivery *delivery) {
     const warren_listener *listener = delivery->listener;
+    const struct subscriber_kind *kind = subscriber_of(delivery->listener)->kind;
+    if (kind->read && !kind->read(delivery)) {
+        warren_requeue(public_delivery(delivery));
+        return false;
+    }
     const warren_envelope envelope = {
-        .kind = subscriber_of(delivery->listener)->kind->message_kind,
+        .kind = kind->message_kind,
         .destination = warren_delivery_topic(public_delivery(delivery)),
     };
     warren_message **message = &delivery->conversation.message;
@@ -112,26 +117,30 @@ warren_subscriber *subscriber_new(warren_process *process, const struct subscrib
     return NULL;
 }
 
-bool subscriber_plan(warren_subscriber *subscriber, const struct command *exchange,
-                     const char *pattern, warren_error *error) {
+static bool plan_pattern(warren_subscriber *subscriber, const char *pattern, warren_error *error) {
+    const struct command *exchange = &subscriber->exchange;
     struct recipe *recipe = &subscriber->listener.consumer.recipe;
     struct command bind;
     return exchange_binding(&bind, COMMAND_BIND, exchange, pattern, error) &&
            recipe_add(recipe, exchange, error) && recipe_add(recipe, &bind, error);
 }
 
+warren_subscriber *subscriber_start(warren_subscriber *subscriber, const char *pattern,
+                                    warren_error *error) {
+    if (!subscriber)
+        return NULL;
+    if (!pattern || plan_pattern(subscriber, pattern, error))
+        return listener_open(&subscriber->listener, error) ? subscriber : NULL;
+    listener_release(&subscriber->listener);
+    return NULL;
+}
+
 warren_subscriber *warren_subscriber_open(warren_process *process, const char *pattern,
                                           warren_delivery_handler *handler,
                                           const warren_subscriber_options *options,
                                           warren_error *error) {
-    warren_subscriber *subscriber =
-        subscriber_new(process, &topic_subscriber, handler, options, error);
-    if (!subscriber)
-        return NULL;
-    if (!pattern || subscriber_plan(subscriber, &subscriber->exchange, pattern, error))
-        return listener_open(&subscriber->listener, error) ? subscriber : NULL;
-    listener_release(&subscriber->listener);
-    return NULL;
+    return subscriber_start(subscriber_new(process, &topic_subscriber, handler, options, error),
+                            pattern, error);
 }
 
 void warren_subscriber_close(warren_subscriber *subscriber) {

@@ -15,6 +15,8 @@ struct subscriber_kind {
     warren_message_kind message_kind;
     warren_exchange_kind exchange_kind; /* Of its default exchange. */
     size_t size;                        /* Of a struct that starts with the subscriber. */
+    /* Optional: readies a delivery for its accessors. False without memory. */
+    bool (*read)(struct delivery *delivery);
 };
 
 /* Deliveries that wait to be pulled. Any thread, under the lock. */
@@ -34,17 +36,17 @@ struct warren_subscriber {
     struct tray tray;
 };
 
-/* New, with the rest of `kind->size` zeroed. Next come subscriber_plan for each pattern that it
- * starts with, and listener_open; until then listener_release undoes it. */
+/* New, with the rest of `kind->size` zeroed. Next comes subscriber_start; until then
+ * listener_release undoes it. */
 warren_subscriber *subscriber_new(warren_process *process, const struct subscriber_kind *kind,
                                   warren_delivery_handler *handler,
                                   const warren_subscriber_options *options, warren_error *error);
 
-/* In both, `exchange` declares the exchange that the pattern applies to. */
-bool subscriber_plan(warren_subscriber *subscriber, const struct command *exchange,
-                     const char *pattern, warren_error *error);
+/* Takes `subscriber` and returns it listening, or NULL. Both it and `pattern` may be NULL. */
+warren_subscriber *subscriber_start(warren_subscriber *subscriber, const char *pattern,
+                                    warren_error *error);
 
-/* `kind` is COMMAND_BIND or COMMAND_UNBIND. */
+/* `kind` is COMMAND_BIND or COMMAND_UNBIND. `exchange` declares where the pattern applies. */
 bool subscriber_change(warren_subscriber *subscriber, enum command_kind kind,
                        const struct command *exchange, const char *pattern, warren_error *error);
 

@@ -5,6 +5,7 @@
 #include <warren/api.h>
 #include <warren/conversation.h>
 #include <warren/error.h>
+#include <warren/event.h>
 #include <warren/exchange.h>
 #include <warren/future.h>
 #include <warren/interceptor.h>
@@ -16,6 +17,7 @@
 #include <warren/process.h>
 #include <warren/publisher.h>
 #include <warren/rpc.h>
+#include <warren/stream.h>
 #include <warren/subscriber.h>
 #include <warren/task.h>
 

@@ -3,10 +3,9 @@
 
 #include "core/container.h"
 #include "core/error.h"
+#include "core/headers.h"
 
 #include <string.h>
-
-#define HEADER_STREAM_OFFSET "x-stream-offset"
 
 /* A consumer that breaks sooner than STEADY_MS after it was ready waits longer each time. */
 enum { PRIVATE_DIGITS = 16, STEADY_MS = 2000 };
@@ -21,6 +20,11 @@ static struct alarms *alarms_of(const struct consumer *consumer) {
 
 static bool is_stream(const struct consumer *consumer) {
     return consumer->start.kind != START_NOT_A_STREAM;
+}
+
+/* Until its first delivery, such a reader has no offset to come back to. */
+static bool follows_the_end(const struct consumer *consumer) {
+    return consumer->start.kind == START_NEXT || consumer->start.kind == START_LAST;
 }
 
 /* ---- Deliveries ---- */
@@ -99,8 +103,9 @@ static void advance(struct consumer *consumer) {
     if (consumer->asked != ASKED_NOTHING || !consumer->channel.is_open ||
         consumer->channel.state == CHANNEL_CLOSING)
         return;
-    const bool must_cancel =
-        consumer->want != WANT_CONSUMING || consumer->was_cancelled || consumer->must_hand_back;
+    const bool must_stay = consumer->want == WANT_CONSUMING ||
+                           (consumer->want == WANT_PAUSED && follows_the_end(consumer));
+    const bool must_cancel = !must_stay || consumer->was_cancelled || consumer->must_hand_back;
     if (consumer->is_consuming && must_cancel) {
         ask(consumer, ASKED_CANCEL, (struct command){.kind = COMMAND_CANCEL});
         return;
@@ -121,7 +126,7 @@ static void advance(struct consumer *consumer) {
     else if (!consumer->has_prefetch)
         ask(consumer, ASKED_PREFETCH,
             (struct command){.kind = COMMAND_PREFETCH, .prefetch = consumer->prefetch});
-    else if (consumer->want == WANT_CONSUMING && !consumer->is_consuming)
+    else if (must_stay && !consumer->is_consuming)
         ask(consumer, ASKED_CONSUME,
             (struct command){.kind = COMMAND_CONSUME, .start = consumer->start});
 }
@@ -154,6 +159,7 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
     case ASKED_CONSUME:
         consumer->is_consuming = true;
         consumer->ready_since = clock_now();
+        consumer->began_at = clock_epoch_ms() / MS_PER_SECOND;
         if (consumer->events->ready)
             consumer->events->ready(consumer);
         break;
@@ -223,6 +229,9 @@ static void on_ended(struct channel *channel, const warren_error *error) {
     struct consumer *consumer = consumer_of(channel);
     const bool is_lost = channel->state == CHANNEL_RECOVERING;
     recall_untaken(consumer);
+    /* The end will have moved on by the time it is back. */
+    if (follows_the_end(consumer) && consumer->began_at)
+        consumer->start = (struct stream_start){START_TIME, consumer->began_at};
     while (!TAILQ_EMPTY(&consumer->held))
         release(consumer, TAILQ_FIRST(&consumer->held));
     if (consumer->asked == ASKED_CHANGE && error && !is_lost)

@@ -73,6 +73,7 @@ struct consumer {
     bool must_hand_back;
     unsigned failures;
     instant ready_since;
+    int64_t began_at;   /* When it last began to consume, in seconds since the epoch, or 0. */
     struct alarm alarm; /* The next repair, or the end of patience when closing. */
 };
 

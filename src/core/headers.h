@@ -12,11 +12,14 @@
 #define HEADER_WAITING "waiting"
 #define HEADER_SEQUENCE "seq"
 #define HEADER_SOURCE "source"
+#define HEADER_STREAM_ID "stream-id"
+#define HEADER_STREAM_OFFSET "x-stream-offset" /* The broker sets it. */
 #define HEADER_UNDECODED "undecoded-headers"
 
 /* These describe one trip, so a message that is sent on leaves them behind. */
 #define HEADERS_OF_ONE_TRIP                                                                        \
     HEADER_REPLY_BY, HEADER_SENDER, HEADER_CONVERSATION, HEADER_ACTOR, HEADER_ROLES,               \
-        HEADER_TRACEPARENT, HEADER_TRACESTATE, HEADER_WAITING, HEADER_SEQUENCE, HEADER_SOURCE
+        HEADER_TRACEPARENT, HEADER_TRACESTATE, HEADER_WAITING, HEADER_STREAM_ID,                   \
+        HEADER_STREAM_OFFSET, HEADER_SEQUENCE, HEADER_SOURCE
 
 #endif

@@ -7,6 +7,9 @@
 #define NAME_OF_SHARED_QUEUE "%s.q.%s"
 #define NAME_OF_SERVICE_QUEUE "%s.rpc.%s" /* A process's own queue too, by its id. */
 
+/* The queue that retains a route. It takes the point's whole name, then the route. */
+#define NAME_OF_STREAM "%s:%s"
+
 /* A random part follows each of these. */
 #define NAME_OF_REPLY_QUEUES "%s.reply"
 #define NAME_OF_PRIVATE_QUEUES "%s.private"

@@ -43,8 +43,8 @@ uint64_t mem_stream_locate(const struct mem_queue *queue, struct stream_start st
         return 0;
     case START_LAST:
         return end ? end - 1 : 0;
-    case START_OFFSET:
-        return (uint64_t)start.value < end ? (uint64_t)start.value : end;
+    case START_OFFSET: /* One that lies ahead is waited for. */
+        return (uint64_t)start.value;
     case START_TIME:
         return first_stored_since(queue, start.value);
     case START_NEXT:
