@@ -1,5 +1,7 @@
 hello = executable('hello', 'hello.c', dependencies: warren)
 
 executable('pubsub', 'pubsub.c', dependencies: warren)
+executable('events', 'events.c', dependencies: warren)
+executable('stream', 'stream.c', dependencies: warren)
 
 subdir('shop')

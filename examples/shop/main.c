@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 enum { LINE_SIZE = 4096 };
+enum { REFUSALS = 2, SALES = 5 }; /* What the customers' visit comes to at the stock service. */
 
 static const struct service {
     const char *name;
@@ -43,7 +44,17 @@ static warren_process *open_service(warren_node *node, const struct service *ser
 
 static bool run_customers(warren_node *node, warren_error *error) {
     warren_process *process = warren_process_open(node, "customers", NULL, error);
-    return warren_process_start(process, error) && customers_visit(process, error);
+    warren_process *office = warren_process_open(node, "office", NULL, error);
+    warren_subscriber *refusals = office_open(node, error);
+    if (!refusals || !warren_process_start(process, error) || !customers_visit(process, error))
+        return false;
+
+    puts("\n6. Each refusal was also an event, for whoever cares to listen.");
+    if (!office_hear(office, refusals, REFUSALS, error))
+        return false;
+
+    puts("\n7. Each sale went into a retained stream, which a late reader replays.");
+    return office_audit(office, SALES, error);
 }
 
 static bool run_everything(warren_node *node, warren_error *error) {

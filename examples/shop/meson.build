@@ -1,1 +1,9 @@
-shop = executable('shop', 'customers.c', 'main.c', 'orders.c', 'stock.c', dependencies: warren)
+shop = executable(
+  'shop',
+  'customers.c',
+  'main.c',
+  'office.c',
+  'orders.c',
+  'stock.c',
+  dependencies: warren,
+)

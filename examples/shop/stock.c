@@ -17,11 +17,19 @@ static struct shelf {
     {0},
 };
 
+static warren_publisher *events;
+static warren_publisher *sales;
+
 static struct shelf *find_shelf(const char *item) {
     for (struct shelf *shelf = shelves; shelf->item; shelf++)
         if (strcmp(shelf->item, item) == 0)
             return shelf;
     return NULL;
+}
+
+/* The event's actor is the customer, whose conversation this still is. */
+static void announce_refusal(const char *type, const char *item) {
+    warren_emit(events, type, NULL, &(warren_emit_options){.sub_type = item}, NULL);
 }
 
 static void reserve(warren_request *request, void *state) {
@@ -41,16 +49,21 @@ static void reserve(warren_request *request, void *state) {
         warren_reply_failure(request, BAD_REQUEST, NULL, NULL, "count must be at least 1");
     } else if (!warren_conversation_has_role(conversation, shelf->role)) {
         say(self, "sees that %s lacks the role \"%s\"", buyer, shelf->role);
+        announce_refusal("sale.refused.forbidden", item);
         warren_reply_failure(request, FORBIDDEN, NULL, json_pack("{ss}", "role", shelf->role),
                              "%s may not buy a %s", buyer, item);
     } else if (count > shelf->available) {
         say(self, "cannot spare %lld x %s for %s", count, item, buyer);
+        announce_refusal("sale.refused.out_of_stock", item);
         json_t *details = json_pack("{sIsI}", "wanted", count, "available", shelf->available);
         warren_reply_failure(request, CONFLICT, "out_of_stock", details, "too few in stock");
     } else {
         shelf->available -= count;
         say(self, "reserves %lld x %s for %s, leaving %lld", count, item, buyer, shelf->available);
-        warren_reply_json(request, json_pack("{sI}", "price", count * shelf->price));
+        const json_int_t price = count * shelf->price;
+        warren_stream_send_json(sales, json_pack("{sssI}", "item", item, "price", price), NULL,
+                                NULL);
+        warren_reply_json(request, json_pack("{sI}", "price", price));
     }
 }
 
@@ -63,6 +76,8 @@ static const warren_operation operations[] = {
 };
 
 bool stock_open(warren_process *process, warren_error *error) {
+    events = warren_event_publisher_open(process, NULL, error);
+    sales = warren_stream_publisher_open(process, SALES_ROUTE, NULL, error);
     const warren_rpc_server_options options = {.state = process};
-    return warren_rpc_server_open(process, "stock", operations, &options, error);
+    return events && sales && warren_rpc_server_open(process, "stock", operations, &options, error);
 }

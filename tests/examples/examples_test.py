@@ -28,6 +28,21 @@ class PubSub(ProgramTest):
             )
 
 
+class EventsAndStreams(ProgramTest):
+    def assert_prints(self, example, expected):
+        for url in ("mem://example", URL):
+            result = self.run_program(BUILD / "examples" / example, WARREN_URL=url)
+            self.assertEqual(self.output_of(result), expected)
+
+    def test_a_filter_picks_the_events_about_orders(self):
+        self.assert_prints(
+            "events", b"order.placed from shop: order 7\norder.paid from shop: order 7\n"
+        )
+
+    def test_a_late_reader_replays_from_an_offset(self):
+        self.assert_prints("stream", b"oslo.wind #1: 11\noslo.wind #2: 12\n")
+
+
 class Shop(ProgramTest):
     def assert_story(self, result, programs):
         story = self.output_of(result).decode()
@@ -42,6 +57,9 @@ class Shop(ProgramTest):
             '403 forbidden: ada may not buy a roaster {"role":"trade"}',
             'receipt: {"total":2400,',
             "400 bad_request",
+            "hears sale.refused.out_of_stock (kettle) from stock, on behalf of ada",
+            "hears sale.refused.forbidden (roaster) from stock, on behalf of ada",
+            'reads sale 4, {"item":"roaster","price":2400}, which makes 2662',
         ]:
             self.assertIn(line, story)
 
