@@ -1,1 +1,1 @@
-test_programs += ['core/alarm']
+test_programs += ['core/alarm', 'core/inbox', 'core/log', 'core/message']
