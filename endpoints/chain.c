@@ -18,7 +18,7 @@ static const struct field *items_of(const struct field *field) {
 }
 
 static const struct field *member_of(const struct field *table, const char *name) {
-    return table->kind == FIELD_TABLE ? field_find(table->items, name) : NULL;
+    return table && table->kind == FIELD_TABLE ? field_find(table->items, name) : NULL;
 }
 
 const struct field *chain_of(const warren_message *request) {

@@ -65,11 +65,11 @@ void fiber_free(struct fiber *fiber) {
 }
 
 /* Does not return, so it is inlined, lest TSan's record of the calls grow with every switch.
- * `from` is NULL if that side is finished. */
-__attribute__((always_inline)) static inline void jump(struct fiber_side *from,
+ * `asan_frames` is NULL if the side that it leaves is finished. */
+__attribute__((always_inline)) static inline void jump(void **asan_frames,
                                                        const struct fiber_side *to) {
     if (__sanitizer_start_switch_fiber)
-        __sanitizer_start_switch_fiber(from ? &from->asan_frames : NULL, to->stack, to->stack_size);
+        __sanitizer_start_switch_fiber(asan_frames, to->stack, to->stack_size);
     if (__tsan_switch_to_fiber)
         __tsan_switch_to_fiber(to->tsan_fiber, 0);
     setcontext(&to->context);
@@ -86,7 +86,7 @@ static void switch_sides(struct fiber_side *from, struct fiber_side *to) {
     getcontext(&from->context);
     if (!is_back) {
         is_back = true;
-        jump(from, to);
+        jump(&from->asan_frames, to);
     }
     land(from, to);
 }

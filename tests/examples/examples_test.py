@@ -43,6 +43,13 @@ class EventsAndStreams(ProgramTest):
         self.assert_prints("stream", b"oslo.wind #1: 11\noslo.wind #2: 12\n")
 
 
+class Tasks(ProgramTest):
+    def test_one_thread_answers_its_own_calls_on_both_transports(self):
+        for url in ("mem://tasks", URL):
+            result = self.run_program(BUILD / "examples" / "tasks", WARREN_URL=url)
+            self.assertEqual(self.output_of(result), b'{"price":35,"stock":3}\n')
+
+
 class Shop(ProgramTest):
     def assert_story(self, result, programs):
         story = self.output_of(result).decode()
