@@ -36,7 +36,7 @@ static void check_rules(const struct probe *probe, const struct happening *event
         ck_abort_msg("event %d came inside an operation, or after the end", event->kind);
     if (!event->channel)
         return;
-    const int state = probe->channels[event->channel];
+    const int state = (int)probe->channels[event->channel];
     const int expected = event->kind == CHANNEL_OPENED ? OPENING : OPEN;
     if (event->kind == CHANNEL_CLOSED ? state == SHUT : state != expected)
         ck_abort_msg("event %d came on a channel in state %d", event->kind, state);

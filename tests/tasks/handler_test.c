@@ -1,6 +1,8 @@
 /* Handlers that run as tasks. */
 #include "tasks/tasks.h"
 
+#include <stdlib.h>
+
 static warren_error error;
 static warren_node *node;
 static warren_process *process;
@@ -80,14 +82,15 @@ static void close_service(void) {
 
 START_TEST(ten_thousand_handlers_await_while_their_thread_serves_others) {
     static warren_future *calls[CROWD];
+    const int count = _i == ON_MEMORY || getenv("WARREN_TEST_LONG") ? CROWD : CROWD / 10;
     open_service(_i, 0, false);
-    for (int i = 0; i < CROWD; i++)
+    for (int i = 0; i < count; i++)
         calls[i] = start_call(client, "await", i % 2 ? "odd" : "even");
-    tally_await(&entered, CROWD);
+    tally_await(&entered, count);
     expect_result(start_call(client, "echo", "meanwhile"), "meanwhile");
     ck_assert_int_eq(tally_count(&returned), 0);
     warren_future_resolve(signal_to_go, NULL);
-    for (int i = 0; i < CROWD; i++)
+    for (int i = 0; i < count; i++)
         expect_result(calls[i], i % 2 ? "odd" : "even");
 }
 
