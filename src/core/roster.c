@@ -43,6 +43,9 @@ instant close_deadline(enum close_step step, instant start, unsigned timeout_ms)
 }
 
 void roster_close_member(struct roster *roster, struct member *member, unsigned timeout_ms) {
+    /* A callback that runs during the close may ask for it again. */
+    if (atomic_exchange(&member->is_closing, true))
+        return;
     const instant start = clock_now();
     const enum close_step last = roster_leave(roster, member) ? CLOSE_FREE : CLOSE_DRAIN;
     for (enum close_step step = CLOSE_STOP; step <= last; step++)

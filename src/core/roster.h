@@ -25,6 +25,7 @@ struct member {
     /* Optional. Runs as it joins, so that no step of a close comes first. Must not block. */
     void (*start)(struct member *member);
     void (*close)(struct member *member, enum close_step step, instant deadline);
+    atomic_bool is_closing; /* For its own sake. */
     TAILQ_ENTRY(member) link;
 };
 
