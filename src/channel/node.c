@@ -95,9 +95,17 @@ static warren_node *node_new(const char *url, const warren_node_options *options
     return node;
 }
 
+static void let_go(struct work *work) {
+    node_unpin(CONTAINER_OF(work, warren_node, let_go));
+}
+
 static void stop_threads(warren_node *node) {
     loop_stop(&node->loop);
-    log_close(&node->log);
+    node->let_go.run = let_go;
+    if (log_close_from_callback(&node->log, &node->let_go))
+        node_pin(node);
+    else
+        log_close(&node->log);
 }
 
 warren_node *warren_node_open(const char *url, const warren_node_options *options,

@@ -30,6 +30,7 @@ struct warren_node {
     struct connection_observer observer;
     sem_t *awaited; /* Posted when the connection comes up or ends. */
     instant leave_by;
+    struct work let_go; /* Follows a close from the log's callback. */
 };
 
 warren_node *node_ref(warren_node *node);

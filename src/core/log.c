@@ -45,13 +45,14 @@ static void print_record(const warren_log_record *record, void *state) {
 static void deliver(struct work *work) {
     struct entry *entry = CONTAINER_OF(work, struct entry, work);
     struct log *log = entry->log;
-    log->callback(&entry->record, log->state);
+    if (!log->afterwards)
+        log->callback(&entry->record, log->state);
 
     pthread_mutex_lock(&log->lock);
     const unsigned dropped = --log->waiting == 0 ? log->dropped : 0;
     log->dropped -= dropped;
     pthread_mutex_unlock(&log->lock);
-    if (dropped) {
+    if (dropped && !log->afterwards) {
         text_format(entry->message, sizeof entry->message,
                     "%u log records were dropped because the log could not keep up", dropped);
         log->callback(&(warren_log_record){WARREN_LOG_WARNING, clock_epoch_ms(), entry->message, 0},
@@ -68,6 +69,8 @@ static void *run(void *argument) {
         while (inbox_run_next(&log->inbox))
             continue;
     }
+    if (log->afterwards)
+        log->afterwards->run(log->afterwards);
     return NULL;
 }
 
@@ -94,6 +97,19 @@ void log_close(struct log *log) {
         return;
     inbox_post(&log->inbox, &log->stop);
     pthread_join(log->thread, NULL);
+}
+
+bool log_close_from_callback(struct log *log, struct work *afterwards) {
+    pthread_mutex_lock(&log->lock);
+    const bool is_current = log->started && pthread_equal(log->thread, pthread_self());
+    log->closed |= is_current;
+    pthread_mutex_unlock(&log->lock);
+    if (!is_current)
+        return false;
+    log->afterwards = afterwards;
+    inbox_post(&log->inbox, &log->stop);
+    pthread_detach(log->thread);
+    return true;
 }
 
 void log_destroy(struct log *log) {

@@ -15,7 +15,8 @@ struct log {
     warren_log_level level;
     struct inbox inbox;
     struct work stop;
-    bool stopping; /* The log's thread owns it. */
+    struct work *afterwards; /* Of a close from the callback. */
+    bool stopping;           /* The log's thread owns it. */
     pthread_mutex_t lock;
     pthread_t thread;
     bool started;
@@ -29,6 +30,10 @@ void log_init(struct log *log, warren_log_callback *callback, void *state, warre
 
 /* Delivers the records that wait, and drops any later one. */
 void log_close(struct log *log);
+
+/* If the caller is in the log's callback, which log_close cannot wait for: drops all other records,
+ * runs `afterwards` once the callback has returned, and returns true. */
+bool log_close_from_callback(struct log *log, struct work *afterwards);
 
 void log_destroy(struct log *log);
 
