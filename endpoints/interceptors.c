@@ -61,8 +61,13 @@ static const struct link *first_link(const warren_process *process, warren_direc
                       : NULL;
 }
 
-static bool run_chain(const struct link *link, const warren_envelope *envelope,
-                      warren_error *refusal) {
+static bool run_chain(const warren_process *process, const struct link *link,
+                      const warren_envelope *envelope, warren_error *refusal) {
+    /* A deferred request or an unread future outlasts its process; the interceptors' state may not.
+     */
+    if (link && process->control.has_finished)
+        return error_set(refusal, WARREN_CLOSED,
+                         "process \"%s\" is closed, so its interceptors cannot run", process->name);
     for (; link; link = link->next) {
         if (!message_is_sound(envelope->message))
             break;
@@ -79,7 +84,7 @@ static bool run_chain(const struct link *link, const warren_envelope *envelope,
 
 bool intercept_outbound(const warren_process *process, const warren_envelope *envelope,
                         warren_error *refusal) {
-    return run_chain(first_link(process, WARREN_OUTBOUND), envelope, refusal);
+    return run_chain(process, first_link(process, WARREN_OUTBOUND), envelope, refusal);
 }
 
 bool intercept_inbound(const warren_process *process, warren_envelope envelope,
@@ -88,7 +93,7 @@ bool intercept_inbound(const warren_process *process, warren_envelope envelope,
     if (!first)
         return true;
     envelope.message = message_clone(*message);
-    const bool passed = run_chain(first, &envelope, refusal);
+    const bool passed = run_chain(process, first, &envelope, refusal);
     message_seal(envelope.message);
     warren_message_release(passed ? *message : envelope.message);
     if (passed)

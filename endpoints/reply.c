@@ -75,7 +75,8 @@ static bool send_answer(warren_request *request, warren_message *answer) {
     if (prepare(delivery, answer, &error))
         return delivery_settle(delivery, SETTLE_ACK, answer);
     warren_message_release(answer);
-    warren_message *failure = excuse(delivery, &error);
+    /* What a closed process cannot answer is left to another worker. */
+    warren_message *failure = error.kind == WARREN_CLOSED ? NULL : excuse(delivery, &error);
     delivery_settle(delivery, failure ? SETTLE_ACK : SETTLE_REQUEUE, failure);
     return false;
 }

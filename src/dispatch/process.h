@@ -21,7 +21,7 @@ struct control {
     pthread_cond_t changed;
     bool is_driven; /* A thread has the right to run callbacks. */
     bool has_thread;
-    bool has_finished; /* Its last callback has returned. */
+    atomic_bool has_finished; /* Its last callback has returned. */
     pthread_t thread;
     const void *last_driver;
     _Atomic(const void *) driver; /* Stands for the thread that is running callbacks, or NULL. */
