@@ -60,6 +60,7 @@ static void read_reply(warren_future *future) {
     warren_error error;
     if (!message_check(future->result, sender->node->settings.max_body_size, &error) ||
         !intercept_inbound(sender->process, envelope, &future->result, &error)) {
+        failure_blame_reply(&error);
         error_prefix(&error, "the reply was refused");
         warren_message_release(future->result);
         future->result = NULL;

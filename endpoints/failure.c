@@ -59,3 +59,8 @@ void failure_to_error(warren_message *failure, warren_error *error) {
     if (code == CODE_DEADLOCK && strcmp(error->name, error_code_name(CODE_DEADLOCK)) == 0)
         error->kind = WARREN_DEADLOCK;
 }
+
+void failure_blame_reply(warren_error *error) {
+    if (error && (error->kind == WARREN_INVALID || error->kind == WARREN_TOO_LARGE))
+        warren_error_set(error, CODE_INTERNAL, "bad_reply", "%s", error->message);
+}

@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "dispatch/future.h"
 #include "endpoints/cycle.h"
+#include "endpoints/failure.h"
 #include "exchange/queue.h"
 
 enum { DEFAULT_TIMEOUT_MS = 30000, DEFAULT_MAX_CALLS = 1000000 };
@@ -109,8 +110,10 @@ json_t *warren_call_json(warren_rpc_client *client, const char *operation, json_
     if (!reply)
         return NULL;
     json_t *result = reply->size ? message_parse_json(reply, error) : json_null();
-    if (!result)
+    if (!result) {
+        failure_blame_reply(error);
         error_prefix(error, "the result of %s", operation);
+    }
     warren_message_release(reply);
     return result;
 }
