@@ -77,11 +77,15 @@ static bool can_claim(const warren_process *process, warren_error *error) {
                      process->name);
 }
 
+static bool is_for_user_to_run(const warren_process *process, warren_error *error) {
+    return handle_given(process, "process", error) &&
+           (!process->is_basic ||
+            error_set(error, WARREN_WRONG_STATE, "basic endpoints bring their own threads"));
+}
+
 static bool try_claim(warren_process *process, warren_error *error) {
-    if (!handle_given(process, "process", error))
+    if (!is_for_user_to_run(process, error))
         return false;
-    if (process->is_basic)
-        return error_set(error, WARREN_WRONG_STATE, "basic endpoints bring their own threads");
     pthread_mutex_lock(&process->control.lock);
     const bool claimed = can_claim(process, error);
     if (claimed)
@@ -239,7 +243,7 @@ static bool make_descriptors(warren_process *process, warren_error *error) {
 }
 
 int warren_process_fd(warren_process *process, warren_error *error) {
-    if (!handle_given(process, "process", error))
+    if (!is_for_user_to_run(process, error))
         return -1;
     struct control *control = &process->control;
     pthread_mutex_lock(&control->lock);
