@@ -8,6 +8,9 @@ test_programs = []
 # Likewise for FOLDER/NAME_test.py, a unittest program.
 python_tests = []
 subdir('core')
+subdir('channel')
+subdir('dispatch')
+subdir('endpoints')
 subdir('fuzz')
 subdir('pubsub')
 subdir('tasks')

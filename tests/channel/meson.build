@@ -1,0 +1,1 @@
+test_programs += ['channel/channel', 'channel/node', 'channel/pool', 'channel/state']

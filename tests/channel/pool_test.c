@@ -1,0 +1,95 @@
+/* The pool of sending channels, seen through the outboxes that borrow from it. */
+#include "channel/node.h"
+#include "channel/outbox.h"
+#include "support/rig.h"
+
+enum { SENDERS = 8, POOL_SIZE = 2, ROUNDS = 20 };
+
+struct sender {
+    struct send send; /* First, so that a send is its sender. */
+    struct outbox outbox;
+    const char *exchange;
+    warren_error error;
+    struct tally done;
+};
+
+static warren_node *node;
+static warren_message *message;
+static struct sender senders[SENDERS];
+static long fewest_when_first_finished = -1;
+
+static void on_done(struct send *send, const warren_error *error);
+
+static void send_one(struct sender *sender) {
+    sender->send = (struct send){
+        {sender->exchange ? sender->exchange : "", test_space()}, message, false, on_done};
+    outbox_add(&sender->outbox, &sender->send);
+}
+
+/* Each sender has its next message ready, so it would never let go of its own accord. */
+static void on_done(struct send *send, const warren_error *error) {
+    struct sender *sender = (struct sender *)send;
+    if (error)
+        sender->error = *error;
+    if (tally_add(&sender->done) < ROUNDS) {
+        send_one(sender);
+    } else if (fewest_when_first_finished < 0) {
+        fewest_when_first_finished = ROUNDS;
+        for (int i = 0; i < SENDERS; i++)
+            if (tally_count(&senders[i].done) < fewest_when_first_finished)
+                fewest_when_first_finished = tally_count(&senders[i].done);
+    }
+}
+
+static void begin(void *unused) {
+    for (int i = 0; i < SENDERS; i++) {
+        outbox_open(&senders[i].outbox, &node->pool);
+        send_one(&senders[i]);
+    }
+}
+
+static void end(void *unused) {
+    for (int i = 0; i < SENDERS; i++)
+        outbox_close(&senders[i].outbox);
+}
+
+static warren_node_stats send_all(int transport) {
+    node = rig_node(transport, &(warren_node_options){.pool_size = POOL_SIZE});
+    message = warren_message_from_text("hello");
+    message_seal(message);
+    loop_call(&node->loop, begin, NULL);
+    for (int i = 0; i < SENDERS; i++)
+        tally_await(&senders[i].done, ROUNDS);
+    const warren_node_stats stats = warren_node_get_stats(node);
+    loop_call(&node->loop, end, NULL);
+    warren_node_close(node);
+    warren_message_release(message);
+    return stats;
+}
+
+START_TEST(senders_take_turns_on_a_bounded_set_of_channels) {
+    ck_assert_uint_eq(send_all(_i).channels_opened, POOL_SIZE);
+    ck_assert_int_gt(fewest_when_first_finished, 0);
+    for (int i = 0; i < SENDERS; i++)
+        ck_assert_str_eq(senders[i].error.message, "");
+}
+
+START_TEST(a_channel_error_fails_only_its_sender_and_the_channel_is_replaced) {
+    senders[0].exchange = test_space();
+    const warren_node_stats stats = send_all(_i);
+    assert_error(&senders[0].error, WARREN_NOT_FOUND, test_space());
+    for (int i = 1; i < SENDERS; i++)
+        ck_assert_str_eq(senders[i].error.message, "");
+    ck_assert_uint_ge(stats.channels_opened, ROUNDS);
+    ck_assert_uint_le(stats.channels, POOL_SIZE);
+    ck_assert_uint_eq(stats.connections, 1);
+}
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("pool");
+    TCase *tests = test_case(suite, "pool");
+    add_on_both_transports(tests, senders_take_turns_on_a_bounded_set_of_channels);
+    add_on_both_transports(tests,
+                           a_channel_error_fails_only_its_sender_and_the_channel_is_replaced);
+    return suite;
+}

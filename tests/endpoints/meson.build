@@ -1,0 +1,1 @@
+test_programs += ['endpoints/call', 'endpoints/close', 'endpoints/load']
