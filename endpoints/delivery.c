@@ -3,7 +3,8 @@
 
 #include "core/container.h"
 #include "core/error.h"
-#include "endpoints/listener.h"
+#include "endpoints/listener_ordering.h"
+#include "endpoints/listener_pool.h"
 
 #include <string.h>
 
@@ -24,7 +25,7 @@ struct delivery *delivery_behind(warren_conversation *conversation) {
                : NULL;
 }
 
-static void release(struct delivery *delivery) {
+void delivery_release(struct delivery *delivery) {
     warren_conversation_release(&delivery->conversation);
 }
 
@@ -35,24 +36,53 @@ static void finish_one_part(struct delivery *delivery) {
         return;
     if (delivery->host)
         gate_leave(&delivery->host->running);
+    if (delivery->worker_gate)
+        gate_leave(delivery->worker_gate);
     gate_leave(&delivery->listener->running);
+}
+
+bool delivery_is_outdated(const struct delivery *delivery) {
+    return delivery->recalls != delivery->listener->consumer.recalls;
+}
+
+/* An ordering takes deliveries in another order than the consumer recalls them in, so it must not
+ * take any once a recall has begun, or a later one could slip past an earlier. */
+static bool claim(struct delivery *delivery) {
+    return !(delivery->place && delivery_is_outdated(delivery)) &&
+           receipt_claim(&delivery->receipt);
 }
 
 /* One that is not claimed here goes back to its queue when the consumer stops or loses its channel.
  */
-static void run(struct delivery *delivery) {
-    warren_listener *listener = delivery->listener;
-    if (gate_enter(&listener->running)) {
-        if (receipt_claim(&delivery->receipt)) {
-            warren_conversation *outer = conversation_swap(&delivery->conversation);
-            listener->type->handle(delivery);
-            conversation_swap(outer);
-            finish_one_part(delivery);
-        } else {
-            gate_leave(&listener->running);
-        }
+bool delivery_run(struct delivery *delivery, void (*handle)(struct delivery *delivery)) {
+    struct gate *running = &delivery->listener->running;
+    const bool has_entered = gate_enter(running);
+    const bool is_claimed = has_entered && claim(delivery);
+    if (is_claimed) {
+        warren_conversation *outer = conversation_swap(&delivery->conversation);
+        handle(delivery);
+        conversation_swap(outer);
+        finish_one_part(delivery);
+    } else if (has_entered) {
+        gate_leave(running);
     }
-    release(delivery);
+    delivery_release(delivery);
+    return is_claimed;
+}
+
+void delivery_hand_over(struct delivery *delivery) {
+    warren_listener *listener = delivery->listener;
+    if (listener->workers)
+        workers_deal(listener->workers, delivery);
+    else
+        delivery_run(delivery, listener->type->handle);
+}
+
+static void advance(struct delivery *delivery) {
+    if (delivery->listener->ordering)
+        ordering_stage_offer(delivery->listener->ordering, delivery);
+    else
+        delivery_hand_over(delivery);
 }
 
 static bool must_park(const warren_listener *listener) {
@@ -60,10 +90,12 @@ static bool must_park(const warren_listener *listener) {
 }
 
 void deliveries_unpark(warren_listener *listener) {
+    if (listener->ordering)
+        ordering_stage_resume(listener->ordering);
     struct delivery *delivery = NULL;
     while ((delivery = STAILQ_FIRST(&listener->parked)) && !must_park(listener)) {
         STAILQ_REMOVE_HEAD(&listener->parked, link);
-        run(delivery);
+        advance(delivery);
     }
 }
 
@@ -75,7 +107,7 @@ static void dispatch(struct work *work) {
         (!STAILQ_EMPTY(&listener->parked) && !gate_is_shut(&listener->running)))
         STAILQ_INSERT_TAIL(&listener->parked, delivery, link);
     else
-        run(delivery);
+        advance(delivery);
 }
 
 bool delivery_lend(struct delivery *delivery, warren_listener *host) {
@@ -114,7 +146,7 @@ static void settle(struct work *work) {
     if (delivery->reply)
         send_reply(delivery);
     consumer_settle(&delivery->listener->consumer, &delivery->receipt, delivery->settlement);
-    release(delivery);
+    delivery_release(delivery);
 }
 
 void delivery_receive(warren_listener *listener, const struct arrival *arrival) {
@@ -138,6 +170,7 @@ void delivery_receive(warren_listener *listener, const struct arrival *arrival) 
         .listener = listener_ref(listener),
         .arrived = warren_message_ref(arrival->message),
         .is_redelivered = arrival->redelivered,
+        .recalls = listener->consumer.recalls,
         .dispatch.run = dispatch,
         .unfinished = 2,
         .settle.run = settle,
@@ -150,11 +183,11 @@ void delivery_receive(warren_listener *listener, const struct arrival *arrival) 
     if (listener->type->keep)
         listener->type->keep(delivery);
     else if (!process_post(listener->process, &delivery->dispatch))
-        release(delivery);
+        delivery_release(delivery);
 }
 
 void delivery_on_released(struct receipt *receipt) {
-    release(CONTAINER_OF(receipt, struct delivery, receipt));
+    delivery_release(CONTAINER_OF(receipt, struct delivery, receipt));
 }
 
 /* ---- On any thread ---- */
@@ -164,11 +197,13 @@ bool delivery_settle(struct delivery *delivery, enum settlement settlement, warr
     delivery->settlement = settlement;
     delivery->reply = reply;
     warren_conversation_ref(&delivery->conversation);
+    if (delivery->place)
+        ordering_stage_note_settled(delivery);
     const bool is_posted = loop_post(&delivery->listener->node->loop, &delivery->settle);
     finish_one_part(delivery);
     if (!is_posted)
-        release(delivery);
+        delivery_release(delivery);
     if (was_deferred)
-        release(delivery);
+        delivery_release(delivery);
     return is_posted;
 }

@@ -4,7 +4,7 @@
 #define ENDPOINTS_DELIVERY_H
 
 #include "channel/consumer.h"
-#include "dispatch/process.h"
+#include "dispatch/rota.h"
 
 #include <warren/listener.h>
 
@@ -21,6 +21,11 @@ struct delivery {
     struct work dispatch;
     STAILQ_ENTRY(delivery) link; /* Among the parked. */
 
+    unsigned recalls;         /* The consumer's, when it arrived. */
+    struct place *place;      /* In an ordering, once its turn has come; else NULL. */
+    struct parcel parcel;     /* While it waits for a worker. */
+    struct gate *worker_gate; /* Makes its worker's close wait for it, or NULL. */
+
     bool is_deferred;
     atomic_bool is_settled;
     atomic_uint unfinished; /* Of two things: its handler's return, and its settlement. */
@@ -36,6 +41,17 @@ struct delivery *delivery_behind(warren_conversation *conversation);
 /* The I/O thread's side, for listener.c. */
 void delivery_receive(warren_listener *listener, const struct arrival *arrival);
 void delivery_on_released(struct receipt *receipt);
+
+void delivery_release(struct delivery *delivery);
+
+/* Any thread. Whether the consumer has begun to recall it, or would have if it were unclaimed. */
+bool delivery_is_outdated(const struct delivery *delivery);
+
+/* On the control thread. Takes the delivery to its handler, there or on a worker. */
+void delivery_hand_over(struct delivery *delivery);
+
+/* Takes the delivery, claims it and calls `handle`. False if it was too late for that. */
+bool delivery_run(struct delivery *delivery, void (*handle)(struct delivery *delivery));
 
 /* On the control thread: handles what was parked, or drops it if the listener has stopped. */
 void deliveries_unpark(warren_listener *listener);

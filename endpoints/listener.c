@@ -6,6 +6,9 @@
 #include "core/limits.h"
 #include "dispatch/control.h"
 #include "dispatch/future.h"
+#include "endpoints/listener_ordering.h"
+#include "endpoints/listener_pool.h"
+
 static warren_listener *listener_of(struct consumer *consumer) {
     return CONTAINER_OF(consumer, warren_listener, consumer);
 }
@@ -19,6 +22,8 @@ void listener_release(warren_listener *listener) {
     if (!refcount_drop(&listener->refs))
         return;
     warren_process *owner = listener->owner;
+    free(listener->ordering);
+    workers_free(listener->workers);
     process_release(listener->process);
     recipe_clear(&listener->consumer.recipe);
     warren_future_release(listener->ready);
@@ -100,6 +105,7 @@ void warren_listener_resume(warren_listener *listener) {
     if (!listener || !atomic_exchange(&listener->is_paused, false))
         return;
     unpark_soon(listener);
+    workers_resume(listener->workers);
     if (listener->type->resume)
         listener->type->resume(listener);
     loop_call(&listener->node->loop, follow_pause, listener);
@@ -115,27 +121,38 @@ static void start(struct member *member) {
     loop_post(&listener->node->loop, &listener_ref(listener)->start);
 }
 
-static void stop(warren_listener *listener) {
+void listener_stop(warren_listener *listener) {
     if (gate_is_shut(&listener->running))
         return;
     gate_shut(&listener->running);
     if (listener->type->stop)
         listener->type->stop(listener);
+    workers_stop(listener->workers);
     loop_call(&listener->node->loop, stop_consumer, listener);
 }
 
+warren_process *listener_nearest_process(const warren_listener *listener) {
+    warren_process *worker = workers_current(listener->workers);
+    return worker ? worker : listener->process;
+}
+
 static void drain(warren_listener *listener, instant deadline) {
-    control_await_gate(listener->process, &listener->running, deadline);
+    warren_process *nearest = listener_nearest_process(listener);
+    workers_drain(listener->workers, !warren_process_is_current(nearest), deadline);
+    control_await_gate(nearest, &listener->running, deadline);
     if (listener->type->drain)
         listener->type->drain(listener, deadline);
 }
 
 static void finish(warren_listener *listener, instant deadline) {
     /* The control thread cannot wait for its own handlers, so the consumer does. */
-    const bool must_linger =
-        warren_process_is_current(listener->process) && gate_inside(&listener->running);
+    const bool must_linger = warren_process_is_current(listener_nearest_process(listener)) &&
+                             gate_inside(&listener->running);
     listener->close_by = must_linger ? deadline : 0;
     unpark_soon(listener);
+    if (listener->ordering)
+        sorter_close(&listener->ordering->sorter);
+    workers_close(listener->workers);
     loop_call(&listener->node->loop, close_consumer, listener);
     if (!must_linger)
         future_block(listener->closed, deadline);
@@ -144,7 +161,7 @@ static void finish(warren_listener *listener, instant deadline) {
 static void take_close_step(struct member *member, enum close_step step, instant deadline) {
     warren_listener *listener = CONTAINER_OF(member, warren_listener, member);
     if (step == CLOSE_STOP)
-        stop(listener);
+        listener_stop(listener);
     else if (step == CLOSE_DRAIN)
         drain(listener, deadline);
     else if (step == CLOSE_FINISH)
@@ -188,6 +205,17 @@ bool listener_set_prefetch(warren_listener *listener, unsigned prefetch, unsigne
     return true;
 }
 
+bool listener_set_dispatch(warren_listener *listener, const warren_dispatch_options *options,
+                           void *state, warren_error *error) {
+    const bool is_ordered = options->ordered || options->ordering;
+    const bool is_pooled = options->workers || options->key;
+    if ((is_ordered || is_pooled) && !listener->type->handle)
+        return error_set(error, WARREN_INVALID, "ordering and workers need a handler to call");
+    return options_known(options, error) &&
+           (!is_ordered || ordering_stage_add(listener, options->ordering, error)) &&
+           (!is_pooled || workers_add(listener, options, state, error));
+}
+
 static bool join(warren_listener *listener, warren_error *error) {
     warren_process *owner = listener->owner;
     const bool needs_thread = owner->is_basic && listener->type->handle;
@@ -195,6 +223,8 @@ static bool join(warren_listener *listener, warren_error *error) {
     if (!process)
         return false;
     listener->process = process_ref(process);
+    if (listener->ordering)
+        listener->ordering->sorter.process = process;
     if (process_join(process, &listener->member, error))
         return true;
     if (process != owner)
@@ -225,7 +255,9 @@ bool listener_open(warren_listener *listener, warren_error *error) {
     const bool is_awaited = connection_is_up(&listener->node->connection);
     listener->is_awaited = is_awaited;
     listener_ref(listener); /* Its first handler may close it before we are done here. */
-    const bool has_joined = join(listener, error);
+    const bool has_joined = workers_open(listener->workers, error) && join(listener, error);
+    if (!has_joined)
+        workers_close(listener->workers);
     const bool is_open = has_joined && (!is_awaited || await_ready(listener, error));
     if (!has_joined)
         listener_release(listener);

@@ -25,6 +25,8 @@ struct listener_type {
     void (*resume)(warren_listener *listener); /* Optional, on any thread. */
     /* Optional, on the closing thread, once it has waited for `running`. */
     void (*drain)(warren_listener *listener, instant deadline);
+    /* Optional, like `handle`: settles what an ordering has seen before. Default: an ack. */
+    void (*refuse_duplicate)(struct delivery *delivery);
     void (*destroy)(warren_listener *listener);
     bool has_deadlines; /* Its messages are requests, which say when their time is up. */
 };
@@ -45,6 +47,8 @@ struct warren_listener {
     STAILQ_HEAD(, delivery) parked; /* Arrived during a pause. */
     struct work unpark;
     atomic_bool is_unparking;
+    struct ordering_stage *ordering; /* The stages before its handler; either may be NULL. */
+    struct workers *workers;
 
     struct work start;
     instant close_by;
@@ -60,9 +64,20 @@ bool listener_init(warren_listener *listener, warren_process *owner,
 bool listener_set_prefetch(warren_listener *listener, unsigned prefetch, unsigned fallback,
                            warren_error *error);
 
+/* After listener_set_prefetch: adds the stages that `options` ask for. `state` is the endpoint's.
+ */
+bool listener_set_dispatch(warren_listener *listener, const warren_dispatch_options *options,
+                           void *state, warren_error *error);
+
 /* Starts consuming, and waits for that if the node is connected. Handlers may run before it
  * returns. On failure the listener is closed and released. */
 bool listener_open(warren_listener *listener, warren_error *error);
+
+/* Takes no more, for good, and hands back what no handler has. Any thread but the I/O thread. */
+void listener_stop(warren_listener *listener);
+
+/* The worker that the calling thread runs, else the listener's own process. */
+warren_process *listener_nearest_process(const warren_listener *listener);
 
 void listener_close(warren_listener *listener);
 

@@ -11,6 +11,8 @@ library_sources += files(
   'interceptors.c',
   'interface.c',
   'listener.c',
+  'listener_ordering.c',
+  'listener_pool.c',
   'listener_queue.c',
   'params.c',
   'process_services.c',

@@ -4,6 +4,7 @@
 
 #include "core/container.h"
 #include "core/error.h"
+#include "core/headers.h"
 
 #include <string.h>
 
@@ -14,6 +15,7 @@ struct publication {
     warren_publisher *publisher;
     struct work work; /* To the I/O thread, and later to the callback. */
     struct send send;
+    int64_t *number; /* In the message's headers, for the I/O thread to fill in; or NULL. */
     instant deadline;
     TAILQ_ENTRY(publication) link;
     warren_future *future;
@@ -142,6 +144,8 @@ static void enter_ledger(struct work *work) {
         publication->deadline = clock_after_ms(publisher->timeout_ms);
         if (!alarm_is_set(&publisher->ledger.alarm))
             alarm_set(alarms_of(publisher), &publisher->ledger.alarm, publication->deadline);
+        if (publication->number)
+            *publication->number = ++publisher->ledger.numbered;
         outbox_add(&publisher->sender.outbox, &publication->send);
     }
 }
@@ -187,6 +191,21 @@ static struct publication *publication_new(warren_publisher *publisher, const ch
     return publication;
 }
 
+/* The number is given out on the I/O thread, where the order of sending is settled and nothing can
+ * be refused any more. Until then nobody else sees the copy that has room for it. */
+static bool make_room_for_number(struct publication *publication, warren_error *error) {
+    warren_message *message = message_clone(publication->send.message);
+    warren_message_release(publication->send.message);
+    publication->send.message = message;
+    warren_message_set_header(message, HEADER_SOURCE, publication->publisher->source);
+    warren_message_set_header_integer(message, HEADER_SEQUENCE, 0);
+    if (!message_check(message, SIZE_MAX, error))
+        return false;
+    publication->number = &((struct field *)field_find(message->headers, HEADER_SEQUENCE))->integer;
+    message_seal(message);
+    return true;
+}
+
 bool publication_start(warren_publisher *publisher, const char *key, warren_message *message,
                        const warren_publish_options *options, warren_future *future,
                        warren_error *error) {
@@ -195,17 +214,19 @@ bool publication_start(warren_publisher *publisher, const char *key, warren_mess
         warren_message_release(message);
         return false;
     }
+    const size_t size = message->size;
     publication->send.message = message;
     publication->callback = options->done;
     publication->state = options->state;
     if (options->done)
         publication->conversation = warren_conversation_ref(
             options->conversation ? options->conversation : warren_conversation_current());
-    if (allowance_take(&publisher->allowance, message->size,
+    if ((!publisher->source[0] || make_room_for_number(publication, error)) &&
+        allowance_take(&publisher->allowance, size,
                        options->refuse_when_full ? 0 : publisher->timeout_ms, error)) {
         if (sender_submit(&publisher->sender, &publication->work, options->done != NULL, error))
             return true;
-        allowance_give_back(&publisher->allowance, message->size);
+        allowance_give_back(&publisher->allowance, size);
     }
     release(publication);
     return false;

@@ -79,6 +79,8 @@ warren_publisher *publisher_open(warren_process *process, const struct publisher
     publisher->kind = kind;
     publisher->is_persistent = options->persistent;
     publisher->is_mandatory = options->report_unroutable || options->queue;
+    if (options->ordered)
+        text_random_hex(publisher->source, sizeof publisher->source);
     publisher->timeout_ms = options->timeout_ms ? options->timeout_ms : DEFAULT_TIMEOUT_MS;
     if (allowance_init(&publisher->allowance, options->max_messages, options->max_bytes, error) &&
         aim(publisher, default_key, options, error) && declare(publisher, error))

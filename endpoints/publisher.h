@@ -8,12 +8,15 @@
 
 #include <warren/publisher.h>
 
+enum { SOURCE_DIGITS = 16 };
+
 /* The publications and flushes that have no outcome yet, oldest first. */
 struct ledger {
     TAILQ_HEAD(, publication) open;
     struct alarm alarm;          /* No later than the oldest one's deadline. */
     size_t failures;             /* That nobody has been told of. */
     const warren_error *failure; /* The first of them. */
+    int64_t numbered;            /* The last sequence number that was given out. */
 };
 
 /* What tells publishers, event publishers and stream publishers apart. */
@@ -32,6 +35,7 @@ struct warren_publisher {
     char default_key[NAME_SIZE];
     bool is_persistent;
     bool is_mandatory;
+    char source[SOURCE_DIGITS + 1]; /* Empty unless it numbers its messages. */
     unsigned timeout_ms;
     struct allowance allowance;
     struct ledger ledger;

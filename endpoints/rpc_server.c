@@ -10,6 +10,11 @@ static void handle(struct delivery *delivery) {
     request_serve(delivery, &server_of(delivery->listener)->interface);
 }
 
+static void refuse_duplicate(struct delivery *delivery) {
+    warren_reply_failure(request_of(delivery), CODE_CONFLICT, "duplicate", NULL,
+                         "a request with this number has been served or skipped before");
+}
+
 static void start(warren_listener *listener) {
     process_services_add(server_of(listener));
 }
@@ -19,7 +24,7 @@ static void stop(warren_listener *listener) {
 }
 
 static void drain(warren_listener *listener, instant deadline) {
-    task_group_drain(&server_of(listener)->tasks, listener->process, deadline);
+    task_group_drain(&server_of(listener)->tasks, listener_nearest_process(listener), deadline);
 }
 
 static void destroy(warren_listener *listener) {
@@ -39,6 +44,7 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
         .start = start,
         .stop = stop,
         .drain = drain,
+        .refuse_duplicate = refuse_duplicate,
         .destroy = destroy,
         .has_deadlines = true,
     };
@@ -54,6 +60,7 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
     warren_listener *listener = &server->requests.listener;
     if (!listener_init(listener, process, &type, error) ||
         !listener_set_prefetch(listener, options->prefetch, DEFAULT_REQUEST_PREFETCH, error) ||
+        !listener_set_dispatch(listener, &options->dispatch, options->state, error) ||
         !interface_copy(&server->interface, operations, options->state, error) ||
         !request_listener_address(&server->requests, service, options->queue, error) ||
         !process_services_open(process, error)) {

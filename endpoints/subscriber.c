@@ -108,6 +108,7 @@ warren_subscriber *subscriber_new(warren_process *process, const struct subscrib
     if (listener_init(listener, process, handler ? &handled : &pulled, error) &&
         listener_set_prefetch(listener, options->prefetch,
                               is_shared ? SHARED_PREFETCH : PRIVATE_PREFETCH, error) &&
+        listener_set_dispatch(listener, &options->dispatch, options->state, error) &&
         exchange_choose(&subscriber->exchange, process->node, options->exchange,
                         kind->exchange_kind, error) &&
         (is_shared ? plan_shared_queue(subscriber, options, error)

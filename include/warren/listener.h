@@ -5,10 +5,27 @@
 
 #include <warren/exchange.h>
 #include <warren/future.h>
+#include <warren/mailbox.h>
+#include <warren/ordering.h>
 
 WARREN_BEGIN_API
 
 typedef struct warren_listener warren_listener;
+
+/* The way from the queue to the handler: first into order, then to a worker. It is part of the
+ * options of every endpoint that has a handler, as in `{.dispatch.ordered = true}`. */
+typedef struct warren_dispatch_options {
+    /* Numbered messages reach the handler in order, without duplicates. Those that wait stay
+     * unacknowledged, and come on top of the prefetch. One that is requeued is waited for again. */
+    bool ordered;
+    const warren_ordering_options *ordering; /* The same, with settings of your own. */
+    /* Ends with NULL. Handlers run on these processes in turn, while the endpoint's own deals the
+     * messages out. One that closes leaves its share to the others; after the last, the listener
+     * stops and its messages stay in the queue. */
+    warren_process *const *workers;
+    warren_key_function *key; /* Picks the worker in place of turns. Gets the endpoint's state. */
+    WARREN_RESERVED;
+} warren_dispatch_options;
 
 /* Succeeds when the listener first consumes. An endpoint that was opened while its node was
  * connected is ready by the time it is returned. Borrowed. */
@@ -23,6 +40,9 @@ void warren_listener_resume(warren_listener *listener);
 /* Asks the broker, and waits for its answer. */
 bool warren_listener_stats(warren_listener *listener, warren_queue_stats *stats,
                            warren_error *error);
+
+/* All zeros unless it is ordered. */
+warren_ordering_stats warren_listener_ordering_stats(const warren_listener *listener);
 
 WARREN_END_API
 

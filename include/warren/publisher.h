@@ -21,6 +21,9 @@ typedef struct warren_publisher_options {
     /* The buffer of unconfirmed messages. A body that is larger than it still passes, alone. */
     unsigned max_messages; /* Default 4,096, at most 10,000,000. */
     size_t max_bytes;      /* Default 32 MiB. */
+    /* Numbers its messages from 1, as one source, for ordered listeners. A message that is refused
+     * takes no number; one that fails later leaves a gap. */
+    bool ordered;
     WARREN_RESERVED;
 } warren_publisher_options;
 

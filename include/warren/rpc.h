@@ -90,6 +90,7 @@ typedef struct warren_rpc_server_options {
     void *state;       /* For the handlers. */
     unsigned prefetch; /* Requests that this worker holds at once. Default 32, at most 65,535. */
     const warren_queue *queue; /* The service's queue with its settings, in place of its name. */
+    warren_dispatch_options dispatch; /* Ordering, and a pool of workers. */
     WARREN_RESERVED;
 } warren_rpc_server_options;
 

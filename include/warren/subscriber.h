@@ -22,6 +22,7 @@ typedef struct warren_subscriber_options {
     const warren_queue *queue;
     const warren_exchange *exchange; /* Where patterns apply. Default: the node's space. */
     unsigned prefetch; /* Unsettled deliveries held at once. Default 256; on a shared queue, 32. */
+    warren_dispatch_options dispatch; /* Ordering, and a pool of workers. */
     WARREN_RESERVED;
 } warren_subscriber_options;
 

@@ -12,8 +12,10 @@
 #include <warren/libevent.h>
 #include <warren/listener.h>
 #include <warren/log.h>
+#include <warren/mailbox.h>
 #include <warren/message.h>
 #include <warren/node.h>
+#include <warren/ordering.h>
 #include <warren/process.h>
 #include <warren/publisher.h>
 #include <warren/rpc.h>

@@ -11,7 +11,7 @@ LAYERS: list[tuple[str, set[str]]] = [
     ("src/core/", {"api.h", "conversation.h", "error.h", "log.h", "message.h"}),
     ("src/transport/", set()),
     ("src/channel/", {"node.h"}),
-    ("src/dispatch/", {"future.h", "libevent.h", "process.h", "task.h"}),
+    ("src/dispatch/", {"future.h", "libevent.h", "mailbox.h", "ordering.h", "process.h", "task.h"}),
     ("src/exchange/", {"exchange.h"}),
     ("endpoints/", set()),
 ]

@@ -64,6 +64,7 @@ void consumer_settle(struct consumer *consumer, struct receipt *receipt,
 /* Newest first, while handlers take the oldest first: what they get is an unbroken run. */
 static void recall_untaken(struct consumer *consumer) {
     struct receipt *receipt = NULL;
+    consumer->recalls++;
     TAILQ_FOREACH_REVERSE(receipt, &consumer->held, receipt_list, link) {
         enum claim open = CLAIM_OPEN;
         if (atomic_compare_exchange_strong(&receipt->claim, &open, CLAIM_RECALLED) &&

@@ -61,6 +61,7 @@ struct consumer {
     const struct consumer_events *events;
     struct channel channel;
     struct receipt_list held;
+    atomic_uint recalls;   /* Counts up as it begins to recall deliveries. Any thread reads it. */
     struct recipe changes; /* Steps that wait to run for the first time. */
     struct step *next_step;
     enum { WANT_CONSUMING, WANT_PAUSED, WANT_STOPPED, WANT_CLOSED } want;

@@ -29,6 +29,13 @@ bool warren_process_is_current(const warren_process *process) {
     return process && atomic_load(&process->control.driver) == this_thread();
 }
 
+bool control_is_driven(warren_process *process) {
+    pthread_mutex_lock(&process->control.lock);
+    const bool is_driven = process->control.is_driven;
+    pthread_mutex_unlock(&process->control.lock);
+    return is_driven;
+}
+
 static void on_nudge(struct work *work) {
     atomic_store(&CONTAINER_OF(work, struct control, nudge)->is_nudged, false);
 }

@@ -14,6 +14,9 @@ bool control_ensure_thread(warren_process *process, warren_error *error);
 /* The process whose callback the calling thread is in, or NULL. */
 warren_process *control_current(void);
 
+/* Whether any thread has the right to run the process's callbacks just now. */
+bool control_is_driven(warren_process *process);
+
 /* Waits for a shut gate behind which callbacks of `process` have work to do. If the process has no
  * thread, the caller runs them. On the control thread nothing can happen, so it returns at once.
  * True if the gate is empty. */

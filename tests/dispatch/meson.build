@@ -1,1 +1,8 @@
-test_programs += ['dispatch/process']
+test_programs += [
+  'dispatch/mailbox',
+  'dispatch/ordered_listener',
+  'dispatch/ordering',
+  'dispatch/process',
+  'dispatch/sequencer',
+  'dispatch/workers',
+]

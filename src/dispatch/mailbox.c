@@ -1,0 +1,273 @@
+/* The round-robin mailbox: a rota of receivers for each type of message. Any thread, under the one
+ * lock that the mailbox shares with its rotas. */
+#include "core/container.h"
+#include "core/error.h"
+#include "core/hash.h"
+#include "dispatch/letter.h"
+
+#include <string.h>
+
+enum { DEFAULT_CAPACITY = 1000000 };
+
+/* The receivers of one type. It is in the mailbox's table for as long as it has any. */
+struct list {
+    struct refcount refs; /* One for each receiver in memory. */
+    warren_mailbox *mailbox;
+    struct rota rota;
+    size_t members; /* Receivers that are joining or seated. */
+    UT_hash_handle hh;
+    char type[NAME_SIZE];
+};
+
+struct warren_mailbox {
+    struct refcount refs; /* The handle's, and one for each list. */
+    warren_mailbox_options options;
+    pthread_mutex_t mutex;
+    pthread_mutex_t *lock; /* The mutex, or NULL. */
+    struct list *lists;
+    _Atomic uint64_t delivered, dropped, waiting;
+};
+
+struct warren_receiver {
+    struct refcount refs;
+    struct seat seat;
+    warren_mail_callback *callback;
+    void *state;
+};
+
+uint64_t warren_key_of(const char *text) {
+    unsigned hash = 0;
+    if (text && *text)
+        HASH_VALUE(text, (unsigned)strlen(text), hash);
+    return hash;
+}
+
+warren_mailbox *warren_mailbox_new(const warren_mailbox_options *options, warren_error *error) {
+    static const warren_mailbox_options defaults;
+    options = options ? options : &defaults;
+    warren_mailbox *mailbox =
+        options_known(options, error) ? allocate(sizeof *mailbox, error) : NULL;
+    if (!mailbox)
+        return NULL;
+    *mailbox = (warren_mailbox){.refs = {1}, .options = *options};
+    mailbox->options.capacity = options->capacity ? options->capacity : DEFAULT_CAPACITY;
+    mailbox->lock = options->single_threaded ? NULL : &mailbox->mutex;
+    pthread_mutex_init(&mailbox->mutex, NULL);
+    return mailbox;
+}
+
+void warren_mailbox_release(warren_mailbox *mailbox) {
+    if (!mailbox || !refcount_drop(&mailbox->refs))
+        return;
+    pthread_mutex_destroy(&mailbox->mutex);
+    free(mailbox);
+}
+
+warren_mailbox_stats warren_mailbox_get_stats(warren_mailbox *mailbox) {
+    if (!mailbox)
+        return (warren_mailbox_stats){0};
+    rota_lock(mailbox->lock);
+    const warren_mailbox_stats stats = {
+        .delivered = mailbox->delivered,
+        .dropped = mailbox->dropped,
+        .waiting = mailbox->waiting,
+        .types = HASH_COUNT(mailbox->lists),
+    };
+    rota_unlock(mailbox->lock);
+    return stats;
+}
+
+/* ---- Sending ---- */
+
+/* With the lock held. */
+static struct list *find_list(const warren_mailbox *mailbox, const char *type) {
+    struct list *list = NULL;
+    HASH_FIND(hh, mailbox->lists, type, (unsigned)strlen(type), list);
+    return list;
+}
+
+static bool count_dropped(warren_mailbox *mailbox, const char *type, warren_error *error) {
+    mailbox->dropped++;
+    return error_set(error, WARREN_NOT_FOUND, "the mailbox has no receiver for \"%s\"", type);
+}
+
+/* With the lock held. */
+static bool deal(warren_mailbox *mailbox, const char *type, struct letter *letter,
+                 warren_error *error) {
+    struct list *list = find_list(mailbox, type);
+    if (!list || TAILQ_EMPTY(&list->rota.seats))
+        return count_dropped(mailbox, type, error);
+    if (mailbox->waiting >= mailbox->options.capacity)
+        return error_set(error, WARREN_FULL, "the mailbox is full, with %u messages waiting",
+                         mailbox->options.capacity);
+    mailbox->waiting++;
+    return rota_deal(&list->rota, &letter->parcel);
+}
+
+static bool send_letter(warren_mailbox *mailbox, const char *type, warren_message *message,
+                        warren_future *answer, warren_error *error) {
+    if (!handle_given(mailbox, "mailbox", error) || !name_check(type, "message type", error)) {
+        warren_message_release(message);
+        return false;
+    }
+    struct letter *letter = letter_new(message, answer, error);
+    if (!letter)
+        return false;
+    const warren_mailbox_options *options = &mailbox->options;
+    if (options->key)
+        letter->parcel.lane = rota_lane_of(options->key(letter->message, options->state));
+    rota_lock(mailbox->lock);
+    const bool is_dealt = deal(mailbox, type, letter, error);
+    rota_unlock(mailbox->lock);
+    if (!is_dealt)
+        letter_discard(letter, NULL);
+    return is_dealt;
+}
+
+bool warren_mailbox_send(warren_mailbox *mailbox, const char *type, warren_message *message,
+                         warren_error *error) {
+    return send_letter(mailbox, type, message, NULL, error);
+}
+
+warren_future *warren_mailbox_request(warren_mailbox *mailbox, const char *type,
+                                      warren_message *message, warren_error *error) {
+    warren_future *answer = warren_future_new(error);
+    if (!answer) {
+        warren_message_release(message);
+        return NULL;
+    }
+    if (send_letter(mailbox, type, message, answer, error))
+        return answer;
+    warren_future_release(answer);
+    return NULL;
+}
+
+/* ---- Receiving ---- */
+
+static struct list *list_of(struct rota *rota) {
+    return CONTAINER_OF(rota, struct list, rota);
+}
+
+static warren_receiver *receiver_of(struct seat *seat) {
+    return CONTAINER_OF(seat, warren_receiver, seat);
+}
+
+static void serve(struct seat *seat, struct parcel *parcel) {
+    struct letter *letter = CONTAINER_OF(parcel, struct letter, parcel);
+    warren_mailbox *mailbox = list_of(seat->rota)->mailbox;
+    mailbox->waiting--;
+    if (letter_is_withdrawn(letter)) {
+        letter_discard(letter, NULL);
+        return;
+    }
+    mailbox->delivered++;
+    letter_deliver(letter, receiver_of(seat)->callback, receiver_of(seat)->state);
+}
+
+static void strand(struct rota *rota, struct parcel *parcel) {
+    struct list *list = list_of(rota);
+    warren_error reason;
+    list->mailbox->waiting--;
+    count_dropped(list->mailbox, list->type, &reason);
+    letter_discard(CONTAINER_OF(parcel, struct letter, parcel), &reason);
+}
+
+/* With the lock held. */
+static void leave_list(struct seat *seat) {
+    struct list *list = list_of(seat->rota);
+    if (--list->members == 0)
+        HASH_DEL(list->mailbox->lists, list);
+}
+
+static void ref(struct seat *seat) {
+    refcount_add(&receiver_of(seat)->refs);
+}
+
+static void release(struct seat *seat) {
+    if (!refcount_drop(&receiver_of(seat)->refs))
+        return;
+    struct list *list = list_of(seat->rota);
+    seat_destroy(seat);
+    free(receiver_of(seat));
+    if (!refcount_drop(&list->refs))
+        return;
+    warren_mailbox_release(list->mailbox);
+    rota_destroy(&list->rota);
+    free(list);
+}
+
+/* With the lock held. */
+static struct list *add_list(warren_mailbox *mailbox, const char *type) {
+    static const struct rota_type rota_type = {
+        .serve = serve,
+        .strand = strand,
+        .left = leave_list,
+        .ref = ref,
+        .release = release,
+    };
+    struct list *list = calloc(1, sizeof *list);
+    if (!list)
+        return NULL;
+    list->mailbox = mailbox;
+    text_format(list->type, sizeof list->type, "%s", type);
+    if (rota_init(&list->rota, &rota_type, mailbox->lock, mailbox->options.key != NULL, NULL))
+        HASH_ADD_KEYPTR(hh, mailbox->lists, list->type, (unsigned)strlen(type), list);
+    if (HASH_WAS_ADDED(list)) {
+        refcount_add(&mailbox->refs);
+        return list;
+    }
+    rota_destroy(&list->rota);
+    free(list);
+    return NULL;
+}
+
+static struct list *enter_list(warren_mailbox *mailbox, const char *type) {
+    rota_lock(mailbox->lock);
+    struct list *list = find_list(mailbox, type);
+    if (list || (list = add_list(mailbox, type))) {
+        list->members++;
+        refcount_add(&list->refs);
+    }
+    rota_unlock(mailbox->lock);
+    return list;
+}
+
+static bool check_options(const warren_receiver_options *options, warren_error *error) {
+    return options_known(options, error) &&
+           (!options->filter ||
+            error_set(error, WARREN_INVALID,
+                      "a mailbox takes no delivery filter: each message has only one receiver"));
+}
+
+warren_receiver *warren_receiver_open(warren_process *process, warren_mailbox *mailbox,
+                                      const char *type, warren_mail_callback *callback,
+                                      const warren_receiver_options *options, warren_error *error) {
+    static const warren_receiver_options defaults;
+    options = options ? options : &defaults;
+    if (!handle_given(process, "process", error) || !handle_given(mailbox, "mailbox", error) ||
+        !name_check(type, "message type", error) || !callback_given(callback, error) ||
+        !check_options(options, error))
+        return NULL;
+    warren_receiver *receiver = malloc(sizeof *receiver);
+    struct list *list = receiver ? enter_list(mailbox, type) : NULL;
+    if (!list) {
+        free(receiver);
+        error_no_memory(error);
+        return NULL;
+    }
+    *receiver = (warren_receiver){.refs = {1}, .callback = callback, .state = options->state};
+    seat_init(&receiver->seat, &list->rota, process);
+    const bool has_joined = seat_join(&receiver->seat, error);
+    if (!has_joined) {
+        rota_lock(mailbox->lock);
+        leave_list(&receiver->seat);
+        rota_unlock(mailbox->lock);
+    }
+    release(&receiver->seat); /* The handle is the process's reference. */
+    return has_joined ? receiver : NULL;
+}
+
+void warren_receiver_close(warren_receiver *receiver) {
+    if (receiver)
+        process_close_member(receiver->seat.process, &receiver->seat.member);
+}

@@ -1,0 +1,151 @@
+/* An ordering that stands alone. Its process's control thread owns it; any thread opens, closes and
+ * counts. */
+#include "core/container.h"
+#include "core/error.h"
+#include "dispatch/control.h"
+#include "dispatch/sorter.h"
+
+struct warren_ordering {
+    struct refcount refs;
+    struct member member;
+    struct gate running;
+    warren_ordered_callback *callback;
+    struct sorter sorter;
+};
+
+static warren_ordering *ordering_of(struct sorter *sorter) {
+    return CONTAINER_OF(sorter, warren_ordering, sorter);
+}
+
+static void drop(void *message) {
+    warren_message_release(message);
+}
+
+static void ref(struct sorter *sorter) {
+    refcount_add(&ordering_of(sorter)->refs);
+}
+
+static void release(struct sorter *sorter) {
+    warren_ordering *ordering = ordering_of(sorter);
+    if (!refcount_drop(&ordering->refs))
+        return;
+    gate_destroy(&ordering->running);
+    process_release(sorter->process);
+    free(ordering);
+}
+
+static void deliver(warren_ordering *ordering, warren_message *message) {
+    ordering->callback(message, ordering->sorter.sequencer.options.state);
+    warren_message_release(message);
+}
+
+static bool pass_on(struct sorter *sorter, void *message, struct place *place) {
+    sequencer_finish(&sorter->sequencer, place);
+    deliver(ordering_of(sorter), message);
+    return true;
+}
+
+static void run(struct sorter *sorter, instant expired) {
+    sorter_run(sorter, expired);
+    if (sorter->sequencer.has_failed)
+        sequencer_clear(&sorter->sequencer, drop);
+}
+
+static void review(struct sorter *sorter, instant expired) {
+    struct gate *running = &ordering_of(sorter)->running;
+    if (!gate_enter(running))
+        return;
+    run(sorter, expired);
+    gate_leave(running);
+}
+
+static void take_close_step(struct member *member, enum close_step step, instant deadline) {
+    warren_ordering *ordering = CONTAINER_OF(member, warren_ordering, member);
+    if (step == CLOSE_FINISH) {
+        gate_shut(&ordering->running);
+        /* While nobody runs the process, whoever is inside is the closer, in a push. */
+        if (control_is_driven(ordering->sorter.process))
+            control_await_gate(ordering->sorter.process, &ordering->running, deadline);
+        sorter_close(&ordering->sorter);
+    } else if (step == CLOSE_FREE) {
+        release(&ordering->sorter);
+    }
+}
+
+warren_ordering *warren_ordering_open(warren_process *process, warren_ordered_callback *callback,
+                                      const warren_ordering_options *options, warren_error *error) {
+    static const struct sorter_type type = {
+        .review = review,
+        .pass_on = pass_on,
+        .drop = drop,
+        .ref = ref,
+        .release = release,
+    };
+    if (!handle_given(process, "process", error) || !callback_given(callback, error) ||
+        !process_expect_callbacks(process, error))
+        return NULL;
+    warren_ordering *ordering = allocate(sizeof *ordering, error);
+    if (!ordering)
+        return NULL;
+    *ordering =
+        (warren_ordering){.refs = {1}, .member.close = take_close_step, .callback = callback};
+    gate_init(&ordering->running);
+    const bool is_valid = sorter_init(&ordering->sorter, &type, &ordering->running, options, error);
+    ordering->sorter.process = process_ref(process);
+    if (is_valid && process_join(process, &ordering->member, error))
+        return ordering;
+    release(&ordering->sorter);
+    return NULL;
+}
+
+void warren_ordering_close(warren_ordering *ordering) {
+    if (!ordering)
+        return;
+    gate_shut(&ordering->running);
+    process_close_member(ordering->sorter.process, &ordering->member);
+}
+
+/* Takes `message`. */
+static bool offer(warren_ordering *ordering, warren_message *message, warren_error *error) {
+    struct sorter *sorter = &ordering->sorter;
+    const enum verdict verdict = sorter_offer(sorter, message, message);
+    if (verdict == VERDICT_UNNUMBERED)
+        deliver(ordering, message);
+    else if (verdict == VERDICT_TAKEN)
+        run(sorter, 0);
+    else
+        warren_message_release(message);
+
+    if (sorter->sequencer.has_failed)
+        return error_set(error, WARREN_WRONG_STATE, "%s", sorter->failure);
+    if (verdict == VERDICT_FULL)
+        return error_set(error, WARREN_FULL,
+                         "the ordering is at a limit, and waits for a missing message");
+    return verdict != VERDICT_NO_MEMORY || error_no_memory(error);
+}
+
+static bool may_push(warren_ordering *ordering, warren_error *error) {
+    warren_process *process = ordering->sorter.process;
+    if (!warren_process_is_current(process) && control_is_driven(process))
+        return error_set(error, WARREN_WRONG_STATE,
+                         "another thread runs process \"%s\"; post the push to it", process->name);
+    return gate_enter(&ordering->running) ||
+           error_set(error, WARREN_CLOSED, "the ordering is closed");
+}
+
+bool warren_ordering_push(warren_ordering *ordering, warren_message *message, warren_error *error) {
+    if (!handle_given(ordering, "ordering", error) || !handle_given(message, "message", error) ||
+        !message_check(message, SIZE_MAX, error) || !may_push(ordering, error)) {
+        warren_message_release(message);
+        return false;
+    }
+    ref(&ordering->sorter); /* The callback may close it. */
+    const bool is_accepted = offer(ordering, message, error);
+    gate_leave(&ordering->running);
+    release(&ordering->sorter);
+    return is_accepted;
+}
+
+warren_ordering_stats warren_ordering_get_stats(const warren_ordering *ordering) {
+    return ordering ? sequencer_stats(&ordering->sorter.sequencer) : (warren_ordering_stats){0};
+}

@@ -1,0 +1,139 @@
+/* A sequencer at work on a process, whose control thread owns it. */
+#include "dispatch/sorter.h"
+
+#include "core/container.h"
+#include "core/headers.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* ---- Timing ---- */
+
+static void review(struct work *work) {
+    struct sorter *sorter = CONTAINER_OF(work, struct sorter, review);
+    if (!gate_is_shut(sorter->owner)) {
+        alarm_set(&sorter->process->alarms, &sorter->alarm, NEVER);
+        sorter->type->review(sorter, sorter->rang_at);
+    }
+    sorter->is_review_posted = false;
+    sorter->type->release(sorter);
+}
+
+/* Through the inbox, so that what has arrived behind a slow handler is offered before its gap is
+ * given up. */
+void sorter_review_soon(struct sorter *sorter) {
+    if (sorter->is_review_posted)
+        return;
+    sorter->is_review_posted = true;
+    sorter->type->ref(sorter);
+    if (!process_post(sorter->process, &sorter->review))
+        sorter->type->release(sorter);
+}
+
+static void ring(struct alarm *alarm) {
+    struct sorter *sorter = CONTAINER_OF(alarm, struct sorter, alarm);
+    sorter->rang_at = clock_now();
+    sorter_review_soon(sorter);
+}
+
+/* Most gaps fill in time, so the alarm is only ever moved earlier. */
+static void watch_gaps(struct sorter *sorter) {
+    const instant due = sequencer_deadline(&sorter->sequencer);
+    if (due >= (alarm_is_set(&sorter->alarm) ? sorter->alarm.due : NEVER))
+        return;
+    if (warren_process_is_current(sorter->process))
+        alarm_set(&sorter->process->alarms, &sorter->alarm, due);
+    else
+        sorter_review_soon(sorter); /* An event loop learns of an alarm only in a step. */
+}
+
+/* ---- Offering and running ---- */
+
+enum verdict sorter_offer(struct sorter *sorter, void *item, warren_message *message) {
+    const warren_ordering_options *options = &sorter->sequencer.options;
+    struct offer offer = {.item = item, .size = message->size, .source = ""};
+    char digits[sizeof "-9223372036854775808"];
+    int64_t source_number = 0;
+    if (options->number) {
+        offer.number = options->number(message, &offer.source, options->state);
+    } else if (warren_message_header_integer(message, HEADER_SEQUENCE, &offer.number)) {
+        offer.source = warren_message_header(message, HEADER_SOURCE);
+        if (!offer.source &&
+            warren_message_header_integer(message, HEADER_SOURCE, &source_number) &&
+            text_format(digits, sizeof digits, "%" PRId64, source_number))
+            offer.source = digits;
+    }
+    offer.source = offer.source ? offer.source : "";
+    return sequencer_offer(&sorter->sequencer, &offer, clock_now());
+}
+
+static void report(struct sorter *sorter, const warren_gap *gap) {
+    static const char *const outcomes[] = {
+        [WARREN_GAP_SKIP] = "going on without them",
+        [WARREN_GAP_WAIT] = "still waiting",
+        [WARREN_GAP_FAIL] = "the ordering has stopped",
+    };
+    const warren_ordering_options *options = &sorter->sequencer.options;
+    const bool is_final = gap->policy == WARREN_GAP_FAIL;
+    char text[sizeof sorter->failure];
+    text_format(text, sizeof text,
+                "messages %" PRId64 " to %" PRId64 " of source \"%s\" are missing %s; %s",
+                gap->first, gap->last, gap->source,
+                gap->is_full ? "and too much waits behind them" : "after the gap timeout",
+                outcomes[gap->policy]);
+    if (is_final)
+        text_format(sorter->failure, sizeof sorter->failure, "%s", text);
+    if (options->on_gap) {
+        /* The callback may push, and the source may be forgotten over that. */
+        char source[NAME_SIZE];
+        warren_gap lasting = *gap;
+        lasting.source = memcpy(source, gap->source, strlen(gap->source) + 1);
+        options->on_gap(&lasting, options->state);
+    } else {
+        log_write(process_log(sorter->process), is_final ? WARREN_LOG_ERROR : WARREN_LOG_WARNING,
+                  NULL, "%s", text);
+    }
+}
+
+void sorter_run(struct sorter *sorter, instant expired) {
+    if (sorter->is_running)
+        return;
+    sorter->is_running = true;
+    struct turn turn;
+    while (!gate_is_shut(sorter->owner) && sequencer_next(&sorter->sequencer, expired, &turn)) {
+        if (!turn.item)
+            report(sorter, &turn.gap);
+        else if (!sorter->type->pass_on(sorter, turn.item, turn.place))
+            break;
+    }
+    sorter->is_running = false;
+    if (!gate_is_shut(sorter->owner))
+        watch_gaps(sorter);
+}
+
+/* ---- Beginning and end ---- */
+
+static void drop_all(struct work *work) {
+    struct sorter *sorter = CONTAINER_OF(work, struct sorter, close);
+    alarm_clear(&sorter->process->alarms, &sorter->alarm);
+    sequencer_clear(&sorter->sequencer, sorter->type->drop);
+    sorter->type->release(sorter);
+}
+
+bool sorter_init(struct sorter *sorter, const struct sorter_type *type, const struct gate *owner,
+                 const warren_ordering_options *options, warren_error *error) {
+    *sorter = (struct sorter){
+        .type = type,
+        .owner = owner,
+        .alarm.ring = ring,
+        .review.run = review,
+        .close.run = drop_all,
+    };
+    return sequencer_init(&sorter->sequencer, options, error);
+}
+
+void sorter_close(struct sorter *sorter) {
+    sorter->type->ref(sorter);
+    if (!process_post(sorter->process, &sorter->close))
+        sorter->type->release(sorter);
+}

@@ -1,0 +1,52 @@
+/* A sequencer at work on a process: it reads messages' numbers, times the gaps and reports them.
+ * The control thread owns it. A standalone ordering and an ordered listener each embed one. */
+#ifndef DISPATCH_SORTER_H
+#define DISPATCH_SORTER_H
+
+#include "dispatch/process.h"
+#include "dispatch/sequencer.h"
+
+struct sorter;
+
+struct sorter_type {
+    /* A gap may have timed out: calls sorter_run with `expired`, unless this is no time for it. */
+    void (*review)(struct sorter *sorter, instant expired);
+    /* An item's turn has come. False ends the run, and the rest waits for the next one. */
+    bool (*pass_on)(struct sorter *sorter, void *item, struct place *place);
+    void (*drop)(void *item);
+    /* These keep its owner in memory while it has work in the inbox. */
+    void (*ref)(struct sorter *sorter);
+    void (*release)(struct sorter *sorter);
+};
+
+struct sorter {
+    const struct sorter_type *type;
+    warren_process *process;  /* Borrowed. Set before the first offer. */
+    const struct gate *owner; /* Once it is shut, nothing more is passed on or reported. */
+    struct sequencer sequencer;
+    bool is_running;
+    bool is_review_posted;
+    instant rang_at;
+    struct alarm alarm;
+    struct work review;
+    struct work close;
+    char failure[WARREN_ERROR_MESSAGE_SIZE]; /* The gap that it failed on. */
+};
+
+bool sorter_init(struct sorter *sorter, const struct sorter_type *type, const struct gate *owner,
+                 const warren_ordering_options *options, warren_error *error);
+
+/* Any thread, once, after `owner` was shut: has the control thread drop all that it holds. */
+void sorter_close(struct sorter *sorter);
+
+/* `item` stands for `message`. */
+enum verdict sorter_offer(struct sorter *sorter, void *item, warren_message *message);
+
+/* Passes on all that is in order, and meets the gaps that are over a limit or were timed out by
+ * `expired`, which is 0 for none. Inside a run it leaves that to the outer one. */
+void sorter_run(struct sorter *sorter, instant expired);
+
+/* Has the type's `review` run after the work that is in the inbox now. */
+void sorter_review_soon(struct sorter *sorter);
+
+#endif
