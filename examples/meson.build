@@ -5,4 +5,5 @@ executable('events', 'events.c', dependencies: warren)
 executable('stream', 'stream.c', dependencies: warren)
 tasks = executable('tasks', 'tasks.c', dependencies: warren)
 
+subdir('activity_broker')
 subdir('shop')

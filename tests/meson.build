@@ -43,7 +43,7 @@ foreach program : python_tests
     program.replace('/', '-'),
     python,
     args: ['-B', files(program + '_test.py')],
-    depends: [bare, hello, shop, tasks, warren_command],
+    depends: [activity_bench, activity_broker, bare, hello, shop, tasks, warren_command],
     env: {
       'PYTHONPATH': meson.current_source_dir() / 'support',
       'WARREN_TEST_BUILD': meson.project_build_root(),

@@ -1,1 +1,1 @@
-python_tests += ['examples/examples']
+python_tests += ['examples/activity_broker', 'examples/examples']

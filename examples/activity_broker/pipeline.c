@@ -1,0 +1,100 @@
+/* The part that is Warren. Its process runs on the main thread's event loop. */
+#include "pipeline.h"
+
+#include <err.h>
+#include <event2/event.h>
+#include <inttypes.h>
+#include <warren/libevent.h>
+
+/* A queue takes all that it is sent, so a fast source has to be held back here. */
+enum { MOST_UNDER_WAY = 2048, CHECK_MS = 20, STALLED_CHECKS = 100 };
+
+/* Events that were published and have not reached the ordering. */
+static int64_t under_way(const struct pipeline *pipeline) {
+    const warren_ordering_stats stats = warren_listener_ordering_stats(pipeline->listener);
+    return pipeline->published - (int64_t)(stats.delivered + stats.duplicates + stats.held);
+}
+
+static void look_for_room(struct pipeline *pipeline) {
+    if (!pipeline->is_full || under_way(pipeline) > MOST_UNDER_WAY / 2)
+        return;
+    pipeline->is_full = false;
+    event_active(pipeline->room, 0, 0);
+}
+
+/* A lost connection takes its private queue along, and what was in that never arrives. */
+static void write_off_losses(struct pipeline *pipeline) {
+    const int64_t count = under_way(pipeline);
+    pipeline->stalled_checks = count == pipeline->last_under_way ? pipeline->stalled_checks + 1 : 0;
+    pipeline->last_under_way = count;
+    if (pipeline->stalled_checks < STALLED_CHECKS)
+        return;
+    pipeline->stalled_checks = 0;
+    warren_queue_stats queue;
+    if (warren_listener_stats(pipeline->listener, &queue, NULL) && queue.messages == 0)
+        pipeline->published -= count;
+}
+
+/* Events that are held or dropped make room too, with no handler to notice. */
+static void on_check(void *state) {
+    struct pipeline *pipeline = state;
+    if (pipeline->is_full)
+        write_off_losses(pipeline);
+    else
+        pipeline->stalled_checks = 0;
+    look_for_room(pipeline);
+}
+
+static void on_event(warren_delivery *delivery, void *state) {
+    struct pipeline *pipeline = state;
+    const warren_message *line = warren_delivery_message(delivery);
+    audience_tell(pipeline->audience, warren_message_data(line), warren_message_size(line));
+    look_for_room(pipeline);
+}
+
+static void on_gap(const warren_gap *gap, void *state) {
+    warnx("gave up on events %" PRId64 " to %" PRId64 ": %s", gap->first, gap->last,
+          gap->is_full ? "too many wait behind them" : "they did not come in time");
+}
+
+void pipeline_send(struct pipeline *pipeline, const char *source, int64_t number, const char *line,
+                   size_t size) {
+    warren_message *message = warren_message_from_bytes(line, size, NULL);
+    warren_message_set_header_integer(message, "seq", number);
+    warren_message_set_header(message, "source", source);
+    warren_error error;
+    if (warren_publish(pipeline->publisher, NULL, message, NULL, &error))
+        pipeline->published++;
+    else
+        warnx("lost event %" PRId64 ": %s", number, error.message);
+    pipeline->is_full |= under_way(pipeline) >= MOST_UNDER_WAY;
+}
+
+bool pipeline_open(struct pipeline *pipeline, struct event_base *base,
+                   const struct settings *settings, struct audience *audience) {
+    const warren_ordering_options ordering = {
+        .gap_timeout_ms = settings->gap_timeout_ms,
+        .max_messages = settings->max_held,
+        .on_gap = on_gap,
+    };
+    const warren_subscriber_options options = {.state = pipeline, .dispatch.ordering = &ordering};
+    warren_error error = {0};
+    pipeline->audience = audience;
+    pipeline->node = warren_node_open(settings->url, NULL, &error);
+    warren_process *process = warren_process_open(pipeline->node, "activity", NULL, &error);
+    /* The id is unique, so several of these programs can share a broker. */
+    const char *topic = warren_process_id(process);
+    pipeline->publisher = warren_publisher_open(warren_basic(pipeline->node), topic, NULL, &error);
+    pipeline->listener = warren_subscriber_listener(
+        warren_subscriber_open(process, topic, on_event, &options, &error));
+    warren_timer_open(process, CHECK_MS, CHECK_MS, on_check, pipeline, &error);
+    warren_process_use_libevent(process, base, &error);
+    if (error.kind != WARREN_OK)
+        warnx("%s", error.message);
+    return error.kind == WARREN_OK;
+}
+
+void pipeline_close(struct pipeline *pipeline) {
+    pipeline->is_full = false;
+    warren_node_close(pipeline->node);
+}

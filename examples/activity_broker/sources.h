@@ -1,0 +1,20 @@
+/* The connections that events come in on. The main thread owns them. */
+#ifndef ACTIVITY_SOURCES_H
+#define ACTIVITY_SOURCES_H
+
+#include "pipeline.h"
+
+/* Starts as zeros. */
+struct sources {
+    struct pipeline *pipeline;
+    struct port port;
+    LIST_HEAD(, source) open;
+    uint64_t accepted;
+};
+
+/* Whatever this returns, sources_close undoes it. */
+bool sources_open(struct sources *sources, struct event_base *base, const struct settings *settings,
+                  struct pipeline *pipeline);
+void sources_close(struct sources *sources);
+
+#endif
