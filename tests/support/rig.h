@@ -47,7 +47,7 @@ struct outcome {
 };
 
 /* A result callback whose state is an outcome. */
-void record_outcome(warren_message *result, const warren_error *error, void *outcome);
+void record_outcome(warren_message *result, const warren_error *error, void *state);
 
 /* Runs `function` on `count` threads at once, each with its index, and waits for them all. */
 void run_on_threads(int count, void (*function)(int index, void *state), void *state);
