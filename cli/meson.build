@@ -1,5 +1,4 @@
-warren_command = executable(
-  'warren',
+cli_sources = files(
   'arguments.c',
   'benchmark.c',
   'body.c',
@@ -13,6 +12,13 @@ warren_command = executable(
   'main.c',
   'output.c',
   'report.c',
+)
+subdir('dead')
+subdir('watch')
+
+warren_command = executable(
+  'warren',
+  cli_sources,
   dependencies: [warren, dependency('libcrypto'), compiler.find_library('unistring')],
   install: true,
 )

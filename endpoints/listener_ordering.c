@@ -162,7 +162,7 @@ bool ordering_stage_add(warren_listener *listener, const warren_ordering_options
     return true;
 }
 
-warren_ordering_stats warren_listener_ordering_stats(const warren_listener *listener) {
+warren_ordering_stats warren_listener_get_ordering_stats(const warren_listener *listener) {
     return listener && listener->ordering ? sequencer_stats(&listener->ordering->sorter.sequencer)
                                           : (warren_ordering_stats){0};
 }

@@ -67,8 +67,8 @@ static void copy_queue_name(void *argument) {
     memcpy(naming->queue, naming->listener->consumer.queue, NAME_SIZE);
 }
 
-bool warren_listener_stats(warren_listener *listener, warren_queue_stats *stats,
-                           warren_error *error) {
+bool warren_listener_get_stats(warren_listener *listener, warren_queue_stats *stats,
+                               warren_error *error) {
     if (!handle_given(listener, "listener", error))
         return false;
     struct naming naming = {listener};

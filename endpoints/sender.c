@@ -30,7 +30,7 @@ void sender_release(struct sender *sender) {
 
 static void open_outbox(struct work *work) {
     struct sender *sender = CONTAINER_OF(work, struct sender, start);
-    outbox_open(&sender->outbox, &sender->node->pool);
+    outbox_open(&sender->outbox, sender->node->publishing);
     sender->outbox.preparation = sender->preparation;
 }
 

@@ -7,6 +7,8 @@ subdir('support')
 test_programs = []
 # Likewise for FOLDER/NAME_test.py, a unittest program.
 python_tests = []
+# Programs that the tests start.
+test_helpers = []
 subdir('core')
 subdir('channel')
 subdir('dispatch')
@@ -14,6 +16,12 @@ subdir('endpoints')
 subdir('fuzz')
 subdir('pubsub')
 subdir('tasks')
+subdir('calls')
+subdir('faults')
+subdir('packed')
+subdir('retry')
+subdir('security')
+subdir('watch')
 subdir('scripts')
 subdir('cli')
 subdir('interop')
@@ -31,6 +39,8 @@ foreach program : test_programs
       include_directories: test_includes,
       link_with: [test_support, internals],
     ),
+    depends: [warren_command, test_helpers],
+    env: {'WARREN_TEST_BUILD': meson.project_build_root()},
     suite: program.split('/')[0],
     timeout: 300,
   )
@@ -43,7 +53,7 @@ foreach program : python_tests
     program.replace('/', '-'),
     python,
     args: ['-B', files(program + '_test.py')],
-    depends: [activity_bench, activity_broker, bare, hello, shop, tasks, warren_command],
+    depends: [activity_bench, activity_broker, bare, hello, shop, tasks, warren_command, test_helpers],
     env: {
       'PYTHONPATH': meson.current_source_dir() / 'support',
       'WARREN_TEST_BUILD': meson.project_build_root(),

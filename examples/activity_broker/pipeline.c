@@ -11,7 +11,7 @@ enum { MOST_UNDER_WAY = 2048, CHECK_MS = 20, STALLED_CHECKS = 100 };
 
 /* Events that were published and have not reached the ordering. */
 static int64_t under_way(const struct pipeline *pipeline) {
-    const warren_ordering_stats stats = warren_listener_ordering_stats(pipeline->listener);
+    const warren_ordering_stats stats = warren_listener_get_ordering_stats(pipeline->listener);
     return pipeline->published - (int64_t)(stats.delivered + stats.duplicates + stats.held);
 }
 
@@ -31,7 +31,7 @@ static void write_off_losses(struct pipeline *pipeline) {
         return;
     pipeline->stalled_checks = 0;
     warren_queue_stats queue;
-    if (warren_listener_stats(pipeline->listener, &queue, NULL) && queue.messages == 0)
+    if (warren_listener_get_stats(pipeline->listener, &queue, NULL) && queue.messages == 0)
         pipeline->published -= count;
 }
 

@@ -38,11 +38,11 @@ void warren_listener_pause(warren_listener *listener);
 void warren_listener_resume(warren_listener *listener);
 
 /* Asks the broker, and waits for its answer. */
-bool warren_listener_stats(warren_listener *listener, warren_queue_stats *stats,
-                           warren_error *error);
+bool warren_listener_get_stats(warren_listener *listener, warren_queue_stats *stats,
+                               warren_error *error);
 
 /* All zeros unless it is ordered. */
-warren_ordering_stats warren_listener_ordering_stats(const warren_listener *listener);
+warren_ordering_stats warren_listener_get_ordering_stats(const warren_listener *listener);
 
 WARREN_END_API
 

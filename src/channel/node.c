@@ -87,6 +87,7 @@ static warren_node *node_new(const char *url, const warren_node_options *options
         return NULL;
     }
     refcount_init(&node->refs, 1);
+    node->publishing = &node->pool;
     text_random_hex(node->id, sizeof node->id);
     log_init(&node->log, options->log, options->log_state, options->log_level);
     roster_init(&node->roster);

@@ -9,7 +9,13 @@
 #include "core/gate.h"
 #include "core/roster.h"
 
-enum node_attachment { NODE_BASIC_PROCESS, NODE_REPLIES, NODE_ATTACHMENT_COUNT };
+enum node_attachment {
+    NODE_BASIC_PROCESS,
+    NODE_REPLIES,
+    NODE_SWITCHBOARD,
+    NODE_WATCH,
+    NODE_ATTACHMENT_COUNT
+};
 
 enum { NODE_ID_SIZE = 12 + 1 };
 
@@ -27,6 +33,7 @@ struct warren_node {
 
     struct connection connection;
     struct pool pool;
+    struct pool *publishing; /* For messages: `pool`, or that of a second connection. */
     struct connection_observer observer;
     sem_t *awaited; /* Posted when the connection comes up or ends. */
     instant leave_by;

@@ -3,7 +3,7 @@
 #include "support/proxy.h"
 
 #define assert_counted(field, count)                                                               \
-    assert_eventually(warren_listener_ordering_stats(listener()).field == (count))
+    assert_eventually(warren_listener_get_ordering_stats(listener()).field == (count))
 
 static const warren_ordering_options patient = {.gap_timeout_ms = PATIENCE_MS * 2,
                                                 .on_gap = note_gap};

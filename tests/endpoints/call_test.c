@@ -118,13 +118,13 @@ START_TEST(a_paused_worker_leaves_requests_queued_and_skips_the_expired) {
     warren_queue_stats stats;
     struct outcome outcome = {0};
     warren_listener_pause(listener);
-    assert_eventually(warren_listener_stats(listener, &stats, NULL) && stats.consumers == 0);
+    assert_eventually(warren_listener_get_stats(listener, &stats, NULL) && stats.consumers == 0);
     ask_later("echo", &outcome);
     ck_assert(!warren_call(client, "echo", NULL, &(warren_call_options){.timeout_ms = 1}, &error));
     assert_error(&error, WARREN_TIMEOUT, "desk.echo");
     ck_assert(
         !warren_call(client, "echo", NULL, &(warren_call_options){.timeout_ms = 500}, &error));
-    assert_eventually(warren_listener_stats(listener, &stats, NULL) && stats.messages >= 2);
+    assert_eventually(warren_listener_get_stats(listener, &stats, NULL) && stats.messages >= 2);
     ck_assert(!tally_reaches(&echoed, 1, GLANCE_MS));
     warren_listener_resume(listener);
     ck_assert_str_eq(ask("echo", "last"), "last");

@@ -17,7 +17,7 @@ static warren_subscriber *subscribe(warren_process *process, const char *pattern
 static warren_queue_stats stats_of(warren_subscriber *subscriber) {
     warren_error error = {0};
     warren_queue_stats stats;
-    assert_ok(warren_listener_stats(warren_subscriber_listener(subscriber), &stats, &error),
+    assert_ok(warren_listener_get_stats(warren_subscriber_listener(subscriber), &stats, &error),
               &error);
     return stats;
 }

@@ -1,0 +1,1 @@
+/* The commands that work on dead letters. Whoever includes this defines COMMAND. */
