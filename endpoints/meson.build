@@ -31,4 +31,5 @@ library_sources += files(
   'stream_subscriber.c',
   'subscriber.c',
   'subscriber_delivery.c',
+  'switchboard.c',
 )

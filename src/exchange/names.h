@@ -3,6 +3,7 @@
 #define EXCHANGE_NAMES_H
 
 #define NAME_OF_EVENTS "%s.events"
+#define NAME_OF_CONTROL "%s.control"
 #define NAME_OF_POINT "%s.xp.%s"
 #define NAME_OF_SHARED_QUEUE "%s.q.%s"
 #define NAME_OF_SERVICE_QUEUE "%s.rpc.%s" /* A process's own queue too, by its id. */
@@ -13,6 +14,7 @@
 /* A random part follows each of these. */
 #define NAME_OF_REPLY_QUEUES "%s.reply"
 #define NAME_OF_PRIVATE_QUEUES "%s.private"
+#define NAME_OF_SWITCHBOARDS "%s.node"
 
 #define DEFAULT_POINT "data"
 
