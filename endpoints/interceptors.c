@@ -13,6 +13,7 @@ struct link {
 struct chains {
     struct attachment attachment;
     _Atomic(struct link *) first[WARREN_OUTBOUND + 1];
+    _Atomic(struct stock_interceptor *) stock[STOCK_PLACE_COUNT];
 };
 
 static void destroy_chains(struct attachment *attachment) {
@@ -22,6 +23,11 @@ static void destroy_chains(struct attachment *attachment) {
             next = link->next;
             free(link);
         }
+    }
+    for (size_t i = 0; i < LENGTH_OF(chains->stock); i++) {
+        struct stock_interceptor *stock = chains->stock[i];
+        if (stock)
+            stock->attachment.destroy(&stock->attachment);
     }
     free(chains);
 }
@@ -34,31 +40,44 @@ static struct attachment *make_chains(void *process, warren_error *error) {
     return &chains->attachment;
 }
 
+static struct chains *chains_of(const warren_process *process) {
+    struct attachment *attachment = attachment_peek(&process->attachments[PROCESS_INTERCEPTORS]);
+    return attachment ? CONTAINER_OF(attachment, struct chains, attachment) : NULL;
+}
+
+static struct chains *chains_for(warren_process *process, warren_error *error) {
+    attachment_get(&process->attachments[PROCESS_INTERCEPTORS], &process->attachment_lock,
+                   make_chains, process, error);
+    return chains_of(process);
+}
+
+struct stock_interceptor *interceptors_install(warren_process *process, enum stock_place place,
+                                               struct stock_interceptor *stock,
+                                               warren_error *error) {
+    struct chains *chains = chains_for(process, error);
+    struct stock_interceptor *present = NULL;
+    if (chains && atomic_compare_exchange_strong(&chains->stock[place], &present, stock))
+        return stock;
+    stock->attachment.destroy(&stock->attachment);
+    return present;
+}
+
 bool warren_intercept(warren_process *process, warren_direction direction,
                       warren_interceptor *interceptor, void *state, warren_error *error) {
     if (!handle_given(process, "process", error) || !callback_given(interceptor, error))
         return false;
     if (direction != WARREN_INBOUND && direction != WARREN_OUTBOUND)
         return error_set(error, WARREN_INVALID, "the direction is neither inbound nor outbound");
-    struct attachment *attachment =
-        attachment_get(&process->attachments[PROCESS_INTERCEPTORS], &process->attachment_lock,
-                       make_chains, process, error);
-    struct link *link = attachment ? allocate(sizeof *link, error) : NULL;
+    struct chains *chains = chains_for(process, error);
+    struct link *link = chains ? allocate(sizeof *link, error) : NULL;
     if (!link)
         return false;
     *link = (struct link){.interceptor = interceptor, .state = state};
-    _Atomic(struct link *) *end =
-        &CONTAINER_OF(attachment, struct chains, attachment)->first[direction];
+    _Atomic(struct link *) *end = &chains->first[direction];
     for (struct link *taken = NULL; !atomic_compare_exchange_strong(end, &taken, link);
          taken = NULL)
         end = &taken->next;
     return true;
-}
-
-static const struct link *first_link(const warren_process *process, warren_direction direction) {
-    struct attachment *attachment = attachment_peek(&process->attachments[PROCESS_INTERCEPTORS]);
-    return attachment ? CONTAINER_OF(attachment, struct chains, attachment)->first[direction]
-                      : NULL;
 }
 
 static bool run_chain(const warren_process *process, const struct link *link,
@@ -82,14 +101,33 @@ static bool run_chain(const warren_process *process, const struct link *link,
     return message_is_sound(envelope->message) || message_check(envelope->message, 0, refusal);
 }
 
-bool intercept_outbound(const warren_process *process, const warren_envelope *envelope,
-                        warren_error *refusal) {
-    return run_chain(process, first_link(process, WARREN_OUTBOUND), envelope, refusal);
+bool intercept_sign_only(const warren_process *process, const warren_envelope *envelope,
+                         warren_error *refusal) {
+    const struct chains *chains = chains_of(process);
+    struct stock_interceptor *signing = chains ? chains->stock[STOCK_SIGNING] : NULL;
+    return !signing || signing->mark(signing, envelope, refusal);
 }
 
-bool intercept_inbound(const warren_process *process, warren_envelope envelope,
-                       warren_message **message, warren_error *refusal) {
-    const struct link *first = first_link(process, WARREN_INBOUND);
+bool intercept_outbound(const warren_process *process, const warren_envelope *envelope,
+                        warren_error *refusal) {
+    const struct chains *chains = chains_of(process);
+    return run_chain(process, chains ? chains->first[WARREN_OUTBOUND] : NULL, envelope, refusal) &&
+           intercept_sign_only(process, envelope, refusal);
+}
+
+static bool run_stock(struct stock_interceptor *stock, warren_envelope envelope,
+                      warren_message **message, warren_error *refusal) {
+    if (!stock)
+        return true;
+    envelope.message = *message;
+    const bool passed = stock->admit(stock, &envelope, refusal);
+    *message = envelope.message;
+    return passed;
+}
+
+static bool run_chain_on_copy(const warren_process *process, const struct link *first,
+                              warren_envelope envelope, warren_message **message,
+                              warren_error *refusal) {
     if (!first)
         return true;
     envelope.message = message_clone(*message);
@@ -99,4 +137,13 @@ bool intercept_inbound(const warren_process *process, warren_envelope envelope,
     if (passed)
         *message = envelope.message;
     return passed;
+}
+
+bool intercept_inbound(const warren_process *process, warren_envelope envelope,
+                       warren_message **message, warren_error *refusal) {
+    const struct chains *chains = chains_of(process);
+    return !chains ||
+           (run_stock(chains->stock[STOCK_SIGNING], envelope, message, refusal) &&
+            run_chain_on_copy(process, chains->first[WARREN_INBOUND], envelope, message, refusal) &&
+            run_stock(chains->stock[STOCK_ROLES], envelope, message, refusal));
 }

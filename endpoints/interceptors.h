@@ -6,6 +6,32 @@
 
 #include <warren/interceptor.h>
 
+/* Warren's own interceptors have fixed places, so no order of calls can get them wrong.
+ * Inbound: signing, the user's chain, roles. Outbound: the user's chain, signing. */
+enum stock_place { STOCK_SIGNING, STOCK_ROLES, STOCK_PLACE_COUNT };
+
+/* Embedded in the state of one of them, which lasts as long as the process's memory. */
+struct stock_interceptor {
+    struct attachment attachment;
+    /* `envelope->message` is sealed. To change it, swap that reference for one to a copy. */
+    bool (*admit)(struct stock_interceptor *stock, warren_envelope *envelope,
+                  warren_error *refusal);
+    /* Only at STOCK_SIGNING. */
+    bool (*mark)(struct stock_interceptor *stock, const warren_envelope *envelope,
+                 warren_error *refusal);
+};
+
+/* Takes `stock`, and puts it in its place unless that is filled. Returns the one that is there now,
+ * borrowed, or NULL without memory. */
+struct stock_interceptor *interceptors_install(warren_process *process, enum stock_place place,
+                                               struct stock_interceptor *stock,
+                                               warren_error *error);
+
+/* The last step of intercept_outbound alone. It runs no user code, so the I/O thread may call it.
+ */
+bool intercept_sign_only(const warren_process *process, const warren_envelope *envelope,
+                         warren_error *refusal);
+
 /* Passes an unsealed message through the outbound chain. */
 bool intercept_outbound(const warren_process *process, const warren_envelope *envelope,
                         warren_error *refusal);

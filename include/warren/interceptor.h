@@ -31,6 +31,7 @@ typedef struct warren_envelope {
     const char *destination; /* The service, topic or route; for a reply, the service called. */
     const char *operation;   /* Of a request or its reply, else NULL. */
     warren_message *message; /* Yours to change with warren_message_set_header and the like. */
+    const char *exchange;    /* Of a publication, event or packet, as the broker names it. */
 } warren_envelope;
 
 /* Returns true to pass the message on. To refuse it, `return warren_error_set(refusal, ...)`:
@@ -39,7 +40,8 @@ typedef bool warren_interceptor(const warren_envelope *envelope, void *state,
                                 warren_error *refusal);
 
 /* Appends to one of the two chains of `process`, which run in the order they were built. It holds
- * for all of the process's endpoints from now on; with warren_basic(node), for all basic ones. */
+ * for all of the process's endpoints from now on; with warren_basic(node), for all basic ones.
+ * Signatures and role rules (security.h) have fixed places around these chains. */
 bool warren_intercept(warren_process *process, warren_direction direction,
                       warren_interceptor *interceptor, void *state, warren_error *error);
 
