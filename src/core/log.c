@@ -117,11 +117,23 @@ void log_destroy(struct log *log) {
     pthread_mutex_destroy(&log->lock);
 }
 
-static bool enqueue(struct log *log, struct entry *entry) {
-    pthread_mutex_lock(&log->lock);
+/* With the lock held. */
+static bool has_thread(struct log *log) {
     if (!log->started && !log->closed)
         log->started = thread_start_without_signals(&log->thread, "warren-log", run, log, NULL);
-    const bool accepted = log->started && !log->closed && log->waiting < MOST_WAITING;
+    return log->started && !log->closed;
+}
+
+bool log_post(struct log *log, struct work *work) {
+    pthread_mutex_lock(&log->lock);
+    const bool accepted = has_thread(log) && inbox_post(&log->inbox, work);
+    pthread_mutex_unlock(&log->lock);
+    return accepted;
+}
+
+static bool enqueue(struct log *log, struct entry *entry) {
+    pthread_mutex_lock(&log->lock);
+    const bool accepted = has_thread(log) && log->waiting < MOST_WAITING;
     if (accepted) {
         log->waiting++;
         inbox_post(&log->inbox, &entry->work);

@@ -37,6 +37,14 @@ bool log_close_from_callback(struct log *log, struct work *afterwards);
 
 void log_destroy(struct log *log);
 
+/* Runs `work` on the log's thread, in order with the records. False if it will not run. */
+bool log_post(struct log *log, struct work *work);
+
+/* On the log's thread: whether a callback has closed the log, so that no other may follow. */
+static inline bool log_is_abandoned(const struct log *log) {
+    return log->afterwards != NULL;
+}
+
 /* `log` and `about` may be NULL. */
 void log_write(struct log *log, warren_log_level level, const warren_conversation *about,
                const char *format, ...) WARREN_PRINTF(4, 5);
