@@ -4,6 +4,7 @@
 #include "report.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,20 +20,34 @@ static bool check_json(const char *text, size_t size, json_error_t *problem) {
     json_t *value = json_loadb(text, size, flags, problem);
     const bool is_json = value != NULL;
     json_decref(value);
-    return is_json;
+    if (!is_json || !memchr(text, '\0', size))
+        return is_json;
+    /* jansson overlooks a zero byte that follows a number or a word. */
+    if (problem)
+        *problem = (json_error_t){
+            .line = 1, .column = (int)strlen(text) + 1, .text = "a zero byte is not JSON"};
+    return false;
+}
+
+size_t body_mark_size(const char *text, size_t size) {
+    return size >= MARK_SIZE && memcmp(text, byte_order_mark, MARK_SIZE) == 0 ? MARK_SIZE : 0;
 }
 
 warren_message *body_from_json(const char *text, size_t size) {
-    if (size >= MARK_SIZE && memcmp(text, byte_order_mark, MARK_SIZE) == 0) {
-        text += MARK_SIZE;
-        size -= MARK_SIZE;
-    }
+    return body_from_line(text, size, 1);
+}
+
+warren_message *body_from_line(const char *text, size_t size, uint64_t number) {
+    const size_t mark = body_mark_size(text, size);
+    text += mark;
+    size -= mark;
     json_error_t problem;
     if (size > MAX_BODY_SIZE)
         complain("the body is over the limit of %d bytes", MAX_BODY_SIZE);
     else if (!check_json(text, size, &problem))
-        complain("malformed JSON at line %d, column %d: %s%s", problem.line, problem.column,
-                 problem.text, u8_check((const uint8_t *)text, size) ? "; save it as UTF-8" : "");
+        complain("malformed JSON at line %" PRId64 ", column %d: %s%s",
+                 (int64_t)number - 1 + problem.line, problem.column, problem.text,
+                 u8_check((const uint8_t *)text, size) ? "; save it as UTF-8" : "");
     else
         return warren_message_from_bytes(text, size, json_content_type);
     return NULL;

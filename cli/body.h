@@ -15,10 +15,16 @@ enum { MAX_BODY_SIZE = 16 << 20 };
 /* Each of these is new, or NULL once it has said why. The text goes out as it is, less a BOM. */
 warren_message *body_from_json(const char *text, size_t size);
 
+/* The same for one line of input, which a complaint names by its `number`. */
+warren_message *body_from_line(const char *text, size_t size, uint64_t number);
+
 /* From JSON text, from standard input if `operand` is "-", or empty if it is NULL. */
 warren_message *body_from_operand(const char *operand);
 
 void body_add_headers(warren_message *message, const struct pairs *headers);
+
+/* The size of the byte order mark that `text` starts with, or 0. */
+size_t body_mark_size(const char *text, size_t size);
 
 bool body_is_json(const void *data, size_t size);
 

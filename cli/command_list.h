@@ -1,6 +1,20 @@
 /* Every command, in the order of the help. Whoever includes this defines COMMAND. */
 COMMAND(call_command)
 COMMAND(serve_command)
+COMMAND(pub_command)
+COMMAND(sub_command)
+COMMAND(emit_command)
+COMMAND(events_command)
+COMMAND(stream_send_command)
+COMMAND(stream_read_command)
+COMMAND(stream_retain_command)
+COMMAND(stream_delete_command)
+COMMAND(queue_stats_command)
+COMMAND(queue_purge_command)
+COMMAND(queue_bind_command)
+COMMAND(queue_unbind_command)
+COMMAND(queue_delete_command)
+COMMAND(shell_command)
 #include "dead/command_list.h"
 #include "watch/command_list.h"
 COMMAND(bench_rpc_command)

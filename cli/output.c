@@ -6,11 +6,22 @@
 
 #include <errno.h>
 #include <openssl/evp.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 bool output_in_envelopes;
+
+bool output_has_no_reader(void) {
+    struct pollfd output = {.fd = STDOUT_FILENO};
+    return poll(&output, 1, 0) == 1 && (output.revents & (POLLERR | POLLHUP));
+}
+
+static bool report_failed_write(void) {
+    return errno != EPIPE && complain("cannot write to standard output: %s", strerror(errno));
+}
 
 static bool set_base64_body(json_t *envelope, const void *data, size_t size) {
     unsigned char *text = malloc((size + 2) / 3 * 4 + 1);
@@ -29,15 +40,15 @@ static bool set_body(json_t *envelope, const char *data, size_t size) {
 }
 
 /* JSON has line breaks only between its tokens, where they can go. */
-static void print_on_one_line(const char *json) {
+static void print_on_one_line(FILE *stream, const char *json) {
     while (*json) {
         const size_t length = strcspn(json, "\r\n");
-        fwrite(json, 1, length, stdout);
+        fwrite(json, 1, length, stream);
         json += length + strspn(json + length, "\r\n");
     }
 }
 
-static bool print_envelope(warren_message *message, json_t *envelope) {
+static bool print_envelope(FILE *stream, warren_message *message, json_t *envelope) {
     const char *data = warren_message_data(message);
     const size_t size = warren_message_size(message);
     const char *type = warren_message_content_type(message);
@@ -50,14 +61,14 @@ static bool print_envelope(warren_message *message, json_t *envelope) {
         (!is_json && !set_body(envelope, data, size)))
         return complain("out of memory");
 
-    putchar('{');
-    const bool printed = json_dumpf(envelope, stdout, JSON_COMPACT | JSON_EMBED) == 0;
+    fputc('{', stream);
+    const bool printed = json_dumpf(envelope, stream, JSON_COMPACT | JSON_EMBED) == 0;
     if (is_json) {
-        fputs(",\"body\":", stdout);
-        print_on_one_line(data);
+        fputs(",\"body\":", stream);
+        print_on_one_line(stream, data);
     }
-    puts("}");
-    return printed || complain("cannot print the envelope: %s", strerror(errno));
+    fputs("}\n", stream);
+    return printed || report_failed_write();
 }
 
 static bool print_body(const warren_message *message) {
@@ -71,12 +82,24 @@ static bool print_body(const warren_message *message) {
 
 bool output_message(warren_message *message, json_t *metadata) {
     const bool printed =
-        output_in_envelopes ? print_envelope(message, metadata) : print_body(message);
+        output_in_envelopes ? print_envelope(stdout, message, metadata) : print_body(message);
     json_decref(metadata);
     return printed && output_flush();
 }
 
+warren_message *output_envelope_of(warren_message *message, json_t *metadata) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&text, &size);
+    const bool printed = stream && print_envelope(stream, message, metadata);
+    const bool is_whole = (stream && fclose(stream) == 0) || complain("out of memory");
+    warren_message *envelope =
+        printed && is_whole ? warren_message_from_bytes(text, size, NULL) : NULL;
+    free(text);
+    json_decref(metadata);
+    return envelope;
+}
+
 bool output_flush(void) {
-    return (fflush(stdout) == 0 && !ferror(stdout)) ||
-           complain("cannot write to standard output: %s", strerror(errno));
+    return (fflush(stdout) == 0 && !ferror(stdout)) || report_failed_write();
 }

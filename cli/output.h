@@ -19,6 +19,12 @@ extern bool output_in_envelopes;
  * why. */
 bool output_message(warren_message *message, json_t *metadata);
 
+/* New: the line that --envelope prints, or NULL once it has said why. Takes `metadata`. */
+warren_message *output_envelope_of(warren_message *message, json_t *metadata);
+
+/* Whether the reader of a pipe has left, as `head` does. Printing then fails without a word. */
+bool output_has_no_reader(void);
+
 /* Whether all that was printed has been written. If it returns false, it has said why. */
 bool output_flush(void);
 

@@ -3,23 +3,25 @@
 
 #include <ctype.h>
 #include <stdarg.h>
-#include <stdio.h>
+#include <string.h>
 
 enum { LINE_SIZE = 1024 };
 
-/* Much of this text is a stranger's, so none of it may steer the terminal or forge a line. */
+void report_bytes(FILE *stream, const char *bytes, size_t size) {
+    for (const char *end = bytes + size; bytes < end;) {
+        const char *plain = bytes;
+        while (bytes < end && !iscntrl((unsigned char)*bytes))
+            bytes++;
+        fwrite(plain, 1, (size_t)(bytes - plain), stream);
+        if (bytes < end)
+            fprintf(stream, "\\x%02x", (unsigned char)*bytes++);
+    }
+}
+
 static void print_line(const char *label, const char *text) {
     flockfile(stderr);
     fputs(label, stderr);
-    while (*text) {
-        int plain = 0;
-        while (!iscntrl((unsigned char)text[plain]))
-            plain++;
-        fprintf(stderr, "%.*s", plain, text);
-        text += plain;
-        if (*text)
-            fprintf(stderr, "\\x%02x", (unsigned)*text++);
-    }
+    report_bytes(stderr, text, strlen(text));
     fputc('\n', stderr);
     funlockfile(stderr);
 }

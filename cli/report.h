@@ -2,6 +2,7 @@
 #ifndef CLI_REPORT_H
 #define CLI_REPORT_H
 
+#include <stdio.h>
 #include <warren/message.h>
 
 enum exit_status {
@@ -15,6 +16,9 @@ enum exit_status {
 
 /* The code of a failure that is the fault of neither the caller nor the broker. */
 enum { INTERNAL_ERROR = 500 };
+
+/* Writes a stranger's text so that none of it can steer the terminal or forge a line. */
+void report_bytes(FILE *stream, const char *bytes, size_t size);
 
 /* Prints one line. Returns false, so that `return complain(...)` reports a fault. */
 bool complain(const char *format, ...) WARREN_PRINTF(1, 2);

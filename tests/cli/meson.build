@@ -1,1 +1,11 @@
-python_tests += ['cli/bench', 'cli/call', 'cli/serve', 'cli/usage']
+python_tests += [
+  'cli/backlog',
+  'cli/bench',
+  'cli/call',
+  'cli/events',
+  'cli/pubsub',
+  'cli/serve',
+  'cli/shell',
+  'cli/stream',
+  'cli/usage',
+]

@@ -25,12 +25,12 @@ WARREN = BUILD / "cli" / "warren"
 class Program(subprocess.Popen):
     """A program in the background whose standard error is read line by line."""
 
-    def __init__(self, command, environment):
+    def __init__(self, command, environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE):
         super().__init__(
             command,
             env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
+            stdin=stdin,
+            stdout=stdout,
             stderr=subprocess.PIPE,
             start_new_session=True,
         )
@@ -49,6 +49,10 @@ class Program(subprocess.Popen):
             assert line is not None, f"it ended without saying {wanted!r}: {seen}"
             seen.append(line)
 
+    def type(self, data):
+        self.stdin.write(data)
+        self.stdin.flush()
+
     def stop(self, number=signal.SIGTERM):
         self.send_signal(number)
         return self.wait(PATIENCE)
@@ -63,8 +67,8 @@ class Program(subprocess.Popen):
             self.kill()
             self.wait()
             self.reader.join(PATIENCE)
-            self.stdout.close()
-            self.stderr.close()
+            for stream in filter(None, (self.stdin, self.stdout, self.stderr)):
+                stream.close()
 
 
 class ProgramTest(unittest.TestCase):
@@ -90,8 +94,8 @@ class ProgramTest(unittest.TestCase):
     def warren(self, *arguments, **keywords):
         return self.run_program(WARREN, *arguments, **keywords)
 
-    def start(self, *arguments):
-        program = Program([WARREN, *arguments], self.environment)
+    def start(self, *arguments, **streams):
+        program = Program([WARREN, *arguments], self.environment, **streams)
         self.addCleanup(program.dispose)
         return program
 
@@ -99,6 +103,11 @@ class ProgramTest(unittest.TestCase):
         program = self.start(*arguments)
         program.await_notice("ready")
         return program
+
+    def printed_by(self, program):
+        """Waits for a program that prints little to exit with 0."""
+        self.assertEqual(program.wait(PATIENCE), 0, list(program.notices.queue))
+        return program.stdout.read()
 
     def output_of(self, result):
         self.assertEqual(result.returncode, 0, result.stderr)

@@ -1,0 +1,66 @@
+/* From a delivery to standard output or a command, and on to its settlement. Main thread. */
+#include "receiving.h"
+
+#include "child.h"
+#include "output.h"
+
+enum { READER_CHECK_MS = 200 };
+
+const char *receiving_command;
+
+bool receiving_prepare(warren_subscriber_options *options) {
+    if (receiving_command && !*receiving_command)
+        return complain("--exec has no command");
+    /* Commands are slow, and a message that waits here could be running elsewhere. */
+    if (!listening_prefetch && receiving_command && options->queue_name)
+        listening_prefetch = 1;
+    options->prefetch = (unsigned)listening_prefetch;
+    return true;
+}
+
+/* Or else `warren sub … | head -1` would last until a second message came. */
+static void stop_without_reader(void *state) {
+    if (output_has_no_reader())
+        listening_stop(EXIT_DONE);
+}
+
+enum exit_status receiving_run(warren_process *process, warren_subscriber *subscriber,
+                               warren_error *error) {
+    const bool is_open = subscriber && !error->kind &&
+                         warren_timer_open(process, READER_CHECK_MS, READER_CHECK_MS,
+                                           stop_without_reader, NULL, error);
+    return listening_run(is_open ? warren_subscriber_listener(subscriber) : NULL, error);
+}
+
+void receiving_settle(warren_delivery *delivery, bool was_printed) {
+    if (was_printed) {
+        listening_count();
+        return;
+    }
+    listening_stop(output_has_no_reader() ? EXIT_DONE : EXIT_USAGE);
+    warren_requeue(delivery);
+}
+
+/* A command that could not print for want of a reader says nothing against its message. */
+static void run_command(warren_delivery *delivery, warren_message *input) {
+    warren_error failure;
+    if (input && child_run(receiving_command, input, NULL, &failure)) {
+        listening_count();
+    } else if (!input || output_has_no_reader()) {
+        receiving_settle(delivery, false);
+    } else {
+        warren_reject(delivery, failure.message);
+        listening_count();
+    }
+    warren_message_release(input);
+}
+
+void receiving_handle(warren_delivery *delivery, json_t *metadata) {
+    warren_message *message = warren_delivery_message(delivery);
+    if (!receiving_command)
+        receiving_settle(delivery, output_message(message, metadata));
+    else if (output_in_envelopes)
+        run_command(delivery, output_envelope_of(message, metadata));
+    else
+        run_command(delivery, warren_message_ref(message));
+}

@@ -1,0 +1,136 @@
+/* One loop for input, signals and a process's callbacks, so that nothing here needs a lock. A
+ * terminal's lines come from the editor, and any others as they are. Main thread. */
+#include "console.h"
+
+#include "editor.h"
+#include "lines.h"
+#include "output.h"
+#include "report.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+enum source { SIGNALS, CALLBACKS, READER, INPUT, SOURCE_COUNT };
+
+static warren_process *process;
+static struct pollfd sources[SOURCE_COUNT] = {[SIGNALS] = {.fd = -1}};
+static struct lines lines;
+static bool is_interactive;
+static bool is_over;
+static bool has_failed;
+
+/* False if it interrupts what is being typed or awaited. */
+static bool take_signal(void) {
+    struct signalfd_siginfo taken = {0};
+    if (read(sources[SIGNALS].fd, &taken, sizeof taken) != sizeof taken)
+        return true;
+    if (taken.ssi_signo == SIGWINCH || taken.ssi_signo == SIGCONT) {
+        editor_regain_terminal(taken.ssi_signo == SIGCONT);
+        return true;
+    }
+    is_over |= taken.ssi_signo != SIGINT || !is_interactive;
+    return false;
+}
+
+/* Waits once, for any of the first `count` sources. False if it was interrupted. */
+static bool attend(nfds_t count) {
+    if (!is_over)
+        is_over = TEMP_FAILURE_RETRY(poll(sources, count, -1)) < 0 || sources[READER].revents;
+    if (is_over || (sources[SIGNALS].revents && !take_signal()))
+        return false;
+    if (sources[CALLBACKS].revents)
+        warren_process_step(process, NULL);
+    editor_show();
+    return !is_over;
+}
+
+static bool await_input(void *state) {
+    while (attend(SOURCE_COUNT))
+        if (sources[INPUT].revents)
+            return true;
+    return false;
+}
+
+bool console_await(const bool *is_done) {
+    while (!*is_done && attend(INPUT))
+        continue;
+    return *is_done;
+}
+
+void console_catch_up(void) {
+    while (poll(&sources[CALLBACKS], 1, 0) == 1 && warren_process_step(process, NULL))
+        continue;
+}
+
+static int open_signals(void) {
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGWINCH, SIGCONT};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+        sigaddset(&set, numbers[i]);
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+    return signalfd(-1, &set, SFD_CLOEXEC);
+}
+
+bool console_open(warren_process *owner, warren_error *error) {
+    process = owner;
+    sources[CALLBACKS] = (struct pollfd){warren_process_fd(process, error), POLLIN};
+    if (sources[CALLBACKS].fd < 0)
+        return false;
+    sources[SIGNALS] = (struct pollfd){open_signals(), POLLIN};
+    sources[READER] = (struct pollfd){STDOUT_FILENO}; /* Only its hang-up is of interest. */
+    sources[INPUT] = (struct pollfd){STDIN_FILENO, POLLIN};
+    lines.wait = await_input;
+    is_interactive = isatty(STDIN_FILENO) && isatty(STDERR_FILENO);
+    return (sources[SIGNALS].fd >= 0 && (!is_interactive || editor_open(await_input))) ||
+           warren_error_set(error, INTERNAL_ERROR, NULL, "cannot start the shell: %s",
+                            strerror(errno));
+}
+
+bool console_close(void) {
+    editor_close();
+    lines_close(&lines);
+    if (sources[SIGNALS].fd >= 0)
+        close(sources[SIGNALS].fd);
+    return !has_failed && !lines.has_failed;
+}
+
+bool console_is_interactive(void) {
+    return is_interactive;
+}
+
+char *console_read(void) {
+    if (is_over)
+        return NULL;
+    if (is_interactive)
+        return editor_read();
+    if (!lines_next(&lines))
+        return NULL;
+    if (strlen(lines.line) == lines.length)
+        return lines.line;
+    has_failed = !complain("line %ju holds a zero byte; save it as UTF-8", (uintmax_t)lines.number);
+    return NULL;
+}
+
+uint64_t console_line_number(void) {
+    return lines.number;
+}
+
+bool console_print(const char *label, const char *bytes, size_t size) {
+    if (has_failed)
+        return false;
+    editor_hide();
+    report_bytes(stdout, label, strlen(label));
+    report_bytes(stdout, bytes, size - (size && bytes[size - 1] == '\n'));
+    putchar('\n');
+    if (output_flush())
+        return true;
+    has_failed = !output_has_no_reader();
+    is_over = true;
+    return false;
+}

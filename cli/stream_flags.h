@@ -1,0 +1,23 @@
+/* The options that the `stream` commands share. Main thread. */
+#ifndef CLI_STREAM_FLAGS_H
+#define CLI_STREAM_FLAGS_H
+
+#include "flag.h"
+
+#include <warren/stream.h>
+
+/* clang-format off */
+#define POINT_FLAG(point) {"point", "NAME", flag_text, point, "The exchange point. Default: data."}
+
+#define RETENTION_FLAGS(retention)                                                                 \
+    {"retain-size", "SIZE", flag_size, &(retention).max_bytes,                                     \
+     "Keeps about this much, such as 500MB. Default: 1GiB."},                                      \
+    {"retain-for", "AGE", flag_age, &(retention).max_age_seconds,                                  \
+     "Keeps packets about this long, such as 12h or 7d."}
+/* clang-format on */
+
+flag_reader flag_size;  /* uint64_t bytes, from 4096, 64KiB or 1.5GB */
+flag_reader flag_age;   /* uint64_t seconds, from 90, 90s, 5m, 12h or 7d */
+flag_reader flag_start; /* The `from`, `offset` and `time` of warren_stream_subscriber_options */
+
+#endif
