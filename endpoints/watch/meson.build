@@ -1,1 +1,7 @@
-library_sources += files()
+library_sources += files(
+  'counts.c',
+  'health.c',
+  'meter.c',
+  'span.c',
+  'watch.c',
+)

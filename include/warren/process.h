@@ -9,6 +9,7 @@
 #ifndef WARREN_PROCESS_H
 #define WARREN_PROCESS_H
 
+#include <warren/conversation.h>
 #include <warren/node.h>
 
 WARREN_BEGIN_API
@@ -22,6 +23,8 @@ typedef struct warren_process_options {
     /* The security context of what it sends outside any conversation. */
     const char *actor;
     const char *const *roles; /* Ends with NULL. */
+    /* One callback that runs this long is logged, and makes the node unhealthy. Default 30 s. */
+    unsigned stuck_after_ms;
     WARREN_RESERVED;
 } warren_process_options;
 
@@ -52,7 +55,8 @@ bool warren_process_run(warren_process *process, warren_error *error);
  * Safe in a signal handler. */
 void warren_process_stop(warren_process *process);
 
-/* Makes SIGINT and SIGTERM stop this process, and no other, until it closes. */
+/* Makes SIGINT and SIGTERM stop this process, and no other, until it closes. Only a run can be
+ * stopped, so this does not go with starting, polling or stepping: the later of the two fails. */
 bool warren_process_stop_on_signals(warren_process *process, warren_error *error);
 
 /* A descriptor that is readable whenever warren_process_step has work, or -1. Borrowed. */
@@ -71,6 +75,15 @@ const char *warren_process_id(const warren_process *process);
 
 /* Whether the caller is in one of this process's callbacks. */
 bool warren_process_is_current(const warren_process *process);
+
+/* Writes to the log of the process's node, about the current conversation. It never blocks. A NULL
+ * `process` is the one whose callback this is. With no node, warnings and errors are printed. */
+void warren_log(const warren_process *process, warren_log_level level, const char *format, ...)
+    WARREN_PRINTF(3, 4);
+
+/* The same about another conversation, such as that of a deferred request, or about none. */
+void warren_log_about(const warren_process *process, const warren_conversation *conversation,
+                      warren_log_level level, const char *format, ...) WARREN_PRINTF(4, 5);
 
 /* New. Runs `callback` after `delay_ms`, then every `repeat_ms` unless that is 0. Beats that were
  * missed are skipped. The handle stays yours to close after the timer has fired. */

@@ -7,9 +7,10 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* A callback that cannot keep up costs records, not memory. */
-enum { MOST_WAITING = 1024, LINE_SIZE = 1024 };
+enum { MOST_WAITING = 1024, LINE_SIZE = 1024, TRACE_DIGITS = 32 };
 
 struct entry {
     struct work work;
@@ -17,6 +18,8 @@ struct entry {
     warren_log_record record;
     char message[LINE_SIZE];
     char conversation[NAME_SIZE];
+    char process[NAME_SIZE];
+    char trace_id[TRACE_DIGITS + 1];
 };
 
 const char *warren_log_level_name(warren_log_level level) {
@@ -34,12 +37,33 @@ const char *warren_log_level_name(warren_log_level level) {
 }
 
 static void print_record(const warren_log_record *record, void *state) {
+    const char *writer = record->process ? record->process : "warren";
     const char *level = warren_log_level_name(record->level);
     if (record->conversation)
-        fprintf(stderr, "warren: %s: %s (conversation %s)\n", level, record->message,
+        fprintf(stderr, "%s: %s: %s (conversation %s)\n", writer, level, record->message,
                 record->conversation);
     else
-        fprintf(stderr, "warren: %s: %s\n", level, record->message);
+        fprintf(stderr, "%s: %s: %s\n", writer, level, record->message);
+}
+
+void warren_log_json(const warren_log_record *record, void *file) {
+    const time_t seconds = record->time_ms / MS_PER_SECOND;
+    struct tm parts;
+    char time[sizeof "2000-01-01T00:00:00.000Z"] = "";
+    const size_t used = strftime(time, sizeof time, "%FT%T", gmtime_r(&seconds, &parts));
+    text_format(time + used, sizeof time - used, ".%03dZ", (int)(record->time_ms % MS_PER_SECOND));
+    json_t *fields = json_pack("{s:s, s:s, s:s, s:s*, s:s*, s:s*}", "time", time, "level",
+                               warren_log_level_name(record->level), "message", record->message,
+                               "process", record->process, "conversation", record->conversation,
+                               "trace_id", record->trace_id);
+    char *line = json_dumps(fields, JSON_COMPACT);
+    FILE *stream = file ? file : stderr;
+    if (line) {
+        fprintf(stream, "%s\n", line);
+        fflush(stream);
+    }
+    free(line);
+    json_decref(fields);
 }
 
 static void deliver(struct work *work) {
@@ -144,24 +168,63 @@ static bool enqueue(struct log *log, struct entry *entry) {
     return accepted;
 }
 
-void log_write(struct log *log, warren_log_level level, const warren_conversation *about,
-               const char *format, ...) {
-    struct entry *entry = log && level >= log->level ? malloc(sizeof *entry) : NULL;
+static const char *escaped(char *buffer, size_t size, const char *text) {
+    if (!text)
+        return NULL;
+    text_escape(buffer, size, text);
+    return buffer;
+}
+
+WARREN_PRINTF(4, 0)
+static void fill_in(struct entry *entry, warren_log_level level, struct log_source source,
+                    const char *format, va_list arguments) {
+    char raw[LINE_SIZE];
+    text_vformat(raw, sizeof raw, format, arguments);
+    entry->record = (warren_log_record){
+        .level = level,
+        .time_ms = clock_epoch_ms(),
+        .message = escaped(entry->message, sizeof entry->message, raw),
+        .conversation = escaped(entry->conversation, sizeof entry->conversation,
+                                warren_conversation_id(source.conversation)),
+        .process = escaped(entry->process, sizeof entry->process, source.process),
+    };
+    const char *traceparent = warren_conversation_traceparent(source.conversation);
+    if (!traceparent)
+        return;
+    text_format(entry->trace_id, sizeof entry->trace_id, "%s", traceparent + strlen("00-"));
+    entry->record.trace_id = entry->trace_id;
+}
+
+/* The two levels that are for options mean nothing in a record. */
+static bool is_logged(warren_log_level level, warren_log_level least) {
+    return level >= least && level < WARREN_LOG_NONE;
+}
+
+void log_vwrite(struct log *log, warren_log_level level, struct log_source source,
+                const char *format, va_list arguments) {
+    struct entry *entry = log && is_logged(level, log->level) ? malloc(sizeof *entry) : NULL;
     if (!entry)
         return;
-    char raw[LINE_SIZE];
-    va_list arguments;
-    va_start(arguments, format);
-    text_vformat(raw, sizeof raw, format, arguments);
-    va_end(arguments);
-
-    const char *id = warren_conversation_id(about);
-    text_escape(entry->message, sizeof entry->message, raw);
-    text_escape(entry->conversation, sizeof entry->conversation, id ? id : "");
+    fill_in(entry, level, source, format, arguments);
     entry->work.run = deliver;
     entry->log = log;
-    entry->record = (warren_log_record){level, clock_epoch_ms(), entry->message,
-                                        id ? entry->conversation : NULL};
     if (!enqueue(log, entry))
         free(entry);
+}
+
+void log_write(struct log *log, warren_log_level level, const warren_conversation *about,
+               const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    log_vwrite(log, level, (struct log_source){.conversation = about}, format, arguments);
+    va_end(arguments);
+}
+
+void log_print(warren_log_level level, struct log_source source, const char *format,
+               va_list arguments) {
+    if (!is_logged(level, WARREN_LOG_WARNING))
+        return;
+    struct entry entry;
+    fill_in(&entry, level, source, format, arguments);
+    print_record(&entry.record, NULL);
 }

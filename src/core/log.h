@@ -6,6 +6,7 @@
 #include "core/inbox.h"
 
 #include <pthread.h>
+#include <stdarg.h>
 #include <warren/conversation.h>
 #include <warren/log.h>
 
@@ -48,5 +49,18 @@ static inline bool log_is_abandoned(const struct log *log) {
 /* `log` and `about` may be NULL. */
 void log_write(struct log *log, warren_log_level level, const warren_conversation *about,
                const char *format, ...) WARREN_PRINTF(4, 5);
+
+/* Either may be NULL. */
+struct log_source {
+    const char *process;
+    const warren_conversation *conversation;
+};
+
+void log_vwrite(struct log *log, warren_log_level level, struct log_source source,
+                const char *format, va_list arguments) WARREN_PRINTF(4, 0);
+
+/* Where there is no log: prints a warning or an error at once. */
+void log_print(warren_log_level level, struct log_source source, const char *format,
+               va_list arguments) WARREN_PRINTF(3, 0);
 
 #endif

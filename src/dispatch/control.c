@@ -90,11 +90,37 @@ static bool is_for_user_to_run(const warren_process *process, warren_error *erro
             error_set(error, WARREN_WRONG_STATE, "basic endpoints bring their own threads"));
 }
 
-static bool try_claim(warren_process *process, warren_error *error) {
+static bool refuse_signals(const warren_process *process, warren_error *error) {
+    return error_set(
+        error, WARREN_WRONG_STATE,
+        "process \"%s\" cannot both stop on signals and be started, polled or stepped: "
+        "only warren_process_run heeds a stop",
+        process->name);
+}
+
+/* With the lock held. For any way of driving that a stop does not end. */
+static bool can_claim_unstoppably(const warren_process *process, warren_error *error) {
+    return process->control.is_only_run ? refuse_signals(process, error)
+                                        : can_claim(process, error);
+}
+
+bool control_reserve_for_run(warren_process *process, warren_error *error) {
+    if (!is_for_user_to_run(process, error))
+        return false;
+    struct control *control = &process->control;
+    pthread_mutex_lock(&control->lock);
+    const bool is_free = !control->has_thread && control->poll_descriptor < 0;
+    control->is_only_run = is_free;
+    pthread_mutex_unlock(&control->lock);
+    return is_free || refuse_signals(process, error);
+}
+
+static bool try_claim(warren_process *process, bool heeds_stop, warren_error *error) {
     if (!is_for_user_to_run(process, error))
         return false;
     pthread_mutex_lock(&process->control.lock);
-    const bool claimed = can_claim(process, error);
+    const bool claimed =
+        heeds_stop ? can_claim(process, error) : can_claim_unstoppably(process, error);
     if (claimed)
         claim(process);
     pthread_mutex_unlock(&process->control.lock);
@@ -112,6 +138,7 @@ static struct outer begin_driving(warren_process *process) {
     current = process;
     atomic_store(&process->control.driver, this_thread());
     inbox_wake_up(&process->inbox);
+    pulse_wake(&process->control.pulse);
     return outer;
 }
 
@@ -135,6 +162,7 @@ static void end_driving(warren_process *process, struct outer outer) {
     } else if (control->poll_descriptor >= 0) {
         arm_descriptor(process);
     }
+    pulse_rest(&control->pulse);
     atomic_store(&control->driver, NULL);
     control->last_driver = this_thread();
     control->is_driven = false;
@@ -149,20 +177,30 @@ static bool is_interrupted(const warren_process *process, bool heeds_stop) {
     return process->control.is_quitting || (heeds_stop && process->control.must_stop);
 }
 
+/* Sleeps unless there is work. */
+static void await_work(warren_process *process, instant deadline) {
+    if (inbox_collect(&process->inbox))
+        return;
+    pulse_rest(&process->control.pulse);
+    inbox_wait(&process->inbox, clock_earlier(deadline, alarms_next(&process->alarms)));
+    pulse_wake(&process->control.pulse);
+}
+
 /* One batch of posted work, with the alarms that fall due along the way. */
 static void run_turn(warren_process *process, bool heeds_stop) {
     inbox_collect(&process->inbox);
     do {
+        pulse_beat(&process->control.pulse);
         const instant now = process->alarms.earliest ? clock_now() : 0;
         while (!is_interrupted(process, heeds_stop) && alarms_ring_next(&process->alarms, now))
-            continue;
+            pulse_beat(&process->control.pulse);
     } while (!is_interrupted(process, heeds_stop) && inbox_run_next(&process->inbox));
 }
 
 static void drive(warren_process *process, bool heeds_stop) {
     const struct outer outer = begin_driving(process);
     while (!is_interrupted(process, heeds_stop)) {
-        inbox_wait(&process->inbox, alarms_next(&process->alarms));
+        await_work(process, NEVER);
         run_turn(process, heeds_stop);
     }
     atomic_store(&process->control.must_stop, false);
@@ -179,7 +217,7 @@ static void *run_thread(void *process) {
 /* With the lock held. */
 static bool start_thread(warren_process *process, warren_error *error) {
     struct control *control = &process->control;
-    if (!can_claim(process, error) ||
+    if (!can_claim_unstoppably(process, error) ||
         !thread_start(&control->thread, process->name, run_thread, process, error))
         return false;
     /* In time, since the thread takes the lock before it lets go. */
@@ -200,7 +238,7 @@ bool warren_process_start(warren_process *process, warren_error *error) {
 }
 
 bool warren_process_run(warren_process *process, warren_error *error) {
-    if (!try_claim(process, error))
+    if (!try_claim(process, true, error))
         return false;
     drive(process, true);
     return true;
@@ -217,7 +255,7 @@ void warren_process_stop(warren_process *process) {
 }
 
 bool warren_process_step(warren_process *process, warren_error *error) {
-    if (!try_claim(process, error))
+    if (!try_claim(process, false, error))
         return false;
     const struct outer outer = begin_driving(process);
     run_turn(process, false);
@@ -254,7 +292,7 @@ int warren_process_fd(warren_process *process, warren_error *error) {
         return -1;
     struct control *control = &process->control;
     pthread_mutex_lock(&control->lock);
-    if (control->poll_descriptor < 0 && can_claim(process, error))
+    if (control->poll_descriptor < 0 && can_claim_unstoppably(process, error))
         make_descriptors(process, error);
     const int descriptor = control->poll_descriptor;
     pthread_mutex_unlock(&control->lock);
@@ -284,7 +322,7 @@ bool control_await_gate(warren_process *process, struct gate *gate, instant dead
             continue;
         }
         const struct outer outer = begin_driving(process);
-        inbox_wait(&process->inbox, clock_earlier(soon, alarms_next(&process->alarms)));
+        await_work(process, soon);
         run_turn(process, false);
         end_driving(process, outer);
     }

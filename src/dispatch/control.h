@@ -11,6 +11,10 @@ void control_destroy(struct control *control);
 /* Gives the process a thread of its own, unless it has one. */
 bool control_ensure_thread(warren_process *process, warren_error *error);
 
+/* From now on only warren_process_run may drive the process. Fails if it has another way already.
+ */
+bool control_reserve_for_run(warren_process *process, warren_error *error);
+
 /* The process whose callback the calling thread is in, or NULL. */
 warren_process *control_current(void);
 

@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-enum { ID_DIGITS = 12 };
+enum { ID_DIGITS = 12, DEFAULT_STUCK_AFTER_MS = 30000 };
 
 warren_process *process_ref(warren_process *process) {
     refcount_add(&process->refs);
@@ -54,6 +54,17 @@ static void take_close_step(struct member *member, enum close_step step, instant
         control_quit(process, deadline);
 }
 
+void processes_visit(warren_node *node, void (*visit)(warren_process *process, void *state),
+                     void *state) {
+    struct member *member = NULL;
+    pthread_mutex_lock(&node->roster.lock);
+    TAILQ_FOREACH(member, &node->roster.members, link) {
+        if (member->close == take_close_step)
+            visit(CONTAINER_OF(member, warren_process, member), state);
+    }
+    pthread_mutex_unlock(&node->roster.lock);
+}
+
 static bool set_context(warren_process *process, const warren_process_options *options,
                         warren_error *error) {
     if (!options->actor && !options->roles)
@@ -78,6 +89,9 @@ static warren_process *process_new(warren_node *node, const char *name,
         .member.close = take_close_step,
         .node = node_ref(node),
         .is_basic = is_basic,
+        .opened = clock_now(),
+        .stuck_after_ms =
+            options->stuck_after_ms ? options->stuck_after_ms : DEFAULT_STUCK_AFTER_MS,
     };
     roster_init(&process->roster);
     control_init(&process->control);
@@ -222,4 +236,30 @@ const char *warren_process_name(const warren_process *process) {
 
 const char *warren_process_id(const warren_process *process) {
     return process ? process->id : NULL;
+}
+
+WARREN_PRINTF(4, 0)
+static void log_from(const warren_process *process, const warren_conversation *about,
+                     warren_log_level level, const char *format, va_list arguments) {
+    process = process ? process : control_current();
+    const struct log_source source = {process && !process->is_basic ? process->name : NULL, about};
+    if (process && process->node)
+        log_vwrite(process_log(process), level, source, format, arguments);
+    else
+        log_print(level, source, format, arguments);
+}
+
+void warren_log(const warren_process *process, warren_log_level level, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    log_from(process, warren_conversation_current(), level, format, arguments);
+    va_end(arguments);
+}
+
+void warren_log_about(const warren_process *process, const warren_conversation *conversation,
+                      warren_log_level level, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    log_from(process, conversation, level, format, arguments);
+    va_end(arguments);
 }

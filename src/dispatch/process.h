@@ -5,6 +5,7 @@
 
 #include "channel/node.h"
 #include "core/conversation.h"
+#include "dispatch/pulse.h"
 
 #include <warren/process.h>
 
@@ -17,10 +18,12 @@ enum process_attachment {
 
 /* Who runs the process's callbacks: see control.h. */
 struct control {
+    struct pulse pulse;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     bool is_driven; /* A thread has the right to run callbacks. */
     bool has_thread;
+    bool is_only_run;         /* It stops on signals, which only warren_process_run heeds. */
     atomic_bool has_finished; /* Its last callback has returned. */
     pthread_t thread;
     const void *last_driver;
@@ -40,6 +43,9 @@ struct warren_process {
     char name[NAME_SIZE];
     char id[NAME_SIZE];
     bool is_basic;
+    instant opened;
+    unsigned stuck_after_ms;
+    struct chart chart;
     atomic_bool is_closing;       /* For its own sake. */
     warren_conversation *context; /* Its own actor and roles, or NULL. */
     struct roster roster;         /* Its endpoints, timers and continuations. */
@@ -70,6 +76,10 @@ static inline bool process_post(warren_process *process, struct work *work) {
 
 /* Fails with WARREN_CLOSED if the process is closing and past draining. */
 bool process_join(warren_process *process, struct member *member, warren_error *error);
+
+/* Calls `visit`, which must not block, for each open process of the node. */
+void processes_visit(warren_node *node, void (*visit)(warren_process *process, void *state),
+                     void *state);
 
 unsigned process_close_timeout_ms(const warren_process *process);
 

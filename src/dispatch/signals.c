@@ -1,7 +1,7 @@
 /* Stopping a process on SIGINT and SIGTERM. Signals are the program's, so this state is global. */
 #include "core/container.h"
 #include "core/error.h"
-#include "dispatch/process.h"
+#include "dispatch/control.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -54,7 +54,7 @@ bool warren_process_stop_on_signals(warren_process *process, warren_error *error
                error_set(error, WARREN_WRONG_STATE, "another process already stops on signals");
     stopper.process = process;
     stopper.member = (struct member){.start = install, .close = take_close_step};
-    if (process_join(process, &stopper.member, error))
+    if (control_reserve_for_run(process, error) && process_join(process, &stopper.member, error))
         return true;
     give_up();
     return false;

@@ -1,0 +1,123 @@
+/* What a node says of itself: its workers, the health of its processes, and its metrics.
+ *
+ * A report is a copy that never changes. Its lists end with a NULL `next`, all that it points to
+ * lives as long as it does, and later releases may add fields at the end of any of these structs.
+ */
+#ifndef WARREN_REPORT_H
+#define WARREN_REPORT_H
+
+#include <jansson.h>
+#include <warren/node.h>
+
+WARREN_BEGIN_API
+
+/* An endpoint's part in an exchange. Events and streams have publishers and subscribers too. */
+typedef enum warren_role {
+    WARREN_SERVER,
+    WARREN_CLIENT,
+    WARREN_PUBLISHER,
+    WARREN_SUBSCRIBER,
+} warren_role;
+
+/* "server", "client", "publisher" or "subscriber". Static. */
+const char *warren_role_name(warren_role role);
+
+enum { WARREN_BUCKET_COUNT = 58 };
+
+/* Pieces of work that have ended. These may be added up and subtracted, field by field. */
+typedef struct warren_counts {
+    uint64_t total;
+    uint64_t failed;
+    double seconds;                        /* That they took, together. */
+    uint64_t buckets[WARREN_BUCKET_COUNT]; /* By how long each took: see warren_bucket_limit. */
+} warren_counts;
+
+/* The longest duration in a bucket, in seconds: from 10 us to 100 s, and then infinity. */
+double warren_bucket_limit(size_t bucket);
+
+/* Adds what `later` has counted since `earlier`, which may be NULL for all of it. */
+void warren_counts_add(warren_counts *sum, const warren_counts *later,
+                       const warren_counts *earlier);
+
+/* An estimate of the seconds that `share` of the work stayed within: 0.99 for p99. NaN if none. */
+double warren_counts_quantile(const warren_counts *counts, double share);
+
+typedef struct warren_operation_metrics {
+    const struct warren_operation_metrics *next;
+    const char *name; /* Empty for a publisher or a subscriber. */
+    warren_counts counts;
+} warren_operation_metrics;
+
+/* All endpoints of one role and name that the node has had. */
+typedef struct warren_endpoint_metrics {
+    const struct warren_endpoint_metrics *next;
+    warren_role role;
+    const char *name;
+    uint64_t in_flight;
+    const warren_operation_metrics *operations;
+} warren_endpoint_metrics;
+
+typedef struct warren_process_health {
+    const struct warren_process_health *next;
+    const char *name;
+    const char *id;
+    double busy_seconds; /* In callbacks, whether they compute or wait. */
+    double idle_seconds;
+    double saturation;       /* The busy share of the last five seconds, from 0 to 1. */
+    double callback_seconds; /* The least that its present callback has taken so far. */
+    bool is_stuck;           /* That is past its `stuck_after_ms`. */
+} warren_process_health;
+
+typedef struct warren_param_info {
+    const struct warren_param_info *next;
+    const char *name;
+    const char *type;
+    bool is_optional;
+} warren_param_info;
+
+typedef struct warren_operation_info {
+    const struct warren_operation_info *next;
+    const char *name;
+    const char *description; /* Empty if it has none. */
+    bool takes_anything;     /* It checks no parameters. */
+    const warren_param_info *params;
+} warren_operation_info;
+
+/* One open RPC server. */
+typedef struct warren_worker_info {
+    const struct warren_worker_info *next;
+    const char *service;
+    const char *queue; /* Its name at the broker. */
+    bool is_paused;
+    double saturation; /* The mean over the processes that run its handlers. */
+    bool is_stuck;     /* One of those is. */
+    const char *process_id;
+    const warren_operation_info *operations;
+} warren_worker_info;
+
+typedef struct warren_report {
+    const struct warren_report *next; /* In a survey: see discovery.h. */
+    const char *node_id;
+    const char *name; /* The connection's. */
+    const char *host;
+    int64_t pid;
+    double seconds; /* How long it has been counting. */
+    bool is_connected;
+    bool is_healthy; /* It is connected, and no process is stuck. */
+    const warren_worker_info *workers;
+    const warren_process_health *processes;
+    const warren_endpoint_metrics *endpoints;
+    const json_t *json; /* All of the above, as it travels. */
+} warren_report;
+
+/* New. It needs neither the broker nor any control thread. */
+warren_report *warren_node_report(warren_node *node, warren_error *error);
+
+void warren_report_free(warren_report *report);
+
+/* New, for free(): the report in the text format of Prometheus. */
+char *warren_report_to_prometheus(const warren_report *report, warren_error *error);
+
+WARREN_END_API
+
+#endif
