@@ -154,7 +154,8 @@ void delivery_receive(warren_listener *listener, const struct arrival *arrival) 
     const size_t key_size = strlen(arrival->route.key) + 1;
     struct delivery *delivery = malloc(sizeof *delivery + exchange_size + key_size);
     if (!delivery) {
-        consumer_restart(&listener->consumer);
+        if (arrival->tag)
+            consumer_restart(&listener->consumer);
         return;
     }
     *delivery = (struct delivery){
@@ -177,7 +178,10 @@ void delivery_receive(warren_listener *listener, const struct arrival *arrival) 
     };
     delivery->route.exchange = memcpy(delivery->names, arrival->route.exchange, exchange_size);
     delivery->route.key = memcpy(delivery->names + exchange_size, arrival->route.key, key_size);
-    consumer_hold(&listener->consumer, &delivery->receipt, arrival);
+    if (arrival->tag)
+        consumer_hold(&listener->consumer, &delivery->receipt, arrival);
+    else
+        delivery_release(delivery);
     if (listener->type->divert && listener->type->divert(delivery))
         return;
     if (listener->type->keep)

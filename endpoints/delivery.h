@@ -38,7 +38,8 @@ struct delivery {
 /* The delivery that `conversation` is, or NULL. */
 struct delivery *delivery_behind(warren_conversation *conversation);
 
-/* The I/O thread's side, for listener.c. */
+/* The I/O thread's side. An arrival whose tag is 0 did not come through the listener's consumer,
+ * as a call to every worker does not, so the broker hears nothing of its settlement. */
 void delivery_receive(warren_listener *listener, const struct arrival *arrival);
 void delivery_on_released(struct receipt *receipt);
 
