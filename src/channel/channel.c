@@ -116,6 +116,7 @@ bool channel_command(struct channel *channel, const struct command *command, war
     struct transport *transport = begin_sending(channel, error);
     if (transport)
         transport->operations->command(transport, channel->number, command);
+    channel->is_asking = transport != NULL;
     return transport != NULL;
 }
 

@@ -35,6 +35,8 @@ struct channel {
     enum channel_state state;
     channel_number number; /* 0 while the broker does not know it. */
     bool is_open;          /* From the broker's consent until we ask it to close. */
+    bool is_asking;        /* A command waits for its answer. */
+    bool is_restoring;     /* From a reconnect until it first has nothing more to ask. */
     uint64_t published;    /* The sequence number of the latest message. */
     size_t unsettled;
     uint64_t ack_through; /* The newest tag of a run of acks that has not been sent, or 0. */
