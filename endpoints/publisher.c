@@ -127,6 +127,7 @@ bool publisher_send(warren_publisher *publisher, const char *key, warren_message
         .kind = publisher->kind->message_kind,
         .destination = key ? key : publisher->default_key,
         .message = message,
+        .exchange = publisher->declaration.exchange,
     };
     if (message_is_sound(message))
         message->persistent = publisher->is_persistent;

@@ -24,7 +24,10 @@ static bool prepare(const struct delivery *delivery, warren_message *answer, war
 warren_message *reply_without_interceptors(const struct delivery *delivery,
                                            const warren_error *reason) {
     warren_message *failure = failure_from_error(reason);
+    warren_envelope envelope = request_envelope(delivery, WARREN_FAILURE);
+    envelope.message = failure;
     correlate(failure, delivery->arrived);
+    intercept_sign_only(delivery->listener->owner, &envelope, NULL);
     message_seal(failure);
     if (message_is_sound(failure))
         return failure;

@@ -33,6 +33,7 @@ bool subscriber_admit(struct delivery *delivery) {
     const warren_envelope envelope = {
         .kind = kind->message_kind,
         .destination = warren_delivery_topic(public_delivery(delivery)),
+        .exchange = delivery->route.exchange,
     };
     warren_message **message = &delivery->conversation.message;
     warren_error error;

@@ -9,6 +9,7 @@
 #define HEADER_ROLES "roles"
 #define HEADER_TRACEPARENT "traceparent"
 #define HEADER_TRACESTATE "tracestate"
+#define HEADER_SIGNATURE "signature"
 #define HEADER_WAITING "waiting"
 #define HEADER_SEQUENCE "seq"
 #define HEADER_SOURCE "source"
@@ -18,8 +19,8 @@
 
 /* These describe one trip, so a message that is sent on leaves them behind. */
 #define HEADERS_OF_ONE_TRIP                                                                        \
-    HEADER_REPLY_BY, HEADER_SENDER, HEADER_CONVERSATION, HEADER_ACTOR, HEADER_ROLES,               \
-        HEADER_TRACEPARENT, HEADER_TRACESTATE, HEADER_WAITING, HEADER_STREAM_ID,                   \
+    HEADER_SIGNATURE, HEADER_REPLY_BY, HEADER_SENDER, HEADER_CONVERSATION, HEADER_ACTOR,           \
+        HEADER_ROLES, HEADER_TRACEPARENT, HEADER_TRACESTATE, HEADER_WAITING, HEADER_STREAM_ID,     \
         HEADER_STREAM_OFFSET, HEADER_SEQUENCE, HEADER_SOURCE
 
 #endif
