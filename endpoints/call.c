@@ -26,6 +26,8 @@ struct call {
     struct send send;
     struct awaited_reply awaited;
     struct alarm alarm;
+    struct measure measure;
+    struct span *span;
     LIST_ENTRY(call) link;
 };
 
@@ -93,6 +95,9 @@ static void leave_outbox(struct call *call) {
 static void hand_on(struct call *call, warren_message *reply, const warren_error *error) {
     struct sender *sender = &call->client->sender;
     call->client->call_count--;
+    const bool has_failed = error || (reply && is_failure(reply));
+    measure_end(&call->measure, sender->meter, operation_of(call), 1, has_failed);
+    span_end(&call->span, has_failed, reply, error);
     future_complete(&call->future, reply, error);
     if (call->callback) {
         call->work.run = run_callback;
@@ -161,6 +166,7 @@ void calls_end_all(warren_rpc_client *client) {
 static void take_off(struct work *work) {
     struct call *call = CONTAINER_OF(work, struct call, work);
     warren_rpc_client *client = call->client;
+    measure_begin(&call->measure, client->sender.meter);
     warren_error error;
     if (client->sender.is_closed)
         report_closed(&error);
@@ -226,6 +232,7 @@ static bool write_request(struct call *call, const struct call_order *order, war
         call->conversation = warren_conversation_ref(parent);
     replies_address(client->replies, &call->awaited, request);
     const warren_envelope envelope = {WARREN_REQUEST, client->service, order->operation, request};
+    call->span = span_send(client->sender.process, &envelope, parent);
     return set_deadline(call, options, parent, error) &&
            sender_prepare(&client->sender, &envelope, parent, error);
 }
@@ -267,6 +274,7 @@ warren_future *call_start(warren_rpc_client *client, const struct call_order *or
     future_init(&call->future, &type);
     if (write_request(call, order, error) && submit(call, error))
         return &call->future;
+    span_end(&call->span, true, NULL, error);
     warren_future_release(&call->future);
     return NULL;
 }

@@ -3,6 +3,7 @@
 
 #include "core/container.h"
 #include "core/error.h"
+#include "endpoints/failure.h"
 #include "endpoints/listener_ordering.h"
 #include "endpoints/listener_pool.h"
 
@@ -10,6 +11,7 @@
 
 static void destroy(warren_conversation *conversation) {
     struct delivery *delivery = CONTAINER_OF(conversation, struct delivery, conversation);
+    span_end(&delivery->span, true, NULL, NULL);
     warren_message_release(delivery->arrived);
     warren_message_release(delivery->reply);
     if (delivery->host)
@@ -141,8 +143,18 @@ static void send_reply(struct delivery *delivery) {
                   "a reply could not be sent: %s", error.message);
 }
 
+static void note_outcome(struct delivery *delivery) {
+    const warren_listener *server = delivery->host ? delivery->host : delivery->listener;
+    const bool has_failed = delivery->has_failed || delivery->settlement != SETTLE_ACK ||
+                            (delivery->reply && is_failure(delivery->reply));
+    measure_end(&delivery->measure, server->meter, message_text(delivery->arrived, PROPERTY_TYPE),
+                1, has_failed);
+    span_end(&delivery->span, has_failed, delivery->reply, NULL);
+}
+
 static void settle(struct work *work) {
     struct delivery *delivery = CONTAINER_OF(work, struct delivery, settle);
+    note_outcome(delivery);
     if (delivery->reply)
         send_reply(delivery);
     consumer_settle(&delivery->listener->consumer, &delivery->receipt, delivery->settlement);
@@ -176,6 +188,9 @@ void delivery_receive(warren_listener *listener, const struct arrival *arrival) 
         .unfinished = 2,
         .settle.run = settle,
     };
+    measure_begin(&delivery->measure, listener->meter);
+    if (!arrival->tag)
+        measure_let_go(&delivery->measure); /* No consumer would say that it has gone. */
     delivery->route.exchange = memcpy(delivery->names, arrival->route.exchange, exchange_size);
     delivery->route.key = memcpy(delivery->names + exchange_size, arrival->route.key, key_size);
     if (arrival->tag)
@@ -191,7 +206,9 @@ void delivery_receive(warren_listener *listener, const struct arrival *arrival) 
 }
 
 void delivery_on_released(struct receipt *receipt) {
-    delivery_release(CONTAINER_OF(receipt, struct delivery, receipt));
+    struct delivery *delivery = CONTAINER_OF(receipt, struct delivery, receipt);
+    measure_let_go(&delivery->measure);
+    delivery_release(delivery);
 }
 
 /* ---- On any thread ---- */

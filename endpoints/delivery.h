@@ -5,6 +5,8 @@
 
 #include "channel/consumer.h"
 #include "dispatch/rota.h"
+#include "endpoints/watch/meter.h"
+#include "endpoints/watch/span.h"
 
 #include <warren/listener.h>
 
@@ -25,6 +27,10 @@ struct delivery {
     struct place *place;      /* In an ordering, once its turn has come; else NULL. */
     struct parcel parcel;     /* While it waits for a worker. */
     struct gate *worker_gate; /* Makes its worker's close wait for it, or NULL. */
+
+    struct measure measure;
+    struct span *span;
+    bool has_failed; /* Set before an ack that stands for a failure. */
 
     bool is_deferred;
     atomic_bool is_settled;

@@ -50,6 +50,7 @@ struct warren_listener {
     struct ordering_stage *ordering; /* The stages before its handler; either may be NULL. */
     struct workers *workers;
 
+    struct meter *meter; /* Optional, set before listener_open. */
     struct work start;
     instant close_by;
     struct consumer consumer;

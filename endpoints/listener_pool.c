@@ -106,6 +106,10 @@ warren_process *workers_current(const struct workers *workers) {
     return NULL;
 }
 
+warren_process *workers_at(const struct workers *workers, size_t index) {
+    return workers && index < workers->count ? workers->seats[index].process : NULL;
+}
+
 void workers_stop(struct workers *workers) {
     for (size_t i = 0; workers && i < workers->joined; i++)
         seat_leave(&workers->seats[i]);

@@ -24,6 +24,9 @@ void workers_resume(struct workers *workers);
 /* The worker whose callback the calling thread is in, or NULL. */
 warren_process *workers_current(const struct workers *workers);
 
+/* The worker at `index`, or NULL past the last. */
+warren_process *workers_at(const struct workers *workers, size_t index);
+
 /* The steps of a close. workers_drain waits for the handlers that other threads are in, and if
  * `awaits_deferred`, for what they deferred too. */
 void workers_stop(struct workers *workers);

@@ -27,6 +27,10 @@ static const struct param_type types[] = {
     {"any", "null", ~0U},
 };
 
+const char *param_type_name(const struct param *param) {
+    return param->type->name;
+}
+
 static const struct param *find(const struct params *params, const char *name) {
     for (size_t i = 0; i < params->count; i++)
         if (strcmp(params->items[i].name, name) == 0)

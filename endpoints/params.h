@@ -18,6 +18,9 @@ struct params {
     size_t count;
 };
 
+/* "string", "integer" and so on. Static. */
+const char *param_type_name(const struct param *param);
+
 /* Reads "sku:string note?:string". What it makes lives in `arena`. */
 bool params_parse(struct params *params, const char *text, struct arena *arena,
                   warren_error *error);

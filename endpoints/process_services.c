@@ -68,6 +68,8 @@ static bool open_queue(warren_process *process, warren_error *error) {
     warren_listener *listener = &requests->listener;
     if (listener_init(listener, process, &type, error) &&
         listener_set_prefetch(listener, 0, DEFAULT_REQUEST_PREFETCH, error) &&
+        meter_open(&listener->meter, process->node, WARREN_SERVER, METER_OF_PROCESS_QUEUES, NULL,
+                   error) &&
         request_listener_address(requests, process->id, NULL, error)) {
         /* Unlike a service's queue, it goes when the process does. */
         struct command *declare = &TAILQ_FIRST(&listener->consumer.recipe)->command;

@@ -17,6 +17,7 @@ struct publication {
     struct send send;
     int64_t *number; /* In the message's headers, for the I/O thread to fill in; or NULL. */
     instant deadline;
+    struct measure measure;
     TAILQ_ENTRY(publication) link;
     warren_future *future;
     warren_result_callback *callback;
@@ -65,6 +66,7 @@ static void note_failure(warren_publisher *publisher, const warren_error *error)
 static void report(struct publication *publication, const warren_error *error) {
     warren_publisher *publisher = publication->publisher;
     warren_message *failed = error ? publication->send.message : NULL;
+    measure_end(&publication->measure, publisher->sender.meter, NULL, 1, error != NULL);
     publication->is_open = false;
     TAILQ_REMOVE(&publisher->ledger.open, publication, link);
     if (publication->future)
@@ -141,6 +143,7 @@ static void enter_ledger(struct work *work) {
         error_set(&closed, WARREN_CLOSED, "the publisher was closed first");
         on_sent(&publication->send, &closed);
     } else {
+        measure_begin(&publication->measure, publisher->sender.meter);
         publication->deadline = clock_after_ms(publisher->timeout_ms);
         if (!alarm_is_set(&publisher->ledger.alarm))
             alarm_set(alarms_of(publisher), &publisher->ledger.alarm, publication->deadline);

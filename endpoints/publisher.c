@@ -83,7 +83,11 @@ warren_publisher *publisher_open(warren_process *process, const struct publisher
         text_random_hex(publisher->source, sizeof publisher->source);
     publisher->timeout_ms = options->timeout_ms ? options->timeout_ms : DEFAULT_TIMEOUT_MS;
     if (allowance_init(&publisher->allowance, options->max_messages, options->max_bytes, error) &&
-        aim(publisher, default_key, options, error) && declare(publisher, error))
+        aim(publisher, default_key, options, error) && declare(publisher, error) &&
+        meter_open(&publisher->sender.meter, process->node, WARREN_PUBLISHER,
+                   publisher->default_key[0] ? publisher->default_key
+                                             : publisher->declaration.exchange,
+                   NULL, error))
         return sender_open(&publisher->sender, error) ? publisher : NULL;
     sender_release(&publisher->sender);
     return NULL;
@@ -131,12 +135,16 @@ bool publisher_send(warren_publisher *publisher, const char *key, warren_message
     };
     if (message_is_sound(message))
         message->persistent = publisher->is_persistent;
-    if (options_known(options, error) && check_key(publisher, key, error) &&
-        sender_prepare(sender, &envelope, sender_conversation(sender, options->conversation),
-                       error))
-        return publication_start(publisher, key, message, options, future, error);
-    warren_message_release(message);
-    return false;
+    warren_conversation *conversation = sender_conversation(sender, options->conversation);
+    struct span *span = span_send(sender->process, &envelope, conversation);
+    bool is_accepted = options_known(options, error) && check_key(publisher, key, error) &&
+                       sender_prepare(sender, &envelope, conversation, error);
+    if (is_accepted)
+        is_accepted = publication_start(publisher, key, message, options, future, error);
+    else
+        warren_message_release(message);
+    span_end(&span, !is_accepted, NULL, error);
+    return is_accepted;
 }
 
 warren_future *publisher_future_for(warren_message *message, warren_error *error) {

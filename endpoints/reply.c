@@ -52,6 +52,7 @@ static warren_message *excuse(const struct delivery *delivery, warren_error *rea
 }
 
 static bool answer_nobody(struct delivery *delivery, warren_message *answer) {
+    delivery->has_failed = is_failure(answer);
     if (is_failure(answer))
         log_write(&delivery->listener->node->log, WARREN_LOG_WARNING, &delivery->conversation,
                   "a request without reply_to failed: %s", answer->body);

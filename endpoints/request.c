@@ -52,6 +52,7 @@ static const struct operation *admit(struct delivery *delivery, const struct int
                                      warren_error *error) {
     const warren_listener *listener = delivery->listener;
     const warren_envelope envelope = request_envelope(delivery, WARREN_REQUEST);
+    delivery->span = span_handle(listener->owner, &envelope, &delivery->conversation);
     warren_message **message = &delivery->conversation.message;
     if (!is_in_time(delivery, error) ||
         !message_check(*message, listener->node->settings.max_body_size, error) ||

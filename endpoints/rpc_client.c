@@ -48,7 +48,9 @@ warren_rpc_client *warren_rpc_client_open(warren_process *process, const char *s
         .expire_in_queue = options->expire_in_queue,
     };
     sender_init(&client->sender, process, &type);
-    if (address(client, service, options->queue, error))
+    if (address(client, service, options->queue, error) &&
+        meter_open(&client->sender.meter, process->node, WARREN_CLIENT, client->service, NULL,
+                   error))
         return sender_open(&client->sender, error) ? client : NULL;
     sender_release(&client->sender);
     return NULL;

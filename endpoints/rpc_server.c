@@ -17,10 +17,12 @@ static void refuse_duplicate(struct delivery *delivery) {
 
 static void start(warren_listener *listener) {
     process_services_add(server_of(listener));
+    directory_add(server_of(listener));
 }
 
 static void stop(warren_listener *listener) {
     process_services_remove(server_of(listener));
+    directory_remove(server_of(listener));
 }
 
 static void drain(warren_listener *listener, instant deadline) {
@@ -63,7 +65,7 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
         !listener_set_dispatch(listener, &options->dispatch, options->state, error) ||
         !interface_copy(&server->interface, operations, options->state, error) ||
         !request_listener_address(&server->requests, service, options->queue, error) ||
-        !process_services_open(process, error)) {
+        !directory_prepare(server, error) || !process_services_open(process, error)) {
         listener_release(listener);
         return NULL;
     }

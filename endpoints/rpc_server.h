@@ -4,12 +4,14 @@
 
 #include "dispatch/task_group.h"
 #include "endpoints/request.h"
+#include "endpoints/watch/directory.h"
 
 enum { DEFAULT_REQUEST_PREFETCH = 32 };
 
 struct warren_rpc_server {
     struct request_listener requests;
     struct interface interface;
+    struct listing listing;
     struct task_group tasks; /* Its handlers that are tasks. */
     bool is_listed;          /* This and `link` are under the lock of the process's services. */
     TAILQ_ENTRY(warren_rpc_server) link;

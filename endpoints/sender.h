@@ -6,6 +6,8 @@
 
 #include "channel/outbox.h"
 #include "endpoints/interceptors.h"
+#include "endpoints/watch/meter.h"
+#include "endpoints/watch/span.h"
 
 struct sender;
 
@@ -30,6 +32,7 @@ struct sender {
     struct gate operations;
     struct gate callbacks; /* From acceptance until the callback has returned. */
 
+    struct meter *meter; /* Optional, set before sender_open. */
     struct work start;
     struct outbox outbox;
     bool is_closed;

@@ -35,6 +35,7 @@ bool subscriber_admit(struct delivery *delivery) {
         .destination = warren_delivery_topic(public_delivery(delivery)),
         .exchange = delivery->route.exchange,
     };
+    delivery->span = span_handle(listener->owner, &envelope, &delivery->conversation);
     warren_message **message = &delivery->conversation.message;
     warren_error error;
     if (message_check(*message, listener->node->settings.max_body_size, &error) &&
@@ -131,7 +132,10 @@ warren_subscriber *subscriber_start(warren_subscriber *subscriber, const char *p
                                     warren_error *error) {
     if (!subscriber)
         return NULL;
-    if (!pattern || plan_pattern(subscriber, pattern, error))
+    const char *name = subscriber->queue_name[0] || !pattern ? subscriber->queue_name : pattern;
+    if ((!pattern || plan_pattern(subscriber, pattern, error)) &&
+        meter_open(&subscriber->listener.meter, subscriber->listener.node, WARREN_SUBSCRIBER,
+                   *name ? name : subscriber->exchange.exchange, NULL, error))
         return listener_open(&subscriber->listener, error) ? subscriber : NULL;
     listener_release(&subscriber->listener);
     return NULL;

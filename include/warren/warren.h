@@ -18,9 +18,11 @@
 #include <warren/ordering.h>
 #include <warren/process.h>
 #include <warren/publisher.h>
+#include <warren/report.h>
 #include <warren/rpc.h>
 #include <warren/stream.h>
 #include <warren/subscriber.h>
 #include <warren/task.h>
+#include <warren/trace.h>
 
 #endif
