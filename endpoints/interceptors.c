@@ -51,15 +51,16 @@ static struct chains *chains_for(warren_process *process, warren_error *error) {
     return chains_of(process);
 }
 
-struct stock_interceptor *interceptors_install(warren_process *process, enum stock_place place,
-                                               struct stock_interceptor *stock,
-                                               warren_error *error) {
+bool interceptors_install(warren_process *process, enum stock_place place,
+                          struct stock_interceptor *stock, warren_error *error) {
     struct chains *chains = chains_for(process, error);
     struct stock_interceptor *present = NULL;
     if (chains && atomic_compare_exchange_strong(&chains->stock[place], &present, stock))
-        return stock;
+        return true;
+    if (present)
+        present->update(present, stock);
     stock->attachment.destroy(&stock->attachment);
-    return present;
+    return present != NULL;
 }
 
 bool warren_intercept(warren_process *process, warren_direction direction,

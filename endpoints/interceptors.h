@@ -19,13 +19,13 @@ struct stock_interceptor {
     /* Only at STOCK_SIGNING. */
     bool (*mark)(struct stock_interceptor *stock, const warren_envelope *envelope,
                  warren_error *refusal);
+    /* Swaps settings with `newer`, which is then destroyed. Other threads may be using `stock`. */
+    void (*update)(struct stock_interceptor *stock, struct stock_interceptor *newer);
 };
 
-/* Takes `stock`, and puts it in its place unless that is filled. Returns the one that is there now,
- * borrowed, or NULL without memory. */
-struct stock_interceptor *interceptors_install(warren_process *process, enum stock_place place,
-                                               struct stock_interceptor *stock,
-                                               warren_error *error);
+/* Takes `stock` and puts it in its place, or updates the one that is there. */
+bool interceptors_install(warren_process *process, enum stock_place place,
+                          struct stock_interceptor *stock, warren_error *error);
 
 /* The last step of intercept_outbound alone. It runs no user code, so the I/O thread may call it.
  */

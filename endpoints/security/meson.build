@@ -1,1 +1,1 @@
-library_sources += files()
+library_sources += files('canonical.c', 'key_file.c', 'keyring.c', 'roles.c', 'signing.c')

@@ -1,1 +1,3 @@
-test_programs += []
+test_programs += ['security/keys', 'security/kinds', 'security/roles', 'security/signing']
+python_tests += ['security/signer']
+test_helpers += executable('vault', 'vault.c', dependencies: warren)

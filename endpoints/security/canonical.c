@@ -1,0 +1,239 @@
+/* The bytes that a signature covers. Every value starts with a tag and a 64-bit number, which for
+ * anything longer is its length, so no two messages share a form. Any thread. */
+#include "endpoints/security/canonical.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "core/headers.h"
+#include "core/message.h"
+
+#include <endian.h>
+#include <string.h>
+
+enum tag {
+    TAG_ABSENT = 'n',
+    TAG_BOOLEAN = 'b',
+    TAG_INTEGER = 'i',
+    TAG_REAL = 'r',
+    TAG_DECIMAL = 'd',
+    TAG_TIME = 'c',
+    TAG_STRING = 's',
+    TAG_LIST = 'l',
+    TAG_TABLE = 't',
+};
+
+enum { BUFFER_SIZE = 1024, DECIMAL_VALUE_BITS = 32 };
+
+/* Small pieces are gathered, since each call into OpenSSL costs more than hashing one. */
+struct writer {
+    EVP_MD_CTX *mac;
+    warren_error *error;
+    bool has_failed;
+    size_t used;
+    unsigned char buffer[BUFFER_SIZE];
+};
+
+static void fail_without_memory(struct writer *writer) {
+    writer->has_failed = true;
+    error_no_memory(writer->error);
+}
+
+static void feed(struct writer *writer, const void *data, size_t size) {
+    if (EVP_DigestSignUpdate(writer->mac, data, size) != 1)
+        fail_without_memory(writer);
+}
+
+static void put_raw(struct writer *writer, const void *data, size_t size) {
+    if (size > sizeof writer->buffer - writer->used) {
+        feed(writer, writer->buffer, writer->used);
+        feed(writer, data, size);
+        writer->used = 0;
+        return;
+    }
+    memcpy(writer->buffer + writer->used, data, size);
+    writer->used += size;
+}
+
+static void put_head(struct writer *writer, enum tag tag, uint64_t number) {
+    unsigned char head[1 + sizeof number] = {(unsigned char)tag};
+    number = htobe64(number);
+    memcpy(head + 1, &number, sizeof number);
+    put_raw(writer, head, sizeof head);
+}
+
+static void put_bytes(struct writer *writer, const char *data, size_t size) {
+    put_head(writer, data ? TAG_STRING : TAG_ABSENT, data ? size : 0);
+    if (data)
+        put_raw(writer, data, size);
+}
+
+static void put_text(struct writer *writer, const char *text) {
+    put_bytes(writer, text, text ? strlen(text) : 0);
+}
+
+/* ---- Headers ---- */
+
+typedef bool header_filter(const char *name);
+
+static bool starts_with(const char *text, const char *prefix) {
+    return text && strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* All but those that Warren or the broker adds once the message is signed. */
+static bool is_covered(const char *name) {
+    static const char *const names[] = {HEADER_SIGNATURE, HEADER_SEQUENCE, HEADER_SOURCE};
+    for (size_t i = 0; i < LENGTH_OF(names); i++)
+        if (strcmp(name, names[i]) == 0)
+            return false;
+    return !starts_with(name, "x-");
+}
+
+static size_t count_of(const struct field *fields) {
+    size_t count = 0;
+    for (; fields; fields = fields->next)
+        count++;
+    return count;
+}
+
+static int compare_names(const void *first, const void *second) {
+    return strcmp(((const struct field *)first)->name, ((const struct field *)second)->name);
+}
+
+static void put_value(struct writer *writer, const struct field *field);
+
+/* In order of their names, since brokers and clients reorder a table as they please. Of two with
+ * one name, readers disagree on which counts. */
+static void put_table(struct writer *writer, const struct field *fields, header_filter *keeps) {
+    struct field *sorted = malloc((count_of(fields) + 1) * sizeof *sorted);
+    if (!sorted) {
+        fail_without_memory(writer);
+        return;
+    }
+    size_t count = 0;
+    for (; fields; fields = fields->next)
+        if (!keeps || keeps(fields->name))
+            sorted[count++] = *fields;
+    qsort(sorted, count, sizeof *sorted, compare_names);
+    put_head(writer, TAG_TABLE, count);
+    for (size_t i = 0; i < count && !writer->has_failed; i++) {
+        if (i > 0 && compare_names(&sorted[i - 1], &sorted[i]) == 0) {
+            writer->has_failed = true;
+            error_set(writer->error, WARREN_INVALID, "the header \"%s\" occurs twice",
+                      sorted[i].name);
+        }
+        put_text(writer, sorted[i].name);
+        put_value(writer, &sorted[i]);
+    }
+    free(sorted);
+}
+
+static uint64_t bits_of(double real) {
+    uint64_t bits = 0;
+    memcpy(&bits, &real, sizeof bits);
+    return bits;
+}
+
+static void put_value(struct writer *writer, const struct field *field) {
+    switch (field->kind) {
+    case FIELD_NULL:
+        put_head(writer, TAG_ABSENT, 0);
+        break;
+    case FIELD_BOOLEAN:
+        put_head(writer, TAG_BOOLEAN, field->boolean);
+        break;
+    case FIELD_INTEGER:
+        put_head(writer, TAG_INTEGER, (uint64_t)field->integer);
+        break;
+    case FIELD_REAL:
+        put_head(writer, TAG_REAL, bits_of(field->real));
+        break;
+    case FIELD_DECIMAL:
+        put_head(writer, TAG_DECIMAL,
+                 (uint64_t)field->decimal.places << DECIMAL_VALUE_BITS | field->decimal.value);
+        break;
+    case FIELD_TIMESTAMP:
+        put_head(writer, TAG_TIME, (uint64_t)field->integer);
+        break;
+    case FIELD_TEXT:
+    case FIELD_BYTES:
+        put_bytes(writer, field->text, field->size);
+        break;
+    case FIELD_LIST:
+        put_head(writer, TAG_LIST, count_of(field->items));
+        for (const struct field *item = field->items; item; item = item->next)
+            put_value(writer, item);
+        break;
+    case FIELD_TABLE:
+        put_table(writer, field->items, NULL);
+        break;
+    }
+}
+
+/* ---- The whole message ---- */
+
+static const char *name_of_kind(warren_message_kind kind) {
+    switch (kind) {
+    case WARREN_REQUEST:
+        return "request";
+    case WARREN_REPLY:
+        return "reply";
+    case WARREN_FAILURE:
+        return "failure";
+    case WARREN_PUBLICATION:
+        return "publication";
+    case WARREN_EVENT:
+        return "event";
+    case WARREN_PACKET:
+        return "packet";
+    }
+    return NULL;
+}
+
+static void put_property(struct writer *writer, const warren_message *message,
+                         enum property property) {
+    put_bytes(writer, message->properties[property], message->property_sizes[property]);
+}
+
+/* The broker completes a direct reply-to address, so its sender cannot sign the end of it. */
+static void put_reply_to(struct writer *writer, const warren_message *message) {
+    if (starts_with(message_text(message, PROPERTY_REPLY_TO), "amq.rabbitmq.reply-to."))
+        put_text(writer, "amq.rabbitmq.reply-to");
+    else
+        put_property(writer, message, PROPERTY_REPLY_TO);
+}
+
+/* Dead-lettering removes it, so it is covered only where it is the deadline. */
+static void put_expiration(struct writer *writer, const warren_envelope *envelope) {
+    int64_t reply_by = 0;
+    if (envelope->kind == WARREN_REQUEST &&
+        !warren_message_header_integer(envelope->message, HEADER_REPLY_BY, &reply_by))
+        put_property(writer, envelope->message, PROPERTY_EXPIRATION);
+    else
+        put_text(writer, NULL);
+}
+
+bool canonical_write(EVP_MD_CTX *mac, const char *key_id, const char *space,
+                     const warren_envelope *envelope, warren_error *error) {
+    static const enum property properties[] = {
+        PROPERTY_TYPE,       PROPERTY_CONTENT_TYPE, PROPERTY_CONTENT_ENCODING,
+        PROPERTY_MESSAGE_ID, PROPERTY_APP_ID,       PROPERTY_CORRELATION_ID,
+    };
+    const warren_message *message = envelope->message;
+    struct writer writer = {.mac = mac, .error = error};
+    put_text(&writer, "warren-" SIGNATURE_VERSION);
+    put_text(&writer, key_id);
+    put_text(&writer, space);
+    put_text(&writer, name_of_kind(envelope->kind));
+    put_text(&writer, envelope->exchange ? envelope->exchange : "");
+    put_text(&writer, envelope->destination);
+    put_text(&writer, envelope->operation);
+    for (size_t i = 0; i < LENGTH_OF(properties); i++)
+        put_property(&writer, message, properties[i]);
+    put_reply_to(&writer, message);
+    put_expiration(&writer, envelope);
+    put_head(&writer, TAG_INTEGER, (uint64_t)message->timestamp);
+    put_table(&writer, message->headers, is_covered);
+    put_bytes(&writer, message->body, message->size);
+    feed(&writer, writer.buffer, writer.used);
+    return !writer.has_failed;
+}

@@ -1,0 +1,73 @@
+/* Reading keys from a file. Its text is wiped afterwards, and no error quotes it. Any thread. */
+#include "core/error.h"
+#include "core/text.h"
+#include "endpoints/security/keyring.h"
+
+#include <errno.h>
+#include <openssl/crypto.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { FILE_SIZE_MAX = 64 << 10, ROOM = FILE_SIZE_MAX + 2 };
+
+static const char byte_order_mark[] = "\xef\xbb\xbf";
+static const char blanks[] = " \t\r";
+
+/* `text` has ROOM bytes: one more than the limit, to notice it, and a terminator. */
+static bool read_text(const char *path, char *text, warren_error *error) {
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return error_from_errno(error, WARREN_INVALID, errno);
+    setvbuf(file, NULL, _IONBF, 0); /* A buffer would keep a copy. */
+    const size_t size = fread(text, 1, ROOM - 1, file);
+    const int failure = ferror(file) ? errno : 0;
+    fclose(file);
+    text[size] = '\0';
+    if (failure)
+        return error_from_errno(error, WARREN_INVALID, failure);
+    if (size > FILE_SIZE_MAX)
+        return error_set(error, WARREN_TOO_LARGE, "it is over %d bytes", FILE_SIZE_MAX);
+    return (strlen(text) == size && text_is_utf8(text, size)) ||
+           error_set(error, WARREN_INVALID, "it is not UTF-8 text");
+}
+
+/* The next word of a line, or NULL at its end or at a comment. */
+static const char *next_word(char **line) {
+    const char *word = "";
+    while (*line && !*word)
+        word = strsep(line, blanks);
+    if (*word && *word != '#')
+        return word;
+    *line = NULL;
+    return NULL;
+}
+
+static bool add_line(struct keyring *keyring, char *line, warren_error *error) {
+    const char *first = next_word(&line);
+    const char *second = next_word(&line);
+    if (next_word(&line))
+        return error_set(error, WARREN_INVALID, "there is more than an id and a secret");
+    const warren_key key = {.id = second ? first : "default", .secret = second ? second : first};
+    return !first || keyring_add(keyring, &key, error);
+}
+
+static bool add_lines(struct keyring *keyring, char *text, warren_error *error) {
+    if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
+        text += strlen(byte_order_mark);
+    for (unsigned number = 1; text; number++)
+        if (!add_line(keyring, strsep(&text, "\n"), error))
+            return error_prefix(error, "line %u", number);
+    return keyring->count || error_set(error, WARREN_INVALID, "it holds no key");
+}
+
+bool keyring_read(struct keyring *keyring, const char *path, warren_error *error) {
+    if (!path)
+        return error_set(error, WARREN_INVALID, "the key file's path is NULL");
+    char *text = allocate(ROOM, error);
+    if (!text)
+        return false;
+    const bool is_read = read_text(path, text, error) && add_lines(keyring, text, error);
+    OPENSSL_cleanse(text, ROOM);
+    free(text);
+    return is_read || error_prefix(error, "the key file %s", path);
+}
