@@ -6,6 +6,7 @@
 #include "endpoints/failure.h"
 #include "endpoints/listener_ordering.h"
 #include "endpoints/listener_pool.h"
+#include "endpoints/retry/repeats.h"
 
 #include <string.h>
 
@@ -17,6 +18,7 @@ static void destroy(warren_conversation *conversation) {
     if (delivery->host)
         listener_release(delivery->host);
     listener_release(delivery->listener);
+    free(delivery->setback);
     free(delivery->event);
     free(delivery);
 }
@@ -91,14 +93,19 @@ static bool must_park(const warren_listener *listener) {
     return listener->is_paused && !gate_is_shut(&listener->running);
 }
 
-void deliveries_unpark(warren_listener *listener) {
+bool deliveries_unpark(warren_listener *listener) {
     if (listener->ordering)
         ordering_stage_resume(listener->ordering);
     struct delivery *delivery = NULL;
-    while ((delivery = STAILQ_FIRST(&listener->parked)) && !must_park(listener)) {
+    for (bool may_go_on = true;
+         (delivery = STAILQ_FIRST(&listener->parked)) && !must_park(listener);
+         may_go_on = gate_is_shut(&listener->running)) {
+        if (!may_go_on)
+            return true;
         STAILQ_REMOVE_HEAD(&listener->parked, link);
         advance(delivery);
     }
+    return false;
 }
 
 static void dispatch(struct work *work) {
@@ -133,32 +140,38 @@ void delivery_defer(struct delivery *delivery) {
 
 /* ---- On the I/O thread ---- */
 
-static void send_reply(struct delivery *delivery) {
-    const struct route route = {"", delivery->arrived->properties[PROPERTY_REPLY_TO]};
-    struct channel *channel = &delivery->listener->consumer.channel;
-    warren_error error;
-    /* Without a channel there is no ack either, and the request will be delivered again. */
-    if (channel->is_open && !channel_publish(channel, route, delivery->reply, false, &error))
-        log_write(&delivery->listener->node->log, WARREN_LOG_ERROR, &delivery->conversation,
-                  "a reply could not be sent: %s", error.message);
+static void send_reply(struct delivery *delivery, struct receipt *receipt) {
+    relay_reply(&delivery->listener->consumer, receipt,
+                delivery->arrived->properties[PROPERTY_REPLY_TO], delivery->reply);
 }
 
-static void note_outcome(struct delivery *delivery) {
-    const warren_listener *server = delivery->host ? delivery->host : delivery->listener;
-    const bool has_failed = delivery->has_failed || delivery->settlement != SETTLE_ACK ||
-                            (delivery->reply && is_failure(delivery->reply));
-    measure_end(&delivery->measure, server->meter, message_text(delivery->arrived, PROPERTY_TYPE),
-                1, has_failed);
-    span_end(&delivery->span, has_failed, delivery->reply, NULL);
+void delivery_fail(struct delivery *delivery, bool is_final, const char *reason) {
+    /* It is the copy that the acknowledgement waits for. */
+    if (delivery->reply)
+        send_reply(delivery, &(struct receipt){0});
+    setback_carry_out(delivery, is_final, reason);
 }
 
 static void settle(struct work *work) {
     struct delivery *delivery = CONTAINER_OF(work, struct delivery, settle);
-    note_outcome(delivery);
-    if (delivery->reply)
-        send_reply(delivery);
-    consumer_settle(&delivery->listener->consumer, &delivery->receipt, delivery->settlement);
+    const struct setback *setback = delivery->setback;
+    if (setback)
+        delivery_fail(delivery, setback->is_final, setback->reason);
+    else if (delivery->settlement == SETTLE_ACK && !message_is_sound(delivery->arrived))
+        delivery_fail(delivery, true, delivery->arrived->fault);
+    else if (delivery->reply)
+        send_reply(delivery, &delivery->receipt);
+    else
+        consumer_settle(&delivery->listener->consumer, &delivery->receipt, delivery->settlement);
     delivery_release(delivery);
+}
+
+void delivery_forward(struct delivery *delivery) {
+    warren_listener *listener = delivery->listener;
+    if (listener->type->keep)
+        listener->type->keep(delivery);
+    else if (!process_post(listener->process, &delivery->dispatch))
+        delivery_release(delivery);
 }
 
 void delivery_receive(warren_listener *listener, const struct arrival *arrival) {
@@ -199,10 +212,8 @@ void delivery_receive(warren_listener *listener, const struct arrival *arrival) 
         delivery_release(delivery);
     if (listener->type->divert && listener->type->divert(delivery))
         return;
-    if (listener->type->keep)
-        listener->type->keep(delivery);
-    else if (!process_post(listener->process, &delivery->dispatch))
-        delivery_release(delivery);
+    if (!(arrival->redelivered || listener->probation.trial) || !probation_take(delivery))
+        delivery_forward(delivery);
 }
 
 void delivery_on_released(struct receipt *receipt) {
@@ -220,6 +231,8 @@ bool delivery_settle(struct delivery *delivery, enum settlement settlement, warr
     warren_conversation_ref(&delivery->conversation);
     if (delivery->place)
         ordering_stage_note_settled(delivery);
+    if (delivery->remembered)
+        repeats_note_settled(delivery, settlement);
     const bool is_posted = loop_post(&delivery->listener->node->loop, &delivery->settle);
     finish_one_part(delivery);
     if (!is_posted)

@@ -38,7 +38,9 @@ struct delivery {
     struct work settle;
     enum settlement settlement;
     warren_message *reply;
-    char names[]; /* What `route` points to. */
+    struct setback *setback;       /* Why it failed, or NULL. */
+    struct remembered *remembered; /* Its id, among the listener's repeats; or NULL. */
+    char names[];                  /* What `route` points to. */
 };
 
 /* The delivery that `conversation` is, or NULL. */
@@ -48,6 +50,12 @@ struct delivery *delivery_behind(warren_conversation *conversation);
  * as a call to every worker does not, so the broker hears nothing of its settlement. */
 void delivery_receive(warren_listener *listener, const struct arrival *arrival);
 void delivery_on_released(struct receipt *receipt);
+
+/* Takes the delivery on to its handler's thread. */
+void delivery_forward(struct delivery *delivery);
+
+/* Sends its reply, if it has one, and then retries it or gives it up. */
+void delivery_fail(struct delivery *delivery, bool is_final, const char *reason);
 
 void delivery_release(struct delivery *delivery);
 
@@ -60,8 +68,10 @@ void delivery_hand_over(struct delivery *delivery);
 /* Takes the delivery, claims it and calls `handle`. False if it was too late for that. */
 bool delivery_run(struct delivery *delivery, void (*handle)(struct delivery *delivery));
 
-/* On the control thread: handles what was parked, or drops it if the listener has stopped. */
-void deliveries_unpark(warren_listener *listener);
+/* On the control thread: handles the next that was parked, or drops all if the listener has
+ * stopped. True if more are due; one at a time lets the process stop or run a timer between them.
+ */
+bool deliveries_unpark(warren_listener *listener);
 
 /* In `handle`: makes the closing of `host` wait for this delivery too. False if it has begun. */
 bool delivery_lend(struct delivery *delivery, warren_listener *host);
@@ -78,9 +88,8 @@ static inline bool delivery_begin_settling(struct delivery *delivery) {
     return !atomic_exchange(&delivery->is_settled, true);
 }
 
-/* Takes `reply`, which is sealed or NULL. It goes to the delivery's reply_to, on the delivery's own
- * channel and ahead of the settlement, so the broker cannot see the one without the other.
- * Frees a deferred delivery. False if the node is closed. */
+/* Takes `reply`, which is sealed or NULL. It goes to the delivery's reply_to, and the broker
+ * cannot see the settlement without it. Frees a deferred delivery. False if the node is closed. */
 bool delivery_settle(struct delivery *delivery, enum settlement settlement, warren_message *reply);
 
 #endif

@@ -8,6 +8,7 @@
 #include "dispatch/future.h"
 #include "endpoints/listener_ordering.h"
 #include "endpoints/listener_pool.h"
+#include "endpoints/retry/repeats.h"
 
 static warren_listener *listener_of(struct consumer *consumer) {
     return CONTAINER_OF(consumer, warren_listener, consumer);
@@ -24,6 +25,7 @@ void listener_release(warren_listener *listener) {
     warren_process *owner = listener->owner;
     free(listener->ordering);
     workers_free(listener->workers);
+    repeats_free(listener->repeats);
     process_release(listener->process);
     recipe_clear(&listener->consumer.recipe);
     warren_future_release(listener->ready);
@@ -60,11 +62,24 @@ static void on_closed(struct consumer *consumer) {
     error_set(&closed, WARREN_CLOSED, "the listener was closed before it was ready");
     future_complete(listener->ready, NULL, &closed);
     future_complete(listener->closed, NULL, NULL);
+    connection_forget(consumer->channel.connection, &listener->observer);
     listener_release(listener);
 }
 
+static void on_watch_ended(struct consumer *consumer) {
+    probation_end(&listener_of(consumer)->probation);
+}
+
+/* A handler may close the node while the listener's own close still waits for that handler. */
+static void on_connection(struct connection_observer *observer, enum connection_event event) {
+    if (event == CONNECTION_LEAVING)
+        consumer_close(&CONTAINER_OF(observer, warren_listener, observer)->consumer, 0);
+}
+
 static void start_consumer(struct work *work) {
-    consumer_start(&CONTAINER_OF(work, warren_listener, start)->consumer);
+    warren_listener *listener = CONTAINER_OF(work, warren_listener, start);
+    connection_observe(listener->consumer.channel.connection, &listener->observer);
+    consumer_start(&listener->consumer);
 }
 
 static void follow_pause(void *argument) {
@@ -78,22 +93,24 @@ static void stop_consumer(void *listener) {
 
 static void close_consumer(void *argument) {
     warren_listener *listener = argument;
+    listener->consumer.last_moment = listener->last_moment;
     consumer_close(&listener->consumer, listener->close_by);
 }
 
 /* ---- Pausing ---- */
 
-static void unpark(struct work *work) {
-    warren_listener *listener = CONTAINER_OF(work, warren_listener, unpark);
-    atomic_store(&listener->is_unparking, false);
-    deliveries_unpark(listener);
-    listener_release(listener);
-}
-
 static void unpark_soon(warren_listener *listener) {
     if (!atomic_exchange(&listener->is_unparking, true) &&
         !process_post(listener->process, &listener_ref(listener)->unpark))
         listener_release(listener);
+}
+
+static void unpark(struct work *work) {
+    warren_listener *listener = CONTAINER_OF(work, warren_listener, unpark);
+    atomic_store(&listener->is_unparking, false);
+    if (deliveries_unpark(listener))
+        unpark_soon(listener);
+    listener_release(listener);
 }
 
 void warren_listener_pause(warren_listener *listener) {
@@ -149,6 +166,7 @@ static void finish(warren_listener *listener, instant deadline) {
     const bool must_linger = warren_process_is_current(listener_nearest_process(listener)) &&
                              gate_inside(&listener->running);
     listener->close_by = must_linger ? deadline : 0;
+    listener->last_moment = deadline;
     unpark_soon(listener);
     if (listener->ordering)
         sorter_close(&listener->ordering->sorter);
@@ -177,6 +195,7 @@ bool listener_init(warren_listener *listener, warren_process *owner,
         .released = delivery_on_released,
         .ready = on_ready,
         .interrupted = on_interrupted,
+        .watch_ended = on_watch_ended,
         .closed = on_closed,
     };
     *listener = (warren_listener){
@@ -189,11 +208,15 @@ bool listener_init(warren_listener *listener, warren_process *owner,
         .closed = warren_future_new(error),
         .unpark.run = unpark,
         .start.run = start_consumer,
+        .observer.notify = on_connection,
     };
     gate_init(&listener->running);
     STAILQ_INIT(&listener->parked);
     consumer_init(&listener->consumer, &owner->node->connection, &events);
-    return listener->ready && listener->closed;
+    listener->consumer.relay.pool = owner->node->publishing;
+    listener->consumer.splits_packs = true;
+    return listener->ready && listener->closed &&
+           retry_policy_init(&listener->retry, owner->node, NULL, NULL, error);
 }
 
 bool listener_set_prefetch(warren_listener *listener, unsigned prefetch, unsigned fallback,
@@ -211,7 +234,11 @@ bool listener_set_dispatch(warren_listener *listener, const warren_dispatch_opti
     const bool is_pooled = options->workers || options->key;
     if ((is_ordered || is_pooled) && !listener->type->handle)
         return error_set(error, WARREN_INVALID, "ordering and workers need a handler to call");
+    /* The rest of a pack would come too late for its place in the order. */
+    listener->consumer.splits_packs = !is_ordered;
     return options_known(options, error) &&
+           (!options->remembered_ids ||
+            (listener->repeats = repeats_new(options->remembered_ids, error))) &&
            (!is_ordered || ordering_stage_add(listener, options->ordering, error)) &&
            (!is_pooled || workers_add(listener, options, state, error));
 }

@@ -6,6 +6,8 @@
 
 #include "channel/consumer.h"
 #include "endpoints/delivery.h"
+#include "endpoints/retry/probation.h"
+#include "endpoints/retry/setback.h"
 
 #include <warren/listener.h>
 
@@ -49,10 +51,15 @@ struct warren_listener {
     atomic_bool is_unparking;
     struct ordering_stage *ordering; /* The stages before its handler; either may be NULL. */
     struct workers *workers;
+    struct repeats *repeats; /* NULL unless it remembers ids. */
+    struct retry_policy retry;
 
     struct meter *meter; /* Optional, set before listener_open. */
     struct work start;
+    struct connection_observer observer;
     instant close_by;
+    instant last_moment;
+    struct probation probation;
     struct consumer consumer;
 };
 

@@ -69,7 +69,9 @@ void ordering_stage_offer(struct ordering_stage *stage, struct delivery *deliver
         sequencer_recall(&sorter->sequencer, has_started, drop, clock_now());
     stage->recalls = delivery->recalls;
 
-    const enum verdict verdict = sorter_offer(sorter, delivery, delivery->arrived);
+    const enum verdict verdict = is_out_of_turn(delivery->arrived)
+                                     ? VERDICT_UNNUMBERED
+                                     : sorter_offer(sorter, delivery, delivery->arrived);
     if (verdict == VERDICT_TAKEN)
         run(sorter, 0);
     else if (verdict == VERDICT_UNNUMBERED)

@@ -74,6 +74,7 @@ static bool open_queue(warren_process *process, warren_error *error) {
         /* Unlike a service's queue, it goes when the process does. */
         struct command *declare = &TAILQ_FIRST(&listener->consumer.recipe)->command;
         declare->durable = false;
+        listener->retry.dead_queue[0] = '\0';
         declare->exclusive = listener->consumer.deletes_queue = true;
         return listener_open(listener, error);
     }

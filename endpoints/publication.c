@@ -224,7 +224,7 @@ bool publication_start(warren_publisher *publisher, const char *key, warren_mess
     if (options->done)
         publication->conversation = warren_conversation_ref(
             options->conversation ? options->conversation : warren_conversation_current());
-    if ((!publisher->source[0] || make_room_for_number(publication, error)) &&
+    if ((!publisher->is_ordered || make_room_for_number(publication, error)) &&
         allowance_take(&publisher->allowance, size,
                        options->refuse_when_full ? 0 : publisher->timeout_ms, error)) {
         if (sender_submit(&publisher->sender, &publication->work, options->done != NULL, error))

@@ -6,7 +6,9 @@
 #include "endpoints/publication.h"
 #include "exchange/inquiry.h"
 #include "exchange/queue.h"
+#include "transport/pack.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum { DEFAULT_TIMEOUT_MS = 30000 };
@@ -76,11 +78,13 @@ warren_publisher *publisher_open(warren_process *process, const struct publisher
     sender_init(&publisher->sender, process, &type);
     ledger_init(publisher);
     publisher->sender.preparation = &publisher->declaration;
+    publisher->sender.pack_limit = options->packed ? PACK_PARTS : 0;
     publisher->kind = kind;
     publisher->is_persistent = options->persistent;
     publisher->is_mandatory = options->report_unroutable || options->queue;
-    if (options->ordered)
-        text_random_hex(publisher->source, sizeof publisher->source);
+    publisher->is_ordered = options->ordered;
+    publisher->gives_ids = options->with_ids;
+    text_random_hex(publisher->source, sizeof publisher->source);
     publisher->timeout_ms = options->timeout_ms ? options->timeout_ms : DEFAULT_TIMEOUT_MS;
     if (allowance_init(&publisher->allowance, options->max_messages, options->max_bytes, error) &&
         aim(publisher, default_key, options, error) && declare(publisher, error) &&
@@ -121,6 +125,12 @@ static bool check_key(const warren_publisher *publisher, const char *key, warren
     return key_check(key, "topic", error);
 }
 
+static void give_id(warren_publisher *publisher, warren_message *message) {
+    char id[NAME_SIZE];
+    text_format(id, sizeof id, "%s-%" PRIu64, publisher->source, ++publisher->ids_given);
+    warren_message_set_id(message, id);
+}
+
 bool publisher_send(warren_publisher *publisher, const char *key, warren_message *message,
                     const warren_publish_options *options, warren_future *future,
                     warren_error *error) {
@@ -135,6 +145,8 @@ bool publisher_send(warren_publisher *publisher, const char *key, warren_message
     };
     if (message_is_sound(message))
         message->persistent = publisher->is_persistent;
+    if (publisher->gives_ids && !message->properties[PROPERTY_MESSAGE_ID])
+        give_id(publisher, message);
     warren_conversation *conversation = sender_conversation(sender, options->conversation);
     struct span *span = span_send(sender->process, &envelope, conversation);
     bool is_accepted = options_known(options, error) && check_key(publisher, key, error) &&

@@ -35,7 +35,10 @@ struct warren_publisher {
     char default_key[NAME_SIZE];
     bool is_persistent;
     bool is_mandatory;
-    char source[SOURCE_DIGITS + 1]; /* Empty unless it numbers its messages. */
+    bool is_ordered;
+    bool gives_ids;
+    _Atomic uint64_t ids_given;
+    char source[SOURCE_DIGITS + 1]; /* Tells it from every other publisher. */
     unsigned timeout_ms;
     struct allowance allowance;
     struct ledger ledger;

@@ -3,6 +3,7 @@
 #include "endpoints/failure.h"
 #include "endpoints/reply_address.h"
 #include "endpoints/request_task.h"
+#include "endpoints/retry/repeats.h"
 #include "endpoints/sender.h"
 
 #include <stdio.h>
@@ -67,6 +68,8 @@ static bool send_answer(warren_request *request, warren_message *answer) {
         warren_message_release(answer);
         return false;
     }
+    if (delivery->remembered)
+        repeats_note_answer(delivery, answer);
     const char *reply_to = message_text(delivery->arrived, PROPERTY_REPLY_TO);
     if (!reply_to || !*reply_to)
         return answer_nobody(delivery, answer);

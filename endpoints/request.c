@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "endpoints/interceptors.h"
 #include "endpoints/request_task.h"
+#include "endpoints/retry/repeats.h"
 #include "exchange/queue.h"
 
 bool request_listener_address(struct request_listener *listener, const char *name,
@@ -21,7 +22,9 @@ bool request_listener_address(struct request_listener *listener, const char *nam
     text_format(listener->name, sizeof listener->name, "%s", name);
     text_format(consumer->queue, sizeof consumer->queue, "%s", declare.queue);
     consumer->hands_back_on_pause = true;
-    return recipe_add(&consumer->recipe, &declare, error);
+    return retry_policy_init(&listener->listener.retry, listener->listener.node, name, NULL,
+                             error) &&
+           recipe_add(&consumer->recipe, &declare, error);
 }
 
 static bool refuse_operation(const struct delivery *delivery, const struct interface *interface,
@@ -77,6 +80,8 @@ void request_serve(struct delivery *delivery, const struct interface *interface)
         warren_reply_error(request, &error);
         return;
     }
+    if (delivery->listener->repeats && repeats_take(delivery))
+        return;
     if (operation->declared.as_task) {
         request_task_start(delivery, operation);
         return;

@@ -8,6 +8,9 @@
 
 enum { DEFAULT_TIMEOUT_MS = 30000, DEFAULT_MAX_CALLS = 1000000 };
 
+/* One worker gets a whole pack. */
+enum { CALLS_PER_PACK = 64 };
+
 static void end_calls(struct sender *sender) {
     calls_end_all(CONTAINER_OF(sender, warren_rpc_client, sender));
 }
@@ -48,6 +51,7 @@ warren_rpc_client *warren_rpc_client_open(warren_process *process, const char *s
         .expire_in_queue = options->expire_in_queue,
     };
     sender_init(&client->sender, process, &type);
+    client->sender.pack_limit = options->packed ? CALLS_PER_PACK : 0;
     if (address(client, service, options->queue, error) &&
         meter_open(&client->sender.meter, process->node, WARREN_CLIENT, client->service, NULL,
                    error))

@@ -32,6 +32,7 @@ static void open_outbox(struct work *work) {
     struct sender *sender = CONTAINER_OF(work, struct sender, start);
     outbox_open(&sender->outbox, sender->node->publishing);
     sender->outbox.preparation = sender->preparation;
+    sender->outbox.pack_limit = sender->pack_limit;
 }
 
 static void start(struct member *member) {

@@ -28,6 +28,7 @@ struct sender {
     warren_process *process;
     warren_node *node;
     const struct command *preparation; /* Optional, set before sender_open: see outbox.h. */
+    unsigned pack_limit;               /* Likewise. */
     /* An operation is inside from its acceptance until the I/O thread has handed its outcome on. */
     struct gate operations;
     struct gate callbacks; /* From acceptance until the callback has returned. */

@@ -6,6 +6,7 @@
 #include "endpoints/interceptors.h"
 #include "endpoints/listener_queue.h"
 #include "endpoints/pull.h"
+#include "endpoints/retry/repeats.h"
 #include "endpoints/sender.h"
 #include "exchange/inquiry.h"
 #include "exchange/names.h"
@@ -39,9 +40,14 @@ bool subscriber_admit(struct delivery *delivery) {
     warren_message **message = &delivery->conversation.message;
     warren_error error;
     if (message_check(*message, listener->node->settings.max_body_size, &error) &&
-        intercept_inbound(listener->owner, envelope, message, &error))
-        return true;
-    warren_reject(public_delivery(delivery), error.message);
+        intercept_inbound(listener->owner, envelope, message, &error) &&
+        (!subscriber_of(delivery->listener)->is_json_only || warren_message_json(*message, &error)))
+        return !listener->repeats || !repeats_take(delivery);
+    /* Neither is the message's fault. */
+    if (error.kind == WARREN_NO_RESOURCE || error.kind == WARREN_CLOSED)
+        warren_requeue(public_delivery(delivery));
+    else
+        warren_reject(public_delivery(delivery), error.message);
     return false;
 }
 
@@ -104,6 +110,7 @@ warren_subscriber *subscriber_new(warren_process *process, const struct subscrib
     subscriber->kind = kind;
     subscriber->handler = handler;
     subscriber->state = options->state;
+    subscriber->is_json_only = options->json_only;
     tray_init(&subscriber->tray);
     warren_listener *listener = &subscriber->listener;
     const bool is_shared = options->queue || options->queue_name;
@@ -114,7 +121,12 @@ warren_subscriber *subscriber_new(warren_process *process, const struct subscrib
         exchange_choose(&subscriber->exchange, process->node, options->exchange,
                         kind->exchange_kind, error) &&
         (is_shared ? plan_shared_queue(subscriber, options, error)
-                   : plan_private_queue(subscriber, error)))
+                   : plan_private_queue(subscriber, error)) &&
+        retry_policy_init(&listener->retry, process->node,
+                          is_shared && !consumer_reads_stream(&listener->consumer)
+                              ? subscriber->queue_name
+                              : NULL,
+                          &options->retry, error))
         return subscriber;
     listener_release(listener);
     return NULL;

@@ -31,6 +31,7 @@ struct warren_subscriber {
     const struct subscriber_kind *kind;
     warren_delivery_handler *handler; /* NULL if it is pulled. */
     void *state;
+    bool is_json_only;
     char queue_name[NAME_SIZE]; /* As the user gave it; empty for a private queue. */
     struct command exchange;    /* Declares where its patterns apply. */
     struct tray tray;

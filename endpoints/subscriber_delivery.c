@@ -21,6 +21,10 @@ bool warren_delivery_is_redelivered(const warren_delivery *delivery) {
     return delivery && inner_delivery(delivery)->is_redelivered;
 }
 
+unsigned warren_delivery_attempt(const warren_delivery *delivery) {
+    return delivery ? attempts_before(inner_delivery(delivery)->arrived) + 1 : 0;
+}
+
 void warren_delivery_defer(warren_delivery *delivery) {
     if (delivery)
         delivery_defer(inner_delivery(delivery));
@@ -39,12 +43,10 @@ bool warren_requeue(warren_delivery *delivery) {
     return settle(inner_delivery(delivery), SETTLE_REQUEUE);
 }
 
+bool warren_retry(warren_delivery *delivery, const char *reason) {
+    return setback_settle(inner_delivery(delivery), false, reason);
+}
+
 bool warren_reject(warren_delivery *delivery, const char *reason) {
-    struct delivery *inner = inner_delivery(delivery);
-    if (!inner || !delivery_begin_settling(inner))
-        return false;
-    log_write(&inner->listener->node->log, WARREN_LOG_WARNING, &inner->conversation,
-              "rejected a message for \"%s\": %s", warren_delivery_topic(delivery),
-              reason ? reason : "no reason was given");
-    return delivery_settle(inner, SETTLE_REJECT, NULL);
+    return setback_settle(inner_delivery(delivery), true, reason);
 }

@@ -1,1 +1,1 @@
-library_sources += files()
+library_sources += files('digest.c', 'probation.c', 'repeats.c', 'setback.c')

@@ -41,6 +41,7 @@ typedef enum warren_queue_kind {
     WARREN_SERVICE_QUEUE, /* Shared by a service's workers: SPACE.rpc.NAME. */
     WARREN_PROCESS_QUEUE, /* A process's own, by its id. It must exist. */
     WARREN_FOREIGN_QUEUE, /* Someone else's: NAME. It must exist. */
+    WARREN_DEAD_QUEUE,    /* The dead letters of a shared queue or a service: SPACE.dead.NAME. */
 } warren_queue_kind;
 
 /* All who declare a queue must agree on these, or get a WARREN_CONFLICT that names the setting. */

@@ -24,6 +24,9 @@ typedef struct warren_dispatch_options {
      * stops and its messages stay in the queue. */
     warren_process *const *workers;
     warren_key_function *key; /* Picks the worker in place of turns. Gets the endpoint's state. */
+    /* Remembers this many message ids, and does not handle one of them again: a copy is just
+     * acknowledged, and a request gets the reply that the first one got. Default: none. */
+    unsigned remembered_ids;
     WARREN_RESERVED;
 } warren_dispatch_options;
 

@@ -24,6 +24,10 @@ typedef struct warren_publisher_options {
     /* Numbers its messages from 1, as one source, for ordered listeners. A message that is refused
      * takes no number; one that fails later leaves a gap. */
     bool ordered;
+    bool with_ids; /* Gives an id to each message without one, for listeners that drop repeats. */
+    /* Messages that are ready together travel as one, which is many times faster. Every Warren
+     * listener reads that, but other clients do not. A lone message is not delayed. */
+    bool packed;
     WARREN_RESERVED;
 } warren_publisher_options;
 

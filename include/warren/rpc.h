@@ -18,6 +18,9 @@ typedef struct warren_rpc_client_options {
      * no workers collects no backlog. Workers skip such requests either way. It slows the broker.
      */
     bool expire_in_queue;
+    /* Calls that are ready together travel as one message, and so do their replies, which is many
+     * times faster. Only workers that use Warren can read that. A lone call is not delayed. */
+    bool packed;
     const warren_queue *queue; /* The service's queue, in place of its name. */
     WARREN_RESERVED;
 } warren_rpc_client_options;

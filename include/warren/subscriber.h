@@ -4,6 +4,7 @@
 
 #include <warren/conversation.h>
 #include <warren/listener.h>
+#include <warren/retry.h>
 
 WARREN_BEGIN_API
 
@@ -22,7 +23,9 @@ typedef struct warren_subscriber_options {
     const warren_queue *queue;
     const warren_exchange *exchange; /* Where patterns apply. Default: the node's space. */
     unsigned prefetch; /* Unsettled deliveries held at once. Default 256; on a shared queue, 32. */
-    warren_dispatch_options dispatch; /* Ordering, and a pool of workers. */
+    warren_dispatch_options dispatch; /* Ordering, a pool of workers, and dropping repeats. */
+    warren_retry_options retry;       /* For warren_retry and warren_reject. */
+    bool json_only; /* A body that is not JSON goes to the dead letters, and to no handler. */
     WARREN_RESERVED;
 } warren_subscriber_options;
 
@@ -71,6 +74,9 @@ json_t *warren_delivery_json(warren_delivery *delivery); /* NULL if the body is 
 /* Whether it was delivered before, and so may have been handled. */
 bool warren_delivery_is_redelivered(const warren_delivery *delivery);
 
+/* Counts from 1, and up with each warren_retry. */
+unsigned warren_delivery_attempt(const warren_delivery *delivery);
+
 /* Called in the handler: keeps the delivery until you settle it, once, from any thread. */
 void warren_delivery_defer(warren_delivery *delivery);
 
@@ -78,7 +84,9 @@ void warren_delivery_defer(warren_delivery *delivery);
  * settled before, or the node is closed. */
 bool warren_ack(warren_delivery *delivery);
 bool warren_requeue(warren_delivery *delivery); /* To be delivered again, at once. */
-bool warren_reject(warren_delivery *delivery, const char *reason); /* Never again. */
+/* To be delivered again after a pause; when the attempts are used up, to the dead letters. */
+bool warren_retry(warren_delivery *delivery, const char *reason);
+bool warren_reject(warren_delivery *delivery, const char *reason); /* To the dead letters now. */
 
 WARREN_END_API
 

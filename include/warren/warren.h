@@ -19,6 +19,7 @@
 #include <warren/process.h>
 #include <warren/publisher.h>
 #include <warren/report.h>
+#include <warren/retry.h>
 #include <warren/rpc.h>
 #include <warren/stream.h>
 #include <warren/subscriber.h>

@@ -1,9 +1,9 @@
 /* A standing consumer on a channel of its own. The I/O thread owns it. */
 #include "channel/consumer.h"
 
+#include "channel/origin.h"
 #include "core/container.h"
 #include "core/error.h"
-#include "core/headers.h"
 
 #include <string.h>
 
@@ -18,70 +18,9 @@ static struct alarms *alarms_of(const struct consumer *consumer) {
     return &consumer->channel.connection->loop->alarms;
 }
 
-static bool is_stream(const struct consumer *consumer) {
-    return consumer->start.kind != START_NOT_A_STREAM;
-}
-
 /* Until its first delivery, such a reader has no offset to come back to. */
 static bool follows_the_end(const struct consumer *consumer) {
     return consumer->start.kind == START_NEXT || consumer->start.kind == START_LAST;
-}
-
-/* ---- Deliveries ---- */
-
-void consumer_hold(struct consumer *consumer, struct receipt *receipt,
-                   const struct arrival *arrival) {
-    receipt->tag = arrival->tag;
-    receipt->is_held = true;
-    TAILQ_INSERT_TAIL(&consumer->held, receipt, link);
-    if (is_stream(consumer) &&
-        warren_message_header_integer(arrival->message, HEADER_STREAM_OFFSET, &receipt->offset))
-        consumer->start = (struct stream_start){START_OFFSET, receipt->offset + 1};
-}
-
-void consumer_pass(struct consumer *consumer, const struct arrival *arrival) {
-    channel_settle(&consumer->channel, arrival->tag, SETTLE_ACK, TAILQ_EMPTY(&consumer->held),
-                   NULL);
-}
-
-static void release(struct consumer *consumer, struct receipt *receipt) {
-    TAILQ_REMOVE(&consumer->held, receipt, link);
-    receipt->is_held = false;
-    consumer->events->released(receipt);
-}
-
-void consumer_settle(struct consumer *consumer, struct receipt *receipt,
-                     enum settlement settlement) {
-    if (!receipt->is_held)
-        return;
-    /* A stream keeps its messages whatever we say, and anything but an ack is a connection error.
-     */
-    channel_settle(&consumer->channel, receipt->tag, is_stream(consumer) ? SETTLE_ACK : settlement,
-                   receipt == TAILQ_FIRST(&consumer->held), NULL);
-    release(consumer, receipt);
-}
-
-/* Newest first, while handlers take the oldest first: what they get is an unbroken run. */
-static void recall_untaken(struct consumer *consumer) {
-    struct receipt *receipt = NULL;
-    consumer->recalls++;
-    TAILQ_FOREACH_REVERSE(receipt, &consumer->held, receipt_list, link) {
-        enum claim open = CLAIM_OPEN;
-        if (atomic_compare_exchange_strong(&receipt->claim, &open, CLAIM_RECALLED) &&
-            is_stream(consumer))
-            consumer->start = (struct stream_start){START_OFFSET, receipt->offset};
-    }
-}
-
-static void hand_back_untaken(struct consumer *consumer) {
-    consumer->must_hand_back = false;
-    recall_untaken(consumer);
-    for (struct receipt *receipt = TAILQ_FIRST(&consumer->held), *next = NULL; receipt;
-         receipt = next) {
-        next = TAILQ_NEXT(receipt, link);
-        if (atomic_load(&receipt->claim) == CLAIM_RECALLED)
-            consumer_settle(consumer, receipt, SETTLE_HAND_BACK);
-    }
 }
 
 /* ---- The next step ---- */
@@ -111,8 +50,10 @@ static void advance(struct consumer *consumer) {
         ask(consumer, ASKED_CANCEL, (struct command){.kind = COMMAND_CANCEL});
         return;
     }
-    if (consumer->must_hand_back)
-        hand_back_untaken(consumer);
+    if (consumer->must_hand_back) {
+        consumer->must_hand_back = false;
+        consumer_hand_back(consumer, false);
+    }
 
     if (consumer->want == WANT_CLOSED && consumer->deletes_queue)
         ask(consumer, ASKED_DELETE, (struct command){.kind = COMMAND_DELETE_QUEUE});
@@ -191,7 +132,13 @@ static void on_opened(struct channel *channel) {
 }
 
 static void on_delivered(struct channel *channel, const struct arrival *arrival) {
-    consumer_of(channel)->events->arrived(consumer_of(channel), arrival);
+    struct consumer *consumer = consumer_of(channel);
+    struct arrival restored = *arrival;
+    restored.route = origin_read(arrival);
+    if (unpacker_wants(&consumer->unpacker, arrival))
+        unpacker_add(consumer, &restored);
+    else
+        consumer->events->arrived(consumer, &restored);
 }
 
 static void on_cancelled(struct channel *channel) {
@@ -210,6 +157,8 @@ static void finish_closing(struct consumer *consumer) {
     while (!TAILQ_EMPTY(&consumer->changes))
         finish_change(consumer, &closed);
     recipe_clear(&consumer->recipe);
+    consumer->is_closed = true;
+    relay_close(consumer);
     alarm_clear(alarms_of(consumer), &consumer->alarm);
     channel_close(&consumer->channel);
     if (consumer->events->closed)
@@ -229,12 +178,11 @@ static void repair_later(struct consumer *consumer, const warren_error *error) {
 static void on_ended(struct channel *channel, const warren_error *error) {
     struct consumer *consumer = consumer_of(channel);
     const bool is_lost = channel->state == CHANNEL_RECOVERING;
-    recall_untaken(consumer);
+    consumer_lose_receipts(consumer);
     /* The end will have moved on by the time it is back. */
     if (follows_the_end(consumer) && consumer->began_at)
         consumer->start = (struct stream_start){START_TIME, consumer->began_at};
-    while (!TAILQ_EMPTY(&consumer->held))
-        release(consumer, TAILQ_FIRST(&consumer->held));
+
     if (consumer->asked == ASKED_CHANGE && error && !is_lost)
         finish_change(consumer, error);
     consumer->asked = ASKED_NOTHING;
@@ -252,10 +200,14 @@ static void on_ended(struct channel *channel, const warren_error *error) {
 
 static void on_alarm(struct alarm *alarm) {
     struct consumer *consumer = CONTAINER_OF(alarm, struct consumer, alarm);
-    if (consumer->want == WANT_CLOSED)
-        channel_abort(&consumer->channel);
-    else
+    if (consumer->want != WANT_CLOSED) {
         consumer_start(consumer);
+    } else if (clock_now() < consumer->last_moment) {
+        alarm_set(alarms_of(consumer), alarm, consumer->last_moment);
+        consumer_hand_back(consumer, true);
+    } else {
+        channel_abort(&consumer->channel);
+    }
 }
 
 /* ---- What the owner wants ---- */
@@ -273,6 +225,8 @@ void consumer_init(struct consumer *consumer, struct connection *connection,
     TAILQ_INIT(&consumer->recipe);
     TAILQ_INIT(&consumer->changes);
     TAILQ_INIT(&consumer->held);
+    unpacker_init(&consumer->unpacker);
+    relay_init(&consumer->relay);
     channel_init(&consumer->channel, connection, CHANNEL_RECEIVING, &channel_events);
 }
 
@@ -299,6 +253,7 @@ void consumer_pause(struct consumer *consumer, bool paused) {
     consumer->want = paused ? WANT_PAUSED : WANT_CONSUMING;
     consumer->must_hand_back |= paused;
     advance(consumer);
+    unpacker_review(consumer);
 }
 
 void consumer_stop(struct consumer *consumer) {
@@ -310,6 +265,8 @@ void consumer_stop(struct consumer *consumer) {
 
 void consumer_close(struct consumer *consumer, instant deadline) {
     struct channel *channel = &consumer->channel;
+    if (consumer->want == WANT_CLOSED)
+        return;
     consumer->want = WANT_CLOSED;
     consumer->patience = deadline;
     alarm_clear(alarms_of(consumer), &consumer->alarm);

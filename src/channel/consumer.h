@@ -6,21 +6,8 @@
 
 #include "channel/connection.h"
 #include "channel/recipe.h"
-
-enum claim { CLAIM_OPEN, CLAIM_TAKEN, CLAIM_RECALLED };
-
-/* An unsettled delivery, embedded in whatever the owner makes of it. Zero it. */
-struct receipt {
-    /* A handler's thread takes the delivery or the consumer recalls it, whichever comes first. So
-     * one that waits behind a stuck handler can still go back, and a stale one never runs. */
-    _Atomic(enum claim) claim;
-    bool is_held; /* Its tag belongs to the present channel. */
-    uint64_t tag;
-    int64_t offset; /* In a stream. */
-    TAILQ_ENTRY(receipt) link;
-};
-
-TAILQ_HEAD(receipt_list, receipt);
+#include "channel/relay.h"
+#include "channel/unpacker.h"
 
 /* The command that waits for its answer. */
 enum consumer_question {
@@ -44,6 +31,8 @@ struct consumer_events {
     void (*ready)(struct consumer *consumer);
     /* It is not consuming, and will try again. `is_lost` tells a lost connection from a refusal. */
     void (*interrupted)(struct consumer *consumer, const warren_error *error, bool is_lost);
+    /* The delivery with `watched_tag` is settled or lost. */
+    void (*watch_ended)(struct consumer *consumer);
     /* Optional. After consumer_close. It may free the consumer. */
     void (*closed)(struct consumer *consumer);
 };
@@ -57,10 +46,15 @@ struct consumer {
     bool deletes_queue;        /* When it closes. */
     bool hands_back_on_pause;  /* Else the deliveries that have arrived stay with the owner. */
     bool renames_queue;        /* On each connection, as the old one may still hold the old name. */
+    bool splits_packs; /* On stopping, sends on the rest of a pack. Else all of it comes again. */
 
     const struct consumer_events *events;
     struct channel channel;
     struct receipt_list held;
+    size_t held_count;
+    uint64_t watched_tag; /* Set by the owner, or 0. */
+    struct unpacker unpacker;
+    struct relay relay;
     atomic_uint recalls;   /* Counts up as it begins to recall deliveries. Any thread reads it. */
     struct recipe changes; /* Steps that wait to run for the first time. */
     struct step *next_step;
@@ -68,6 +62,8 @@ struct consumer {
     enum consumer_question asked;
     uint64_t generation; /* Of the connection that it last had a channel on. */
     instant patience;    /* How long closing waits for deliveries. */
+    instant last_moment; /* And how long for what it relays. */
+    bool is_closed;
     bool has_prefetch;
     bool is_consuming;
     bool was_cancelled; /* By the broker. */
@@ -93,8 +89,9 @@ void consumer_pause(struct consumer *consumer, bool paused);
 /* Takes no more, for good, and hands back the deliveries that no handler has taken. */
 void consumer_stop(struct consumer *consumer);
 
-/* Stops, and closes once its deliveries are settled or `deadline` has passed. `closed` follows,
- * perhaps from inside this call. */
+/* Stops, and closes once its deliveries are settled. At `deadline` they go back to the queue, and
+ * at `last_moment`, if that is set, so do those whose reply or copy has no confirm yet.
+ * `closed` follows once, perhaps from inside this call. */
 void consumer_close(struct consumer *consumer, instant deadline);
 
 /* Gives up the channel and starts afresh on another. The broker requeues all that was unsettled. */
@@ -116,10 +113,25 @@ void consumer_pass(struct consumer *consumer, const struct arrival *arrival);
 void consumer_settle(struct consumer *consumer, struct receipt *receipt,
                      enum settlement settlement);
 
-/* Any thread. False if the consumer has recalled the delivery. */
-static inline bool receipt_claim(struct receipt *receipt) {
-    enum claim open = CLAIM_OPEN;
-    return atomic_compare_exchange_strong(&receipt->claim, &open, CLAIM_TAKEN);
+static inline bool consumer_reads_stream(const struct consumer *consumer) {
+    return consumer->start.kind != START_NOT_A_STREAM;
 }
+
+/* ---- For the consumer's own parts ---- */
+
+/* `is_first` says that the owner holds no earlier receipt. */
+void consumer_settle_tag(struct consumer *consumer, uint64_t tag, enum settlement settlement,
+                         bool is_first);
+
+/* In a stream: moves the start past a delivery, and back to one that must come again. */
+void consumer_note_offset(struct consumer *consumer, struct receipt *receipt,
+                          const warren_message *message);
+void consumer_rewind(struct consumer *consumer, const struct receipt *receipt);
+
+/* Requeues what no handler has taken, or with `even_taken` all that is not being relayed. */
+void consumer_hand_back(struct consumer *consumer, bool even_taken);
+
+/* The channel has ended. */
+void consumer_lose_receipts(struct consumer *consumer);
 
 #endif

@@ -4,10 +4,13 @@ library_sources += files(
   'channel_state.c',
   'connection.c',
   'consumer.c',
+  'consumer_receipts.c',
   'node.c',
   'outbox.c',
   'pool.c',
   'recipe.c',
+  'relay.c',
   'script.c',
   'settings.c',
+  'unpacker.c',
 )

@@ -3,6 +3,7 @@
 
 #include "core/container.h"
 #include "core/error.h"
+#include "transport/pack.h"
 
 #include <string.h>
 
@@ -40,22 +41,62 @@ static void fail_all(struct outbox *outbox, struct send_list *list, const warren
         complete(outbox, send, is_certain || !send->was_published ? cause : &uncertain);
 }
 
-static void publish_waiting(struct outbox *outbox) {
-    struct channel *channel = outbox->lease.channel;
-    struct send *send = NULL;
-    while ((send = TAILQ_FIRST(&outbox->waiting)) &&
-           !connection_is_congested(channel->connection)) {
-        warren_error error;
-        if (!channel_publish(channel, send->route, send->message, send->mandatory, &error)) {
-            complete(outbox, send, &error);
-            continue;
-        }
+static bool is_same_text(const char *a, const char *b) {
+    return a == b || strcmp(a, b) == 0;
+}
+
+static bool go_together(const struct send *a, const struct send *b) {
+    return is_same_text(a->route.key, b->route.key) &&
+           is_same_text(a->route.exchange, b->route.exchange) && a->mandatory == b->mandatory &&
+           a->message->persistent == b->message->persistent;
+}
+
+/* New: `first` and those right behind it that can travel with it, or NULL if it goes alone. */
+static warren_message *pack_with_next(const struct outbox *outbox, const struct send *first,
+                                      size_t *count) {
+    struct packing packing;
+    packing.count = packing.size = 0;
+    const struct send *send = first;
+    while (send && packing.count < outbox->pack_limit && go_together(first, send) &&
+           packing_add(&packing, send->message))
+        send = TAILQ_NEXT(send, link);
+    warren_message *pack = packing.count > 1 ? pack_new(&packing) : NULL;
+    *count = pack ? packing.count : 1;
+    return pack;
+}
+
+/* The parts of a pack share its sequence number. */
+static void publish_next(struct outbox *outbox, struct channel *channel) {
+    struct send *send = TAILQ_FIRST(&outbox->waiting);
+    size_t count = 1;
+    warren_message *pack = outbox->pack_limit ? pack_with_next(outbox, send, &count) : NULL;
+    warren_error error;
+    const bool is_published =
+        channel_publish(channel, send->route, pack ? pack : send->message, send->mandatory, &error);
+    warren_message_release(pack);
+    if (!is_published) {
+        complete(outbox, send, &error);
+        return;
+    }
+    outbox->has_used_lease = true;
+    for (; count; count--, send = TAILQ_FIRST(&outbox->waiting)) {
         TAILQ_REMOVE(&outbox->waiting, send, link);
         TAILQ_INSERT_TAIL(&outbox->unconfirmed, send, link);
         send->sequence = channel->published;
         send->was_published = true;
-        outbox->has_used_lease = true;
     }
+}
+
+static void publish_waiting(struct outbox *outbox) {
+    struct channel *channel = outbox->lease.channel;
+    if (outbox->preparation && outbox->prepared_for != channel->connection->generation &&
+        !TAILQ_EMPTY(&outbox->waiting)) {
+        outbox->is_preparing = true;
+        channel_command(channel, outbox->preparation, NULL);
+        return;
+    }
+    while (!TAILQ_EMPTY(&outbox->waiting) && !connection_is_congested(channel->connection))
+        publish_next(outbox, channel);
 }
 
 static void pump(struct chore *chore) {
@@ -77,10 +118,6 @@ static void pump(struct chore *chore) {
 static void on_granted(struct lease *lease) {
     struct outbox *outbox = outbox_of(lease);
     outbox->has_used_lease = false;
-    outbox->is_preparing =
-        outbox->preparation && outbox->prepared_for != connection_of(outbox)->generation;
-    if (outbox->is_preparing)
-        channel_command(lease->channel, outbox->preparation, NULL);
     pump_soon(outbox);
 }
 
@@ -168,8 +205,7 @@ static bool is_return_of(const struct send *send, struct route route,
            memcmp(send->message->body, message->body, message->size) == 0;
 }
 
-static void on_returned(struct lease *lease, struct route route, warren_message *message) {
-    struct outbox *outbox = outbox_of(lease);
+static void note_return(struct outbox *outbox, struct route route, const warren_message *message) {
     struct send *send =
         outbox->last_returned ? outbox->last_returned : TAILQ_FIRST(&outbox->unconfirmed);
     while (send && !is_return_of(send, route, message))
@@ -177,6 +213,27 @@ static void on_returned(struct lease *lease, struct route route, warren_message 
     if (send) {
         send->was_returned = true;
         outbox->last_returned = send;
+    }
+}
+
+static void on_returned(struct lease *lease, struct route route, warren_message *message) {
+    struct outbox *outbox = outbox_of(lease);
+    const char *fault = NULL;
+    const size_t count = outbox->pack_limit && is_pack(message) ? pack_count(message, &fault) : 0;
+    warren_message *parts[PACK_PARTS];
+    if (count == 0 || count > PACK_PARTS) {
+        note_return(outbox, route, message);
+    } else if (pack_read(message, PACK_FIRST_PART, count, parts)) {
+        for (size_t i = 0; i < count; i++) {
+            note_return(outbox, route, parts[i]);
+            warren_message_release(parts[i]);
+        }
+    } else {
+        /* Its confirm must not pass for a success, so all that is unconfirmed goes again. */
+        warren_error error;
+        error_no_memory(&error);
+        lease_abandon(lease);
+        on_ended(lease, &error, true);
     }
 }
 

@@ -33,8 +33,9 @@ struct outbox {
     /* Optional, and set by the owner: runs before the first message on each new connection, and
      * after a channel error. */
     const struct command *preparation;
-    uint64_t prepared_for; /* A generation of the connection. */
+    uint64_t prepared_for; /* A generation of the connection. Zero it to prepare again. */
     bool is_preparing;
+    unsigned pack_limit; /* Set by the owner: the most messages that travel as one, or 0. */
 };
 
 void outbox_open(struct outbox *outbox, struct pool *pool);

@@ -16,11 +16,20 @@
 #define HEADER_STREAM_ID "stream-id"
 #define HEADER_STREAM_OFFSET "x-stream-offset" /* The broker sets it. */
 #define HEADER_UNDECODED "undecoded-headers"
+#define HEADER_DROPPED "dropped-headers"
+#define HEADER_ORIGINAL_EXCHANGE "original-exchange"
+#define HEADER_ORIGINAL_KEY "original-key"
+#define HEADER_ATTEMPTS "failed-attempts"
+#define HEADER_DEAD_REASON "dead-reason"
+#define HEADER_DEAD_QUEUE "dead-queue"
+#define HEADER_DEAD_AT "dead-at"
 
 /* These describe one trip, so a message that is sent on leaves them behind. */
 #define HEADERS_OF_ONE_TRIP                                                                        \
     HEADER_SIGNATURE, HEADER_REPLY_BY, HEADER_SENDER, HEADER_CONVERSATION, HEADER_ACTOR,           \
         HEADER_ROLES, HEADER_TRACEPARENT, HEADER_TRACESTATE, HEADER_WAITING, HEADER_STREAM_ID,     \
-        HEADER_STREAM_OFFSET, HEADER_SEQUENCE, HEADER_SOURCE
+        HEADER_STREAM_OFFSET, HEADER_SEQUENCE, HEADER_SOURCE, HEADER_ORIGINAL_EXCHANGE,            \
+        HEADER_ORIGINAL_KEY, HEADER_ATTEMPTS, HEADER_DEAD_REASON, HEADER_DEAD_QUEUE,               \
+        HEADER_DEAD_AT
 
 #endif

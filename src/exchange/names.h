@@ -8,6 +8,10 @@
 #define NAME_OF_SHARED_QUEUE "%s.q.%s"
 #define NAME_OF_SERVICE_QUEUE "%s.rpc.%s" /* A process's own queue too, by its id. */
 
+#define NAME_OF_DEAD_QUEUE "%s.dead.%s"
+#define NAME_OF_RETRY_QUEUE "%s.retry.%u.%s" /* The delay, then the whole name of the queue. */
+#define NAME_OF_CRASH_MARK "%s.crash.%s.%u"  /* The message's digest, then a count. */
+
 /* The queue that retains a route. It takes the point's whole name, then the route. */
 #define NAME_OF_STREAM "%s:%s"
 

@@ -12,6 +12,9 @@
 /* A stream drops whole segments, so they are kept to a small part of its size. */
 enum { SEGMENTS_PER_STREAM = 8, LEAST_SEGMENT = 4096, MOST_SEGMENT = 500000000 };
 
+/* RabbitMQ 4 would drop a message after 20 deliveries, and 3.10 has no word for "no limit". */
+enum { QUORUM_DELIVERY_LIMIT = INT32_MAX };
+
 bool queue_declaration(struct command *declaration, const warren_node *node, warren_queue_kind kind,
                        const char *name, warren_error *error) {
     static const char what[] = "queue name";
@@ -30,6 +33,8 @@ bool queue_declaration(struct command *declaration, const warren_node *node, war
     case WARREN_SERVICE_QUEUE:
     case WARREN_PROCESS_QUEUE:
         return name_format(declaration->queue, what, error, NAME_OF_SERVICE_QUEUE, space, name);
+    case WARREN_DEAD_QUEUE:
+        return name_format(declaration->queue, what, error, NAME_OF_DEAD_QUEUE, space, name);
     case WARREN_FOREIGN_QUEUE:
         return name_format(declaration->queue, what, error, "%s", name);
     }
@@ -93,6 +98,7 @@ static json_t *arguments_for(const warren_queue_options *options) {
         {"x-max-length", options->max_messages},
         {"x-max-length-bytes", options->max_bytes},
         {"x-stream-max-segment-size-bytes", segment_size(options)},
+        {"x-delivery-limit", options->quorum ? QUORUM_DELIVERY_LIMIT : 0},
     };
     for (size_t i = 0; i < LENGTH_OF(numbers); i++) {
         if (numbers[i].value && json_object_set_new(arguments, numbers[i].name,

@@ -8,6 +8,7 @@ library_sources += files(
   'link.c',
   'lookup.c',
   'output.c',
+  'pack.c',
   'requests.c',
   'table.c',
   'wire_channel.c',

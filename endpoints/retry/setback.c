@@ -1,0 +1,218 @@
+/* Retries and dead letters. See setback.h for threads, and docs/retries.md for the wire format. */
+#include "endpoints/retry/setback.h"
+
+#include "channel/origin.h"
+#include "core/container.h"
+#include "core/error.h"
+#include "core/limits.h"
+#include "endpoints/listener.h"
+#include "endpoints/retry/digest.h"
+#include "exchange/names.h"
+
+#include <limits.h>
+
+enum {
+    DEFAULT_ATTEMPTS = 4,
+    DEFAULT_DELAY_MS = 1000,
+    DEFAULT_MAX_DELAY_MS = 300000,
+    DEFAULT_CRASHES = 3,
+    REASON_SIZE = 1024,
+    ROOM_FOR_MARKS = 4096,     /* What a copy's own headers may take of the limit. */
+    PRIVATE_LINGER_MS = 10000, /* How long a private queue's retries outlast their delay. */
+};
+
+bool retry_policy_init(struct retry_policy *policy, const warren_node *node, const char *name,
+                       const warren_retry_options *options, warren_error *error) {
+    static const warren_retry_options defaults;
+    options = options ? options : &defaults;
+    const unsigned delay_ms = options->delay_ms ? options->delay_ms : DEFAULT_DELAY_MS;
+    const unsigned usual_most = delay_ms > DEFAULT_MAX_DELAY_MS ? delay_ms : DEFAULT_MAX_DELAY_MS;
+    *policy = (struct retry_policy){
+        .attempts = options->attempts ? options->attempts : DEFAULT_ATTEMPTS,
+        .delay_ms = delay_ms,
+        .max_delay_ms = options->max_delay_ms ? options->max_delay_ms : usual_most,
+        .crashes = options->crashes ? options->crashes : DEFAULT_CRASHES,
+    };
+    if (policy->crashes > LIMIT_CRASHES)
+        return error_set(error, WARREN_INVALID, "crashes is %u; the most is %d", policy->crashes,
+                         LIMIT_CRASHES);
+    if (policy->max_delay_ms > INT32_MAX)
+        return error_set(error, WARREN_INVALID, "a retry can wait for 24 days at most");
+    name = options->dead_letters ? options->dead_letters : name;
+    return options_known(options, error) &&
+           (!name || (name_check(name, "name of the dead letters", error) &&
+                      name_format(policy->dead_queue, "name of the dead letters", error,
+                                  NAME_OF_DEAD_QUEUE, node->settings.space, name)));
+}
+
+unsigned attempts_before(const warren_message *message) {
+    int64_t attempts = 0;
+    if (!warren_message_header_integer(message, HEADER_ATTEMPTS, &attempts) || attempts < 0)
+        return 0;
+    return attempts < INT_MAX ? (unsigned)attempts : INT_MAX;
+}
+
+bool is_out_of_turn(const warren_message *message) {
+    return field_find(message->headers, HEADER_ATTEMPTS) != NULL;
+}
+
+bool setback_settle(struct delivery *delivery, bool is_final, const char *reason) {
+    if (!delivery || !delivery_begin_settling(delivery))
+        return false;
+    delivery->setback = malloc(sizeof *delivery->setback + REASON_SIZE);
+    if (!delivery->setback)
+        return delivery_settle(delivery, SETTLE_REQUEUE, NULL);
+    delivery->setback->is_final = is_final;
+    text_format(delivery->setback->reason, REASON_SIZE, "%s",
+                reason ? reason : "no reason was given");
+    return delivery_settle(delivery, SETTLE_REJECT, NULL);
+}
+
+/* ---- The copy ---- */
+
+static size_t size_alone(const struct field *header) {
+    struct field alone = *header;
+    alone.next = NULL;
+    return fields_size(&alone);
+}
+
+/* Properties must fit one frame, so the largest headers make way. */
+static void trim_headers(warren_message *copy) {
+    int64_t dropped = 0;
+    for (size_t size = fields_size(copy->headers); size > LIMIT_HEADERS_SIZE - ROOM_FOR_MARKS;
+         dropped++) {
+        struct field **largest = &copy->headers;
+        for (struct field **link = largest; *link; link = &(*link)->next)
+            if (size_alone(*link) > size_alone(*largest))
+                largest = link;
+        size -= size_alone(*largest);
+        *largest = (*largest)->next;
+    }
+    if (dropped)
+        warren_message_set_header_integer(copy, HEADER_DROPPED, dropped);
+}
+
+/* New and unsealed: the message as it came, less what would send it astray at the broker. */
+static warren_message *copy_of(const struct delivery *delivery) {
+    static const char *const brokers_own[] = {
+        "CC",
+        "BCC",
+        "x-death",
+        "x-delivery-count",
+        "x-first-death-exchange",
+        "x-first-death-queue",
+        "x-first-death-reason",
+        "x-last-death-exchange",
+        "x-last-death-queue",
+        "x-last-death-reason",
+        HEADER_STREAM_OFFSET,
+    };
+    warren_message *copy = message_clone(delivery->arrived);
+    if (copy->sealed || copy->fault_kind == WARREN_NO_RESOURCE)
+        return copy;
+    copy->fault = NULL; /* What could not be decoded is kept as its bytes. */
+    copy->fault_kind = WARREN_OK;
+    for (size_t i = 0; i < LENGTH_OF(brokers_own); i++)
+        warren_message_remove_header(copy, brokers_own[i]);
+    message_set_text(copy, PROPERTY_EXPIRATION, NULL);
+    message_set_text(copy, PROPERTY_USER_ID, NULL);
+    if (fields_size(copy->headers) > LIMIT_HEADERS_SIZE - ROOM_FOR_MARKS)
+        trim_headers(copy);
+    origin_write(copy, delivery->route);
+    return copy;
+}
+
+/* Takes `copy`. */
+static void send_copy(struct delivery *delivery, warren_message *copy,
+                      const struct command *declaration) {
+    struct consumer *consumer = &delivery->listener->consumer;
+    if (!relay_copy(consumer, &delivery->receipt, copy, declaration))
+        consumer_settle(consumer, &delivery->receipt, SETTLE_REQUEUE);
+}
+
+void setback_send_alone(struct delivery *delivery) {
+    send_copy(delivery, copy_of(delivery), NULL);
+}
+
+/* ---- Where it goes ---- */
+
+static unsigned delay_after(const struct retry_policy *policy, unsigned attempts) {
+    uint64_t delay_ms = policy->delay_ms;
+    for (; attempts > 1 && delay_ms < policy->max_delay_ms; attempts--)
+        delay_ms *= 2;
+    return delay_ms < policy->max_delay_ms ? (unsigned)delay_ms : policy->max_delay_ms;
+}
+
+/* A queue in which each message expires after the delay, and is then sent to the consumer's. Only
+ * a quorum queue does that with a confirm, but it would keep a private queue's messages for ever.
+ */
+static bool describe_waiting_room(struct command *declaration, const warren_listener *listener,
+                                  unsigned delay_ms) {
+    const struct consumer *consumer = &listener->consumer;
+    char digest[DIGEST_TEXT_SIZE];
+    *declaration = (struct command){.kind = COMMAND_DECLARE_QUEUE, .durable = true};
+    if (!name_format(declaration->queue, "queue name", NULL, NAME_OF_RETRY_QUEUE,
+                     listener->node->settings.space, delay_ms, consumer->queue) &&
+        !(digest_text(digest, consumer->queue, NULL) &&
+          name_format(declaration->queue, "queue name", NULL, NAME_OF_RETRY_QUEUE,
+                      listener->node->settings.space, delay_ms, digest)))
+        return false;
+    json_t *kind = consumer->deletes_queue
+                       ? json_pack("{s:I}", "x-expires", (json_int_t)delay_ms + PRIVATE_LINGER_MS)
+                       : json_pack("{s:s, s:s, s:s}", "x-queue-type", "quorum", "x-overflow",
+                                   "reject-publish", "x-dead-letter-strategy", "at-least-once");
+    declaration->arguments =
+        json_pack("{s:I, s:s, s:s}", "x-message-ttl", (json_int_t)delay_ms,
+                  "x-dead-letter-exchange", "", "x-dead-letter-routing-key", consumer->queue);
+    return json_object_update_new(declaration->arguments, kind) == 0;
+}
+
+static void retry(struct delivery *delivery, unsigned attempts, const char *reason) {
+    warren_listener *listener = delivery->listener;
+    const unsigned delay_ms = delay_after(&listener->retry, attempts);
+    log_write(&listener->node->log, WARREN_LOG_INFO, &delivery->conversation,
+              "attempt %u at a message for \"%s\" failed: %s; the next is in %u ms", attempts,
+              delivery->route.key, reason, delay_ms);
+    struct command declaration;
+    if (describe_waiting_room(&declaration, listener, delay_ms)) {
+        warren_message *copy = copy_of(delivery);
+        warren_message_set_header_integer(copy, HEADER_ATTEMPTS, attempts);
+        send_copy(delivery, copy, &declaration);
+    } else {
+        consumer_settle(&listener->consumer, &delivery->receipt, SETTLE_REQUEUE);
+    }
+    json_decref(declaration.arguments);
+}
+
+static void bury(struct delivery *delivery, unsigned attempts, const char *reason) {
+    warren_listener *listener = delivery->listener;
+    struct command declaration = {.kind = COMMAND_DECLARE_QUEUE, .durable = true};
+    memcpy(declaration.queue, listener->retry.dead_queue, NAME_SIZE);
+    log_write(&listener->node->log, WARREN_LOG_WARNING, &delivery->conversation,
+              "rejected a message for \"%s\": %s%s%s", delivery->route.key, reason,
+              declaration.queue[0] ? "; it goes to " : "", declaration.queue);
+    if (!declaration.queue[0]) {
+        consumer_settle(&listener->consumer, &delivery->receipt, SETTLE_REJECT);
+        return;
+    }
+    warren_message *copy = copy_of(delivery);
+    warren_message_set_header_integer(copy, HEADER_ATTEMPTS, attempts);
+    warren_message_set_header(copy, HEADER_DEAD_REASON, reason);
+    warren_message_set_header(copy, HEADER_DEAD_QUEUE, listener->consumer.queue);
+    if (warren_message_set_header_integer(copy, HEADER_DEAD_AT, clock_epoch_ms()))
+        copy->persistent = true;
+    send_copy(delivery, copy, &declaration);
+}
+
+void setback_carry_out(struct delivery *delivery, bool is_final, const char *reason) {
+    const warren_listener *listener = delivery->listener;
+    if (!delivery->receipt.is_held)
+        return;
+    const unsigned attempts = attempts_before(delivery->arrived) + 1;
+    /* A copy in a retained queue would reach all of its readers. */
+    if (is_final || attempts >= listener->retry.attempts ||
+        consumer_reads_stream(&listener->consumer))
+        bury(delivery, attempts, reason);
+    else
+        retry(delivery, attempts, reason);
+}

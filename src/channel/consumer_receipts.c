@@ -1,0 +1,113 @@
+/* The deliveries that a consumer holds: settling them and calling them back. The I/O thread owns
+ * them. */
+#include "channel/consumer.h"
+#include "core/headers.h"
+
+void consumer_note_offset(struct consumer *consumer, struct receipt *receipt,
+                          const warren_message *message) {
+    if (consumer_reads_stream(consumer) &&
+        warren_message_header_integer(message, HEADER_STREAM_OFFSET, &receipt->offset))
+        consumer->start = (struct stream_start){START_OFFSET, receipt->offset + 1};
+}
+
+void consumer_rewind(struct consumer *consumer, const struct receipt *receipt) {
+    if (consumer->start.kind == START_OFFSET && receipt->offset < consumer->start.value)
+        consumer->start.value = receipt->offset;
+}
+
+void consumer_hold(struct consumer *consumer, struct receipt *receipt,
+                   const struct arrival *arrival) {
+    receipt->tag = arrival->tag;
+    receipt->is_held = true;
+    TAILQ_INSERT_TAIL(&consumer->held, receipt, link);
+    consumer->held_count++;
+    if (consumer->unpacker.offered)
+        unpacker_hold(&consumer->unpacker, receipt);
+    else
+        consumer_note_offset(consumer, receipt, arrival->message);
+}
+
+static void end_watch(struct consumer *consumer) {
+    if (!consumer->watched_tag)
+        return;
+    consumer->watched_tag = 0;
+    consumer->events->watch_ended(consumer);
+}
+
+void consumer_settle_tag(struct consumer *consumer, uint64_t tag, enum settlement settlement,
+                         bool is_first) {
+    /* A stream keeps its messages whatever we say, and anything but an ack is a connection error.
+     */
+    channel_settle(&consumer->channel, tag,
+                   consumer_reads_stream(consumer) ? SETTLE_ACK : settlement,
+                   is_first && !unpacker_precedes(&consumer->unpacker, tag), NULL);
+    if (tag == consumer->watched_tag)
+        end_watch(consumer);
+}
+
+void consumer_pass(struct consumer *consumer, const struct arrival *arrival) {
+    if (!consumer->unpacker.offered) {
+        consumer_settle_tag(consumer, arrival->tag, SETTLE_ACK, TAILQ_EMPTY(&consumer->held));
+        return;
+    }
+    struct receipt part = {0};
+    unpacker_hold(&consumer->unpacker, &part);
+    unpacker_settle(consumer, &part, SETTLE_ACK);
+}
+
+static void release(struct consumer *consumer, struct receipt *receipt) {
+    TAILQ_REMOVE(&consumer->held, receipt, link);
+    consumer->held_count--;
+    receipt->is_held = false;
+    if (receipt->errand)
+        relay_forget(receipt);
+    consumer->events->released(receipt);
+}
+
+void consumer_settle(struct consumer *consumer, struct receipt *receipt,
+                     enum settlement settlement) {
+    if (!receipt->is_held)
+        return;
+    const bool is_owners = receipt->tag != 0; /* Else it is the unpacker's, for a whole pack. */
+    if (receipt->bundle)
+        unpacker_settle(consumer, receipt, settlement);
+    else
+        consumer_settle_tag(consumer, receipt->tag, settlement,
+                            receipt == TAILQ_FIRST(&consumer->held));
+    if (is_owners)
+        release(consumer, receipt);
+    if (consumer->unpacker.waiting)
+        loop_defer(consumer->channel.connection->loop, &consumer->unpacker.feed);
+}
+
+/* Newest first, while handlers take the oldest first: what they get is an unbroken run. */
+static void recall_untaken(struct consumer *consumer) {
+    struct receipt *receipt = NULL;
+    consumer->recalls++;
+    TAILQ_FOREACH_REVERSE(receipt, &consumer->held, receipt_list, link) {
+        enum claim open = CLAIM_OPEN;
+        if (atomic_compare_exchange_strong(&receipt->claim, &open, CLAIM_RECALLED))
+            consumer_rewind(consumer, receipt);
+    }
+}
+
+void consumer_hand_back(struct consumer *consumer, bool even_taken) {
+    recall_untaken(consumer);
+    for (struct receipt *receipt = TAILQ_FIRST(&consumer->held), *next = NULL; receipt;
+         receipt = next) {
+        next = TAILQ_NEXT(receipt, link);
+        if (atomic_load(&receipt->claim) == CLAIM_RECALLED)
+            consumer_settle(consumer, receipt, SETTLE_HAND_BACK);
+        else if (even_taken && !receipt->errand)
+            consumer_settle(consumer, receipt, SETTLE_REQUEUE);
+    }
+    unpacker_review(consumer);
+}
+
+void consumer_lose_receipts(struct consumer *consumer) {
+    recall_untaken(consumer);
+    while (!TAILQ_EMPTY(&consumer->held))
+        release(consumer, TAILQ_FIRST(&consumer->held));
+    unpacker_clear(consumer);
+    end_watch(consumer);
+}

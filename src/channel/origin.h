@@ -1,0 +1,28 @@
+/* The route that a message first took. A copy that goes straight to a queue carries it in headers,
+ * so that handlers see the same topic each time. No state. */
+#ifndef CHANNEL_ORIGIN_H
+#define CHANNEL_ORIGIN_H
+
+#include "core/headers.h"
+#include "transport/transport.h"
+
+#include <string.h>
+
+static inline void origin_write(warren_message *copy, struct route route) {
+    warren_message_set_header(copy, HEADER_ORIGINAL_EXCHANGE, route.exchange);
+    warren_message_set_header(copy, HEADER_ORIGINAL_KEY, route.key);
+}
+
+/* Borrowed from the arrival. What came through an exchange cannot claim another route. */
+static inline struct route origin_read(const struct arrival *arrival) {
+    if (*arrival->route.exchange || !arrival->message->headers)
+        return arrival->route;
+    const char *key = warren_message_header(arrival->message, HEADER_ORIGINAL_KEY);
+    const char *exchange =
+        key ? warren_message_header(arrival->message, HEADER_ORIGINAL_EXCHANGE) : NULL;
+    return exchange && strlen(exchange) <= WARREN_NAME_MAX && strlen(key) <= WARREN_NAME_MAX
+               ? (struct route){exchange, key}
+               : arrival->route;
+}
+
+#endif

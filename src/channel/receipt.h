@@ -1,0 +1,32 @@
+/* An unsettled delivery. The I/O thread owns all of it but the claim. */
+#ifndef CHANNEL_RECEIPT_H
+#define CHANNEL_RECEIPT_H
+
+#include "transport/transport.h"
+
+enum claim { CLAIM_OPEN, CLAIM_TAKEN, CLAIM_RECALLED };
+
+/* Embedded in whatever the consumer's owner makes of the delivery. Zero it. */
+struct receipt {
+    /* A handler's thread takes the delivery or the consumer recalls it, whichever comes first. So
+     * one that waits behind a stuck handler can still go back, and a stale one never runs. */
+    _Atomic(enum claim) claim;
+    bool is_held;   /* Its tag belongs to the present channel. */
+    bool is_packed; /* It came as a part of a pack, whose tag all parts share. */
+    uint16_t part;  /* Its place in `bundle`. */
+    uint64_t tag;
+    int64_t offset;        /* In a stream. */
+    struct bundle *bundle; /* What it came out of, while it is held; or NULL. */
+    struct errand *errand; /* What must be confirmed before it is acknowledged, or NULL. */
+    TAILQ_ENTRY(receipt) link;
+};
+
+TAILQ_HEAD(receipt_list, receipt);
+
+/* Any thread. False if the consumer has recalled the delivery. */
+static inline bool receipt_claim(struct receipt *receipt) {
+    enum claim open = CLAIM_OPEN;
+    return atomic_compare_exchange_strong(&receipt->claim, &open, CLAIM_TAKEN);
+}
+
+#endif

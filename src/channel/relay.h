@@ -1,0 +1,40 @@
+/* What a consumer sends before it acknowledges a delivery: a reply, or a copy that takes the
+ * delivery's place. The broker never sees the acknowledgement without it. The I/O thread owns it.
+ */
+#ifndef CHANNEL_RELAY_H
+#define CHANNEL_RELAY_H
+
+#include "channel/pool.h"
+#include "channel/receipt.h"
+
+struct consumer;
+
+struct relay {
+    struct pool *pool; /* Set by an owner that uses any of this. */
+    LIST_HEAD(, lane) lanes;
+    struct answers *answers; /* Replies that will leave as one pack, or NULL. */
+    struct chore flush;
+};
+
+void relay_init(struct relay *relay);
+
+/* Sends `reply`, which is sealed, to the queue `address`, and acknowledges the receipt. */
+void relay_reply(struct consumer *consumer, struct receipt *receipt, const char *address,
+                 warren_message *reply);
+
+/* Takes `copy` and seals it. It goes to the queue that `declaration` makes, or with NULL to the
+ * consumer's own, and is tried until the broker confirms it or the receipt is lost. Only then is
+ * the receipt acknowledged. False without memory, with the receipt as it was. */
+bool relay_copy(struct consumer *consumer, struct receipt *receipt, warren_message *copy,
+                const struct command *declaration);
+
+/* Sends the replies that wait to be packed. */
+void relay_flush(struct consumer *consumer);
+
+/* The receipt is no longer held. */
+void relay_forget(struct receipt *receipt);
+
+/* No receipt is held any more. */
+void relay_close(struct consumer *consumer);
+
+#endif

@@ -1,0 +1,45 @@
+/* The packs that a consumer holds. Their parts go to its owner one by one, no more at once than the
+ * prefetch, and a pack is acknowledged when all its parts are settled. The I/O thread owns it. */
+#ifndef CHANNEL_UNPACKER_H
+#define CHANNEL_UNPACKER_H
+
+#include "channel/receipt.h"
+#include "transport/pack.h"
+
+struct consumer;
+
+struct unpacker {
+    TAILQ_HEAD(, bundle) bundles; /* By tag. */
+    size_t waiting;               /* Parts that the owner has not got. */
+    struct bundle *offered;       /* With `offered_part`: what the owner is being given. */
+    uint16_t offered_part;
+    struct chore feed;
+};
+
+void unpacker_init(struct unpacker *unpacker);
+
+/* A plain message waits its turn too, if parts are ahead of it. */
+static inline bool unpacker_wants(const struct unpacker *unpacker, const struct arrival *arrival) {
+    return unpacker->waiting || is_pack(arrival->message);
+}
+
+void unpacker_add(struct consumer *consumer, const struct arrival *arrival);
+
+/* Ties the receipt to the part that is being offered. */
+void unpacker_hold(struct unpacker *unpacker, struct receipt *receipt);
+
+/* A part that is requeued or handed back comes again from here, since the broker could only take
+ * the whole pack. */
+void unpacker_settle(struct consumer *consumer, struct receipt *receipt,
+                     enum settlement settlement);
+
+/* Offers more parts if there is room, or gives packs back if the consumer takes no more. */
+void unpacker_review(struct consumer *consumer);
+
+/* Whether it holds a delivery with a lower tag. */
+bool unpacker_precedes(const struct unpacker *unpacker, uint64_t tag);
+
+/* The channel has ended, and the owner holds no part. */
+void unpacker_clear(struct consumer *consumer);
+
+#endif

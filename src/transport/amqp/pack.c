@@ -1,0 +1,173 @@
+/* A pack is a version byte and then its parts. Each is the size of an AMQP content header, that
+ * header, and the body, so any AMQP library has the code to read one. No state. */
+#include "transport/pack.h"
+
+#include "transport/amqp/content.h"
+
+enum {
+    VERSION = 1,
+    VERSION_SIZE = PACK_FIRST_PART,
+    LENGTH_SIZE = 4,
+    BODY_SIZE_OFFSET = 4, /* In a content header: after the class and the weight. */
+    POOL_PAGE_SIZE = 1024,
+};
+
+struct part {
+    struct cursor header;
+    struct cursor body;
+};
+
+bool packing_add(struct packing *packing, warren_message *part) {
+    const size_t size = packing->size + LENGTH_SIZE + content_size_bound(part) + part->size;
+    if (packing->count == PACK_PARTS || size > PACK_SIZE)
+        return false;
+    packing->size = size;
+    packing->parts[packing->count++] = part;
+    return true;
+}
+
+/* NULL if some part never expires. */
+static const char *latest_expiration(const struct packing *packing) {
+    const char *latest = NULL;
+    int64_t most = -1;
+    for (size_t i = 0; i < packing->count; i++) {
+        const char *text = message_text(packing->parts[i], PROPERTY_EXPIRATION);
+        int64_t ms = 0;
+        if (!text || !text_to_integer(text, strlen(text), &ms))
+            return NULL;
+        if (ms > most) {
+            most = ms;
+            latest = text;
+        }
+    }
+    return latest;
+}
+
+/* Empty, with room for `size` bytes of parts. */
+static warren_message *begin(size_t size, bool persistent) {
+    warren_message *pack = message_new(VERSION_SIZE + size);
+    if (!message_set_text(pack, PROPERTY_CONTENT_TYPE, CONTENT_TYPE_PACK))
+        return pack;
+    pack->persistent = persistent;
+    pack->body[0] = VERSION;
+    pack->size = VERSION_SIZE;
+    return pack;
+}
+
+static void append(warren_message *pack, const char *bytes, size_t size) {
+    *(char *)mempcpy(pack->body + pack->size, bytes, size) = '\0';
+    pack->size += size;
+}
+
+static bool append_part(warren_message *pack, size_t capacity, const warren_message *part,
+                        amqp_pool_t *pool) {
+    uint8_t *start = (uint8_t *)pack->body + pack->size;
+    const int size =
+        content_encode(part, pool, start + LENGTH_SIZE, capacity - pack->size - LENGTH_SIZE);
+    if (size < 0)
+        return false;
+    put_number(start, (uint64_t)size, LENGTH_SIZE);
+    pack->size += LENGTH_SIZE + (size_t)size;
+    append(pack, part->body, part->size);
+    return true;
+}
+
+warren_message *pack_new(const struct packing *packing) {
+    warren_message *pack = begin(packing->size, packing->parts[0]->persistent);
+    bool is_whole = message_set_text(pack, PROPERTY_EXPIRATION, latest_expiration(packing));
+    amqp_pool_t pool;
+    init_amqp_pool(&pool, POOL_PAGE_SIZE);
+    for (size_t i = 0; i < packing->count && is_whole; i++) {
+        is_whole = append_part(pack, VERSION_SIZE + packing->size, packing->parts[i], &pool);
+        if (packing->parts[i]->headers)
+            recycle_amqp_pool(&pool);
+    }
+    empty_amqp_pool(&pool);
+    message_seal(pack);
+    if (is_whole)
+        return pack;
+    warren_message_release(pack);
+    return NULL;
+}
+
+static struct cursor from(const warren_message *pack, size_t offset) {
+    return (struct cursor){.at = (uint8_t *)pack->body + offset, .left = pack->size - offset};
+}
+
+static inline struct part take_part(struct cursor *rest) {
+    const struct cursor header = cursor_sized(rest, LENGTH_SIZE);
+    struct cursor sizes = header;
+    cursor_take(&sizes, BODY_SIZE_OFFSET);
+    const uint64_t body_size = cursor_number(&sizes, sizeof body_size);
+    rest->overrun |= sizes.overrun;
+    return (struct part){header, cursor_take(rest, body_size)};
+}
+
+size_t pack_count(const warren_message *pack, const char **fault) {
+    struct cursor rest = from(pack, 0);
+    if (cursor_number(&rest, VERSION_SIZE) != VERSION) {
+        *fault = "the pack is of a version that this release cannot read";
+        return 0;
+    }
+    size_t count = 0;
+    for (; rest.left && count < PACK_READ_PARTS; count++)
+        take_part(&rest);
+    *fault = rest.left ? "the pack has over 4096 parts" : "the pack is empty or cut short";
+    return rest.left || rest.overrun ? 0 : count;
+}
+
+void pack_index(const warren_message *pack, uint32_t *offsets) {
+    for (struct cursor rest = from(pack, VERSION_SIZE);; take_part(&rest)) {
+        *offsets++ = (uint32_t)(pack->size - rest.left);
+        if (!rest.left)
+            return;
+    }
+}
+
+/* NULL without memory. */
+static warren_message *read_part(struct part part, amqp_pool_t *pool) {
+    /* Reading overwrites a header, and the pack is shared. */
+    uint8_t *header = amqp_pool_alloc(pool, part.header.left);
+    if (!header)
+        return NULL;
+    memcpy(header, part.header.at, part.header.left);
+    warren_error error;
+    warren_message *message = content_read((struct cursor){header, part.header.left}, pool, &error);
+    if (message) {
+        memcpy(message->body, part.body.at, part.body.left);
+    } else if (error.kind != WARREN_NO_RESOURCE) {
+        message =
+            warren_message_from_bytes(part.header.at, part.header.left + part.body.left, NULL);
+        message_set_fault(message, WARREN_INVALID, "a part of a pack cannot be decoded");
+    }
+    if (!message || message->fault_kind == WARREN_NO_RESOURCE) {
+        warren_message_release(message);
+        return NULL;
+    }
+    message_seal(message);
+    return message;
+}
+
+bool pack_read(const warren_message *pack, uint32_t offset, size_t count, warren_message **parts) {
+    struct cursor rest = from(pack, offset);
+    amqp_pool_t pool;
+    init_amqp_pool(&pool, POOL_PAGE_SIZE);
+    size_t done = 0;
+    for (; done < count && (parts[done] = read_part(take_part(&rest), &pool)); done++)
+        recycle_amqp_pool(&pool);
+    empty_amqp_pool(&pool);
+    if (done == count)
+        return true;
+    while (done)
+        warren_message_release(parts[--done]);
+    return false;
+}
+
+warren_message *pack_select(const warren_message *pack, const uint32_t *offsets, size_t count,
+                            bool (*is_chosen)(const void *state, size_t index), const void *state) {
+    warren_message *rest = begin(pack->size, pack->persistent);
+    for (size_t i = 0; i < count && message_is_sound(rest); i++)
+        if (is_chosen(state, i))
+            append(rest, pack->body + offsets[i], offsets[i + 1] - offsets[i]);
+    return rest;
+}
