@@ -1,8 +1,12 @@
 hello = executable('hello', 'hello.c', dependencies: warren)
 
-executable('pubsub', 'pubsub.c', dependencies: warren)
-executable('events', 'events.c', dependencies: warren)
-executable('stream', 'stream.c', dependencies: warren)
+pattern_examples = [
+  executable('pubsub', 'pubsub.c', dependencies: warren),
+  executable('events', 'events.c', dependencies: warren),
+  executable('stream', 'stream.c', dependencies: warren),
+  executable('ordered', 'ordered.c', dependencies: warren),
+  executable('mailbox', 'mailbox.c', dependencies: warren),
+]
 tasks = executable('tasks', 'tasks.c', dependencies: warren)
 
 subdir('activity_broker')

@@ -8,6 +8,7 @@
 #include "report.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -111,9 +112,12 @@ char *console_read(void) {
         return editor_read();
     if (!lines_next(&lines))
         return NULL;
-    if (strlen(lines.line) == lines.length)
+    /* Either would hide the rest of the line, or make one command of many. */
+    if (strcspn(lines.line, "\r") == lines.length)
         return lines.line;
-    has_failed = !complain("line %ju holds a zero byte; save it as UTF-8", (uintmax_t)lines.number);
+    complain("line %" PRIu64 " holds a zero byte or a lone CR; save it as UTF-8, with LF or CRLF",
+             lines.number);
+    has_failed = true;
     return NULL;
 }
 

@@ -42,6 +42,7 @@ class Script(ProgramTest):
             ("call nobody echo", 4, "nobody"),
             ("call mirror nothing", 1, "400"),
             ("pub t 1\0", 2, "zero byte"),
+            ("sub a\rpub a 1", 2, "lone CR"),
         ]:
             result = self.warren("shell", input=f"sub t\n{line}\npub t 1\n".encode())
             self.assert_exit(result, status, words, "line 2")

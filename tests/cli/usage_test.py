@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 from programs import URL, ProgramTest
 
 COMMANDS = [["call", "calc", "add"], ["serve", "calc", "--echo"], ["bench", "rpc"]]
+COMMANDS += [["pub", "t"], ["sub", "t"], ["emit", "t", "1"], ["events"], ["shell"]]
+COMMANDS += [["stream", "send", "t"], ["stream", "read", "t"], ["queue", "bind", "q", "t"]]
 
 
 class Usage(ProgramTest):

@@ -28,7 +28,7 @@ class PubSub(ProgramTest):
             )
 
 
-class EventsAndStreams(ProgramTest):
+class Patterns(ProgramTest):
     def assert_prints(self, example, expected):
         for url in ("mem://example", URL):
             result = self.run_program(BUILD / "examples" / example, WARREN_URL=url)
@@ -41,6 +41,12 @@ class EventsAndStreams(ProgramTest):
 
     def test_a_late_reader_replays_from_an_offset(self):
         self.assert_prints("stream", b"oslo.wind #1: 11\noslo.wind #2: 12\n")
+
+    def test_shuffled_entries_are_applied_in_order_and_once(self):
+        self.assert_prints("ordered", b"open\ndeposit\nclose\n")
+
+    def test_receivers_of_a_mailbox_take_turns(self):
+        self.assert_prints("mailbox", b"ada greets Oslo\nbob greets Lima\nada greets Rome\n")
 
 
 class Tasks(ProgramTest):

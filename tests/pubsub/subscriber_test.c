@@ -2,6 +2,10 @@
 #include "endpoints/listener.h"
 #include "support/numbers.h"
 
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 static const warren_subscriber_options on_jobs = {.queue_name = "jobs"};
 
 static warren_subscriber *subscribe(warren_process *process, const char *pattern,
@@ -237,6 +241,37 @@ START_TEST(closing_leaves_no_private_queue_or_binding) {
 }
 END_TEST
 
+/* In a process of its own, which subscribes, tells its queue's name and is killed. */
+static void subscribe_and_die(int to_parent) {
+    warren_subscriber *subscriber = numbers_puller(rig_node(ON_RABBITMQ, NULL), "a", NULL);
+    dprintf(to_parent, "%s", warren_subscriber_listener(subscriber)->consumer.queue);
+    raise(SIGKILL);
+}
+
+static bool is_gone(warren_queue *queue) {
+    warren_error error = {0};
+    return !warren_queue_declare(queue, &error) && error.kind == WARREN_NOT_FOUND;
+}
+
+START_TEST(killing_its_program_leaves_no_private_queue) {
+    int ends[2];
+    ck_assert_int_eq(pipe(ends), 0);
+    const pid_t child = fork();
+    if (child == 0)
+        subscribe_and_die(ends[1]);
+    close(ends[1]);
+    char name[WARREN_NAME_MAX + 1] = "";
+    ck_assert_int_gt(read(ends[0], name, WARREN_NAME_MAX), 0);
+    ck_assert_ptr_nonnull(strstr(name, ".private."));
+    ck_assert_int_eq(waitpid(child, NULL, 0), child);
+
+    warren_node *node = rig_node(ON_RABBITMQ, NULL);
+    warren_queue *queue = warren_queue_open(node, WARREN_FOREIGN_QUEUE, name, NULL, NULL);
+    assert_eventually(is_gone(queue));
+    warren_node_close(node);
+}
+END_TEST
+
 static bool refuse_negatives(const warren_envelope *envelope, void *seen, warren_error *refusal) {
     ck_assert_int_eq(envelope->kind, WARREN_PUBLICATION);
     ck_assert_str_eq(envelope->destination, "a");
@@ -302,5 +337,6 @@ Suite *test_suite(void) {
                         closing_from_its_handler_acknowledges_that_one_and_hands_back_the_rest, 0,
                         2 * TRANSPORT_COUNT);
     add_on_both_transports(tests, closing_leaves_no_private_queue_or_binding);
+    tcase_add_test(tests, killing_its_program_leaves_no_private_queue);
     return suite;
 }
