@@ -1,4 +1,4 @@
-/* One connection to a broker, its pool of channels, and the thread that does its I/O. */
+/* A connection to a broker, its pool of channels, and the thread that does its I/O. */
 #ifndef WARREN_NODE_H
 #define WARREN_NODE_H
 
@@ -9,6 +9,21 @@ WARREN_BEGIN_API
 
 typedef struct warren_node warren_node;
 
+typedef enum warren_node_state {
+    WARREN_NODE_CONNECTING,   /* Its first attempt is under way. */
+    WARREN_NODE_CONNECTED,    /* Its queues, bindings and consumers have been set up again, too. */
+    WARREN_NODE_BLOCKED,      /* The broker has stopped reading, in a memory or disk alarm. */
+    WARREN_NODE_DISCONNECTED, /* The connection was lost, or an attempt failed. It keeps trying. */
+    WARREN_NODE_CLOSED,
+} warren_node_state;
+
+/* Hears of each state in turn, from WARREN_NODE_CONNECTING on, and again when a disconnected node
+ * has a new kind of cause. `cause` is borrowed, and NULL unless the node is blocked or
+ * disconnected. It runs on the log's thread, so it may block and may close the node, after which it
+ * is not called again. Otherwise WARREN_NODE_CLOSED comes before warren_node_close returns. */
+typedef void warren_node_state_callback(warren_node *node, warren_node_state now,
+                                        const warren_error *cause, void *state);
+
 typedef struct warren_node_options {
     /* Prefixes every exchange and queue. Default: WARREN_SPACE, else "warren". */
     const char *space;
@@ -16,20 +31,27 @@ typedef struct warren_node_options {
     unsigned connect_timeout_ms; /* For one attempt, from DNS to login. Default 5 s. */
     unsigned timeout_ms;       /* For opening an endpoint, a declaration and such. Default 10 s. */
     unsigned close_timeout_ms; /* For running work to finish when a handle closes. Default 5 s. */
-    unsigned pool_size;        /* Channels that the senders share. Default 16, at most 1,000. */
-    size_t max_body_size;      /* In bytes, sent or received. Default 16 MiB. */
-    warren_log_callback *log;  /* Default: a line on standard error. */
+    /* Channels that the senders share. Default 16, at most 1,000. A sender whose confirms stall for
+     * seconds keeps its channel on top of these. */
+    unsigned pool_size;
+    size_t max_body_size;     /* In bytes, sent or received. Default 16 MiB. */
+    warren_log_callback *log; /* Default: a line on standard error. */
     void *log_state;
     warren_log_level log_level; /* The least that is logged. */
     /* A lost connection is tried again after a pause that doubles from the first to the second. */
     unsigned reconnect_min_ms; /* Default 100 ms. */
     unsigned reconnect_max_ms; /* Default 5 s. */
     bool start_offline;        /* Returns at once, and connects whenever the broker is there. */
+    /* Sends on a second connection. In an alarm the broker stops reading a connection that sends,
+     * so only with this can the node's subscribers go on draining their queues. */
+    bool separate_publishing;
+    warren_node_state_callback *on_state;
+    void *state; /* For `on_state`. */
     WARREN_RESERVED;
 } warren_node_options;
 
 typedef struct warren_node_stats {
-    uint64_t connections;     /* Made so far. */
+    uint64_t connections;     /* Made so far, those for publishing included. */
     uint64_t channels;        /* Open now. */
     uint64_t channels_opened; /* So far. */
     WARREN_RESERVED;
@@ -48,6 +70,13 @@ void warren_node_close(warren_node *node);
 
 /* Borrowed. */
 const char *warren_node_space(const warren_node *node);
+
+/* If it is blocked or disconnected, `cause`, which may be NULL, gets the reason. With two
+ * connections this is the state of the one that is worse off. */
+warren_node_state warren_node_get_state(warren_node *node, warren_error *cause);
+
+/* "connecting", "connected", "blocked", "disconnected" or "closed". Static. */
+const char *warren_node_state_name(warren_node_state state);
 
 warren_node_stats warren_node_get_stats(const warren_node *node);
 

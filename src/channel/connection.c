@@ -7,6 +7,9 @@
 /* A connection that is lost sooner than this counts as a failed attempt, so the pauses grow. */
 enum { STEADY_MS = 2000 };
 
+/* One queue that the broker is slow to declare holds senders up no longer than this. */
+enum { RESTORE_PATIENCE_MS = 5000 };
+
 static const struct transport_events events;
 
 void connection_observe(struct connection *connection, struct connection_observer *observer) {
@@ -31,6 +34,34 @@ static const char *label(const struct connection *connection) {
     return connection->settings->addresses[connection->address_index].label;
 }
 
+/* ---- Restoring ---- */
+
+static void finish_restoring(struct connection *connection) {
+    if (connection->is_restored || !connection_is_up(connection))
+        return;
+    connection->is_restored = true;
+    if (!connection->leaving)
+        alarm_clear(&connection->loop->alarms, &connection->alarm);
+    notify(connection, CONNECTION_RESTORED);
+}
+
+void connection_begin_restoring(struct connection *connection) {
+    connection->restorer_count++;
+}
+
+void connection_end_restoring(struct connection *connection) {
+    if (--connection->restorer_count == 0)
+        loop_defer(connection->loop, &connection->tidy);
+}
+
+/* `channel` may be NULL. */
+static void note_if_restored(struct channel *channel) {
+    if (!channel || !channel->is_restoring || channel->is_asking)
+        return;
+    channel->is_restoring = false;
+    connection_end_restoring(channel->connection);
+}
+
 /* ---- Channel numbers ---- */
 
 bool connection_add_channel(struct connection *connection, struct channel *channel,
@@ -51,6 +82,8 @@ bool connection_add_channel(struct connection *connection, struct channel *chann
 }
 
 void connection_remove_channel(struct connection *connection, struct channel *channel) {
+    channel->is_asking = false;
+    note_if_restored(channel);
     connection->channels[channel->number] = NULL;
     channel->number = 0;
     connection->receiving_count -= channel->kind == CHANNEL_RECEIVING;
@@ -81,6 +114,7 @@ static void report_loss(struct connection *connection, bool was_up) {
 
 static void go_down(struct connection *connection, const warren_error *error) {
     const bool was_up = atomic_exchange(&connection->up, false);
+    connection->is_restored = false;
     connection->spent = connection->transport;
     connection->transport = NULL;
     connection->blocked_by[0] = '\0';
@@ -144,6 +178,8 @@ static void on_alarm(struct alarm *alarm) {
     struct connection *connection = CONTAINER_OF(alarm, struct connection, alarm);
     if (connection->leaving)
         cut(connection);
+    else if (connection_is_up(connection))
+        finish_restoring(connection);
     else
         connection_start(connection);
 }
@@ -151,6 +187,8 @@ static void on_alarm(struct alarm *alarm) {
 static void tidy(struct chore *chore) {
     struct connection *connection = CONTAINER_OF(chore, struct connection, tidy);
     destroy_spent(connection);
+    if (connection->restorer_count == 0)
+        finish_restoring(connection);
     if (!connection->leaving || connection->receiving_count || !connection_is_up(connection))
         return;
     atomic_store(&connection->up, false);
@@ -213,14 +251,20 @@ static void on_connected(void *owner) {
         log_write(connection->log, WARREN_LOG_INFO, NULL, "connected to %s", label(connection));
     connection->up_since = clock_now();
     atomic_store(&connection->up, true);
+    alarm_set(&connection->loop->alarms, &connection->alarm, clock_after_ms(RESTORE_PATIENCE_MS));
+    connection_begin_restoring(connection);
     notify(connection, CONNECTION_UP);
     for (struct channel *channel = NULL; (channel = TAILQ_FIRST(&connection->recovering));) {
         warren_error error;
-        if (!channel_open(channel, &error)) {
+        if (channel_open(channel, &error)) {
+            channel->is_restoring = true;
+            connection_begin_restoring(connection);
+        } else {
             channel_close(channel);
             channel->events->ended(channel, &error);
         }
     }
+    connection_end_restoring(connection);
 }
 
 static void on_closed(void *owner, const warren_error *error) {
@@ -259,6 +303,7 @@ static void on_channel_opened(void *owner, channel_number number) {
     struct channel *channel = find(owner, number);
     if (channel)
         channel_on_opened(channel);
+    note_if_restored(find(owner, number));
 }
 
 static void on_channel_closed(void *owner, channel_number number, const warren_error *error) {
@@ -269,8 +314,11 @@ static void on_channel_closed(void *owner, channel_number number, const warren_e
 
 static void on_answer(void *owner, channel_number number, const struct answer *answer) {
     struct channel *channel = find(owner, number);
-    if (channel && channel->is_open)
-        channel->events->answered(channel, answer);
+    if (!channel || !channel->is_open)
+        return;
+    channel->is_asking = false;
+    channel->events->answered(channel, answer);
+    note_if_restored(find(owner, number));
 }
 
 static void on_delivery(void *owner, channel_number number, const struct arrival *arrival) {

@@ -12,11 +12,12 @@ enum { CONNECTION_CHANNEL_MAX = 2047 };
 
 enum connection_event {
     CONNECTION_UP,
-    CONNECTION_DOWN,    /* An attempt failed or the connection was lost; `problem` says why. */
-    CONNECTION_BLOCKED, /* The broker stopped reading, or resumed: see `blocked_by`. */
-    CONNECTION_DRAINED, /* It is no longer congested. */
-    CONNECTION_LEAVING, /* Consumers that nobody else closes should close now. */
-    CONNECTION_ENDED,   /* For good. */
+    CONNECTION_RESTORED, /* What it had at the broker is back, or has been waited for enough. */
+    CONNECTION_DOWN,     /* An attempt failed or the connection was lost; `problem` says why. */
+    CONNECTION_BLOCKED,  /* The broker stopped reading, or resumed: see `blocked_by`. */
+    CONNECTION_DRAINED,  /* It is no longer congested. */
+    CONNECTION_LEAVING,  /* Consumers that nobody else closes should close now. */
+    CONNECTION_ENDED,    /* For good. */
 };
 
 /* Embedded in whoever wants to know. It may stop observing from inside `notify`. */
@@ -43,7 +44,9 @@ struct connection {
     size_t address_index;
     unsigned failures; /* Attempts since it was last up for a while. */
     instant up_since;
-    struct alarm alarm; /* The next attempt, or the end of patience when leaving. */
+    size_t restorer_count;
+    bool is_restored;
+    struct alarm alarm; /* The next attempt, or the end of patience when restoring or leaving. */
     struct chore tidy;
     bool leaving;
     bool ended;
@@ -76,6 +79,10 @@ void connection_forget(struct connection *connection, struct connection_observer
 static inline bool connection_is_up(const struct connection *connection) {
     return atomic_load(&connection->up);
 }
+
+/* Called on CONNECTION_UP: holds CONNECTION_RESTORED back until the matching end. */
+void connection_begin_restoring(struct connection *connection);
+void connection_end_restoring(struct connection *connection);
 
 bool connection_is_congested(const struct connection *connection);
 

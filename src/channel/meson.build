@@ -12,5 +12,6 @@ library_sources += files(
   'relay.c',
   'script.c',
   'settings.c',
+  'status.c',
   'unpacker.c',
 )

@@ -1,10 +1,11 @@
-/* The inside of a node. Its I/O thread owns the connection and the pool; the rest is for any
+/* The inside of a node. Its I/O thread owns the connections and the pools; the rest is for any
  * thread. */
 #ifndef CHANNEL_NODE_H
 #define CHANNEL_NODE_H
 
 #include "channel/pool.h"
 #include "channel/settings.h"
+#include "channel/status.h"
 #include "core/attachment.h"
 #include "core/gate.h"
 #include "core/roster.h"
@@ -24,6 +25,7 @@ struct warren_node {
     struct settings settings;
     char id[NODE_ID_SIZE];
     struct log log;
+    struct status status;
     struct loop loop;
     struct roster roster;   /* Its processes. */
     struct gate departures; /* Processes in the middle of their own close. */
@@ -35,10 +37,19 @@ struct warren_node {
     struct pool pool;
     struct pool *publishing; /* For messages: `pool`, or that of a second connection. */
     struct connection_observer observer;
-    sem_t *awaited; /* Posted when the connection comes up or ends. */
+    struct {
+        struct connection connection;
+        struct pool pool;
+        struct connection_observer observer;
+    } second;       /* Unused unless `publishing` is its pool. */
+    sem_t *awaited; /* Posted when opening or leaving is over. */
     instant leave_by;
     struct work let_go; /* Follows a close from the log's callback. */
 };
+
+static inline bool node_has_second_connection(const warren_node *node) {
+    return node->publishing != &node->pool;
+}
 
 warren_node *node_ref(warren_node *node);
 void node_release(warren_node *node);

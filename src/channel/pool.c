@@ -3,15 +3,26 @@
 
 #include "core/container.h"
 #include "core/error.h"
+#include "core/limits.h"
 
 #include <stdlib.h>
+
+enum { LOOK_MS = 2000 };
 
 struct pooled_channel {
     struct channel channel;
     struct pool *pool;
-    enum { POOLED_OPENING, POOLED_IDLE, POOLED_LENT, POOLED_DISCARDED } use;
+    enum {
+        POOLED_OPENING,
+        POOLED_IDLE,
+        POOLED_LENT,
+        POOLED_LENT_BRIEFLY,
+        POOLED_STALLED,
+        POOLED_DISCARDED,
+    } use;
+    bool has_progressed; /* Since the last look. */
     struct lease *lease;
-    LIST_ENTRY(pooled_channel) link; /* Among the idle. */
+    LIST_ENTRY(pooled_channel) link; /* Among the idle or the watched. */
 };
 
 static struct pooled_channel *pooled_of(struct channel *channel) {
@@ -38,14 +49,13 @@ static void stop_waiting(struct lease *lease) {
 /* Ends the channel's present use, and returns the lease that held it, if one did. */
 static struct lease *take_back(struct pooled_channel *pooled) {
     struct lease *lease = pooled->lease;
-    if (pooled->use == POOLED_OPENING)
-        pooled->pool->opening--;
-    else if (pooled->use == POOLED_IDLE)
+    pooled->pool->opening -= pooled->use == POOLED_OPENING;
+    pooled->pool->lent -= pooled->use == POOLED_LENT;
+    pooled->pool->stalled -= pooled->use == POOLED_STALLED;
+    if (pooled->use == POOLED_IDLE || pooled->use == POOLED_LENT)
         LIST_REMOVE(pooled, link);
-    if (lease) {
-        pooled->pool->lent -= !lease->is_brief;
+    if (lease)
         lease->channel = NULL;
-    }
     pooled->lease = NULL;
     pooled->use = POOLED_DISCARDED;
     return lease;
@@ -86,6 +96,7 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
 
 static void on_confirmed(struct channel *channel, uint64_t sequence, bool through, bool accepted) {
     struct lease *lease = pooled_of(channel)->lease;
+    pooled_of(channel)->has_progressed = true;
     if (lease && lease->events->confirmed)
         lease->events->confirmed(lease, sequence, through, accepted);
 }
@@ -119,8 +130,11 @@ static bool open_channel(struct pool *pool, warren_error *error) {
 }
 
 static struct lease *next_in_line(const struct pool *pool) {
-    if (!TAILQ_EMPTY(&pool->waiting_briefly))
-        return TAILQ_FIRST(&pool->waiting_briefly);
+    struct lease *brief = TAILQ_FIRST(&pool->waiting_briefly);
+    if (!pool->leader->is_restored)
+        return brief && brief->restores ? brief : NULL;
+    if (brief)
+        return brief;
     return pool->lent < pool->limit ? TAILQ_FIRST(&pool->waiting) : NULL;
 }
 
@@ -137,11 +151,33 @@ static void refuse_all(struct pool *pool, const warren_error *error) {
 static void grant(struct pooled_channel *pooled, struct lease *lease) {
     take_back(pooled);
     stop_waiting(lease);
-    pooled->use = POOLED_LENT;
+    pooled->use = lease->is_brief ? POOLED_LENT_BRIEFLY : POOLED_LENT;
     pooled->lease = lease;
-    pooled->pool->lent += !lease->is_brief;
+    pooled->has_progressed = true;
+    if (!lease->is_brief) {
+        pooled->pool->lent++;
+        LIST_INSERT_HEAD(&pooled->pool->watched, pooled, link);
+    }
     lease->channel = &pooled->channel;
     lease->events->granted(lease);
+}
+
+static void look_for_stalls(struct alarm *alarm) {
+    struct pool *pool = CONTAINER_OF(alarm, struct pool, look);
+    if (!pool_is_contended(pool))
+        return;
+    for (struct pooled_channel *pooled = LIST_FIRST(&pool->watched), *next = NULL; pooled;
+         pooled = next) {
+        next = LIST_NEXT(pooled, link);
+        if (!pooled->has_progressed && pool->limit + pool->stalled < LIMIT_POOL_SIZE) {
+            LIST_REMOVE(pooled, link);
+            pooled->use = POOLED_STALLED;
+            pool->lent--;
+            pool->stalled++;
+        }
+        pooled->has_progressed = false;
+    }
+    lend_soon(pool);
 }
 
 static void lend(struct chore *chore) {
@@ -153,7 +189,10 @@ static void lend(struct chore *chore) {
     while (next_in_line(pool) && !LIST_EMPTY(&pool->idle))
         grant(LIST_FIRST(&pool->idle), next_in_line(pool));
 
-    const size_t bound = pool->limit + !TAILQ_EMPTY(&pool->waiting_briefly);
+    if (pool_is_contended(pool) && !alarm_is_set(&pool->look))
+        alarm_set(&pool->connection->loop->alarms, &pool->look, clock_after_ms(pool->look_ms));
+
+    const size_t bound = pool->limit + pool->stalled + !TAILQ_EMPTY(&pool->waiting_briefly);
     while (next_in_line(pool) && pool->opening < pool->waiting_count && pool->count < bound) {
         warren_error error;
         if (open_channel(pool, &error))
@@ -169,22 +208,36 @@ static void on_connection(struct connection_observer *observer, enum connection_
         lend_soon(CONTAINER_OF(observer, struct pool, observer));
 }
 
-void pool_init(struct pool *pool, struct connection *connection, size_t limit) {
+static void on_leader(struct connection_observer *observer, enum connection_event event) {
+    if (event == CONNECTION_RESTORED)
+        lend_soon(CONTAINER_OF(observer, struct pool, leader_observer));
+}
+
+void pool_init(struct pool *pool, struct connection *connection, struct connection *leader,
+               size_t limit) {
     *pool = (struct pool){
         .connection = connection,
         .observer.notify = on_connection,
+        .leader = leader,
+        .leader_observer.notify = on_leader,
         .limit = limit,
+        .look_ms = LOOK_MS,
+        .look.ring = look_for_stalls,
         .lend.run = lend,
     };
     TAILQ_INIT(&pool->waiting);
     TAILQ_INIT(&pool->waiting_briefly);
     connection_observe(connection, &pool->observer);
+    connection_observe(leader, &pool->leader_observer);
 }
 
 void lease_request(struct lease *lease) {
     if (lease->channel || lease->is_waiting)
         return;
-    TAILQ_INSERT_TAIL(line_of(lease), lease, link);
+    if (lease->restores)
+        TAILQ_INSERT_HEAD(line_of(lease), lease, link);
+    else
+        TAILQ_INSERT_TAIL(line_of(lease), lease, link);
     lease->is_waiting = true;
     lease->pool->waiting_count++;
     lend_soon(lease->pool);
@@ -192,7 +245,9 @@ void lease_request(struct lease *lease) {
 
 void lease_release(struct lease *lease) {
     stop_waiting(lease);
-    if (lease->channel)
+    if (lease->channel && pooled_of(lease->channel)->use == POOLED_STALLED)
+        lease_abandon(lease); /* Another has taken its place. */
+    else if (lease->channel)
         make_idle(pooled_of(lease->channel));
 }
 

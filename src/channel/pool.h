@@ -17,11 +17,12 @@ struct lease_events {
     void (*returned)(struct lease *lease, struct route route, warren_message *message);
 };
 
-/* Embedded in the holder. Zero it and fill in the first three. */
+/* Embedded in the holder. Zero it and fill in the first four. */
 struct lease {
     struct pool *pool;
     const struct lease_events *events;
     bool is_brief;           /* For commands: may use one channel past the bound. */
+    bool restores;           /* A brief one that is served while all others wait for that. */
     struct channel *channel; /* Set while it is granted. */
     bool is_waiting;
     TAILQ_ENTRY(lease) link;
@@ -32,10 +33,20 @@ TAILQ_HEAD(lease_list, lease);
 struct pool {
     struct connection *connection;
     struct connection_observer observer;
+    /* The connection that declares the node's queues, which may be the same. Nothing is sent until
+     * it has restored them, or a message could be confirmed that no queue took. */
+    struct connection *leader;
+    struct connection_observer leader_observer;
     size_t limit;
     size_t count;   /* Channels in any state. */
     size_t opening; /* Of those, the ones that are not ready yet. */
-    size_t lent;    /* To leases that are not brief. */
+    size_t lent;    /* To leases that are not brief, and have not stalled. */
+    /* Holders that got no confirm from one look to the next while others waited. They keep their
+     * channels outside the bound, so that one queue which does not answer stops nobody else. */
+    size_t stalled;
+    unsigned look_ms;
+    struct alarm look;
+    LIST_HEAD(, pooled_channel) watched; /* Those that `lent` counts. */
     size_t waiting_count;
     struct lease_list waiting;
     struct lease_list waiting_briefly;
@@ -43,7 +54,8 @@ struct pool {
     struct chore lend;
 };
 
-void pool_init(struct pool *pool, struct connection *connection, size_t limit);
+void pool_init(struct pool *pool, struct connection *connection, struct connection *leader,
+               size_t limit);
 
 /* Asks for a channel, unless the lease has one or has asked. Leases are served in turn. */
 void lease_request(struct lease *lease);

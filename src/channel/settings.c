@@ -87,7 +87,13 @@ bool settings_read(struct settings *settings, const char *urls, const warren_nod
                     or_default(options->reconnect_max_ms, DEFAULT_RECONNECT_MAX_MS)},
         .start_offline = options->start_offline,
     };
-    return read_urls(settings, or_environment(urls, "WARREN_URL", "amqp://localhost"), error);
+    if (!read_urls(settings, or_environment(urls, "WARREN_URL", "amqp://localhost"), error))
+        return false;
+    text_format(settings->publishing_name, NAME_SIZE, "publishing%s%s",
+                options->name ? " for " : "", settings->name);
+    settings->publishing = settings->connection;
+    settings->publishing.name = settings->publishing_name;
+    return true;
 }
 
 void settings_free(struct settings *settings) {

@@ -16,6 +16,8 @@ struct settings {
     size_t max_body_size;
     struct address *addresses;
     struct connection_settings connection;
+    char publishing_name[NAME_SIZE];
+    struct connection_settings publishing; /* Of the second connection, if there is one. */
 };
 
 enum { DEFAULT_CLOSE_TIMEOUT_MS = 5000 };

@@ -1,54 +1,72 @@
 /* What was declared and bound through one exchange object. The I/O thread owns the record. */
 #include "exchange/topology.h"
 
-#include "channel/script.h"
 #include "core/container.h"
 #include "core/error.h"
 #include "exchange/inquiry.h"
 
-/* It has copies of the commands, so the object may close while it runs. */
-struct restoration {
-    struct script script;
-    struct log *log;
-    struct command commands[];
-};
-
-static void on_restored(struct script *script, const warren_error *error) {
-    struct restoration *restoration = CONTAINER_OF(script, struct restoration, script);
-    /* After another loss, the next connection tries again. */
-    if (error && connection_is_up(script->lease.pool->connection))
-        log_write(restoration->log, WARREN_LOG_WARNING, NULL,
-                  "an exchange, queue or binding was not restored: %s", error->message);
-    for (size_t i = 0; i < script->count; i++)
-        json_decref(restoration->commands[i].arguments);
-    free(restoration);
+static void end_restoration(struct topology *topology) {
+    for (size_t i = 0; topology->restoring && i < topology->restoration.count; i++)
+        json_decref(topology->restoring[i].arguments);
+    free(topology->restoring);
+    topology->restoring = NULL;
+    if (topology->is_awaited)
+        connection_end_restoring(&topology->node->connection);
+    topology->is_awaited = false;
 }
 
-static void restore(const struct topology *topology) {
+static void cancel_restoration(struct topology *topology) {
+    alarm_clear(&topology->node->loop.alarms, &topology->retry);
+    if (topology->restoring)
+        script_cancel(&topology->restoration);
+    end_restoration(topology);
+}
+
+static void on_restored(struct script *script, const warren_error *error) {
+    struct topology *topology = CONTAINER_OF(script, struct topology, restoration);
+    warren_node *node = topology->node;
+    end_restoration(topology);
+    if (!error || !connection_is_up(&node->connection))
+        return;
+    log_write(&node->log, topology->failures ? WARREN_LOG_DEBUG : WARREN_LOG_WARNING, NULL,
+              "an exchange, queue or binding was not restored: %s; trying again", error->message);
+    alarm_set(&node->loop.alarms, &topology->retry,
+              backoff_next(node->settings.connection.backoff, topology->failures++));
+}
+
+static void restore(struct alarm *retry) {
+    struct topology *topology = CONTAINER_OF(retry, struct topology, retry);
     warren_node *node = topology->node;
     size_t count = 0;
     const struct step *step = NULL;
     TAILQ_FOREACH(step, &topology->record, link)
         count++;
-    struct restoration *restoration = malloc(sizeof *restoration + count * sizeof step->command);
-    if (!restoration)
+    warren_error error;
+    struct command *next = count ? allocate(count * sizeof *next, &error) : NULL;
+    if (!next) {
+        on_restored(&topology->restoration, count ? &error : NULL);
         return;
-    *restoration = (struct restoration){
-        .script = {.commands = restoration->commands, .count = count, .done = on_restored},
-        .log = &node->log,
-    };
-    struct command *next = restoration->commands;
+    }
+    topology->restoring = next;
+    topology->restoration =
+        (struct script){.commands = next, .count = count, .done = on_restored, .restores = true};
     TAILQ_FOREACH(step, &topology->record, link) {
         *next++ = step->command;
         json_incref(step->command.arguments);
     }
-    script_run(&restoration->script, &node->pool, clock_after_ms(node->settings.timeout_ms));
+    script_run(&topology->restoration, &node->pool, clock_after_ms(node->settings.timeout_ms));
 }
 
 static void on_connection(struct connection_observer *observer, enum connection_event event) {
-    const struct topology *topology = CONTAINER_OF(observer, struct topology, observer);
-    if (event == CONNECTION_UP && !TAILQ_EMPTY(&topology->record))
-        restore(topology);
+    struct topology *topology = CONTAINER_OF(observer, struct topology, observer);
+    if (event == CONNECTION_DOWN || event == CONNECTION_LEAVING) {
+        cancel_restoration(topology);
+    } else if (event == CONNECTION_UP) {
+        topology->failures = 0;
+        topology->is_awaited = true;
+        connection_begin_restoring(&topology->node->connection);
+        restore(&topology->retry);
+    }
 }
 
 struct change {
@@ -86,6 +104,7 @@ bool topology_change(struct topology *topology, const struct command *commands, 
 
 static void stop_observing(void *argument) {
     struct topology *topology = argument;
+    cancel_restoration(topology);
     if (topology->is_observing)
         connection_forget(&topology->node->connection, &topology->observer);
 }
@@ -108,6 +127,7 @@ bool topology_open(struct topology *topology, warren_node *node,
         .node = node_ref(node),
         .destroy = destroy,
         .observer.notify = on_connection,
+        .retry.ring = restore,
     };
     TAILQ_INIT(&topology->record);
     if (roster_join(&node->roster, &topology->member))

@@ -5,6 +5,7 @@
 
 #include "channel/node.h"
 #include "channel/recipe.h"
+#include "channel/script.h"
 
 /* Embedded in the object. */
 struct topology {
@@ -14,6 +15,11 @@ struct topology {
     struct recipe record;
     struct connection_observer observer;
     bool is_observing;
+    struct script restoration;
+    struct command *restoring; /* Its copy of the record while it runs, else NULL. */
+    bool is_awaited;           /* By the connection, which waits for the first try. */
+    unsigned failures;
+    struct alarm retry;
 };
 
 /* On failure the object is destroyed. */

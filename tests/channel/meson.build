@@ -1,1 +1,1 @@
-test_programs += ['channel/channel', 'channel/node', 'channel/pool', 'channel/state']
+test_programs += ['channel/backoff', 'channel/channel', 'channel/node', 'channel/pool', 'channel/state']

@@ -42,6 +42,7 @@ static void on_done(struct send *send, const warren_error *error) {
 }
 
 static void begin(void *unused) {
+    node->pool.look_ms = PATIENCE_MS; /* A loaded machine is no stall. */
     for (int i = 0; i < SENDERS; i++) {
         outbox_open(&senders[i].outbox, &node->pool);
         send_one(&senders[i]);
@@ -85,11 +86,43 @@ START_TEST(a_channel_error_fails_only_its_sender_and_the_channel_is_replaced) {
     ck_assert_uint_eq(stats.connections, 1);
 }
 
+static struct tally grants;
+
+static void on_granted(struct lease *lease) {
+    tally_add(&grants);
+}
+
+static void request_both(void *leases) {
+    static const struct lease_events events = {.granted = on_granted};
+    node->pool.look_ms = 1;
+    for (struct lease *lease = leases; lease < (struct lease *)leases + 2; lease++) {
+        *lease = (struct lease){&node->pool, &events};
+        lease_request(lease);
+    }
+}
+
+static void release_both(void *leases) {
+    lease_release(leases);
+    lease_release((struct lease *)leases + 1);
+}
+
+START_TEST(a_holder_that_gets_no_confirms_makes_room_until_it_lets_go) {
+    node = rig_node(_i, &(warren_node_options){.pool_size = 1});
+    struct lease leases[2];
+    loop_call(&node->loop, request_both, leases);
+    tally_await(&grants, 2);
+    ck_assert_uint_eq(warren_node_get_stats(node).channels, 2);
+    loop_call(&node->loop, release_both, leases);
+    assert_eventually(warren_node_get_stats(node).channels == 1);
+    warren_node_close(node);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("pool");
     TCase *tests = test_case(suite, "pool");
     add_on_both_transports(tests, senders_take_turns_on_a_bounded_set_of_channels);
     add_on_both_transports(tests,
                            a_channel_error_fails_only_its_sender_and_the_channel_is_replaced);
+    add_on_both_transports(tests, a_holder_that_gets_no_confirms_makes_room_until_it_lets_go);
     return suite;
 }
