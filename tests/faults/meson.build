@@ -1,1 +1,9 @@
-test_programs += []
+test_programs += [
+  'faults/alarm',
+  'faults/broker_loss',
+  'faults/chaos',
+  'faults/pressure',
+  'faults/recovery',
+  'faults/state',
+  'faults/stop',
+]
