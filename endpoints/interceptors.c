@@ -118,12 +118,9 @@ bool intercept_outbound(const warren_process *process, const warren_envelope *en
 
 static bool run_stock(struct stock_interceptor *stock, warren_envelope envelope,
                       warren_message **message, warren_error *refusal) {
-    if (!stock)
-        return true;
-    envelope.message = *message;
-    const bool passed = stock->admit(stock, &envelope, refusal);
-    *message = envelope.message;
-    return passed;
+    if (!envelope.message)
+        envelope.message = *message;
+    return !stock || stock->admit(stock, &envelope, message, refusal);
 }
 
 static bool run_chain_on_copy(const warren_process *process, const struct link *first,

@@ -13,9 +13,10 @@ enum stock_place { STOCK_SIGNING, STOCK_ROLES, STOCK_PLACE_COUNT };
 /* Embedded in the state of one of them, which lasts as long as the process's memory. */
 struct stock_interceptor {
     struct attachment attachment;
-    /* `envelope->message` is sealed. To change it, swap that reference for one to a copy. */
-    bool (*admit)(struct stock_interceptor *stock, warren_envelope *envelope,
-                  warren_error *refusal);
+    /* `envelope->message` is as it arrived, and `*message` as a handler would see it now. Both are
+     * sealed: to make a change, swap the reference in `*message` for one to a copy. */
+    bool (*admit)(struct stock_interceptor *stock, const warren_envelope *envelope,
+                  warren_message **message, warren_error *refusal);
     /* Only at STOCK_SIGNING. */
     bool (*mark)(struct stock_interceptor *stock, const warren_envelope *envelope,
                  warren_error *refusal);
@@ -37,7 +38,8 @@ bool intercept_outbound(const warren_process *process, const warren_envelope *en
                         warren_error *refusal);
 
 /* Passes a received message through the inbound chain. Since others may share that message, the
- * reference in `*message` is swapped for a copy first. `envelope.message` is not read. */
+ * reference in `*message` is swapped for a copy first. `envelope.message` is the message as it
+ * arrived, which is what was signed; it may be NULL if `*message` has not been swapped before. */
 bool intercept_inbound(const warren_process *process, warren_envelope envelope,
                        warren_message **message, warren_error *refusal);
 

@@ -79,13 +79,29 @@ static bool starts_with(const char *text, const char *prefix) {
     return text && strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* All but those that Warren or the broker adds once the message is signed. */
-static bool is_covered(const char *name) {
-    static const char *const names[] = {HEADER_SIGNATURE, HEADER_SEQUENCE, HEADER_SOURCE};
+/* All but those that Warren or the broker adds or removes once the message is signed. */
+static bool is_covered_in_answer(const char *name) {
+    static const char *const names[] = {
+        HEADER_SIGNATURE,
+        HEADER_ORIGINAL_EXCHANGE,
+        HEADER_ORIGINAL_KEY,
+        HEADER_ATTEMPTS,
+        HEADER_DEAD_REASON,
+        HEADER_DEAD_QUEUE,
+        HEADER_DEAD_AT,
+        "CC",
+        "BCC",
+    };
     for (size_t i = 0; i < LENGTH_OF(names); i++)
         if (strcmp(name, names[i]) == 0)
             return false;
     return !starts_with(name, "x-");
+}
+
+/* Only the parts of an answer have their numbers by the time they are signed. */
+static bool is_covered(const char *name) {
+    return strcmp(name, HEADER_SEQUENCE) != 0 && strcmp(name, HEADER_SOURCE) != 0 &&
+           is_covered_in_answer(name);
 }
 
 static size_t count_of(const struct field *fields) {
@@ -219,6 +235,7 @@ bool canonical_write(EVP_MD_CTX *mac, const char *key_id, const char *space,
         PROPERTY_MESSAGE_ID, PROPERTY_APP_ID,       PROPERTY_CORRELATION_ID,
     };
     const warren_message *message = envelope->message;
+    const bool is_answer = envelope->kind == WARREN_REPLY || envelope->kind == WARREN_FAILURE;
     struct writer writer = {.mac = mac, .error = error};
     put_text(&writer, "warren-" SIGNATURE_VERSION);
     put_text(&writer, key_id);
@@ -232,7 +249,7 @@ bool canonical_write(EVP_MD_CTX *mac, const char *key_id, const char *space,
     put_reply_to(&writer, message);
     put_expiration(&writer, envelope);
     put_head(&writer, TAG_INTEGER, (uint64_t)message->timestamp);
-    put_table(&writer, message->headers, is_covered);
+    put_table(&writer, message->headers, is_answer ? is_covered_in_answer : is_covered);
     put_bytes(&writer, message->body, message->size);
     feed(&writer, writer.buffer, writer.used);
     return !writer.has_failed;

@@ -44,7 +44,7 @@ static const struct rule *find_rule(const struct rulebook *book, const char *ope
 /* ---- Checking ---- */
 
 static bool check(const struct rulebook *book, const warren_envelope *envelope,
-                  warren_error *refusal) {
+                  warren_message *message, warren_error *refusal) {
     const char *operation = envelope->operation;
     const struct rule *rule = find_rule(book, operation);
     if (!rule)
@@ -53,7 +53,7 @@ static bool check(const struct rulebook *book, const warren_envelope *envelope,
                                 envelope->destination, operation);
     if (rule->audience == WARREN_ANYONE)
         return true;
-    const warren_conversation request = {.message = envelope->message};
+    const warren_conversation request = {.message = message};
     const char *actor = warren_conversation_actor(&request);
     if (!actor || !*actor)
         return warren_error_set(refusal, CODE_UNAUTHORIZED, NULL,
@@ -67,14 +67,14 @@ static bool check(const struct rulebook *book, const warren_envelope *envelope,
                             rule->listed);
 }
 
-static bool admit(struct stock_interceptor *stock, warren_envelope *envelope,
-                  warren_error *refusal) {
+static bool admit(struct stock_interceptor *stock, const warren_envelope *envelope,
+                  warren_message **message, warren_error *refusal) {
     /* A request that names no operation has no handler, and gets a 400 that says so. */
     if (envelope->kind != WARREN_REQUEST || !envelope->operation)
         return true;
     struct access *access = access_of(stock);
     pthread_mutex_lock(&access->lock);
-    const bool is_allowed = check(&access->book, envelope, refusal);
+    const bool is_allowed = check(&access->book, envelope, *message, refusal);
     pthread_mutex_unlock(&access->lock);
     return is_allowed;
 }

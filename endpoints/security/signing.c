@@ -155,16 +155,16 @@ static bool check(struct signing *signing, const warren_envelope *envelope,
 }
 
 /* Or the handler's own calls would pass the claims on, with this process's signature. */
-static bool drop_claims(warren_envelope *envelope, warren_error *refusal) {
-    warren_message *anonymous = message_clone(envelope->message);
+static bool drop_claims(warren_message **message, warren_error *refusal) {
+    warren_message *anonymous = message_clone(*message);
     warren_message_remove_header(anonymous, HEADER_ACTOR);
     warren_message_remove_header(anonymous, HEADER_ROLES);
     warren_message_remove_header(anonymous, HEADER_SENDER);
     message_seal(anonymous);
     const bool is_sound = message_check(anonymous, SIZE_MAX, refusal);
-    warren_message_release(is_sound ? envelope->message : anonymous);
+    warren_message_release(is_sound ? *message : anonymous);
     if (is_sound)
-        envelope->message = anonymous;
+        *message = anonymous;
     return is_sound;
 }
 
@@ -177,12 +177,12 @@ static void quote_failure(warren_message *failure, warren_error *refusal) {
                      own.message, said.code, said.name, said.message);
 }
 
-static bool verify(struct stock_interceptor *stock, warren_envelope *envelope,
-                   warren_error *refusal) {
+static bool verify(struct stock_interceptor *stock, const warren_envelope *envelope,
+                   warren_message **message, warren_error *refusal) {
     struct signing *signing = signing_of(stock);
     const struct field *header = field_find(envelope->message->headers, HEADER_SIGNATURE);
     if (!header && signing->accepts_unsigned)
-        return drop_claims(envelope, refusal);
+        return drop_claims(message, refusal);
     warren_error reason;
     if (!header)
         warren_error_set(&reason, CODE_UNAUTHORIZED, "unsigned",

@@ -109,6 +109,35 @@ START_TEST(a_role_with_a_comma_stays_one_role) {
     warren_ack(delivery);
 }
 
+START_TEST(a_retried_publication_keeps_its_signature) {
+    enum { ATTEMPTS = 3 };
+    const warren_subscriber_options retried = {.queue_name = "jobs",
+                                               .retry = {.attempts = ATTEMPTS, .delay_ms = 1}};
+    open_processes(_i % TRANSPORT_COUNT);
+    const warren_publisher_options options = {.packed = _i >= TRANSPORT_COUNT};
+    warren_subscriber *subscriber = warren_subscriber_open(reader, "#", NULL, &retried, &error);
+    warren_publisher *publisher = warren_publisher_open(writer, "news", &options, &error);
+    assert_ok(warren_publish(publisher, NULL, text("true"), NULL, &error), &error);
+    for (int i = 1; i < ATTEMPTS; i++)
+        ck_assert(warren_retry(warren_pull(subscriber, PATIENCE_MS, &error), "not yet"));
+    expect(subscriber, "true");
+}
+
+START_TEST(packed_publications_are_verified_one_by_one) {
+    enum { COUNT = 200 };
+    const warren_publisher_options options = {.packed = true, .ordered = true, .with_ids = true};
+    open_processes(_i);
+    warren_subscriber *subscriber = warren_subscriber_open(reader, "#", NULL, NULL, &error);
+    warren_publisher *forger = warren_publisher_open(stranger, "news", &options, &error);
+    warren_publisher *publisher = warren_publisher_open(writer, "news", &options, &error);
+    for (int i = 0; i < COUNT; i++) {
+        assert_ok(warren_publish(forger, NULL, text("forged"), NULL, &error), &error);
+        assert_ok(warren_publish(publisher, NULL, text("true"), NULL, &error), &error);
+    }
+    for (int i = 0; i < COUNT; i++)
+        expect(subscriber, "true");
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("kinds");
     TCase *tests = test_case(suite, "kinds");
@@ -118,5 +147,7 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, only_signed_events_arrive);
     add_on_both_transports(tests, only_signed_packets_arrive_live_or_retained);
     add_on_both_transports(tests, a_role_with_a_comma_stays_one_role);
+    tcase_add_loop_test(tests, a_retried_publication_keeps_its_signature, 0, 2 * TRANSPORT_COUNT);
+    add_on_both_transports(tests, packed_publications_are_verified_one_by_one);
     return suite;
 }

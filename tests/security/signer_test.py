@@ -92,8 +92,12 @@ class Signer(ProgramTest):
         request = self.sign(self.request(expiration="3600000"))
         request.headers = dict(reversed(request.headers.items()), seq=1, source="s")
         request.headers["x-death"] = [{"count": 1}]
+        request.headers.update(dict.fromkeys(PAGE["UNCOVERED"] - {"signature", "CC", "BCC"}, "1"), CC=[])
         request.expiration = None
         self.assertEqual(self.call(request), b"gold")
+
+    def test_the_number_of_a_reply_is_covered(self):
+        self.assertEqual(self.call(self.sign(self.request(type="number"))), b"gold")
 
     def test_direct_reply_to_works(self):
         reply_to = self.pika.consume("amq.rabbitmq.reply-to")

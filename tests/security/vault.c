@@ -13,6 +13,13 @@ static void echo(warren_request *request, void *state) {
     warren_reply(request, warren_message_ref(warren_request_message(request)));
 }
 
+static void number(warren_request *request, void *state) {
+    warren_message *reply = warren_message_from_body(warren_request_message(request));
+    warren_message_set_header_integer(reply, "seq", 1);
+    warren_message_set_header(reply, "source", "vault");
+    warren_reply(request, reply);
+}
+
 static void receive(warren_delivery *delivery, void *state) {
     note(warren_delivery_message(delivery));
 }
@@ -20,10 +27,12 @@ static void receive(warren_delivery *delivery, void *state) {
 static const warren_operation operations[] = {
     {.name = "open", .handler = echo},
     {.name = "shut", .handler = echo},
+    {.name = "number", .handler = number},
     {0},
 };
 
-static const warren_role_rule rules[] = {{"open", "admin"}, {"shut", "admin"}, {0}};
+static const warren_role_rule rules[] = {
+    {"open", "admin"}, {"shut", "admin"}, {"number", "admin"}, {0}};
 
 int main(int count, char **arguments) {
     warren_error error = {0};
