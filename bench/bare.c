@@ -8,6 +8,8 @@
  * rpc      echo calls to a forked worker, WINDOW in flight, each with a deadline and an expiration
  * pubsub   confirmed publishes through a topic exchange to a forked, acknowledging consumer
  */
+#include "figures.h"
+
 #if __has_include(<rabbitmq-c/amqp.h>)
 #include <rabbitmq-c/amqp.h>
 #include <rabbitmq-c/tcp_socket.h>
@@ -25,7 +27,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
+
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -272,21 +274,6 @@ static void run_publishes(long count, long window, amqp_bytes_t body) {
     }
 }
 
-/* ---- Measuring ---- */
-
-static double now_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
-static double cpu_us(int who) {
-    struct rusage usage;
-    getrusage(who, &usage);
-    return (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1e6 +
-           (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
-}
-
 static _Noreturn void refuse_arguments(void) {
     fputs("Usage: bare plain|batched rpc|pubsub COUNT WINDOW [BYTES]\n"
           "BYTES must fit one frame: 1 to 131064.\n",
@@ -329,9 +316,7 @@ int main(int argc, char **argv) {
     const double started = now_seconds();
     (is_rpc ? run_calls : run_publishes)(count, window, body);
     need(wait(&status) > 0 && status == 0, "the worker");
-    printf("{\"per_second\": %.0f, \"cpu_us_per_message\": %.2f}\n",
-           (double)count / (now_seconds() - started),
-           (cpu_us(RUSAGE_SELF) + cpu_us(RUSAGE_CHILDREN)) / (double)count);
+    print_figures(count, started);
     close_broker();
     return EXIT_SUCCESS;
 }

@@ -1,2 +1,8 @@
 bare = executable('bare', 'bare.c', dependencies: dependency('librabbitmq'))
 activity_bench = executable('activity', 'activity.c', dependencies: threads)
+# Only scripts/bench needs it, and installs it.
+zeromq = executable(
+  'zeromq',
+  'zeromq.c',
+  dependencies: [dependency('libzmq', required: false, disabler: true), threads],
+)

@@ -7,16 +7,18 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_BYTES_IN_FLIGHT = 1 << 30, NS_PER_SECOND = 1000000000 };
+enum { MAX_BYTES_IN_FLIGHT = 1 << 30, NS_PER_SECOND = 1000000000, PATIENCE_SECONDS = 30 };
 
 struct benchmark_settings benchmark_settings = {.count = 100000, .window = 256, .size = 128};
 
@@ -81,16 +83,19 @@ bool benchmark_open(struct benchmark *benchmark, benchmark_worker *worker) {
         settings->window = settings->count;
     if (settings->window * settings->size > MAX_BYTES_IN_FLIGHT)
         return refuse(error, WARREN_TOO_LARGE, "--window times --size is over 1 GiB");
+    benchmark->copies += !benchmark->copies;
+    while ((settings->count - 1) >> benchmark->stride >= BENCHMARK_SAMPLES)
+        benchmark->stride++;
+    void *shared = mmap(NULL, sizeof *benchmark->score, PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED || !benchmark_bodies_init(settings->size, settings->json_bodies))
+        return refuse(error, WARREN_NO_RESOURCE, "out of memory");
+    benchmark->score = shared;
+    sem_init(&benchmark->score->finished, true, 0);
+
     const bool in_memory = connection_is_in_memory();
     if (!in_memory && !fork_worker(benchmark, worker))
         return false;
-
-    benchmark->latencies_us = calloc(settings->count, sizeof *benchmark->latencies_us);
-    benchmark->body = malloc(settings->size + sizeof(uint64_t));
-    if (!benchmark->latencies_us || !benchmark->body)
-        return refuse(error, WARREN_NO_RESOURCE, "out of memory");
-    memset(benchmark->body, 'x', settings->size);
-
     benchmark->node = connection_open(error);
     benchmark->process = warren_process_open(benchmark->node, "bench", NULL, error);
     return benchmark->process && (!in_memory || start_worker_here(benchmark, worker));
@@ -98,80 +103,110 @@ bool benchmark_open(struct benchmark *benchmark, benchmark_worker *worker) {
 
 /* ---- The run ---- */
 
-static const char *numbered_body(struct benchmark *benchmark, uint64_t number) {
-    return memcpy(benchmark->body, &number, sizeof number);
-}
-
-warren_message *benchmark_message(struct benchmark *benchmark, uint64_t number) {
-    return warren_message_from_bytes(numbered_body(benchmark, number), benchmark_settings.size,
-                                     NULL);
-}
-
-bool benchmark_matches(struct benchmark *benchmark, const warren_message *message,
-                       uint64_t number) {
-    const size_t size = benchmark_settings.size;
-    return warren_message_size(message) == size &&
-           memcmp(warren_message_data(message), numbered_body(benchmark, number), size) == 0;
-}
-
-int64_t benchmark_now_ns(void) {
+static int64_t now_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (int64_t)now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }
 
-void benchmark_run(struct benchmark *benchmark, warren_work_callback *start, void *state) {
-    benchmark->started_ns = benchmark_now_ns();
-    if (warren_process_post(benchmark->process, start, state, &benchmark->error))
-        warren_process_run(benchmark->process, &benchmark->error);
+/* NULL for a message that is not timed. */
+static _Atomic int64_t *sample_of(const struct benchmark *benchmark, uint64_t number) {
+    const uint64_t index = number >> benchmark->stride;
+    return index << benchmark->stride == number ? &benchmark->score->sampled_ns[index] : NULL;
 }
 
-void benchmark_record(struct benchmark *benchmark, int64_t sent_ns) {
-    benchmark->ended_ns = benchmark_now_ns();
-    benchmark->latencies_us[benchmark->done++] = (float)(benchmark->ended_ns - sent_ns) / 1e3F;
-    if (benchmark->done == benchmark_settings.count)
-        warren_process_stop(benchmark->process);
+void benchmark_start(struct benchmark *benchmark) {
+    benchmark->started_ns = now_ns();
+}
+
+warren_message *benchmark_send(struct benchmark *benchmark, uint64_t number) {
+    _Atomic int64_t *sample = sample_of(benchmark, number);
+    if (sample)
+        atomic_store_explicit(sample, now_ns(), memory_order_relaxed);
+    return benchmark_message(number);
 }
 
 void benchmark_fail(struct benchmark *benchmark, const warren_error *error) {
-    if (benchmark->error.kind != WARREN_OK)
+    if (benchmark->score->error.kind != WARREN_OK)
         return;
-    benchmark->error = *error;
-    warren_process_stop(benchmark->process);
+    benchmark->score->error = *error;
+    sem_post(&benchmark->score->finished);
+}
+
+bool benchmark_receive(struct benchmark *benchmark, warren_message *message, uint64_t number,
+                       bool is_first_copy) {
+    struct scoreboard *score = benchmark->score;
+    if (number >= benchmark_settings.count || !benchmark_matches(message, number)) {
+        warren_error mismatch;
+        warren_error_set(&mismatch, INTERNAL_ERROR, NULL,
+                         "what came for message %" PRIu64 " is not what was sent", number);
+        benchmark_fail(benchmark, &mismatch);
+        return false;
+    }
+    _Atomic int64_t *sample = is_first_copy ? sample_of(benchmark, number) : NULL;
+    if (sample)
+        atomic_store_explicit(sample, now_ns() - *sample, memory_order_relaxed);
+    const uint64_t done = score->done + 1;
+    atomic_store_explicit(&score->done, done, memory_order_relaxed);
+    if (done < benchmark_settings.count * benchmark->copies)
+        return true;
+    score->ended_ns = now_ns();
+    sem_post(&score->finished);
+    return false;
+}
+
+void benchmark_await(struct benchmark *benchmark) {
+    struct scoreboard *score = benchmark->score;
+    for (uint64_t seen = UINT64_MAX; seen != score->done;) {
+        seen = score->done;
+        const struct timespec until = {.tv_sec = now_ns() / NS_PER_SECOND + PATIENCE_SECONDS};
+        if (sem_clockwait(&score->finished, CLOCK_MONOTONIC, &until) == 0) {
+            benchmark->error = score->error;
+            return;
+        }
+    }
+    refuse(&benchmark->error, WARREN_TIMEOUT, "nothing more arrives");
 }
 
 /* ---- The figures ---- */
 
-static double cpu_us(int who) {
-    struct rusage usage;
-    getrusage(who, &usage);
-    return (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1e6 +
-           (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
+static double cpu_us(const struct rusage *usage) {
+    return (double)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1e6 +
+           (double)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec);
 }
 
-static int compare_floats(const void *left, const void *right) {
-    const float first = *(const float *)left;
-    const float second = *(const float *)right;
+static int compare_samples(const void *left, const void *right) {
+    const int64_t first = *(const int64_t *)left;
+    const int64_t second = *(const int64_t *)right;
     return (first > second) - (first < second);
 }
 
-static double percentile_us(const struct benchmark *benchmark, uint64_t percent) {
-    return benchmark->latencies_us[(benchmark->done * percent - 1) / 100];
+static double percentile_us(const struct scoreboard *score, size_t count, size_t percent) {
+    return (double)score->sampled_ns[(count * percent - 1) / 100] / 1e3;
 }
 
-static bool print_figures(struct benchmark *benchmark) {
-    const double count = (double)benchmark->done;
-    const double cpu = (cpu_us(RUSAGE_SELF) + cpu_us(RUSAGE_CHILDREN)) / count;
-    const double seconds = (double)(benchmark->ended_ns - benchmark->started_ns) / NS_PER_SECOND;
-    qsort(benchmark->latencies_us, benchmark->done, sizeof(float), compare_floats);
-    printf(benchmark_settings.json
+static bool print_figures(const struct benchmark *benchmark) {
+    const struct benchmark_settings *settings = &benchmark_settings;
+    struct scoreboard *score = benchmark->score;
+    struct rusage own;
+    struct rusage worker;
+    getrusage(RUSAGE_SELF, &own);
+    getrusage(RUSAGE_CHILDREN, &worker);
+    const double done = (double)score->done;
+    const double seconds = (double)(score->ended_ns - benchmark->started_ns) / NS_PER_SECOND;
+    const size_t samples = ((settings->count - 1) >> benchmark->stride) + 1;
+    qsort((void *)score->sampled_ns, samples, sizeof(int64_t), compare_samples);
+    printf(settings->json
                ? "{\"count\": %" PRIu64 ", \"window\": %" PRIu64 ", \"size\": %" PRIu64
                  ", \"per_second\": %.0f, \"cpu_us_per_message\": %.2f, \"p50_us\": %.1f, "
-                 "\"p99_us\": %.1f}\n"
+                 "\"p99_us\": %.1f, \"peak_kib\": %ld}\n"
                : "%" PRIu64 " messages, %" PRIu64 " in flight, %" PRIu64 " bytes each\n"
-                 "%.0f a second, %.2f us of CPU each, latency p50 %.1f us, p99 %.1f us\n",
-           benchmark->done, benchmark_settings.window, benchmark_settings.size, count / seconds,
-           cpu, percentile_us(benchmark, 50), percentile_us(benchmark, 99));
+                 "%.0f a second, %.2f us of CPU each, latency p50 %.1f us, p99 %.1f us, "
+                 "%ld KiB at most\n",
+           settings->count, settings->window, settings->size, done / seconds,
+           (cpu_us(&own) + cpu_us(&worker)) / done, percentile_us(score, samples, 50),
+           percentile_us(score, samples, 99),
+           own.ru_maxrss > worker.ru_maxrss ? own.ru_maxrss : worker.ru_maxrss);
     return output_flush();
 }
 
@@ -181,7 +216,6 @@ enum exit_status benchmark_close(struct benchmark *benchmark) {
     enum exit_status status = report(&benchmark->error);
     if (status == EXIT_DONE && !print_figures(benchmark))
         status = EXIT_USAGE;
-    free(benchmark->latencies_us);
-    free(benchmark->body);
+    benchmark_bodies_free();
     return status;
 }

@@ -2,19 +2,23 @@
 #ifndef CLI_BENCHMARK_H
 #define CLI_BENCHMARK_H
 
+#include "benchmark_body.h"
 #include "body.h"
 #include "report.h"
 
+#include <semaphore.h>
 #include <sys/types.h>
 #include <warren/process.h>
 
-/* As in bench/bare.c, the baseline. */
-enum { BENCHMARK_PREFETCH = 512 };
+/* The prefetch is that of bench/bare.c, the baseline. */
+enum { BENCHMARK_PREFETCH = 512, BENCHMARK_SAMPLES = 1 << 16 };
 
 extern struct benchmark_settings {
     uint64_t count;
     uint64_t window;
     uint64_t size;
+    bool packed;
+    bool json_bodies;
     bool json;
 } benchmark_settings;
 
@@ -26,22 +30,33 @@ extern struct benchmark_settings {
      "Messages in flight. Default: 256.", .least = 1, .most = 100000},                             \
     {"size", "BYTES", flag_number, &benchmark_settings.size,                                       \
      "Of each body. Default: 128.", .most = MAX_BODY_SIZE},                                        \
+    {"packed", NULL, flag_switch, &benchmark_settings.packed, "Sends in packed mode."},            \
+    {"json-bodies", NULL, flag_switch, &benchmark_settings.json_bodies,                            \
+     "Builds and parses JSON, in place of raw bytes."},                                            \
     {"json", NULL, flag_switch, &benchmark_settings.json, "Prints the figures as a JSON object."}
 /* clang-format on */
 
-/* Opens the far end's endpoint on `process`. */
+/* Opens the far end's endpoints on `process`. */
 typedef bool benchmark_worker(warren_process *process, warren_error *error);
 
-/* Owned by the main thread, which runs `process`. */
+/* In memory that the worker shares. Whichever thread receives the messages owns it. */
+struct scoreboard {
+    sem_t finished;     /* Posted when all are done, or one has failed. */
+    warren_error error; /* The first thing that went wrong with a message. */
+    int64_t ended_ns;
+    _Atomic uint64_t done;
+    _Atomic int64_t sampled_ns[BENCHMARK_SAMPLES]; /* When it was sent; later, how long it took. */
+};
+
+/* Owned by the main thread, but for the scoreboard. */
 struct benchmark {
     warren_node *node;
     warren_process *process;
-    warren_error error; /* The first thing that went wrong. */
-    char *body;
-    uint64_t done;
-    float *latencies_us;
+    warren_error error;
+    uint64_t copies; /* That arrive of each message. Set before benchmark_open; 0 is one. */
+    unsigned stride; /* One message in two to this power is timed. */
+    struct scoreboard *score;
     int64_t started_ns;
-    int64_t ended_ns;
     pid_t worker;
 };
 
@@ -49,16 +64,19 @@ struct benchmark {
  * whatever it returns. */
 bool benchmark_open(struct benchmark *benchmark, benchmark_worker *worker);
 
-/* New: the body of message `number`, and whether `message` is that. */
-warren_message *benchmark_message(struct benchmark *benchmark, uint64_t number);
-bool benchmark_matches(struct benchmark *benchmark, const warren_message *message, uint64_t number);
+void benchmark_start(struct benchmark *benchmark);
 
-int64_t benchmark_now_ns(void);
+/* New: message `number`, whose time starts now. */
+warren_message *benchmark_send(struct benchmark *benchmark, uint64_t number);
 
-/* Runs `start` on the process, and its callbacks until all messages are done or one has failed. */
-void benchmark_run(struct benchmark *benchmark, warren_work_callback *start, void *state);
-void benchmark_record(struct benchmark *benchmark, int64_t sent_ns);
+/* Counts `message` as done. False if the run is over: it was the last, or is not `number`. */
+bool benchmark_receive(struct benchmark *benchmark, warren_message *message, uint64_t number,
+                       bool is_first_copy);
+
 void benchmark_fail(struct benchmark *benchmark, const warren_error *error);
+
+/* Waits for the run to be over, for as long as it makes progress. */
+void benchmark_await(struct benchmark *benchmark);
 
 /* Ends the worker, and prints the figures or the error. */
 enum exit_status benchmark_close(struct benchmark *benchmark);

@@ -18,3 +18,4 @@ COMMAND(shell_command)
 #include "dead/command_list.h"
 #include "watch/command_list.h"
 COMMAND(bench_rpc_command)
+COMMAND(bench_pubsub_command)

@@ -1,8 +1,10 @@
 cli_sources = files(
   'arguments.c',
   'benchmark.c',
+  'benchmark_body.c',
   'body.c',
   'child.c',
+  'commands/bench_pubsub.c',
   'commands/bench_rpc.c',
   'commands/call.c',
   'commands/emit.c',

@@ -3,17 +3,9 @@
 #include "benchmark.h"
 #include "command.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
 #include <warren/rpc.h>
 
 static const char service[] = "warren-bench";
-
-/* A place in the window: each reply makes the next call. */
-struct slot {
-    uint64_t number;
-    int64_t sent_ns;
-};
 
 static struct benchmark benchmark;
 static warren_rpc_client_options options;
@@ -28,7 +20,7 @@ static const struct flag flags[] = {
 };
 
 static void echo(warren_request *request, void *state) {
-    warren_reply(request, warren_message_from_body(warren_request_message(request)));
+    warren_reply(request, benchmark_echo(warren_request_message(request)));
 }
 
 static bool open_worker(warren_process *process, warren_error *error) {
@@ -39,50 +31,45 @@ static bool open_worker(warren_process *process, warren_error *error) {
 
 static warren_result_callback on_reply;
 
-static void call(struct slot *slot) {
-    if (sent == benchmark_settings.count || benchmark.error.kind != WARREN_OK)
-        return;
-    *slot = (struct slot){.number = sent++, .sent_ns = benchmark_now_ns()};
-    warren_error error;
-    if (!warren_call_async(client, "echo", benchmark_message(&benchmark, slot->number), NULL,
-                           on_reply, slot, &error))
-        benchmark_fail(&benchmark, &error);
+static void fail(const warren_error *error) {
+    benchmark_fail(&benchmark, error);
+    warren_process_stop(benchmark.process);
 }
 
-static void on_reply(warren_message *result, const warren_error *error, void *state) {
-    struct slot *slot = state;
-    if (error) {
-        benchmark_fail(&benchmark, error);
-    } else if (!benchmark_matches(&benchmark, result, slot->number)) {
-        warren_error mismatch;
-        warren_error_set(&mismatch, INTERNAL_ERROR, NULL,
-                         "the reply to call %" PRIu64 " is not its request", slot->number);
-        benchmark_fail(&benchmark, &mismatch);
-    } else {
-        benchmark_record(&benchmark, slot->sent_ns);
-        call(slot);
-    }
+static void call(void) {
+    if (sent == benchmark_settings.count)
+        return;
+    const uint64_t number = sent++;
+    warren_error error;
+    if (!warren_call_async(client, "echo", benchmark_send(&benchmark, number), NULL, on_reply,
+                           (void *)(uintptr_t)number, &error))
+        fail(&error);
+}
+
+static void on_reply(warren_message *result, const warren_error *error, void *number) {
+    if (error)
+        fail(error);
+    else if (benchmark_receive(&benchmark, result, (uintptr_t)number, true))
+        call();
+    else
+        warren_process_stop(benchmark.process);
 }
 
 static void fill_window(void *state) {
-    struct slot *slots = state;
+    benchmark_start(&benchmark);
     for (uint64_t i = 0; i < benchmark_settings.window; i++)
-        call(&slots[i]);
+        call();
 }
 
 static enum exit_status run(const char *const *operands) {
-    struct slot *slots = NULL;
+    warren_error *error = &benchmark.error;
+    options.packed = benchmark_settings.packed;
     if (benchmark_open(&benchmark, open_worker))
-        client = warren_rpc_client_open(benchmark.process, service, &options, &benchmark.error);
-    if (client)
-        slots = calloc(benchmark_settings.window, sizeof *slots);
-    if (slots)
-        benchmark_run(&benchmark, fill_window, slots);
-    else if (client)
-        warren_error_set(&benchmark.error, INTERNAL_ERROR, NULL, "out of memory");
-    const enum exit_status status = benchmark_close(&benchmark);
-    free(slots);
-    return status;
+        client = warren_rpc_client_open(benchmark.process, service, &options, error);
+    if (client && warren_process_post(benchmark.process, fill_window, NULL, error) &&
+        warren_process_run(benchmark.process, error))
+        benchmark_await(&benchmark);
+    return benchmark_close(&benchmark);
 }
 
 const struct command bench_rpc_command = {

@@ -38,7 +38,7 @@ class Bench(ProgramTest):
 
     def test_a_wrong_reply_fails_it(self):
         self.listen("serve", SERVICE, "--op", "echo=tr x y")
-        self.assert_exit(self.warren("bench", "rpc", "--count", "2000"), 1, "is not its request")
+        self.assert_exit(self.warren("bench", "rpc", "--count", "2000"), 1, "is not what was sent")
 
     def test_the_baseline_publishes_in_both_of_its_ways(self):
         for way in ("plain", "batched"):
