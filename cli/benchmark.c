@@ -35,7 +35,7 @@ static _Noreturn void be_worker(benchmark_worker *worker, int parent) {
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     warren_error error = {0};
     warren_node *node = connection_open(&error);
-    warren_process *process = warren_process_open(node, "bench-worker", NULL, &error);
+    warren_process *process = connection_process(node, "bench-worker", NULL, &error);
     const bool ready = worker(process, &error) && warren_process_stop_on_signals(process, &error);
     const bool worked = write(parent, &error, sizeof error) == sizeof error && ready &&
                         warren_process_run(process, &error);
@@ -62,7 +62,7 @@ static bool fork_worker(struct benchmark *benchmark, benchmark_worker *worker) {
 
 static bool start_worker_here(struct benchmark *benchmark, benchmark_worker *worker) {
     warren_error *error = &benchmark->error;
-    warren_process *process = warren_process_open(benchmark->node, "bench-worker", NULL, error);
+    warren_process *process = connection_process(benchmark->node, "bench-worker", NULL, error);
     return worker(process, error) && warren_process_start(process, error);
 }
 
@@ -97,7 +97,7 @@ bool benchmark_open(struct benchmark *benchmark, benchmark_worker *worker) {
     if (!in_memory && !fork_worker(benchmark, worker))
         return false;
     benchmark->node = connection_open(error);
-    benchmark->process = warren_process_open(benchmark->node, "bench", NULL, error);
+    benchmark->process = connection_process(benchmark->node, "bench", NULL, error);
     return benchmark->process && (!in_memory || start_worker_here(benchmark, worker));
 }
 

@@ -4,12 +4,18 @@
 
 #include "flag.h"
 
-#include <warren/node.h>
+#include <warren/process.h>
 
 extern const struct flag connection_flags[];
 
 /* New. Whatever keeps it from the broker counts as unreachable, a timeout too. */
 warren_node *connection_open(warren_error *error);
+
+/* As warren_process_open and warren_basic, with the keys of --key-file. They close with the node.
+ */
+warren_process *connection_process(warren_node *node, const char *name,
+                                   const warren_process_options *identity, warren_error *error);
+warren_process *connection_basic(warren_node *node, warren_error *error);
 
 /* Whether the URL is mem://, which no other program can reach. */
 bool connection_is_in_memory(void);

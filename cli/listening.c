@@ -33,7 +33,7 @@ static void on_signal(int number) {
 
 warren_process *listening_open(const char *name, warren_error *error) {
     node = connection_open(error);
-    process = warren_process_open(node, name, NULL, error);
+    process = connection_process(node, name, NULL, error);
     const struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);

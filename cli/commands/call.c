@@ -29,7 +29,7 @@ static enum exit_status run(const char *const *operands) {
     warren_error error = {0};
     warren_node *node = connection_open(&error);
     warren_rpc_client *client =
-        warren_rpc_client_open(warren_basic(node), service, &options, &error);
+        warren_rpc_client_open(connection_basic(node, &error), service, &options, &error);
     /* A future keeps a failure whole, and is done by the call's own deadline. */
     warren_future *call = warren_call_future(client, operation, arguments, NULL, &error);
 

@@ -38,7 +38,7 @@ static enum exit_status run(const char *const *operands) {
         return EXIT_USAGE;
 
     warren_node *node = connection_open(&sending.error);
-    warren_process *process = warren_process_open(node, "warren", &identity, &sending.error);
+    warren_process *process = connection_process(node, "warren", &identity, &sending.error);
     const warren_event_publisher_options durably = {.publisher.persistent = true};
     sending.publisher = warren_event_publisher_open(process, &durably, &sending.error);
     sending.send = emit;

@@ -24,8 +24,8 @@ static enum exit_status run(const char *const *operands) {
         return EXIT_USAGE;
 
     warren_node *node = connection_open(&sending.error);
-    sending.publisher =
-        warren_publisher_open(warren_basic(node), operands[0], &options, &sending.error);
+    sending.publisher = warren_publisher_open(connection_basic(node, &sending.error), operands[0],
+                                              &options, &sending.error);
     sending.send = publish;
     const enum exit_status status = body ? sending_one(&sending, body) : sending_lines(&sending);
     warren_node_close(node);

@@ -225,7 +225,7 @@ static enum exit_status converse(void) {
 static enum exit_status run(const char *const *operands) {
     warren_error error = {0};
     warren_node *node = connection_open(&error);
-    process = warren_process_open(node, "shell", NULL, &error);
+    process = connection_process(node, "shell", NULL, &error);
     publisher = warren_publisher_open(process, NULL, NULL, &error);
     subscriber = warren_subscriber_open(process, NULL, print_delivery, NULL, &error);
     patterns = json_object();

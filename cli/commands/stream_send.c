@@ -39,8 +39,8 @@ static enum exit_status run(const char *const *operands) {
     options.retention = is_live ? NULL : &retention;
 
     warren_node *node = connection_open(&sending.error);
-    sending.publisher =
-        warren_stream_publisher_open(warren_basic(node), operands[0], &options, &sending.error);
+    sending.publisher = warren_stream_publisher_open(connection_basic(node, &sending.error),
+                                                     operands[0], &options, &sending.error);
     sending.send = send_packet;
     const enum exit_status status = body         ? sending_one(&sending, body)
                                     : chunk_size ? sending_chunks(&sending, chunk_size)
