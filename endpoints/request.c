@@ -54,7 +54,8 @@ static bool is_in_time(const struct delivery *delivery, warren_error *error) {
 static const struct operation *admit(struct delivery *delivery, const struct interface *interface,
                                      warren_error *error) {
     const warren_listener *listener = delivery->listener;
-    const warren_envelope envelope = request_envelope(delivery, WARREN_REQUEST);
+    warren_envelope envelope = request_envelope(delivery, WARREN_REQUEST);
+    envelope.message = delivery->arrived;
     delivery->span = span_handle(listener->owner, &envelope, &delivery->conversation);
     warren_message **message = &delivery->conversation.message;
     if (!is_in_time(delivery, error) ||

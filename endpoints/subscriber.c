@@ -34,6 +34,7 @@ bool subscriber_admit(struct delivery *delivery) {
     const warren_envelope envelope = {
         .kind = kind->message_kind,
         .destination = warren_delivery_topic(public_delivery(delivery)),
+        .message = delivery->arrived,
         .exchange = delivery->route.exchange,
     };
     delivery->span = span_handle(listener->owner, &envelope, &delivery->conversation);
