@@ -1,0 +1,286 @@
+/* The HTTP endpoint. Any thread opens and closes it; the I/O thread owns it in between. */
+#include "core/error.h"
+#include "endpoints/watch/report.h"
+#include "endpoints/watch/snapshot.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <event2/http.h>
+#include <event2/listener.h>
+#include <netdb.h>
+#include <string.h>
+#include <unistd.h>
+#include <warren/monitor.h>
+
+#define DEFAULT_HOST "127.0.0.1"
+#define PLAIN_TEXT "text/plain; charset=utf-8"
+
+enum {
+    DEFAULT_PORT = 9464,
+    MOST_HEADER_BYTES = 16384,
+    SILENCE_SECONDS = 5,
+    /* A connection carries one request, so this bounds the time that the I/O thread gives. */
+    MOST_CONNECTIONS_A_SECOND = 50,
+};
+
+struct warren_monitor {
+    struct member member; /* Of its node. */
+    struct watch *watch;
+    unsigned port;
+    int socket; /* Until the listener has it; then -1. */
+    struct work start;
+    struct evhttp *http;
+    struct evconnlistener *listener;
+    unsigned connections; /* In this second. */
+    struct alarm next_second;
+};
+
+/* ---- Pages ---- */
+
+/* Returns the status. */
+typedef int page_writer(struct evbuffer *body, const warren_report *report);
+
+/* Takes `text`. */
+static int put_text(struct evbuffer *body, char *text) {
+    const bool is_put = text && evbuffer_add(body, text, strlen(text)) == 0;
+    free(text);
+    return is_put ? HTTP_OK : HTTP_INTERNAL;
+}
+
+static int put_metrics(struct evbuffer *body, const warren_report *report) {
+    return put_text(body, warren_report_to_prometheus(report, NULL));
+}
+
+static int put_report(struct evbuffer *body, const warren_report *report) {
+    const int status = put_text(body, json_dumps(report->json, JSON_COMPACT));
+    evbuffer_add_printf(body, "\n");
+    return status;
+}
+
+static int put_liveness(struct evbuffer *body, const warren_report *report) {
+    for (const warren_process_health *each = report->processes; each; each = each->next) {
+        if (!each->is_stuck)
+            continue;
+        char id[NAME_SIZE];
+        text_escape(id, sizeof id, each->id);
+        evbuffer_add_printf(body, "process %s is stuck: one callback has run for %.0f s\n", id,
+                            each->callback_seconds);
+    }
+    if (evbuffer_get_length(body))
+        return HTTP_SERVUNAVAIL;
+    evbuffer_add_printf(body, "ok\n");
+    return HTTP_OK;
+}
+
+static int put_health(struct evbuffer *body, const warren_report *report) {
+    if (!report->is_connected)
+        evbuffer_add_printf(body, "the broker is away\n");
+    return put_liveness(body, report);
+}
+
+static const struct page {
+    const char *path;
+    const char *content_type;
+    page_writer *put;
+} pages[] = {
+    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", put_metrics},
+    {"/health", PLAIN_TEXT, put_health},
+    {"/alive", PLAIN_TEXT, put_liveness},
+    {"/report", "application/json", put_report},
+};
+
+static const struct page *page_for(const struct evhttp_request *request) {
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+    for (size_t i = 0; path && i < LENGTH_OF(pages); i++) {
+        const size_t length = strlen(pages[i].path);
+        if (strncmp(path, pages[i].path, length) == 0 &&
+            (!path[length] || strcmp(path + length, "/") == 0))
+            return &pages[i];
+    }
+    return NULL;
+}
+
+static int put_page(struct evbuffer *body, const struct page *page, struct watch *watch) {
+    if (!page) {
+        for (size_t i = 0; i < LENGTH_OF(pages); i++)
+            evbuffer_add_printf(body, "%s%s\n", i ? "" : "The pages are:\n", pages[i].path);
+        return HTTP_NOTFOUND;
+    }
+    warren_report *report = report_read(snapshot_take(watch), NULL);
+    const int status = report ? page->put(body, report) : HTTP_INTERNAL;
+    warren_report_free(report);
+    return status;
+}
+
+static void on_request(struct evhttp_request *request, void *argument) {
+    const warren_monitor *monitor = argument;
+    const struct page *page = page_for(request);
+    struct evbuffer *body = evhttp_request_get_output_buffer(request);
+    const int status = put_page(body, page, monitor->watch);
+    if (evhttp_request_get_command(request) == EVHTTP_REQ_HEAD)
+        evbuffer_drain(body, evbuffer_get_length(body));
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    evhttp_add_header(headers, "Content-Type", page ? page->content_type : PLAIN_TEXT);
+    evhttp_add_header(headers, "Connection", "close");
+    evhttp_send_reply(request, status, NULL, NULL);
+}
+
+/* ---- Connections ---- */
+
+static void begin_second(struct alarm *alarm) {
+    warren_monitor *monitor = CONTAINER_OF(alarm, warren_monitor, next_second);
+    monitor->connections = 0;
+    evconnlistener_enable(monitor->listener);
+    alarm_set(&monitor->watch->node->loop.alarms, alarm, clock_after_ms(MS_PER_SECOND));
+}
+
+/* NULL leaves it to libevent to make the buffers. */
+static struct bufferevent *on_connection(struct event_base *base, void *argument) {
+    warren_monitor *monitor = argument;
+    if (++monitor->connections >= MOST_CONNECTIONS_A_SECOND)
+        evconnlistener_disable(monitor->listener);
+    return NULL;
+}
+
+/* Out of descriptors, most likely. Trying again at once would spin. */
+static void on_accept_error(struct evconnlistener *listener, void *http) {
+    evconnlistener_disable(listener);
+}
+
+static void start_serving(struct work *work) {
+    warren_monitor *monitor = CONTAINER_OF(work, warren_monitor, start);
+    warren_node *node = monitor->watch->node;
+    monitor->http = evhttp_new(node->loop.base);
+    monitor->listener =
+        evconnlistener_new(node->loop.base, NULL, NULL,
+                           LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, monitor->socket);
+    if (monitor->listener)
+        monitor->socket = -1;
+    if (!monitor->http || !monitor->listener ||
+        !evhttp_bind_listener(monitor->http, monitor->listener)) {
+        if (monitor->listener)
+            evconnlistener_free(monitor->listener);
+        log_write(&node->log, WARREN_LOG_ERROR, NULL, "the monitor cannot serve: out of memory");
+        return;
+    }
+    evconnlistener_set_error_cb(monitor->listener, on_accept_error);
+    evhttp_set_allowed_methods(monitor->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
+    evhttp_set_max_headers_size(monitor->http, MOST_HEADER_BYTES);
+    evhttp_set_max_body_size(monitor->http, 0);
+    evhttp_set_timeout(monitor->http, SILENCE_SECONDS);
+    evhttp_set_bevcb(monitor->http, on_connection, monitor);
+    evhttp_set_gencb(monitor->http, on_request, monitor);
+    begin_second(&monitor->next_second);
+}
+
+static void stop_serving(void *argument) {
+    warren_monitor *monitor = argument;
+    alarm_clear(&monitor->watch->node->loop.alarms, &monitor->next_second);
+    if (monitor->http)
+        evhttp_free(monitor->http);
+}
+
+/* ---- Opening and closing ---- */
+
+static void start(struct member *member) {
+    warren_monitor *monitor = CONTAINER_OF(member, warren_monitor, member);
+    loop_post(&monitor->watch->node->loop, &monitor->start);
+}
+
+static void destroy(warren_monitor *monitor) {
+    if (monitor->socket >= 0)
+        close(monitor->socket);
+    node_release(monitor->watch->node);
+    free(monitor);
+}
+
+static void take_close_step(struct member *member, enum close_step step, instant deadline) {
+    warren_monitor *monitor = CONTAINER_OF(member, warren_monitor, member);
+    if (step == CLOSE_FINISH)
+        loop_call(&monitor->watch->node->loop, stop_serving, monitor);
+    else if (step == CLOSE_FREE)
+        destroy(monitor);
+}
+
+static bool listen_at(warren_monitor *monitor, const struct addrinfo *address,
+                      warren_error *error) {
+    union {
+        struct sockaddr any;
+        struct sockaddr_in four;
+        struct sockaddr_in6 six;
+    } bound = {.six = {0}};
+    socklen_t size = sizeof bound;
+    monitor->socket = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (monitor->socket < 0 || evutil_make_listen_socket_reuseable(monitor->socket) != 0 ||
+        bind(monitor->socket, address->ai_addr, address->ai_addrlen) != 0 ||
+        listen(monitor->socket, SOMAXCONN) != 0 ||
+        getsockname(monitor->socket, &bound.any, &size) != 0)
+        return error_from_errno(error, errno == EADDRINUSE ? WARREN_CONFLICT : WARREN_INVALID,
+                                errno);
+    monitor->port =
+        ntohs(address->ai_family == AF_INET ? bound.four.sin_port : bound.six.sin6_port);
+    return true;
+}
+
+static bool open_socket(warren_monitor *monitor, const warren_monitor_options *options,
+                        warren_error *error) {
+    if (options->port > UINT16_MAX)
+        return error_set(error, WARREN_INVALID, "the port is %u; the most is %d", options->port,
+                         UINT16_MAX);
+    if (options->port && options->any_port)
+        return error_set(error, WARREN_INVALID, "give either a port or any_port");
+    const char *host = options->host && *options->host ? options->host : DEFAULT_HOST;
+    char port[sizeof "65535"];
+    text_format(port, sizeof port, "%u",
+                options->port || options->any_port ? options->port : DEFAULT_PORT);
+    const struct addrinfo wanted = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    struct addrinfo *found = NULL;
+    const int fault = getaddrinfo(host, port, &wanted, &found);
+    const bool is_open = fault ? error_set(error, WARREN_INVALID, "%s", gai_strerror(fault))
+                               : listen_at(monitor, found, error);
+    if (!fault)
+        freeaddrinfo(found);
+    return is_open || error_prefix(error, "cannot listen on %s port %s", host, port);
+}
+
+warren_monitor *warren_monitor_open(warren_node *node, const warren_monitor_options *options,
+                                    warren_error *error) {
+    static const warren_monitor_options defaults;
+    options = options ? options : &defaults;
+    if (!handle_given(node, "node", error) || !options_known(options, error))
+        return NULL;
+    struct watch *watch = watch_of(node, error);
+    warren_monitor *monitor = watch ? allocate(sizeof *monitor, error) : NULL;
+    if (!monitor)
+        return NULL;
+    node_ref(node);
+    *monitor = (warren_monitor){
+        .member = {.start = start, .close = take_close_step},
+        .watch = watch,
+        .socket = -1,
+        .start.run = start_serving,
+        .next_second.ring = begin_second,
+    };
+    if (open_socket(monitor, options, error) &&
+        (roster_join(&node->roster, &monitor->member) ||
+         error_set(error, WARREN_CLOSED, "the node is closing")))
+        return monitor;
+    destroy(monitor);
+    return NULL;
+}
+
+unsigned warren_monitor_port(const warren_monitor *monitor) {
+    return monitor ? monitor->port : 0;
+}
+
+void warren_monitor_close(warren_monitor *monitor) {
+    if (!monitor)
+        return;
+    warren_node *node = node_ref(monitor->watch->node);
+    /* The node's close waits for this one, which needs the I/O thread. */
+    if (gate_enter(&node->departures)) {
+        roster_close_member(&node->roster, &monitor->member, 0);
+        gate_leave(&node->departures);
+    }
+    node_release(node);
+}
