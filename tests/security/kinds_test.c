@@ -1,4 +1,5 @@
 /* Signed publications, events and packets. */
+#include "core/text.h"
 #include "security/bank.h"
 
 static warren_process *reader, *writer, *stranger;
@@ -123,6 +124,23 @@ START_TEST(a_retried_publication_keeps_its_signature) {
     expect(subscriber, "true");
 }
 
+START_TEST(a_dead_letter_keeps_its_signature) {
+    char name[NAME_SIZE];
+    text_format(name, sizeof name, "%s.dead.jobs", test_space());
+    open_processes(_i);
+    warren_subscriber *subscriber = warren_subscriber_open(
+        reader, "#", NULL, &(warren_subscriber_options){.queue_name = "jobs"}, &error);
+    warren_publisher *publisher = warren_publisher_open(writer, "news", NULL, &error);
+    assert_ok(warren_publish(publisher, NULL, text("true"), NULL, &error), &error);
+    ck_assert(warren_reject(warren_pull(subscriber, PATIENCE_MS, &error), "never"));
+    assert_eventually(rig_queue_length(node, "dead.jobs") == 1);
+    warren_queue *dead = warren_queue_open(node, WARREN_FOREIGN_QUEUE, name, NULL, &error);
+    expect(warren_subscriber_open(reader, NULL, NULL, &(warren_subscriber_options){.queue = dead},
+                                  &error),
+           "true");
+    warren_queue_close(dead);
+}
+
 START_TEST(packed_publications_are_verified_one_by_one) {
     enum { COUNT = 200 };
     const warren_publisher_options options = {.packed = true, .ordered = true, .with_ids = true};
@@ -149,5 +167,6 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, a_role_with_a_comma_stays_one_role);
     tcase_add_loop_test(tests, a_retried_publication_keeps_its_signature, 0, 2 * TRANSPORT_COUNT);
     add_on_both_transports(tests, packed_publications_are_verified_one_by_one);
+    add_on_both_transports(tests, a_dead_letter_keeps_its_signature);
     return suite;
 }
