@@ -40,6 +40,7 @@ warren_command = executable(
     warren,
     dependency('libcrypto'),
     dependency('libedit'),
+    compiler.find_library('m'),
     compiler.find_library('unistring'),
   ],
   install: true,

@@ -4,6 +4,7 @@
 
 #include <warren/api.h>
 #include <warren/conversation.h>
+#include <warren/discovery.h>
 #include <warren/error.h>
 #include <warren/event.h>
 #include <warren/exchange.h>
@@ -14,6 +15,7 @@
 #include <warren/log.h>
 #include <warren/mailbox.h>
 #include <warren/message.h>
+#include <warren/monitor.h>
 #include <warren/node.h>
 #include <warren/ordering.h>
 #include <warren/process.h>
