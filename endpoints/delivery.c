@@ -145,11 +145,34 @@ static void send_reply(struct delivery *delivery, struct receipt *receipt) {
                 delivery->arrived->properties[PROPERTY_REPLY_TO], delivery->reply);
 }
 
+static void note_outcome(struct delivery *delivery, bool has_failed, const char *reason) {
+    const warren_listener *server = delivery->host ? delivery->host : delivery->listener;
+    measure_end(&delivery->measure, server->meter, message_text(delivery->arrived, PROPERTY_TYPE),
+                1, has_failed);
+    warren_error error;
+    const bool has_reason = delivery->span && reason && !delivery->reply;
+    if (has_reason)
+        warren_error_set(&error, CODE_INTERNAL, NULL, "%s", reason);
+    span_end(&delivery->span, has_failed, delivery->reply, has_reason ? &error : NULL);
+}
+
 void delivery_fail(struct delivery *delivery, bool is_final, const char *reason) {
+    note_outcome(delivery, true, reason);
     /* It is the copy that the acknowledgement waits for. */
     if (delivery->reply)
         send_reply(delivery, &(struct receipt){0});
     setback_carry_out(delivery, is_final, reason);
+}
+
+static void carry_out(struct delivery *delivery) {
+    note_outcome(delivery,
+                 delivery->has_failed || delivery->settlement != SETTLE_ACK ||
+                     (delivery->reply && is_failure(delivery->reply)),
+                 NULL);
+    if (delivery->reply)
+        send_reply(delivery, &delivery->receipt);
+    else
+        consumer_settle(&delivery->listener->consumer, &delivery->receipt, delivery->settlement);
 }
 
 static void settle(struct work *work) {
@@ -159,10 +182,8 @@ static void settle(struct work *work) {
         delivery_fail(delivery, setback->is_final, setback->reason);
     else if (delivery->settlement == SETTLE_ACK && !message_is_sound(delivery->arrived))
         delivery_fail(delivery, true, delivery->arrived->fault);
-    else if (delivery->reply)
-        send_reply(delivery, &delivery->receipt);
     else
-        consumer_settle(&delivery->listener->consumer, &delivery->receipt, delivery->settlement);
+        carry_out(delivery);
     delivery_release(delivery);
 }
 
