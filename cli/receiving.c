@@ -4,13 +4,22 @@
 #include "child.h"
 #include "output.h"
 
-enum { READER_CHECK_MS = 200 };
+enum { READER_CHECK_MS = 200, DEFAULT_RETRIES = 3 };
+#define NOT_GIVEN UINT64_MAX
 
 const char *receiving_command;
+uint64_t receiving_retries = NOT_GIVEN;
+
+static unsigned attempts;
 
 bool receiving_prepare(warren_subscriber_options *options) {
     if (receiving_command && !*receiving_command)
         return complain("--exec has no command");
+    const bool has_retries = receiving_retries != NOT_GIVEN;
+    if (!receiving_command && (has_retries || options->retry.delay_ms))
+        return complain("only --exec is retried, and there is none");
+    options->retry.attempts = attempts =
+        1 + (has_retries ? (unsigned)receiving_retries : DEFAULT_RETRIES);
     /* Commands are slow, and a message that waits here could be running elsewhere. */
     if (!listening_prefetch && receiving_command && options->queue_name)
         listening_prefetch = 1;
@@ -41,6 +50,16 @@ void receiving_settle(warren_delivery *delivery, bool was_printed) {
     warren_requeue(delivery);
 }
 
+/* A message counts once it is done with. The node's log tells of the last attempt. */
+static void retry(warren_delivery *delivery, const char *reason) {
+    const unsigned attempt = warren_delivery_attempt(delivery);
+    if (attempt < attempts)
+        complain("attempt %u of %u failed: %s", attempt, attempts, reason);
+    warren_retry(delivery, reason);
+    if (attempt >= attempts)
+        listening_count();
+}
+
 /* A command that could not print for want of a reader says nothing against its message. */
 static void run_command(warren_delivery *delivery, warren_message *input) {
     warren_error failure;
@@ -49,8 +68,7 @@ static void run_command(warren_delivery *delivery, warren_message *input) {
     } else if (!input || output_has_no_reader()) {
         receiving_settle(delivery, false);
     } else {
-        warren_reject(delivery, failure.message);
-        listening_count();
+        retry(delivery, failure.message);
     }
     warren_message_release(input);
 }

@@ -8,13 +8,18 @@
 #include <warren/subscriber.h>
 
 extern const char *receiving_command;
+extern uint64_t receiving_retries;
 
 /* clang-format off */
 #define WORK_FLAGS(options)                                                                        \
     {"queue", "NAME", flag_text, &(options).queue_name,                                            \
      "Takes turns on a durable queue, which collects while nobody listens."},                      \
     {"exec", "COMMAND", flag_text, &receiving_command,                                             \
-     "Runs COMMAND for each message, with the body on its standard input."}
+     "Runs COMMAND for each message, with the body on its standard input."},                 \
+    {"retries", "N", flag_number, &receiving_retries,                                              \
+     "Runs a failing COMMAND N more times, then gives up. Default: 3.", .most = INT32_MAX},        \
+    {"retry-delay", "DURATION", flag_duration, &(options).retry.delay_ms,                          \
+     "Before the first retry; it then doubles. Default: 1s."}
 /* clang-format on */
 
 /* Fills in what the flags say about a subscriber. If it returns false, it has said why. */

@@ -9,6 +9,12 @@
 #include <time.h>
 #include <warren/publisher.h>
 
+/* clang-format off */
+#define PACKED_FLAG(options)                                                                       \
+    {"packed", NULL, flag_switch, &(options).packed,                                               \
+     "Sends many messages as one, which is faster. Only Warren reads that."}
+/* clang-format on */
+
 struct sending {
     warren_publisher *publisher; /* If NULL, `error` says why. */
     /* Takes `message`. */

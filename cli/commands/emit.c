@@ -8,6 +8,7 @@
 #include <warren/event.h>
 
 static const char *type;
+static warren_event_publisher_options publishing = {.publisher.persistent = true};
 static warren_emit_options options;
 static warren_process_options identity;
 static struct sending sending;
@@ -17,6 +18,7 @@ static const struct flag flags[] = {
     {"origin", "NAME", flag_text, &options.origin, "Where it happened. Default: warren."},
     {"origin-type", "NAME", flag_text, &options.origin_type, "What kind of thing the origin is."},
     {"actor", "NAME", flag_text, &identity.actor, "Who caused it."},
+    PACKED_FLAG(publishing.publisher),
     HEADER_FLAG(&sending.headers),
     {0},
 };
@@ -39,8 +41,7 @@ static enum exit_status run(const char *const *operands) {
 
     warren_node *node = connection_open(&sending.error);
     warren_process *process = connection_process(node, "warren", &identity, &sending.error);
-    const warren_event_publisher_options durably = {.publisher.persistent = true};
-    sending.publisher = warren_event_publisher_open(process, &durably, &sending.error);
+    sending.publisher = warren_event_publisher_open(process, &publishing, &sending.error);
     sending.send = emit;
     const enum exit_status status = body ? sending_one(&sending, body) : sending_lines(&sending);
     if (status == EXIT_DONE && !sending.sent)

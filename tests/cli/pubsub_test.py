@@ -64,6 +64,7 @@ class Topics(PubSubTest):
         self.assert_exit(self.warren("sub", "t", "t" * 256), 2, "255")
         self.assert_exit(self.warren("sub", "t", "--exec", ""), 2, "no command")
         self.assert_exit(self.warren("sub", "t", "--gap-timeout", "1s"), 2, "needs --ordered")
+        self.assert_exit(self.warren("sub", "t", "--retries", "0"), 2, "only --exec")
 
 
 class Lines(PubSubTest):
@@ -136,12 +137,33 @@ class Exec(PubSubTest):
         message = json.loads(self.take(1, "--exec", "cat", "--envelope"))
         self.assertEqual((message["topic"], message["body"]), ("t", 2))
 
-    def test_a_failure_is_told_and_the_next_message_follows(self):
+    def dead_letter(self):
+        peer = self.peer()
+        self.addCleanup(peer.channel.queue_delete, peer.consume(f"{self.space}.dead.q"))
+        properties, body = peer.receive()
+        return body, str(properties.headers)
+
+    def test_with_no_retries_a_failure_is_a_dead_letter_and_the_next_message_follows(self):
         self.collect(1, 2)
-        result = self.warren("sub", "--queue", "q", "--count", "2", "--exec", "grep 2")
-        self.assertEqual(self.output_of(result), b"2\n")
-        self.assertIn("exited with status 1", result.stderr)
+        self.assertEqual(self.take(2, "--exec", "grep 2", "--retries", "0"), b"2\n")
         self.assert_left(0)
+        body, headers = self.dead_letter()
+        self.assertEqual(body, b"1")
+        self.assertIn("exited with status 1", headers)
+
+    def test_a_failing_command_is_retried_and_then_given_up(self):
+        self.collect(7)
+        flags = ["--exec", "cat; exit 9", "--retries", "2", "--retry-delay", "10ms"]
+        result = self.warren("sub", "--queue", "q", "--count", "1", *flags)
+        self.assertEqual(self.output_of(result), b"777")
+        self.assertIn("attempt 2 of 3 failed: the command exited with status 9", result.stderr)
+        self.assertEqual(self.dead_letter()[0], b"7")
+
+    def test_an_event_that_fails_once_succeeds_on_its_retry(self):
+        command = f"cat; ! mkdir {self.folder}/tried 2>/dev/null"
+        listener = self.listen("events", "--exec", command, "--retry-delay", "10ms", "--count", "1")
+        self.output_of(self.warren("emit", "a", "7"))
+        self.assertEqual(self.printed_by(listener), b"77")
 
     def test_a_signal_lets_the_command_finish_and_a_kill_loses_nothing(self):
         self.collect(1, 2)
@@ -157,6 +179,30 @@ class Exec(PubSubTest):
         gate.touch()
         self.assertEqual(drained.wait(PATIENCE), 0)
         self.assertEqual(self.take(1), b"2\n")
+
+
+class Packed(PubSubTest):
+    def test_each_sender_uses_fewer_messages_and_its_listener_sees_no_difference(self):
+        count = 1000
+        lines = b"".join(b"%d\n" % number for number in range(count))
+        self.collect()
+        for sender, listener, exchange in [
+            ("pub t --ordered", "sub t --ordered", ""),
+            ("emit t", "events", "--events"),
+            ("stream send t --no-retain", "stream read t", "--point data"),
+        ]:
+            self.queue("bind", "q", "#", *exchange.split())
+            reader = self.listen(*listener.split(), "--count", str(count))
+            self.output_of(self.warren(*sender.split(), "--packed", input=lines))
+            self.assertEqual(self.printed_by(reader), lines)
+            self.assertLess(self.queue("purge", "q")["removed"], count)
+
+    def test_a_count_that_ends_inside_a_pack_loses_nothing(self):
+        self.collect()
+        self.pub("t", "--packed", input=b"".join(b"%d\n" % number for number in range(500)))
+        taken = self.take(123) + self.take(377)
+        self.assertEqual(sorted(map(int, taken.split())), list(range(500)))
+        self.assert_left(0)
 
 
 class Queues(PubSubTest):

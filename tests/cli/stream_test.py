@@ -44,6 +44,11 @@ class Stream(ProgramTest):
         self.output_of(self.send("4"))
         self.assertEqual(self.read("first", 4), b'{"a": 19.99}\n2\n3\n4\n')
 
+    def test_packed_packets_are_replayed_one_by_one(self):
+        lines = b"".join(b"%d\n" % number for number in range(500))
+        self.output_of(self.send("--packed", input=lines))
+        self.assertEqual(self.read("first", 500), lines)
+
     def test_bytes_come_back_as_they_went(self):
         data = bytes(range(256)) * 10
         self.output_of(self.send("--raw", "1KiB", input=data))
