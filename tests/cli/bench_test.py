@@ -23,6 +23,15 @@ class Bench(ProgramTest):
                 self.assertGreater(figures["cpu_us_per_message"], 0)
                 self.assertTrue(0 < figures["p50_us"] <= figures["p99_us"], figures)
 
+    def test_pubsub_and_packed_runs_check_every_message_on_both_transports(self):
+        for url in (URL, "mem://bench"):
+            for kind in ("pubsub", "pubsub --packed --subscribers 3", "rpc --packed --json-bodies"):
+                with self.subTest(url=url[:3], kind=kind):
+                    line = f"bench {kind} --count 300 --window 64 --json --url {url}"
+                    figures = json.loads(self.output_of(self.warren(*line.split())))
+                    self.assertTrue(0 < figures["p50_us"] <= figures["p99_us"], figures)
+                    self.assertGreater(figures["per_second"], 0)
+
     def test_it_leaves_no_worker_and_no_request_behind(self):
         self.assertIn(b"a second", self.output_of(self.warren("bench", "rpc", "--count", "1")))
         peer = self.peer()
