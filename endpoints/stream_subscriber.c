@@ -143,5 +143,9 @@ int64_t warren_packet_offset(const warren_delivery *packet) {
     const warren_subscriber *subscriber = delivery ? subscriber_of(delivery->listener) : NULL;
     const bool has_offset = subscriber && subscriber->kind == &stream_subscriber &&
                             ((const struct stream_subscriber *)subscriber)->has_offsets;
-    return has_offset ? delivery->receipt.offset : -1;
+    /* Not the receipt's, which for a part is that of its whole pack. */
+    int64_t offset = -1;
+    if (has_offset)
+        warren_message_header_integer(delivery->arrived, HEADER_STREAM_OFFSET, &offset);
+    return offset;
 }

@@ -99,7 +99,8 @@ const char *warren_packet_point(const warren_delivery *packet);
 const char *warren_packet_route(const warren_delivery *packet);
 const char *warren_packet_stream_id(const warren_delivery *packet);
 
-/* Its place in the retained stream, counted from 0, or -1 if it was not read from one. */
+/* Its place in the retained stream, counted from 0, or -1 if it was not read from one. All but
+ * the last packet of a pack have one less, so that resuming after any of them loses none. */
 int64_t warren_packet_offset(const warren_delivery *packet);
 
 WARREN_END_API

@@ -49,6 +49,11 @@ class Stream(ProgramTest):
         self.output_of(self.send("--packed", input=lines))
         self.assertEqual(self.read("first", 500), lines)
 
+    def test_a_reader_that_resumes_inside_a_pack_misses_nothing(self):
+        self.output_of(self.send("--packed", input=b"".join(b"%d\n" % n for n in range(500))))
+        last = json.loads(self.read("first", 300, "--envelope").splitlines()[-1])
+        self.assertLessEqual(int(self.read(str(last["offset"] + 1), 1)), last["body"] + 1)
+
     def test_bytes_come_back_as_they_went(self):
         data = bytes(range(256)) * 10
         self.output_of(self.send("--raw", "1KiB", input=data))
