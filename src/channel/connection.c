@@ -134,6 +134,8 @@ static void go_down(struct connection *connection, const warren_error *error) {
             channel_on_ended(connection->channels[number], CHANNEL_LOSE, &connection->problem);
 
     if (connection->ended) {
+        transport_drop_anchor(connection->anchor);
+        connection->anchor = NULL;
         alarm_clear(&connection->loop->alarms, &connection->alarm);
     } else {
         report_loss(connection, was_up);
@@ -249,6 +251,9 @@ static void on_connected(void *owner) {
     struct connection *connection = owner;
     if (connection->generation++ > 0 || connection->failures > 0)
         log_write(connection->log, WARREN_LOG_INFO, NULL, "connected to %s", label(connection));
+    if (!connection->anchor)
+        connection->anchor =
+            transport_anchor(&connection->settings->addresses[connection->address_index]);
     connection->up_since = clock_now();
     atomic_store(&connection->up, true);
     alarm_set(&connection->loop->alarms, &connection->alarm, clock_after_ms(RESTORE_PATIENCE_MS));

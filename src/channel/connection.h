@@ -41,6 +41,7 @@ struct connection {
     const struct connection_settings *settings;
     struct transport *transport; /* NULL between attempts. */
     struct transport *spent;     /* Closed, and to be destroyed outside its own event. */
+    struct mem_broker *anchor;
     size_t address_index;
     unsigned failures; /* Attempts since it was last up for a while. */
     instant up_since;

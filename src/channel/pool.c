@@ -9,6 +9,10 @@
 
 enum { LOOK_MS = 2000 };
 
+/* A channel of RabbitMQ 3.10 that first publishes to a quorum queue during an election refuses
+ * every later message for it. So one that refuses is replaced, though not sooner than this. */
+enum { LEAST_LIFE_MS = 1000 };
+
 struct pooled_channel {
     struct channel channel;
     struct pool *pool;
@@ -21,6 +25,8 @@ struct pooled_channel {
         POOLED_DISCARDED,
     } use;
     bool has_progressed; /* Since the last look. */
+    bool is_suspect;
+    instant opened_at;
     struct lease *lease;
     LIST_ENTRY(pooled_channel) link; /* Among the idle or the watched. */
 };
@@ -95,8 +101,11 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
 }
 
 static void on_confirmed(struct channel *channel, uint64_t sequence, bool through, bool accepted) {
-    struct lease *lease = pooled_of(channel)->lease;
-    pooled_of(channel)->has_progressed = true;
+    struct pooled_channel *pooled = pooled_of(channel);
+    struct lease *lease = pooled->lease;
+    pooled->has_progressed = true;
+    if (!accepted && clock_now() > clock_add_ms(pooled->opened_at, LEAST_LIFE_MS))
+        pooled->is_suspect = true;
     if (lease && lease->events->confirmed)
         lease->events->confirmed(lease, sequence, through, accepted);
 }
@@ -119,6 +128,7 @@ static bool open_channel(struct pool *pool, warren_error *error) {
     if (!pooled)
         return error_no_memory(error);
     pooled->pool = pool;
+    pooled->opened_at = clock_now();
     channel_init(&pooled->channel, pool->connection, CHANNEL_SENDING, &events);
     if (!channel_open(&pooled->channel, error)) {
         free(pooled);
@@ -243,12 +253,21 @@ void lease_request(struct lease *lease) {
     lend_soon(lease->pool);
 }
 
+bool lease_should_yield(const struct lease *lease) {
+    return pool_is_contended(lease->pool) ||
+           (lease->channel && pooled_of(lease->channel)->is_suspect);
+}
+
 void lease_release(struct lease *lease) {
     stop_waiting(lease);
-    if (lease->channel && pooled_of(lease->channel)->use == POOLED_STALLED)
-        lease_abandon(lease); /* Another has taken its place. */
-    else if (lease->channel)
-        make_idle(pooled_of(lease->channel));
+    if (!lease->channel)
+        return;
+    struct pooled_channel *pooled = pooled_of(lease->channel);
+    /* Another has taken the place of one that stalled. */
+    if (pooled->is_suspect || pooled->use == POOLED_STALLED)
+        lease_abandon(lease);
+    else
+        make_idle(pooled);
 }
 
 void lease_abandon(struct lease *lease) {

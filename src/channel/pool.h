@@ -66,6 +66,9 @@ void lease_release(struct lease *lease);
 /* The same when something is outstanding: the channel is closed, and replaced when needed. */
 void lease_abandon(struct lease *lease);
 
+/* Whether its holder should give the channel back as soon as its work there is confirmed. */
+bool lease_should_yield(const struct lease *lease);
+
 /* Whether others are waiting for a holder to give its channel back. */
 static inline bool pool_is_contended(const struct pool *pool) {
     return pool->lent >= pool->limit && !TAILQ_EMPTY(&pool->waiting);

@@ -113,4 +113,9 @@ struct transport_setup {
 /* Starts connecting with the transport that the address names. NULL only without resources. */
 struct transport *transport_open(const struct transport_setup *setup, warren_error *error);
 
+/* A mem:// broker ends with its last connection. An anchor keeps it, queues and all, for one that
+ * is lost and will be back. Take it while connected. NULL, which may be dropped, for any other. */
+struct mem_broker *transport_anchor(const struct address *address);
+void transport_drop_anchor(struct mem_broker *anchor);
+
 #endif

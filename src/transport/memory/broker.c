@@ -37,7 +37,7 @@ static struct mem_broker *broker_register(const char *name) {
     return NULL;
 }
 
-static struct mem_broker *broker_acquire(const char *name) {
+struct mem_broker *mem_broker_acquire(const char *name) {
     struct mem_broker *broker = NULL;
     pthread_mutex_lock(&registry_lock);
     HASH_FIND_STR(registry, name, broker);
@@ -49,7 +49,7 @@ static struct mem_broker *broker_acquire(const char *name) {
     return broker;
 }
 
-static void broker_release(struct mem_broker *broker) {
+void mem_broker_release(struct mem_broker *broker) {
     pthread_mutex_lock(&registry_lock);
     const bool last = --broker->users == 0;
     if (last)
@@ -100,7 +100,7 @@ void mem_broker_unlock(struct mem_peer *peer) {
 }
 
 bool mem_broker_join(const char *name, struct mem_peer *peer) {
-    peer->broker = broker_acquire(name);
+    peer->broker = mem_broker_acquire(name);
     if (!peer->broker)
         return false;
     mem_broker_lock(peer);
@@ -129,5 +129,5 @@ void mem_broker_leave(struct mem_peer *peer) {
     pthread_mutex_unlock(&broker->lock);
     alarm_clear(&peer->loop->alarms, &peer->timer);
     peer->broker = NULL;
-    broker_release(broker);
+    mem_broker_release(broker);
 }

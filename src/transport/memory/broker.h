@@ -31,7 +31,11 @@ struct mem_broker {
     struct mem_peer *timekeeper;
 };
 
-/* Joins the broker of that name, which starts with its first peer. False without memory. */
+/* A broker lives from its first acquiring to its last release. NULL without memory. */
+struct mem_broker *mem_broker_acquire(const char *name);
+void mem_broker_release(struct mem_broker *broker);
+
+/* Acquires the broker of that name for a peer. False without memory. */
 bool mem_broker_join(const char *name, struct mem_peer *peer);
 
 /* Ends the peer's channels and exclusive queues. Takes the lock itself. */
