@@ -5,6 +5,7 @@
 #include "endpoints/cycle.h"
 #include "endpoints/process_services.h"
 #include "endpoints/sender.h"
+#include "exchange/queue.h"
 
 static void handle(struct delivery *delivery) {
     request_serve(delivery, &server_of(delivery->listener)->interface);
@@ -69,6 +70,8 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
         listener_release(listener);
         return NULL;
     }
+    listener->consumer.pace.is_kept = !options->prefetch && !listener->ordering &&
+                                      (!options->queue || options->queue->takes_turns);
     return listener_open(listener, error) ? server : NULL;
 }
 

@@ -90,8 +90,10 @@ typedef struct warren_operation {
 } warren_operation;
 
 typedef struct warren_rpc_server_options {
-    void *state;       /* For the handlers. */
-    unsigned prefetch; /* Requests that this worker holds at once. Default 32, at most 65,535. */
+    void *state; /* For the handlers. */
+    /* Requests that this worker holds at once, at most 65,535. Default: 32, but 2 while it is too
+     * slow for them and other workers may be idle. */
+    unsigned prefetch;
     const warren_queue *queue; /* The service's queue with its settings, in place of its name. */
     warren_dispatch_options dispatch; /* Ordering, and a pool of workers. */
     WARREN_RESERVED;

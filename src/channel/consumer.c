@@ -39,13 +39,15 @@ static void close_channel(struct consumer *consumer) {
     channel_close(&consumer->channel);
 }
 
-static void advance(struct consumer *consumer) {
+void consumer_advance(struct consumer *consumer) {
     if (consumer->asked != ASKED_NOTHING || !consumer->channel.is_open ||
         consumer->channel.state == CHANNEL_CLOSING)
         return;
     const bool must_stay = consumer->want == WANT_CONSUMING ||
                            (consumer->want == WANT_PAUSED && follows_the_end(consumer));
-    const bool must_cancel = !must_stay || consumer->was_cancelled || consumer->must_hand_back;
+    /* A prefetch holds for the next consumer. */
+    const bool must_cancel = !must_stay || !consumer->has_prefetch || consumer->was_cancelled ||
+                             consumer->must_hand_back;
     if (consumer->is_consuming && must_cancel) {
         ask(consumer, ASKED_CANCEL, (struct command){.kind = COMMAND_CANCEL});
         return;
@@ -67,10 +69,13 @@ static void advance(struct consumer *consumer) {
         ask(consumer, ASKED_CHANGE, TAILQ_FIRST(&consumer->changes)->command);
     else if (!consumer->has_prefetch)
         ask(consumer, ASKED_PREFETCH,
-            (struct command){.kind = COMMAND_PREFETCH, .prefetch = consumer->prefetch});
+            (struct command){.kind = COMMAND_PREFETCH, .prefetch = pace_window(consumer)});
     else if (must_stay && !consumer->is_consuming)
         ask(consumer, ASKED_CONSUME,
             (struct command){.kind = COMMAND_CONSUME, .start = consumer->start});
+    else if (consumer->pace.must_count)
+        ask(consumer, ASKED_COUNTS,
+            (struct command){.kind = COMMAND_DECLARE_QUEUE, .passive = true});
 }
 
 static void finish_change(struct consumer *consumer, const warren_error *error) {
@@ -105,6 +110,9 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
         if (consumer->events->ready)
             consumer->events->ready(consumer);
         break;
+    case ASKED_COUNTS:
+        pace_note_counts(consumer, answer);
+        break;
     case ASKED_CANCEL:
         if (consumer->was_cancelled)
             consumer->next_step = TAILQ_FIRST(&consumer->recipe);
@@ -116,7 +124,7 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
     case ASKED_NOTHING:
         break;
     }
-    advance(consumer);
+    consumer_advance(consumer);
 }
 
 /* ---- The channel's life ---- */
@@ -128,13 +136,15 @@ static void on_opened(struct channel *channel) {
         consumer_rename(consumer);
     consumer->generation = generation;
     consumer->next_step = TAILQ_FIRST(&consumer->recipe);
-    advance(consumer);
+    consumer_advance(consumer);
 }
 
 static void on_delivered(struct channel *channel, const struct arrival *arrival) {
     struct consumer *consumer = consumer_of(channel);
     struct arrival restored = *arrival;
     restored.route = origin_read(arrival);
+    if (consumer->pace.is_kept)
+        pace_note_arrival(consumer, arrival->tag);
     if (unpacker_wants(&consumer->unpacker, arrival))
         unpacker_add(consumer, &restored);
     else
@@ -148,7 +158,7 @@ static void on_cancelled(struct channel *channel) {
               "the broker cancelled the consumer, as it does when the queue is deleted");
     consumer->was_cancelled = true;
     consumer->events->interrupted(consumer, &error, false);
-    advance(consumer);
+    consumer_advance(consumer);
 }
 
 static void finish_closing(struct consumer *consumer) {
@@ -179,6 +189,7 @@ static void on_ended(struct channel *channel, const warren_error *error) {
     struct consumer *consumer = consumer_of(channel);
     const bool is_lost = channel->state == CHANNEL_RECOVERING;
     consumer_lose_receipts(consumer);
+    pace_reset(consumer);
     /* The end will have moved on by the time it is back. */
     if (follows_the_end(consumer) && consumer->began_at)
         consumer->start = (struct stream_start){START_TIME, consumer->began_at};
@@ -252,7 +263,7 @@ void consumer_pause(struct consumer *consumer, bool paused) {
         return;
     consumer->want = paused ? WANT_PAUSED : WANT_CONSUMING;
     consumer->must_hand_back |= paused;
-    advance(consumer);
+    consumer_advance(consumer);
     unpacker_review(consumer);
 }
 
@@ -260,7 +271,7 @@ void consumer_stop(struct consumer *consumer) {
     if (consumer->want < WANT_STOPPED)
         consumer->want = WANT_STOPPED;
     consumer->must_hand_back = true;
-    advance(consumer);
+    consumer_advance(consumer);
 }
 
 void consumer_close(struct consumer *consumer, instant deadline) {
@@ -291,5 +302,5 @@ void consumer_change(struct consumer *consumer, struct step *step) {
         error_set(&closed, WARREN_CLOSED, "the listener is closed");
         finish_change(consumer, &closed);
     }
-    advance(consumer);
+    consumer_advance(consumer);
 }

@@ -5,6 +5,7 @@
 #define CHANNEL_CONSUMER_H
 
 #include "channel/connection.h"
+#include "channel/pace.h"
 #include "channel/recipe.h"
 #include "channel/relay.h"
 #include "channel/unpacker.h"
@@ -16,6 +17,7 @@ enum consumer_question {
     ASKED_CHANGE,
     ASKED_PREFETCH,
     ASKED_CONSUME,
+    ASKED_COUNTS,
     ASKED_CANCEL,
     ASKED_DELETE,
 };
@@ -55,6 +57,7 @@ struct consumer {
     uint64_t watched_tag; /* Set by the owner, or 0. */
     struct unpacker unpacker;
     struct relay relay;
+    struct pace pace;
     atomic_uint recalls;   /* Counts up as it begins to recall deliveries. Any thread reads it. */
     struct recipe changes; /* Steps that wait to run for the first time. */
     struct step *next_step;
@@ -118,6 +121,9 @@ static inline bool consumer_reads_stream(const struct consumer *consumer) {
 }
 
 /* ---- For the consumer's own parts ---- */
+
+/* Takes the next step, if there is one to take. */
+void consumer_advance(struct consumer *consumer);
 
 /* `is_first` says that the owner holds no earlier receipt. */
 void consumer_settle_tag(struct consumer *consumer, uint64_t tag, enum settlement settlement,

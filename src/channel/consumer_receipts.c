@@ -101,6 +101,7 @@ void consumer_hand_back(struct consumer *consumer, bool even_taken) {
         else if (even_taken && !receipt->errand)
             consumer_settle(consumer, receipt, SETTLE_REQUEUE);
     }
+    unpacker_give_back(consumer);
     unpacker_review(consumer);
 }
 

@@ -7,6 +7,7 @@ library_sources += files(
   'consumer_receipts.c',
   'node.c',
   'outbox.c',
+  'pace.c',
   'pool.c',
   'recipe.c',
   'relay.c',

@@ -134,10 +134,10 @@ static bool send_rest(struct consumer *consumer, struct bundle *bundle) {
     return relay_copy(consumer, &bundle->whole, rest, NULL);
 }
 
-/* During a pause, a pack that was begun stays: its rest is next in line. */
+/* Unless the consumer has stopped, a pack that was begun stays: its rest is next in line. */
 static void give_back(struct consumer *consumer, struct bundle *bundle) {
     const bool is_begun = bundle->waiting < bundle->count;
-    if (bundle->held || bundle->whole.errand || (is_begun && consumer->want == WANT_PAUSED))
+    if (bundle->held || bundle->whole.errand || (is_begun && consumer->want <= WANT_PAUSED))
         return;
     const bool may_split =
         consumer->splits_packs && !consumer->deletes_queue && !consumer_reads_stream(consumer);
@@ -145,16 +145,18 @@ static void give_back(struct consumer *consumer, struct bundle *bundle) {
         finish(consumer, bundle, SETTLE_HAND_BACK);
 }
 
-void unpacker_review(struct consumer *consumer) {
-    chore_cancel(&consumer->unpacker.feed);
-    feed(consumer);
-    if (consumer->want == WANT_CONSUMING || consumer->is_consuming)
-        return;
+void unpacker_give_back(struct consumer *consumer) {
     for (struct bundle *bundle = TAILQ_FIRST(&consumer->unpacker.bundles), *next = NULL; bundle;
          bundle = next) {
         next = TAILQ_NEXT(bundle, link);
         give_back(consumer, bundle);
     }
+}
+
+void unpacker_review(struct consumer *consumer) {
+    feed(consumer);
+    if (consumer->want != WANT_CONSUMING && !consumer->is_consuming)
+        unpacker_give_back(consumer);
 }
 
 static void on_end_of_turn(struct chore *chore) {

@@ -36,6 +36,9 @@ void unpacker_settle(struct consumer *consumer, struct receipt *receipt,
 /* Offers more parts if there is room, or gives packs back if the consumer takes no more. */
 void unpacker_review(struct consumer *consumer);
 
+/* Requeues the packs of which the owner holds no part. Nothing is being delivered. */
+void unpacker_give_back(struct consumer *consumer);
+
 /* Whether it holds a delivery with a lower tag. */
 bool unpacker_precedes(const struct unpacker *unpacker, uint64_t tag);
 

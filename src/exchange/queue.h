@@ -10,6 +10,7 @@ struct warren_queue {
     char name[NAME_SIZE]; /* As the user gave it. */
     bool keeps_order;     /* It is known to put a requeued message back where it was. */
     bool is_retained;
+    bool takes_turns; /* It is known that all of its consumers get a share. */
     struct command declaration;
 };
 
