@@ -20,10 +20,17 @@ enum {
     MOST_DIGITS = 16,
 };
 
+/* Never changed, and kept until the end, so any thread may read it. */
+struct reply_queue {
+    struct reply_queue *earlier;
+    char name[NAME_SIZE];
+};
+
 struct replies {
     struct attachment attachment;
     warren_node *node;
     struct command declaration;
+    _Atomic(struct reply_queue *) queue;
     _Atomic uint64_t latest_number;
     struct work start;
     struct connection_observer observer;
@@ -44,7 +51,8 @@ void replies_address(struct replies *replies, struct awaited_reply *awaited,
         *--start = "0123456789abcdef"[rest % HEXADECIMAL];
     start = memcpy(start - PREFIX_LENGTH, replies->node->id, PREFIX_LENGTH);
     message_set_property(request, PROPERTY_CORRELATION_ID, start, (size_t)(id + sizeof id - start));
-    message_set_text(request, PROPERTY_REPLY_TO, replies->declaration.queue);
+    awaited->queue = replies->queue;
+    message_set_text(request, PROPERTY_REPLY_TO, awaited->queue->name);
 }
 
 /* 0 for an id that is not one of ours. */
@@ -58,6 +66,9 @@ static uint64_t number_of(const struct replies *replies, const warren_message *r
 }
 
 bool replies_await(struct replies *replies, struct awaited_reply *awaited, warren_error *error) {
+    if (awaited->queue != replies->queue)
+        return error_set(error, WARREN_UNREACHABLE,
+                         "the request was not sent: its reply queue has just been lost");
     HASH_ADD(hh, replies->awaited, number, sizeof awaited->number, awaited);
     return HASH_WAS_ADDED(awaited) || error_no_memory(error);
 }
@@ -78,10 +89,35 @@ static void on_arrived(struct consumer *consumer, const struct arrival *arrival)
     consumer_pass(consumer, arrival);
 }
 
+static void adopt_name(struct replies *replies, struct reply_queue *queue) {
+    queue->earlier = replies->queue;
+    memcpy(queue->name, replies->consumer.queue, NAME_SIZE);
+    memcpy(replies->declaration.queue, queue->name, NAME_SIZE);
+    replies->queue = queue;
+}
+
+static void replace_queue(struct replies *replies) {
+    struct reply_queue *queue = malloc(sizeof *queue);
+    if (!queue)
+        return;
+    consumer_rename(&replies->consumer);
+    adopt_name(replies, queue);
+    for (struct awaited_reply *awaited = replies->awaited, *next = NULL; awaited; awaited = next) {
+        next = awaited->hh.next;
+        if (awaited->lost)
+            awaited->lost(awaited);
+    }
+}
+
 static void on_interrupted(struct consumer *consumer, const warren_error *error, bool is_lost) {
-    if (!is_lost)
-        log_write(&replies_from(consumer)->node->log, WARREN_LOG_WARNING, NULL,
-                  "stopped receiving replies: %s; trying again", error->message);
+    if (is_lost)
+        return;
+    log_write(&replies_from(consumer)->node->log, WARREN_LOG_WARNING, NULL,
+              "stopped receiving replies: %s; trying again", error->message);
+    /* A queue whose node is down can be neither declared nor deleted. It expires when that is back.
+     */
+    if (error->kind == WARREN_NOT_FOUND && consumer->channel.state == CHANNEL_CLOSED)
+        replace_queue(replies_from(consumer));
 }
 
 static void on_connection(struct connection_observer *observer, enum connection_event event) {
@@ -101,6 +137,10 @@ static void destroy(struct attachment *attachment) {
     struct replies *replies = CONTAINER_OF(attachment, struct replies, attachment);
     recipe_clear(&replies->consumer.recipe);
     json_decref(replies->declaration.arguments);
+    for (struct reply_queue *queue = replies->queue, *earlier = NULL; queue; queue = earlier) {
+        earlier = queue->earlier;
+        free(queue);
+    }
     free(replies);
 }
 
@@ -118,9 +158,15 @@ static bool describe_queue(struct replies *replies, warren_error *error) {
         .durable = true,
         .arguments = json_pack("{s:i}", "x-expires", QUEUE_EXPIRY_MS),
     };
-    memcpy(replies->declaration.queue, consumer->queue, NAME_SIZE);
-    return (replies->declaration.arguments || error_no_memory(error)) &&
-           recipe_add(&consumer->recipe, &replies->declaration, error);
+    if (!replies->declaration.arguments)
+        return error_no_memory(error);
+    /* Recorded while it has no name, so that it follows the consumer's. */
+    struct reply_queue *queue = recipe_add(&consumer->recipe, &replies->declaration, error)
+                                    ? allocate(sizeof *queue, error)
+                                    : NULL;
+    if (queue)
+        adopt_name(replies, queue);
+    return queue != NULL;
 }
 
 static struct attachment *make_replies(void *owner, warren_error *error) {

@@ -1,7 +1,8 @@
 /* A node's private reply queue, and the calls that wait on it. The I/O thread owns it.
  *
  * The queue is durable and expires when unused, rather than exclusive, so that a reply which comes
- * during a short outage is still there afterwards. */
+ * during a short outage is still there afterwards. In a cluster it lives on one node; when that is
+ * down, another queue takes its place. */
 #ifndef ENDPOINTS_REPLIES_H
 #define ENDPOINTS_REPLIES_H
 
@@ -15,6 +16,9 @@ struct awaited_reply {
     uint64_t number;
     /* It is still awaited afterwards. The message is borrowed. */
     void (*arrived)(struct awaited_reply *awaited, warren_message *reply);
+    /* Optional. Its reply cannot come any more, since the queue was lost with a cluster node. */
+    void (*lost)(struct awaited_reply *awaited);
+    const struct reply_queue *queue; /* The one that its request names. */
     UT_hash_handle hh;
 };
 
