@@ -105,7 +105,7 @@ static void pump(struct chore *chore) {
     if (outbox->is_preparing)
         return;
     /* While others wait for a channel, each holder sends one batch and then takes its turn. */
-    const bool must_yield = outbox->has_used_lease && pool_is_contended(lease->pool);
+    const bool must_yield = outbox->has_used_lease && lease_should_yield(lease);
     if (lease->channel && lease->channel->is_open && !must_yield)
         publish_waiting(outbox);
     const bool has_more = !TAILQ_EMPTY(&outbox->waiting);
