@@ -130,12 +130,23 @@ bool channel_publish(struct channel *channel, struct route route, warren_message
     return true;
 }
 
+void channel_ack_ahead(struct channel *channel, uint64_t tag) {
+    struct transport *transport = transport_of(channel);
+    if (!transport)
+        return;
+    send_acks(channel);
+    transport->operations->settle(transport, channel->number, tag, SETTLE_ACK);
+    channel->acked_ahead = tag;
+}
+
 bool channel_settle(struct channel *channel, uint64_t tag, enum settlement settlement,
                     bool is_oldest, warren_error *error) {
     if (!apply(channel, channel->unsettled > 1 ? CHANNEL_SETTLE : CHANNEL_SETTLE_LAST, error))
         return false;
     struct transport *transport = transport_of(channel);
-    if (settlement == SETTLE_ACK && is_oldest)
+    if (tag == channel->acked_ahead)
+        channel->acked_ahead = 0;
+    else if (settlement == SETTLE_ACK && is_oldest)
         gather_ack(channel, tag);
     else if (transport)
         transport->operations->settle(transport, channel->number, tag, settlement);

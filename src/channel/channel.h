@@ -40,6 +40,7 @@ struct channel {
     uint64_t published;    /* The sequence number of the latest message. */
     size_t unsettled;
     uint64_t ack_through; /* The newest tag of a run of acks that has not been sent, or 0. */
+    uint64_t acked_ahead; /* A tag whose ack has gone before its settlement, or 0. */
     unsigned ack_count;   /* The length of that run. */
     bool acks_at_leisure; /* Set by an owner for whom a redelivery is harmless. */
     struct chore send_acks;
@@ -66,6 +67,9 @@ bool channel_publish(struct channel *channel, struct route route, warren_message
 /* Acks of the oldest unsettled delivery are gathered, and go as one at the end of the turn. */
 bool channel_settle(struct channel *channel, uint64_t tag, enum settlement settlement,
                     bool is_oldest, warren_error *error);
+
+/* Sends an ack now, ahead of what is published next. Settle the delivery in the same turn. */
+void channel_ack_ahead(struct channel *channel, uint64_t tag);
 
 /* The connection passes the transport's events to these. */
 void channel_on_opened(struct channel *channel);

@@ -42,6 +42,13 @@ static struct connection *connection_of(const struct consumer *consumer) {
     return consumer->channel.connection;
 }
 
+/* RabbitMQ 3.10 closes the connection over a reply to a direct address whose node is not running.
+ * So such a reply is tried once: neither it nor its request may come back after the loss. */
+static bool is_direct(const char *address) {
+    static const char prefix[] = "amq.rabbitmq.reply-to.";
+    return strncmp(address, prefix, sizeof prefix - 1) == 0;
+}
+
 static void report_lost_reply(const struct consumer *consumer, const warren_error *error) {
     log_write(connection_of(consumer)->log, WARREN_LOG_ERROR, NULL, "a reply could not be sent: %s",
               error->message);
@@ -165,6 +172,7 @@ static bool run_errand(struct lane *lane, struct receipt *receipt, const char *k
         .receipt = receipt->is_held ? receipt : NULL,
     };
     memcpy(errand->key, key, key_size);
+    errand->send.is_given_up = is_direct(key);
     if (receipt->is_held)
         receipt->errand = errand;
     lane->errands++;
@@ -239,6 +247,8 @@ void relay_reply(struct consumer *consumer, struct receipt *receipt, const char 
             consumer_settle(consumer, receipt, SETTLE_REQUEUE);
         return;
     }
+    if (receipt->is_held && !receipt->is_packed && is_direct(address))
+        channel_ack_ahead(&consumer->channel, receipt->tag);
     /* Only a caller who sent a pack is known to read one. */
     if (!receipt->is_packed || !gather(consumer, address, reply))
         publish(consumer, address, reply);
