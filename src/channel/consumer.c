@@ -145,7 +145,7 @@ static void on_delivered(struct channel *channel, const struct arrival *arrival)
     restored.route = origin_read(arrival);
     if (consumer->pace.is_kept)
         pace_note_arrival(consumer, arrival->tag);
-    if (unpacker_wants(&consumer->unpacker, arrival))
+    if (unpacker_wants(&consumer->unpacker, arrival, consumer_is_full(consumer)))
         unpacker_add(consumer, &restored);
     else
         consumer->events->arrived(consumer, &restored);

@@ -45,6 +45,7 @@ struct consumer {
     struct recipe recipe;
     uint16_t prefetch;
     struct stream_start start; /* Moves on as deliveries arrive. */
+    size_t start_part;         /* In the pack at `start`: the first that has not been taken. */
     bool deletes_queue;        /* When it closes. */
     bool hands_back_on_pause;  /* Else the deliveries that have arrived stay with the owner. */
     bool renames_queue;        /* On each connection, as the old one may still hold the old name. */
@@ -125,6 +126,10 @@ static inline bool consumer_reads_stream(const struct consumer *consumer) {
 /* Takes the next step, if there is one to take. */
 void consumer_advance(struct consumer *consumer);
 
+static inline bool consumer_is_full(const struct consumer *consumer) {
+    return consumer->prefetch && consumer->held_count >= consumer->prefetch;
+}
+
 /* `is_first` says that the owner holds no earlier receipt. */
 void consumer_settle_tag(struct consumer *consumer, uint64_t tag, enum settlement settlement,
                          bool is_first);
@@ -132,7 +137,7 @@ void consumer_settle_tag(struct consumer *consumer, uint64_t tag, enum settlemen
 /* In a stream: moves the start past a delivery, and back to one that must come again. */
 void consumer_note_offset(struct consumer *consumer, struct receipt *receipt,
                           const warren_message *message);
-void consumer_rewind(struct consumer *consumer, const struct receipt *receipt);
+void consumer_rewind(struct consumer *consumer, int64_t offset, size_t part);
 
 /* Requeues what no handler has taken, or with `even_taken` all that is not being relayed. */
 void consumer_hand_back(struct consumer *consumer, bool even_taken);

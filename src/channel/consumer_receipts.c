@@ -6,13 +6,18 @@
 void consumer_note_offset(struct consumer *consumer, struct receipt *receipt,
                           const warren_message *message) {
     if (consumer_reads_stream(consumer) &&
-        warren_message_header_integer(message, HEADER_STREAM_OFFSET, &receipt->offset))
+        warren_message_header_integer(message, HEADER_STREAM_OFFSET, &receipt->offset)) {
         consumer->start = (struct stream_start){START_OFFSET, receipt->offset + 1};
+        consumer->start_part = 0;
+    }
 }
 
-void consumer_rewind(struct consumer *consumer, const struct receipt *receipt) {
-    if (consumer->start.kind == START_OFFSET && receipt->offset < consumer->start.value)
-        consumer->start.value = receipt->offset;
+void consumer_rewind(struct consumer *consumer, int64_t offset, size_t part) {
+    if (consumer->start.kind != START_OFFSET || offset > consumer->start.value)
+        return;
+    if (offset < consumer->start.value || part < consumer->start_part)
+        consumer->start_part = part;
+    consumer->start.value = offset;
 }
 
 void consumer_hold(struct consumer *consumer, struct receipt *receipt,
@@ -87,7 +92,7 @@ static void recall_untaken(struct consumer *consumer) {
     TAILQ_FOREACH_REVERSE(receipt, &consumer->held, receipt_list, link) {
         enum claim open = CLAIM_OPEN;
         if (atomic_compare_exchange_strong(&receipt->claim, &open, CLAIM_RECALLED))
-            consumer_rewind(consumer, receipt);
+            consumer_rewind(consumer, receipt->offset, receipt->part);
     }
 }
 
@@ -101,6 +106,7 @@ void consumer_hand_back(struct consumer *consumer, bool even_taken) {
         else if (even_taken && !receipt->errand)
             consumer_settle(consumer, receipt, SETTLE_REQUEUE);
     }
+    /* Even if the pause is over: a pack that stayed would overtake what has just gone back. */
     unpacker_give_back(consumer);
     unpacker_review(consumer);
 }

@@ -156,7 +156,8 @@ static void on_ended(struct lease *lease, const warren_error *error, bool is_los
     if (is_lost)
         send_again(outbox, error);
     else if (first) /* The broker does not say which one it refused, unless there was only one. */
-        fail_all(outbox, &outbox->unconfirmed, error, TAILQ_NEXT(first, link) == NULL);
+        fail_all(outbox, &outbox->unconfirmed, error,
+                 first->sequence == TAILQ_LAST(&outbox->unconfirmed, send_list)->sequence);
     else
         fail_all(outbox, &outbox->waiting, error, false);
 }

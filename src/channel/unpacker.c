@@ -131,6 +131,8 @@ static bool send_rest(struct consumer *consumer, struct bundle *bundle) {
     warren_message *rest =
         pack_select(bundle->arrival.message, bundle->offsets, bundle->count, is_waiting, bundle);
     origin_write(rest, bundle->arrival.route);
+    if (bundle->arrival.redelivered || memchr(bundle->states, PART_RETURNED, bundle->count))
+        warren_message_set_header_integer(rest, HEADER_REDELIVERED, 1);
     return relay_copy(consumer, &bundle->whole, rest, NULL);
 }
 
@@ -212,9 +214,23 @@ static struct bundle *bundle_new(const struct arrival *arrival) {
     bundle->arrival.route.key = memcpy(names + exchange_size, arrival->route.key, key_size);
     bundle->arrival.message = fault && !parts ? unreadable(arrival->message, fault)
                                               : warren_message_ref(arrival->message);
-    if (parts)
+    if (parts) {
         pack_index(arrival->message, bundle->offsets);
+        bundle->arrival.redelivered |=
+            field_find(arrival->message->headers, HEADER_REDELIVERED) != NULL;
+    }
     return bundle;
+}
+
+/* A reader of a stream that was cut off in the middle of this pack goes on from there. */
+static void find_place(struct consumer *consumer, struct bundle *bundle) {
+    const int64_t expected = consumer->start.value;
+    const size_t taken = consumer->start_part;
+    consumer_note_offset(consumer, &bundle->whole, bundle->arrival.message);
+    if (bundle->whole.offset == expected && taken < bundle->count) {
+        memset(bundle->states, PART_DONE, taken);
+        bundle->waiting -= taken;
+    }
 }
 
 void unpacker_add(struct consumer *consumer, const struct arrival *arrival) {
@@ -223,9 +239,9 @@ void unpacker_add(struct consumer *consumer, const struct arrival *arrival) {
         consumer_restart(consumer);
         return;
     }
-    consumer_note_offset(consumer, &bundle->whole, arrival->message);
+    find_place(consumer, bundle);
     TAILQ_INSERT_TAIL(&consumer->unpacker.bundles, bundle, link);
-    consumer->unpacker.waiting += bundle->count;
+    consumer->unpacker.waiting += bundle->waiting;
     feed(consumer);
 }
 
@@ -244,7 +260,7 @@ void unpacker_clear(struct consumer *consumer) {
          bundle = next) {
         next = TAILQ_NEXT(bundle, link);
         if (bundle->waiting)
-            consumer_rewind(consumer, &bundle->whole);
+            consumer_rewind(consumer, bundle->whole.offset, bundle->count - bundle->waiting);
         drop(consumer, bundle);
     }
 }

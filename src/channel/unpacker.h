@@ -18,9 +18,11 @@ struct unpacker {
 
 void unpacker_init(struct unpacker *unpacker);
 
-/* A plain message waits its turn too, if parts are ahead of it. */
-static inline bool unpacker_wants(const struct unpacker *unpacker, const struct arrival *arrival) {
-    return unpacker->waiting || is_pack(arrival->message);
+/* A plain message waits its turn too, if parts are ahead of it or have filled the prefetch. */
+static inline bool unpacker_wants(const struct unpacker *unpacker, const struct arrival *arrival,
+                                  bool is_full) {
+    return unpacker->waiting || is_pack(arrival->message) ||
+           (is_full && !TAILQ_EMPTY(&unpacker->bundles));
 }
 
 void unpacker_add(struct consumer *consumer, const struct arrival *arrival);

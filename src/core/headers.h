@@ -19,6 +19,7 @@
 #define HEADER_DROPPED "dropped-headers"
 #define HEADER_ORIGINAL_EXCHANGE "original-exchange"
 #define HEADER_ORIGINAL_KEY "original-key"
+#define HEADER_REDELIVERED "redelivered" /* On the rest of a pack. */
 #define HEADER_ATTEMPTS "failed-attempts"
 #define HEADER_DEAD_REASON "dead-reason"
 #define HEADER_DEAD_QUEUE "dead-queue"
