@@ -54,6 +54,7 @@ START_TEST(exchanges_queues_bindings_and_consumers_come_back_once) {
         ck_assert(warren_publish_json(publisher, "dropped", json_integer(0), NULL, &error));
         ck_assert(warren_publish_json(publisher, NULL, json_integer(round), NULL, &error));
         outage_end(proxy, node);
+        assert_ok(warren_publisher_flush(publisher, &error), &error);
         numbers_expect(sharer, round, round);
         numbers_expect(loner, round, round);
         ck_assert_uint_eq(stats_of(queue).consumers, 1);
