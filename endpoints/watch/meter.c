@@ -56,6 +56,7 @@ void measure_end(struct measure *measure, struct meter *meter, const char *opera
     if (!series)
         return;
     const int64_t microseconds = (watch_now(meter->watch) - measure->began) / NS_PER_US;
+    measure->began = 0;
     series->total += count;
     series->failed += has_failed ? count : 0;
     series->microseconds += (uint64_t)microseconds * count;

@@ -50,7 +50,8 @@ void meters_free(struct watch *watch);
 /* In both of these, `meter` is NULL for an endpoint that nobody watches. */
 void measure_begin(struct measure *measure, struct meter *meter);
 
-/* Counts `count` pieces of work, which began together. `operation` may be NULL. */
+/* Counts `count` pieces of work, which began together, unless it has before. `operation` may be
+ * NULL. */
 void measure_end(struct measure *measure, struct meter *meter, const char *operation, size_t count,
                  bool has_failed);
 

@@ -5,7 +5,9 @@
 #include "support/harness.h"
 #include "support/tally.h"
 
+#include <stdio.h>
 #include <string.h>
+#include <warren/process.h>
 
 static struct tally records;
 static struct tally may_go_on;
@@ -48,6 +50,37 @@ START_TEST(a_stuck_callback_blocks_no_writer_and_hears_what_it_missed) {
 }
 END_TEST
 
+START_TEST(a_record_becomes_one_line_of_json) {
+    char line[WARREN_ERROR_MESSAGE_SIZE] = "";
+    FILE *file = fmemopen(line, sizeof line, "w");
+    warren_log_json(&(warren_log_record){WARREN_LOG_INFO, 1700000000007, "a \"b\"", "c"}, file);
+    fclose(file);
+    ck_assert_str_eq(line, "{\"time\":\"2023-11-14T22:13:20.007Z\",\"level\":\"info\","
+                           "\"message\":\"a \\\"b\\\"\",\"conversation\":\"c\"}\n");
+}
+END_TEST
+
+static void remember_source(const warren_log_record *record, void *state) {
+    text_format(latest, sizeof latest, "%s|%s|%s|%s", record->process, record->message,
+                record->conversation, record->trace_id);
+}
+
+START_TEST(a_process_logs_about_a_conversation_at_the_nodes_level) {
+    const warren_conversation_options context = {
+        .id = "visit", .traceparent = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"};
+    warren_conversation *about = warren_conversation_new(&context, NULL);
+    warren_node *node =
+        warren_node_open("mem://log", &(warren_node_options){.log = remember_source}, NULL);
+    warren_process *process = warren_process_open(node, "cl\nerk", NULL, NULL);
+    warren_log_about(process, about, WARREN_LOG_ERROR, "bed %d", 7);
+    warren_log_about(process, about, WARREN_LOG_INFO, "too quiet");
+    warren_log_about(process, about, WARREN_LOG_NONE, "no level");
+    warren_node_close(node);
+    ck_assert_str_eq(latest, "cl\\x0aerk|bed 7|visit|4bf92f3577b34da6a3ce929d0e0e4736");
+    warren_conversation_release(about);
+}
+END_TEST
+
 START_TEST(text_is_cut_between_characters) {
     static const char *const expected[] = {"a", "a", "a", "a", "a\xF0\x9F\x90\x87"};
     char buffer[sizeof "a1234"];
@@ -72,6 +105,8 @@ Suite *test_suite(void) {
     TCase *tests = test_case(suite, "text");
     tcase_add_test(tests, a_record_is_one_line_whatever_went_into_it);
     tcase_add_test(tests, a_stuck_callback_blocks_no_writer_and_hears_what_it_missed);
+    tcase_add_test(tests, a_record_becomes_one_line_of_json);
+    tcase_add_test(tests, a_process_logs_about_a_conversation_at_the_nodes_level);
     tcase_add_loop_test(tests, text_is_cut_between_characters, 0, 5);
     tcase_add_test(tests, an_error_may_be_made_from_its_own_message);
     return suite;

@@ -50,6 +50,35 @@ START_TEST(a_run_stops_on_each_signal_and_may_begin_again) {
     warren_process_close(process);
 }
 
+START_TEST(a_process_that_stops_on_signals_can_only_be_run) {
+    process = rig_idle_process(NULL, "signalled");
+    assert_ok(warren_process_stop_on_signals(process, &error), &error);
+    ck_assert(_i == 0   ? !warren_process_start(process, &error)
+              : _i == 1 ? warren_process_fd(process, &error) < 0
+                        : !warren_process_step(process, &error));
+    assert_error(&error, WARREN_WRONG_STATE, "only warren_process_run heeds a stop");
+    raise(SIGTERM);
+    assert_ok(warren_process_run(process, &error), &error);
+    warren_process_close(process);
+}
+
+START_TEST(a_process_that_is_started_or_polled_leaves_signals_alone) {
+    struct sigaction before;
+    struct sigaction after;
+    sigaction(SIGTERM, NULL, &before);
+    process = rig_idle_process(NULL, "driven");
+    ck_assert(_i == 0 ? warren_process_start(process, NULL)
+                      : warren_process_fd(process, NULL) >= 0);
+    ck_assert(!warren_process_stop_on_signals(process, &error));
+    assert_error(&error, WARREN_WRONG_STATE, "only warren_process_run heeds a stop");
+    sigaction(SIGTERM, NULL, &after);
+    ck_assert(after.sa_handler == before.sa_handler);
+    warren_process *other = rig_idle_process(NULL, "other");
+    assert_ok(warren_process_stop_on_signals(other, &error), &error);
+    warren_process_close(other);
+    warren_process_close(process);
+}
+
 static void beat(void *unused) {
     if (tally_add(&done) == BEATS)
         warren_timer_close(timer);
@@ -91,6 +120,7 @@ START_TEST(the_basic_process_is_not_the_users_to_run) {
     ck_assert_int_eq(warren_process_fd(warren_basic(node), &error), -1);
     assert_error(&error, WARREN_WRONG_STATE, "their own threads");
     ck_assert(!warren_process_run(warren_basic(node), NULL));
+    ck_assert(!warren_process_stop_on_signals(warren_basic(node), NULL));
     rig_catch_up(warren_basic(node));
     warren_node_close(node);
 }
@@ -100,6 +130,8 @@ Suite *test_suite(void) {
     TCase *tests = test_case(suite, "running");
     tcase_add_test(tests, its_own_thread_runs_each_posters_work_in_order_before_it_closes);
     tcase_add_test(tests, a_run_stops_on_each_signal_and_may_begin_again);
+    tcase_add_loop_test(tests, a_process_that_stops_on_signals_can_only_be_run, 0, 3);
+    tcase_add_loop_test(tests, a_process_that_is_started_or_polled_leaves_signals_alone, 0, 2);
     tcase_add_test(tests, an_event_loop_is_woken_for_a_timer_until_it_closes_itself);
     tcase_add_test(tests, closing_from_a_callback_runs_what_is_owed_and_ends_the_run);
     tcase_add_test(tests, the_basic_process_is_not_the_users_to_run);

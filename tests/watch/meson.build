@@ -1,1 +1,3 @@
-test_programs += []
+test_programs += ['watch/discovery', 'watch/metrics', 'watch/monitor', 'watch/trace']
+python_tests += ['watch/command', 'watch/outside', 'watch/top']
+test_helpers += executable('chain', 'chain.c', dependencies: warren)

@@ -1,0 +1,93 @@
+/* `warren services`: the live services, with their workers and backlog. Main thread. */
+#include "command.h"
+#include "connection.h"
+#include "figures.h"
+#include "output.h"
+
+#include <limits.h>
+
+enum { NUMBER_WIDTH = 9, MOST_NAME_WIDTH = 40 };
+
+static warren_discovery_options options;
+static bool in_json;
+
+static const struct flag flags[] = {
+    {"wait", "DURATION", flag_duration, &options.wait_ms,
+     "How long the workers have to answer. Default: 500ms."},
+    {"json", NULL, flag_switch, &in_json, "Prints a JSON object for each service."},
+    {0},
+};
+
+static void print_json(const warren_service_info *service) {
+    json_t *names = json_array();
+    for (const warren_operation_info *each = service->operations; each; each = each->next)
+        json_array_append_new(names, json_string(each->name));
+    json_t *line =
+        json_pack("{s:s, s:I, s:I, s:I, s:o, s:I, s:I, s:I, s:o}", "service", service->name,
+                  "workers", (json_int_t)service->workers, "paused", (json_int_t)service->paused,
+                  "stuck", (json_int_t)service->stuck, "backlog",
+                  service->backlog < 0 ? json_null() : json_integer(service->backlog), "in_flight",
+                  (json_int_t)service->in_flight, "calls", (json_int_t)service->counts.total,
+                  "failed", (json_int_t)service->counts.failed, "operations", names);
+    json_dumpf(line, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
+    putchar('\n');
+    json_decref(line);
+}
+
+static void print_row(struct pen *pen, const warren_service_info *service, int name_width) {
+    /* A name is never cut, since it is there to be copied. */
+    pen_write(pen, PLAIN, service->name);
+    pen_skip(pen, name_width - pen->column);
+    pen_right(pen, PLAIN, figure_of_count(service->workers).text, NUMBER_WIDTH);
+    pen_right(pen, PLAIN, figure_of_count(backlog_of(service)).text, NUMBER_WIDTH);
+    pen_skip(pen, 2);
+    for (const warren_operation_info *each = service->operations; each; each = each->next)
+        pen_printf(pen, PLAIN, "%s%s", each->name, each->next ? ", " : "");
+    if (service->stuck)
+        pen_printf(pen, PLAIN, "  (%u stuck)", service->stuck);
+    if (service->paused)
+        pen_printf(pen, PLAIN, "  (%u paused)", service->paused);
+    pen_end_line(pen);
+}
+
+static void print_table(const warren_service_info *services) {
+    int name_width = text_width("SERVICE");
+    for (const warren_service_info *each = services; each; each = each->next) {
+        const int width = text_width(each->name);
+        name_width = width > name_width && width <= MOST_NAME_WIDTH ? width : name_width;
+    }
+    struct pen pen = {stdout, INT_MAX};
+    pen_left(&pen, PLAIN, "SERVICE", name_width);
+    pen_right(&pen, PLAIN, "WORKERS", NUMBER_WIDTH);
+    pen_right(&pen, PLAIN, "BACKLOG", NUMBER_WIDTH);
+    pen_write(&pen, PLAIN, "  OPERATIONS");
+    pen_end_line(&pen);
+    for (const warren_service_info *each = services; each; each = each->next)
+        print_row(&pen, each, name_width);
+}
+
+static enum exit_status run(const char *const *operands) {
+    warren_error error = {0};
+    warren_node *node = connection_open(&error);
+    warren_survey *survey = warren_discover(node, &options, &error);
+    if (survey && !survey->services)
+        complain("no service answered in the space \"%s\"", warren_node_space(node));
+    else if (survey && !in_json)
+        print_table(survey->services);
+    else if (survey)
+        for (const warren_service_info *each = survey->services; each; each = each->next)
+            print_json(each);
+    warren_survey_free(survey);
+    warren_node_close(node);
+    return output_flush() ? report(&error) : EXIT_USAGE;
+}
+
+const struct command services_command = {
+    .name = "services",
+    .operands = "",
+    .summary = "Lists the live services, with their workers and backlog.",
+    .notes = "The backlog is the requests that wait at the broker, which no worker holds yet.\n"
+             "Example: warren services --json",
+    .flags = flags,
+    .run = run,
+};
