@@ -5,42 +5,21 @@
 #include "core/container.h"
 #include "core/error.h"
 #include "core/headers.h"
-#include "dispatch/future.h"
 #include "endpoints/failure.h"
+#include "endpoints/request.h"
 
 #include <inttypes.h>
-
-struct call {
-    warren_future future; /* Counts the references. */
-    warren_rpc_client *client;
-    warren_result_callback *callback;
-    void *state;
-    warren_conversation *conversation; /* The one that the callback runs in. */
-    struct work work;                  /* To the I/O thread, and later to the callback. */
-    struct work cancel;
-    instant started;
-    instant deadline;
-
-    bool is_in_flight;
-    bool is_in_outbox;
-    struct send send;
-    struct awaited_reply awaited;
-    struct alarm alarm;
-    struct measure measure;
-    struct span *span;
-    LIST_ENTRY(call) link;
-};
+#include <string.h>
 
 static struct call *call_of(warren_future *future) {
     return CONTAINER_OF(future, struct call, future);
 }
 
-static const char *operation_of(const struct call *call) {
-    return call->send.message->properties[PROPERTY_TYPE];
-}
-
 static void destroy(warren_future *future) {
     struct call *call = call_of(future);
+    if (call->form->destroy)
+        call->form->destroy(call);
+    warren_future_release(call->cancellation);
     warren_message_release(call->send.message);
     warren_conversation_release(call->conversation);
     sender_release(&call->client->sender);
@@ -49,24 +28,28 @@ static void destroy(warren_future *future) {
 
 /* ---- On whichever thread reads the outcome ---- */
 
+bool call_admit_reply(const struct call *call, warren_message **reply, warren_error *error) {
+    const struct sender *sender = &call->client->sender;
+    const warren_envelope envelope = {
+        .kind = is_failure(*reply) ? WARREN_FAILURE : WARREN_REPLY,
+        .destination = call->client->service,
+        .operation = call_operation(call),
+    };
+    if (message_check(*reply, sender->node->settings.max_body_size, error) &&
+        intercept_inbound(sender->process, envelope, reply, error))
+        return true;
+    failure_blame_reply(error);
+    return error_prefix(error, "the reply was refused");
+}
+
 static void read_reply(warren_future *future) {
     if (!future->result)
         return;
-    const struct call *call = call_of(future);
-    const struct sender *sender = &call->client->sender;
-    const warren_envelope envelope = {
-        .kind = is_failure(future->result) ? WARREN_FAILURE : WARREN_REPLY,
-        .destination = call->client->service,
-        .operation = operation_of(call),
-    };
     warren_error error;
-    if (!message_check(future->result, sender->node->settings.max_body_size, &error) ||
-        !intercept_inbound(sender->process, envelope, &future->result, &error)) {
-        failure_blame_reply(&error);
-        error_prefix(&error, "the reply was refused");
+    if (!call_admit_reply(call_of(future), &future->result, &error)) {
         warren_message_release(future->result);
         future->result = NULL;
-    } else if (envelope.kind == WARREN_FAILURE) {
+    } else if (is_failure(future->result)) {
         failure_to_error(future->result, &error);
     } else {
         return;
@@ -96,7 +79,7 @@ static void hand_on(struct call *call, warren_message *reply, const warren_error
     struct sender *sender = &call->client->sender;
     call->client->call_count--;
     const bool has_failed = error || (reply && is_failure(reply));
-    measure_end(&call->measure, sender->meter, operation_of(call), 1, has_failed);
+    measure_end(&call->measure, sender->meter, call_operation(call), 1, has_failed);
     span_end(&call->span, has_failed, reply, error);
     future_complete(&call->future, reply, error);
     if (call->callback) {
@@ -109,7 +92,7 @@ static void hand_on(struct call *call, warren_message *reply, const warren_error
     warren_future_release(&call->future);
 }
 
-static void end(struct call *call, warren_message *reply, const warren_error *error) {
+void call_end(struct call *call, warren_message *reply, const warren_error *error) {
     warren_rpc_client *client = call->client;
     call->is_in_flight = false;
     LIST_REMOVE(call, link);
@@ -117,29 +100,57 @@ static void end(struct call *call, warren_message *reply, const warren_error *er
     alarm_clear(&client->sender.node->loop.alarms, &call->alarm);
     if (call->is_in_outbox && outbox_withdraw(&client->sender.outbox, &call->send))
         leave_outbox(call);
+    if (call->cancellation)
+        future_unwatch(call->cancellation, &call->on_cancellation);
+    if (call->form->ended)
+        call->form->ended(call);
     hand_on(call, reply, error);
 }
 
+void call_abandon(struct call *call, const warren_error *error) {
+    cancel_notice_add(call);
+    call_end(call, NULL, error);
+}
+
 static void on_reply(struct awaited_reply *awaited, warren_message *reply) {
-    end(CONTAINER_OF(awaited, struct call, awaited), warren_message_ref(reply), NULL);
+    struct call *call = CONTAINER_OF(awaited, struct call, awaited);
+    if (call->form->replied)
+        call->form->replied(call, reply);
+    else
+        call_end(call, warren_message_ref(reply), NULL);
+}
+
+static void on_refused(struct call *call, const warren_error *error) {
+    warren_error unknown;
+    if (call->send.was_returned) {
+        error_set(&unknown, WARREN_NOT_FOUND, "there is no %s \"%s\" in the space \"%s\"",
+                  call->send.route.exchange[0] ? "worker of" : "service", call->client->service,
+                  call->client->sender.node->settings.space);
+        error = &unknown;
+    }
+    if (call->form->refused)
+        call->form->refused(call, error);
+    else
+        call_end(call, NULL, error);
 }
 
 static void on_sent(struct send *send, const warren_error *error) {
     struct call *call = CONTAINER_OF(send, struct call, send);
     call->is_in_outbox = false;
-    if (call->is_in_flight && error && send->was_returned) {
-        warren_error unknown;
-        error_set(&unknown, WARREN_NOT_FOUND, "there is no service \"%s\" in the space \"%s\"",
-                  call->client->service, call->client->sender.node->settings.space);
-        end(call, NULL, &unknown);
-    } else if (call->is_in_flight && error) {
-        end(call, NULL, error);
-    }
+    if (call->is_in_flight && error)
+        on_refused(call, error);
     leave_outbox(call);
 }
 
-static void on_deadline(struct alarm *alarm) {
-    struct call *call = CONTAINER_OF(alarm, struct call, alarm);
+void call_send(struct call *call) {
+    call->send.sequence = 0;
+    call->send.was_returned = false;
+    call->is_in_outbox = true;
+    warren_future_ref(&call->future);
+    outbox_add(&call->client->sender.outbox, &call->send);
+}
+
+void call_time_out(struct call *call) {
     const struct sender *sender = &call->client->sender;
     const int64_t waited_ms = (call->deadline - call->started) / NS_PER_MS;
     warren_error error;
@@ -148,8 +159,16 @@ static void on_deadline(struct alarm *alarm) {
                   connection_is_up(&sender->node->connection) ? "" : ", and the broker is away");
     else
         outbox_explain_delay(&sender->outbox, &call->send, &error);
-    error_prefix(&error, "%s.%s", call->client->service, operation_of(call));
-    end(call, NULL, &error);
+    error_prefix(&error, "%s.%s", call->client->service, call_operation(call));
+    call_end(call, NULL, &error);
+}
+
+static void on_alarm(struct alarm *alarm) {
+    struct call *call = CONTAINER_OF(alarm, struct call, alarm);
+    if (call->form->rang)
+        call->form->rang(call);
+    else
+        call_time_out(call);
 }
 
 static void report_closed(warren_error *error) {
@@ -160,7 +179,8 @@ void calls_end_all(warren_rpc_client *client) {
     warren_error closed;
     report_closed(&closed);
     while (!LIST_EMPTY(&client->calls))
-        end(LIST_FIRST(&client->calls), NULL, &closed);
+        call_abandon(LIST_FIRST(&client->calls), &closed);
+    cancel_notice_send(client);
 }
 
 static void take_off(struct work *work) {
@@ -174,26 +194,53 @@ static void take_off(struct work *work) {
         hand_on(call, NULL, &error);
         return;
     }
-    call->is_in_flight = call->is_in_outbox = true;
-    warren_future_ref(&call->future);
+    call->is_in_flight = true;
     LIST_INSERT_HEAD(&client->calls, call, link);
     alarm_set(&client->sender.node->loop.alarms, &call->alarm, call->deadline);
-    outbox_add(&client->sender.outbox, &call->send);
+    if (call->cancellation)
+        future_watch(call->cancellation, &call->on_cancellation);
+    if (call->form->launch)
+        call->form->launch(call);
+    else
+        call_send(call);
 }
 
 static void on_cancel(struct work *work) {
     struct call *call = CONTAINER_OF(work, struct call, cancel);
+    warren_error cancelled;
+    report_cancelled(&cancelled);
     if (call->is_in_flight)
-        end(call, NULL, NULL);
+        call_abandon(call, &cancelled);
     warren_future_release(&call->future);
+}
+
+/* ---- On whichever thread cancels ---- */
+
+static void cancel(warren_future *future) {
+    struct call *call = call_of(future);
+    if (atomic_exchange(&call->is_cancelling, true))
+        return;
+    warren_future_ref(future);
+    if (!loop_post(call_loop(call), &call->cancel))
+        warren_future_release(future);
+}
+
+static void follow_request(struct watcher *on_cancellation) {
+    struct call *call = CONTAINER_OF(on_cancellation, struct call, on_cancellation);
+    if (cancellation_has_come(call->cancellation))
+        cancel(&call->future);
 }
 
 /* ---- On the caller's thread ---- */
 
-static void cancel(warren_future *future) {
-    struct call *call = call_of(warren_future_ref(future));
-    if (!loop_post(&call->client->sender.node->loop, &call->cancel))
-        warren_future_release(future);
+/* A call that is made for a request is cancelled with it. */
+static bool join_request(struct call *call, warren_conversation *parent, warren_error *error) {
+    struct delivery *request = request_behind(parent);
+    if (!request)
+        return true;
+    call->cancellation = warren_future_ref(request_cancellation(request, error));
+    return call->cancellation &&
+           (!cancellation_has_come(call->cancellation) || report_cancelled(error));
 }
 
 static bool set_deadline(struct call *call, const warren_call_options *options,
@@ -205,11 +252,9 @@ static bool set_deadline(struct call *call, const warren_call_options *options,
         parent ? parent->deadline : NEVER);
     if (call->deadline <= call->started)
         return error_set(error, WARREN_TIMEOUT, "%s.%s: the conversation's deadline has passed",
-                         client->service, operation_of(call));
-    /* Rounded up twice, so that the worker never gives up before the caller has. */
+                         client->service, call_operation(call));
     const int64_t ms = (call->deadline - call->started - 1) / NS_PER_MS + 1;
-    warren_message_set_header_integer(call->send.message, HEADER_REPLY_BY,
-                                      clock_epoch_ms() + 1 + ms);
+    warren_message_set_header_integer(call->send.message, HEADER_REPLY_BY, reply_by_in(ms));
     if (client->expire_in_queue) {
         char expiration[sizeof "4294967295"];
         text_format(expiration, sizeof expiration, "%" PRId64, ms);
@@ -231,13 +276,15 @@ static bool write_request(struct call *call, const struct call_order *order, war
     if (order->callback && parent != client->sender.process->context)
         call->conversation = warren_conversation_ref(parent);
     replies_address(client->replies, &call->awaited, request);
+    if (call->form->write)
+        call->form->write(call);
     const warren_envelope envelope = {WARREN_REQUEST, client->service, order->operation, request};
     call->span = span_send(client->sender.process, &envelope, parent);
-    return set_deadline(call, options, parent, error) &&
+    return join_request(call, parent, error) && set_deadline(call, options, parent, error) &&
            sender_prepare(&client->sender, &envelope, parent, error);
 }
 
-static bool submit(struct call *call, warren_error *error) {
+static bool hand_over(struct call *call, warren_error *error) {
     warren_rpc_client *client = call->client;
     warren_future_ref(&call->future);
     if (++client->call_count > client->max_calls)
@@ -250,31 +297,39 @@ static bool submit(struct call *call, warren_error *error) {
     return false;
 }
 
-warren_future *call_start(warren_rpc_client *client, const struct call_order *order,
-                          warren_error *error) {
-    static const struct future_type type = {
+struct call *call_new(warren_rpc_client *client, const struct call_form *form,
+                      const struct call_order *order, warren_error *error) {
+    static const struct future_type one_reply = {
         .cancel = cancel, .refine = read_reply, .destroy = destroy};
-    struct call *call =
-        handle_given(client, "client", error) ? allocate(sizeof *call, error) : NULL;
+    static const struct future_type many_replies = {.cancel = cancel, .destroy = destroy};
+    struct call *call = handle_given(client, "client", error) ? allocate(form->size, error) : NULL;
     if (!call) {
         warren_message_release(order->arguments);
         return NULL;
     }
     sender_ref(&client->sender);
     *call = (struct call){
+        .form = form,
         .client = client,
         .callback = order->callback,
         .state = order->state,
         .work.run = take_off,
         .cancel.run = on_cancel,
+        .on_cancellation.notify = follow_request,
         .send = {{"", client->queue}, message_for_sending(order->arguments), true, on_sent},
         .awaited.arrived = on_reply,
-        .alarm.ring = on_deadline,
+        .alarm.ring = on_alarm,
     };
-    future_init(&call->future, &type);
-    if (write_request(call, order, error) && submit(call, error))
-        return &call->future;
+    if (form->size > sizeof *call)
+        memset(call + 1, 0, form->size - sizeof *call);
+    future_init(&call->future, form->reads_replies ? &many_replies : &one_reply);
+    return call;
+}
+
+bool call_submit(struct call *call, const struct call_order *order, warren_error *error) {
+    if (write_request(call, order, error) && hand_over(call, error))
+        return true;
     span_end(&call->span, true, NULL, error);
     warren_future_release(&call->future);
-    return NULL;
+    return false;
 }

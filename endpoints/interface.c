@@ -25,6 +25,7 @@ static bool add(struct interface *interface, const warren_operation *declared, v
     struct arena *arena = &interface->arena;
     struct operation *operation = &interface->operations[interface->count++];
     *operation = (struct operation){.declared = *declared};
+    interface->streams |= declared->streams;
     if (!declared->state)
         operation->declared.state = state;
     return copy_text(arena, &operation->declared.name, error) &&

@@ -15,6 +15,7 @@ struct operation {
 struct interface {
     struct operation *operations;
     size_t count;
+    bool streams; /* One of its operations does. */
     struct arena arena;
 };
 

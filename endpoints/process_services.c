@@ -2,7 +2,6 @@
 #include "endpoints/process_services.h"
 
 #include "core/error.h"
-#include "endpoints/cycle.h"
 
 struct services {
     struct attachment attachment;
@@ -52,19 +51,22 @@ static void handle(struct delivery *delivery) {
 }
 
 static void destroy_listener(warren_listener *listener) {
-    free(CONTAINER_OF(listener, struct request_listener, listener));
+    request_listener_destroy(requests_of(listener));
+    free(requests_of(listener));
 }
 
 static bool open_queue(warren_process *process, warren_error *error) {
     static const struct listener_type type = {
         .handle = handle,
-        .divert = cycle_divert,
+        .divert = request_line_divert,
+        .start = request_line_start,
         .destroy = destroy_listener,
         .has_deadlines = true,
     };
     struct request_listener *requests = allocate(sizeof *requests, error);
     if (!requests)
         return false;
+    request_listener_init(requests);
     warren_listener *listener = &requests->listener;
     if (listener_init(listener, process, &type, error) &&
         listener_set_prefetch(listener, 0, DEFAULT_REQUEST_PREFETCH, error) &&
@@ -76,7 +78,7 @@ static bool open_queue(warren_process *process, warren_error *error) {
         declare->durable = false;
         listener->retry.dead_queue[0] = '\0';
         declare->exclusive = listener->consumer.deletes_queue = true;
-        return listener_open(listener, error);
+        return request_line_open(listener, false, error);
     }
     listener_release(listener);
     return false;

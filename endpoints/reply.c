@@ -1,6 +1,7 @@
 /* Answering a request, on whichever thread does it first. */
 #include "core/error.h"
 #include "endpoints/failure.h"
+#include "endpoints/parts.h"
 #include "endpoints/reply_address.h"
 #include "endpoints/request_task.h"
 #include "endpoints/retry/repeats.h"
@@ -8,17 +9,27 @@
 
 #include <stdio.h>
 
-static void correlate(warren_message *answer, const warren_message *request) {
+static void correlate(warren_message *answer, const struct delivery *delivery) {
+    const warren_message *request = delivery->arrived;
     message_set_property(answer, PROPERTY_CORRELATION_ID,
                          request->properties[PROPERTY_CORRELATION_ID],
                          request->property_sizes[PROPERTY_CORRELATION_ID]);
+    if (request_streams(delivery))
+        parts_number(delivery, answer);
+    else if (request_is_broadcast(delivery))
+        request_line_name_worker(delivery, answer);
 }
 
-static bool prepare(const struct delivery *delivery, warren_message *answer, warren_error *error) {
+const char *request_reply_to(const struct delivery *delivery) {
+    const char *reply_to = message_text(delivery->arrived, PROPERTY_REPLY_TO);
+    return reply_to && *reply_to && reply_address_is_sound(reply_to) ? reply_to : NULL;
+}
+
+bool reply_prepare(const struct delivery *delivery, warren_message *answer, warren_error *error) {
     warren_envelope envelope =
         request_envelope(delivery, is_failure(answer) ? WARREN_FAILURE : WARREN_REPLY);
     envelope.message = answer;
-    correlate(answer, delivery->arrived);
+    correlate(answer, delivery);
     return finish_message(delivery->listener->owner, &envelope, error);
 }
 
@@ -27,7 +38,7 @@ warren_message *reply_without_interceptors(const struct delivery *delivery,
     warren_message *failure = failure_from_error(reason);
     warren_envelope envelope = request_envelope(delivery, WARREN_FAILURE);
     envelope.message = failure;
-    correlate(failure, delivery->arrived);
+    correlate(failure, delivery);
     intercept_sign_only(delivery->listener->owner, &envelope, NULL);
     message_seal(failure);
     if (message_is_sound(failure))
@@ -45,7 +56,7 @@ static warren_message *excuse(const struct delivery *delivery, warren_error *rea
                   reason->message);
     }
     warren_message *failure = failure_from_error(reason);
-    if (prepare(delivery, failure, NULL))
+    if (reply_prepare(delivery, failure, NULL))
         return failure;
     /* The interceptors refuse this too, but silence would leave the caller waiting. */
     warren_message_release(failure);
@@ -54,6 +65,10 @@ static warren_message *excuse(const struct delivery *delivery, warren_error *rea
 
 static bool answer_nobody(struct delivery *delivery, warren_message *answer) {
     delivery->has_failed = is_failure(answer);
+    const char *reply_to = message_text(delivery->arrived, PROPERTY_REPLY_TO);
+    if (reply_to && *reply_to)
+        log_write(&delivery->listener->node->log, WARREN_LOG_WARNING, &delivery->conversation,
+                  "a reply is dropped: \"%s\" is no direct reply-to address", reply_to);
     if (is_failure(answer))
         log_write(&delivery->listener->node->log, WARREN_LOG_WARNING, &delivery->conversation,
                   "a request without reply_to failed: %s", answer->body);
@@ -62,30 +77,56 @@ static bool answer_nobody(struct delivery *delivery, warren_message *answer) {
 }
 
 /* Takes `answer`, which is ours alone to address. */
-static bool send_answer(warren_request *request, warren_message *answer) {
-    struct delivery *delivery = delivery_of(request);
-    if (!delivery || !delivery_begin_settling(delivery)) {
-        warren_message_release(answer);
-        return false;
-    }
+static bool settle_with(struct delivery *delivery, warren_message *answer) {
     if (delivery->remembered)
         repeats_note_answer(delivery, answer);
-    const char *reply_to = message_text(delivery->arrived, PROPERTY_REPLY_TO);
-    if (!reply_to || !*reply_to)
+    if (!request_reply_to(delivery))
         return answer_nobody(delivery, answer);
-    if (!reply_address_is_sound(reply_to)) {
-        log_write(&delivery->listener->node->log, WARREN_LOG_WARNING, &delivery->conversation,
-                  "a reply is dropped: \"%s\" is no direct reply-to address", reply_to);
-        return answer_nobody(delivery, answer);
-    }
     warren_error error;
-    if (prepare(delivery, answer, &error))
+    if (reply_prepare(delivery, answer, &error))
         return delivery_settle(delivery, SETTLE_ACK, answer);
     warren_message_release(answer);
     /* What a closed process cannot answer is left to another worker. */
     warren_message *failure = error.kind == WARREN_CLOSED ? NULL : excuse(delivery, &error);
     delivery_settle(delivery, failure ? SETTLE_ACK : SETTLE_REQUEUE, failure);
     return false;
+}
+
+static bool end_stream(struct delivery *delivery, warren_message *answer) {
+    warren_error reason;
+    const enum stream_fate fate = parts_end(delivery, &reason);
+    if (fate == STREAM_WHOLE)
+        return settle_with(delivery, answer);
+    warren_message_release(answer);
+    if (fate == STREAM_BROKEN)
+        settle_with(delivery, failure_from_error(&reason));
+    else
+        delivery_settle(delivery, SETTLE_REQUEUE, NULL);
+    return false;
+}
+
+static bool begin_settling(struct delivery *delivery) {
+    if (!delivery_begin_settling(delivery))
+        return false;
+    request_end_cancellation(delivery);
+    return true;
+}
+
+static bool send_answer(warren_request *request, warren_message *answer) {
+    struct delivery *delivery = delivery_of(request);
+    if (!delivery || !begin_settling(delivery)) {
+        warren_message_release(answer);
+        return false;
+    }
+    return request_streams(delivery) ? end_stream(delivery, answer) : settle_with(delivery, answer);
+}
+
+void request_requeue(struct delivery *delivery) {
+    if (!begin_settling(delivery))
+        return;
+    if (request_streams(delivery))
+        parts_end(delivery, NULL);
+    delivery_settle(delivery, SETTLE_REQUEUE, NULL);
 }
 
 bool warren_reply(warren_request *request, warren_message *result) {

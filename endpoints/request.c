@@ -4,9 +4,25 @@
 
 #include "core/error.h"
 #include "endpoints/interceptors.h"
+#include "endpoints/parts.h"
 #include "endpoints/request_task.h"
 #include "endpoints/retry/repeats.h"
 #include "exchange/queue.h"
+
+void request_listener_init(struct request_listener *listener) {
+    *listener = (struct request_listener){0};
+    cancellations_init(&listener->cancellations);
+}
+
+void request_listener_destroy(struct request_listener *listener) {
+    warren_future_release(listener->line.connected);
+    cancellations_destroy(&listener->cancellations);
+}
+
+struct delivery *request_behind(warren_conversation *conversation) {
+    struct delivery *delivery = delivery_behind(conversation);
+    return delivery && delivery->listener->type->has_deadlines ? delivery : NULL;
+}
 
 bool request_listener_address(struct request_listener *listener, const char *name,
                               const warren_queue *queue, warren_error *error) {
@@ -51,6 +67,10 @@ static bool is_in_time(const struct delivery *delivery, warren_error *error) {
                "the request was not run: by the worker's clock its deadline had passed");
 }
 
+static bool is_wanted(struct delivery *delivery, warren_error *error) {
+    return !request_is_cancelled(delivery) || report_cancelled(error);
+}
+
 static const struct operation *admit(struct delivery *delivery, const struct interface *interface,
                                      warren_error *error) {
     const warren_listener *listener = delivery->listener;
@@ -58,7 +78,7 @@ static const struct operation *admit(struct delivery *delivery, const struct int
     envelope.message = delivery->arrived;
     delivery->span = span_handle(listener->owner, &envelope, &delivery->conversation);
     warren_message **message = &delivery->conversation.message;
-    if (!is_in_time(delivery, error) ||
+    if (!is_in_time(delivery, error) || !is_wanted(delivery, error) ||
         !message_check(*message, listener->node->settings.max_body_size, error) ||
         !intercept_inbound(listener->owner, envelope, message, error))
         return NULL;
@@ -77,11 +97,12 @@ void request_serve(struct delivery *delivery, const struct interface *interface)
     warren_request *request = request_of(delivery);
     warren_error error;
     const struct operation *operation = admit(delivery, interface, &error);
-    if (!operation) {
+    if (!operation || (operation->declared.streams && !parts_begin(delivery, &error))) {
         warren_reply_error(request, &error);
         return;
     }
-    if (delivery->listener->repeats && repeats_take(delivery))
+    /* A stored answer would be the end of a stream without its parts. */
+    if (delivery->listener->repeats && !operation->declared.streams && repeats_take(delivery))
         return;
     if (operation->declared.as_task) {
         request_task_start(delivery, operation);
@@ -95,11 +116,13 @@ void request_check_answered(struct delivery *delivery, const struct operation *o
     if (delivery->is_deferred || delivery->is_settled)
         return;
     warren_error error;
-    warren_error_set(&error, CODE_INTERNAL, NULL,
-                     "the handler of \"%s\" neither replied nor deferred",
-                     operation->declared.name);
-    log_write(&delivery->listener->node->log, WARREN_LOG_ERROR, &delivery->conversation, "%s",
-              error.message);
+    if (is_wanted(delivery, &error)) {
+        warren_error_set(&error, CODE_INTERNAL, NULL,
+                         "the handler of \"%s\" neither replied nor deferred",
+                         operation->declared.name);
+        log_write(&delivery->listener->node->log, WARREN_LOG_ERROR, &delivery->conversation, "%s",
+                  error.message);
+    }
     warren_reply_error(request_of(delivery), &error);
 }
 

@@ -6,28 +6,47 @@
 #include "dispatch/task.h"
 #include "endpoints/rpc_server.h"
 
+struct canceller {
+    struct watcher watcher;
+    warren_future *cancellation;
+    warren_task *task;
+};
+
+static void cancel_task(struct watcher *watcher) {
+    const struct canceller *canceller = CONTAINER_OF(watcher, struct canceller, watcher);
+    if (cancellation_has_come(canceller->cancellation))
+        task_cancel(canceller->task);
+}
+
 static warren_message *run_handler(void *state, warren_error *error) {
     const struct operation *operation = state;
     struct delivery *delivery = delivery_behind(warren_conversation_current());
+    struct canceller canceller = {
+        .watcher.notify = cancel_task,
+        .cancellation = request_cancellation(delivery, NULL),
+        .task = task_current(),
+    };
+    future_watch(canceller.cancellation, &canceller.watcher);
     operation->declared.handler(request_of(delivery), operation->declared.state);
+    future_unwatch(canceller.cancellation, &canceller.watcher);
     if (delivery->is_deferred || !request_task_give_up(delivery))
         request_check_answered(delivery, operation);
     return NULL;
 }
 
-/* Nobody else can serve a call to a process's id. */
+/* Nobody else can serve a call to a process's id, or this worker's share of a call to all. */
 static void pass_on(struct delivery *delivery) {
-    if (delivery->host)
+    if (delivery->host || request_is_broadcast(delivery))
         warren_reply_failure(request_of(delivery), CODE_UNAVAILABLE, NULL, NULL,
                              "the server closed before it had an answer");
-    else if (delivery_begin_settling(delivery))
-        delivery_settle(delivery, SETTLE_REQUEUE, NULL);
+    else
+        request_requeue(delivery);
 }
 
 bool request_task_give_up(struct delivery *delivery) {
     const warren_task *task = task_current();
     if (!task || !task->is_cancelled || task->function != run_handler ||
-        delivery_behind(task->conversation) != delivery)
+        delivery_behind(task->conversation) != delivery || request_is_cancelled(delivery))
         return false;
     pass_on(delivery);
     return true;
@@ -40,7 +59,9 @@ void request_task_start(struct delivery *delivery, const struct operation *opera
         .conversation = &delivery->conversation,
     };
     warren_error error;
-    warren_task *task = warren_task_new(run_handler, (void *)operation, &options, &error);
+    warren_task *task = request_cancellation(delivery, &error)
+                            ? warren_task_new(run_handler, (void *)operation, &options, &error)
+                            : NULL;
     if (task && task_run_in_group(task, &server->tasks, &error))
         return;
     if (error.kind == WARREN_CLOSED)

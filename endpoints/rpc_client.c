@@ -2,6 +2,7 @@
 #include "core/container.h"
 #include "core/error.h"
 #include "dispatch/future.h"
+#include "endpoints/call_retry.h"
 #include "endpoints/cycle.h"
 #include "endpoints/failure.h"
 #include "exchange/queue.h"
@@ -63,6 +64,16 @@ warren_rpc_client *warren_rpc_client_open(warren_process *process, const char *s
 void warren_rpc_client_close(warren_rpc_client *client) {
     if (client)
         sender_close(&client->sender);
+}
+
+/* The call's future, which is new, or NULL if the call was refused. */
+static warren_future *call_start(warren_rpc_client *client, const struct call_order *order,
+                                 warren_error *error) {
+    static const struct call_form plain = {.size = sizeof(struct call)};
+    struct call *call = call_asks_for_retry(order->options)
+                            ? retried_call_new(client, order, error)
+                            : call_new(client, &plain, order, error);
+    return call && call_submit(call, order, error) ? &call->future : NULL;
 }
 
 warren_future *warren_call_future(warren_rpc_client *client, const char *operation,

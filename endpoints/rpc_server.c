@@ -2,7 +2,6 @@
 #include "endpoints/rpc_server.h"
 
 #include "core/error.h"
-#include "endpoints/cycle.h"
 #include "endpoints/process_services.h"
 #include "endpoints/sender.h"
 #include "exchange/queue.h"
@@ -19,6 +18,7 @@ static void refuse_duplicate(struct delivery *delivery) {
 static void start(warren_listener *listener) {
     process_services_add(server_of(listener));
     directory_add(server_of(listener));
+    request_line_start(listener);
 }
 
 static void stop(warren_listener *listener) {
@@ -34,6 +34,7 @@ static void destroy(warren_listener *listener) {
     warren_rpc_server *server = server_of(listener);
     task_group_destroy(&server->tasks);
     interface_free(&server->interface);
+    request_listener_destroy(&server->requests);
     free(server);
 }
 
@@ -43,7 +44,7 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
                                           warren_error *error) {
     static const struct listener_type type = {
         .handle = handle,
-        .divert = cycle_divert,
+        .divert = request_line_divert,
         .start = start,
         .stop = stop,
         .drain = drain,
@@ -59,6 +60,7 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
     if (!server)
         return NULL;
     *server = (warren_rpc_server){0};
+    request_listener_init(&server->requests);
     task_group_init(&server->tasks);
     warren_listener *listener = &server->requests.listener;
     if (!listener_init(listener, process, &type, error) ||
@@ -72,7 +74,7 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
     }
     listener->consumer.pace.is_kept = !options->prefetch && !listener->ordering &&
                                       (!options->queue || options->queue->takes_turns);
-    return listener_open(listener, error) ? server : NULL;
+    return request_line_open(listener, server->interface.streams, error) ? server : NULL;
 }
 
 void warren_rpc_server_close(warren_rpc_server *server) {

@@ -274,6 +274,17 @@ static void destroy(struct attachment *attachment) {
     free(switchboard);
 }
 
+bool switchboard_describe_exchange(struct command *declaration, const warren_node *node,
+                                   warren_error *error) {
+    *declaration = (struct command){
+        .kind = COMMAND_DECLARE_EXCHANGE,
+        .exchange_type = EXCHANGE_DIRECT,
+        .durable = true,
+    };
+    return name_format(declaration->exchange, "exchange name", error, NAME_OF_CONTROL,
+                       node->settings.space);
+}
+
 static bool describe_queue(struct switchboard *switchboard, warren_error *error) {
     struct consumer *consumer = &switchboard->consumer;
     const char *space = switchboard->node->settings.space;
@@ -286,8 +297,7 @@ static bool describe_queue(struct switchboard *switchboard, warren_error *error)
     char prefix[NAME_SIZE];
     const bool is_described =
         (declare.arguments || error_no_memory(error)) &&
-        name_format(switchboard->declaration.exchange, "exchange name", error, NAME_OF_CONTROL,
-                    space) &&
+        switchboard_describe_exchange(&switchboard->declaration, switchboard->node, error) &&
         name_format(prefix, "queue name", error, NAME_OF_SWITCHBOARDS, space) &&
         consumer_name_privately(consumer, prefix, error) &&
         recipe_add(&consumer->recipe, &switchboard->declaration, error) &&
@@ -309,9 +319,6 @@ static struct attachment *make_switchboard(void *owner, warren_error *error) {
     *switchboard = (struct switchboard){
         .attachment.destroy = destroy,
         .node = node,
-        .declaration = {.kind = COMMAND_DECLARE_EXCHANGE,
-                        .exchange_type = EXCHANGE_DIRECT,
-                        .durable = true},
         .start.run = start,
         .observer.notify = on_connection,
     };

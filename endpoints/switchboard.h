@@ -26,8 +26,10 @@ struct line {
  * lasts as long as the node's memory. */
 struct switchboard *switchboard_of(warren_node *node, warren_error *error);
 
-/* Any thread. Declares SPACE.control, for an outbox that sends there. */
+/* Any thread. The command that declares SPACE.control. The second needs no switchboard. */
 const struct command *switchboard_declaration(const struct switchboard *switchboard);
+bool switchboard_describe_exchange(struct command *declaration, const warren_node *node,
+                                   warren_error *error);
 
 /* From now until it hangs up, on this connection and later ones, `line` hears what is sent with
  * `key`, which is copied. */

@@ -28,6 +28,12 @@ typedef struct warren_rpc_client_options {
 typedef struct warren_call_options {
     unsigned timeout_ms; /* Default: the client's. Never more than the conversation has left. */
     warren_conversation *conversation; /* Default: the current one. */
+    /* Running the operation twice does no harm, so the call is sent again after a failure that is
+     * retryable, within the one timeout. The next three need it. */
+    bool idempotent;
+    unsigned max_attempts;       /* The first included. Default 3. */
+    unsigned attempt_timeout_ms; /* Also sends it again after this much silence. Default: never. */
+    unsigned backoff_ms; /* The pause before the second attempt, which then doubles. Default 50. */
     WARREN_RESERVED;
 } warren_call_options;
 
@@ -36,8 +42,9 @@ warren_rpc_client *warren_rpc_client_open(warren_process *process, const char *s
                                           const warren_rpc_client_options *options,
                                           warren_error *error);
 
-/* Calls in flight complete with WARREN_CLOSED. Their callbacks have run when this returns, unless
- * it is called on the control thread: there they run next, ahead of any work posted afterwards. */
+/* Calls in flight complete with WARREN_CLOSED, and their workers are told. Their callbacks have run
+ * when this returns, unless it is called on the control thread: there they run next, ahead of any
+ * work posted afterwards. */
 void warren_rpc_client_close(warren_rpc_client *client);
 
 /* Each form of call takes `arguments`, which may be NULL for none. Headers go on that message. */
@@ -57,7 +64,8 @@ bool warren_call_async(warren_rpc_client *client, const char *operation, warren_
                        const warren_call_options *options, warren_result_callback *callback,
                        void *state, warren_error *error);
 
-/* Returns at once with a new future, which is done by the call's deadline. */
+/* Returns at once with a new future, which is done by the call's deadline. Cancelling it tells the
+ * service's workers. */
 warren_future *warren_call_future(warren_rpc_client *client, const char *operation,
                                   warren_message *arguments, const warren_call_options *options,
                                   warren_error *error);
@@ -85,6 +93,7 @@ typedef struct warren_operation {
      * once as the server's prefetch. Closing the server cancels it as it would any task. If it then
      * passes that error on, or does not reply, the request goes to another worker. */
     bool as_task;
+    bool streams;      /* It answers in parts (parts.h), and refuses a plain call with a 400. */
     size_t stack_size; /* Of that task. */
     WARREN_RESERVED;
 } warren_operation;
@@ -126,6 +135,15 @@ const char *warren_param_string(warren_request *request, const char *name);
 double warren_param_number(warren_request *request, const char *name);
 int64_t warren_param_integer(warren_request *request, const char *name);
 bool warren_param_boolean(warren_request *request, const char *name);
+
+/* Whether its caller has cancelled it. If so, the calls made in its conversation fail with
+ * WARREN_CANCELLED, a handler that is a task is cancelled, and any handler may return without a
+ * reply. A deferred request still needs one, to be freed. */
+bool warren_request_is_cancelled(warren_request *request);
+
+/* Borrowed: succeeds when the request is cancelled, and fails with WARREN_CLOSED when it is
+ * answered first. */
+warren_future *warren_request_cancellation(warren_request *request, warren_error *error);
 
 /* Called in the handler: keeps the request until you reply to it, once, from any thread. */
 void warren_request_defer(warren_request *request);

@@ -90,6 +90,7 @@ warren_conversation *warren_conversation_ref(warren_conversation *conversation) 
 void warren_conversation_release(warren_conversation *conversation) {
     if (!conversation || !refcount_drop(&conversation->refs))
         return;
+    attachments_destroy(conversation->attachments, LENGTH_OF(conversation->attachments));
     warren_message_release(conversation->message);
     conversation->destroy(conversation);
 }

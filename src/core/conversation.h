@@ -3,10 +3,18 @@
 #ifndef CORE_CONVERSATION_H
 #define CORE_CONVERSATION_H
 
+#include "core/attachment.h"
 #include "core/clock.h"
 #include "core/message.h"
 
 #include <warren/conversation.h>
+
+enum conversation_attachment {
+    CONVERSATION_CANCELLATION,
+    CONVERSATION_PARTS,
+    CONVERSATION_BROADCAST,
+    CONVERSATION_ATTACHMENT_COUNT
+};
 
 /* Embedded in whatever it is about, and counting the references to that. */
 struct warren_conversation {
@@ -14,6 +22,7 @@ struct warren_conversation {
     void (*destroy)(warren_conversation *conversation);
     warren_message *message; /* A reference, which is released before `destroy`. */
     instant deadline;
+    struct attachment_slot attachments[CONVERSATION_ATTACHMENT_COUNT]; /* Destroyed first. */
 };
 
 /* The deadline that a request states, or NEVER. */

@@ -13,6 +13,11 @@
 #define HEADER_WAITING "waiting"
 #define HEADER_SEQUENCE "seq"
 #define HEADER_SOURCE "source"
+#define HEADER_WORKER "worker-id"
+#define HEADER_NOTICE "control-notice"
+#define HEADER_PART_CREDIT "part-credit"
+#define HEADER_PART_IDLE "part-idle-ms"
+#define HEADER_PART_KEY "part-key"
 #define HEADER_STREAM_ID "stream-id"
 #define HEADER_STREAM_OFFSET "x-stream-offset" /* The broker sets it. */
 #define HEADER_UNDECODED "undecoded-headers"
@@ -25,12 +30,19 @@
 #define HEADER_DEAD_QUEUE "dead-queue"
 #define HEADER_DEAD_AT "dead-at"
 
+/* The values of HEADER_NOTICE, and the type property of a streamed part. */
+#define NOTICE_CANCEL "cancel"
+#define NOTICE_CREDIT "credit"
+#define NOTICE_GONE "gone" /* From a caller to itself. */
+#define TYPE_PART "part"
+
 /* These describe one trip, so a message that is sent on leaves them behind. */
 #define HEADERS_OF_ONE_TRIP                                                                        \
     HEADER_SIGNATURE, HEADER_REPLY_BY, HEADER_SENDER, HEADER_CONVERSATION, HEADER_ACTOR,           \
         HEADER_ROLES, HEADER_TRACEPARENT, HEADER_TRACESTATE, HEADER_WAITING, HEADER_STREAM_ID,     \
         HEADER_STREAM_OFFSET, HEADER_SEQUENCE, HEADER_SOURCE, HEADER_ORIGINAL_EXCHANGE,            \
         HEADER_ORIGINAL_KEY, HEADER_ATTEMPTS, HEADER_DEAD_REASON, HEADER_DEAD_QUEUE,               \
-        HEADER_DEAD_AT
+        HEADER_DEAD_AT, HEADER_WORKER, HEADER_NOTICE, HEADER_PART_CREDIT, HEADER_PART_IDLE,        \
+        HEADER_PART_KEY
 
 #endif

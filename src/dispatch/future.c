@@ -13,6 +13,7 @@ void future_init(warren_future *future, const struct future_type *type) {
     *future =
         (warren_future){.refs = {1}, .type = type, .is_refined = !type->refine && !type->source};
     pthread_mutex_init(&future->lock, NULL);
+    pthread_mutex_init(&future->refining, NULL);
     TAILQ_INIT(&future->watchers);
 }
 
@@ -42,6 +43,7 @@ void warren_future_release(warren_future *future) {
     warren_message_release(future->result);
     error_free(future->error);
     pthread_mutex_destroy(&future->lock);
+    pthread_mutex_destroy(&future->refining);
     future->type->destroy(future);
 }
 
@@ -175,12 +177,18 @@ bool future_wait_failed(warren_error *error, const char *format, ...) {
     return future_may_wait(error) && error_set(error, WARREN_TIMEOUT, "%s", text);
 }
 
-static void refine(warren_future *future) {
+/* False if this thread is in the middle of refining it, or its source. */
+static bool refine(warren_future *future) {
+    static _Thread_local char this_thread;
     warren_future *source = future->type->source ? future->type->source(future) : NULL;
     const warren_error *failure = source ? future_outcome(source) : NULL;
-    /* An interceptor that waits must not suspend its task while the lock is held. */
+    if (atomic_load_explicit(&future->refiner, memory_order_relaxed) == &this_thread ||
+        (source && !source->is_refined))
+        return false;
+    /* An interceptor that waits must not suspend its task while other readers wait for it. */
     warren_task *task = task_swap(NULL);
-    pthread_mutex_lock(&future->lock);
+    pthread_mutex_lock(&future->refining);
+    atomic_store_explicit(&future->refiner, &this_thread, memory_order_relaxed);
     if (!future->is_refined && future->type->refine) {
         future->type->refine(future);
     } else if (!future->is_refined && source && !future->error && !future->result) {
@@ -188,14 +196,22 @@ static void refine(warren_future *future) {
         future->error = failure ? error_clone(failure) : NULL;
     }
     atomic_store_explicit(&future->is_refined, true, memory_order_release);
-    pthread_mutex_unlock(&future->lock);
+    atomic_store_explicit(&future->refiner, NULL, memory_order_relaxed);
+    pthread_mutex_unlock(&future->refining);
     task_swap(task);
+    return true;
 }
 
 const warren_error *future_outcome(warren_future *future) {
-    if (!atomic_load_explicit(&future->is_refined, memory_order_acquire))
-        refine(future);
-    return future->error;
+    static const warren_error undecided = {
+        .kind = WARREN_DEADLOCK,
+        .code = CODE_DEADLOCK,
+        .name = "deadlock",
+        .message = "an interceptor cannot wait for the outcome that it is deciding",
+    };
+    return atomic_load_explicit(&future->is_refined, memory_order_acquire) || refine(future)
+               ? future->error
+               : &undecided;
 }
 
 bool future_succeeds(warren_future *future, warren_error *error) {
@@ -222,5 +238,5 @@ warren_message *warren_future_result(warren_future *future) {
     if (!warren_future_is_done(future))
         return NULL;
     future_outcome(future);
-    return future->result;
+    return future->is_refined ? future->result : NULL;
 }

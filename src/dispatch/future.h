@@ -14,7 +14,8 @@ struct future_type {
     /* Optional. After warren_future_cancel has completed the future, on the canceller's thread. */
     void (*cancel)(warren_future *future);
     /* Optional. Once, on the first thread that reads the outcome, which it may replace. This keeps
-     * parsing and users' interceptors off the thread that completed it. */
+     * parsing and users' interceptors off the thread that completed it. Other readers wait for it,
+     * but the future's lock is not held. */
     void (*refine)(warren_future *future);
     /* Optional, in place of `refine`, and with no lock held: a future that is done and whose
      * outcome stands for this one's success, or NULL. */
@@ -38,6 +39,8 @@ struct warren_future {
     pthread_mutex_t lock;
     atomic_bool is_done;
     atomic_bool is_refined;
+    pthread_mutex_t refining;
+    _Atomic(const void *) refiner; /* Stands for the thread that holds `refining`, or NULL. */
     warren_message *result;
     const warren_error *error; /* From error_clone, or NULL. */
     TAILQ_HEAD(, watcher) watchers;
@@ -73,7 +76,8 @@ bool future_may_wait(warren_error *error);
 /* Waits for a future whose operation keeps a deadline of its own, and reports its outcome. */
 bool future_succeeds(warren_future *future, warren_error *error);
 
-/* The error of a future that is done, or NULL. Call it before reading `result`. */
+/* The error of a future that is done, or NULL. Call it before reading `result`. From inside the
+ * future's own `refine` it is WARREN_DEADLOCK. */
 const warren_error *future_outcome(warren_future *future);
 
 #endif

@@ -1,0 +1,47 @@
+/* Telling a service's workers of the calls that a client has given up. The I/O thread owns it. */
+#include "endpoints/call_cancel.h"
+
+#include "core/container.h"
+#include "core/headers.h"
+#include "endpoints/call.h"
+#include "endpoints/switchboard.h"
+
+enum { MOST_IDS = 1000 };
+
+void cancel_notice_send(warren_rpc_client *client) {
+    struct cancel_notice *notice = &client->notice;
+    chore_cancel(&notice->send);
+    if (!notice->ids)
+        return;
+    warren_message *message = warren_message_from_json(notice->ids);
+    warren_message_set_header(message, HEADER_NOTICE, NOTICE_CANCEL);
+    warren_message_set_header_integer(message, HEADER_REPLY_BY,
+                                      reply_by_in(clock_ms_until(notice->latest_deadline)));
+    message_set_text(message, PROPERTY_REPLY_TO, replies_declaration(client->replies)->queue);
+    *notice = (struct cancel_notice){0};
+    struct switchboard *switchboard = switchboard_of(client->sender.node, NULL);
+    if (switchboard)
+        switchboard_send(switchboard, client->queue, message);
+    else
+        warren_message_release(message);
+}
+
+static void on_end_of_turn(struct chore *chore) {
+    cancel_notice_send(CONTAINER_OF(chore, warren_rpc_client, notice.send));
+}
+
+void cancel_notice_add(const struct call *call) {
+    struct cancel_notice *notice = &call->client->notice;
+    if (!call->send.was_published)
+        return;
+    if (!notice->ids)
+        notice->ids = json_array();
+    json_array_append_new(notice->ids,
+                          json_string(message_text(call->send.message, PROPERTY_CORRELATION_ID)));
+    if (call->deadline > notice->latest_deadline)
+        notice->latest_deadline = call->deadline;
+    notice->send.run = on_end_of_turn;
+    loop_defer(call_loop(call), &notice->send);
+    if (json_array_size(notice->ids) == MOST_IDS)
+        cancel_notice_send(call->client);
+}

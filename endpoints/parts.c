@@ -1,0 +1,356 @@
+/* A worker's side of a streaming reply. See parts.h for who does what. */
+#include "endpoints/parts.h"
+
+#include "core/error.h"
+#include "core/hash.h"
+#include "core/headers.h"
+#include "dispatch/notice.h"
+#include "endpoints/request.h"
+
+#include <warren/parts.h>
+
+enum {
+    SOURCE_SIZE = 16 + 1,
+    MOST_UNWRITTEN = 64, /* However much credit there is, since the socket may be slower. */
+    REVIEW_MS = 1000,
+    DEFAULT_IDLE_MS = 30000,
+};
+
+enum interruption {
+    NOT_INTERRUPTED,
+    FIRST_PART_LATE,
+    CALLER_SILENT,
+    CHANNEL_LOST,
+    SERVER_CLOSED,
+};
+
+/* Kept on the request's conversation. Each piece of work holds a reference to that. */
+struct parts {
+    struct attachment attachment;
+    struct delivery *delivery;
+    struct request_line *line; /* Of the server whose operation it is. */
+    char source[SOURCE_SIZE];
+    warren_future *cancellation;
+    struct watcher on_cancellation;
+    struct notice room;
+    _Atomic(int64_t) sent;    /* The answering thread's. */
+    _Atomic(int64_t) allowed; /* The highest number that may be sent now. */
+    _Atomic(enum interruption) interruption;
+
+    struct work start;
+    struct work stop;
+    bool is_running;
+    int64_t credit;
+    int64_t written;
+    int64_t idle_ms;
+    instant give_up_at;
+    struct alarm alarm;
+    struct connection_observer observer;
+    UT_hash_handle hh;
+};
+
+struct outgoing_part {
+    struct work work;
+    struct parts *parts;
+    warren_message *message;
+};
+
+static struct parts *parts_of(const struct delivery *delivery) {
+    struct attachment *attachment =
+        attachment_peek(&delivery->conversation.attachments[CONVERSATION_PARTS]);
+    return attachment ? CONTAINER_OF(attachment, struct parts, attachment) : NULL;
+}
+
+static warren_node *node_of(const struct parts *parts) {
+    return parts->delivery->listener->node;
+}
+
+static bool post(struct parts *parts, struct work *work) {
+    warren_conversation_ref(&parts->delivery->conversation);
+    if (loop_post(&node_of(parts)->loop, work))
+        return true;
+    delivery_release(parts->delivery);
+    return false;
+}
+
+/* ---- On the I/O thread ---- */
+
+static struct connection *way_out(const struct parts *parts) {
+    return node_of(parts)->publishing->connection;
+}
+
+static void stop_running(struct parts *parts) {
+    if (!parts->is_running)
+        return;
+    parts->is_running = false;
+    HASH_DELETE(hh, parts->line->streams, parts);
+    alarm_clear(&node_of(parts)->loop.alarms, &parts->alarm);
+    connection_forget(way_out(parts), &parts->observer);
+    delivery_release(parts->delivery);
+}
+
+/* The handler and its nested calls hear of it as they would of a caller's cancelling. */
+static void interrupt(struct parts *parts, enum interruption why) {
+    parts->interruption = why;
+    future_complete(parts->cancellation, NULL, NULL);
+    stop_running(parts);
+}
+
+static bool has_channel(const struct parts *parts) {
+    return parts->delivery->receipt.is_held && parts->delivery->listener->consumer.channel.is_open;
+}
+
+static void make_room(struct parts *parts) {
+    const int64_t most = parts->written + MOST_UNWRITTEN;
+    const int64_t allowed = parts->credit < most ? parts->credit : most;
+    if (allowed <= parts->allowed || !connection_is_up(way_out(parts)) ||
+        connection_is_congested(way_out(parts)))
+        return;
+    parts->allowed = allowed;
+    notice_give(&parts->room, NULL);
+}
+
+static void review(struct alarm *alarm) {
+    struct parts *parts = CONTAINER_OF(alarm, struct parts, alarm);
+    if (!has_channel(parts))
+        interrupt(parts, CHANNEL_LOST);
+    else if (clock_now() >= parts->give_up_at)
+        interrupt(parts, parts->written ? CALLER_SILENT : FIRST_PART_LATE);
+    else
+        alarm_set(&node_of(parts)->loop.alarms, alarm,
+                  clock_earlier(parts->give_up_at, clock_after_ms(REVIEW_MS)));
+}
+
+static void on_connection(struct connection_observer *observer, enum connection_event event) {
+    struct parts *parts = CONTAINER_OF(observer, struct parts, observer);
+    if (has_channel(parts))
+        make_room(parts);
+    else
+        interrupt(parts, CHANNEL_LOST);
+}
+
+/* It keeps the work's reference for as long as it runs. */
+static void start(struct work *work) {
+    struct parts *parts = CONTAINER_OF(work, struct parts, start);
+    if (parts->line->own.jack)
+        HASH_ADD_STR(parts->line->streams, source, parts);
+    parts->is_running = HASH_WAS_ADDED(parts);
+    if (parts->is_running) {
+        connection_observe(way_out(parts), &parts->observer);
+        review(&parts->alarm);
+    } else {
+        interrupt(parts, SERVER_CLOSED);
+        delivery_release(parts->delivery);
+    }
+}
+
+static void stop(struct work *work) {
+    struct parts *parts = CONTAINER_OF(work, struct parts, stop);
+    struct delivery *delivery = parts->delivery;
+    stop_running(parts);
+    delivery_release(delivery);
+}
+
+/* The same way as the end will go, so that they stay in order, but settling nothing. A part that is
+ * dropped from here on leaves a gap, which the caller sees. */
+static void write_part(struct parts *parts, warren_message *message) {
+    const struct delivery *delivery = parts->delivery;
+    if (!has_channel(parts)) {
+        interrupt(parts, CHANNEL_LOST);
+        return;
+    }
+    relay_reply(&delivery->listener->consumer,
+                &(struct receipt){.is_packed = delivery->receipt.is_packed},
+                delivery->arrived->properties[PROPERTY_REPLY_TO], message);
+    if (parts->written++ == 0)
+        parts->give_up_at = clock_after_ms(parts->idle_ms);
+    make_room(parts);
+}
+
+static void run_outgoing(struct work *work) {
+    struct outgoing_part *part = CONTAINER_OF(work, struct outgoing_part, work);
+    struct delivery *delivery = part->parts->delivery;
+    if (part->parts->is_running)
+        write_part(part->parts, part->message);
+    warren_message_release(part->message);
+    free(part);
+    delivery_release(delivery);
+}
+
+void parts_note_credit(struct request_line *line, const warren_message *notice) {
+    const char *source = warren_message_header(notice, HEADER_SOURCE);
+    struct parts *parts = NULL;
+    int64_t credit = 0;
+    if (source && warren_message_header_integer(notice, HEADER_PART_CREDIT, &credit))
+        HASH_FIND_STR(line->streams, source, parts);
+    if (!parts)
+        return;
+    parts->give_up_at = clock_after_ms(parts->idle_ms);
+    if (credit > parts->credit)
+        parts->credit = credit;
+    make_room(parts);
+}
+
+void parts_break_off_all(struct request_line *line) {
+    while (line->streams)
+        interrupt(line->streams, SERVER_CLOSED);
+}
+
+/* ---- Beginning and ending ---- */
+
+static void on_cancellation(struct watcher *watcher) {
+    notice_give(&CONTAINER_OF(watcher, struct parts, on_cancellation)->room, NULL);
+}
+
+static void destroy(struct attachment *attachment) {
+    struct parts *parts = CONTAINER_OF(attachment, struct parts, attachment);
+    future_unwatch(parts->cancellation, &parts->on_cancellation);
+    warren_future_release(parts->cancellation);
+    notice_destroy(&parts->room);
+    free(parts);
+}
+
+static bool read_credit(const struct delivery *delivery, int64_t *credit, warren_error *error) {
+    const char *operation = message_text(delivery->arrived, PROPERTY_TYPE);
+    if (request_is_broadcast(delivery) || !request_reply_to(delivery) ||
+        !warren_message_header_integer(delivery->arrived, HEADER_PART_CREDIT, credit))
+        return warren_error_set(error, CODE_BAD_REQUEST, "streams",
+                                "\"%s\" answers in parts, so it takes a streaming call", operation);
+    return *credit > 0 || warren_error_set(error, CODE_BAD_REQUEST, NULL,
+                                           "the header " HEADER_PART_CREDIT " must be 1 or more");
+}
+
+bool parts_begin(struct delivery *delivery, warren_error *error) {
+    int64_t credit = 0;
+    int64_t idle_ms = 0;
+    warren_future *cancellation =
+        read_credit(delivery, &credit, error) ? request_cancellation(delivery, error) : NULL;
+    struct parts *parts = cancellation ? allocate(sizeof *parts, error) : NULL;
+    if (!parts)
+        return false;
+    warren_message_header_integer(delivery->arrived, HEADER_PART_IDLE, &idle_ms);
+    *parts = (struct parts){
+        .attachment.destroy = destroy,
+        .delivery = delivery,
+        .line = &requests_of(delivery->host ? delivery->host : delivery->listener)->line,
+        .cancellation = warren_future_ref(cancellation),
+        .on_cancellation.notify = on_cancellation,
+        .allowed = credit < MOST_UNWRITTEN ? credit : MOST_UNWRITTEN,
+        .start.run = start,
+        .stop.run = stop,
+        .credit = credit,
+        .idle_ms = idle_ms > 0 ? idle_ms : DEFAULT_IDLE_MS,
+        .give_up_at = delivery->conversation.deadline,
+        .alarm.ring = review,
+        .observer.notify = on_connection,
+    };
+    text_random_hex(parts->source, sizeof parts->source);
+    notice_init(&parts->room);
+    future_watch(cancellation, &parts->on_cancellation);
+    delivery->conversation.attachments[CONVERSATION_PARTS].attachment = &parts->attachment;
+    delivery->conversation.deadline = NEVER; /* That was for the first part. */
+    return post(parts, &parts->start) || error_set(error, WARREN_CLOSED, "the node is closed");
+}
+
+static bool is_intact(const struct parts *parts, warren_error *error) {
+    static const char *const reasons[] = {
+        [NOT_INTERRUPTED] = "the request was cancelled",
+        [FIRST_PART_LATE] = "the deadline passed before the first part",
+        [CALLER_SILENT] = "the caller of the stream has gone silent",
+        [CHANNEL_LOST] = "the stream's channel to the broker was lost",
+        [SERVER_CLOSED] = "the server closed in the middle of the stream",
+    };
+    return !cancellation_has_come(parts->cancellation) ||
+           error_set(error, WARREN_CANCELLED, "%s", reasons[parts->interruption]);
+}
+
+enum stream_fate parts_end(struct delivery *delivery, warren_error *reason) {
+    struct parts *parts = parts_of(delivery);
+    post(parts, &parts->stop);
+    if (is_intact(parts, reason))
+        return STREAM_WHOLE;
+    const enum interruption why = parts->interruption;
+    return why == CHANNEL_LOST || why == SERVER_CLOSED ? STREAM_LOST : STREAM_BROKEN;
+}
+
+void parts_number(const struct delivery *delivery, warren_message *message) {
+    const struct parts *parts = parts_of(delivery);
+    warren_message_set_header_integer(message, HEADER_SEQUENCE, parts->sent + 1);
+    warren_message_set_header(message, HEADER_SOURCE, parts->source);
+}
+
+/* ---- On the answering thread ---- */
+
+static struct parts *open_parts(warren_request *request, warren_error *error) {
+    if (!handle_given(request, "request", error))
+        return NULL;
+    struct parts *parts = parts_of(delivery_of(request));
+    if (!parts)
+        error_set(error, WARREN_WRONG_STATE, "\"%s\" is not declared with `streams`",
+                  warren_request_operation(request));
+    else if (parts->delivery->is_settled)
+        error_set(error, WARREN_WRONG_STATE, "the stream has ended");
+    else
+        return parts;
+    return NULL;
+}
+
+static bool need_not_wait(const struct parts *parts) {
+    return parts->sent < parts->allowed || warren_future_is_done(parts->cancellation);
+}
+
+static bool await_room(struct parts *parts, unsigned timeout_ms, warren_error *error) {
+    const instant deadline = clock_after_ms(timeout_ms);
+    for (bool has_time = timeout_ms > 0; has_time && !need_not_wait(parts);) {
+        warren_future *change = notice_next(&parts->room, error);
+        if (!change)
+            return false;
+        has_time = need_not_wait(parts) || future_await(change, deadline);
+        warren_future_release(change);
+    }
+    return is_intact(parts, error) && future_may_wait(error) &&
+           (parts->sent < parts->allowed ||
+            error_set(error, WARREN_FULL, "the caller has made no room for a part in %u ms",
+                      timeout_ms));
+}
+
+/* Takes `message` if it succeeds. */
+static bool send_part(struct parts *parts, warren_message *message, warren_error *error) {
+    message_set_text(message, PROPERTY_TYPE, TYPE_PART);
+    if (parts->sent == 0)
+        warren_message_set_header(message, HEADER_PART_KEY, parts->line->key);
+    struct outgoing_part *part =
+        reply_prepare(parts->delivery, message, error) ? allocate(sizeof *part, error) : NULL;
+    if (!part)
+        return false;
+    *part = (struct outgoing_part){.work.run = run_outgoing, .parts = parts, .message = message};
+    if (post(parts, &part->work)) {
+        parts->sent++;
+        return true;
+    }
+    free(part);
+    return error_set(error, WARREN_CLOSED, "the node is closed");
+}
+
+bool warren_reply_part(warren_request *request, warren_message *part, unsigned timeout_ms,
+                       warren_error *error) {
+    warren_message *message = message_for_sending(part);
+    struct parts *parts = open_parts(request, error);
+    if (parts && await_room(parts, timeout_ms, error) && send_part(parts, message, error))
+        return true;
+    warren_message_release(message);
+    return false;
+}
+
+bool warren_request_has_room(warren_request *request) {
+    const struct parts *parts = open_parts(request, NULL);
+    return !parts || need_not_wait(parts);
+}
+
+warren_future *warren_request_room(warren_request *request, warren_error *error) {
+    struct parts *parts = open_parts(request, error);
+    warren_future *change = parts ? notice_next(&parts->room, error) : NULL;
+    if (change && need_not_wait(parts))
+        notice_give(&parts->room, NULL);
+    return change;
+}

@@ -1,0 +1,32 @@
+/* A worker's side of a streaming reply. Whoever answers the request numbers the parts; the I/O
+ * thread sends them, counts the caller's credit and notices its silence. */
+#ifndef ENDPOINTS_PARTS_H
+#define ENDPOINTS_PARTS_H
+
+#include "endpoints/request_line.h"
+
+/* Before the handler of an operation that streams. Fails for a request that is no streaming call.
+ */
+bool parts_begin(struct delivery *delivery, warren_error *error);
+
+static inline bool request_streams(const struct delivery *delivery) {
+    return attachment_peek(&delivery->conversation.attachments[CONVERSATION_PARTS]) != NULL;
+}
+
+enum stream_fate {
+    STREAM_WHOLE,
+    STREAM_BROKEN, /* It must not end in success, since parts may be missing. */
+    STREAM_LOST,   /* The broker has given the request to another worker. */
+};
+
+/* Once a request that streams is being settled. Unless the stream is whole, it says why. */
+enum stream_fate parts_end(struct delivery *delivery, warren_error *reason);
+
+/* Marks a part, or the end, as what follows the parts that such a request has sent. */
+void parts_number(const struct delivery *delivery, warren_message *reply);
+
+/* On the I/O thread. */
+void parts_note_credit(struct request_line *line, const warren_message *notice);
+void parts_break_off_all(struct request_line *line);
+
+#endif

@@ -1,0 +1,46 @@
+/* A worker of "counter" for pika_test.py. It says on standard error what its handlers see. */
+#include <stdio.h>
+#include <warren/parts.h>
+#include <warren/warren.h>
+
+enum { MINUTE_MS = 60000 };
+
+static void count(warren_request *request, void *state) {
+    warren_error error;
+    for (int64_t number = 1; number <= warren_param_integer(request, "to"); number++) {
+        if (!warren_reply_part(request, warren_message_from_json(json_integer(number)), MINUTE_MS,
+                               &error)) {
+            fprintf(stderr, "%s\n", error.message);
+            break;
+        }
+    }
+    warren_reply(request,
+                 NULL); /* After a refusal too, to show that this cannot pass for an end. */
+}
+
+static void doze(warren_request *request, void *state) {
+    warren_error error;
+    fputs("dozing\n", stderr);
+    if (!warren_sleep(MINUTE_MS, &error))
+        fputs("woken\n", stderr);
+}
+
+int main(void) {
+    static const warren_operation operations[] = {
+        {"count", "to:integer", count, .as_task = true, .streams = true},
+        {"doze", .handler = doze, .as_task = true},
+        {"doze_in_parts", .handler = doze, .as_task = true, .streams = true},
+        {0},
+    };
+    warren_error error = {0};
+    warren_node *node = warren_node_open(NULL, NULL, &error);
+    warren_process *process = warren_process_open(node, "counter", NULL, &error);
+    if (warren_rpc_server_open(process, "counter", operations, NULL, &error) &&
+        warren_process_stop_on_signals(process, &error)) {
+        fputs("ready\n", stderr);
+        warren_process_run(process, &error);
+    }
+    warren_node_close(node);
+    fputs(error.message, stderr);
+    return error.kind != WARREN_OK;
+}
