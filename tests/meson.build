@@ -30,20 +30,28 @@ subdir('transport')
 
 foreach program : test_programs
   name = program.replace('/', '-')
-  test(
+  built = executable(
     name,
-    executable(
-      name,
-      program + '_test.c',
-      dependencies: test_dependencies,
-      include_directories: test_includes,
-      link_with: [test_support, internals],
-    ),
-    depends: [warren_command, test_helpers],
-    env: {'WARREN_TEST_BUILD': meson.project_build_root()},
-    suite: program.split('/')[0],
-    timeout: 300,
+    program + '_test.c',
+    dependencies: [test_dependencies, forced_packing],
+    include_directories: test_includes,
+    link_with: [test_support, internals],
   )
+  runs = {name: {}}
+  if program in packed_programs + long_packed_programs
+    mode = program in packed_programs ? 'always' : 'long'
+    runs += {'packed-' + name: {'WARREN_TEST_PACKED': mode}}
+  endif
+  foreach run, variables : runs
+    test(
+      run,
+      built,
+      depends: [warren_command, test_helpers],
+      env: variables + {'WARREN_TEST_BUILD': meson.project_build_root()},
+      suite: run.split('-')[0],
+      timeout: 300,
+    )
+  endforeach
 endforeach
 
 # The system's Python comes first because it is the one that has Debian's pika.

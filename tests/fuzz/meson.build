@@ -1,5 +1,5 @@
 # NAME stands for NAME_fuzz.c, which has seeds in seeds.py. scripts/fuzz builds them, with clang.
-foreach name : ['frames', 'json', 'traceparent', 'url']
+foreach name : ['frames', 'json', 'pack', 'traceparent', 'url']
   executable(
     name,
     name + '_fuzz.c',

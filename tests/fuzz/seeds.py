@@ -1,5 +1,6 @@
 """Writes the inputs that a fuzz target starts from: seeds.py TARGET FOLDER."""
 
+import struct
 import sys
 from datetime import datetime
 from decimal import Decimal
@@ -46,9 +47,23 @@ def frames() -> list[bytes]:
     return [b"".join(opening) + ending for ending in endings]
 
 
+def part(body: bytes, properties: BasicProperties) -> bytes:
+    header = struct.pack(">HHQ", 60, 0, len(body)) + b"".join(properties.encode())
+    return struct.pack(">I", len(header)) + header + body
+
+
+def packs() -> list[bytes]:
+    bare = part(b"", BasicProperties())
+    headers = {"seq": 1, "roles": ["a", None, 1 << 40], "nested": {"k": b"\0"}}
+    full = BasicProperties("text/plain", "gzip", headers, 2, 1, "7", "me", "9", "id", 5, "add")
+    expiring = part(b"[1]", BasicProperties(expiration="250"))
+    return [b"\1" + parts for parts in (bare * 3, part(b"hello", full) + expiring, expiring * 2)]
+
+
 SEEDS = {
     "frames": frames(),
     "json": [b'{"a":[1,2.5,"\\"[\\\\",null]}', b"[" * 128 + b'"]["' + b"]" * 128],
+    "pack": packs(),
     "traceparent": [
         b"00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01",
         b"01-00000000000000000000000000000001-0000000000000001-00-more",

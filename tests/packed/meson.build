@@ -1,1 +1,57 @@
-test_programs += []
+test_programs += [
+  'packed/calls',
+  'packed/malformed',
+  'packed/model',
+  'packed/sending',
+  'packed/settling',
+  'packed/stream',
+]
+python_tests += ['packed/format']
+
+# These run a second time, as packed-FOLDER-NAME, with `packed` set on every client and publisher.
+packed_programs = [
+  'calls/switchboard',
+  'dispatch/ordered_listener',
+  'dispatch/workers',
+  'endpoints/call',
+  'endpoints/close',
+  'endpoints/load',
+  'faults/pressure',
+  'faults/recovery',
+  'faults/stop',
+  'pubsub/event',
+  'pubsub/exchange',
+  'pubsub/publisher',
+  'pubsub/pull',
+  'pubsub/stream',
+  'pubsub/subscriber',
+  'pubsub/topic',
+  'security/kinds',
+  'security/roles',
+  'security/signing',
+  'tasks/closing',
+  'tasks/cycle',
+  'tasks/handler',
+]
+# So do these, which start brokers of their own, but only with WARREN_TEST_LONG.
+long_packed_programs = ['faults/alarm', 'faults/broker_loss', 'faults/chaos']
+
+wrapped = []
+foreach function : [
+  '_tcase_add_test',
+  'warren_event_publisher_open',
+  'warren_publisher_open',
+  'warren_rpc_client_open',
+  'warren_stream_publisher_open',
+]
+  wrapped += '-Wl,--wrap=' + function
+endforeach
+forced_packing = declare_dependency(
+  link_args: wrapped,
+  link_whole: static_library(
+    'forced-packing',
+    'forced.c',
+    dependencies: test_dependencies,
+    include_directories: test_includes,
+  ),
+)
