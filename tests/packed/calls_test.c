@@ -1,5 +1,6 @@
 /* Packed calls to the service "desk", whose argument is a number. */
 #include "packed/packs.h"
+#include "transport/pack.h"
 
 enum { MOST_CALLS = 256 };
 
@@ -170,6 +171,48 @@ START_TEST(replies_that_are_ready_together_reach_their_own_callers) {
 }
 END_TEST
 
+/* New: a request whose reply goes to a queue that nobody reads. */
+static warren_message *request_for(const warren_queue *replies, int number) {
+    warren_message *request = warren_message_from_json(json_integer(number));
+    message_set_text(request, PROPERTY_TYPE, "hold");
+    message_set_text(request, PROPERTY_CORRELATION_ID, "id");
+    message_set_text(request, PROPERTY_REPLY_TO, warren_queue_name(replies));
+    return request;
+}
+
+static warren_queue *declared(warren_queue_kind kind, const char *name) {
+    warren_queue *queue = warren_queue_open(node, kind, name, NULL, &error);
+    assert_ok(warren_queue_declare(queue, &error), &error);
+    return queue;
+}
+
+START_TEST(replies_are_packed_only_for_a_caller_who_packed) {
+    open_desk(_i);
+    const warren_queue *to_plain = declared(WARREN_PLAIN_QUEUE, "plain");
+    const warren_queue *to_packed = declared(WARREN_PLAIN_QUEUE, "packed");
+    publisher = numbers_publisher(
+        node, NULL, &(warren_publisher_options){.queue = declared(WARREN_SERVICE_QUEUE, "desk")});
+    struct packing packing = {0};
+    for (int number = 0; number < 3; number++) {
+        publish(request_for(to_plain, number));
+        ck_assert(packing_add(&packing, request_for(to_packed, number + 3)));
+    }
+    publish(pack_new(&packing));
+    while (packing.count)
+        warren_message_release(packing.parts[--packing.count]);
+    warren_rpc_server *server = serve(node, 0);
+    tally_await(&deferred, 6);
+    hold_io(node);
+    answer(0, 6);
+    release_io();
+    warren_rpc_server_close(server);
+    await_length("q.plain", 3);
+    await_length("q.packed", 1);
+    numbers_expect(numbers_puller(node, NULL, SUBSCRIBING(.queue = to_packed)), 3, 5);
+    warren_node_close(node);
+}
+END_TEST
+
 START_TEST(a_worker_that_closes_in_mid_pack_leaves_the_rest_to_another) {
     warren_rpc_client *client = open_desk(_i);
     warren_node *first = rig_node(_i / 2, &(warren_node_options){.separate_publishing = _i % 2});
@@ -218,6 +261,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, replies_that_are_ready_together_reach_their_own_callers, 0, RUNS);
     tcase_add_loop_test(tests, a_worker_that_closes_in_mid_pack_leaves_the_rest_to_another, 0,
                         RUNS);
+    tcase_add_loop_test(tests, replies_are_packed_only_for_a_caller_who_packed, 0, RUNS);
     tcase_add_loop_test(tests, a_stuck_worker_leaves_the_other_packs_to_its_peers, 0, RUNS);
     return suite;
 }
