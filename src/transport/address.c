@@ -7,6 +7,7 @@
 #include "transport/tls.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <event2/http.h>
 #include <stdlib.h>
 #include <string.h>
@@ -103,7 +104,10 @@ static bool read_parts(const struct evhttp_uri *uri, struct address *address, wa
 /* `rest` follows a "//" or a login, so there is room to put "//" in front of it. */
 static bool read_rest(char *rest, struct address *address, warren_error *error) {
     rest[-1] = rest[-2] = '/';
+    errno = 0;
     struct evhttp_uri *uri = evhttp_uri_parse_with_flags(rest - 2, EVHTTP_URI_NONCONFORMANT);
+    if (!uri && errno == ENOMEM)
+        return error_no_memory(error);
     if (!uri)
         return error_set(error, WARREN_INVALID,
                          "the URL's host or port is malformed: expected HOST, HOST:PORT or "

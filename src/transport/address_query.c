@@ -184,8 +184,11 @@ bool address_apply_query(struct address *address, const char *query, warren_erro
     struct evkeyvalq pairs;
     if (query && strstr(query, "%00"))
         return error_set(error, WARREN_INVALID, "the URL's query holds a zero byte");
+    errno = 0;
     if (evhttp_parse_query_str(query ? query : "", &pairs) != 0)
-        return error_set(error, WARREN_INVALID, "the URL's query must read KEY=VALUE&KEY=VALUE");
+        return errno == ENOMEM ? error_no_memory(error)
+                               : error_set(error, WARREN_INVALID,
+                                           "the URL's query must read KEY=VALUE&KEY=VALUE");
     struct settings settings = {0};
     const bool applied =
         collect(&pairs, address->scheme, &settings, error) &&
