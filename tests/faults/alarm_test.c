@@ -1,5 +1,6 @@
 /* A broker of the tests' own that runs short of memory or disk, or loses patience. */
 #include "core/clock.h"
+#include "core/message.h"
 #include "core/text.h"
 #include "support/broker.h"
 #include "support/outage.h"
@@ -130,6 +131,36 @@ START_TEST(a_queue_that_withholds_its_confirms_holds_up_no_other_sender) {
     warren_node_close(node);
 }
 
+START_TEST(a_reply_to_a_node_that_has_left_does_not_circle) {
+    /* The pid of a channel on reply@12345, and a key. */
+    static const char address[] =
+        "amq.rabbitmq.reply-to.g1hkAAtyZXBseUAxMjM0NQAAAGQAAAAAAAAAAQ==.a2V5";
+    static const warren_operation operations[] = {{.name = "ask", .handler = agree}, {0}};
+    warren_node *worker = open_node(&(warren_node_options){.separate_publishing = _i});
+    warren_node *caller = open_node(NULL);
+    rig_server(warren_basic(worker), "oracle", operations, NULL);
+    warren_queue *queue = warren_queue_open(caller, WARREN_SERVICE_QUEUE, "oracle", NULL, NULL);
+    warren_publisher *publisher =
+        numbers_publisher(caller, NULL, &(warren_publisher_options){.queue = queue});
+    warren_message *request = warren_message_from_text("");
+    message_set_text(request, PROPERTY_TYPE, "ask");
+    message_set_text(request, PROPERTY_REPLY_TO, address);
+    warren_error error = {0};
+    assert_ok(warren_publish(publisher, NULL, request, NULL, &error) &&
+                  warren_publisher_flush(publisher, &error),
+              &error);
+
+    warren_rpc_client *client = rig_client(warren_basic(caller), "oracle");
+    assert_ok(warren_call_json(client, "ask", NULL, NULL, &error), &error);
+    ck_assert_int_eq(rig_logged("no direct reply-to address"), 0);
+    /* RabbitMQ 3.10 closes the connection once, and 4.2 not at all. */
+    ck_assert_uint_le(warren_node_get_stats(worker).connections, _i ? 3 : 2);
+    warren_node_close(worker);
+    assert_eventually(stats_of(queue).consumers == 0);
+    ck_assert_uint_eq(stats_of(queue).messages, 0);
+    warren_node_close(caller);
+}
+
 /* The last test, since it leaves the broker impatient. */
 START_TEST(a_consumer_timeout_is_reported_and_repaired) {
     broker_ctl(broker, 1, "eval",
@@ -161,6 +192,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, with_separate_publishing_a_subscriber_drains_in_a_disk_alarm);
     if (getenv("WARREN_TEST_LONG"))
         tcase_add_test(tests, a_queue_that_withholds_its_confirms_holds_up_no_other_sender);
+    tcase_add_loop_test(tests, a_reply_to_a_node_that_has_left_does_not_circle, 0, 2);
     tcase_add_test(tests, a_consumer_timeout_is_reported_and_repaired);
     return suite;
 }
