@@ -1,1 +1,9 @@
-library_sources += files('digest.c', 'probation.c', 'repeats.c', 'setback.c')
+library_sources += files(
+  'copy.c',
+  'dead_letters.c',
+  'digest.c',
+  'probation.c',
+  'repeats.c',
+  'setback.c',
+  'sweep.c',
+)

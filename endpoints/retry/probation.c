@@ -10,9 +10,11 @@
 #include "endpoints/retry/digest.h"
 #include "exchange/names.h"
 
-/* A trial costs a few round trips, so after one the others pass for a while. A crash among those
- * is not counted, but it leaves one message fewer ahead of the culprit. */
+/* A trial costs a few round trips. A new listener, as after a crash, tries one message after the
+ * other; later, the others pass for a while after each. A crash among those is not counted, but it
+ * leaves fewer messages ahead of the culprit. */
 enum {
+    EAGER_TRIALS = 32,
     REST_MS = 1000,
     SOLITUDE_MS = 1000, /* How long later messages wait for the suspect. */
     PATIENCE_MS = 2000, /* For the broker, at each stage. */
@@ -81,8 +83,28 @@ static void admit_waiting(struct trial *trial) {
     }
 }
 
+static void prolong_solitude(struct trial *trial) {
+    alarm_set(&trial->listener->node->loop.alarms, &trial->solitude, clock_after_ms(SOLITUDE_MS));
+}
+
+/* Then the others would only wait for the control thread, and could crash it before the suspect's
+ * ack has left. */
+static bool is_handler_running(const warren_listener *listener) {
+    const struct receipt *receipt = NULL;
+    TAILQ_FOREACH(receipt, &listener->consumer.held, link) {
+        const struct delivery *delivery = CONTAINER_OF(receipt, struct delivery, receipt);
+        if (receipt->claim == CLAIM_TAKEN && delivery->unfinished != 1 && !receipt->errand)
+            return !listener->workers;
+    }
+    return false;
+}
+
 static void end_solitude(struct alarm *alarm) {
     struct trial *trial = CONTAINER_OF(alarm, struct trial, solitude);
+    if (trial->is_over || is_handler_running(trial->listener)) {
+        prolong_solitude(trial);
+        return;
+    }
     trial->is_alone = false;
     admit_waiting(trial);
 }
@@ -108,9 +130,16 @@ static void clear_marks(struct trial *trial) {
 
 static void finish(struct trial *trial) {
     warren_listener *listener = trial->listener;
-    listener->probation = (struct probation){.rests_until = clock_after_ms(REST_MS)};
+    struct probation *probation = &listener->probation;
+    probation->trial = NULL;
+    if (++probation->trials >= EAGER_TRIALS || !trial->is_alone)
+        probation->rests_until = clock_after_ms(REST_MS);
     alarm_clear(&listener->node->loop.alarms, &trial->solitude);
-    end_solitude(&trial->solitude);
+    for (struct delivery *delivery = NULL; (delivery = STAILQ_FIRST(&trial->waiting));) {
+        STAILQ_REMOVE_HEAD(&trial->waiting, link);
+        if (!probation_take(delivery))
+            delivery_forward(delivery);
+    }
     json_decref(trial->arguments);
     free(trial);
     listener_release(listener);
@@ -132,8 +161,7 @@ static void on_script_done(struct script *script, const warren_error *error) {
         ask(trial, MARKING, trial->marks++, 1);
     } else {
         trial->stage = is_counted && !error ? CONVICTED : RUNNING;
-        alarm_set(&trial->listener->node->loop.alarms, &trial->solitude,
-                  clock_after_ms(SOLITUDE_MS));
+        prolong_solitude(trial);
         admit_waiting(trial);
     }
 }
@@ -183,7 +211,8 @@ bool probation_take(struct delivery *delivery) {
     struct probation *probation = &listener->probation;
     if (!delivery->receipt.is_held)
         return false;
-    if (!probation->trial && can_circle(listener) && clock_now() >= probation->rests_until)
+    if (delivery->is_redelivered && !probation->trial && can_circle(listener) &&
+        clock_now() >= probation->rests_until)
         begin(listener, delivery);
     struct trial *trial = probation->trial;
     if (trial && !let_through(trial, delivery))

@@ -11,11 +11,12 @@
 
 struct probation {
     struct trial *trial; /* Under way, or NULL. */
+    uint64_t trials;     /* So far. */
     instant rests_until;
 };
 
-/* For a delivery that is redelivered or comes during a trial. True if it takes the delivery: that
- * goes on to delivery_forward later, or to the dead letters. */
+/* Due for a delivery that is redelivered or comes during a trial. True if it takes the delivery:
+ * that goes on to delivery_forward later, or to the dead letters. */
 bool probation_take(struct delivery *delivery);
 
 /* The suspect's tag has been settled or lost. */

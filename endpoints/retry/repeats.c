@@ -8,7 +8,7 @@
 #include "endpoints/request.h"
 #include "exchange/names.h"
 
-enum { KEY_SIZE = 3 * NAME_SIZE };
+enum { KEY_SIZE = 4 * NAME_SIZE };
 
 STAILQ_HEAD(copies, delivery);
 
@@ -78,10 +78,12 @@ static const char *id_of(const struct delivery *delivery) {
                : NULL;
 }
 
-/* One actor's id must not fetch another's answer. Returns the key's size, or 0 if it has none. */
+/* A message that is sent on to another topic keeps its id, and one actor's id must not fetch
+ * another's answer. Returns the key's size, or 0 if it has none. */
 static size_t key_of(const struct delivery *delivery, char key[KEY_SIZE]) {
     const char *const words[] = {
         id_of(delivery),
+        delivery->route.key,
         message_text(delivery->arrived, PROPERTY_TYPE),
         warren_conversation_actor(&delivery->conversation),
     };

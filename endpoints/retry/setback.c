@@ -1,11 +1,11 @@
 /* Retries and dead letters. See setback.h for threads, and docs/retries.md for the wire format. */
 #include "endpoints/retry/setback.h"
 
-#include "channel/origin.h"
-#include "core/container.h"
 #include "core/error.h"
+#include "core/headers.h"
 #include "core/limits.h"
 #include "endpoints/listener.h"
+#include "endpoints/retry/copy.h"
 #include "endpoints/retry/digest.h"
 #include "exchange/names.h"
 
@@ -17,7 +17,6 @@ enum {
     DEFAULT_MAX_DELAY_MS = 300000,
     DEFAULT_CRASHES = 3,
     REASON_SIZE = 1024,
-    ROOM_FOR_MARKS = 4096,     /* What a copy's own headers may take of the limit. */
     PRIVATE_LINGER_MS = 10000, /* How long a private queue's retries outlast their delay. */
 };
 
@@ -36,6 +35,9 @@ bool retry_policy_init(struct retry_policy *policy, const warren_node *node, con
     if (policy->crashes > LIMIT_CRASHES)
         return error_set(error, WARREN_INVALID, "crashes is %u; the most is %d", policy->crashes,
                          LIMIT_CRASHES);
+    if (options->delay_ms > policy->max_delay_ms)
+        return error_set(error, WARREN_INVALID, "max_delay_ms is %u, less than delay_ms, %u",
+                         policy->max_delay_ms, options->delay_ms);
     if (policy->max_delay_ms > INT32_MAX)
         return error_set(error, WARREN_INVALID, "a retry can wait for 24 days at most");
     name = options->dead_letters ? options->dead_letters : name;
@@ -70,56 +72,8 @@ bool setback_settle(struct delivery *delivery, bool is_final, const char *reason
 
 /* ---- The copy ---- */
 
-static size_t size_alone(const struct field *header) {
-    struct field alone = *header;
-    alone.next = NULL;
-    return fields_size(&alone);
-}
-
-/* Properties must fit one frame, so the largest headers make way. */
-static void trim_headers(warren_message *copy) {
-    int64_t dropped = 0;
-    for (size_t size = fields_size(copy->headers); size > LIMIT_HEADERS_SIZE - ROOM_FOR_MARKS;
-         dropped++) {
-        struct field **largest = &copy->headers;
-        for (struct field **link = largest; *link; link = &(*link)->next)
-            if (size_alone(*link) > size_alone(*largest))
-                largest = link;
-        size -= size_alone(*largest);
-        *largest = (*largest)->next;
-    }
-    if (dropped)
-        warren_message_set_header_integer(copy, HEADER_DROPPED, dropped);
-}
-
-/* New and unsealed: the message as it came, less what would send it astray at the broker. */
 static warren_message *copy_of(const struct delivery *delivery) {
-    static const char *const brokers_own[] = {
-        "CC",
-        "BCC",
-        "x-death",
-        "x-delivery-count",
-        "x-first-death-exchange",
-        "x-first-death-queue",
-        "x-first-death-reason",
-        "x-last-death-exchange",
-        "x-last-death-queue",
-        "x-last-death-reason",
-        HEADER_STREAM_OFFSET,
-    };
-    warren_message *copy = message_clone(delivery->arrived);
-    if (copy->sealed || copy->fault_kind == WARREN_NO_RESOURCE)
-        return copy;
-    copy->fault = NULL; /* What could not be decoded is kept as its bytes. */
-    copy->fault_kind = WARREN_OK;
-    for (size_t i = 0; i < LENGTH_OF(brokers_own); i++)
-        warren_message_remove_header(copy, brokers_own[i]);
-    message_set_text(copy, PROPERTY_EXPIRATION, NULL);
-    message_set_text(copy, PROPERTY_USER_ID, NULL);
-    if (fields_size(copy->headers) > LIMIT_HEADERS_SIZE - ROOM_FOR_MARKS)
-        trim_headers(copy);
-    origin_write(copy, delivery->route);
-    return copy;
+    return copy_for_queue(delivery->arrived, delivery->route);
 }
 
 /* Takes `copy`. */
@@ -198,7 +152,9 @@ static void bury(struct delivery *delivery, unsigned attempts, const char *reaso
     warren_message *copy = copy_of(delivery);
     warren_message_set_header_integer(copy, HEADER_ATTEMPTS, attempts);
     warren_message_set_header(copy, HEADER_DEAD_REASON, reason);
-    warren_message_set_header(copy, HEADER_DEAD_QUEUE, listener->consumer.queue);
+    /* A replay to a retained queue would reach all of its readers. */
+    if (!consumer_reads_stream(&listener->consumer))
+        warren_message_set_header(copy, HEADER_DEAD_QUEUE, listener->consumer.queue);
     if (warren_message_set_header_integer(copy, HEADER_DEAD_AT, clock_epoch_ms()))
         copy->persistent = true;
     send_copy(delivery, copy, &declaration);
@@ -211,7 +167,7 @@ void setback_carry_out(struct delivery *delivery, bool is_final, const char *rea
     const unsigned attempts = attempts_before(delivery->arrived) + 1;
     /* A copy in a retained queue would reach all of its readers. */
     if (is_final || attempts >= listener->retry.attempts ||
-        consumer_reads_stream(&listener->consumer))
+        consumer_reads_stream(&listener->consumer) || !has_room_for_retry(delivery->arrived))
         bury(delivery, attempts, reason);
     else
         retry(delivery, attempts, reason);

@@ -1,0 +1,126 @@
+/* `warren dead`: lists, replays and purges dead letters. Main thread. */
+#include "command.h"
+#include "connection.h"
+#include "output.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+#include <warren/dead_letters.h>
+
+enum { MS_PER_SECOND = 1000 };
+
+static warren_dead_letter_options options;
+static const char *topic;
+
+/* clang-format off */
+#define CHOICE_FLAGS                                                                               \
+    {"count", "N", flag_number, &options.count, "Only the oldest N.", .least = 1,                  \
+     .most = INT64_MAX},                                                                           \
+    {"topic", "TOPIC", flag_text, &topic, "Only those with exactly this topic."}
+/* clang-format on */
+
+static const struct flag list_flags[] = {CHOICE_FLAGS, ENVELOPE_FLAG, {0}};
+static const struct flag removal_flags[] = {CHOICE_FLAGS, {0}};
+
+static bool has_topic(const warren_dead_letter *letter, void *state) {
+    return strcmp(letter->topic, topic) == 0;
+}
+
+/* New: as in 2030-01-31T12:00:00Z, or NULL. */
+static json_t *time_of(const warren_dead_letter *letter) {
+    const time_t seconds = letter->time_ms / MS_PER_SECOND;
+    struct tm parts;
+    char text[sizeof "2030-01-31T12:00:00Z"];
+    return seconds > 0 && gmtime_r(&seconds, &parts) &&
+                   strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", &parts)
+               ? json_string(text)
+               : NULL;
+}
+
+/* Text that is not UTF-8 is left out; the headers show it. */
+static json_t *describe(const warren_dead_letter *letter) {
+    json_t *metadata = json_object();
+    json_object_set_new(metadata, "topic", json_string(letter->topic));
+    json_object_set_new(metadata, "queue", json_string(letter->queue));
+    json_object_set_new(metadata, "reason", json_string(letter->reason));
+    json_object_set_new(metadata, "attempts", json_integer(letter->attempts));
+    json_object_set_new(metadata, "time", time_of(letter));
+    return metadata;
+}
+
+static bool print(const warren_dead_letter *letter, void *state) {
+    bool *was_printed = state;
+    *was_printed = output_message(letter->message, output_in_envelopes ? describe(letter) : NULL);
+    return *was_printed;
+}
+
+static enum exit_status run_list(const char *const *operands) {
+    warren_error error = {0};
+    bool was_printed = true;
+    options.filter = topic ? has_topic : NULL;
+    options.state = &was_printed;
+    warren_node *node = connection_open(&error);
+    warren_dead_letters_list(node, operands[0], print, &options, &error);
+    warren_node_close(node);
+    return was_printed || output_has_no_reader() ? report(&error) : EXIT_USAGE;
+}
+
+typedef bool removal(warren_node *node, const char *name, const warren_dead_letter_options *options,
+                     uint64_t *count, warren_error *error);
+
+static enum exit_status run_removal(const char *name, removal *remove_from, const char *label) {
+    warren_error error = {0};
+    uint64_t count = 0;
+    options.filter = topic ? has_topic : NULL;
+    warren_node *node = connection_open(&error);
+    if (remove_from(node, name, &options, &count, &error) || count)
+        printf("{\"%s\":%" PRIu64 "}\n", label, count);
+    warren_node_close(node);
+    return output_flush() ? report(&error) : EXIT_USAGE;
+}
+
+static enum exit_status run_replay(const char *const *operands) {
+    return run_removal(operands[0], warren_dead_letters_replay, "replayed");
+}
+
+static enum exit_status run_purge(const char *const *operands) {
+    return run_removal(operands[0], warren_dead_letters_purge, "removed");
+}
+
+const struct command dead_list_command = {
+    .name = "dead list",
+    .operands = "NAME",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "Prints the messages that a queue or a service gave up, oldest first.",
+    .notes = "They all stay. --envelope adds the topic, the reason, the attempts and the time.\n"
+             "Example: warren dead list jobs --envelope",
+    .flags = list_flags,
+    .run = run_list,
+};
+
+const struct command dead_replay_command = {
+    .name = "dead replay",
+    .operands = "NAME",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "Sends dead letters back to the queue where they failed.",
+    .notes =
+        "Other subscribers of the topic do not get them again. Interrupting it loses nothing.\n"
+        "Example: warren dead replay jobs --count 1",
+    .flags = removal_flags,
+    .run = run_replay,
+};
+
+const struct command dead_purge_command = {
+    .name = "dead purge",
+    .operands = "NAME",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "Drops dead letters for good.",
+    .notes = "Example: warren dead purge jobs",
+    .flags = removal_flags,
+    .run = run_purge,
+};

@@ -1,0 +1,146 @@
+"""`warren dead`, and letters that only another client could have sent."""
+
+import json
+import signal
+import unittest
+
+import pika
+from programs import PATIENCE, ProgramTest
+
+
+class DeadCommandTest(ProgramTest):
+    def setUp(self):
+        super().setUp()
+        self.wire = self.peer()
+        self.wire.channel.confirm_delivery()
+        self.queue, self.dead = f"{self.space}.q.jobs", f"{self.space}.dead.jobs"
+        self.output_of(self.warren("queue", "bind", "jobs", "job.*"))
+
+    def length_of(self, queue):
+        return self.wire.channel.queue_declare(queue, durable=True).method.message_count
+
+    def plant(self, body, topic="job.run", type=None, **headers):
+        """Puts a letter straight into the dead letters."""
+        self.length_of(self.dead)
+        route = {"dead-queue": self.queue, "original-exchange": self.space, "original-key": topic}
+        properties = pika.BasicProperties(type=type, headers={**route, **headers})
+        self.wire.channel.basic_publish("", self.dead, body, properties)
+
+    def dead_output(self, verb, *flags):
+        return self.output_of(self.warren("dead", verb, "jobs", *flags))
+
+    def bury(self, body, **properties):
+        """Returns the envelope of a message that a subscriber cannot even print."""
+        self.listen("sub", "--queue", "jobs")
+        properties = pika.BasicProperties(**properties)
+        self.wire.channel.basic_publish(self.space, "job.run", body, properties)
+        self.assert_eventually(lambda: self.length_of(self.dead) == 1)
+        return json.loads(self.dead_output("list", "--envelope"))
+
+    def test_a_list_shows_bodies_or_envelopes(self):
+        self.assertEqual(self.dead_output("list"), b"")
+        self.plant(b'{"n": 1}', **{"dead-reason": "no", "failed-attempts": 4, "dead-at": 86400500})
+        self.plant(b"two", "job.other")
+        self.assertEqual(self.dead_output("list"), b'{"n": 1}\ntwo\n')
+        self.assertEqual(self.dead_output("list", "--topic", "job.other"), b"two\n")
+        letter = json.loads(self.dead_output("list", "--envelope", "--count", "1"))
+        del letter["headers"]
+        self.assertEqual(
+            letter,
+            {
+                "topic": "job.run",
+                "queue": self.queue,
+                "reason": "no",
+                "attempts": 4,
+                "time": "1970-01-02T00:00:00Z",
+                "body": {"n": 1},
+            },
+        )
+
+    def test_replay_and_purge_say_how_many(self):
+        for number in range(5):
+            self.plant(str(number))
+        self.assertEqual(self.dead_output("purge", "--count", "1"), b'{"removed":1}\n')
+        self.assertEqual(self.dead_output("replay", "--count", "2"), b'{"replayed":2}\n')
+        self.assertEqual(self.dead_output("purge"), b'{"removed":2}\n')
+        handled = self.output_of(self.warren("sub", "--queue", "jobs", "--count", "2"))
+        self.assertEqual(handled, b"1\n2\n")
+
+    def test_exit_statuses_name_the_trouble(self):
+        for verb in ("list", "replay", "purge"):
+            self.assert_exit(self.warren("dead", verb, "jbos"), 4, "jbos")
+            self.assert_exit(self.warren("dead", verb), 2, "NAME")
+        self.plant(b"1", **{"dead-queue": f"{self.space}.gone"})
+        self.assert_exit(self.warren("dead", "replay", "jobs"), 4, "stays", ".gone")
+        self.assertEqual(self.dead_output("list"), b"1\n")
+
+    def test_a_list_whose_reader_leaves_ends_quietly(self):
+        for _ in range(3):
+            self.plant(b"x" * 100_000)
+        program = self.start("dead", "list", "jobs")
+        program.stdout.read(1)
+        program.stdout.close()
+        self.assertEqual(program.wait(PATIENCE), 0)
+        self.assertEqual(self.length_of(self.dead), 3)
+
+    def test_a_replay_that_is_killed_loses_nothing(self):
+        bodies = {str(number).encode() for number in range(600)}
+        for body in bodies:
+            self.plant(body)
+        program = self.start("dead", "replay", "jobs")
+        self.assert_eventually(lambda: self.length_of(self.queue) > 0)
+        program.stop(signal.SIGKILL)
+        found = set()
+
+        def is_all_found():
+            for queue in (self.queue, self.dead):
+                while (body := self.wire.channel.basic_get(queue, auto_ack=True)[2]) is not None:
+                    found.add(body)
+            return found == bodies
+
+        self.assert_eventually(is_all_found)
+
+    def test_a_signed_request_past_its_deadline_stays(self):
+        self.plant(b"signed", type="run", **{"reply-by": 1000, "signature": "v1:any:thing"})
+        self.plant(b"plain", type="run", **{"reply-by": 1000})
+        result = self.warren("dead", "replay", "jobs")
+        self.assertEqual((result.returncode, result.stdout), (5, b'{"replayed":1}\n'))
+        self.assertIn("past its deadline", result.stderr)
+        self.assertEqual(self.dead_output("list"), b"signed\n")
+
+    def test_headers_that_cannot_be_decoded_are_kept_as_bytes(self):
+        headers = {"innermost": 1}
+        for _ in range(20):
+            headers = {"deeper": headers}
+        letter = self.bury(b"1", headers=headers)
+        self.assertIn("nested", letter["reason"])
+        self.assertIn("innermost", letter["headers"]["undecoded-headers"])
+        self.assertEqual(self.dead_output("replay"), b'{"replayed":1}\n')
+
+    def test_headers_over_the_limit_are_kept_as_far_as_a_frame_allows(self):
+        letter = self.bury(b"1", headers={"large": "x" * 100_000, "middling": "y" * 30_000, "a": "b"})
+        self.assertIn("the limit is", letter["reason"])
+        self.assertEqual(letter["headers"]["dropped-headers"], 1)
+        self.assertEqual((len(letter["headers"]["middling"]), letter["headers"]["a"]), (30_000, "b"))
+
+    def test_a_frame_full_of_tiny_headers_is_given_up_too(self):
+        letter = self.bury(b"1", headers={f"{number:x}": None for number in range(20_000)})
+        self.assertGreater(letter["headers"]["dropped-headers"], 0)
+
+    def test_a_malformed_pack_is_listed_and_replayed_and_comes_back(self):
+        letter = self.bury(b"\x01\xff", content_type="application/x-warren-pack")
+        self.assertIn("cut short", letter["reason"])
+        self.assertEqual(letter["body_base64"], "Af8=")
+        self.assertEqual(self.dead_output("replay"), b'{"replayed":1}\n')
+        self.assert_eventually(lambda: self.length_of(self.dead) == 1)
+
+    def test_a_copy_goes_to_no_queue_that_the_sender_named_and_does_not_expire(self):
+        other = self.wire.channel.queue_declare("", exclusive=True).method.queue
+        pack = "application/x-warren-pack"
+        self.bury(b"", content_type=pack, headers={"CC": [other]}, expiration="600000")
+        self.assertIsNone(self.wire.channel.basic_get(self.dead)[1].expiration)
+        self.assertIsNone(self.wire.channel.basic_get(other)[0])
+
+
+if __name__ == "__main__":
+    unittest.main()
