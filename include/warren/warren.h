@@ -4,6 +4,7 @@
 
 #include <warren/api.h>
 #include <warren/conversation.h>
+#include <warren/dead_letters.h>
 #include <warren/discovery.h>
 #include <warren/error.h>
 #include <warren/event.h>

@@ -30,6 +30,7 @@ struct errand {
     struct lane *lane;
     struct receipt *receipt; /* NULL once it is no longer held. */
     bool has_failed;         /* It is among the lane's failed, and not in its outbox. */
+    bool met_conflict;
     char key[];
 };
 
@@ -62,8 +63,24 @@ static void errand_free(struct errand *errand) {
     free(errand);
 }
 
+static void send_again(struct errand *errand) {
+    struct send *send = &errand->send;
+    errand->has_failed = false;
+    *send = (struct send){send->route, send->message, send->mandatory, send->done};
+    outbox_add(&errand->lane->outbox, send);
+}
+
 static void try_later(struct errand *errand, const warren_error *error) {
     struct lane *lane = errand->lane;
+    /* Someone has declared the queue with settings of their own. It is used as it is. */
+    const bool is_conflict = error->kind == WARREN_CONFLICT && !errand->send.was_published;
+    if (is_conflict || error->kind == WARREN_NOT_FOUND)
+        lane->declaration.passive = is_conflict;
+    if (is_conflict && !errand->met_conflict) {
+        errand->met_conflict = true;
+        send_again(errand);
+        return;
+    }
     if (!lane->has_complained)
         log_write(connection_of(lane->consumer)->log, WARREN_LOG_WARNING, NULL,
                   "a message stays unacknowledged until \"%s\" takes it: %s", errand->key,
@@ -125,9 +142,7 @@ static void review(struct alarm *alarm) {
     lane->outbox.prepared_for = 0;
     for (struct send *send = NULL; (send = TAILQ_FIRST(&lane->failed));) {
         TAILQ_REMOVE(&lane->failed, send, link);
-        CONTAINER_OF(send, struct errand, send)->has_failed = false;
-        *send = (struct send){send->route, send->message, send->mandatory, on_sent};
-        outbox_add(&lane->outbox, send);
+        send_again(CONTAINER_OF(send, struct errand, send));
     }
     review_later(lane);
 }

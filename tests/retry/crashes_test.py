@@ -10,6 +10,7 @@ import pika
 from programs import BUILD, PATIENCE, Program, ProgramTest
 
 FRAGILE = BUILD / "tests" / "retry" / "fragile"
+POISON, SLOW = '"poison"', '"slow"'
 CRASHES = 3  # The default. The first crash comes on top.
 
 
@@ -48,7 +49,7 @@ class CrashesTest(ProgramTest):
 
     def supervise(self, mode, bodies, workers=1, **variables):
         """Restarts workers until all is handled or dead, and returns how often one died."""
-        innocent = {body for body in bodies if body != "poison"}
+        innocent = {body for body in bodies if body != POISON}
         running = [self.worker(mode, **variables) for _ in range(workers)]
         crashes = 0
         give_up = time.monotonic() + 2 * PATIENCE
@@ -64,7 +65,7 @@ class CrashesTest(ProgramTest):
             if program.poll() is None:
                 program.await_notice("ready")
             crashes += program.stop() != 0
-        self.assertEqual(self.output_of(self.warren("dead", "list", "jobs")), b"poison\n")
+        self.assertEqual(self.output_of(self.warren("dead", "list", "jobs")), f"{POISON}\n".encode())
         return crashes
 
     def marks_of(self, body):
@@ -74,10 +75,10 @@ class CrashesTest(ProgramTest):
 
     def test_it_is_given_up_after_the_set_number_of_crashes_and_leaves_no_mark(self):
         self.prepare("subscribe")
-        self.wire.channel.basic_publish(self.space, "job", b"poison")
+        self.wire.channel.basic_publish(self.space, "job", POISON.encode())
         for _ in range(1 + CRASHES):
             self.assertEqual(self.worker("subscribe").wait(PATIENCE), -signal.SIGKILL)
-        self.assertEqual([self.length_of(mark) for mark in self.marks_of("poison")], [0] * CRASHES)
+        self.assertEqual([self.length_of(mark) for mark in self.marks_of(POISON)], [0] * CRASHES)
 
         self.worker("subscribe")
         self.assert_eventually(lambda: self.length_of(f"{self.space}.dead.jobs") == 1)
@@ -85,23 +86,23 @@ class CrashesTest(ProgramTest):
         self.assertEqual(letter["topic"], "job")
         self.assertIn("its worker died", letter["reason"])
         self.assert_eventually(
-            lambda: all(self.length_of(mark) is None for mark in self.marks_of("poison"))
+            lambda: all(self.length_of(mark) is None for mark in self.marks_of(POISON))
         )
 
     def test_a_message_that_is_handled_after_a_crash_leaves_no_mark(self):
         self.prepare("subscribe")
-        self.wire.channel.basic_publish(self.space, "job", b"poison")
+        self.wire.channel.basic_publish(self.space, "job", POISON.encode())
         for _ in range(2):
             self.worker("subscribe").wait(PATIENCE)
-        self.assertEqual(self.length_of(self.marks_of("poison")[0]), 0)
+        self.assertEqual(self.length_of(self.marks_of(POISON)[0]), 0)
         self.worker("subscribe", CURED="1")
         self.assert_eventually(
-            lambda: all(self.length_of(mark) is None for mark in self.marks_of("poison"))
+            lambda: all(self.length_of(mark) is None for mark in self.marks_of(POISON))
         )
-        self.assertEqual(self.handled(), ["poison"])
+        self.assertEqual(self.handled(), [POISON])
 
     def check_neighbours(self, mode, *flags, workers=1):
-        bodies = [*map(str, range(20)), "poison", *map(str, range(20, 40))]
+        bodies = [*map(str, range(20)), POISON, *map(str, range(20, 40))]
         self.prepare(mode)
         self.publish(bodies, *flags)
         crashes = self.supervise(mode, bodies, workers)
@@ -125,11 +126,11 @@ class CrashesTest(ProgramTest):
 
     def test_a_slow_neighbour_is_not_blamed(self):
         self.prepare("subscribe")
-        self.publish(["slow", "poison"])
-        self.supervise("subscribe", ["slow", "poison"], CRASHES="1")
+        self.publish([SLOW, POISON])
+        self.supervise("subscribe", [SLOW, POISON], CRASHES="1")
 
     def test_a_pack_is_taken_apart_to_find_the_culprit(self):
-        bodies = [*map(str, range(50)), "poison", *map(str, range(50, 60))]
+        bodies = [*map(str, range(50)), POISON, *map(str, range(50, 60))]
         self.prepare("subscribe")
         self.output_of(self.run_program(FRAGILE, "pack", *bodies))
         print("pack", self.length_of(self.queue), self.supervise("subscribe", bodies, CRASHES="1"))
@@ -140,12 +141,12 @@ class CrashesTest(ProgramTest):
         self.wire.send(
             "jobs",
             "run",
-            b"poison",
+            POISON.encode(),
             reply_to=self.wire.reply_queue(),
             correlation_id="1",
             headers={"reply-by": reply_by},
         )
-        self.assertEqual(self.supervise("serve", ["poison"]), 1 + CRASHES)
+        self.assertEqual(self.supervise("serve", [POISON]), 1 + CRASHES)
         reply, body = self.wire.receive()
         self.assertEqual((reply.type, reply.correlation_id), ("error", "1"))
         self.assertEqual(json.loads(body)["name"], "crashed")
@@ -155,7 +156,7 @@ class CrashesTest(ProgramTest):
         self.assertEqual((request.reply_to, request.headers.get("reply-by")), (None, None))
         self.wire.channel.close()
         self.worker("serve", CURED="1")
-        self.assert_eventually(lambda: self.handled() == ["poison"])
+        self.assert_eventually(lambda: self.handled() == [POISON])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-/* A worker that dies on the message "poison", and prints every other body that it handles.
+/* A worker that dies on a message that holds "poison", and prints every other body that it handles.
  *
  *     fragile subscribe|ordered|quorum|serve     works on the queue or the service "jobs"
  *     fragile pack BODY...                       publishes to it in packed mode
@@ -16,9 +16,9 @@ static warren_process *process;
 
 static void work_on(const warren_message *message) {
     const char *body = warren_message_data(message);
-    if (strcmp(body, "poison") == 0 && !getenv("CURED"))
+    if (strstr(body, "poison") && !getenv("CURED"))
         raise(SIGKILL);
-    if (strcmp(body, "slow") == 0)
+    if (strstr(body, "slow"))
         usleep(SLOW_US);
     puts(body);
     fflush(stdout);
