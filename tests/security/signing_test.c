@@ -4,6 +4,8 @@
 #include "endpoints/interceptors.h"
 #include "security/bank.h"
 
+#include <warren/answers.h>
+
 static const warren_signing_options lenient = {.accept_unsigned = true};
 
 static void open_signed_bank(int transport) {
@@ -177,6 +179,25 @@ START_TEST(a_message_that_is_sent_on_leaves_its_signature_behind) {
     assert_refused(ask("who", reply), 401, "unsigned", "not signed");
 }
 
+static bool first_of_all_succeeds(warren_rpc_client *asker) {
+    warren_answers *answers =
+        warren_call_all(asker, "who", NULL, &(warren_call_all_options){.count = 1}, &error);
+    warren_message *answer = warren_answers_next(answers, &error);
+    assert_ok(answer, &error);
+    const bool has_succeeded = warren_answer_succeeded(answer, &error);
+    warren_message_release(answer);
+    warren_answers_close(answers);
+    return has_succeeded;
+}
+
+START_TEST(a_call_to_every_worker_needs_a_signature_too) {
+    open_signed_bank(_i);
+    ck_assert(!first_of_all_succeeds(rig_client(warren_basic(node), "bank")));
+    assert_error(&error, WARREN_FAILED, "not signed");
+    ck_assert_int_eq(tally_count(&served), 0);
+    assert_ok(first_of_all_succeeds(client), &error);
+}
+
 enum { CALLERS = 3, ROTATIONS = 4 };
 static struct tally answered[CALLERS];
 static atomic_bool has_rotated;
@@ -237,5 +258,6 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, a_deadlock_is_reported_with_a_signature);
     add_on_both_transports(tests, a_message_that_is_sent_on_leaves_its_signature_behind);
     add_on_both_transports(tests, keys_rotate_under_load_and_no_call_fails);
+    add_on_both_transports(tests, a_call_to_every_worker_needs_a_signature_too);
     return suite;
 }
