@@ -1,7 +1,8 @@
 /* Puts the shop's parts on processes. The services are the same code either way.
  *
  *   shop        all of them in this program, with no broker
- *   shop PART   one of them, on the broker at WARREN_URL: stock, orders-1 to orders-3, or customers
+ *   shop PART   one of them, on the broker at WARREN_URL: stock, orders-1 to orders-3, customers,
+ *               or a crowd that never stops ordering
  */
 #include "shop.h"
 
@@ -64,9 +65,8 @@ static bool run_everything(warren_node *node, warren_error *error) {
     return run_customers(node, error);
 }
 
-/* Serves on the main thread until SIGINT or SIGTERM. */
-static bool run_service(warren_node *node, const struct service *service, warren_error *error) {
-    warren_process *process = open_service(node, service, error);
+/* Runs on the main thread until SIGINT or SIGTERM. */
+static bool run_until_stopped(warren_process *process, warren_error *error) {
     if (!warren_process_stop_on_signals(process, error))
         return false;
     fputs("ready\n", stderr);
@@ -78,17 +78,20 @@ int main(int argc, char **argv) {
     const struct service *service = services;
     while (part && service->name && strcmp(part, service->name) != 0)
         service++;
-    if (argc > 2 || (part && !service->name && strcmp(part, "customers") != 0)) {
-        fputs("Usage: shop [stock|orders-1|orders-2|orders-3|customers]\n", stderr);
+    const bool is_crowd = part && strcmp(part, "crowd") == 0;
+    if (argc > 2 || (part && !service->name && !is_crowd && strcmp(part, "customers") != 0)) {
+        fputs("Usage: shop [stock|orders-1|orders-2|orders-3|customers|crowd]\n", stderr);
         return 2;
     }
     setvbuf(stdout, NULL, _IOLBF, 0); /* Several programs may share it. */
 
     warren_error error = {0};
     warren_node *node = warren_node_open(part ? NULL : "mem://shop", NULL, &error);
-    const bool succeeded = !part           ? run_everything(node, &error)
-                           : service->name ? run_service(node, service, &error)
-                                           : run_customers(node, &error);
+    const bool succeeded = !part ? run_everything(node, &error)
+                           : service->name
+                               ? run_until_stopped(open_service(node, service, &error), &error)
+                           : is_crowd ? run_until_stopped(crowd_open(node, &error), &error)
+                                      : run_customers(node, &error);
     if (!succeeded)
         fprintf(stderr, "shop: %s\n", error.message);
     warren_node_close(node);

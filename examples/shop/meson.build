@@ -1,5 +1,6 @@
 shop = executable(
   'shop',
+  'crowd.c',
   'customers.c',
   'main.c',
   'office.c',

@@ -1,14 +1,23 @@
 #!/usr/bin/env bash
 # Runs each part of the shop as an OS process of its own, on the broker at WARREN_URL.
+# With a COMMAND, that runs in place of the story, while a crowd keeps ordering.
 set -euo pipefail
-shop=${1:?Usage: run-apart.sh PATH-TO-SHOP}
+shop=${1:?Usage: run-apart.sh PATH-TO-SHOP [COMMAND...]}
+shift
 
 services=()
-trap '((${#services[@]} == 0)) || kill "${services[@]}"; wait' EXIT
+trap '((${#services[@]} == 0)) || kill "${services[@]}" 2>/dev/null || true; wait' EXIT
 
 # Each service writes its story to our standard output, and `ready` to its standard error.
-exec {story}>&1
-for part in stock orders-1 orders-2 orders-3; do
+parts=(stock orders-1 orders-2 orders-3)
+if (($#)); then
+    parts+=(crowd)
+    exec {story}>/dev/null
+else
+    exec {story}>&1
+    set -- "$shop" customers
+fi
+for part in "${parts[@]}"; do
     exec {notices}< <(exec "$shop" "$part" 2>&1 >&"$story")
     service=$!
     read -r -u "$notices" notice
@@ -17,4 +26,4 @@ for part in stock orders-1 orders-2 orders-3; do
     cat <&"$notices" >&2 &
 done
 
-"$shop" customers
+"$@"

@@ -16,6 +16,9 @@ bool orders_open(warren_process *process, warren_error *error);
 /* Plays the customers. False if the shop does not answer as it should. */
 bool customers_visit(warren_process *process, warren_error *error);
 
+/* A process that orders for as long as it runs. */
+warren_process *crowd_open(warren_node *node, warren_error *error);
+
 /* Has the sales retained, and returns a subscriber that collects the events about refusals. */
 warren_subscriber *office_open(warren_node *node, warren_error *error);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 enum { BAD_REQUEST = 400, FORBIDDEN = 403, NOT_FOUND = 404, CONFLICT = 409 };
+enum { SHELF_SIZE = 1000000 };
 
 static struct shelf {
     const char *item;
@@ -67,11 +68,30 @@ static void reserve(warren_request *request, void *state) {
     }
 }
 
+static void restock(warren_request *request, void *state) {
+    const char *item = warren_param_string(request, "item");
+    const json_int_t count = warren_param_integer(request, "count");
+    struct shelf *shelf = find_shelf(item);
+    if (!shelf) {
+        warren_reply_failure(request, NOT_FOUND, "unknown_item", NULL, "we sell no %s", item);
+    } else if (count < 1 || count > SHELF_SIZE - shelf->available) {
+        warren_reply_failure(request, BAD_REQUEST, NULL, NULL, "there is room for 1 to %lld",
+                             SHELF_SIZE - shelf->available);
+    } else {
+        shelf->available += count;
+        warren_reply_json(request, json_pack("{sI}", "available", shelf->available));
+    }
+}
+
 static const warren_operation operations[] = {
     {.name = "reserve",
      .params = "item:string count:integer",
      .handler = reserve,
      .description = "Takes items off the shelf and returns their price."},
+    {.name = "restock",
+     .params = "item:string count:integer",
+     .handler = restock,
+     .description = "Puts items on the shelf and returns how many are there."},
     {0},
 };
 

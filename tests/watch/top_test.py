@@ -61,6 +61,16 @@ class Piped(ProgramTest):
         top.stdout.close()
         self.assertEqual(top.wait(PATIENCE), 0)
 
+    def test_it_sees_the_shop_under_load(self):
+        for part in ("stock", "orders-1", "crowd"):
+            quiet = ["sh", "-c", 'exec "$@" >/dev/null', "sh", BUILD / "examples/shop/shop", part]
+            program = Program(quiet, self.environment)
+            self.addCleanup(program.dispose)
+            program.await_notice("ready")
+        top = self.start("top", *QUICKLY)
+        self.await_line(top, re.compile(r"orders +1 +[1-9]\S* +\S+% +\S+s +\S+s +\d+ +\S+%\n").match)
+        self.await_line(top, re.compile(r"  restock +[1-9]").match)
+
     def test_count_and_bad_usage(self):
         tables = self.output_of(self.warren("top", "--count", "2", "--interval", "100ms"))
         self.assertEqual(tables.count(b"SERVICE"), 2)
