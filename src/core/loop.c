@@ -7,6 +7,8 @@
 
 #include <errno.h>
 #include <event2/event.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 static void enqueue(struct chore_list *list, struct chore *chore) {
     if (chore->list)
@@ -98,7 +100,24 @@ static void free_events(struct loop *loop) {
         event_base_free(loop->base);
 }
 
+/* libevent ends the program if it cannot make the pipe that each base has for signals. So this
+ * shows first that there are descriptors for that and for the poller. */
+static bool has_spare_descriptors(const struct loop *loop, warren_error *error) {
+    enum { NEEDED = 3 };
+    int spares[NEEDED];
+    size_t count = 0;
+    while (count < NEEDED &&
+           (spares[count] = fcntl(loop->inbox.descriptor, F_DUPFD_CLOEXEC, 0)) >= 0)
+        count++;
+    const bool has_all = count == NEEDED || error_system(error, errno, "make an event loop");
+    while (count)
+        close(spares[--count]);
+    return has_all;
+}
+
 static bool make_events(struct loop *loop, warren_error *error) {
+    if (!has_spare_descriptors(loop, error))
+        return false;
     struct event_config *config = event_config_new();
     if (!config)
         return error_no_memory(error);
