@@ -1,13 +1,23 @@
-"""Runs bare and `warren bench` by turns against WARREN_URL, and prints medians and ratios."""
+"""Runs `warren bench` and its baselines by turns, and prints medians and ratios."""
 
 import argparse
 import json
 import statistics
 import subprocess
 import sys
+from pathlib import Path
+
+import chart
+from idle import describe_idle_worker
+from jobs import JOBS, Contender, Job
 
 Figures = dict[str, float]
-BASELINE = "bare plain"
+Results = dict[str, list[Figures]]
+
+NAMES = [*JOBS, "idle"]
+IDLE_SECONDS = 30
+PATIENCE_SECONDS = 300
+ROW = "{:<16}{:>11}{:>7}{:>18}{:>8}{:>7}{:>9}{:>9}{:>9}".format
 
 
 def positive(text: str) -> int:
@@ -18,31 +28,23 @@ def positive(text: str) -> int:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("kind", nargs="?", default="rpc", choices=["rpc"])
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"{', '.join(NAMES)} (all)")
     parser.add_argument("--runs", type=positive, default=5, help="of each program (5)")
-    parser.add_argument("--count", type=positive, default=100_000, help="messages a run (100000)")
-    parser.add_argument("--window", type=positive, default=256, help="messages in flight (256)")
-    parser.add_argument("--size", type=positive, default=128, help="bytes in a body (128)")
-    parser.add_argument("--build", default="build", help=argparse.SUPPRESS)
+    parser.add_argument("--shorten", type=positive, default=1, help="divides each run's length")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draws the ratios as SVG")
+    parser.add_argument("--build", type=Path, default="build", help=argparse.SUPPRESS)
     parser.add_argument("--check-arguments", action="store_true", help=argparse.SUPPRESS)
-    return parser.parse_args()
+    options = parser.parse_args()
+    for name in set(options.jobs) - set(NAMES):
+        parser.error(f"there is no job {name}; the jobs are {', '.join(NAMES)}")
+    return options
 
 
-def contenders(options: argparse.Namespace) -> dict[str, list[str]]:
-    count, window, size = str(options.count), str(options.window), str(options.size)
-    bare = f"{options.build}/bench/bare"
-    warren = [f"{options.build}/cli/warren", "bench", options.kind, "--json"]
-    warren += ["--count", count, "--window", window, "--size", size]
-    return {
-        BASELINE: [bare, "plain", options.kind, count, window, size],
-        "bare batched": [bare, "batched", options.kind, count, window, size],
-        "warren": warren,
-        # Like for like: bare sets an expiration on each request, and Warren only when asked.
-        "warren --expire": [*warren, "--expire"],
-    }
-
-
-def measure(command: list[str]) -> Figures:
+def measure(contender: Contender, options: argparse.Namespace) -> Figures:
+    count = max(contender.count // options.shorten, 1)
+    program, *arguments = contender.command.format(count=count).split()
+    # A child starts with its parent's peak memory, so a small program stands in between.
+    command = ["timeout", str(PATIENCE_SECONDS), str(options.build / program), *arguments]
     result = subprocess.run(command, stdout=subprocess.PIPE, check=False)
     if result.returncode != 0:
         sys.exit(f"{' '.join(command)} exited with {result.returncode}")
@@ -50,44 +52,60 @@ def measure(command: list[str]) -> Figures:
     return figures
 
 
+def run_job(job: Job, options: argparse.Namespace) -> Results:
+    results: Results = {contender.name: [] for contender in job.contenders}
+    measure(job.contenders[0], options)  # Warms the broker up.
+    for run in range(options.runs):
+        first = run % len(job.contenders)  # Each takes its turn at going first.
+        for contender in job.contenders[first:] + job.contenders[:first]:
+            results[contender.name].append(measure(contender, options))
+    return results
+
+
 def median(runs: list[Figures], figure: str) -> float:
     return statistics.median(run[figure] for run in runs)
 
 
-def print_table(results: dict[str, list[Figures]]) -> None:
-    row = "{:<16}{:>11}{:>7}{:>18}{:>8}{:>7}{:>9}{:>9}".format
-    print(row("medians", "per second", "ratio", "range", "CPU us", "ratio", "p50 us", "p99 us"))
+def ratio(results: Results, name: str, figure: str = "per_second") -> float:
+    return median(results[name], figure) / median(next(iter(results.values())), figure)
+
+
+def print_table(job: Job, results: Results) -> None:
+    print(job.title + (f" (target {job.target:g}x)" if job.target else ""))
+    print(ROW("", "per second", "ratio", "range", "CPU us", "ratio", "p50 us", "p99 us", "MiB"))
     for name, runs in results.items():
-        rate, cpu = median(runs, "per_second"), median(runs, "cpu_us_per_message")
         rates = [run["per_second"] for run in runs]
         print(
-            row(
+            ROW(
                 name,
-                f"{rate:.0f}",
-                f"{rate / median(results[BASELINE], 'per_second'):.2f}",
+                f"{median(runs, 'per_second'):.0f}",
+                f"{ratio(results, name):.2f}",
                 f"{min(rates):.0f}-{max(rates):.0f}",
-                f"{cpu:.2f}",
-                f"{cpu / median(results[BASELINE], 'cpu_us_per_message'):.2f}",
+                f"{median(runs, 'cpu_us_per_message'):.2f}",
+                f"{ratio(results, name, 'cpu_us_per_message'):.2f}",
                 *(f"{median(runs, p):.0f}" if p in runs[0] else "-" for p in ("p50_us", "p99_us")),
+                f"{median(runs, 'peak_kib') / 1024:.1f}",
             )
         )
+    print(flush=True)
 
 
 def main() -> None:
     options = parse_arguments()
     if options.check_arguments:
         return
-    commands = contenders(options)
-    names = list(commands)
-    results: dict[str, list[Figures]] = {name: [] for name in names}
-    measure(commands[BASELINE])  # Warms the broker up.
-    for run in range(options.runs):
-        print(f"run {run + 1} of {options.runs}", file=sys.stderr)
-        first = run % len(names)  # Each takes its turn at going first.
-        for name in names[first:] + names[:first]:
-            results[name].append(measure(commands[name]))
-    print(f"{options.kind}: {options.count} of {options.size} bytes, {options.window} in flight")
-    print_table(results)
+    ratios: dict[str, float] = {}
+    for name in options.jobs or NAMES:
+        if name == "idle":
+            print(describe_idle_worker(options.build, IDLE_SECONDS / options.shorten))
+            continue
+        job = JOBS[name]
+        results = run_job(job, options)
+        print_table(job, results)
+        if job.target:
+            ratios[job.title] = ratio(results, "warren")
+    if options.chart:
+        options.chart.write_text(chart.draw(ratios), encoding="utf-8")
 
 
 if __name__ == "__main__":

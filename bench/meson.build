@@ -4,5 +4,5 @@ activity_bench = executable('activity', 'activity.c', dependencies: threads)
 zeromq = executable(
   'zeromq',
   'zeromq.c',
-  dependencies: [dependency('libzmq', required: false, disabler: true), threads],
+  dependencies: [dependency('libzmq', required: get_option('zeromq'), disabler: true), threads],
 )

@@ -127,7 +127,7 @@ warren_message *benchmark_send(struct benchmark *benchmark, uint64_t number) {
 }
 
 void benchmark_fail(struct benchmark *benchmark, const warren_error *error) {
-    if (benchmark->score->error.kind != WARREN_OK)
+    if (atomic_exchange(&benchmark->score->has_failed, true))
         return;
     benchmark->score->error = *error;
     sem_post(&benchmark->score->finished);

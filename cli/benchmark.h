@@ -43,6 +43,7 @@ typedef bool benchmark_worker(warren_process *process, warren_error *error);
 struct scoreboard {
     sem_t finished;     /* Posted when all are done, or one has failed. */
     warren_error error; /* The first thing that went wrong with a message. */
+    _Atomic bool has_failed;
     int64_t ended_ns;
     _Atomic uint64_t done;
     _Atomic int64_t sampled_ns[BENCHMARK_SAMPLES]; /* When it was sent; later, how long it took. */

@@ -2,11 +2,13 @@
  * and the worker's control thread checks what arrives. */
 #include "benchmark.h"
 #include "command.h"
+#include "connection.h"
 
+#include <time.h>
 #include <warren/publisher.h>
 #include <warren/subscriber.h>
 
-enum { MOST_SUBSCRIBERS = 2000 };
+enum { MOST_SUBSCRIBERS = 2000, LOOK_EVERY = 256 };
 
 static const char topic[] = "warren-bench";
 
@@ -37,6 +39,15 @@ static bool open_worker(warren_process *process, warren_error *error) {
     return true;
 }
 
+/* RabbitMQ holds back a publisher that outruns a queue, and so does ZeroMQ; mem:// does not. */
+static void keep_near_subscribers(uint64_t number) {
+    enum { WINDOWS_AHEAD = 4, PAUSE_NS = 20000 };
+    while (number > benchmark.score->done / benchmark.copies +
+                        WINDOWS_AHEAD * benchmark_settings.window &&
+           !benchmark.score->has_failed)
+        nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL);
+}
+
 static bool publish_all(warren_error *error) {
     const warren_publisher_options options = {
         .max_messages = (unsigned)benchmark_settings.window,
@@ -45,9 +56,13 @@ static bool publish_all(warren_error *error) {
     };
     warren_publisher *publisher = warren_publisher_open(benchmark.process, topic, &options, error);
     benchmark_start(&benchmark);
-    for (uint64_t number = 0; number < benchmark_settings.count; number++)
+    const bool in_memory = connection_is_in_memory();
+    for (uint64_t number = 0; number < benchmark_settings.count; number++) {
+        if (in_memory && number % LOOK_EVERY == 0)
+            keep_near_subscribers(number);
         if (!warren_publish(publisher, NULL, benchmark_send(&benchmark, number), NULL, error))
             return false;
+    }
     return warren_publisher_flush(publisher, error);
 }
 

@@ -9,6 +9,7 @@ readonly BUILD_PACKAGES=(
 )
 readonly BROKER_PACKAGES=(rabbitmq-server)
 readonly TEST_PACKAGES=(check openssl python3-pika)
+readonly BENCH_PACKAGES=(libzmq3-dev)
 readonly LINT_PACKAGES=(clang-format clang-tidy git mypy shellcheck)
 
 die() {
@@ -47,8 +48,9 @@ configure_build() {
 }
 
 # Builds the library, the command and the examples in build-release, which needs no test package.
+# shellcheck disable=SC2120 # Its arguments are more Meson options, which most callers do without.
 build_release() {
     echo "Building in build-release" >&2
-    configure_build build-release -Dtests=false -Dbuildtype=release
+    configure_build build-release -Dtests=false -Dbuildtype=release -Db_lto=true "$@"
     ninja -C build-release >build-release/output.log || die "$(<build-release/output.log)"
 }

@@ -2,7 +2,9 @@
 
 import json
 import sys
+import tempfile
 import unittest
+from xml.etree import ElementTree
 
 from programs import BUILD, ROOT, URL, ProgramTest
 
@@ -54,10 +56,22 @@ class Bench(ProgramTest):
             result = self.run_program(BUILD / "bench" / "bare", way, "pubsub", "200", "16")
             self.assertGreater(json.loads(self.output_of(result))["per_second"], 0)
 
-    def test_the_comparison_has_a_row_for_each_program(self):
-        compare = [sys.executable, ROOT / "bench" / "compare.py", "--build", BUILD]
-        table = self.output_of(self.run_program(*compare, "--runs", "1", "--count", "200")).decode()
-        self.assertRegex(table, r"\nbare plain +\d+ +1\.00 .*\nbare batched +\d.*\nwarren +\d")
+    def compare(self, *arguments):
+        script = ROOT / "bench" / "compare.py"
+        return self.run_program(sys.executable, "-B", script, "--build", BUILD, *arguments)
+
+    def test_the_comparison_has_a_row_for_each_program_and_a_bar_for_each_target(self):
+        with tempfile.NamedTemporaryFile() as chart:
+            line = f"rpc packed-pubsub subscribers idle --runs 1 --shorten 500 --chart {chart.name}"
+            tables = self.output_of(self.compare(*line.split())).decode()
+            labels = [label.text for label in ElementTree.parse(chart).iter()]
+        self.assertRegex(tables, r"\nbare plain +\d+ +1\.00 .*\nwarren +\d.*\nwarren --expire +\d")
+        self.assertRegex(tables, r"\n100 +\d+ +1\.00 .*\n1,000 +\d")
+        self.assertRegex(tables, r"An idle worker: [\d.]+ ms of CPU .* [1-9][\d.]* MiB")
+        self.assertIn("Packed pub/sub, 8,192 unconfirmed", labels)
+
+    def test_the_comparison_names_a_job_that_it_does_not_know(self):
+        self.assert_exit(self.compare("rcp"), 2, "there is no job rcp")
 
 
 if __name__ == "__main__":
