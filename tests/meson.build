@@ -26,6 +26,7 @@ subdir('scripts')
 subdir('cli')
 subdir('interop')
 subdir('examples')
+subdir('docs')
 subdir('transport')
 
 foreach program : test_programs

@@ -1,0 +1,62 @@
+"""Makes a C file of a block that is no whole program.
+
+What starts with `static` or `#` stays at file scope, and the rest becomes the body of a function.
+A block that uses a name without defining it needs that name in NAMES.
+"""
+
+import re
+
+from programs import ROOT
+
+# A type, and the names that have it. @ stands for the name.
+NAMES = {
+    "warren_error @": "error",
+    "warren_node *@": "node",
+    "warren_process *@": "process first second third",
+    "warren_rpc_client *@": "client prices",
+    "warren_message *@": "message picture",
+    "warren_future *@": "stop_requested",
+    "json_t *@": "order",
+    "void *@": "shelves",
+    "void *const @": "orders",  # A client on one page, and a subscriber on another.
+    "struct event_base *@": "base",
+    "int64_t @": "last",
+    "int @": "ROWS",
+    "bool @": "is_running",
+    "const warren_operation @[]": "operations",
+    "warren_handler @": "reserve thumbnail",
+    "warren_delivery_handler @": "apply on_order on_packet work",
+    "warren_ordered_callback @": "take",
+    "void @(warren_delivery *)": "handle",
+    "void @(void *, int)": "draw",
+    "warren_message *@(void *)": "picture_of",
+    "size_t @(void *)": "row_count",
+    "json_t *@(void *, size_t)": "row",
+    "bool @(json_t *)": "store",
+}
+
+HEADERS = ["stdio.h", "event2/event.h"]
+HEADERS += [f"warren/{path.name}" for path in sorted((ROOT / "include/warren").glob("*.h"))]
+
+
+def split(block):
+    """The lines for file scope and those for the function, each marked with its place."""
+    outside, inside = [], []
+    depth, is_outside = 0, False
+    for number, line in enumerate(block.code.splitlines(), block.line):
+        is_outside = is_outside or (depth == 0 and line.startswith(("static ", "#")))
+        (outside if is_outside else inside).append(f'#line {number} "{block.page}"\n{line}')
+        code = re.sub(r'"(\\.|[^"\\])*"|/\*.*?\*/', "", line).rstrip()
+        depth += code.count("{") - code.count("}")
+        if depth == 0 and (code.endswith((";", "}")) or code.startswith("#")):
+            is_outside = False
+    return outside, inside
+
+
+def harness(block):
+    outside, inside = split(block)
+    defined = re.findall(r"^static [^=(\[]*?(\w+) *[=(\[;]", block.code, re.M)
+    lines = [f"#include <{header}>" for header in HEADERS]
+    for form, names in NAMES.items():
+        lines += [f"extern {form.replace('@', name)};" for name in names.split() if name not in defined]
+    return "\n".join([*lines, *outside, "void fragment(void) {", *inside, "}\n"])

@@ -1,0 +1,223 @@
+"""The code of the README and of docs/ compiles and runs, and their links lead somewhere."""
+
+import itertools
+import json
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import time
+import unittest
+from unittest import mock
+
+import pika
+from fragments import harness
+from pages import PAGES, anchors_of, blocks, links_of
+from programs import BUILD, PATIENCE, ROOT, URL, WARREN, Program, ProgramTest
+
+
+def compiler():
+    """The build's own, with its sanitizers, since a program must match the library in those."""
+    entries = json.loads((BUILD / "compile_commands.json").read_text())
+    words = shlex.split(next(e["command"] for e in entries if e["file"].endswith("docs/reports.c")))
+    return [
+        *itertools.takewhile(lambda word: not word.startswith("-"), words),
+        *(word for word in words if word.startswith("-fsanitize")),
+        *("-std=c11", "-Wall", "-Wextra", "-Werror"),
+        *("-Wno-unused-parameter", "-Wno-missing-field-initializers"),
+    ]
+
+
+def is_whole(block):
+    return "int main(" in block.code
+
+
+class Links(unittest.TestCase):
+    def test_every_relative_link_and_anchor_resolves(self):
+        for page in PAGES:
+            for link in links_of(page):
+                with self.subTest(page=page.name, link=link):
+                    path, _, anchor = link.partition("#")
+                    target = page.parent / path if path else page
+                    self.assertTrue(target.exists())
+                    if anchor:
+                        self.assertIn(anchor, list(anchors_of(target)))
+
+    def test_the_readme_has_a_row_for_every_page(self):
+        rows = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", PAGES[0].read_text(), re.M)
+        self.assertCountEqual(rows, [page.name for page in PAGES[1:]])
+
+    def test_the_wire_format_names_every_header(self):
+        headers = re.findall(r'HEADER_\w+ "(.*?)"', (ROOT / "src/core/headers.h").read_text())
+        page = (ROOT / "docs/wire-format.md").read_text()
+        self.assertTrue(headers)
+        self.assertEqual([header for header in headers if f"`{header}`" not in page], [])
+
+
+class C(ProgramTest):
+    def setUp(self):
+        super().setUp()
+        folders = {
+            "PATH": WARREN.parent,
+            "CPATH": ROOT / "include",
+            "LIBRARY_PATH": BUILD,
+            "LD_LIBRARY_PATH": BUILD,
+        }
+        for name, folder in folders.items():
+            paths = [str(folder), os.environ.get(name)]
+            self.environment[name] = os.pathsep.join(filter(None, paths))
+        self.addCleanup(os.chdir, os.getcwd())
+        os.chdir(self.folder)
+
+    def compile(self, *arguments):
+        self.output_of(self.run_program(*compiler(), *arguments))
+
+    def test_every_fragment_compiles(self):
+        fragments = [block for block in blocks("c") if not is_whole(block)]
+        self.assertTrue(fragments)
+        for number, block in enumerate(fragments):
+            (self.folder / f"{number}.c").write_text(harness(block))
+        # A fragment may leave it to the reader to use what it defines.
+        leniency = ["-Wno-unused-function", "-Wno-unused-variable", "-Wno-unused-const-variable"]
+        self.compile("-fsyntax-only", *leniency, *self.folder.glob("*.c"))
+
+    def test_no_whole_program_or_session_is_left_out_below(self):
+        pages = [block.page for block in blocks("c") if is_whole(block)]
+        self.assertEqual(set(pages), {"README.md", "docs/tutorial.md"})
+        self.assertEqual({block.page for block in blocks("console")}, {"docs/tutorial.md"})
+
+    def test_the_readme_adds_on_both_transports(self):
+        (block,) = filter(is_whole, blocks("c", "README.md"))
+        (self.folder / "hello.c").write_text(block.code)
+        self.compile("hello.c", "-o", "hello", "-lwarren", "-ljansson")
+        for url in ("mem://hello", URL):
+            result = self.run_program("./hello", WARREN_URL=url)
+            self.assertEqual(self.output_of(result), b"2 + 3 = 5\n")
+
+    def type_in(self, line, expected):
+        command = shlex.split(line)
+        if command[0] == "cc":
+            self.compile(*command[1:])
+        elif command[-1] == "&":
+            program = Program(command[:-1], self.environment)
+            self.addCleanup(program.dispose)
+            program.await_notice(expected.strip())
+        else:
+            # These only look, and a reader is slower to type them than the test.
+            only_looks = line.startswith(("cat ", "warren dead list ", "warren services"))
+            give_up = time.monotonic() + (PATIENCE if only_looks else 0)
+            while (printed := self.printed_for(command)) != expected and time.monotonic() < give_up:
+                time.sleep(0.05)
+            self.assertEqual(printed, expected, line)
+
+    def printed_for(self, command):
+        result = self.run_program(*command)
+        return result.stdout.decode() + result.stderr
+
+    def test_the_tutorial_goes_as_it_says(self):
+        for block in blocks("c", "docs/tutorial.md"):
+            (self.folder / re.match(r"/\* (\w+\.c) \*/", block.code)[1]).write_text(block.code)
+        session = "".join(block.code for block in blocks("console", "docs/tutorial.md"))
+        for step in re.split(r"^\$ ", session, flags=re.M)[1:]:
+            self.type_in(*step.split("\n", 1))
+        self.assertTrue(all(each.with_suffix("").exists() for each in self.folder.glob("*.c")))
+
+
+class Enough(Exception):
+    """Ends a block that would listen for ever."""
+
+
+class Python(ProgramTest):
+    """Each block runs as it stands, but in the test's own space."""
+
+    def setUp(self):
+        super().setUp()
+        self.wire = self.peer()
+        self.addCleanup(signal.alarm, 0)
+        signal.signal(signal.SIGALRM, lambda *_: self.fail("a block never ended"))
+        signal.alarm(2 * PATIENCE)
+
+    def code_of(self, page, index=0):
+        block = blocks("python", f"docs/{page}")[index]
+        return "\n" * (block.line - 1) + block.code.replace('"warren.', f'"{self.space}.')
+
+    def execute(self, page, index=0, most_lines=None, **names):
+        """Returns the arguments of each print, and leaves the block's names in `self.names`."""
+        printed = []
+
+        def keep(*values):
+            printed.append(values)
+            if len(printed) == most_lines:
+                raise Enough
+
+        self.names = {"json": json, "pika": pika, "channel": self.wire.channel, "print": keep, **names}
+        try:
+            with mock.patch.dict(os.environ, WARREN_URL=URL):
+                exec(compile(self.code_of(page, index), page, "exec"), self.names)
+        except Enough:
+            pass
+        return printed
+
+    def test_no_block_is_left_out_below(self):
+        pages = "calls events monitoring monitoring packed security streams wire-format".split()
+        self.assertEqual([b.page for b in blocks("python")], [f"docs/{p}.md" for p in pages])
+
+    def test_a_call(self):
+        self.listen("serve", "calc", "--op", "add=cat")
+        self.assertEqual(self.execute("wire-format.md"), [("result:", {"a": 2, "b": 3})])
+
+    def test_a_streaming_call(self):
+        reports = Program([BUILD / "tests/docs/reports"], self.environment)
+        self.addCleanup(reports.dispose)
+        reports.await_notice("ready")
+        replies = self.wire.channel.queue_declare("", exclusive=True).method.queue
+        printed = self.execute("calls.md", replies=replies)
+        self.assertEqual(printed, [(b"%d" % row,) for row in range(20)])
+        self.assertIsNone(self.names["part"].type)
+
+    def test_an_event(self):
+        events = self.listen("events", "--type", "order.paid", "--origin", "billing", "--count", "1")
+        self.execute("events.md")
+        self.assertEqual(self.printed_by(events), b'{"id": 7}\n')
+
+    def test_a_replayed_stream(self):
+        self.output_of(self.warren("stream", "send", "oslo.wind", input=b"11\n12\n"))
+        self.assertEqual(self.execute("streams.md", most_lines=2), [(0, b"11"), (1, b"12")])
+
+    def test_asking_for_reports(self):
+        self.listen("serve", "echo", "--echo")
+
+        def is_answered():
+            return self.execute("monitoring.md", channel=self.peer().channel) == [(["echo"],)]
+
+        self.assert_eventually(is_answered)
+
+    def test_answering_with_a_report(self):
+        prelude = "import json, os, pika, uuid; channel = pika.BlockingConnection("
+        prelude += "pika.URLParameters(os.environ['WARREN_URL'])).channel()"
+        code = prelude + self.code_of("monitoring.md", 1)
+        with subprocess.Popen([sys.executable, "-c", code], env=self.environment) as worker:
+            try:
+                self.assert_eventually(lambda: b"thumbs" in self.warren("services").stdout)
+                described = self.warren("describe", "thumbs", "--wait", str(PATIENCE))
+                self.assertEqual(self.output_of(described), b"thumbs.make(url: string)\n")
+            finally:
+                worker.kill()
+
+    # tests/packed/format_test.py and tests/security/signer_test.py hold these two against Warren.
+
+    def test_a_pack(self):
+        self.execute("packed.md")
+        pack = self.names["pack"]([(pika.BasicProperties(), b"1"), (pika.BasicProperties(), b"2")])
+        self.assertEqual([body for _, body in self.names["unpack"](*pack)], [b"1", b"2"])
+
+    def test_a_signature(self):
+        self.execute("security.md")
+        message = ("warren", "request", "shop", "order", pika.BasicProperties(), b"{}")
+        self.assertRegex(self.names["signature"]("a", b"secret", *message), r"^v1:a:\S{43}=$")
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,2 @@
+python_tests += ['docs/manual']
+test_helpers += executable('reports', 'reports.c', dependencies: warren)
