@@ -11,6 +11,7 @@ compiler = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE',
   compiler.get_supported_arguments(
+    '-fno-semantic-interposition',
     '-Wconversion',
     '-Wformat=2',
     '-Wmissing-prototypes',
@@ -40,6 +41,8 @@ library_dependencies = [
   compiler.find_library('unistring', has_headers: 'unistr.h'),
 ]
 
+compiler.has_header('uthash.h', required: true)
+
 public_includes = include_directories('include')
 private_includes = include_directories('include', 'src', '.')
 
@@ -66,26 +69,14 @@ internals = static_library(
   pic: true,
 )
 
-libwarren = library(
-  'warren',
-  dependencies: library_dependencies,
-  install: true,
-  link_whole: internals,
-  version: meson.project_version(),
-)
-install_subdir('include/warren', install_dir: get_option('includedir'))
-
-warren = declare_dependency(
-  dependencies: [jansson, threads],
-  include_directories: public_includes,
-  link_with: libwarren,
-)
-meson.override_dependency('warren', warren)
+subdir('packaging')
+if meson.is_subproject()
+  subdir_done()
+endif
 
 subdir('cli')
 subdir('bench')
 subdir('examples')
-
 if get_option('tests')
   subdir('tests')
 endif

@@ -44,4 +44,21 @@ warren_command = executable(
     compiler.find_library('unistring'),
   ],
   install: true,
+  install_rpath: get_option('prefix') == '/usr' ? '' : get_option('prefix') / get_option('libdir'),
 )
+install_data(
+  'completion.bash',
+  install_dir: get_option('datadir') / 'bash-completion/completions',
+  rename: 'warren',
+)
+
+if meson.can_run_host_binaries() and get_option('b_sanitize') == 'none'
+  custom_target(
+    capture: true,
+    command: [find_program('python3'), files('man_page.py'), '@INPUT@'],
+    input: warren_command,
+    install: true,
+    install_dir: get_option('mandir') / 'man1',
+    output: 'warren.1',
+  )
+endif

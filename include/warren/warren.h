@@ -2,6 +2,7 @@
 #ifndef WARREN_WARREN_H
 #define WARREN_WARREN_H
 
+#include <warren/answers.h>
 #include <warren/api.h>
 #include <warren/conversation.h>
 #include <warren/dead_letters.h>
@@ -19,11 +20,13 @@
 #include <warren/monitor.h>
 #include <warren/node.h>
 #include <warren/ordering.h>
+#include <warren/parts.h>
 #include <warren/process.h>
 #include <warren/publisher.h>
 #include <warren/report.h>
 #include <warren/retry.h>
 #include <warren/rpc.h>
+#include <warren/security.h>
 #include <warren/stream.h>
 #include <warren/subscriber.h>
 #include <warren/task.h>

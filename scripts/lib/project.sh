@@ -51,6 +51,6 @@ configure_build() {
 # shellcheck disable=SC2120 # Its arguments are more Meson options, which most callers do without.
 build_release() {
     echo "Building in build-release" >&2
-    configure_build build-release -Dtests=false -Dbuildtype=release -Db_lto=true "$@"
+    configure_build build-release -Dbuildtype=release -Db_lto=true "$@"
     ninja -C build-release >build-release/output.log || die "$(<build-release/output.log)"
 }

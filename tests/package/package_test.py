@@ -1,0 +1,196 @@
+"""What a user gets: the archive of the last commit, installed, and used in each supported way."""
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+HELLO = ROOT / "examples" / "hello.c"
+BASELINE = ROOT / "packaging" / "warren.abi"
+WORK = Path(tempfile.mkdtemp())
+PREFIX = WORK / "prefix"
+LIBRARY = PREFIX / "lib" / "libwarren.so"
+HEADERS = PREFIX / "include" / "warren"
+ENVIRONMENT = {
+    **os.environ,
+    "PATH": f"{PREFIX}/bin:{os.environ['PATH']}",
+    "PKG_CONFIG_PATH": f"{PREFIX}/lib/pkgconfig",
+    "WARREN_URL": "mem://hello",
+}
+
+
+def attempt(*command, input=None, **variables):
+    return subprocess.run(
+        command,
+        input=input,
+        env={**ENVIRONMENT, **variables},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=900,
+    )
+
+
+def run(*command, **keywords):
+    result = attempt(*command, **keywords)
+    assert result.returncode == 0, f"{command} failed:\n{result.stdout}"
+    return result.stdout
+
+
+def archive():
+    return next(WORK.glob("dist/meson-dist/warren-*.tar.xz"))
+
+
+def setUpModule():
+    unittest.addModuleCleanup(shutil.rmtree, WORK)
+    run("git", "clone", "--quiet", ROOT, WORK / "clone")
+    run("meson", "setup", WORK / "dist", WORK / "clone")
+    run("meson", "dist", "-C", WORK / "dist", "--no-tests")
+    shutil.unpack_archive(archive(), WORK / "unpacked")
+    source = next(WORK.glob("unpacked/warren-*"))
+    run("meson", "setup", WORK / "build", source, f"--prefix={PREFIX}", "--libdir=lib")
+    run("meson", "install", "-C", WORK / "build")
+
+
+class Contents(unittest.TestCase):
+    def symbols(self, *arguments):
+        lines = run("nm", "--defined-only", "--format=posix", *arguments).splitlines()
+        return {line.split()[0].partition("@")[0] for line in lines if not line.endswith(":")}
+
+    def test_both_libraries_have_the_functions_of_the_headers_and_no_other_symbol(self):
+        code = run("cc", "-E", "-P", f"-I{HEADERS.parent}", HEADERS / "warren.h")
+        declared = set(re.findall(r"\b(warren_\w+)\(", re.sub(r"typedef [^;{]*;", "", code)))
+        self.assertIn("warren_call_json", declared)
+        self.assertEqual(self.symbols("--dynamic", LIBRARY) - {"WARREN_0"}, declared)
+        self.assertEqual(self.symbols("--extern-only", LIBRARY.with_suffix(".a")), declared)
+
+    def test_the_shared_library_has_a_soname(self):
+        self.assertRegex(run("objdump", "-p", LIBRARY), r"SONAME +libwarren\.so\.0\n")
+
+    def test_each_header_compiles_alone_as_c_and_as_cxx(self):
+        strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsyntax-only"]
+        strict += run("pkg-config", "--cflags", "warren").split()
+        names = sorted(header.name for header in HEADERS.iterdir())
+        self.assertEqual(names, sorted(os.listdir(ROOT / "include" / "warren")))
+        for name in names:
+            with self.subTest(name):
+                code = f"#include <warren/{name}>\n"
+                run("cc", "-std=c11", *strict, "-xc", "-", input=code)
+                run("c++", "-std=c++11", *strict, "-xc++", "-", input=code)
+
+    def test_the_manual_page_is_sound_and_has_every_option(self):
+        page = PREFIX / "share/man/man1/warren.1"
+        self.assertEqual(run("groff", "-man", "-ww", "-z", page), "")
+        text = run("groff", "-man", "-Tascii", "-P-cbou", page)
+        self.assertIn("warren dead replay [OPTION]... NAME", text)
+        for command in ("sub", "stream send", "bench rpc"):
+            for option in re.findall(r"--[a-z-]+", run("warren", *command.split(), "--help")):
+                self.assertIn(option, text)
+
+    def completions(self, line):
+        script = f"""source {PREFIX}/share/bash-completion/completions/warren
+            COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
+            _warren warren "${{@: -1}}" "${{@: -2:1}}"
+            echo "${{COMPREPLY[@]}}" """
+        return run("bash", "-c", script, "bash", *line.split(" ")).split()
+
+    def test_bash_completes_commands_and_their_options(self):
+        self.assertEqual(self.completions("warren st"), ["stream"])
+        self.assertEqual(self.completions("warren --space x dead "), ["list", "replay", "purge"])
+        self.assertEqual(self.completions("warren sub 'a.*' --ret"), ["--retries", "--retry-delay"])
+        self.assertEqual(self.completions("warren call calc "), [])
+
+
+class Abi(unittest.TestCase):
+    def compare_with(self, baseline):
+        return attempt("abidiff", "--no-added-syms", "--no-architecture", baseline, self.dump())
+
+    def dump(self):
+        brief = ["--no-corpus-path", "--no-comp-dir-path", "--no-show-locs", "--no-architecture"]
+        brief += ["--no-elf-needed", "--drop-undefined-syms", "--type-id-style", "hash"]
+        public = ["--headers-dir", HEADERS, "--drop-private-types"]
+        run("abidw", *brief, *public, "--out-file", WORK / "now.abi", LIBRARY)
+        return WORK / "now.abi"
+
+    def test_it_keeps_all_that_the_baseline_has(self):
+        if os.environ.get("WARREN_ACCEPT_ABI"):
+            shutil.copy(self.dump(), BASELINE)
+        result = self.compare_with(BASELINE)
+        self.assertEqual(result.returncode, 0, result.stdout)
+
+    def test_a_struct_that_changes_its_size_would_be_noticed(self):
+        size = r"(name='warren_rpc_client_options' size-in-bits=')\d+"
+        (WORK / "other.abi").write_text(re.sub(size, r"\g<1>64", self.dump().read_text()))
+        result = self.compare_with(WORK / "other.abi")
+        self.assertNotEqual(result.returncode, 0)
+        self.assertIn("warren_rpc_client_options", result.stdout)
+
+
+class Using(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(tempfile.mkdtemp(dir=WORK))
+        shutil.copy(HELLO, self.folder)
+        self.program = self.folder / "build" / "hello"
+
+    def assert_it_works(self, **variables):
+        self.assertEqual(run(self.program, **variables), "2 + 3 = 5\n")
+
+    def compile_with(self, *flags):
+        self.program.parent.mkdir()
+        run("cc", "-std=c11", "-Wall", "-Werror", "-o", self.program, HELLO, *flags)
+
+    def test_hello_is_under_40_lines(self):
+        self.assertLess(len(HELLO.read_text().splitlines()), 40)
+
+    def test_with_pkg_config(self):
+        self.compile_with(*run("pkg-config", "--cflags", "--libs", "warren").split())
+        self.assert_it_works(LD_LIBRARY_PATH=str(LIBRARY.parent))
+
+    def test_with_the_static_library(self):
+        flags = run("pkg-config", "--static", "--cflags", "--libs", "warren")
+        self.compile_with(*flags.replace("-lwarren", "-l:libwarren.a").split())
+        self.assert_it_works()
+
+    def test_with_cmake(self):
+        (self.folder / "CMakeLists.txt").write_text(
+            "cmake_minimum_required(VERSION 3.16)\nproject(hello C)\n"
+            "find_package(PkgConfig REQUIRED)\n"
+            "pkg_check_modules(warren REQUIRED IMPORTED_TARGET warren)\n"
+            "add_executable(hello hello.c)\ntarget_link_libraries(hello PkgConfig::warren)\n"
+        )
+        run("cmake", "-S", self.folder, "-B", self.program.parent)
+        run("cmake", "--build", self.program.parent)
+        self.assert_it_works()
+
+    def build_as_subproject(self, wrap, *options):
+        (self.folder / "subprojects").mkdir()
+        wrap += "[provide]\ndependency_names = warren\n"
+        (self.folder / "subprojects" / "warren.wrap").write_text(wrap)
+        (self.folder / "meson.build").write_text(
+            "project('hello', 'c')\n"
+            "executable('hello', 'hello.c', dependencies: dependency('warren'))\n"
+        )
+        run("meson", "setup", self.program.parent, self.folder, *options, PKG_CONFIG_PATH="")
+        run("ninja", "-C", self.program.parent)
+        self.assertTrue(any(self.program.parent.glob("subprojects/warren*/packaging/libwarren*")))
+        self.assert_it_works()
+
+    def test_as_a_meson_subproject_from_a_git_url(self):
+        self.build_as_subproject(f"[wrap-git]\nurl = file://{WORK}/clone\nrevision = HEAD\n")
+
+    def test_as_a_static_meson_subproject_from_the_archive(self):
+        self.build_as_subproject(
+            f"[wrap-file]\ndirectory = {archive().name.removesuffix('.tar.xz')}\n"
+            f"source_url = file://{archive()}\nsource_filename = {archive().name}\n"
+            f"source_hash = {hashlib.sha256(archive().read_bytes()).hexdigest()}\n",
+            "-Ddefault_library=static",
+        )
+
+
+if __name__ == "__main__":
+    unittest.main()
