@@ -75,8 +75,8 @@ bool allowance_take(struct allowance *allowance, size_t size, unsigned timeout_m
                      messages_in(used), bytes_in(used));
 }
 
-void allowance_give_back(struct allowance *allowance, size_t size) {
-    const uint64_t share = ONE_MESSAGE + size;
+void allowance_give_back(struct allowance *allowance, size_t messages, size_t bytes) {
+    const uint64_t share = messages * ONE_MESSAGE + bytes;
     const uint64_t used = atomic_fetch_sub(&allowance->used, share) - share;
     /* Waking a sender for every freed place would cost more than the message does. */
     if (messages_in(used) <= allowance->max_messages * 3 / 4 &&

@@ -20,6 +20,6 @@ void allowance_destroy(struct allowance *allowance);
 bool allowance_take(struct allowance *allowance, size_t size, unsigned timeout_ms,
                     warren_error *error);
 
-void allowance_give_back(struct allowance *allowance, size_t size);
+void allowance_give_back(struct allowance *allowance, size_t messages, size_t bytes);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "core/container.h"
 #include "core/error.h"
+#include "core/recycler.h"
 #include "endpoints/failure.h"
 #include "endpoints/listener_ordering.h"
 #include "endpoints/listener_pool.h"
@@ -20,7 +21,7 @@ static void destroy(warren_conversation *conversation) {
     listener_release(delivery->listener);
     free(delivery->setback);
     free(delivery->event);
-    free(delivery);
+    block_free(delivery, delivery->size);
 }
 
 struct delivery *delivery_behind(warren_conversation *conversation) {
@@ -198,7 +199,8 @@ void delivery_forward(struct delivery *delivery) {
 void delivery_receive(warren_listener *listener, const struct arrival *arrival) {
     const size_t exchange_size = strlen(arrival->route.exchange) + 1;
     const size_t key_size = strlen(arrival->route.key) + 1;
-    struct delivery *delivery = malloc(sizeof *delivery + exchange_size + key_size);
+    const size_t size = sizeof(struct delivery) + exchange_size + key_size;
+    struct delivery *delivery = block_allocate(size);
     if (!delivery) {
         if (arrival->tag)
             consumer_restart(&listener->consumer);
@@ -216,6 +218,7 @@ void delivery_receive(warren_listener *listener, const struct arrival *arrival) 
             },
         .listener = listener_ref(listener),
         .arrived = warren_message_ref(arrival->message),
+        .size = (uint16_t)size,
         .is_redelivered = arrival->redelivered,
         .recalls = listener->consumer.recalls,
         .dispatch.run = dispatch,

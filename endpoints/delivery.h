@@ -18,6 +18,7 @@ struct delivery {
     warren_message *arrived; /* As it came from the broker. */
     struct route route;
     struct event_names *event; /* What an event subscriber has read from the key, or NULL. */
+    uint16_t size;             /* Of its block. */
     bool is_redelivered;
     struct receipt receipt;
     struct work dispatch;

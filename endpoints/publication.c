@@ -5,13 +5,16 @@
 #include "core/container.h"
 #include "core/error.h"
 #include "core/headers.h"
+#include "core/recycler.h"
 
 #include <string.h>
 
-/* With no message it is a flush, which is done when it is the oldest in the ledger. */
+/* With no message it is a flush, which is done when it is the oldest in the ledger.
+ * The publisher outlasts its ledger, so only one with a callback needs a reference to it. */
 struct publication {
     struct refcount refs; /* The I/O thread's, and the callback's. */
     bool is_open;         /* In the ledger. */
+    uint16_t size;        /* Of its block. */
     warren_publisher *publisher;
     struct work work; /* To the I/O thread, and later to the callback. */
     struct send send;
@@ -34,8 +37,9 @@ static void release(struct publication *publication) {
     warren_future_release(publication->future);
     warren_conversation_release(publication->conversation);
     error_free(publication->error);
-    sender_release(&publication->publisher->sender);
-    free(publication);
+    if (publication->callback)
+        sender_release(&publication->publisher->sender);
+    block_free(publication, publication->size);
 }
 
 static void run_callback(struct work *work) {
@@ -63,12 +67,31 @@ static void note_failure(warren_publisher *publisher, const warren_error *error)
               error->message);
 }
 
+/* The senders' threads change the same counts, so it pays to change them once for many. */
+static void pay_dues(struct chore *chore) {
+    warren_publisher *publisher = CONTAINER_OF(chore, warren_publisher, ledger.pay);
+    const struct dues dues = publisher->ledger.dues;
+    publisher->ledger.dues = (struct dues){0};
+    chore_cancel(chore);
+    allowance_give_back(&publisher->allowance, dues.messages, dues.bytes);
+    sender_ref(&publisher->sender);
+    gate_leave_many(&publisher->sender.operations, dues.operations);
+    sender_release(&publisher->sender);
+}
+
+static void pay_soon(warren_publisher *publisher) {
+    loop_defer(&publisher->sender.node->loop, &publisher->ledger.pay);
+}
+
 static void report(struct publication *publication, const warren_error *error) {
     warren_publisher *publisher = publication->publisher;
     warren_message *failed = error ? publication->send.message : NULL;
     measure_end(&publication->measure, publisher->sender.meter, NULL, 1, error != NULL);
     publication->is_open = false;
     TAILQ_REMOVE(&publisher->ledger.open, publication, link);
+    /* Whoever hears of it may count on the room. */
+    if (publication->future || publication->callback)
+        pay_dues(&publisher->ledger.pay);
     if (publication->future)
         future_complete(publication->future, warren_message_ref(failed), error);
     if (publication->callback) {
@@ -80,7 +103,8 @@ static void report(struct publication *publication, const warren_error *error) {
     }
     if (error && !publication->future && !publication->callback)
         note_failure(publisher, error);
-    gate_leave(&publisher->sender.operations);
+    publisher->ledger.dues.operations++;
+    pay_soon(publisher);
 }
 
 static void finish_flushes(warren_publisher *publisher) {
@@ -103,7 +127,9 @@ static void finish_flushes(warren_publisher *publisher) {
 /* One that timed out at the broker keeps its place in the buffer until here. */
 static void on_sent(struct send *send, const warren_error *error) {
     struct publication *publication = CONTAINER_OF(send, struct publication, send);
-    allowance_give_back(&publication->publisher->allowance, send->message->size);
+    publication->publisher->ledger.dues.messages++;
+    publication->publisher->ledger.dues.bytes += send->message->size;
+    pay_soon(publication->publisher);
     if (publication->is_open)
         report(publication, error);
     finish_flushes(publication->publisher);
@@ -135,16 +161,14 @@ static void enter_ledger(struct work *work) {
     publication->is_open = true;
     TAILQ_INSERT_TAIL(&publisher->ledger.open, publication, link);
     if (!publication->send.message) {
-        sender_ref(&publisher->sender);
         finish_flushes(publisher);
-        sender_release(&publisher->sender);
     } else if (publisher->sender.is_closed) {
         warren_error closed;
         error_set(&closed, WARREN_CLOSED, "the publisher was closed first");
         on_sent(&publication->send, &closed);
     } else {
         measure_begin(&publication->measure, publisher->sender.meter);
-        publication->deadline = clock_after_ms(publisher->timeout_ms);
+        publication->deadline = clock_add_ms(publication->measure.began, publisher->timeout_ms);
         if (!alarm_is_set(&publisher->ledger.alarm))
             alarm_set(alarms_of(publisher), &publisher->ledger.alarm, publication->deadline);
         if (publication->number)
@@ -156,6 +180,7 @@ static void enter_ledger(struct work *work) {
 void ledger_close(struct sender *sender) {
     warren_publisher *publisher = CONTAINER_OF(sender, warren_publisher, sender);
     alarm_clear(alarms_of(publisher), &publisher->ledger.alarm);
+    pay_dues(&publisher->ledger.pay);
     if (publisher->ledger.failures > 1)
         log_write(&sender->node->log, WARREN_LOG_WARNING, NULL,
                   "a publisher closed with %zu failed messages that no flush had reported",
@@ -165,7 +190,7 @@ void ledger_close(struct sender *sender) {
 /* ---- On the sender's thread ---- */
 
 void ledger_init(warren_publisher *publisher) {
-    publisher->ledger = (struct ledger){.alarm.ring = on_alarm};
+    publisher->ledger = (struct ledger){.alarm.ring = on_alarm, .pay.run = pay_dues};
     TAILQ_INIT(&publisher->ledger.open);
 }
 
@@ -176,12 +201,14 @@ void ledger_destroy(warren_publisher *publisher) {
 static struct publication *publication_new(warren_publisher *publisher, const char *key,
                                            warren_future *future, warren_error *error) {
     const size_t key_size = key ? strlen(key) + 1 : 0;
-    struct publication *publication = allocate(sizeof *publication + key_size, error);
-    if (!publication)
+    struct publication *publication = block_allocate(sizeof *publication + key_size);
+    if (!publication) {
+        error_no_memory(error);
         return NULL;
-    sender_ref(&publisher->sender);
+    }
     *publication = (struct publication){
         .refs = {1},
+        .size = (uint16_t)(sizeof *publication + key_size),
         .publisher = publisher,
         .work.run = enter_ledger,
         .send = {.mandatory = publisher->is_mandatory, .done = on_sent},
@@ -209,6 +236,17 @@ static bool make_room_for_number(struct publication *publication, warren_error *
     return true;
 }
 
+static bool submit(struct publication *publication, unsigned timeout_ms, warren_error *error) {
+    warren_publisher *publisher = publication->publisher;
+    const size_t size = publication->send.message->size;
+    if (!allowance_take(&publisher->allowance, size, timeout_ms, error))
+        return false;
+    if (sender_submit(&publisher->sender, &publication->work, publication->callback != NULL, error))
+        return true;
+    allowance_give_back(&publisher->allowance, 1, size);
+    return false;
+}
+
 bool publication_start(warren_publisher *publisher, const char *key, warren_message *message,
                        const warren_publish_options *options, warren_future *future,
                        warren_error *error) {
@@ -217,20 +255,17 @@ bool publication_start(warren_publisher *publisher, const char *key, warren_mess
         warren_message_release(message);
         return false;
     }
-    const size_t size = message->size;
     publication->send.message = message;
-    publication->callback = options->done;
-    publication->state = options->state;
-    if (options->done)
+    if (options->done) {
+        sender_ref(&publisher->sender);
+        publication->callback = options->done;
+        publication->state = options->state;
         publication->conversation = warren_conversation_ref(
             options->conversation ? options->conversation : warren_conversation_current());
-    if ((!publisher->is_ordered || make_room_for_number(publication, error)) &&
-        allowance_take(&publisher->allowance, size,
-                       options->refuse_when_full ? 0 : publisher->timeout_ms, error)) {
-        if (sender_submit(&publisher->sender, &publication->work, options->done != NULL, error))
-            return true;
-        allowance_give_back(&publisher->allowance, size);
     }
+    if ((!publisher->is_ordered || make_room_for_number(publication, error)) &&
+        submit(publication, options->refuse_when_full ? 0 : publisher->timeout_ms, error))
+        return true;
     release(publication);
     return false;
 }

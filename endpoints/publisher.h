@@ -10,6 +10,13 @@
 
 enum { SOURCE_DIGITS = 16 };
 
+/* What has left the ledger, and is still counted in the allowance and among the operations. */
+struct dues {
+    size_t messages;
+    size_t bytes;
+    size_t operations;
+};
+
 /* The publications and flushes that have no outcome yet, oldest first. */
 struct ledger {
     TAILQ_HEAD(, publication) open;
@@ -17,6 +24,8 @@ struct ledger {
     size_t failures;             /* That nobody has been told of. */
     const warren_error *failure; /* The first of them. */
     int64_t numbered;            /* The last sequence number that was given out. */
+    struct dues dues;
+    struct chore pay;
 };
 
 /* What tells publishers, event publishers and stream publishers apart. */

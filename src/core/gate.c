@@ -24,7 +24,11 @@ bool gate_enter(struct gate *gate) {
 }
 
 void gate_leave(struct gate *gate) {
-    if (atomic_fetch_sub(&gate->state, ONE_INSIDE) != (ONE_INSIDE | SHUT))
+    gate_leave_many(gate, 1);
+}
+
+void gate_leave_many(struct gate *gate, size_t count) {
+    if (atomic_fetch_sub(&gate->state, count * ONE_INSIDE) != (count * ONE_INSIDE | SHUT))
         return;
     pthread_mutex_lock(&gate->lock);
     pthread_cond_broadcast(&gate->emptied);

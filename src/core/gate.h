@@ -20,6 +20,7 @@ void gate_destroy(struct gate *gate);
 /* False if the gate is shut. Whoever enters keeps the gate's owner alive until after leaving. */
 bool gate_enter(struct gate *gate);
 void gate_leave(struct gate *gate);
+void gate_leave_many(struct gate *gate, size_t count);
 
 void gate_shut(struct gate *gate);
 bool gate_is_shut(const struct gate *gate);

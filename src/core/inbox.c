@@ -79,9 +79,13 @@ void inbox_ring_owed(void) {
     }
 }
 
+/* Each step waits for memory that another core wrote, so its neighbours are fetched meanwhile. */
 static struct work *reversed(struct work *newest) {
+    enum { LINE = 64 };
     struct work *oldest = NULL;
     while (newest) {
+        __builtin_prefetch((char *)newest - LINE, 1);
+        __builtin_prefetch((char *)newest + LINE, 1);
         struct work *next = newest->next;
         newest->next = oldest;
         oldest = newest;

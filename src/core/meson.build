@@ -13,6 +13,7 @@ library_sources += files(
   'message.c',
   'message_headers.c',
   'message_json.c',
+  'recycler.c',
   'roster.c',
   'text.c',
   'thread.c',

@@ -6,17 +6,19 @@
 #include "core/error.h"
 #include "core/headers.h"
 #include "core/limits.h"
+#include "core/recycler.h"
 
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* One allocation holds the message, room for the usual properties and headers, and the body. */
-enum { SPARE_ROOM = 256 };
+enum { SPARE_ROOM = 200 };
 
 struct message_block {
     warren_message message;
-    alignas(max_align_t) char spare[SPARE_ROOM];
+    size_t size;
+    alignas(int64_t) char spare[SPARE_ROOM];
     char body[];
 };
 
@@ -30,10 +32,12 @@ static warren_message out_of_memory = {
 };
 
 warren_message *message_new(size_t size) {
-    struct message_block *block = size <= LIMIT_BODY_SIZE ? malloc(sizeof *block + size + 1) : NULL;
+    const size_t whole = sizeof(struct message_block) + size + 1;
+    struct message_block *block = size <= LIMIT_BODY_SIZE ? block_allocate(whole) : NULL;
     if (!block)
         return warren_message_ref(&out_of_memory);
     block->message = (warren_message){.refs = {1}, .body = block->body, .size = size};
+    block->size = whole;
     block->body[size] = '\0';
     arena_init(&block->message.arena, block->spare, sizeof block->spare);
     return &block->message;
@@ -182,7 +186,7 @@ bool message_check(const warren_message *message, size_t max_body_size, warren_e
     if (message->size > max_body_size)
         return error_set(error, WARREN_TOO_LARGE, "the body has %zu bytes; the limit is %zu",
                          message->size, max_body_size);
-    const size_t headers = fields_size(message->headers);
+    const size_t headers = message->has_small_headers ? 0 : fields_size(message->headers);
     return headers <= LIMIT_HEADERS_SIZE ||
            error_set(error, WARREN_TOO_LARGE, "the headers have %zu bytes; the limit is %d",
                      headers, LIMIT_HEADERS_SIZE);
@@ -199,7 +203,7 @@ void warren_message_release(warren_message *message) {
         warren_message *body_owner = message->body_owner;
         json_decref(atomic_load_explicit(&message->json, memory_order_relaxed));
         arena_free(&message->arena);
-        free(message);
+        block_free(message, CONTAINER_OF(message, struct message_block, message)->size);
         message = body_owner;
     }
 }

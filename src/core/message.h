@@ -27,7 +27,8 @@ enum property {
 struct warren_message {
     struct refcount refs;
     atomic_bool sealed;
-    bool travelled; /* It was sent or received, so it holds the properties of a trip. */
+    bool travelled;         /* It was sent or received, so it holds the properties of a trip. */
+    bool has_small_headers; /* It is sealed, and they are known to be within their limit. */
     bool persistent;
     uint8_t priority;
     uint8_t property_sizes[PROPERTY_COUNT];

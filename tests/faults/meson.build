@@ -9,7 +9,8 @@ test_programs += [
 ]
 
 # Linked apart from the others, so that the library's allocations pass through scarcity.c.
-allocators = ['malloc', 'calloc', 'realloc', 'reallocarray', 'strdup', 'strndup', 'vasprintf']
+allocators = ['aligned_alloc', 'malloc', 'calloc', 'realloc', 'reallocarray']
+allocators += ['strdup', 'strndup', 'vasprintf']
 test(
   'faults-allocation',
   executable(

@@ -31,6 +31,7 @@ static bool is_granted(void) {
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names. */
 WRAP(void *, malloc, (size_t size), (size), NULL)
+WRAP(void *, aligned_alloc, (size_t alignment, size_t size), (alignment, size), NULL)
 WRAP(void *, calloc, (size_t count, size_t size), (count, size), NULL)
 WRAP(void *, realloc, (void *memory, size_t size), (memory, size), NULL)
 WRAP(void *, reallocarray, (void *memory, size_t count, size_t size), (memory, count, size), NULL)

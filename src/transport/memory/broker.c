@@ -78,6 +78,7 @@ void mem_broker_lock(struct mem_peer *peer) {
     struct mem_broker *broker = peer->broker;
     pthread_mutex_lock(&broker->lock);
     broker->now = clock_now();
+    broker->routed = NULL;
     while (alarms_ring_next(&broker->alarms, broker->now))
         mem_broker_catch_up(broker);
 }

@@ -114,6 +114,7 @@ static void add_targets_at(const struct mem_twig *twig, void *search) {
 bool mem_route(struct mem_broker *broker, struct route route, struct mem_queue **targets) {
     struct search search = {++broker->searches, targets};
     *targets = NULL;
+    broker->routed = NULL;
     if (!*route.exchange) {
         add_target(&search, mem_queue_find(broker, route.key));
         return true;

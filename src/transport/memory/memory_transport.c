@@ -98,6 +98,7 @@ static bool carry_out(struct mem_peer *peer, const struct request *request, warr
     case REQUEST_SETTLE:
         return mem_session_settle(session, request->tag, request->settlement, error);
     case REQUEST_COMMAND:
+        peer->broker->routed = NULL;
         return mem_command_run(session, request->command, error);
     case REQUEST_CLOSE:
         mem_session_close(session, NULL);
@@ -251,7 +252,9 @@ static void send_command(struct transport *transport, channel_number channel,
     }
     *copy = *command;
     json_incref(copy->arguments);
-    enqueue(connection_of(transport), &(struct request){REQUEST_COMMAND, channel, .command = copy});
+    struct request request = {REQUEST_COMMAND, channel};
+    request.command = copy;
+    enqueue(connection_of(transport), &request);
 }
 
 static bool publish(struct transport *transport, channel_number channel, struct route route,

@@ -72,10 +72,12 @@ static void count_publish(struct mem_session *session, bool accepted) {
 
 bool mem_session_publish(struct mem_session *session, struct mem_mail mail, bool mandatory,
                          warren_error *error) {
-    struct mem_queue *target = NULL;
+    struct mem_broker *broker = session->peer->broker;
     int64_t ttl_ms = MEM_NO_LIMIT;
-    if (!mem_route(session->peer->broker, mail.label->route, &target))
+    if (broker->routed != mail.label && !mem_route(broker, mail.label->route, &broker->targets))
         return mem_refuse_missing(error, "exchange", mail.label->route.exchange);
+    broker->routed = mail.label;
+    struct mem_queue *target = broker->targets;
     if (!read_expiration(mail.message, &ttl_ms, error))
         return false;
     if (!target && mandatory)
