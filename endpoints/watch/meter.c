@@ -55,6 +55,8 @@ void measure_end(struct measure *measure, struct meter *meter, const char *opera
     struct series *series = meter && measure->began ? series_for(meter, operation) : NULL;
     if (!series)
         return;
+    if (meter->watch->now == measure->began)
+        meter->watch->readings_left = 0; /* It would seem to have taken no time. */
     const int64_t microseconds = (watch_now(meter->watch) - measure->began) / NS_PER_US;
     measure->began = 0;
     series->total += count;

@@ -2,9 +2,8 @@
 
 import http.client
 import json
-import os
 import re
-import subprocess
+import shutil
 import unittest
 
 import pika
@@ -145,17 +144,10 @@ class Metrics(ChainTest):
             [(name, peer.queue_of(name)) for name in ("back", "middle", "front")],
         )
 
-    if "WARREN_TEST_PROMTOOL" in os.environ:
-
-        def test_promtool_accepts_the_page(self):
-            result = subprocess.run(
-                [os.environ["WARREN_TEST_PROMTOOL"], "check", "metrics"],
-                input=self.scrape(),
-                capture_output=True,
-                encoding="utf-8",
-                timeout=PATIENCE,
-            )
-            self.assertEqual((result.returncode, result.stdout + result.stderr), (0, ""))
+    @unittest.skipUnless(shutil.which("promtool"), "promtool is not on PATH; .ci/run puts it there")
+    def test_promtool_accepts_the_page(self):
+        result = self.run_program("promtool", "check", "metrics", input=self.scrape().encode())
+        self.assertEqual((self.output_of(result), result.stderr), (b"", ""))
 
 
 if __name__ == "__main__":
