@@ -44,6 +44,7 @@ if not meson.is_subproject()
   import('pkgconfig').generate(
     shared_warren,
     description: 'Services that talk over RabbitMQ',
+    libraries_private: library_dependencies,
     requires: jansson,
   )
 endif

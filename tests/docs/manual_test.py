@@ -64,8 +64,8 @@ class C(ProgramTest):
         folders = {
             "PATH": WARREN.parent,
             "CPATH": ROOT / "include",
-            "LIBRARY_PATH": BUILD,
-            "LD_LIBRARY_PATH": BUILD,
+            "LIBRARY_PATH": BUILD / "packaging",
+            "LD_LIBRARY_PATH": BUILD / "packaging",
         }
         for name, folder in folders.items():
             paths = [str(folder), os.environ.get(name)]
