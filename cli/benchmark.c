@@ -146,7 +146,7 @@ bool benchmark_receive(struct benchmark *benchmark, warren_message *message, uin
     _Atomic int64_t *sample = is_first_copy ? sample_of(benchmark, number) : NULL;
     if (sample)
         atomic_store_explicit(sample, now_ns() - *sample, memory_order_relaxed);
-    const uint64_t done = score->done + 1;
+    const uint64_t done = atomic_load_explicit(&score->done, memory_order_relaxed) + 1;
     atomic_store_explicit(&score->done, done, memory_order_relaxed);
     if (done < benchmark_settings.count * benchmark->copies)
         return true;
@@ -159,7 +159,9 @@ void benchmark_await(struct benchmark *benchmark) {
     struct scoreboard *score = benchmark->score;
     for (uint64_t seen = UINT64_MAX; seen != score->done;) {
         seen = score->done;
-        const struct timespec until = {.tv_sec = now_ns() / NS_PER_SECOND + PATIENCE_SECONDS};
+        struct timespec until;
+        clock_gettime(CLOCK_MONOTONIC, &until);
+        until.tv_sec += PATIENCE_SECONDS;
         if (sem_clockwait(&score->finished, CLOCK_MONOTONIC, &until) == 0) {
             benchmark->error = score->error;
             return;
@@ -182,7 +184,8 @@ static int compare_samples(const void *left, const void *right) {
 }
 
 static double percentile_us(const struct scoreboard *score, size_t count, size_t percent) {
-    return (double)score->sampled_ns[(count * percent - 1) / 100] / 1e3;
+    const int64_t ns = score->sampled_ns[(count * percent - 1) / 100];
+    return (double)ns / 1e3;
 }
 
 static bool print_figures(const struct benchmark *benchmark) {

@@ -88,6 +88,7 @@ static void remember(struct cancellations *cancellations, const struct call_key 
 static void forget_old(struct cancellations *cancellations, instant now) {
     struct cancelled_call *oldest = NULL;
     struct cancelled_call *next = NULL;
+    /* NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not know that the head has no `prev`. */
     HASH_ITER(hh, cancellations->remembered, oldest, next) {
         if (oldest->forget_at > now && HASH_COUNT(cancellations->remembered) <= MOST_CANCELLATIONS)
             break;
@@ -95,6 +96,7 @@ static void forget_old(struct cancellations *cancellations, instant now) {
         free(oldest);
     }
     cancellations->count = HASH_COUNT(cancellations->remembered);
+    /* NOLINTEND(clang-analyzer-unix.Malloc) */
 }
 
 /* ---- The listener ---- */

@@ -31,6 +31,7 @@ void listener_release(warren_listener *listener) {
     warren_future_release(listener->ready);
     warren_future_release(listener->closed);
     gate_destroy(&listener->running);
+    gate_destroy(&listener->sorting);
     listener->type->destroy(listener);
     process_release(owner);
 }
@@ -141,6 +142,7 @@ static void start(struct member *member) {
 void listener_stop(warren_listener *listener) {
     if (gate_is_shut(&listener->running))
         return;
+    gate_shut(&listener->sorting);
     gate_shut(&listener->running);
     if (listener->type->stop)
         listener->type->stop(listener);
@@ -155,6 +157,7 @@ warren_process *listener_nearest_process(const warren_listener *listener) {
 
 static void drain(warren_listener *listener, instant deadline) {
     warren_process *nearest = listener_nearest_process(listener);
+    control_await_gate(listener->process, &listener->sorting, deadline);
     workers_drain(listener->workers, !warren_process_is_current(nearest), deadline);
     control_await_gate(nearest, &listener->running, deadline);
     if (listener->type->drain)
@@ -211,6 +214,7 @@ bool listener_init(warren_listener *listener, warren_process *owner,
         .observer.notify = on_connection,
     };
     gate_init(&listener->running);
+    gate_init(&listener->sorting);
     STAILQ_INIT(&listener->parked);
     consumer_init(&listener->consumer, &owner->node->connection, &events);
     listener->consumer.relay.pool = owner->node->publishing;

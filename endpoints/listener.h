@@ -45,6 +45,7 @@ struct warren_listener {
     warren_future *closed;
     bool is_awaited;     /* Its opener waits for `ready`. */
     struct gate running; /* Deliveries from their handler's start until they are also settled. */
+    struct gate sorting; /* The functions that number and key them, and that hear of gaps. */
     atomic_bool is_paused;
     STAILQ_HEAD(, delivery) parked; /* Arrived during a pause. */
     struct work unpark;

@@ -49,18 +49,34 @@ static bool pass_on(struct sorter *sorter, void *item, struct place *place) {
 }
 
 static void run(struct sorter *sorter, instant expired) {
-    if (!can_run(stage_of(sorter)))
+    warren_listener *listener = stage_of(sorter)->listener;
+    if (!can_run(stage_of(sorter)) || !gate_enter(&listener->sorting))
         return;
-    warren_listener *listener = listener_ref(stage_of(sorter)->listener); /* It may be closed. */
+    listener_ref(listener); /* It may be closed. */
     sorter_run(sorter, expired);
+    gate_leave(&listener->sorting);
     if (sorter->sequencer.has_failed)
         listener_stop(listener);
     listener_release(listener);
 }
 
+static void look_at_window(void *argument) {
+    struct ordering_stage *stage = argument;
+    stage->was_window_full = consumer_was_full(&stage->listener->consumer);
+}
+
+/* While slow handlers keep the window full, what is missing may just be waiting at the broker. */
+static void review(struct sorter *sorter, instant expired) {
+    struct ordering_stage *stage = stage_of(sorter);
+    if (expired && sequencer_deadline(&sorter->sequencer) <= expired &&
+        loop_call(&stage->listener->node->loop, look_at_window, stage) && stage->was_window_full)
+        sequencer_restart_timeouts(&sorter->sequencer, clock_now());
+    run(sorter, expired);
+}
+
 void ordering_stage_offer(struct ordering_stage *stage, struct delivery *delivery) {
     struct sorter *sorter = &stage->sorter;
-    if (gate_is_shut(sorter->owner) || delivery_is_outdated(delivery)) {
+    if (delivery_is_outdated(delivery) || !gate_enter(&stage->listener->sorting)) {
         delivery_release(delivery);
         return;
     }
@@ -72,6 +88,7 @@ void ordering_stage_offer(struct ordering_stage *stage, struct delivery *deliver
     const enum verdict verdict = is_out_of_turn(delivery->arrived)
                                      ? VERDICT_UNNUMBERED
                                      : sorter_offer(sorter, delivery, delivery->arrived);
+    gate_leave(&stage->listener->sorting);
     if (verdict == VERDICT_TAKEN)
         run(sorter, 0);
     else if (verdict == VERDICT_UNNUMBERED)
@@ -137,7 +154,7 @@ static void release(struct sorter *sorter) {
 bool ordering_stage_add(warren_listener *listener, const warren_ordering_options *options,
                         warren_error *error) {
     static const struct sorter_type type = {
-        .review = run,
+        .review = review,
         .pass_on = pass_on,
         .drop = drop,
         .ref = ref,

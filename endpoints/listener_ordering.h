@@ -10,7 +10,8 @@
 struct ordering_stage {
     struct sorter sorter;
     warren_listener *listener;
-    unsigned recalls; /* The consumer's, when what it holds arrived. */
+    unsigned recalls;     /* The consumer's, when what it holds arrived. */
+    bool was_window_full; /* As the I/O thread has just answered. */
 };
 
 /* Any thread, before the listener opens. Widens the prefetch by what the stage may hold. */

@@ -85,8 +85,14 @@ bool workers_open(struct workers *workers, warren_error *error) {
 }
 
 void workers_deal(struct workers *workers, struct delivery *delivery) {
+    struct gate *sorting = &workers->listener->sorting;
+    if (!gate_enter(sorting)) {
+        delivery_release(delivery);
+        return;
+    }
     if (workers->key)
         delivery->parcel.lane = rota_lane_of(workers->key(delivery->arrived, workers->state));
+    gate_leave(sorting);
     pthread_mutex_lock(&workers->lock);
     const bool is_dealt = rota_deal(&workers->rota, &delivery->parcel);
     pthread_mutex_unlock(&workers->lock);

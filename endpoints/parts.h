@@ -23,7 +23,7 @@ enum stream_fate {
 enum stream_fate parts_end(struct delivery *delivery, warren_error *reason);
 
 /* Marks a part, or the end, as what follows the parts that such a request has sent. */
-void parts_number(const struct delivery *delivery, warren_message *reply);
+void parts_number(const struct delivery *delivery, warren_message *message);
 
 /* On the I/O thread. */
 void parts_note_credit(struct request_line *line, const warren_message *notice);

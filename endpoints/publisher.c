@@ -136,7 +136,8 @@ bool publisher_send(warren_publisher *publisher, const char *key, warren_message
                     warren_error *error) {
     static const warren_publish_options defaults;
     options = options ? options : &defaults;
-    struct sender *sender = &publisher->sender;
+    /* An interceptor may close it, or another thread while this one waits for room. */
+    struct sender *sender = sender_ref(&publisher->sender);
     const warren_envelope envelope = {
         .kind = publisher->kind->message_kind,
         .destination = key ? key : publisher->default_key,
@@ -156,6 +157,7 @@ bool publisher_send(warren_publisher *publisher, const char *key, warren_message
     else
         warren_message_release(message);
     span_end(&span, !is_accepted, NULL, error);
+    sender_release(sender);
     return is_accepted;
 }
 

@@ -42,6 +42,8 @@ static void start(struct member *member) {
 
 static void close_outbox(void *argument) {
     struct sender *sender = argument;
+    if (sender->is_closed)
+        return;
     sender->is_closed = true;
     if (sender->type->end_operations)
         sender->type->end_operations(sender);
@@ -61,7 +63,11 @@ static void take_close_step(struct member *member, enum close_step step, instant
         /* What another thread is submitting just now ends as soon as it reaches the I/O thread. */
         if (loop_call(&sender->node->loop, close_outbox, sender))
             gate_wait(&sender->operations, NEVER);
-        control_await_gate(sender->process, &sender->callbacks, deadline);
+        if (!control_await_gate(sender->process, &sender->callbacks, deadline) &&
+            !warren_process_is_current(sender->process))
+            log_write(&sender->node->log, WARREN_LOG_WARNING, NULL,
+                      "an endpoint was closed with callbacks still to run: process \"%s\" is busy",
+                      sender->process->name);
     } else if (step == CLOSE_FREE) {
         sender_release(sender);
     }
@@ -71,7 +77,7 @@ void sender_init(struct sender *sender, warren_process *process, const struct se
     *sender = (struct sender){
         .refs = {1},
         .type = type,
-        .member = {.start = start, .close = take_close_step},
+        .member = {.start = start, .close = take_close_step, .repeats_steps = true},
         .process = process_ref(process),
         .node = process->node,
         .start.run = open_outbox,
@@ -101,6 +107,7 @@ bool finish_message(const warren_process *process, const warren_envelope *envelo
     if (!intercept_outbound(process, envelope, error) ||
         !message_check(envelope->message, process->node->settings.max_body_size, error))
         return false;
+    envelope->message->has_small_headers = true;
     message_seal(envelope->message);
     return true;
 }

@@ -13,16 +13,24 @@ static const double ninety_ninth = 0.99;
 
 static void free_rows(struct row **rows);
 
-static void remove_row(struct row **rows, struct row *row) {
-    HASH_DELETE(hh, *rows, row);
+static void free_row(struct row *row) {
     free_rows(&row->operations);
     free(row->name);
     free(row);
 }
 
+static void remove_row(struct row **rows, struct row *row) {
+    HASH_DELETE(hh, *rows, row);
+    free_row(row);
+}
+
 static void free_rows(struct row **rows) {
-    while (*rows)
-        remove_row(rows, *rows);
+    struct row *row = *rows;
+    HASH_CLEAR(hh, *rows);
+    for (struct row *next = NULL; row; row = next) {
+        next = row->hh.next;
+        free_row(row);
+    }
 }
 
 static struct row *find_row(struct row *rows, const char *name) {

@@ -41,6 +41,7 @@ struct repeats *repeats_new(unsigned most, warren_error *error) {
 }
 
 static void forget(struct repeats *repeats, struct remembered *entry) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): an entry is in the table. */
     HASH_DELETE(hh, repeats->by_key, entry);
     warren_message_release(entry->answer);
     free(entry);

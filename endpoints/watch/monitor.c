@@ -279,8 +279,10 @@ void warren_monitor_close(warren_monitor *monitor) {
     warren_node *node = node_ref(monitor->watch->node);
     /* The node's close waits for this one, which needs the I/O thread. */
     if (gate_enter(&node->departures)) {
+        node_pin(node);
         roster_close_member(&node->roster, &monitor->member, 0);
         gate_leave(&node->departures);
+        node_unpin(node);
     }
     node_release(node);
 }

@@ -62,7 +62,9 @@ warren_future *warren_publish_future(warren_publisher *publisher, const char *to
                                      warren_error *error);
 
 /* Waits until all that was published before has its outcome. False if any message with neither a
- * callback nor a future has failed since the last flush: the error is the first, with a count. */
+ * callback nor a future has failed since the last flush: the error is the first, with a count.
+ * That includes other threads' messages, so those who share a publisher need futures or callbacks.
+ */
 bool warren_publisher_flush(warren_publisher *publisher, warren_error *error);
 
 WARREN_END_API

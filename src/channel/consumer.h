@@ -55,6 +55,7 @@ struct consumer {
     struct channel channel;
     struct receipt_list held;
     size_t held_count;
+    bool was_full;
     uint64_t watched_tag; /* Set by the owner, or 0. */
     struct unpacker unpacker;
     struct relay relay;
@@ -129,6 +130,9 @@ void consumer_advance(struct consumer *consumer);
 static inline bool consumer_is_full(const struct consumer *consumer) {
     return consumer->prefetch && consumer->held_count >= consumer->prefetch;
 }
+
+/* Whether it has been full at any time since this was last asked. */
+bool consumer_was_full(struct consumer *consumer);
 
 /* `is_first` says that the owner holds no earlier receipt. */
 void consumer_settle_tag(struct consumer *consumer, uint64_t tag, enum settlement settlement,

@@ -26,10 +26,17 @@ void consumer_hold(struct consumer *consumer, struct receipt *receipt,
     receipt->is_held = true;
     TAILQ_INSERT_TAIL(&consumer->held, receipt, link);
     consumer->held_count++;
+    consumer->was_full |= consumer_is_full(consumer);
     if (consumer->unpacker.offered)
         unpacker_hold(&consumer->unpacker, receipt);
     else
         consumer_note_offset(consumer, receipt, arrival->message);
+}
+
+bool consumer_was_full(struct consumer *consumer) {
+    const bool was_full = consumer->was_full;
+    consumer->was_full = consumer_is_full(consumer);
+    return was_full;
 }
 
 static void end_watch(struct consumer *consumer) {

@@ -225,7 +225,7 @@ warren_node *warren_node_open(const char *url, const warren_node_options *option
     node_ref(node); /* The first callback may close it. */
     status_start_reporting(&node->status);
     node_release(node);
-    return node;
+    return node; /* NOLINT(clang-analyzer-unix.Malloc): the handle has a reference too. */
 }
 
 void warren_node_close(warren_node *node) {

@@ -45,6 +45,11 @@ void recipe_record(struct recipe *recipe, struct step *step) {
         if (is_removal) {
             TAILQ_REMOVE(recipe, kept, link);
             step_free(kept);
+        } else if (kept->command.passive) {
+            /* Looking for a queue would not bring it back. */
+            const struct command look = kept->command;
+            kept->command = step->command;
+            step->command = look;
         }
     }
     if (is_removal || is_known)

@@ -98,13 +98,13 @@ static void offer_run(struct consumer *consumer, struct bundle *bundle, size_t m
         count++;
     warren_message *parts[READ_AT_ONCE];
     if (!bundle->whole.is_packed) {
-        parts[0] = warren_message_ref(bundle->arrival.message);
-    } else if (!pack_read(bundle->arrival.message, bundle->offsets[first], count, parts)) {
+        offer(consumer, bundle, first, warren_message_ref(bundle->arrival.message));
+    } else if (pack_read(bundle->arrival.message, bundle->offsets[first], count, parts)) {
+        for (size_t i = 0; i < count; i++)
+            offer(consumer, bundle, first + i, parts[i]);
+    } else {
         consumer_restart(consumer);
-        return;
     }
-    for (size_t i = 0; i < count; i++)
-        offer(consumer, bundle, first + i, parts[i]);
 }
 
 static void feed(struct consumer *consumer) {

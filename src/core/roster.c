@@ -42,14 +42,23 @@ instant close_deadline(enum close_step step, instant start, unsigned timeout_ms)
     return clock_add_ms(start, timeout_ms * percent[step] / WHOLE);
 }
 
+static void take_step(struct member *member, enum close_step step, instant deadline) {
+    const unsigned bit = 1U << step;
+    if (step <= CLOSE_DRAIN || member->repeats_steps ||
+        !(atomic_fetch_or(&member->steps_taken, bit) & bit))
+        member->close(member, step, deadline);
+}
+
+/* It stays on the roster to the end, so that an owner who closes meanwhile waits for it too. */
 void roster_close_member(struct roster *roster, struct member *member, unsigned timeout_ms) {
     /* A callback that runs during the close may ask for it again. */
     if (atomic_exchange(&member->is_closing, true))
         return;
     const instant start = clock_now();
-    const enum close_step last = roster_leave(roster, member) ? CLOSE_FREE : CLOSE_DRAIN;
-    for (enum close_step step = CLOSE_STOP; step <= last; step++)
-        member->close(member, step, close_deadline(step, start, timeout_ms));
+    for (enum close_step step = CLOSE_STOP; step < CLOSE_FREE; step++)
+        take_step(member, step, close_deadline(step, start, timeout_ms));
+    if (roster_leave(roster, member))
+        member->close(member, CLOSE_FREE, 0);
 }
 
 /* Members may still join meanwhile, but none leaves. */
@@ -61,7 +70,7 @@ static void tell_all(struct roster *roster, enum close_step step, instant deadli
         pthread_mutex_unlock(&roster->lock);
         if (step == CLOSE_DRAIN || step == CLOSE_FLUSH)
             member->close(member, CLOSE_STOP, deadline); /* It may have joined late. */
-        member->close(member, step, deadline);
+        take_step(member, step, deadline);
         pthread_mutex_lock(&roster->lock);
     }
     pthread_mutex_unlock(&roster->lock);

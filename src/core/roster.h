@@ -25,7 +25,11 @@ struct member {
     /* Optional. Runs as it joins, so that no step of a close comes first. Must not block. */
     void (*start)(struct member *member);
     void (*close)(struct member *member, enum close_step step, instant deadline);
+    /* It and its owner may close at once. With this, each takes every step but the last, and so
+     * gets what the step promises. Without, those from CLOSE_FLUSH on are left to the first. */
+    bool repeats_steps;
     atomic_bool is_closing; /* For its own sake. */
+    atomic_uint steps_taken;
     TAILQ_ENTRY(member) link;
 };
 
@@ -47,7 +51,7 @@ bool roster_join(struct roster *roster, struct member *member);
 /* False if the owner is closing, and so will take the member through its steps. */
 bool roster_leave(struct roster *roster, struct member *member);
 
-/* Closes one member for its own sake, within `timeout_ms`. */
+/* Closes one member for its own sake, within `timeout_ms`. The caller has pinned the roster. */
 void roster_close_member(struct roster *roster, struct member *member, unsigned timeout_ms);
 
 /* Takes all members through one step, up to CLOSE_QUIT. */

@@ -345,7 +345,8 @@ void control_quit(warren_process *process, instant deadline) {
            condition_wait(&control->changed, &control->lock, deadline))
         continue;
     const bool has_finished = control->has_finished;
-    const bool has_thread = control->has_thread;
+    const bool has_thread = control->has_thread && !control->is_reaped;
+    control->is_reaped = true;
     pthread_mutex_unlock(&control->lock);
     if (!is_current && !has_finished)
         log_write(process_log(process), WARREN_LOG_WARNING, NULL,

@@ -263,8 +263,8 @@ warren_receiver *warren_receiver_open(warren_process *process, warren_mailbox *m
         leave_list(&receiver->seat);
         rota_unlock(mailbox->lock);
     }
-    release(&receiver->seat); /* The handle is the process's reference. */
-    return has_joined ? receiver : NULL;
+    release(&receiver->seat);            /* The handle is the process's reference. */
+    return has_joined ? receiver : NULL; /* NOLINT(clang-analyzer-unix.Malloc): as above. */
 }
 
 void warren_receiver_close(warren_receiver *receiver) {

@@ -87,8 +87,9 @@ warren_ordering *warren_ordering_open(warren_process *process, warren_ordered_ca
     warren_ordering *ordering = allocate(sizeof *ordering, error);
     if (!ordering)
         return NULL;
-    *ordering =
-        (warren_ordering){.refs = {1}, .member.close = take_close_step, .callback = callback};
+    *ordering = (warren_ordering){.refs = {1},
+                                  .member = {.close = take_close_step, .repeats_steps = true},
+                                  .callback = callback};
     gate_init(&ordering->running);
     const bool is_valid = sorter_init(&ordering->sorter, &type, &ordering->running, options, error);
     ordering->sorter.process = process_ref(process);

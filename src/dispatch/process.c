@@ -86,7 +86,7 @@ static warren_process *process_new(warren_node *node, const char *name,
         return NULL;
     *process = (warren_process){
         .refs = {1},
-        .member.close = take_close_step,
+        .member = {.close = take_close_step, .repeats_steps = true},
         .node = node_ref(node),
         .is_basic = is_basic,
         .opened = clock_now(),
@@ -196,7 +196,9 @@ bool process_join(warren_process *process, struct member *member, warren_error *
 }
 
 void process_close_member(warren_process *process, struct member *member) {
+    process_pin(process);
     roster_close_member(&process->roster, member, process_close_timeout_ms(process));
+    process_unpin(process);
 }
 
 bool process_expect_callbacks(warren_process *process, warren_error *error) {

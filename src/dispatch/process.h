@@ -23,6 +23,7 @@ struct control {
     pthread_cond_t changed;
     bool is_driven; /* A thread has the right to run callbacks. */
     bool has_thread;
+    bool is_reaped;           /* A close has taken on joining or detaching it. */
     bool is_only_run;         /* It stops on signals, which only warren_process_run heeds. */
     atomic_bool has_finished; /* Its last callback has returned. */
     pthread_t thread;

@@ -164,14 +164,18 @@ static struct place *add_place(struct sequencer *sequencer, struct source *sourc
     return place;
 }
 
-static void remove_place(struct sequencer *sequencer, struct place *place) {
+static void free_place(struct sequencer *sequencer, struct place *place) {
     struct source *source = place->key.source;
     alarm_clear(&source->line, &place->rank);
-    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a place is in the table. */
-    HASH_DEL(sequencer->places, place);
     free(place);
     if (--source->places == 0)
         TAILQ_INSERT_TAIL(&sequencer->idle, source, link);
+}
+
+static void remove_place(struct sequencer *sequencer, struct place *place) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a place is in the table. */
+    HASH_DEL(sequencer->places, place);
+    free_place(sequencer, place);
 }
 
 static void count_held(struct sequencer *sequencer, const struct place *place, int64_t sign) {
@@ -385,9 +389,11 @@ void sequencer_restart_timeouts(struct sequencer *sequencer, instant now) {
 void sequencer_clear(struct sequencer *sequencer, void (*drop)(void *item)) {
     sequencer_recall(sequencer, NULL, drop, 0);
     sequencer->turns = (struct alarms){0};
-    for (struct place *place = sequencer->places, *next = NULL; place; place = next) {
+    struct place *place = sequencer->places;
+    HASH_CLEAR(hh, sequencer->places);
+    for (struct place *next = NULL; place; place = next) {
         next = place->hh.next;
-        remove_place(sequencer, place);
+        free_place(sequencer, place);
     }
     for (struct source *source = sequencer->sources, *next = NULL; source; source = next) {
         next = source->hh.next;

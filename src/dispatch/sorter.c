@@ -133,6 +133,8 @@ bool sorter_init(struct sorter *sorter, const struct sorter_type *type, const st
 }
 
 void sorter_close(struct sorter *sorter) {
+    if (atomic_exchange(&sorter->is_closing, true))
+        return;
     sorter->type->ref(sorter);
     if (!process_post(sorter->process, &sorter->close))
         sorter->type->release(sorter);

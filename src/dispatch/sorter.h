@@ -30,13 +30,14 @@ struct sorter {
     struct alarm alarm;
     struct work review;
     struct work close;
+    atomic_bool is_closing;
     char failure[WARREN_ERROR_MESSAGE_SIZE]; /* The gap that it failed on. */
 };
 
 bool sorter_init(struct sorter *sorter, const struct sorter_type *type, const struct gate *owner,
                  const warren_ordering_options *options, warren_error *error);
 
-/* Any thread, once, after `owner` was shut: has the control thread drop all that it holds. */
+/* Any thread, after `owner` was shut: has the control thread drop all that it holds. */
 void sorter_close(struct sorter *sorter);
 
 /* `item` stands for `message`. */

@@ -70,8 +70,22 @@ int64_t task_group_grace(const warren_process *process) {
     return close_deadline(CLOSE_FLUSH, 0, timeout_ms) - close_deadline(CLOSE_DRAIN, 0, timeout_ms);
 }
 
+static bool has_tasks_on_other_threads(struct task_group *group) {
+    pthread_mutex_lock(&group->lock);
+    struct membership *each = TAILQ_FIRST(&group->members);
+    while (each && (warren_process_is_current(each->task->process) ||
+                    !control_is_driven(each->task->process)))
+        each = TAILQ_NEXT(each, link);
+    pthread_mutex_unlock(&group->lock);
+    return each != NULL;
+}
+
 void task_group_drain(struct task_group *group, warren_process *process, instant deadline) {
     control_await_gate(process, &group->unfinished, deadline);
     task_group_cancel(group);
-    control_await_gate(process, &group->unfinished, deadline + task_group_grace(process));
+    const instant last_moment = deadline + task_group_grace(process);
+    control_await_gate(process, &group->unfinished, last_moment);
+    /* A control thread has not waited. It may be inside a task, so the gate need never empty. */
+    while (has_tasks_on_other_threads(group) && clock_now() < last_moment)
+        gate_wait(&group->unfinished, clock_after_ms(1));
 }

@@ -17,6 +17,7 @@ struct warren_timer {
     struct alarm alarm;
     struct work arm;
     struct work disarm;
+    atomic_bool is_disarming;
 };
 
 static void release(warren_timer *timer) {
@@ -62,7 +63,8 @@ static void take_close_step(struct member *member, enum close_step step, instant
     if (step == CLOSE_FINISH) {
         gate_shut(&timer->running);
         control_await_gate(timer->process, &timer->running, deadline);
-        if (!process_post(timer->process, &timer->disarm))
+        if (!atomic_exchange(&timer->is_disarming, true) &&
+            !process_post(timer->process, &timer->disarm))
             release(timer);
     } else if (step == CLOSE_FREE) {
         release(timer);
@@ -78,7 +80,7 @@ warren_timer *warren_timer_open(warren_process *process, unsigned delay_ms, unsi
     if (!timer)
         return NULL;
     *timer = (warren_timer){
-        .member = {.start = start, .close = take_close_step},
+        .member = {.start = start, .close = take_close_step, .repeats_steps = true},
         .refs = {2},
         .process = process_ref(process),
         .callback = callback,

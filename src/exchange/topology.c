@@ -77,6 +77,8 @@ struct change {
 static void record(void *argument) {
     struct change *change = argument;
     struct topology *topology = change->topology;
+    if (topology->is_closed)
+        return;
     if (!topology->is_observing)
         connection_observe(&topology->node->connection, &topology->observer);
     topology->is_observing = true;
@@ -89,9 +91,20 @@ static void record(void *argument) {
     }
 }
 
+static void release(struct topology *topology) {
+    if (!refcount_drop(&topology->refs))
+        return;
+    warren_node *node = topology->node;
+    recipe_clear(&topology->record);
+    topology->destroy(topology);
+    node_release(node);
+}
+
+/* A task steps aside while the broker answers, and the handle may be closed meanwhile. */
 bool topology_change(struct topology *topology, const struct command *commands, size_t count,
                      struct answer *answer, warren_error *error) {
     struct change change = {topology, TAILQ_HEAD_INITIALIZER(change.steps)};
+    refcount_add(&topology->refs);
     bool is_done = true;
     for (size_t i = 0; i < count && is_done; i++)
         is_done = recipe_add(&change.steps, &commands[i], error);
@@ -99,11 +112,13 @@ bool topology_change(struct topology *topology, const struct command *commands, 
     if (is_done)
         loop_call(&topology->node->loop, record, &change);
     recipe_clear(&change.steps);
+    release(topology);
     return is_done;
 }
 
 static void stop_observing(void *argument) {
     struct topology *topology = argument;
+    topology->is_closed = true;
     cancel_restoration(topology);
     if (topology->is_observing)
         connection_forget(&topology->node->connection, &topology->observer);
@@ -113,17 +128,15 @@ static void take_close_step(struct member *member, enum close_step step, instant
     if (step != CLOSE_FREE)
         return;
     struct topology *topology = CONTAINER_OF(member, struct topology, member);
-    warren_node *node = topology->node;
-    loop_call(&node->loop, stop_observing, topology);
-    recipe_clear(&topology->record);
-    topology->destroy(topology);
-    node_release(node);
+    loop_call(&topology->node->loop, stop_observing, topology);
+    release(topology);
 }
 
 bool topology_open(struct topology *topology, warren_node *node,
                    void (*destroy)(struct topology *topology), warren_error *error) {
     *topology = (struct topology){
         .member.close = take_close_step,
+        .refs = {1},
         .node = node_ref(node),
         .destroy = destroy,
         .observer.notify = on_connection,
@@ -137,5 +150,8 @@ bool topology_open(struct topology *topology, warren_node *node,
 }
 
 void topology_close(struct topology *topology) {
-    roster_close_member(&topology->node->roster, &topology->member, 0);
+    warren_node *node = topology->node;
+    node_pin(node);
+    roster_close_member(&node->roster, &topology->member, 0);
+    node_unpin(node);
 }

@@ -10,11 +10,13 @@
 /* Embedded in the object. */
 struct topology {
     struct member member; /* Of the node. */
+    struct refcount refs; /* The handle's, and one for each change under way. */
     warren_node *node;
     void (*destroy)(struct topology *topology);
     struct recipe record;
     struct connection_observer observer;
     bool is_observing;
+    bool is_closed;
     struct script restoration;
     struct command *restoring; /* Its copy of the record while it runs, else NULL. */
     bool is_awaited;           /* By the connection, which waits for the first try. */

@@ -51,6 +51,33 @@ START_TEST(a_gap_is_skipped_and_logged) {
 }
 END_TEST
 
+static warren_delivery *kept[4];
+
+static void defer_four(warren_delivery *delivery, void *state) {
+    const long number = number_of(warren_delivery_message(delivery));
+    if (number <= (long)LENGTH_OF(kept)) {
+        warren_delivery_defer(delivery);
+        kept[number - 1] = delivery;
+    }
+    note_delivery(delivery, state);
+}
+
+START_TEST(a_gap_does_not_time_out_while_slow_handlers_keep_the_window_full) {
+    enum { GAP_MS = 400 };
+    const warren_ordering_options ordering = {
+        .gap_timeout_ms = GAP_MS, .max_messages = 4, .on_gap = note_gap};
+    const warren_subscriber_options options = {.prefetch = 1, .dispatch.ordering = &ordering};
+    open_feed(rig_node(_i, NULL));
+    assert_ok(warren_subscriber_open(home, "job", defer_four, &options, &error), &error);
+    publish_script("1 2 3 4 6 5 8");
+    assert_journal("1 2 3 4");
+    ck_assert(!tally_reaches(&journal.words, 5, 3 * GAP_MS));
+    for (size_t i = 0; i < LENGTH_OF(kept); i++)
+        warren_ack(kept[i]);
+    assert_journal("1 2 3 4 5 6 (7-7) 8");
+}
+END_TEST
+
 START_TEST(waiting_past_the_limit_reports_it_and_loses_nothing) {
     warren_ordering_options options = patient;
     options.policy = WARREN_GAP_WAIT;
@@ -239,6 +266,7 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, the_window_has_room_to_bridge_a_gap_of_a_thousand);
     add_on_both_transports(tests, duplicates_are_acknowledged_and_held_messages_are_not);
     add_on_both_transports(tests, a_gap_is_skipped_and_logged);
+    add_on_both_transports(tests, a_gap_does_not_time_out_while_slow_handlers_keep_the_window_full);
     add_on_both_transports(tests, waiting_past_the_limit_reports_it_and_loses_nothing);
     add_on_both_transports(tests, failing_hands_everything_back);
     add_on_both_transports(tests, a_requeued_message_comes_again_before_its_successors);

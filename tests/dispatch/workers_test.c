@@ -181,6 +181,55 @@ START_TEST(a_pause_holds_what_the_workers_have_waiting) {
 }
 END_TEST
 
+static uint64_t close_while_keying(warren_message *message, void *state) {
+    warren_subscriber_close(subscriber);
+    return count_dealt(message, state);
+}
+
+START_TEST(no_key_is_asked_for_after_the_close) {
+    open_pool(_i, start_worker);
+    const warren_subscriber_options options = {
+        .dispatch = {.workers = workers, .key = close_while_keying}};
+    warren_process *late = rig_idle_process(node, "late");
+    subscriber = warren_subscriber_open(late, "job", note_delivery, &options, &error);
+    publish_script("1 2 3");
+    warren_listener_get_stats(listener(), &(warren_queue_stats){0}, NULL); /* They have come. */
+    ck_assert(warren_process_start(late, NULL));
+    tally_await(&keyed_total, 1);
+    rig_catch_up(late);
+    ck_assert_int_eq(tally_count(&keyed_total), 1);
+}
+END_TEST
+
+static void sleep_until_cancelled(warren_request *request, void *state) {
+    tally_add(&keyed_total);
+    warren_error cancelled;
+    warren_sleep(PATIENCE_MS, &cancelled);
+    tally_reaches(&leaving, 1, GLANCE_MS);
+    tally_add(&left);
+    warren_reply_error(request, &cancelled);
+}
+
+static void close_server(void *server) {
+    warren_rpc_server_close(server);
+    note(tally_count(&left) == WORKERS ? "waited" : "hurried");
+}
+
+START_TEST(a_close_on_the_control_thread_waits_for_the_tasks_of_all_workers) {
+    open_pool(_i, start_worker);
+    const warren_operation operations[] = {
+        {.name = "sleep", .handler = sleep_until_cancelled, .as_task = true}, {0}};
+    warren_rpc_server *server = warren_rpc_server_open(
+        home, "pool", operations, &(warren_rpc_server_options){.dispatch.workers = workers}, NULL);
+    warren_rpc_client *client = rig_client(home, "pool");
+    for (int i = 0; i < WORKERS; i++)
+        warren_future_release(warren_call_future(client, "sleep", NULL, NULL, NULL));
+    tally_await(&keyed_total, WORKERS);
+    ck_assert(warren_process_post(home, close_server, server, NULL));
+    assert_journal("waited");
+}
+END_TEST
+
 START_TEST(refuses_a_key_or_a_list_without_workers) {
     open_feed(rig_node(ON_MEMORY, NULL));
     warren_subscriber_options options = {.dispatch.key = key_of};
@@ -207,6 +256,8 @@ Suite *test_suite(void) {
                            a_workers_handler_may_close_the_listener_and_waits_only_for_the_others);
     add_on_both_transports(tests, a_workers_handler_may_close_its_process);
     add_on_both_transports(tests, a_pause_holds_what_the_workers_have_waiting);
+    add_on_both_transports(tests, no_key_is_asked_for_after_the_close);
+    add_on_both_transports(tests, a_close_on_the_control_thread_waits_for_the_tasks_of_all_workers);
     tcase_add_test(tests, refuses_a_key_or_a_list_without_workers);
     return suite;
 }

@@ -1,1 +1,1 @@
-test_programs += ['endpoints/call', 'endpoints/close', 'endpoints/limit', 'endpoints/load']
+test_programs += ['endpoints/call', 'endpoints/close', 'endpoints/limit', 'endpoints/load', 'endpoints/overlap']

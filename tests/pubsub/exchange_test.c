@@ -228,8 +228,12 @@ static bool is_routed(warren_publisher *publisher, const char *topic) {
 START_TEST(what_a_handle_declared_is_restored_after_a_reconnect) {
     struct proxy *proxy = proxy_open(test_url(ON_RABBITMQ));
     warren_node *node = rig_node_at(proxy_url(proxy), NULL);
-    warren_queue *queue = plain(node, (warren_queue_options){.max_messages = 5});
-    ck_assert(warren_queue_bind(queue, NULL, "undone", NULL) &&
+    const warren_queue_options limited = {.max_messages = 5};
+    warren_queue_close(plain(node, limited));
+    warren_queue *queue = warren_queue_open(node, WARREN_PLAIN_QUEUE, "jobs", &limited, NULL);
+    /* Unbinding only looks for the queue, which must not stand in for declaring it. */
+    ck_assert(warren_queue_unbind(queue, NULL, "never", NULL) &&
+              warren_queue_declare(queue, NULL) && warren_queue_bind(queue, NULL, "undone", NULL) &&
               warren_queue_bind(queue, NULL, "kept", NULL) &&
               warren_queue_unbind(queue, NULL, "undone", NULL));
     warren_node *other = rig_node(ON_RABBITMQ, NULL);

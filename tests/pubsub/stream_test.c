@@ -288,7 +288,8 @@ static void expect_whole_run(long count) {
 
 START_TEST(pauses_neither_skip_nor_repeat_even_before_the_first_packet) {
     open_station(_i);
-    warren_listener *listener = run.to_pause = open_follower(node, WARREN_FROM_NEXT);
+    warren_listener *listener = open_follower(node, WARREN_FROM_NEXT);
+    run.to_pause = listener;
     warren_listener_pause(listener);
     send_numbers(retaining_writer(), 0, LONG_RUN);
     for (long reached = 0; reached < LONG_RUN; reached += INTERRUPT_EVERY) {
@@ -310,7 +311,8 @@ START_TEST(lost_connections_neither_skip_nor_repeat) {
     open_station(ON_RABBITMQ);
     struct proxy *proxy = proxy_open(test_url(ON_RABBITMQ));
     warren_node *far = node_behind(proxy);
-    warren_listener *listener = run.to_pause = open_follower(far, WARREN_FROM_FIRST);
+    warren_listener *listener = open_follower(far, WARREN_FROM_FIRST);
+    run.to_pause = listener;
     send_numbers(retaining_writer(), 0, LONG_RUN);
     for (long reached = INTERRUPT_EVERY; reached < LONG_RUN; reached += INTERRUPT_EVERY) {
         tally_await(&run.handled, reached);

@@ -195,7 +195,7 @@ END_TEST
 enum dispatch_case { POOLED, ORDERED, PACKED, DISPATCH_CASES };
 
 START_TEST(pooled_ordered_and_packed_messages_each_get_their_second_attempt) {
-    const enum dispatch_case kind = _i / TRANSPORT_COUNT;
+    const enum dispatch_case kind = (enum dispatch_case)(_i / TRANSPORT_COUNT);
     node = rig_node(_i % TRANSPORT_COUNT, NULL);
     publisher = numbers_publisher(
         node, "job.run", &(warren_publisher_options){.ordered = true, .packed = kind == PACKED});

@@ -183,7 +183,8 @@ START_TEST(a_purge_drops_the_oldest_the_chosen_or_all) {
         assert_ok(warren_dead_letters_purge(node, "jobs", &choices[i], &removed, &error), &error);
         ck_assert_uint_eq(removed, choices[i].count);
     }
-    ck_assert_mem_eq(list_dead(0)->numbers, ((long[]){3, 5, 6, 0}), 4 * sizeof(long));
+    static const long left[] = {3, 5, 6, 0};
+    ck_assert_mem_eq(list_dead(0)->numbers, left, sizeof left);
     assert_ok(warren_dead_letters_purge(node, "jobs", NULL, &removed, &error), &error);
     ck_assert_uint_eq(removed, 3);
     await_dead(0);

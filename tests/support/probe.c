@@ -173,7 +173,7 @@ struct probe *probe_start(const char *url, probe_action *at_once) {
 struct probe *probe_open(int transport) {
     struct probe *probe = probe_start(test_url(transport), NULL);
     probe_await(probe, CONNECTED, 0);
-    for (channel_number channel = 1; channel <= FIRST_CHANNELS; channel++)
+    for (channel_number channel = 1; channel <= (channel_number)FIRST_CHANNELS; channel++)
         probe_open_channel(probe, channel);
     return probe;
 }
