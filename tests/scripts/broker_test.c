@@ -45,12 +45,14 @@ START_TEST(a_broker_does_not_outlive_a_crashed_test) {
     int ports[2];
     int port = 0;
     ck_assert_int_eq(pipe(ports), 0);
-    const pid_t test = check_fork();
+    /* Not check_fork(), whose parent may put the child back into this test's process group. */
+    const pid_t test = fork();
+    ck_assert_int_ge(test, 0);
     if (test == 0) {
-        setpgid(0, 0);
+        ck_assert_int_eq(setpgid(0, 0), 0);
         port = broker_port(broker_open(NULL), 1);
         ck_assert(is_taken(port) && write(ports[1], &port, sizeof port) > 0);
-        kill(0, SIGKILL);
+        killpg(getpid(), SIGKILL);
     }
     close(ports[1]);
     ck_assert_int_eq(read(ports[0], &port, sizeof port), sizeof port);
