@@ -1,5 +1,7 @@
 # NAME stands for NAME_fuzz.c, which has seeds in seeds.py. scripts/fuzz builds them, with clang.
-foreach name : ['frames', 'json', 'pack', 'traceparent', 'url']
+fuzz_targets = ['event_key', 'frames', 'json', 'key_file', 'pack', 'params', 'reply_address']
+fuzz_targets += ['report', 'signature', 'traceparent', 'url']
+foreach name : fuzz_targets
   executable(
     name,
     name + '_fuzz.c',

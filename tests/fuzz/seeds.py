@@ -1,5 +1,6 @@
 """Writes the inputs that a fuzz target starts from: seeds.py TARGET FOLDER."""
 
+import json
 import struct
 import sys
 from datetime import datetime
@@ -60,10 +61,27 @@ def packs() -> list[bytes]:
     return [b"\1" + parts for parts in (bare * 3, part(b"hello", full) + expiring, expiring * 2)]
 
 
+def report() -> bytes:
+    operation = {"name": 'a"\n', "total": 3, "failed": 1, "seconds": 0.5, "buckets": [[64, 2], [None, 1]]}
+    declared = {"name": "add", "params": [{"name": "a", "type": "number", "optional": True}]}
+    return json.dumps({
+        "node": "1",
+        "workers": [{"service": "calc", "queue": "q", "operations": [declared]}],
+        "processes": [{"name": "p", "id": "p.1", "busy_seconds": 1, "stuck": True}],
+        "endpoints": [{"role": "server", "name": "calc", "in_flight": 1, "operations": [operation]}],
+    }).encode()
+
+
 SEEDS = {
+    "event_key": [b"host.a%2Eb.order.placed.~.late.again", b"..t.~"],
     "frames": frames(),
     "json": [b'{"a":[1,2.5,"\\"[\\\\",null]}', b"[" * 128 + b'"]["' + b"]" * 128],
+    "key_file": [b"\xef\xbb\xbfnew " + b"n" * 32 + b" # signs\r\n\n" + b"o" * 32],
     "pack": packs(),
+    "params": [b'sku:string count:integer note?:string\0{"sku":"a","count":1}'],
+    "reply_address": [b"amq.rabbitmq.reply-to.g1hkAAtyZXBseUAxMjM0NQAAAGQAAAAAAAAAAQ==.a2V5"],
+    "report": [report()],
+    "signature": [b"v1:one:" + b"A" * 43 + b"="],
     "traceparent": [
         b"00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01",
         b"01-00000000000000000000000000000001-0000000000000001-00-more",
