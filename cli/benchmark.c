@@ -110,9 +110,12 @@ static int64_t now_ns(void) {
 }
 
 /* NULL for a message that is not timed. */
+static bool is_sampled(const struct benchmark *benchmark, uint64_t number) {
+    return number >> benchmark->stride << benchmark->stride == number;
+}
+
 static _Atomic int64_t *sample_of(const struct benchmark *benchmark, uint64_t number) {
-    const uint64_t index = number >> benchmark->stride;
-    return index << benchmark->stride == number ? &benchmark->score->sampled_ns[index] : NULL;
+    return &benchmark->score->sampled_ns[number >> benchmark->stride];
 }
 
 void benchmark_start(struct benchmark *benchmark) {
@@ -120,9 +123,8 @@ void benchmark_start(struct benchmark *benchmark) {
 }
 
 warren_message *benchmark_send(struct benchmark *benchmark, uint64_t number) {
-    _Atomic int64_t *sample = sample_of(benchmark, number);
-    if (sample)
-        atomic_store_explicit(sample, now_ns(), memory_order_relaxed);
+    if (is_sampled(benchmark, number))
+        atomic_store_explicit(sample_of(benchmark, number), now_ns(), memory_order_relaxed);
     return benchmark_message(number);
 }
 
@@ -143,9 +145,10 @@ bool benchmark_receive(struct benchmark *benchmark, warren_message *message, uin
         benchmark_fail(benchmark, &mismatch);
         return false;
     }
-    _Atomic int64_t *sample = is_first_copy ? sample_of(benchmark, number) : NULL;
-    if (sample)
+    if (is_first_copy && is_sampled(benchmark, number)) {
+        _Atomic int64_t *sample = sample_of(benchmark, number);
         atomic_store_explicit(sample, now_ns() - *sample, memory_order_relaxed);
+    }
     const uint64_t done = atomic_load_explicit(&score->done, memory_order_relaxed) + 1;
     atomic_store_explicit(&score->done, done, memory_order_relaxed);
     if (done < benchmark_settings.count * benchmark->copies)

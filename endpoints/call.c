@@ -120,9 +120,18 @@ static void on_reply(struct awaited_reply *awaited, warren_message *reply) {
         call_end(call, warren_message_ref(reply), NULL);
 }
 
+static void on_reply_queue_lost(struct awaited_reply *awaited) {
+    struct call *call = CONTAINER_OF(awaited, struct call, awaited);
+    warren_error error;
+    error_set(&error, call->send.was_published ? WARREN_UNCERTAIN : WARREN_UNREACHABLE,
+              "%s.%s: its reply queue was lost with a node of the cluster", call->client->service,
+              call_operation(call));
+    call_end(call, NULL, &error);
+}
+
 static void on_refused(struct call *call, const warren_error *error) {
     warren_error unknown;
-    if (call->send.was_returned) {
+    if (call->send.was_returned && error->kind == WARREN_NOT_FOUND) {
         error_set(&unknown, WARREN_NOT_FOUND, "there is no %s \"%s\" in the space \"%s\"",
                   call->send.route.exchange[0] ? "worker of" : "service", call->client->service,
                   call->client->sender.node->settings.space);
@@ -317,7 +326,7 @@ struct call *call_new(warren_rpc_client *client, const struct call_form *form,
         .cancel.run = on_cancel,
         .on_cancellation.notify = follow_request,
         .send = {{"", client->queue}, message_for_sending(order->arguments), true, on_sent},
-        .awaited.arrived = on_reply,
+        .awaited = {.arrived = on_reply, .lost = on_reply_queue_lost},
         .alarm.ring = on_alarm,
     };
     if (form->size > sizeof *call)

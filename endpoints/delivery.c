@@ -1,6 +1,7 @@
 /* One message on its way from the I/O thread to a handler, and its settlement on the way back. */
 #include "endpoints/delivery.h"
 
+#include "channel/reply_address.h"
 #include "core/container.h"
 #include "core/error.h"
 #include "core/recycler.h"
@@ -160,14 +161,14 @@ static void note_outcome(struct delivery *delivery, bool has_failed, const char 
 void delivery_fail(struct delivery *delivery, bool is_final, const char *reason) {
     note_outcome(delivery, true, reason);
     /* It is the copy that the acknowledgement waits for. */
-    if (delivery->reply)
+    if (delivery->reply && !delivery_may_have_bounced(delivery))
         send_reply(delivery, &(struct receipt){0});
     setback_carry_out(delivery, is_final, reason);
 }
 
 static void carry_out(struct delivery *delivery) {
     note_outcome(delivery,
-                 delivery->has_failed || delivery->settlement != SETTLE_ACK ||
+                 delivery->settlement != SETTLE_ACK ||
                      (delivery->reply && is_failure(delivery->reply)),
                  NULL);
     if (delivery->reply)
@@ -247,6 +248,11 @@ void delivery_on_released(struct receipt *receipt) {
 }
 
 /* ---- On any thread ---- */
+
+bool delivery_may_have_bounced(const struct delivery *delivery) {
+    return delivery->is_redelivered &&
+           reply_address_is_direct(delivery->arrived->properties[PROPERTY_REPLY_TO]);
+}
 
 bool delivery_settle(struct delivery *delivery, enum settlement settlement, warren_message *reply) {
     const bool was_deferred = delivery->is_deferred;

@@ -31,7 +31,6 @@ struct delivery {
 
     struct measure measure;
     struct span *span;
-    bool has_failed; /* Set before an ack that stands for a failure. */
 
     bool is_deferred;
     atomic_bool is_settled;
@@ -62,6 +61,10 @@ void delivery_release(struct delivery *delivery);
 
 /* Any thread. Whether the consumer has begun to recall it, or would have if it were unclaimed. */
 bool delivery_is_outdated(const struct delivery *delivery);
+
+/* Any thread, for one with a reply_to. Whether a reply may be what lost the connection and brought
+ * it back. Then nothing may go to that address ahead of its acknowledgement. */
+bool delivery_may_have_bounced(const struct delivery *delivery);
 
 /* On the control thread. Takes the delivery to its handler, there or on a worker. */
 void delivery_hand_over(struct delivery *delivery);

@@ -29,7 +29,6 @@ library_sources += files(
   'pull.c',
   'replies.c',
   'reply.c',
-  'reply_address.c',
   'request.c',
   'request_line.c',
   'request_task.c',

@@ -13,6 +13,7 @@ enum {
     SOURCE_SIZE = 16 + 1,
     MOST_UNWRITTEN = 64, /* However much credit there is, since the socket may be slower. */
     REVIEW_MS = 1000,
+    DEAF_REVIEW_MS = 10,
     DEFAULT_IDLE_MS = 30000,
 };
 
@@ -100,11 +101,16 @@ static bool has_channel(const struct parts *parts) {
     return parts->delivery->receipt.is_held && parts->delivery->listener->consumer.channel.is_open;
 }
 
+/* Any thread. A caller whose credit comes back takes the worker for dead. */
+static bool hears_credit(const struct request_line *line) {
+    return warren_future_is_done(line->connected) && switchboard_is_ready(line->switchboard);
+}
+
 static void make_room(struct parts *parts) {
     const int64_t most = parts->written + MOST_UNWRITTEN;
     const int64_t allowed = parts->credit < most ? parts->credit : most;
-    if (allowed <= parts->allowed || !connection_is_up(way_out(parts)) ||
-        connection_is_congested(way_out(parts)))
+    if (allowed <= parts->allowed || !hears_credit(parts->line) ||
+        !connection_is_up(way_out(parts)) || connection_is_congested(way_out(parts)))
         return;
     parts->allowed = allowed;
     notice_give(&parts->room, NULL);
@@ -112,13 +118,15 @@ static void make_room(struct parts *parts) {
 
 static void review(struct alarm *alarm) {
     struct parts *parts = CONTAINER_OF(alarm, struct parts, alarm);
-    if (!has_channel(parts))
+    if (!has_channel(parts)) {
         interrupt(parts, CHANNEL_LOST);
-    else if (clock_now() >= parts->give_up_at)
+    } else if (clock_now() >= parts->give_up_at) {
         interrupt(parts, parts->written ? CALLER_SILENT : FIRST_PART_LATE);
-    else
-        alarm_set(&node_of(parts)->loop.alarms, alarm,
-                  clock_earlier(parts->give_up_at, clock_after_ms(REVIEW_MS)));
+    } else {
+        make_room(parts);
+        const instant next = clock_after_ms(parts->allowed ? REVIEW_MS : DEAF_REVIEW_MS);
+        alarm_set(&node_of(parts)->loop.alarms, alarm, clock_earlier(parts->give_up_at, next));
+    }
 }
 
 static void on_connection(struct connection_observer *observer, enum connection_event event) {
@@ -216,6 +224,9 @@ static bool read_credit(const struct delivery *delivery, int64_t *credit, warren
         !warren_message_header_integer(delivery->arrived, HEADER_PART_CREDIT, credit))
         return warren_error_set(error, CODE_BAD_REQUEST, "streams",
                                 "\"%s\" answers in parts, so it takes a streaming call", operation);
+    if (delivery_may_have_bounced(delivery))
+        return warren_error_set(error, CODE_UNAVAILABLE, NULL,
+                                "a stream to a direct reply-to address is not run twice");
     return *credit > 0 || warren_error_set(error, CODE_BAD_REQUEST, NULL,
                                            "the header " HEADER_PART_CREDIT " must be 1 or more");
 }
@@ -235,7 +246,6 @@ bool parts_begin(struct delivery *delivery, warren_error *error) {
         .line = &requests_of(delivery->host ? delivery->host : delivery->listener)->line,
         .cancellation = warren_future_ref(cancellation),
         .on_cancellation.notify = on_cancellation,
-        .allowed = credit < MOST_UNWRITTEN ? credit : MOST_UNWRITTEN,
         .start.run = start,
         .stop.run = stop,
         .credit = credit,
@@ -244,6 +254,8 @@ bool parts_begin(struct delivery *delivery, warren_error *error) {
         .alarm.ring = review,
         .observer.notify = on_connection,
     };
+    if (hears_credit(parts->line))
+        parts->allowed = credit < MOST_UNWRITTEN ? credit : MOST_UNWRITTEN;
     text_random_hex(parts->source, sizeof parts->source);
     notice_init(&parts->room);
     future_watch(cancellation, &parts->on_cancellation);

@@ -1,8 +1,8 @@
 /* Answering a request, on whichever thread does it first. */
+#include "channel/reply_address.h"
 #include "core/error.h"
 #include "endpoints/failure.h"
 #include "endpoints/parts.h"
-#include "endpoints/reply_address.h"
 #include "endpoints/request_task.h"
 #include "endpoints/retry/repeats.h"
 #include "endpoints/sender.h"
@@ -22,7 +22,10 @@ static void correlate(warren_message *answer, const struct delivery *delivery) {
 
 const char *request_reply_to(const struct delivery *delivery) {
     const char *reply_to = message_text(delivery->arrived, PROPERTY_REPLY_TO);
-    return reply_to && *reply_to && reply_address_is_sound(reply_to) ? reply_to : NULL;
+    if (!reply_to || !*reply_to || !reply_address_is_sound(reply_to))
+        return NULL;
+    /* The broker, which makes direct addresses, does not look into packs. */
+    return delivery->receipt.is_packed && reply_address_is_direct(reply_to) ? NULL : reply_to;
 }
 
 bool reply_prepare(const struct delivery *delivery, warren_message *answer, warren_error *error) {
@@ -63,17 +66,19 @@ static warren_message *excuse(const struct delivery *delivery, warren_error *rea
     return reply_without_interceptors(delivery, reason);
 }
 
+/* A failure that nobody hears of is kept in the dead letters. */
 static bool answer_nobody(struct delivery *delivery, warren_message *answer) {
-    delivery->has_failed = is_failure(answer);
     const char *reply_to = message_text(delivery->arrived, PROPERTY_REPLY_TO);
     if (reply_to && *reply_to)
         log_write(&delivery->listener->node->log, WARREN_LOG_WARNING, &delivery->conversation,
-                  "a reply is dropped: \"%s\" is no direct reply-to address", reply_to);
+                  "a request cannot be answered: RabbitMQ did not make the address \"%s\"",
+                  reply_to);
+    warren_error failure = {0};
     if (is_failure(answer))
-        log_write(&delivery->listener->node->log, WARREN_LOG_WARNING, &delivery->conversation,
-                  "a request without reply_to failed: %s", answer->body);
+        failure_to_error(answer, &failure);
     warren_message_release(answer);
-    return delivery_settle(delivery, SETTLE_ACK, NULL);
+    return failure.kind == WARREN_OK ? delivery_settle(delivery, SETTLE_ACK, NULL)
+                                     : setback_finish_settling(delivery, true, failure.message);
 }
 
 /* Takes `answer`, which is ours alone to address. */

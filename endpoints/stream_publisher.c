@@ -4,6 +4,8 @@
 #include "endpoints/publisher.h"
 #include "exchange/route.h"
 
+#include <warren/stream.h>
+
 struct stream_publisher {
     warren_publisher publisher;
     char stream_id[NAME_SIZE]; /* Empty if it is the route, which needs no header. */

@@ -7,6 +7,8 @@
 #include "exchange/queue.h"
 #include "exchange/route.h"
 
+#include <warren/stream.h>
+
 /* Unlike the sharers of a queue, readers take nothing from each other. */
 enum { READER_PREFETCH = 256 };
 

@@ -3,10 +3,10 @@
 #include "endpoints/switchboard.h"
 
 #include "channel/consumer.h"
+#include "channel/reply_address.h"
 #include "core/container.h"
 #include "core/error.h"
 #include "core/hash.h"
-#include "endpoints/reply_address.h"
 #include "exchange/names.h"
 
 #include <string.h>
@@ -38,6 +38,9 @@ struct switchboard {
     struct work start;
     struct connection_observer observer;
     struct consumer consumer;
+    atomic_bool is_ready;
+    /* On a node's second connection, since an alarm stops any connection that publishes. */
+    struct channel second_channel;
     struct jack *jacks;
     struct line *next_line; /* Of the message that is being heard. */
     STAILQ_HEAD(, unsent) unsent;
@@ -160,10 +163,19 @@ static void on_arrived(struct consumer *consumer, const struct arrival *arrival)
 
 /* ---- Sending ---- */
 
+static struct channel *way_out(struct switchboard *switchboard) {
+    return node_has_second_connection(switchboard->node) ? &switchboard->second_channel
+                                                         : &switchboard->consumer.channel;
+}
+
+static bool can_send(struct switchboard *switchboard) {
+    return switchboard->consumer.is_consuming && way_out(switchboard)->is_open;
+}
+
 static void publish(struct switchboard *switchboard, struct route route, warren_message *message) {
     warren_error error;
     if (!message_check(message, switchboard->node->settings.max_body_size, &error) ||
-        !channel_publish(&switchboard->consumer.channel, route, message, false, &error))
+        !channel_publish(way_out(switchboard), route, message, false, &error))
         log_write(&switchboard->node->log, WARREN_LOG_WARNING, NULL,
                   "a control message for \"%s\" could not be sent: %s", route.key, error.message);
 }
@@ -191,7 +203,7 @@ static void keep(struct switchboard *switchboard, struct route route, warren_mes
 static void send_or_keep(struct switchboard *switchboard, struct route route,
                          warren_message *message) {
     message_seal(message);
-    if (switchboard->consumer.is_consuming && switchboard->consumer.channel.is_open)
+    if (can_send(switchboard))
         publish(switchboard, route, message);
     else
         keep(switchboard, route, message);
@@ -221,8 +233,9 @@ static void close_once(struct switchboard *switchboard) {
         consumer_close(&switchboard->consumer, 0);
 }
 
-static void on_ready(struct consumer *consumer) {
-    struct switchboard *switchboard = switchboard_from(consumer);
+static void send_unsent(struct switchboard *switchboard) {
+    if (!can_send(switchboard))
+        return;
     for (const struct unsent *unsent = NULL; (unsent = STAILQ_FIRST(&switchboard->unsent));) {
         publish(switchboard, (struct route){unsent->exchange, unsent->key}, unsent->message);
         drop_oldest(switchboard);
@@ -231,8 +244,34 @@ static void on_ready(struct consumer *consumer) {
         close_once(switchboard);
 }
 
+static void on_second_opened(struct channel *channel) {
+    send_unsent(CONTAINER_OF(channel, struct switchboard, second_channel));
+}
+
+/* The exchange may be gone. The consumer declares it again, and its being ready opens this. */
+static void on_second_ended(struct channel *channel, const warren_error *error) {
+    struct switchboard *switchboard = CONTAINER_OF(channel, struct switchboard, second_channel);
+    if (switchboard->node->connection.leaving)
+        close_once(switchboard);
+    else if (channel->state == CHANNEL_CLOSED && switchboard->is_ready)
+        consumer_restart(&switchboard->consumer);
+}
+
+static void on_ready(struct consumer *consumer) {
+    struct switchboard *switchboard = switchboard_from(consumer);
+    struct channel *channel = way_out(switchboard);
+    switchboard->is_ready = true;
+    if (channel->state == CHANNEL_NEW || channel->state == CHANNEL_CLOSED)
+        channel_open(channel, NULL);
+    if (switchboard->node->connection.leaving && !connection_is_up(channel->connection))
+        close_once(switchboard);
+    else
+        send_unsent(switchboard);
+}
+
 static void on_interrupted(struct consumer *consumer, const warren_error *error, bool is_lost) {
     struct switchboard *switchboard = switchboard_from(consumer);
+    switchboard->is_ready = false;
     if (!is_lost)
         log_write(&switchboard->node->log, WARREN_LOG_WARNING, NULL,
                   "stopped receiving control messages: %s; trying again", error->message);
@@ -312,6 +351,7 @@ static struct attachment *make_switchboard(void *owner, warren_error *error) {
         .ready = on_ready,
         .interrupted = on_interrupted,
     };
+    static const struct channel_events second_events = {on_second_opened, on_second_ended};
     warren_node *node = owner;
     struct switchboard *switchboard = allocate(sizeof *switchboard, error);
     if (!switchboard)
@@ -324,6 +364,8 @@ static struct attachment *make_switchboard(void *owner, warren_error *error) {
     };
     STAILQ_INIT(&switchboard->unsent);
     consumer_init(&switchboard->consumer, &node->connection, &events);
+    channel_init(&switchboard->second_channel, node->publishing->connection, CHANNEL_SENDING,
+                 &second_events);
     if (!describe_queue(switchboard, error)) {
         destroy(&switchboard->attachment);
         return NULL;
@@ -337,6 +379,10 @@ struct switchboard *switchboard_of(warren_node *node, warren_error *error) {
         attachment_get(&node->attachments[NODE_SWITCHBOARD], &node->attachment_lock,
                        make_switchboard, node, error);
     return attachment ? CONTAINER_OF(attachment, struct switchboard, attachment) : NULL;
+}
+
+bool switchboard_is_ready(const struct switchboard *switchboard) {
+    return switchboard->is_ready;
 }
 
 const struct command *switchboard_declaration(const struct switchboard *switchboard) {

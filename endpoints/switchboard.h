@@ -31,6 +31,9 @@ const struct command *switchboard_declaration(const struct switchboard *switchbo
 bool switchboard_describe_exchange(struct command *declaration, const warren_node *node,
                                    warren_error *error);
 
+/* Any thread. Whether the broker has its queue, and the keys of the lines that are connected. */
+bool switchboard_is_ready(const struct switchboard *switchboard);
+
 /* From now until it hangs up, on this connection and later ones, `line` hears what is sent with
  * `key`, which is copied. */
 bool switchboard_listen(struct switchboard *switchboard, struct line *line, const char *key,

@@ -20,6 +20,7 @@ static void free_row(struct row *row) {
 }
 
 static void remove_row(struct row **rows, struct row *row) {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the table is freed only with its last row. */
     HASH_DELETE(hh, *rows, row);
     free_row(row);
 }

@@ -5,7 +5,6 @@
 #include "core/container.h"
 #include "core/error.h"
 #include "core/limits.h"
-#include "endpoints/reply_address.h"
 #include "endpoints/request.h"
 #include "endpoints/retry/digest.h"
 #include "exchange/names.h"
@@ -44,12 +43,10 @@ static void convict(struct delivery *delivery) {
         delivery_release(delivery);
         return;
     }
-    const char *address = message_text(delivery->arrived, PROPERTY_REPLY_TO);
     if (delivery->receipt.is_packed) {
         setback_send_alone(delivery); /* It may be another part's fault. */
     } else {
-        if (listener->type->has_deadlines && address && *address &&
-            reply_address_is_sound(address)) {
+        if (listener->type->has_deadlines && request_reply_to(delivery)) {
             warren_error error;
             warren_error_set(&error, CODE_INTERNAL, "crashed", "the request was given up: %s",
                              reason);

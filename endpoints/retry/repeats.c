@@ -80,11 +80,12 @@ static const char *id_of(const struct delivery *delivery) {
 }
 
 /* A message that is sent on to another topic keeps its id, and one actor's id must not fetch
- * another's answer. Returns the key's size, or 0 if it has none. */
+ * another's answer. A request's route is left out, since no signature covers it.
+ * Returns the key's size, or 0 if it has none. */
 static size_t key_of(const struct delivery *delivery, char key[KEY_SIZE]) {
     const char *const words[] = {
         id_of(delivery),
-        delivery->route.key,
+        delivery->listener->type->has_deadlines ? NULL : delivery->route.key,
         message_text(delivery->arrived, PROPERTY_TYPE),
         warren_conversation_actor(&delivery->conversation),
     };

@@ -59,8 +59,11 @@ bool is_out_of_turn(const warren_message *message) {
 }
 
 bool setback_settle(struct delivery *delivery, bool is_final, const char *reason) {
-    if (!delivery || !delivery_begin_settling(delivery))
-        return false;
+    return delivery && delivery_begin_settling(delivery) &&
+           setback_finish_settling(delivery, is_final, reason);
+}
+
+bool setback_finish_settling(struct delivery *delivery, bool is_final, const char *reason) {
     delivery->setback = malloc(sizeof *delivery->setback + REASON_SIZE);
     if (!delivery->setback)
         return delivery_settle(delivery, SETTLE_REQUEUE, NULL);

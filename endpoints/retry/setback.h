@@ -35,6 +35,9 @@ bool is_out_of_turn(const warren_message *message);
  * delivery_settle. `reason` may be NULL. */
 bool setback_settle(struct delivery *delivery, bool is_final, const char *reason);
 
+/* The same, for whoever has won delivery_begin_settling. */
+bool setback_finish_settling(struct delivery *delivery, bool is_final, const char *reason);
+
 /* The rest are for the I/O thread. Each leaves the receipt settled, or with the relay. */
 
 void setback_carry_out(struct delivery *delivery, bool is_final, const char *reason);

@@ -10,5 +10,6 @@ library_sources += files(
   'report.c',
   'snapshot.c',
   'span.c',
+  'visitors.c',
   'watch.c',
 )

@@ -2,11 +2,10 @@
 #include "core/error.h"
 #include "endpoints/watch/report.h"
 #include "endpoints/watch/snapshot.h"
+#include "endpoints/watch/visitors.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
-#include <event2/http.h>
-#include <event2/listener.h>
 #include <netdb.h>
 #include <string.h>
 #include <unistd.h>
@@ -19,8 +18,6 @@ enum {
     DEFAULT_PORT = 9464,
     MOST_HEADER_BYTES = 16384,
     SILENCE_SECONDS = 5,
-    /* A connection carries one request, so this bounds the time that the I/O thread gives. */
-    MOST_CONNECTIONS_A_SECOND = 50,
 };
 
 struct warren_monitor {
@@ -30,9 +27,7 @@ struct warren_monitor {
     int socket; /* Until the listener has it; then -1. */
     struct work start;
     struct evhttp *http;
-    struct evconnlistener *listener;
-    unsigned connections; /* In this second. */
-    struct alarm next_second;
+    struct visitors visitors;
 };
 
 /* ---- Pages ---- */
@@ -127,55 +122,32 @@ static void on_request(struct evhttp_request *request, void *argument) {
 
 /* ---- Connections ---- */
 
-static void begin_second(struct alarm *alarm) {
-    warren_monitor *monitor = CONTAINER_OF(alarm, warren_monitor, next_second);
-    monitor->connections = 0;
-    evconnlistener_enable(monitor->listener);
-    alarm_set(&monitor->watch->node->loop.alarms, alarm, clock_after_ms(MS_PER_SECOND));
-}
-
-/* NULL leaves it to libevent to make the buffers. */
-static struct bufferevent *on_connection(struct event_base *base, void *argument) {
-    warren_monitor *monitor = argument;
-    if (++monitor->connections >= MOST_CONNECTIONS_A_SECOND)
-        evconnlistener_disable(monitor->listener);
-    return NULL;
-}
-
-/* Out of descriptors, most likely. Trying again at once would spin. */
-static void on_accept_error(struct evconnlistener *listener, void *http) {
-    evconnlistener_disable(listener);
-}
-
 static void start_serving(struct work *work) {
     warren_monitor *monitor = CONTAINER_OF(work, warren_monitor, start);
     warren_node *node = monitor->watch->node;
     monitor->http = evhttp_new(node->loop.base);
-    monitor->listener =
+    struct evconnlistener *listener =
         evconnlistener_new(node->loop.base, NULL, NULL,
                            LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, monitor->socket);
-    if (monitor->listener)
+    if (listener)
         monitor->socket = -1;
-    if (!monitor->http || !monitor->listener ||
-        !evhttp_bind_listener(monitor->http, monitor->listener)) {
-        if (monitor->listener)
-            evconnlistener_free(monitor->listener);
+    if (!monitor->http || !listener || !evhttp_bind_listener(monitor->http, listener)) {
+        if (listener)
+            evconnlistener_free(listener);
         log_write(&node->log, WARREN_LOG_ERROR, NULL, "the monitor cannot serve: out of memory");
         return;
     }
-    evconnlistener_set_error_cb(monitor->listener, on_accept_error);
     evhttp_set_allowed_methods(monitor->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
     evhttp_set_max_headers_size(monitor->http, MOST_HEADER_BYTES);
     evhttp_set_max_body_size(monitor->http, 0);
     evhttp_set_timeout(monitor->http, SILENCE_SECONDS);
-    evhttp_set_bevcb(monitor->http, on_connection, monitor);
     evhttp_set_gencb(monitor->http, on_request, monitor);
-    begin_second(&monitor->next_second);
+    visitors_open(&monitor->visitors, &node->loop, monitor->http, listener);
 }
 
 static void stop_serving(void *argument) {
     warren_monitor *monitor = argument;
-    alarm_clear(&monitor->watch->node->loop.alarms, &monitor->next_second);
+    visitors_close(&monitor->visitors);
     if (monitor->http)
         evhttp_free(monitor->http);
 }
@@ -259,7 +231,6 @@ warren_monitor *warren_monitor_open(warren_node *node, const warren_monitor_opti
         .watch = watch,
         .socket = -1,
         .start.run = start_serving,
-        .next_second.ring = begin_second,
     };
     if (open_socket(monitor, options, error) &&
         (roster_join(&node->roster, &monitor->member) ||

@@ -1,9 +1,9 @@
 /* Streams: packets, JSON or binary, that flow along a route of an exchange point.
  *
  * A route is a dotted key; in a route expression, `*` stands for one word and `#` for any number.
- * Packets reach those who listen as they pass, unless the route is retained: then the broker also
- * keeps them, and any number of readers can replay them. The endpoints are a publisher and a
- * subscriber, which flush, pull, settle, pause and close as any others do. */
+ * Packets reach those who listen as they pass, unless the route is retained (exchange.h): then the
+ * broker also keeps them, and any number of readers can replay them. The endpoints are a publisher
+ * and a subscriber, which flush, pull, settle, pause and close as any others do. */
 #ifndef WARREN_STREAM_H
 #define WARREN_STREAM_H
 
@@ -11,24 +11,6 @@
 #include <warren/subscriber.h>
 
 WARREN_BEGIN_API
-
-/* ---- Retaining ---- */
-
-/* With no limit set, a stream that exists is used as it is. With one, a stream that exists with
- * other limits is a WARREN_CONFLICT. The broker drops old packets in batches, so it keeps more. */
-typedef struct warren_retention {
-    uint64_t max_bytes;       /* Default 1 GiB. */
-    uint64_t max_age_seconds; /* Default: any age. */
-    WARREN_RESERVED;
-} warren_retention;
-
-/* From now until warren_stream_delete, the broker keeps the packets of `route`, whoever sends them.
- * A route expression keeps all that it matches in one stream, which is read by that expression.
- * A NULL `point` is "data". Both wait for the broker. */
-bool warren_stream_retain(warren_node *node, const char *point, const char *route,
-                          const warren_retention *retention, warren_error *error);
-bool warren_stream_delete(warren_node *node, const char *point, const char *route,
-                          warren_error *error);
 
 /* ---- Sending ---- */
 

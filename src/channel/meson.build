@@ -11,6 +11,7 @@ library_sources += files(
   'pool.c',
   'recipe.c',
   'relay.c',
+  'reply_address.c',
   'script.c',
   'settings.c',
   'status.c',

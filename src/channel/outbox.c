@@ -19,11 +19,21 @@ static void pump_soon(struct outbox *outbox) {
     loop_defer(connection_of(outbox)->loop, &outbox->pump);
 }
 
+static void doubt(warren_error *uncertain, const warren_error *cause) {
+    error_set(uncertain, WARREN_UNCERTAIN, "the broker may or may not have the message: %s",
+              cause->message);
+}
+
 static void complete(struct outbox *outbox, struct send *send, const warren_error *error) {
     if (outbox->last_returned == send)
         outbox->last_returned = NULL;
     struct send_list *list = send->sequence ? &outbox->unconfirmed : &outbox->waiting;
     TAILQ_REMOVE(list, send, link);
+    warren_error uncertain;
+    if (error && send->was_lost && error->kind != WARREN_UNCERTAIN) {
+        doubt(&uncertain, error);
+        error = &uncertain;
+    }
     send->done(send, error);
 }
 
@@ -31,8 +41,7 @@ static void complete(struct outbox *outbox, struct send *send, const warren_erro
 static void fail_all(struct outbox *outbox, struct send_list *list, const warren_error *cause,
                      bool is_certain) {
     warren_error uncertain;
-    error_set(&uncertain, WARREN_UNCERTAIN, "the broker may or may not have the message: %s",
-              cause->message);
+    doubt(&uncertain, cause);
     size_t count = 0;
     struct send *send = NULL;
     TAILQ_FOREACH(send, list, link)
@@ -105,7 +114,8 @@ static void pump(struct chore *chore) {
     if (outbox->is_preparing)
         return;
     /* While others wait for a channel, each holder sends one batch and then takes its turn. */
-    const bool must_yield = outbox->has_used_lease && lease_should_yield(lease);
+    const bool must_yield =
+        !pool_may_send(lease->pool) || (outbox->has_used_lease && lease_should_yield(lease));
     if (lease->channel && lease->channel->is_open && !must_yield)
         publish_waiting(outbox);
     const bool has_more = !TAILQ_EMPTY(&outbox->waiting);
@@ -139,6 +149,7 @@ static void send_again(struct outbox *outbox, const warren_error *cause) {
         } else {
             send->sequence = 0;
             send->was_returned = false;
+            send->was_lost = true;
             TAILQ_INSERT_HEAD(&outbox->waiting, send, link);
         }
     }

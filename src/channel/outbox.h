@@ -14,6 +14,7 @@ struct send {
      */
     void (*done)(struct send *send, const warren_error *error);
     bool was_published; /* At some time, so the broker may have it. */
+    bool was_lost;      /* With an earlier connection, so no refusal rules out that it arrived. */
     bool was_returned;
     bool is_given_up;
     uint64_t sequence; /* On the present channel, or 0 while it waits. */

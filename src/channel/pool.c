@@ -141,7 +141,7 @@ static bool open_channel(struct pool *pool, warren_error *error) {
 
 static struct lease *next_in_line(const struct pool *pool) {
     struct lease *brief = TAILQ_FIRST(&pool->waiting_briefly);
-    if (!pool->leader->is_restored)
+    if (!pool_may_send(pool))
         return brief && brief->restores ? brief : NULL;
     if (brief)
         return brief;

@@ -69,6 +69,10 @@ void lease_abandon(struct lease *lease);
 /* Whether its holder should give the channel back as soon as its work there is confirmed. */
 bool lease_should_yield(const struct lease *lease);
 
+static inline bool pool_may_send(const struct pool *pool) {
+    return pool->leader->is_restored;
+}
+
 /* Whether others are waiting for a holder to give its channel back. */
 static inline bool pool_is_contended(const struct pool *pool) {
     return pool->lent >= pool->limit && !TAILQ_EMPTY(&pool->waiting);

@@ -3,6 +3,7 @@
 
 #include "channel/consumer.h"
 #include "channel/outbox.h"
+#include "channel/reply_address.h"
 #include "core/container.h"
 
 #include <stdlib.h>
@@ -41,13 +42,6 @@ struct answers {
 
 static struct connection *connection_of(const struct consumer *consumer) {
     return consumer->channel.connection;
-}
-
-/* RabbitMQ 3.10 closes the connection over a reply to a direct address whose node is not running.
- * So such a reply is tried once: neither it nor its request may come back after the loss. */
-static bool is_direct(const char *address) {
-    static const char prefix[] = "amq.rabbitmq.reply-to.";
-    return strncmp(address, prefix, sizeof prefix - 1) == 0;
 }
 
 static void report_lost_reply(const struct consumer *consumer, const warren_error *error) {
@@ -187,7 +181,7 @@ static bool run_errand(struct lane *lane, struct receipt *receipt, const char *k
         .receipt = receipt->is_held ? receipt : NULL,
     };
     memcpy(errand->key, key, key_size);
-    errand->send.is_given_up = is_direct(key);
+    errand->send.is_given_up = reply_address_is_direct(key);
     if (receipt->is_held)
         receipt->errand = errand;
     lane->errands++;
@@ -262,7 +256,7 @@ void relay_reply(struct consumer *consumer, struct receipt *receipt, const char 
             consumer_settle(consumer, receipt, SETTLE_REQUEUE);
         return;
     }
-    if (receipt->is_held && !receipt->is_packed && is_direct(address))
+    if (receipt->is_held && !receipt->is_packed && reply_address_is_direct(address))
         channel_ack_ahead(&consumer->channel, receipt->tag);
     /* Only a caller who sent a pack is known to read one. */
     if (!receipt->is_packed || !gather(consumer, address, reply))

@@ -130,6 +130,6 @@ void block_free(void *block, size_t size) {
     }
     struct shelf *shelf = &shelves[lines];
     shelf->blocks[shelf->count++] = block;
-    if (shelf->count == 2 * BATCH)
+    if (shelf->count == (size_t)2 * BATCH)
         pass_on(shelf, lines);
 }

@@ -390,6 +390,7 @@ void sequencer_clear(struct sequencer *sequencer, void (*drop)(void *item)) {
     sequencer_recall(sequencer, NULL, drop, 0);
     sequencer->turns = (struct alarms){0};
     struct place *place = sequencer->places;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the table is freed only with its last place. */
     HASH_CLEAR(hh, sequencer->places);
     for (struct place *next = NULL; place; place = next) {
         next = place->hh.next;

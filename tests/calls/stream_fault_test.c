@@ -2,6 +2,8 @@
 #include "support/proxy.h"
 #include "tap.h"
 
+#include <stdio.h>
+
 enum { ENDLESS = 1000000 };
 
 static const warren_stream_call_options narrow = {.window = 4};
@@ -155,6 +157,25 @@ START_TEST(closing_the_server_frees_a_handler_that_waits_for_credit) {
     warren_node_close(node);
 }
 
+/* An exchange of another type in its place keeps the worker off SPACE.control. */
+START_TEST(no_part_leaves_before_the_worker_can_hear_of_credit) {
+    warren_node *node = rig_node(_i, NULL);
+    char name[WARREN_NAME_MAX];
+    snprintf(name, sizeof name, "%s.control", test_space());
+    warren_exchange *usurper = warren_exchange_open(node, WARREN_SPACE, name, &error);
+    assert_ok(warren_exchange_declare(usurper, &error), &error);
+    open_tap(warren_basic(node), NULL, false);
+    warren_answers *answers =
+        start_stream(rig_client(warren_basic(node), "tap"), "count", 20, narrow);
+    tally_await(&began, 1);
+    warren_sleep(GLANCE_MS, NULL);
+    ck_assert_int_eq(tally_count(&sent), 0);
+    assert_ok(warren_exchange_delete(usurper, &error), &error);
+    ck_assert_int_eq(read_to_end(answers, 1), 20);
+    ck_assert_int_eq(error.kind, WARREN_OK);
+    warren_node_close(node);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("broken streams");
     TCase *tests = test_case(suite, "broken streams");
@@ -162,6 +183,7 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, a_slow_reader_outlasts_the_timeout_but_not_its_conversation);
     add_on_both_transports(tests, the_caller_learns_that_the_only_worker_is_gone);
     add_on_both_transports(tests, a_worker_that_ends_its_stream_and_leaves_is_not_taken_for_dead);
+    add_on_both_transports(tests, no_part_leaves_before_the_worker_can_hear_of_credit);
     tcase_add_loop_test(tests, a_second_run_of_the_request_is_never_mixed_in, 0, 2);
     tcase_add_test(tests, a_stream_outlasts_the_callers_connection_without_gaps_or_duplicates);
     tcase_add_loop_test(tests, closing_the_server_frees_a_handler_that_waits_for_credit, 0,

@@ -62,9 +62,10 @@ START_TEST(every_line_on_a_key_hears_and_no_other) {
 }
 
 START_TEST(a_node_that_closes_at_once_still_sends) {
-    struct ear ear = {rig_node(_i, NULL), "key"};
+    struct ear ear = {rig_node(_i % TRANSPORT_COUNT, NULL), "key"};
     start_listening(&ear);
-    warren_node *brief = rig_node(_i, NULL);
+    warren_node *brief = rig_node(
+        _i % TRANSPORT_COUNT, &(warren_node_options){.separate_publishing = _i >= TRANSPORT_COUNT});
     say(brief, "key");
     warren_node_close(brief);
     tally_await(&ear.heard, 1);
@@ -73,10 +74,11 @@ START_TEST(a_node_that_closes_at_once_still_sends) {
 
 START_TEST(a_line_outlasts_its_connection) {
     struct proxy *proxy = proxy_open(test_url(ON_RABBITMQ));
-    struct ear ear = {rig_node_at(proxy_url(proxy), NULL), "key"};
+    struct ear ear = {
+        rig_node_at(proxy_url(proxy), &(warren_node_options){.separate_publishing = _i}), "key"};
     start_listening(&ear);
     proxy_cut(proxy);
-    assert_eventually(warren_node_get_stats(ear.node).connections == 2);
+    assert_eventually(warren_node_get_stats(ear.node).connections == (_i ? 4 : 2));
     say(ear.node, "key");
     tally_await(&ear.heard, 1);
     warren_node_close(ear.node);
@@ -87,7 +89,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("switchboard");
     TCase *tests = test_case(suite, "switchboard");
     add_on_both_transports(tests, every_line_on_a_key_hears_and_no_other);
-    add_on_both_transports(tests, a_node_that_closes_at_once_still_sends);
-    tcase_add_test(tests, a_line_outlasts_its_connection);
+    tcase_add_loop_test(tests, a_node_that_closes_at_once_still_sends, 0, 2 * TRANSPORT_COUNT);
+    tcase_add_loop_test(tests, a_line_outlasts_its_connection, 0, 2);
     return suite;
 }

@@ -117,6 +117,43 @@ START_TEST(a_holder_that_gets_no_confirms_makes_room_until_it_lets_go) {
     warren_node_close(node);
 }
 
+/* As when only the first of two connections is lost, while a sender has a channel of the second. */
+static void lose_topology_and_send(struct send *send, const warren_error *error) {
+    node->connection.is_restored = false;
+    connection_begin_restoring(&node->connection);
+    tally_add(&senders[0].done);
+    send_one(&senders[0]);
+}
+
+static void begin_alone(void *unused) {
+    outbox_open(&senders[0].outbox, node->publishing);
+    send_one(&senders[0]);
+    senders[0].send.done = lose_topology_and_send;
+}
+
+static void restore_topology(void *unused) {
+    connection_end_restoring(&node->connection);
+}
+
+static void end_alone(void *unused) {
+    outbox_close(&senders[0].outbox);
+}
+
+START_TEST(a_sender_that_holds_a_channel_also_waits_for_the_topology) {
+    node = rig_node(_i, &(warren_node_options){.separate_publishing = true});
+    message = warren_message_from_text("hello");
+    message_seal(message);
+    loop_call(&node->loop, begin_alone, NULL);
+    tally_await(&senders[0].done, 1);
+    warren_sleep(GLANCE_MS, NULL);
+    ck_assert_int_eq(tally_count(&senders[0].done), 1);
+    loop_call(&node->loop, restore_topology, NULL);
+    tally_await(&senders[0].done, ROUNDS);
+    loop_call(&node->loop, end_alone, NULL);
+    warren_node_close(node);
+    warren_message_release(message);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("pool");
     TCase *tests = test_case(suite, "pool");
@@ -124,5 +161,6 @@ Suite *test_suite(void) {
     add_on_both_transports(tests,
                            a_channel_error_fails_only_its_sender_and_the_channel_is_replaced);
     add_on_both_transports(tests, a_holder_that_gets_no_confirms_makes_room_until_it_lets_go);
+    add_on_both_transports(tests, a_sender_that_holds_a_channel_also_waits_for_the_topology);
     return suite;
 }

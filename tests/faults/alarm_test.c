@@ -1,5 +1,7 @@
 /* A broker of the tests' own that runs short of memory or disk, or loses patience. */
+#include "channel/node.h"
 #include "core/clock.h"
+#include "core/container.h"
 #include "core/message.h"
 #include "core/text.h"
 #include "support/broker.h"
@@ -68,6 +70,11 @@ START_TEST(publish_declare_and_close_end_by_their_deadlines_in_a_memory_alarm) {
     ck_assert(!warren_call(rig_client(warren_basic(node), "oracle"), "ask", NULL,
                            &(warren_call_options){.timeout_ms = SHORT_MS}, &error));
     assert_error(&error, WARREN_TIMEOUT, "stopped reading");
+    /* Each of these waits for room, which only the timeout of an earlier one can make. */
+    for (int i = 0; i < 2 * BUFFER; i++)
+        if (!warren_publish(publisher, NULL, NULL, NULL, &error))
+            assert_error(&error, WARREN_FULL, "");
+    ck_assert(!warren_publisher_flush(publisher, &error));
     warren_node_close(node);
     ck_assert_int_lt(clock_now(), clock_add_ms(start, PATIENCE_MS / 2));
 
@@ -87,8 +94,15 @@ START_TEST(with_separate_publishing_a_subscriber_drains_in_a_disk_alarm) {
         numbers_puller(node, "n", &(warren_subscriber_options){.queue = queue, .prefetch = 1});
     warren_publisher *publisher = numbers_publisher(node, "n", NULL);
     numbers_publish(publisher, NULL, 1, BACKLOG);
+    static const warren_operation keeping[] = {{.name = "ask", .handler = keep_request}, {0}};
+    struct kept_requests kept = {0};
+    rig_server(warren_basic(node), "oracle", keeping, &kept);
+    warren_future *call =
+        warren_call_future(rig_client(warren_basic(node), "oracle"), "ask", NULL, NULL, NULL);
+    tally_await(&kept.count, 1);
     broker_ctl(broker, 1, "set_disk_free_limit", "1000000GB", NULL);
     run_into_alarm(node, publisher, "disk");
+    warren_future_cancel(call); /* Its notice is a message too. */
     warren_future *held_up =
         warren_publish_future(publisher, NULL, warren_message_from_text("0"), NULL, NULL);
 
@@ -98,6 +112,8 @@ START_TEST(with_separate_publishing_a_subscriber_drains_in_a_disk_alarm) {
     broker_ctl(broker, 1, "set_disk_free_limit", "50MB", NULL);
     numbers_expect(subscriber, 0, 0);
     await_state(node, WARREN_NODE_CONNECTED);
+    warren_reply(kept.requests[0], NULL);
+    warren_future_release(call);
     warren_future_release(held_up);
     warren_node_close(node);
 }
@@ -131,30 +147,69 @@ START_TEST(a_queue_that_withholds_its_confirms_holds_up_no_other_sender) {
     warren_node_close(node);
 }
 
-START_TEST(a_reply_to_a_node_that_has_left_does_not_circle) {
+static void send_part(warren_request *request, void *state) {
+    warren_reply_part(request, NULL, PATIENCE_MS, NULL);
+    warren_sleep(SHORT_MS, NULL);
+    warren_reply(request, NULL);
+}
+
+static warren_message *request_from_a_node_that_has_left(const char *operation) {
     /* The pid of a channel on reply@12345, and a key. */
     static const char address[] =
         "amq.rabbitmq.reply-to.g1hkAAtyZXBseUAxMjM0NQAAAGQAAAAAAAAAAQ==.a2V5";
-    static const warren_operation operations[] = {{.name = "ask", .handler = agree}, {0}};
-    warren_node *worker = open_node(&(warren_node_options){.separate_publishing = _i});
+    warren_message *request = warren_message_from_text("");
+    message_set_text(request, PROPERTY_TYPE, operation);
+    message_set_text(request, PROPERTY_REPLY_TO, address);
+    warren_message_set_header_integer(request, "part-credit", 1);
+    return request;
+}
+
+struct stale_requests {
+    const char *operation;
+    bool separate_publishing;
+    bool packed;
+    int count;
+    warren_publisher *publisher;
+};
+
+/* On the I/O thread, which makes them all ready together. */
+static void publish_stale(void *argument) {
+    const struct stale_requests *stale = argument;
+    for (int i = 0; i < stale->count; i++)
+        ck_assert(warren_publish(stale->publisher, NULL,
+                                 request_from_a_node_that_has_left(stale->operation), NULL, NULL));
+}
+
+static struct stale_requests stale_kinds[] = {
+    {"ask", .count = 1},
+    {"ask", .count = 1, .separate_publishing = true},
+    {"ask", .count = 2, .packed = true},
+    {"stream", .count = 1},
+};
+
+START_TEST(a_reply_to_a_node_that_has_left_does_not_circle) {
+    static const warren_operation operations[] = {
+        {.name = "ask", .handler = agree},
+        {.name = "stream", .handler = send_part, .streams = true},
+        {0},
+    };
+    struct stale_requests *stale = &stale_kinds[_i];
+    warren_node *worker =
+        open_node(&(warren_node_options){.separate_publishing = stale->separate_publishing});
     warren_node *caller = open_node(NULL);
     rig_server(warren_basic(worker), "oracle", operations, NULL);
     warren_queue *queue = warren_queue_open(caller, WARREN_SERVICE_QUEUE, "oracle", NULL, NULL);
-    warren_publisher *publisher =
-        numbers_publisher(caller, NULL, &(warren_publisher_options){.queue = queue});
-    warren_message *request = warren_message_from_text("");
-    message_set_text(request, PROPERTY_TYPE, "ask");
-    message_set_text(request, PROPERTY_REPLY_TO, address);
+    stale->publisher = numbers_publisher(
+        caller, NULL, &(warren_publisher_options){.queue = queue, .packed = stale->packed});
+    loop_call(&caller->loop, publish_stale, stale);
     warren_error error = {0};
-    assert_ok(warren_publish(publisher, NULL, request, NULL, &error) &&
-                  warren_publisher_flush(publisher, &error),
-              &error);
+    assert_ok(warren_publisher_flush(stale->publisher, &error), &error);
 
     warren_rpc_client *client = rig_client(warren_basic(caller), "oracle");
     assert_ok(warren_call_json(client, "ask", NULL, NULL, &error), &error);
-    ck_assert_int_eq(rig_logged("no direct reply-to address"), 0);
-    /* RabbitMQ 3.10 closes the connection once, and 4.2 not at all. */
-    ck_assert_uint_le(warren_node_get_stats(worker).connections, _i ? 3 : 2);
+    ck_assert_int_eq(rig_logged("cannot be answered") > 0, stale->packed);
+    /* RabbitMQ 3.10 closes the connection once for each reply, and 4.2 not at all. */
+    ck_assert_uint_le(warren_node_get_stats(worker).connections, 3);
     warren_node_close(worker);
     assert_eventually(stats_of(queue).consumers == 0);
     ck_assert_uint_eq(stats_of(queue).messages, 0);
@@ -192,7 +247,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, with_separate_publishing_a_subscriber_drains_in_a_disk_alarm);
     if (getenv("WARREN_TEST_LONG"))
         tcase_add_test(tests, a_queue_that_withholds_its_confirms_holds_up_no_other_sender);
-    tcase_add_loop_test(tests, a_reply_to_a_node_that_has_left_does_not_circle, 0, 2);
+    tcase_add_loop_test(tests, a_reply_to_a_node_that_has_left_does_not_circle, 0,
+                        LENGTH_OF(stale_kinds));
     tcase_add_test(tests, a_consumer_timeout_is_reported_and_repaired);
     return suite;
 }

@@ -107,13 +107,25 @@ START_TEST(after_kill_9_each_subscription_has_one_consumer_and_nothing_confirmed
 
 /* Everything lives on the first node: both connections, the queues' leaders, the reply queue. */
 static void kill_first_node(struct trial *trial) {
+    warren_error error = {0};
+    warren_queue *unserved = warren_queue_open(trial->sender, WARREN_SERVICE_QUEUE, "unserved",
+                                               &(warren_queue_options){.quorum = true}, &error);
+    assert_ok(warren_queue_declare(unserved, &error), &error);
+    warren_future *orphan =
+        warren_call_future(rig_client(warren_basic(trial->sender), "unserved"), "ask", NULL,
+                           &(warren_call_options){.timeout_ms = TIMEOUT_MS}, &error);
+    assert_eventually(stats_of(unserved).messages == 1);
+
     await_progress(trial);
     broker_kill(trial->broker, 1);
     assert_eventually(warren_node_get_stats(trial->sender).connections > 1 &&
                       warren_node_get_stats(trial->receiver).connections > 1);
     await_progress(trial);
 
-    warren_error error = {0};
+    ck_assert(!warren_future_wait(orphan, PATIENCE_MS, &error));
+    assert_error(&error, WARREN_UNCERTAIN, "its reply queue was lost");
+    warren_future_release(orphan);
+    error = (warren_error){0};
     assert_ok(warren_call_json(trial->client, "ask", NULL, NULL, &error), &error);
 }
 

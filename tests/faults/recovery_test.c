@@ -172,6 +172,22 @@ static void answer_in_an_outage(warren_request *request, void *answered) {
     tally_add(answered);
 }
 
+START_TEST(a_refusal_of_a_message_that_was_sent_again_does_not_deny_its_first_try) {
+    open_nodes(_i);
+    warren_subscriber *subscriber = numbers_puller(bystander, "n", NULL);
+    warren_publisher *publisher =
+        numbers_publisher(node, "n", &(warren_publisher_options){.report_unroutable = true});
+    numbers_publish(publisher, NULL, 1, 1);
+    proxy_stall(proxy, PROXY_TO_CLIENT);
+    warren_error error = {0};
+    ck_assert(warren_publish_json(publisher, NULL, json_integer(2), NULL, &error));
+    numbers_expect(subscriber, 1, 2);
+    warren_subscriber_close(subscriber);
+    interrupt();
+    ck_assert(!warren_publisher_flush(publisher, &error));
+    assert_error(&error, WARREN_UNCERTAIN, "no queue takes");
+}
+
 START_TEST(a_reply_that_comes_during_the_callers_outage_is_kept_for_it) {
     static const warren_operation operations[] = {{.name = "ask", .handler = answer_in_an_outage},
                                                   {0}};
@@ -333,6 +349,7 @@ Suite *test_suite(void) {
     add(tests, a_stream_reader_keeps_its_offset);
     tests = new_case(suite, "work");
     add(tests, unconfirmed_messages_are_sent_again_in_order);
+    add(tests, a_refusal_of_a_message_that_was_sent_again_does_not_deny_its_first_try);
     add(tests, a_reply_that_comes_during_the_callers_outage_is_kept_for_it);
     add(tests, a_call_outlasts_its_workers_outage);
     add(tests, calls_made_during_an_outage_are_answered_after_it);

@@ -144,6 +144,17 @@ START_TEST(a_repeated_request_gets_the_stored_reply) {
 }
 END_TEST
 
+/* No signature covers these two headers on a request. */
+START_TEST(a_request_that_claims_another_route_is_still_a_copy) {
+    open_service(_i);
+    ck_assert_int_eq(ask("count", with_id("a", 0)), 1);
+    warren_message *disguised = with_id("a", 0);
+    warren_message_set_header(disguised, "original-exchange", "");
+    warren_message_set_header(disguised, "original-key", "elsewhere");
+    ck_assert_int_eq(ask("count", disguised), 1);
+}
+END_TEST
+
 START_TEST(one_actor_s_id_does_not_fetch_another_s_reply) {
     open_service(_i);
     static const char *const actors[] = {"ann", "bob", "ann"};
@@ -196,6 +207,7 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, a_copy_is_handled_if_the_first_is_given_up);
     add_on_both_transports(tests, a_retry_and_a_replay_are_no_copies);
     add_on_both_transports(tests, a_repeated_request_gets_the_stored_reply);
+    add_on_both_transports(tests, a_request_that_claims_another_route_is_still_a_copy);
     add_on_both_transports(tests, one_actor_s_id_does_not_fetch_another_s_reply);
     add_on_both_transports(tests, a_failure_is_repeated_unless_another_try_could_help);
     add_on_both_transports(tests, a_request_that_is_repeated_while_it_runs_is_answered_with_it);

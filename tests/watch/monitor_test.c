@@ -138,6 +138,15 @@ START_TEST(bad_requests_are_refused_and_silent_ones_hold_up_nobody) {
     read_to_end(silent);
 }
 
+START_TEST(a_request_that_trickles_in_is_cut_off) {
+    open_monitor(test_url(ON_MEMORY));
+    const int peer = dial();
+    assert_eventually(send(peer, "G", 1, MSG_NOSIGNAL) < 0 ||
+                      poll(&(struct pollfd){peer, POLLIN}, 1, GLANCE_MS) == 1);
+    close(peer);
+    ck_assert_int_eq(get("/alive"), 200);
+}
+
 START_TEST(past_its_rate_connections_wait_their_turn) {
     open_monitor(test_url(ON_MEMORY));
     for (int i = 0; i < 60; i++)
@@ -175,6 +184,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, without_its_broker_it_is_alive_but_not_healthy);
     tcase_add_test(tests, paths_work_as_people_type_them_and_others_list_the_pages);
     tcase_add_test(tests, bad_requests_are_refused_and_silent_ones_hold_up_nobody);
+    tcase_add_test(tests, a_request_that_trickles_in_is_cut_off);
     tcase_add_test(tests, past_its_rate_connections_wait_their_turn);
     tcase_add_test(tests, it_listens_on_loopback_until_it_closes_and_names_a_port_it_cannot_have);
     return suite;

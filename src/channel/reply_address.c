@@ -1,6 +1,6 @@
 /* A direct reply-to address is amq.rabbitmq.reply-to.PID.KEY, both parts in base64, with PID in
  * Erlang's external term format. Any thread. */
-#include "endpoints/reply_address.h"
+#include "channel/reply_address.h"
 
 #include <openssl/evp.h>
 #include <string.h>
@@ -33,8 +33,12 @@ static bool is_pid(const unsigned char *term, size_t size) {
     return size == (size_t)(name - term) + name_size + numbers_size && memchr(name, '@', name_size);
 }
 
+bool reply_address_is_direct(const char *address) {
+    return strncmp(address, direct_prefix, sizeof direct_prefix - 1) == 0;
+}
+
 bool reply_address_is_sound(const char *address) {
-    if (strncmp(address, direct_prefix, sizeof direct_prefix - 1) != 0)
+    if (!reply_address_is_direct(address))
         return true;
     const char *pid = address + sizeof direct_prefix - 1;
     const size_t length = strspn(pid, base64);
