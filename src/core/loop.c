@@ -68,6 +68,7 @@ static void arm_timer(struct loop *loop) {
 
 static void *run(void *argument) {
     struct loop *loop = argument;
+    thread_wake_gently();
     inbox_owe_rings();
     for (;;) {
         inbox_collect(&loop->inbox);

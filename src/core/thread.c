@@ -5,6 +5,7 @@
 #include "core/text.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
 
 enum { THREAD_NAME_SIZE = 16 };
@@ -29,6 +30,11 @@ bool thread_start_without_signals(pthread_t *thread, const char *name, thread_fu
     const bool started = thread_start(thread, name, function, argument, error);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return started;
+}
+
+void thread_wake_gently(void) {
+    if (sched_getscheduler(0) == SCHED_OTHER)
+        sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
 }
 
 void thread_await(sem_t *semaphore) {

@@ -26,4 +26,8 @@ void condition_init(pthread_cond_t *condition);
 /* False once `deadline` has passed. */
 bool condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, instant deadline);
 
+/* From now on, waking the calling thread interrupts no other. It still starts at once on an idle
+ * core; on busy ones its work gathers into batches. A policy that the program chose stays. */
+void thread_wake_gently(void);
+
 #endif
