@@ -27,6 +27,11 @@ add_project_arguments(
   language: 'c',
 )
 
+# GCC's own way of clearing a struct starts slowly. Other builds go without, as clang-tidy refuses it.
+if get_option('buildtype') == 'release'
+  add_project_arguments(compiler.get_supported_arguments('-mstringop-strategy=libcall'), language: 'c')
+endif
+
 jansson = dependency('jansson', version: '>=2.13')
 libevent = dependency('libevent', version: '>=2.1')
 threads = dependency('threads')

@@ -45,6 +45,11 @@ def with_expiration(count: int, window: int) -> Contender:
     return warren("rpc", count, window, "--expire", "warren --expire")
 
 
+def fan_out(subscribers: int, window: int) -> Contender:
+    flags = f"{MEMORY} --subscribers {subscribers}"
+    return warren("pubsub", 2_000_000 // subscribers, window, flags, f"{subscribers:,} x {window}")
+
+
 JOBS = {
     "rpc-1": Job(
         "RPC, 1 in flight",
@@ -116,10 +121,7 @@ JOBS = {
         [warren("rpc", 300_000, window, name=f"{window:,}") for window in (10_000, 100_000)],
     ),
     "subscribers": Job(
-        "Deliveries on mem://, by subscribers",
-        [
-            warren("pubsub", 2_000_000 // many, 64, f"{MEMORY} --subscribers {many}", f"{many:,}")
-            for many in (100, 1000)
-        ],
+        "Deliveries on mem://, by subscribers x messages in flight",
+        [fan_out(100, 60), fan_out(1000, 6), fan_out(100, 600), fan_out(1000, 60)],
     ),
 }

@@ -5,6 +5,7 @@
 #include "core/container.h"
 #include "core/error.h"
 #include "core/headers.h"
+#include "core/recycler.h"
 #include "endpoints/failure.h"
 #include "endpoints/request.h"
 
@@ -23,7 +24,7 @@ static void destroy(warren_future *future) {
     warren_message_release(call->send.message);
     warren_conversation_release(call->conversation);
     sender_release(&call->client->sender);
-    free(call);
+    block_free(call, call->form->size);
 }
 
 /* ---- On whichever thread reads the outcome ---- */
@@ -311,8 +312,10 @@ struct call *call_new(warren_rpc_client *client, const struct call_form *form,
     static const struct future_type one_reply = {
         .cancel = cancel, .refine = read_reply, .destroy = destroy};
     static const struct future_type many_replies = {.cancel = cancel, .destroy = destroy};
-    struct call *call = handle_given(client, "client", error) ? allocate(form->size, error) : NULL;
+    struct call *call = client ? block_allocate(form->size) : NULL;
     if (!call) {
+        if (handle_given(client, "client", error))
+            error_no_memory(error);
         warren_message_release(order->arguments);
         return NULL;
     }

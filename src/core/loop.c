@@ -10,6 +10,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+enum { BUSY_TURN_WORK = 32, GENTLE_TURNS = 32 };
+
 static void enqueue(struct chore_list *list, struct chore *chore) {
     if (chore->list)
         return;
@@ -66,14 +68,26 @@ static void arm_timer(struct loop *loop) {
         loop->timer_due = due;
 }
 
+/* Under load, a thread that interrupts others for each message costs a write for each. But one that
+ * always waits its turn adds milliseconds to a lone call when the cores are busy. */
+static void choose_waking(struct loop *loop, unsigned work_done) {
+    if (work_done >= BUSY_TURN_WORK) {
+        if (loop->gentle_turns || thread_wake_gently())
+            loop->gentle_turns = GENTLE_TURNS;
+    } else if (loop->gentle_turns && --loop->gentle_turns == 0) {
+        thread_wake_promptly();
+    }
+}
+
 static void *run(void *argument) {
     struct loop *loop = argument;
-    thread_wake_gently();
     inbox_owe_rings();
     for (;;) {
         inbox_collect(&loop->inbox);
+        unsigned work_done = 0;
         while (inbox_run_next(&loop->inbox))
-            continue;
+            work_done++;
+        choose_waking(loop, work_done);
         run_chores(loop);
         inbox_ring_owed();
         if (loop->stopping)

@@ -27,6 +27,7 @@ struct loop {
     struct event *bell;
     struct event *timer;
     instant timer_due;
+    unsigned gentle_turns; /* Left until the thread wakes promptly again, or 0 if it does. */
     pthread_t thread;
     struct work stop;
     bool stopping;

@@ -32,9 +32,13 @@ bool thread_start_without_signals(pthread_t *thread, const char *name, thread_fu
     return started;
 }
 
-void thread_wake_gently(void) {
-    if (sched_getscheduler(0) == SCHED_OTHER)
-        sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
+bool thread_wake_gently(void) {
+    return sched_getscheduler(0) == SCHED_OTHER &&
+           sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0}) == 0;
+}
+
+void thread_wake_promptly(void) {
+    sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
 }
 
 void thread_await(sem_t *semaphore) {

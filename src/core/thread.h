@@ -27,7 +27,9 @@ void condition_init(pthread_cond_t *condition);
 bool condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, instant deadline);
 
 /* From now on, waking the calling thread interrupts no other. It still starts at once on an idle
- * core; on busy ones its work gathers into batches. A policy that the program chose stays. */
-void thread_wake_gently(void);
+ * core; on busy ones its work gathers into batches. False, with no change, if the program has
+ * chosen a policy of its own. The second undoes it. */
+bool thread_wake_gently(void);
+void thread_wake_promptly(void);
 
 #endif
