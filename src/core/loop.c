@@ -3,6 +3,7 @@
 
 #include "core/container.h"
 #include "core/error.h"
+#include "core/recycler.h"
 #include "core/thread.h"
 
 #include <errno.h>
@@ -168,6 +169,7 @@ void loop_stop(struct loop *loop) {
     loop_post(loop, &loop->stop);
     pthread_join(loop->thread, NULL);
     free_events(loop);
+    blocks_trim();
 }
 
 void loop_destroy(struct loop *loop) {

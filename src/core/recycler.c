@@ -133,3 +133,16 @@ void block_free(void *block, size_t size) {
     if (shelf->count == (size_t)2 * BATCH)
         pass_on(shelf, lines);
 }
+
+void blocks_trim(void) {
+    pthread_mutex_lock(&lock);
+    for (struct depot *depot = depots; depot <= &depots[CLASSES]; depot++) {
+        for (struct batch *batch = NULL; (batch = take_first(&depot->full)); free(batch))
+            for (size_t i = 0; i < BATCH; i++)
+                free(batch->blocks[i]);
+        while (depot->empty)
+            free(take_first(&depot->empty));
+        depot->bytes = 0;
+    }
+    pthread_mutex_unlock(&lock);
+}

@@ -13,4 +13,7 @@ void *block_allocate(size_t size);
 /* `size` is what the block was allocated with. */
 void block_free(void *block, size_t size);
 
+/* Frees the blocks that no thread has on its own shelves: up to 4 MiB of each size. */
+void blocks_trim(void);
+
 #endif

@@ -66,7 +66,7 @@ class Bench(ProgramTest):
             tables = self.output_of(self.compare(*line.split())).decode()
             labels = [label.text for label in ElementTree.parse(chart).iter()]
         self.assertRegex(tables, r"\nbare plain +\d+ +1\.00 .*\nwarren +\d.*\nwarren --expire +\d")
-        self.assertRegex(tables, r"\n100 +\d+ +1\.00 .*\n1,000 +\d")
+        self.assertRegex(tables, r"\n100 x 60 +\d+ +1\.00 .*\n1,000 x 6 +\d")
         self.assertRegex(tables, r"An idle worker: [\d.]+ ms of CPU .* [1-9][\d.]* MiB")
         self.assertIn("Packed pub/sub, 8,192 unconfirmed", labels)
 

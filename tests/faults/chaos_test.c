@@ -1,5 +1,6 @@
 /* Numbered messages and calls through seeded random faults. The long run also kills its broker. */
 #include "core/clock.h"
+#include "core/recycler.h"
 #include "support/broker.h"
 #include "support/outage.h"
 #include "support/roll.h"
@@ -15,7 +16,7 @@ enum {
     LONGEST_FAULT_MS = 100,
     ROUNDS_PER_KILL = 25,
     TIMEOUT_MS = 4 * PATIENCE_MS,
-    MOST_GROWTH = 512 << 10,
+    MOST_GROWTH = 1 << 20, /* Each thread also keeps a varying few blocks of its own. */
     LONG_RUN_SECONDS = 1800,
 };
 
@@ -40,6 +41,7 @@ static struct {
 size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
 
 static long bytes_in_use(void) {
+    blocks_trim();
     if (__sanitizer_get_current_allocated_bytes)
         return (long)__sanitizer_get_current_allocated_bytes();
     const struct mallinfo2 heap = mallinfo2();
