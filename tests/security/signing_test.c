@@ -101,27 +101,36 @@ static void repeat_signature(warren_message *message) {
     repeat_header(message, HEADER_SIGNATURE);
 }
 
-START_TEST(a_changed_request_is_refused_before_its_handler) {
-    static const struct {
-        void (*change)(warren_message *);
-        const char *words;
-    } cases[] = {
-        {change_body, "was changed"},         {change_operation, "was changed"},
-        {extend_deadline, "was changed"},     {change_actor, "was changed"},
-        {add_roles, "was changed"},           {repeat_actor, "\"actor\" occurs twice"},
-        {repeat_signature, "two signatures"},
-    };
-    static void (*change)(warren_message *);
-    open_bank(_i);
+static void (*next_change)(warren_message *);
+
+static void open_bank_that_gets_changed_requests(int transport) {
+    open_bank(transport);
     give_keys(worker, old_key);
-    assert_ok(warren_intercept(caller, WARREN_OUTBOUND, sign_then_change, &change, &error), &error);
-    for (size_t i = 0; i < LENGTH_OF(cases); i++) {
-        change = cases[i].change;
-        assert_refused(ask("who", from("ada", NULL, "10")), 401, "bad_signature", cases[i].words);
-    }
+    assert_ok(warren_intercept(caller, WARREN_OUTBOUND, sign_then_change, &next_change, &error),
+              &error);
+}
+
+static const char *ask_with(void (*change)(warren_message *)) {
+    next_change = change;
+    return ask("who", from("ada", NULL, "10"));
+}
+
+START_TEST(a_changed_request_is_refused_before_its_handler) {
+    static void (*const changes[])(warren_message *) = {change_body, change_operation,
+                                                        extend_deadline, change_actor, add_roles};
+    open_bank_that_gets_changed_requests(_i);
+    for (size_t i = 0; i < LENGTH_OF(changes); i++)
+        assert_refused(ask_with(changes[i]), 401, "bad_signature", "was changed");
     ck_assert_int_eq(tally_count(&served), 0);
-    change = add_what_a_broker_would;
-    assert_answer(ask("who", from("ada", NULL, "10")), "ada");
+    assert_answer(ask_with(add_what_a_broker_would), "ada");
+}
+
+/* RabbitMQ 4 delivers only one header of each name, so there the worker would see no change. */
+START_TEST(a_repeated_header_is_refused_before_its_handler) {
+    open_bank_that_gets_changed_requests(ON_MEMORY);
+    assert_refused(ask_with(repeat_actor), 401, "bad_signature", "\"actor\" occurs twice");
+    assert_refused(ask_with(repeat_signature), 401, "bad_signature", "two signatures");
+    ck_assert_int_eq(tally_count(&served), 0);
 }
 
 static bool rename_actor(const warren_envelope *envelope, void *count, warren_error *refusal) {
@@ -251,6 +260,7 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, an_unsigned_reply_is_refused);
     add_on_both_transports(tests, a_caller_with_the_wrong_key_learns_why);
     add_on_both_transports(tests, a_changed_request_is_refused_before_its_handler);
+    tcase_add_test(tests, a_repeated_header_is_refused_before_its_handler);
     add_on_both_transports(tests,
                            other_interceptors_run_inside_the_signature_whenever_they_were_added);
     add_on_both_transports(tests, a_nested_call_vouches_only_for_an_actor_that_was_signed);
