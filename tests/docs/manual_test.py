@@ -17,8 +17,6 @@ from fragments import harness
 from pages import PAGES, anchors_of, blocks, links_of
 from programs import BUILD, PATIENCE, ROOT, URL, WARREN, Program, ProgramTest
 
-UNWRITTEN = {"performance.md"} - {page.name for page in PAGES}
-
 
 def compiler():
     """The build's own, with its sanitizers, since a program must match the library in those."""
@@ -43,13 +41,13 @@ class Links(unittest.TestCase):
                 with self.subTest(page=page.name, link=link):
                     path, _, anchor = link.partition("#")
                     target = page.parent / path if path else page
-                    self.assertTrue(target.exists() or target.name in UNWRITTEN)
+                    self.assertTrue(target.exists())
                     if anchor:
                         self.assertIn(anchor, list(anchors_of(target)))
 
     def test_the_readme_has_a_row_for_every_page(self):
         rows = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", PAGES[0].read_text(), re.M)
-        self.assertCountEqual(rows, [*UNWRITTEN, *(page.name for page in PAGES[1:])])
+        self.assertCountEqual(rows, [page.name for page in PAGES[1:]])
 
     def test_the_wire_format_names_every_header(self):
         headers = re.findall(r'HEADER_\w+ "(.*?)"', (ROOT / "src/core/headers.h").read_text())
