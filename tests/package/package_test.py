@@ -113,9 +113,19 @@ class Abi(unittest.TestCase):
     def dump(self):
         brief = ["--no-corpus-path", "--no-comp-dir-path", "--no-show-locs", "--no-architecture"]
         brief += ["--no-elf-needed", "--drop-undefined-syms", "--type-id-style", "hash"]
-        public = ["--headers-dir", HEADERS, "--drop-private-types"]
-        run("abidw", *brief, *public, "--out-file", WORK / "now.abi", LIBRARY)
+        # Each by the path that the compiler saw: --headers-dir goes by file names, and would take
+        # a private node.h for the public one.
+        public = ["--drop-private-types"]
+        for header in WORK.glob("unpacked/*/include/warren/*.h"):
+            public += ["--header-file", os.path.relpath(header, WORK / "build")]
+        dumping = ["abidw", *brief, *public, "--out-file", WORK / "now.abi", LIBRARY]
+        run("env", "--chdir", WORK / "build", *dumping)
         return WORK / "now.abi"
+
+    def test_it_has_the_layout_of_public_structs_only(self):
+        laid_out = set(re.findall(r"<class-decl name='(\w+)' size", self.dump().read_text()))
+        headers = "".join(header.read_text() for header in HEADERS.glob("*.h"))
+        self.assertEqual(laid_out - {"json_t"}, set(re.findall(r"struct (\w+) \{", headers)))
 
     def test_it_keeps_all_that_the_baseline_has(self):
         if os.environ.get("WARREN_ACCEPT_ABI"):
