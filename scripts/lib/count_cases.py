@@ -1,9 +1,16 @@
-"""Prints `N passed, N failed` for the Check and unittest cases in Meson's testlog.json."""
+"""Sums up Meson's testlog.json: what failed and why, then `N passed, N failed` for its cases."""
 
 import json
 import re
 import sys
 from pathlib import Path
+
+# Failures of Check and of unittest, and a sanitizer's headings with the top of each stack.
+TELLING_LINE = re.compile(
+    r".*:\d+:[FE]:|(FAIL|ERROR): |[\w.]+(Error|Expired): |.*Sanitizer: |.*runtime error: "
+    r"|.* by (main )?thread|\s+#[0-4] "
+)
+MAX_TELLING_LINES = 40
 
 
 def count_program(output: str, succeeded: bool) -> tuple[int, int]:
@@ -22,6 +29,10 @@ def count_program(output: str, succeeded: bool) -> tuple[int, int]:
     return passed, failed if succeeded else max(failed, 1)
 
 
+def telling_lines(output: str) -> list[str]:
+    return [line for line in output.splitlines() if TELLING_LINE.match(line)][:MAX_TELLING_LINES]
+
+
 def main(log: Path) -> None:
     counts = []
     for line in log.read_text(encoding="utf-8").splitlines():
@@ -29,6 +40,8 @@ def main(log: Path) -> None:
         if program["result"] != "SKIP":
             output = f"{program.get('stdout', '')}\n{program.get('stderr', '')}"
             counts.append(count_program(output, program["result"] == "OK"))
+            if program["result"] != "OK":
+                print(f"{program['result']} {program['name']}", *telling_lines(output), sep="\n  ")
     print(f"{sum(c[0] for c in counts)} passed, {sum(c[1] for c in counts)} failed")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 SCRIPTS = Path(__file__).resolve().parents[2] / "scripts" / "lib"
 sys.path.insert(0, str(SCRIPTS))
-from count_cases import count_program
+from count_cases import count_program, telling_lines
 
 HEADERS = """include/warren/error.h include/warren/node.h include/warren/rpc.h src/core/clock.h
     src/channel/pool.h src/transport/amqp/frame.h src/transport/amqp/amqp_transport.h
@@ -72,6 +72,18 @@ class Counting(unittest.TestCase):
     def test_a_program_that_fails_outside_its_cases_is_a_failure(self):
         self.assertEqual(count_program("100%: Checks: 4, Failures: 0, Errors: 0\n", False), (4, 1))
         self.assertEqual(count_program("", False), (0, 1))
+
+    def test_the_summary_keeps_the_lines_that_say_why(self):
+        telling = [
+            "../tests/a_test.c:12:F:calls:late_reply:0: never came true: done",
+            "WARNING: ThreadSanitizer: data race (pid=7)",
+            "  Write of size 8 at 0x10 by thread T2:",
+            "    #0 finish ../endpoints/call.c:40",
+            "FAIL: test_top (__main__.Top.test_top)",
+            "AssertionError: 1 != 2",
+        ]
+        noise = ["Running suite(s): calls", "    #9 start_thread", "Ran 3 tests in 0.1s"]
+        self.assertEqual(telling_lines("\n".join(noise + telling + noise)), telling)
 
 
 if __name__ == "__main__":
