@@ -42,7 +42,10 @@ warren_process *listening_open(const char *name, warren_error *error) {
 
 enum exit_status listening_run(warren_listener *listener, warren_error *error) {
     running_listener = listener;
-    if (listener && warren_future_wait(warren_listener_ready(listener), READY_TIMEOUT_MS, error)) {
+    warren_future *ready = warren_listener_ready(listener, error);
+    const bool is_ready = warren_future_wait(ready, READY_TIMEOUT_MS, error);
+    warren_future_release(ready);
+    if (is_ready) {
         fputs("ready\n", stderr);
         warren_process_run(process, error);
     }

@@ -4,6 +4,8 @@
 #include "child.h"
 #include "output.h"
 
+#include <warren/stream.h>
+
 enum { READER_CHECK_MS = 200, DEFAULT_RETRIES = 3 };
 #define NOT_GIVEN UINT64_MAX
 
@@ -47,7 +49,8 @@ void receiving_settle(warren_delivery *delivery, bool was_printed) {
         return;
     }
     listening_stop(output_has_no_reader() ? EXIT_DONE : EXIT_USAGE);
-    warren_requeue(delivery);
+    if (warren_packet_offset(delivery) < 0) /* A retained stream keeps it anyway. */
+        warren_requeue(delivery);
 }
 
 /* A message counts once it is done with. The node's log tells of the last attempt. */

@@ -78,7 +78,7 @@ bool flag_start(const struct flag *flag, const char *text) {
     static const char *const names[] = {
         [WARREN_FROM_FIRST] = "first", [WARREN_FROM_LAST] = "last", [WARREN_FROM_NEXT] = "next"};
     warren_stream_subscriber_options *options = flag->target;
-    options->offset = options->time = 0;
+    options->offset = options->time_seconds = 0;
     for (options->from = WARREN_FROM_FIRST; options->from <= WARREN_FROM_NEXT; options->from++)
         if (strcasecmp(text, names[options->from]) == 0)
             return true;
@@ -89,7 +89,7 @@ bool flag_start(const struct flag *flag, const char *text) {
             &(struct flag){flag->name, .target = &options->offset, .most = INT64_MAX}, text);
     }
     options->from = WARREN_FROM_TIME;
-    return read_time(text, &options->time) ||
+    return read_time(text, &options->time_seconds) ||
            complain("--%s takes first, last, next, an offset, an age such as 10m, or a time such "
                     "as 2030-01-31T09:00:00Z, not \"%s\"",
                     flag->name, text);

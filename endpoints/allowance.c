@@ -55,7 +55,7 @@ bool allowance_take(struct allowance *allowance, size_t size, unsigned timeout_m
                     warren_error *error) {
     if (try_take(allowance, size))
         return true;
-    const instant deadline = clock_after_ms(timeout_ms);
+    const instant deadline = deadline_for(timeout_ms);
     for (bool may_wait = timeout_ms > 0; may_wait;) {
         warren_future *room = notice_next(&allowance->room, error);
         if (!room)

@@ -102,15 +102,16 @@ struct call *retried_call_new(warren_rpc_client *client, const struct call_order
     if (!options->idempotent) {
         warren_message_release(order->arguments);
         error_set(error, WARREN_INVALID,
-                  "max_attempts, attempt_timeout_ms and backoff_ms are for an idempotent call");
+                  "attempts, attempt_timeout_ms and retry_delay_ms are for an idempotent call");
         return NULL;
     }
     struct call *call = call_new(client, &form, order, error);
     if (!call)
         return NULL;
     struct retried_call *retried = retried_of(call);
-    const unsigned first_ms = options->backoff_ms ? options->backoff_ms : DEFAULT_BACKOFF_MS;
-    retried->max_attempts = options->max_attempts ? options->max_attempts : DEFAULT_ATTEMPTS;
+    const unsigned first_ms =
+        options->retry_delay_ms ? options->retry_delay_ms : DEFAULT_BACKOFF_MS;
+    retried->max_attempts = options->attempts ? options->attempts : DEFAULT_ATTEMPTS;
     retried->attempt_timeout_ms = options->attempt_timeout_ms;
     retried->backoff =
         (struct backoff){first_ms, first_ms > LONGEST_BACKOFF_MS ? first_ms : LONGEST_BACKOFF_MS};

@@ -5,8 +5,8 @@
 #include "endpoints/call.h"
 
 static inline bool call_asks_for_retry(const warren_call_options *options) {
-    return options && (options->idempotent || options->max_attempts ||
-                       options->attempt_timeout_ms || options->backoff_ms);
+    return options && (options->idempotent || options->attempts || options->attempt_timeout_ms ||
+                       options->retry_delay_ms);
 }
 
 /* In place of call_new, for an order whose options ask for it. */

@@ -310,7 +310,7 @@ static void ask_for_parts(struct call *call) {
 
 warren_answers *warren_call_stream(warren_rpc_client *client, const char *operation,
                                    warren_message *arguments,
-                                   const warren_stream_call_options *options, warren_error *error) {
+                                   const warren_call_stream_options *options, warren_error *error) {
     static const struct call_form form = {
         .size = sizeof(struct stream_call),
         .reads_replies = true,
@@ -320,7 +320,7 @@ warren_answers *warren_call_stream(warren_rpc_client *client, const char *operat
         .ended = on_ended,
         .destroy = destroy,
     };
-    static const warren_stream_call_options defaults;
+    static const warren_call_stream_options defaults;
     options = options ? options : &defaults;
     const warren_call_options plain = {options->timeout_ms, options->conversation};
     const struct call_order order = {operation, arguments, &plain};

@@ -218,6 +218,6 @@ bool warren_request_is_cancelled(warren_request *request) {
 
 warren_future *warren_request_cancellation(warren_request *request, warren_error *error) {
     return handle_given(request, "request", error)
-               ? request_cancellation(delivery_of(request), error)
+               ? future_follow(request_cancellation(delivery_of(request), error), error)
                : NULL;
 }

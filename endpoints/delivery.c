@@ -254,6 +254,13 @@ bool delivery_may_have_bounced(const struct delivery *delivery) {
            reply_address_is_direct(delivery->arrived->properties[PROPERTY_REPLY_TO]);
 }
 
+bool delivery_warn_settled(const struct delivery *delivery) {
+    log_write(&delivery->listener->node->log, WARREN_LOG_WARNING, &delivery->conversation,
+              "a message for \"%s\" was answered or settled twice; the first time counts",
+              delivery->route.key);
+    return false;
+}
+
 bool delivery_settle(struct delivery *delivery, enum settlement settlement, warren_message *reply) {
     const bool was_deferred = delivery->is_deferred;
     delivery->settlement = settlement;

@@ -92,6 +92,9 @@ static inline bool delivery_begin_settling(struct delivery *delivery) {
     return !atomic_exchange(&delivery->is_settled, true);
 }
 
+/* Any thread: logs that a user has tried to settle it again. Returns false. */
+bool delivery_warn_settled(const struct delivery *delivery);
+
 /* Takes `reply`, which is sealed or NULL. It goes to the delivery's reply_to, and the broker
  * cannot see the settlement without it. Frees a deferred delivery. False if the node is closed. */
 bool delivery_settle(struct delivery *delivery, enum settlement settlement, warren_message *reply);

@@ -84,6 +84,6 @@ const char *warren_event_actor(const warren_delivery *event) {
     return or_empty(warren_conversation_actor(event ? &inner_delivery(event)->conversation : NULL));
 }
 
-int64_t warren_event_timestamp(const warren_delivery *event) {
+int64_t warren_event_time_seconds(const warren_delivery *event) {
     return event ? message_of(event)->timestamp : 0;
 }

@@ -305,6 +305,6 @@ void listener_close(warren_listener *listener) {
         warren_process_close(listener->process);
 }
 
-warren_future *warren_listener_ready(warren_listener *listener) {
-    return listener ? listener->ready : NULL;
+warren_future *warren_listener_ready(warren_listener *listener, warren_error *error) {
+    return handle_given(listener, "listener", error) ? future_follow(listener->ready, error) : NULL;
 }

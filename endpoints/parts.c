@@ -312,7 +312,7 @@ static bool need_not_wait(const struct parts *parts) {
 }
 
 static bool await_room(struct parts *parts, unsigned timeout_ms, warren_error *error) {
-    const instant deadline = clock_after_ms(timeout_ms);
+    const instant deadline = deadline_for(timeout_ms);
     for (bool has_time = timeout_ms > 0; has_time && !need_not_wait(parts);) {
         warren_future *change = notice_next(&parts->room, error);
         if (!change)
@@ -364,5 +364,7 @@ warren_future *warren_request_room(warren_request *request, warren_error *error)
     warren_future *change = parts ? notice_next(&parts->room, error) : NULL;
     if (change && need_not_wait(parts))
         notice_give(&parts->room, NULL);
-    return change;
+    warren_future *room = future_follow(change, error);
+    warren_future_release(change);
+    return room;
 }

@@ -67,6 +67,15 @@ static void note_failure(warren_publisher *publisher, const warren_error *error)
               error->message);
 }
 
+static void log_unreported(const warren_publisher *publisher) {
+    const struct ledger *ledger = &publisher->ledger;
+    if (ledger->failures)
+        log_write(&publisher->sender.node->log, WARREN_LOG_WARNING, NULL,
+                  "a publisher closed with %zu failed %s that no flush had reported; the first: %s",
+                  ledger->failures, ledger->failures == 1 ? "message" : "messages",
+                  ledger->failure->message);
+}
+
 /* The senders' threads change the same counts, so it pays to change them once for many. */
 static void pay_dues(struct chore *chore) {
     warren_publisher *publisher = CONTAINER_OF(chore, warren_publisher, ledger.pay);
@@ -165,7 +174,10 @@ static void enter_ledger(struct work *work) {
     } else if (publisher->sender.is_closed) {
         warren_error closed;
         error_set(&closed, WARREN_CLOSED, "the publisher was closed first");
+        const bool is_unheard = !publication->future && !publication->callback;
         on_sent(&publication->send, &closed);
+        if (is_unheard) /* It crossed the close, whose count it has just outdated. */
+            log_unreported(publisher);
     } else {
         measure_begin(&publication->measure, publisher->sender.meter);
         publication->deadline = clock_add_ms(publication->measure.began, publisher->timeout_ms);
@@ -181,10 +193,7 @@ void ledger_close(struct sender *sender) {
     warren_publisher *publisher = CONTAINER_OF(sender, warren_publisher, sender);
     alarm_clear(alarms_of(publisher), &publisher->ledger.alarm);
     pay_dues(&publisher->ledger.pay);
-    if (publisher->ledger.failures > 1)
-        log_write(&sender->node->log, WARREN_LOG_WARNING, NULL,
-                  "a publisher closed with %zu failed messages that no flush had reported",
-                  publisher->ledger.failures);
+    log_unreported(publisher);
 }
 
 /* ---- On the sender's thread ---- */
@@ -264,7 +273,7 @@ bool publication_start(warren_publisher *publisher, const char *key, warren_mess
             options->conversation ? options->conversation : warren_conversation_current());
     }
     if ((!publisher->is_ordered || make_room_for_number(publication, error)) &&
-        submit(publication, options->refuse_when_full ? 0 : publisher->timeout_ms, error))
+        submit(publication, options->never_wait ? 0 : publisher->timeout_ms, error))
         return true;
     release(publication);
     return false;

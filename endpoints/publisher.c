@@ -16,7 +16,7 @@ enum { DEFAULT_TIMEOUT_MS = 30000 };
 static const struct publisher_kind topic_publisher = {
     .name = "a topic publisher",
     .message_kind = WARREN_PUBLICATION,
-    .exchange_kind = WARREN_SPACE,
+    .exchange_kind = WARREN_TOPIC_SPACE,
     .size = sizeof(warren_publisher),
 };
 

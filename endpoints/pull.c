@@ -90,9 +90,8 @@ static bool can_pull(const warren_subscriber *subscriber, warren_error *error) {
             error_set(error, WARREN_WRONG_STATE, "a subscriber with a handler cannot be pulled"));
 }
 
-warren_future *warren_subscriber_readable(warren_subscriber *subscriber, warren_error *error) {
-    if (!can_pull(subscriber, error))
-        return NULL;
+/* A new reference to the future that all who wait share. */
+static warren_future *next_filling(warren_subscriber *subscriber, warren_error *error) {
     warren_future *future = notice_next(&subscriber->tray.filled, error);
     if (is_stopped(subscriber))
         tray_stop(&subscriber->listener);
@@ -101,8 +100,15 @@ warren_future *warren_subscriber_readable(warren_subscriber *subscriber, warren_
     return future;
 }
 
+warren_future *warren_subscriber_readable(warren_subscriber *subscriber, warren_error *error) {
+    warren_future *filling = can_pull(subscriber, error) ? next_filling(subscriber, error) : NULL;
+    warren_future *readable = future_follow(filling, error);
+    warren_future_release(filling);
+    return readable;
+}
+
 static bool await_more(warren_subscriber *subscriber, instant deadline, warren_error *error) {
-    warren_future *readable = warren_subscriber_readable(subscriber, error);
+    warren_future *readable = next_filling(subscriber, error);
     if (!readable)
         return false;
     const bool is_woken = future_await(readable, deadline);
@@ -127,7 +133,7 @@ size_t warren_pull_many(warren_subscriber *subscriber, warren_delivery **deliver
     if (!can_pull(subscriber, error) || !handle_given(deliveries, "result", error) ||
         !check_counts(subscriber, least, most, error))
         return 0;
-    const instant deadline = clock_after_ms(timeout_ms);
+    const instant deadline = deadline_for(timeout_ms);
     listener_ref(&subscriber->listener); /* Another thread may close it while we wait. */
     size_t count = take_waiting(subscriber, deliveries, most);
     while (count < least && await_more(subscriber, deadline, error))

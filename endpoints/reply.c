@@ -121,7 +121,7 @@ static bool send_answer(warren_request *request, warren_message *answer) {
     struct delivery *delivery = delivery_of(request);
     if (!delivery || !begin_settling(delivery)) {
         warren_message_release(answer);
-        return false;
+        return delivery && delivery_warn_settled(delivery);
     }
     return request_streams(delivery) ? end_stream(delivery, answer) : settle_with(delivery, answer);
 }

@@ -45,8 +45,9 @@ static void pass_on(struct delivery *delivery) {
 
 bool request_task_give_up(struct delivery *delivery) {
     const warren_task *task = task_current();
-    if (!task || !task->is_cancelled || task->function != run_handler ||
-        delivery_behind(task->conversation) != delivery || request_is_cancelled(delivery))
+    if (!task || !task->is_cancelled || !delivery || delivery->is_settled ||
+        task->function != run_handler || delivery_behind(task->conversation) != delivery ||
+        request_is_cancelled(delivery))
         return false;
     pass_on(delivery);
     return true;

@@ -14,7 +14,6 @@ enum { READER_PREFETCH = 256 };
 
 struct stream_subscriber {
     warren_subscriber subscriber;
-    bool has_offsets;
     bool is_tied; /* To one retained route, whose bindings are not this reader's to change. */
 };
 
@@ -31,11 +30,11 @@ static bool check_start(const warren_stream_subscriber_options *options, warren_
         return error_set(error, WARREN_INVALID, "%d is not a place to start", (int)options->from);
     if (options->offset && options->from != WARREN_FROM_OFFSET)
         return error_set(error, WARREN_INVALID, "an offset needs .from = WARREN_FROM_OFFSET");
-    if (options->time && options->from != WARREN_FROM_TIME)
+    if (options->time_seconds && options->from != WARREN_FROM_TIME)
         return error_set(error, WARREN_INVALID, "a time needs .from = WARREN_FROM_TIME");
-    if (options->offset < 0 || options->time < 0)
+    if (options->offset < 0 || options->time_seconds < 0)
         return error_set(error, WARREN_INVALID, "the offset or time to start from is negative");
-    if (options->time > UINT32_MAX)
+    if (options->time_seconds > UINT32_MAX)
         return error_set(error, WARREN_INVALID, "the time to start from is not in seconds");
     if (options->from && (queue ? !queue->is_retained : options->subscriber.queue_name != NULL))
         return error_set(error, WARREN_INVALID,
@@ -50,7 +49,7 @@ static struct stream_start start_of(const warren_stream_subscriber_options *opti
         [WARREN_FROM_LAST] = {START_LAST, 0},
         [WARREN_FROM_NEXT] = {START_NEXT, 0},
         [WARREN_FROM_OFFSET] = {START_OFFSET, options->offset},
-        [WARREN_FROM_TIME] = {START_TIME, options->time},
+        [WARREN_FROM_TIME] = {START_TIME, options->time_seconds},
     };
     return starts[options->from];
 }
@@ -87,13 +86,11 @@ warren_subscriber *warren_stream_subscriber_open(warren_process *process, const 
     if (options->from && !plan.queue &&
         !(plan.queue = stream = find_stream(process->node, &point.declaration, route, error)))
         return NULL;
-    const bool has_offsets = plan.queue && plan.queue->is_retained;
-    if (has_offsets && !plan.prefetch)
+    if (plan.queue && plan.queue->is_retained && !plan.prefetch)
         plan.prefetch = READER_PREFETCH;
     warren_subscriber *subscriber =
         subscriber_new(process, &stream_subscriber, handler, &plan, error);
-    if (subscriber && has_offsets) {
-        ((struct stream_subscriber *)subscriber)->has_offsets = true;
+    if (subscriber && subscriber->is_retained) {
         ((struct stream_subscriber *)subscriber)->is_tied = stream != NULL;
         subscriber->listener.consumer.start = start_of(options);
     }
@@ -142,12 +139,9 @@ const char *warren_packet_stream_id(const warren_delivery *packet) {
 
 int64_t warren_packet_offset(const warren_delivery *packet) {
     const struct delivery *delivery = inner_delivery(packet);
-    const warren_subscriber *subscriber = delivery ? subscriber_of(delivery->listener) : NULL;
-    const bool has_offset = subscriber && subscriber->kind == &stream_subscriber &&
-                            ((const struct stream_subscriber *)subscriber)->has_offsets;
     /* Not the receipt's, which for a part is that of its whole pack. */
     int64_t offset = -1;
-    if (has_offset)
+    if (delivery && subscriber_of(delivery->listener)->is_retained)
         warren_message_header_integer(delivery->arrived, HEADER_STREAM_OFFSET, &offset);
     return offset;
 }

@@ -20,7 +20,7 @@ enum { PRIVATE_PREFETCH = 256, SHARED_PREFETCH = 32 };
 static const struct subscriber_kind topic_subscriber = {
     .name = "a topic subscriber",
     .message_kind = WARREN_PUBLICATION,
-    .exchange_kind = WARREN_SPACE,
+    .exchange_kind = WARREN_TOPIC_SPACE,
     .size = sizeof(warren_subscriber),
 };
 
@@ -44,8 +44,10 @@ bool subscriber_admit(struct delivery *delivery) {
         intercept_inbound(listener->owner, envelope, message, &error) &&
         (!subscriber_of(delivery->listener)->is_json_only || warren_message_json(*message, &error)))
         return !listener->repeats || !repeats_take(delivery);
-    /* Neither is the message's fault. */
-    if (error.kind == WARREN_NO_RESOURCE || error.kind == WARREN_CLOSED)
+    /* The first two are not the message's fault, and a reader that closes has skipped nothing. */
+    if (error.kind == WARREN_CLOSED && delivery_begin_settling(delivery))
+        delivery_settle(delivery, SETTLE_REQUEUE, NULL);
+    else if (error.kind == WARREN_NO_RESOURCE)
         warren_requeue(public_delivery(delivery));
     else
         warren_reject(public_delivery(delivery), error.message);
@@ -57,7 +59,7 @@ static void handle(struct delivery *delivery) {
     if (!subscriber_admit(delivery))
         return;
     subscriber->handler(public_delivery(delivery), subscriber->state);
-    if (!delivery->is_deferred)
+    if (!delivery->is_deferred && !delivery->is_settled)
         warren_ack(public_delivery(delivery));
 }
 
@@ -89,7 +91,8 @@ static bool plan_shared_queue(warren_subscriber *subscriber,
     text_format(subscriber->queue_name, NAME_SIZE, "%s", name);
     memcpy(consumer->queue, declare.queue, NAME_SIZE);
     consumer->hands_back_on_pause = !queue || queue->keeps_order;
-    if (queue && queue->is_retained)
+    subscriber->is_retained = queue && queue->is_retained;
+    if (subscriber->is_retained)
         consumer->start.kind = START_NEXT;
     return recipe_add(&consumer->recipe, &declare, error);
 }
@@ -124,9 +127,7 @@ warren_subscriber *subscriber_new(warren_process *process, const struct subscrib
         (is_shared ? plan_shared_queue(subscriber, options, error)
                    : plan_private_queue(subscriber, error)) &&
         retry_policy_init(&listener->retry, process->node,
-                          is_shared && !consumer_reads_stream(&listener->consumer)
-                              ? subscriber->queue_name
-                              : NULL,
+                          is_shared && !subscriber->is_retained ? subscriber->queue_name : NULL,
                           &options->retry, error))
         return subscriber;
     listener_release(listener);

@@ -1,5 +1,9 @@
 /* What a subscriber's user may ask of a delivery, and its settlement. Any thread that holds it. */
+#include "core/text.h"
 #include "endpoints/subscriber.h"
+
+#include <inttypes.h>
+#include <warren/stream.h>
 
 const char *warren_delivery_topic(const warren_delivery *delivery) {
     return delivery ? inner_delivery(delivery)->route.key : NULL;
@@ -30,9 +34,16 @@ void warren_delivery_defer(warren_delivery *delivery) {
         delivery_defer(inner_delivery(delivery));
 }
 
+static bool begin_settling(struct delivery *delivery) {
+    return delivery && (delivery_begin_settling(delivery) || delivery_warn_settled(delivery));
+}
+
 static bool settle(struct delivery *delivery, enum settlement settlement) {
-    return delivery && delivery_begin_settling(delivery) &&
-           delivery_settle(delivery, settlement, NULL);
+    return begin_settling(delivery) && delivery_settle(delivery, settlement, NULL);
+}
+
+static bool fail(struct delivery *delivery, bool is_final, const char *reason) {
+    return begin_settling(delivery) && setback_finish_settling(delivery, is_final, reason);
 }
 
 bool warren_ack(warren_delivery *delivery) {
@@ -40,13 +51,20 @@ bool warren_ack(warren_delivery *delivery) {
 }
 
 bool warren_requeue(warren_delivery *delivery) {
-    return settle(inner_delivery(delivery), SETTLE_REQUEUE);
+    const int64_t offset = warren_packet_offset(delivery);
+    if (offset < 0)
+        return settle(inner_delivery(delivery), SETTLE_REQUEUE);
+    char reason[WARREN_ERROR_MESSAGE_SIZE];
+    text_format(reason, sizeof reason,
+                "a retained stream cannot requeue; read it again from offset %" PRId64, offset);
+    fail(inner_delivery(delivery), true, reason);
+    return false;
 }
 
 bool warren_retry(warren_delivery *delivery, const char *reason) {
-    return setback_settle(inner_delivery(delivery), false, reason);
+    return fail(inner_delivery(delivery), false, reason);
 }
 
 bool warren_reject(warren_delivery *delivery, const char *reason) {
-    return setback_settle(inner_delivery(delivery), true, reason);
+    return fail(inner_delivery(delivery), true, reason);
 }

@@ -81,7 +81,7 @@ static warren_answers *start(warren_node *node, const struct printer *printer,
         warren_rpc_client_open(connection_basic(node, error), printer->service, NULL, error);
     if (!asks_all)
         return warren_call_stream(client, printer->operation, arguments,
-                                  &(warren_stream_call_options){.timeout_ms = timeout_ms}, error);
+                                  &(warren_call_stream_options){.timeout_ms = timeout_ms}, error);
     const warren_call_all_options options = {
         .timeout_ms = timeout_ms ? timeout_ms : DEFAULT_ALL_TIMEOUT_MS,
         .count = (unsigned)worker_count,

@@ -29,7 +29,7 @@ static json_t *describe(const warren_delivery *event) {
     json_object_set_new(metadata, "origin", json_string(warren_event_origin(event)));
     json_object_set_new(metadata, "origin_type", json_string(warren_event_origin_type(event)));
     json_object_set_new(metadata, "actor", json_string(warren_event_actor(event)));
-    json_object_set_new(metadata, "timestamp", json_integer(warren_event_timestamp(event)));
+    json_object_set_new(metadata, "timestamp", json_integer(warren_event_time_seconds(event)));
     return metadata;
 }
 

@@ -5,7 +5,7 @@
 
 #include <limits.h>
 #include <stdio.h>
-#include <warren/exchange.h>
+#include <warren/queue.h>
 
 static bool is_service;
 static bool is_foreign;
@@ -106,8 +106,8 @@ static warren_exchange *open_exchange(struct job *job) {
     if (foreign_exchange)
         return warren_exchange_open(job->node, WARREN_FOREIGN_EXCHANGE, foreign_exchange,
                                     &job->error);
-    return warren_exchange_open(job->node, binds_events ? WARREN_EVENT_SPACE : WARREN_SPACE, NULL,
-                                &job->error);
+    return warren_exchange_open(job->node, binds_events ? WARREN_EVENT_SPACE : WARREN_TOPIC_SPACE,
+                                NULL, &job->error);
 }
 
 static enum exit_status run_binding(const char *const *operands, bool binds) {

@@ -147,8 +147,8 @@ static void sum_up(struct row **rows) {
             warren_counts_add(&recent, &row->window[i], NULL);
         if (recent.total)
             set_latest(row, ERRORS, fmin((double)recent.failed / (double)recent.total, 1));
-        set_latest(row, P50, warren_counts_quantile(&recent, median));
-        set_latest(row, P99, warren_counts_quantile(&recent, ninety_ninth));
+        set_latest(row, P50, warren_counts_quantile_seconds(&recent, median));
+        set_latest(row, P99, warren_counts_quantile_seconds(&recent, ninety_ninth));
         sum_up(&row->operations);
     }
 }

@@ -7,15 +7,15 @@
 #include <limits.h>
 #include <string.h>
 #include <warren/discovery.h>
-#include <warren/exchange.h>
+#include <warren/queue.h>
 
 enum { DEFAULT_WAIT_MS = 2000, INDENT = 4 };
 
-static warren_discovery_options options = {.wait_ms = DEFAULT_WAIT_MS, .enough = 1};
+static warren_discovery_options options = {.timeout_ms = DEFAULT_WAIT_MS, .count = 1};
 static bool in_json;
 
 static const struct flag flags[] = {
-    {"wait", "DURATION", flag_duration, &options.wait_ms,
+    {"wait", "DURATION", flag_duration, &options.timeout_ms,
      "How long to wait for a worker's answer. Default: 2s."},
     {"json", NULL, flag_switch, &in_json, "Prints one JSON object."},
     {0},
@@ -88,7 +88,8 @@ static enum exit_status explain_silence(warren_node *node, warren_error *error) 
         complain("the service \"%s\" has no workers", options.service);
         return EXIT_NOT_FOUND;
     }
-    complain("no worker of \"%s\" described itself within %u ms", options.service, options.wait_ms);
+    complain("no worker of \"%s\" described itself within %u ms", options.service,
+             options.timeout_ms);
     return EXIT_TIMEOUT;
 }
 

@@ -12,7 +12,7 @@ static warren_discovery_options options;
 static bool in_json;
 
 static const struct flag flags[] = {
-    {"wait", "DURATION", flag_duration, &options.wait_ms,
+    {"wait", "DURATION", flag_duration, &options.timeout_ms,
      "How long the workers have to answer. Default: 500ms."},
     {"json", NULL, flag_switch, &in_json, "Prints a JSON object for each service."},
     {0},

@@ -95,7 +95,8 @@ static void show(struct top *top, warren_survey *survey, const warren_error *err
 static warren_message *keep_surveying(void *state, warren_error *unused) {
     struct top *top = state;
     const unsigned half = interval_ms / 2;
-    const warren_discovery_options options = {.wait_ms = half < MOST_WAIT_MS ? half : MOST_WAIT_MS};
+    const warren_discovery_options options = {.timeout_ms =
+                                                  half < MOST_WAIT_MS ? half : MOST_WAIT_MS};
     do {
         warren_error error = {0};
         warren_survey *survey = warren_discover(top->node, &options, &error);
@@ -107,7 +108,7 @@ static warren_message *keep_surveying(void *state, warren_error *unused) {
             top->error = error;
             top->is_done = true;
         }
-    } while (!top->is_done && warren_sleep(interval_ms - options.wait_ms, NULL));
+    } while (!top->is_done && warren_sleep(interval_ms - options.timeout_ms, NULL));
     return NULL;
 }
 
@@ -177,7 +178,7 @@ static void run_top(struct top *top) {
     warren_error *error = &top->error;
     warren_process *process = warren_process_open(top->node, "warren-top", NULL, error);
     const int work = warren_process_fd(process, error);
-    const warren_task_options endless = {.is_endless = true};
+    const warren_task_options endless = {.endless = true};
     warren_future *surveyor =
         work < 0 ? NULL
                  : warren_task_start(process, warren_task_new(keep_surveying, top, &endless, error),

@@ -58,11 +58,6 @@ bool is_out_of_turn(const warren_message *message) {
     return field_find(message->headers, HEADER_ATTEMPTS) != NULL;
 }
 
-bool setback_settle(struct delivery *delivery, bool is_final, const char *reason) {
-    return delivery && delivery_begin_settling(delivery) &&
-           setback_finish_settling(delivery, is_final, reason);
-}
-
 bool setback_finish_settling(struct delivery *delivery, bool is_final, const char *reason) {
     delivery->setback = malloc(sizeof *delivery->setback + REASON_SIZE);
     if (!delivery->setback)

@@ -31,11 +31,8 @@ unsigned attempts_before(const warren_message *message);
 /* Whether it comes from a retry or a replay, when its turn in any order is long past. */
 bool is_out_of_turn(const warren_message *message);
 
-/* Any thread. Settles the delivery as failed; false if it was settled before, or as
- * delivery_settle. `reason` may be NULL. */
-bool setback_settle(struct delivery *delivery, bool is_final, const char *reason);
-
-/* The same, for whoever has won delivery_begin_settling. */
+/* For whoever has won delivery_begin_settling: settles the delivery as failed, and returns as
+ * delivery_settle does. `reason` may be NULL. */
 bool setback_finish_settling(struct delivery *delivery, bool is_final, const char *reason);
 
 /* The rest are for the I/O thread. Each leaves the receipt settled, or with the relay. */

@@ -47,7 +47,8 @@ static bool add_line(struct keyring *keyring, char *line, warren_error *error) {
     const char *second = next_word(&line);
     if (next_word(&line))
         return error_set(error, WARREN_INVALID, "there is more than an id and a secret");
-    const warren_key key = {.id = second ? first : "default", .secret = second ? second : first};
+    const warren_signing_key key = {.id = second ? first : "default",
+                                    .secret = second ? second : first};
     return !first || keyring_add(keyring, &key, error);
 }
 

@@ -44,7 +44,7 @@ static EVP_MD_CTX *new_mac(const void *secret, size_t size, warren_error *error)
     return NULL;
 }
 
-bool keyring_add(struct keyring *keyring, const warren_key *key, warren_error *error) {
+bool keyring_add(struct keyring *keyring, const warren_signing_key *key, warren_error *error) {
     if (!options_known(key, error) || !check_id(keyring, key->id, error))
         return false;
     if (!key->secret)

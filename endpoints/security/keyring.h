@@ -20,7 +20,7 @@ struct keyring {
 };
 
 /* Checks the key and adds it. The error quotes none of it, as its fields may have been mixed up. */
-bool keyring_add(struct keyring *keyring, const warren_key *key, warren_error *error);
+bool keyring_add(struct keyring *keyring, const warren_signing_key *key, warren_error *error);
 
 /* Adds the keys of a file. */
 bool keyring_read(struct keyring *keyring, const char *path, warren_error *error);

@@ -231,14 +231,14 @@ static struct signing *signing_new(const warren_process *process,
     return signing;
 }
 
-static bool add_keys(struct keyring *keyring, const warren_key *keys, warren_error *error) {
+static bool add_keys(struct keyring *keyring, const warren_signing_key *keys, warren_error *error) {
     for (size_t i = 0; keys && (keys[i].id || keys[i].secret); i++)
         if (!keyring_add(keyring, &keys[i], error))
             return error_prefix(error, "keys[%zu]", i);
     return keyring->count || error_set(error, WARREN_INVALID, "there is no key to sign with");
 }
 
-bool warren_sign_with(warren_process *process, const warren_key *keys,
+bool warren_sign_with(warren_process *process, const warren_signing_key *keys,
                       const warren_signing_options *options, warren_error *error) {
     struct signing *signing = signing_new(process, options, error);
     if (!signing)

@@ -147,7 +147,7 @@ bool canvass(warren_node *node, const warren_discovery_options *options, struct 
     if (!canvass)
         return false;
     *canvass =
-        (struct canvass){.work.run = ask, .awaited.arrived = on_answer, .enough = options->enough};
+        (struct canvass){.work.run = ask, .awaited.arrived = on_answer, .enough = options->count};
     sender_init(&canvass->sender, process, &type);
     if (!prepare(canvass, options->service, error)) {
         sender_release(&canvass->sender);
@@ -157,7 +157,8 @@ bool canvass(warren_node *node, const warren_discovery_options *options, struct 
     sender_ref(&canvass->sender);
     const bool is_open = sender_open(&canvass->sender, error);
     const bool is_collected =
-        is_open && collect(canvass, options->wait_ms ? options->wait_ms : DEFAULT_WAIT_MS, error);
+        is_open &&
+        collect(canvass, options->timeout_ms ? options->timeout_ms : DEFAULT_WAIT_MS, error);
     if (is_collected) {
         *answers = canvass->answers;
         canvass->answers = (struct answers){0};

@@ -11,7 +11,7 @@ const int64_t bucket_limits[WARREN_BUCKET_COUNT] = {
     DECADE(1000000L), DECADE(10000000L), 100000000L,    INT64_MAX,
 };
 
-double warren_bucket_limit(size_t bucket) {
+double warren_bucket_limit_seconds(size_t bucket) {
     return bucket < WARREN_BUCKET_COUNT - 1 ? (double)bucket_limits[bucket] / US_PER_SECOND
                                             : INFINITY;
 }
@@ -32,12 +32,12 @@ void warren_counts_add(warren_counts *sum, const warren_counts *later,
 }
 
 /* As Prometheus does it: the work in a bucket is taken to be spread evenly over its width. */
-double warren_counts_quantile(const warren_counts *counts, double share) {
+double warren_counts_quantile_seconds(const warren_counts *counts, double share) {
     double rank = fmin(fmax(share, 0), 1) * (double)counts->total;
     double lower = 0;
     for (size_t i = 0; i < WARREN_BUCKET_COUNT - 1; i++) {
         const double inside = (double)counts->buckets[i];
-        const double upper = warren_bucket_limit(i);
+        const double upper = warren_bucket_limit_seconds(i);
         if (inside > 0 && rank <= inside)
             return lower + (upper - lower) * rank / inside;
         rank -= inside;
@@ -46,7 +46,7 @@ double warren_counts_quantile(const warren_counts *counts, double share) {
     return counts->total ? lower : NAN;
 }
 
-const char *warren_role_name(warren_role role) {
+const char *warren_endpoint_role_name(warren_endpoint_role role) {
     switch (role) {
     case WARREN_SERVER:
         return "server";

@@ -66,14 +66,16 @@ void measure_end(struct measure *measure, struct meter *meter, const char *opera
     series->buckets[series->bucket] += count;
 }
 
-static struct meter *find_meter(const struct watch *watch, warren_role role, const char *name) {
+static struct meter *find_meter(const struct watch *watch, warren_endpoint_role role,
+                                const char *name) {
     struct meter *meter = STAILQ_FIRST(&watch->meters);
     while (meter && (meter->role != role || strcmp(meter->name, name) != 0))
         meter = STAILQ_NEXT(meter, link);
     return meter;
 }
 
-static struct meter *ensure_meter(struct watch *watch, warren_role role, const char *name) {
+static struct meter *ensure_meter(struct watch *watch, warren_endpoint_role role,
+                                  const char *name) {
     if (watch->meter_counts[role] >= MOST_METERS_OF_A_ROLE && !find_meter(watch, role, name))
         name = OTHER;
     struct meter *meter = find_meter(watch, role, name);
@@ -90,7 +92,7 @@ static struct meter *ensure_meter(struct watch *watch, warren_role role, const c
 
 struct opening {
     struct watch *watch;
-    warren_role role;
+    warren_endpoint_role role;
     const char *name;
     const struct interface *interface;
     struct meter *meter;
@@ -109,8 +111,8 @@ static void open_meter(void *argument) {
     opening->meter = is_whole ? meter : NULL;
 }
 
-bool meter_open(struct meter **meter, warren_node *node, warren_role role, const char *name,
-                const struct interface *interface, warren_error *error) {
+bool meter_open(struct meter **meter, warren_node *node, warren_endpoint_role role,
+                const char *name, const struct interface *interface, warren_error *error) {
     struct opening opening = {watch_of(node, error), role, name, interface};
     if (!opening.watch)
         return false;

@@ -28,7 +28,7 @@ struct series {
 struct meter {
     struct watch *watch;
     STAILQ_ENTRY(meter) link;
-    warren_role role;
+    warren_endpoint_role role;
     uint64_t in_flight;
     STAILQ_HEAD(, series) series;
     size_t series_count;
@@ -42,8 +42,8 @@ struct measure {
 };
 
 /* Any thread but the I/O thread. `interface` is a server's, else NULL. */
-bool meter_open(struct meter **meter, warren_node *node, warren_role role, const char *name,
-                const struct interface *interface, warren_error *error);
+bool meter_open(struct meter **meter, warren_node *node, warren_endpoint_role role,
+                const char *name, const struct interface *interface, warren_error *error);
 
 void meters_free(struct watch *watch);
 

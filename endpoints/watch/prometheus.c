@@ -72,7 +72,7 @@ static void put_series(FILE *out, const char *name, const char *suffix,
                        const warren_endpoint_metrics *endpoint,
                        const warren_operation_metrics *operation) {
     fprintf(out, "%s%s", name, suffix);
-    put_label(out, '{', "role", warren_role_name(endpoint->role));
+    put_label(out, '{', "role", warren_endpoint_role_name(endpoint->role));
     put_label(out, ',', "name", endpoint->name);
     if (operation && *operation->name)
         put_label(out, ',', "operation", operation->name);
@@ -110,7 +110,7 @@ static void put_histogram(FILE *out, const char *name, const warren_endpoint_met
         if (!is_exported(bucket_limits[i]))
             continue;
         put_series(out, name, "_bucket", endpoint, operation);
-        fprintf(out, ",le=\"%g\"} %" PRIu64 "\n", warren_bucket_limit(i), within);
+        fprintf(out, ",le=\"%g\"} %" PRIu64 "\n", warren_bucket_limit_seconds(i), within);
     }
     put_series(out, name, "_bucket", endpoint, operation);
     fprintf(out, ",le=\"+Inf\"} %" PRIu64 "\n", counts->total);

@@ -135,14 +135,14 @@ static bool read_series(struct report *report, const json_t *object, void *item,
 static bool read_endpoint(struct report *report, const json_t *object, void *item,
                           const void *next) {
     int role = 0;
-    while (role < ROLE_COUNT &&
-           strcmp(warren_role_name((warren_role)role), text_in(object, "role")) != 0)
+    while (role < ROLE_COUNT && strcmp(warren_endpoint_role_name((warren_endpoint_role)role),
+                                       text_in(object, "role")) != 0)
         role++;
     if (role == ROLE_COUNT)
         return false;
     *(warren_endpoint_metrics *)item = (warren_endpoint_metrics){
         .next = next,
-        .role = (warren_role)role,
+        .role = (warren_endpoint_role)role,
         .name = text_in(object, "name"),
         .in_flight = count_of(json_object_get(object, "in_flight")),
         .operations =

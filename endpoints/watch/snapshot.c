@@ -130,9 +130,10 @@ static json_t *endpoints_of(const struct watch *watch) {
     const struct meter *meter = NULL;
     STAILQ_FOREACH(meter, &watch->meters, link) {
         if (meter->series_count || meter->in_flight)
-            append(&list, json_pack("{s:s, s:o, s:I, s:o}", "role", warren_role_name(meter->role),
-                                    "name", text(meter->name), "in_flight",
-                                    (json_int_t)meter->in_flight, "operations", series_of(meter)));
+            append(&list,
+                   json_pack("{s:s, s:o, s:I, s:o}", "role", warren_endpoint_role_name(meter->role),
+                             "name", text(meter->name), "in_flight", (json_int_t)meter->in_flight,
+                             "operations", series_of(meter)));
     }
     return list;
 }

@@ -73,7 +73,7 @@ static bool has_room(struct tracer *tracer) {
 }
 
 static struct span *span_new(const warren_process *process, const warren_envelope *envelope,
-                             warren_role role, const char *conversation) {
+                             warren_endpoint_role role, const char *conversation) {
     struct tracer *tracer = CONTAINER_OF(attachment_peek(&watch_peek(process->node)->tracer),
                                          struct tracer, attachment);
     struct span *span = has_room(tracer) ? calloc(1, sizeof *span) : NULL;
@@ -136,7 +136,8 @@ struct span *span_start_handling(const warren_process *process, const warren_env
                                  warren_conversation *conversation) {
     warren_message *arrived = conversation->message;
     warren_message *copy = message_clone(arrived);
-    const warren_role role = envelope->kind == WARREN_REQUEST ? WARREN_SERVER : WARREN_SUBSCRIBER;
+    const warren_endpoint_role role =
+        envelope->kind == WARREN_REQUEST ? WARREN_SERVER : WARREN_SUBSCRIBER;
     struct span *span =
         message_is_sound(copy) || !message_is_sound(arrived)
             ? span_new(process, envelope, role, warren_conversation_id(conversation))

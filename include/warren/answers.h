@@ -10,21 +10,21 @@ WARREN_BEGIN_API
  * Like a future, it outlasts its client and its node. */
 typedef struct warren_answers warren_answers;
 
-typedef struct warren_stream_call_options {
+typedef struct warren_call_stream_options {
     /* The longest that the worker may be silent while it has credit. Default: the client's timeout.
      * Only the conversation's deadline limits the stream as a whole. */
     unsigned timeout_ms;
     unsigned window; /* Parts that may be on their way or unread. Default 32, at most 65,535. */
     warren_conversation *conversation; /* Default: the current one. */
     WARREN_RESERVED;
-} warren_stream_call_options;
+} warren_call_stream_options;
 
 /* New: the parts that a streaming operation sends (parts.h), in order and without duplicates, then
  * its result unless that is empty. Any other operation gives its result as the one answer.
  * Takes `arguments`, which may be NULL. */
 warren_answers *warren_call_stream(warren_rpc_client *client, const char *operation,
                                    warren_message *arguments,
-                                   const warren_stream_call_options *options, warren_error *error);
+                                   const warren_call_stream_options *options, warren_error *error);
 
 typedef struct warren_call_all_options {
     /* How long to collect. Default: the client's timeout. Never more than the conversation has. */

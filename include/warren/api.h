@@ -1,20 +1,35 @@
 /* The version, and the conventions that hold in every Warren header.
  *
  * Ownership. A pointer argument is borrowed for the length of the call unless its comment says
- * "takes". What is taken is taken on success and on failure alike. A returned pointer is "new"
- * (the caller releases or closes it) or "borrowed" (it lives as long as the thing it came from).
- * A `state` pointer is handed back untouched. Closing a node closes its processes, and closing a
- * process closes whatever was opened on it.
+ * "takes". What is taken is taken on success and on failure alike. A returned pointer is "new" or
+ * "borrowed" (it lives as long as the thing it came from). What is new you give back: a handle with
+ * _close, a counted reference with _release, a copy with _free. Each of those accepts NULL.
+ * A returned future is always new. A `state` pointer is handed back untouched. Closing a node
+ * closes its processes, and closing a process closes whatever was opened on it.
  *
  * Errors. A function that can fail returns NULL or false and fills in its last argument, which may
  * be NULL. Success leaves the error alone. A function that is given a NULL handle fails and keeps
  * the failure that the error already holds, so a run of calls that starts with
- * `warren_error error = {0};` needs one check at its end. Closing NULL does nothing.
+ * `warren_error error = {0};` needs one check at its end.
+ *
+ * Three kinds of function take no error, since their caller could do nothing about one:
+ *   - Building a message. The function that sends it reports the fault.
+ *   - Replying and settling. These do not wait for the broker, which delivers again whatever it
+ *     has not seen settled. What goes wrong is logged.
+ *   - Closing, which cannot fail. What it has to give up goes to the callback or future that waits
+ *     for it, or else is logged with a count. To learn the outcome yourself, flush first.
  *
  * Options. Fill in the fields that you need with designated initialisers. Zero means the default
  * and a NULL pointer means all defaults. Nothing in them has to outlive the call.
  *
+ * Time. Its unit ends its name. A timeout of 0 in options is the default. As an argument, 0 never
+ * waits, and a task does not step aside for it. No timeout means "for ever".
+ *
  * Threads. Every function may be called from any thread unless its comment says otherwise.
+ *
+ * Later releases. No function changes, and no value of an enum. An enum may gain values, so a
+ * `switch` on one needs a default. A struct with reserved room keeps its size, so you may hold it
+ * by value or in an array. Any other is made only by Warren, and may gain fields at its end.
  */
 #ifndef WARREN_API_H
 #define WARREN_API_H
@@ -35,8 +50,8 @@
 #define WARREN_END_API _Pragma("GCC visibility pop")
 #endif
 
-/* Ends a struct that the caller fills in. Later fields take their room from it, so programs that
- * are already compiled keep working. Leave it zero. */
+/* Ends a struct that the caller holds. Later fields take their room from it, so programs that are
+ * already compiled keep working. Leave it zero: anything else is refused with WARREN_INVALID. */
 #define WARREN_RESERVED uint64_t reserved[12]
 
 #define WARREN_PRINTF(format_index, first_index)                                                   \

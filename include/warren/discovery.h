@@ -12,12 +12,13 @@ WARREN_BEGIN_API
 
 typedef struct warren_discovery_options {
     const char *service; /* Only the nodes that serve it answer, and no other service is listed. */
-    unsigned wait_ms;    /* For answers, once the broker has the question. Default 500 ms. */
-    unsigned enough;     /* Returns as soon as this many nodes have answered. */
+    unsigned
+        timeout_ms; /* How long to collect, once the broker has the question. Default 500 ms. */
+    unsigned count; /* Returns as soon as this many nodes have answered. */
     WARREN_RESERVED;
 } warren_discovery_options;
 
-/* One service, over all the nodes that answered. Later releases may add fields at its end. */
+/* One service, over all the nodes that answered. */
 typedef struct warren_service_info {
     const struct warren_service_info *next;
     const char *name;

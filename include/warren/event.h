@@ -34,7 +34,7 @@ warren_publisher *warren_event_publisher_open(warren_process *process,
                                               const warren_event_publisher_options *options,
                                               warren_error *error);
 
-/* As warren_publish and its like; each takes its message, which may be NULL. The event gets the
+/* As warren_publish and its like; each takes its message. The event gets the
  * time, the conversation's actor, and a new id unless you gave the message one. */
 bool warren_emit(warren_publisher *publisher, const char *type, warren_message *message,
                  const warren_emit_options *options, warren_error *error);
@@ -84,8 +84,8 @@ const char *warren_event_origin_type(const warren_delivery *event);
 const char *warren_event_id(const warren_delivery *event);
 const char *warren_event_actor(const warren_delivery *event);
 
-/* When it was emitted, in seconds since the epoch, or 0 if it does not say. */
-int64_t warren_event_timestamp(const warren_delivery *event);
+/* When it was emitted, since the epoch, or 0 if it does not say. */
+int64_t warren_event_time_seconds(const warren_delivery *event);
 
 WARREN_END_API
 

@@ -25,7 +25,7 @@ typedef enum warren_message_kind {
     WARREN_PACKET,
 } warren_message_kind;
 
-/* Borrowed for the length of the call. Later releases may add fields at its end. */
+/* Borrowed for the length of the call. */
 typedef struct warren_envelope {
     warren_message_kind kind;
     const char *destination; /* The service, topic or route; for a reply, the service called. */

@@ -3,10 +3,10 @@
 #ifndef WARREN_LISTENER_H
 #define WARREN_LISTENER_H
 
-#include <warren/exchange.h>
 #include <warren/future.h>
 #include <warren/mailbox.h>
 #include <warren/ordering.h>
+#include <warren/queue.h>
 
 WARREN_BEGIN_API
 
@@ -30,9 +30,9 @@ typedef struct warren_dispatch_options {
     WARREN_RESERVED;
 } warren_dispatch_options;
 
-/* Succeeds when the listener first consumes. An endpoint that was opened while its node was
- * connected is ready by the time it is returned. Borrowed. */
-warren_future *warren_listener_ready(warren_listener *listener);
+/* New: succeeds when the listener first consumes. An endpoint that was opened while its node was
+ * connected is ready by the time it is returned. */
+warren_future *warren_listener_ready(warren_listener *listener, warren_error *error);
 
 /* No further handler starts, and nothing can be pulled, until warren_listener_resume. Nothing is
  * lost or reordered. A worker, or a subscriber on a shared classic queue, leaves its messages to

@@ -16,7 +16,7 @@ typedef enum warren_log_level {
     WARREN_LOG_NONE, /* In options: log nothing. */
 } warren_log_level;
 
-/* Borrowed for the length of the callback. Later releases may add fields at its end. */
+/* Borrowed for the length of the callback. */
 typedef struct warren_log_record {
     warren_log_level level;
     int64_t time_ms;          /* Since the epoch. */

@@ -21,7 +21,7 @@ uint64_t warren_key_of(const char *text);
 typedef struct warren_mailbox_options {
     warren_key_function *key; /* Runs on the sending thread. Default: strict turns. */
     void *state;              /* For `key`. */
-    unsigned capacity; /* Messages that wait; one more is refused with WARREN_FULL. Default 1M. */
+    unsigned max_messages; /* That wait; one more is refused with WARREN_FULL. Default 1,000,000. */
     /* Takes no locks. One thread does everything: it sends, runs the receivers' processes, and
      * closes them. */
     bool single_threaded;

@@ -21,7 +21,7 @@ typedef enum warren_gap_policy {
     WARREN_GAP_FAIL, /* Stop for good. A listener hands all that it holds back to the broker. */
 } warren_gap_policy;
 
-/* Borrowed for the length of the callback. Later releases may add fields at its end. */
+/* Borrowed for the length of the callback. */
 typedef struct warren_gap {
     const char *source;
     int64_t first; /* The missing numbers, both ends included. */

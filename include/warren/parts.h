@@ -11,7 +11,7 @@
 
 WARREN_BEGIN_API
 
-/* Takes `part` and sends it, waiting up to `timeout_ms` for the caller to make room; 0 never waits.
+/* Takes `part` and sends it, waiting up to `timeout_ms` for the caller to make room.
  * A task steps aside meanwhile. After WARREN_FULL (no room in time) the stream can go on without
  * this part. After WARREN_CANCELLED (the caller is gone, or the task is cancelled) it cannot. */
 bool warren_reply_part(warren_request *request, warren_message *part, unsigned timeout_ms,

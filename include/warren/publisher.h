@@ -4,8 +4,8 @@
 #define WARREN_PUBLISHER_H
 
 #include <warren/conversation.h>
-#include <warren/exchange.h>
 #include <warren/future.h>
+#include <warren/queue.h>
 
 WARREN_BEGIN_API
 
@@ -36,7 +36,7 @@ typedef struct warren_publish_options {
      * the message. Without a callback or a future, a failure is reported by the next flush. */
     warren_result_callback *done;
     void *state;
-    bool refuse_when_full;             /* Fails with WARREN_FULL rather than wait for room. */
+    bool never_wait;                   /* Fails with WARREN_FULL rather than wait for room. */
     warren_conversation *conversation; /* Default: the current one. */
     WARREN_RESERVED;
 } warren_publish_options;
@@ -46,8 +46,9 @@ warren_publisher *warren_publisher_open(warren_process *process, const char *top
                                         const warren_publisher_options *options,
                                         warren_error *error);
 
-/* Waits for the confirms, within the node's close timeout; what is left then fails. Callbacks have
- * run when this returns, unless it is called on the control thread: there they run next. */
+/* Waits for the confirms, within the node's close timeout; what is left then fails, and failures
+ * that nobody has heard of are logged with their count. Callbacks have run when this returns,
+ * unless it is called on the control thread: there they run next. */
 void warren_publisher_close(warren_publisher *publisher);
 
 /* Each of these takes its message, and returns once that is in the buffer. `topic` may be NULL. */

@@ -1,7 +1,7 @@
 /* What a node says of itself: its workers, the health of its processes, and its metrics.
  *
- * A report is a copy that never changes. Its lists end with a NULL `next`, all that it points to
- * lives as long as it does, and later releases may add fields at the end of any of these structs.
+ * A report is a copy that never changes. Its lists end with a NULL `next`, and all that it points
+ * to lives as long as it does.
  */
 #ifndef WARREN_REPORT_H
 #define WARREN_REPORT_H
@@ -12,15 +12,15 @@
 WARREN_BEGIN_API
 
 /* An endpoint's part in an exchange. Events and streams have publishers and subscribers too. */
-typedef enum warren_role {
+typedef enum warren_endpoint_role {
     WARREN_SERVER,
     WARREN_CLIENT,
     WARREN_PUBLISHER,
     WARREN_SUBSCRIBER,
-} warren_role;
+} warren_endpoint_role;
 
 /* "server", "client", "publisher" or "subscriber". Static. */
-const char *warren_role_name(warren_role role);
+const char *warren_endpoint_role_name(warren_endpoint_role role);
 
 enum { WARREN_BUCKET_COUNT = 58 };
 
@@ -29,18 +29,19 @@ typedef struct warren_counts {
     uint64_t total;
     uint64_t failed;
     double seconds;                        /* That they took, together. */
-    uint64_t buckets[WARREN_BUCKET_COUNT]; /* By how long each took: see warren_bucket_limit. */
+    uint64_t buckets[WARREN_BUCKET_COUNT]; /* By how long each took. */
+    WARREN_RESERVED;
 } warren_counts;
 
-/* The longest duration in a bucket, in seconds: from 10 us to 100 s, and then infinity. */
-double warren_bucket_limit(size_t bucket);
+/* The longest duration in a bucket: from 10 us to 100 s, and then infinity. */
+double warren_bucket_limit_seconds(size_t bucket);
 
 /* Adds what `later` has counted since `earlier`, which may be NULL for all of it. */
 void warren_counts_add(warren_counts *sum, const warren_counts *later,
                        const warren_counts *earlier);
 
-/* An estimate of the seconds that `share` of the work stayed within: 0.99 for p99. NaN if none. */
-double warren_counts_quantile(const warren_counts *counts, double share);
+/* An estimate of the time that `share` of the work stayed within: 0.99 for p99. NaN if none. */
+double warren_counts_quantile_seconds(const warren_counts *counts, double share);
 
 typedef struct warren_operation_metrics {
     const struct warren_operation_metrics *next;
@@ -51,7 +52,7 @@ typedef struct warren_operation_metrics {
 /* All endpoints of one role and name that the node has had. */
 typedef struct warren_endpoint_metrics {
     const struct warren_endpoint_metrics *next;
-    warren_role role;
+    warren_endpoint_role role;
     const char *name;
     uint64_t in_flight;
     const warren_operation_metrics *operations;

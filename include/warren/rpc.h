@@ -31,9 +31,9 @@ typedef struct warren_call_options {
     /* Running the operation twice does no harm, so the call is sent again after a failure that is
      * retryable, within the one timeout. The next three need it. */
     bool idempotent;
-    unsigned max_attempts;       /* The first included. Default 3. */
+    unsigned attempts;           /* The first included. Default 3. */
     unsigned attempt_timeout_ms; /* Also sends it again after this much silence. Default: never. */
-    unsigned backoff_ms; /* The pause before the second attempt, which then doubles. Default 50. */
+    unsigned retry_delay_ms;     /* Before the second attempt, and then doubled. Default 50 ms. */
     WARREN_RESERVED;
 } warren_call_options;
 
@@ -77,7 +77,7 @@ typedef struct warren_request warren_request;
 
 /* Replies to `request` or defers it; if it does neither, the caller gets a 500. The request is
  * borrowed until the handler returns. */
-typedef void warren_handler(warren_request *request, void *state);
+typedef void warren_request_handler(warren_request *request, void *state);
 
 typedef struct warren_operation {
     const char *name;
@@ -86,7 +86,7 @@ typedef struct warren_operation {
      * and any. Anything else in a request is answered with a 400, and "" takes no arguments.
      * NULL checks nothing, so the body may be any bytes. */
     const char *params;
-    warren_handler *handler;
+    warren_request_handler *handler;
     const char *description;
     void *state; /* For this handler. Default: the server's. */
     /* Runs the handler as a task (task.h), so that others are served while it waits: as many at
@@ -141,7 +141,7 @@ bool warren_param_boolean(warren_request *request, const char *name);
  * reply. A deferred request still needs one, to be freed. */
 bool warren_request_is_cancelled(warren_request *request);
 
-/* Borrowed: succeeds when the request is cancelled, and fails with WARREN_CLOSED when it is
+/* New: succeeds when the request is cancelled, and fails with WARREN_CLOSED when it is
  * answered first. */
 warren_future *warren_request_cancellation(warren_request *request, warren_error *error);
 
@@ -150,7 +150,8 @@ void warren_request_defer(warren_request *request);
 
 /* Each of these answers the request, and frees it if it was deferred. The request is acknowledged
  * after the answer is sent. False means that the caller does not get this answer: it has had one,
- * or the node is closed, or this one cannot be sent and a failure that says why went instead. */
+ * or the node is closed, or this one cannot be sent and a failure that says why went instead.
+ * An answer that comes second or cannot be built is also logged. */
 bool warren_reply(warren_request *request, warren_message *result); /* takes; may be NULL */
 bool warren_reply_json(warren_request *request, json_t *result);    /* takes */
 bool warren_reply_error(warren_request *request, const warren_error *error);

@@ -19,12 +19,12 @@ enum {
     WARREN_KEYS_MAX = 16,
 };
 
-typedef struct warren_key {
+typedef struct warren_signing_key {
     const char *id;     /* Public. Letters, digits, '.', '_' and '-'. */
     const void *secret; /* Random, and at least WARREN_SECRET_MIN bytes. */
     size_t size;        /* Of the secret. Default: it is a string. */
     WARREN_RESERVED;
-} warren_key;
+} warren_signing_key;
 
 typedef struct warren_signing_options {
     /* For bringing signing in: a message with no signature passes, but loses its actor, roles and
@@ -37,7 +37,7 @@ typedef struct warren_signing_options {
  * all that it receives unless one of them signed it. `keys` ends with {0} and is copied.
  * Call it again at any time to replace the keys and the options in one step; the old copies are
  * wiped. A failure changes nothing. */
-bool warren_sign_with(warren_process *process, const warren_key *keys,
+bool warren_sign_with(warren_process *process, const warren_signing_key *keys,
                       const warren_signing_options *options, warren_error *error);
 
 /* The same, from a file with a key a line: "ID SECRET", or "SECRET" for the id "default". */

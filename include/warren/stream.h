@@ -1,13 +1,14 @@
 /* Streams: packets, JSON or binary, that flow along a route of an exchange point.
  *
  * A route is a dotted key; in a route expression, `*` stands for one word and `#` for any number.
- * Packets reach those who listen as they pass, unless the route is retained (exchange.h): then the
+ * Packets reach those who listen as they pass, unless the route is retained (retention.h): then the
  * broker also keeps them, and any number of readers can replay them. The endpoints are a publisher
  * and a subscriber, which flush, pull, settle, pause and close as any others do. */
 #ifndef WARREN_STREAM_H
 #define WARREN_STREAM_H
 
 #include <warren/publisher.h>
+#include <warren/retention.h>
 #include <warren/subscriber.h>
 
 WARREN_BEGIN_API
@@ -44,14 +45,14 @@ typedef enum warren_stream_start {
     WARREN_FROM_LAST,   /* the newest, and any that the broker stored in one batch with it; */
     WARREN_FROM_NEXT,   /* the next that is sent; */
     WARREN_FROM_OFFSET, /* `offset`: to resume, one more than that of the last packet handled; */
-    WARREN_FROM_TIME,   /* the first that was stored at `time` or later. */
+    WARREN_FROM_TIME,   /* the first that was stored at `time_seconds` or later. */
 } warren_stream_start;
 
 typedef struct warren_stream_subscriber_options {
     const char *point; /* Default "data". For a handle, use `subscriber.exchange`. */
     warren_stream_start from;
     int64_t offset;
-    int64_t time; /* In seconds since the epoch. */
+    int64_t time_seconds; /* Since the epoch. */
     /* Its `queue` may be a retained queue of your own, to which `from` then applies. */
     warren_subscriber_options subscriber;
     WARREN_RESERVED;

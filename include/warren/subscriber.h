@@ -59,7 +59,7 @@ warren_delivery *warren_pull(warren_subscriber *subscriber, unsigned timeout_ms,
 size_t warren_pull_many(warren_subscriber *subscriber, warren_delivery **deliveries, size_t least,
                         size_t most, unsigned timeout_ms, warren_error *error);
 
-/* A new reference to a future that succeeds when there is something to pull. It consumes nothing,
+/* New: succeeds when there is something to pull. It consumes nothing,
  * so it can race other futures. */
 warren_future *warren_subscriber_readable(warren_subscriber *subscriber, warren_error *error);
 
@@ -81,12 +81,19 @@ unsigned warren_delivery_attempt(const warren_delivery *delivery);
 void warren_delivery_defer(warren_delivery *delivery);
 
 /* Each of these settles the delivery, and frees it if it was deferred or pulled. False if it was
- * settled before, or the node is closed. */
+ * settled before, which is logged, or if the node is closed, which has handed it back. */
 bool warren_ack(warren_delivery *delivery);
-bool warren_requeue(warren_delivery *delivery); /* To be delivered again, at once. */
-/* To be delivered again after a pause; when the attempts are used up, to the dead letters. */
+
+/* To be delivered again, at once. A retained stream cannot do that: there it is rejected, with its
+ * offset in the reason, and this returns false. */
+bool warren_requeue(warren_delivery *delivery);
+
+/* To be delivered again after a pause; when the attempts are used up, to the dead letters. The
+ * reader of a retained stream has one attempt. */
 bool warren_retry(warren_delivery *delivery, const char *reason);
-bool warren_reject(warren_delivery *delivery, const char *reason); /* To the dead letters now. */
+
+/* To the dead letters now. */
+bool warren_reject(warren_delivery *delivery, const char *reason);
 
 WARREN_END_API
 

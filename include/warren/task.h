@@ -27,7 +27,7 @@ typedef struct warren_task_options {
     size_t stack_size; /* In bytes, from 64 KiB to 1 GiB. Default 256 KiB. */
     /* What it runs in, across all its waits. Default: the one that is current at its creation. */
     warren_conversation *conversation;
-    bool is_endless; /* Closing its process cancels it at once, rather than waiting for it. */
+    bool endless; /* Closing its process cancels it at once, rather than waiting for it. */
     WARREN_RESERVED;
 } warren_task_options;
 

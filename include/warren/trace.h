@@ -12,9 +12,9 @@
 
 WARREN_BEGIN_API
 
-/* Borrowed until its end hook returns. Later releases may add fields at its end. */
+/* Borrowed until its end hook returns. */
 typedef struct warren_span {
-    warren_role role;
+    warren_endpoint_role role;
     warren_message_kind kind;  /* WARREN_REQUEST, WARREN_PUBLICATION, WARREN_EVENT, WARREN_PACKET */
     const char *process;       /* Its name. */
     const char *destination;   /* The service, topic or route. */

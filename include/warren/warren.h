@@ -23,7 +23,9 @@
 #include <warren/parts.h>
 #include <warren/process.h>
 #include <warren/publisher.h>
+#include <warren/queue.h>
 #include <warren/report.h>
+#include <warren/retention.h>
 #include <warren/retry.h>
 #include <warren/rpc.h>
 #include <warren/security.h>

@@ -123,7 +123,7 @@ bool warren_future_wait_all(warren_future *const *futures, size_t count, unsigne
     if (!all)
         return false;
     const bool succeeded =
-        future_await(all, clock_after_ms(timeout_ms))
+        future_await(all, deadline_for(timeout_ms))
             ? future_succeeds(all, error)
             : future_wait_failed(error, "%d of %zu futures are not done after %u ms",
                                  combination_of(all)->missing, count, timeout_ms);
@@ -136,7 +136,7 @@ int warren_future_wait_first(warren_future *const *futures, size_t count, unsign
     warren_future *race = warren_future_first(futures, count, error);
     if (!race)
         return NOBODY;
-    future_await(race, clock_after_ms(timeout_ms));
+    future_await(race, deadline_for(timeout_ms));
     const int winner = warren_future_winner(race);
     if (winner == NOBODY)
         future_wait_failed(error, "none of %zu futures is done after %u ms", count, timeout_ms);

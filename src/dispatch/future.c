@@ -156,6 +156,8 @@ bool future_block(warren_future *future, instant deadline) {
 }
 
 bool future_await(warren_future *future, instant deadline) {
+    if (deadline == AT_ONCE)
+        return warren_future_is_done(future);
     warren_task *task = task_current();
     if (!task)
         return future_block(future, deadline);
@@ -224,10 +226,10 @@ bool future_succeeds(warren_future *future, warren_error *error) {
 bool warren_future_wait(warren_future *future, unsigned timeout_ms, warren_error *error) {
     if (!handle_given(future, "future", error))
         return false;
-    /* It may be borrowed from a handle that is closed meanwhile. */
+    /* Another thread, or while a task waits another callback, may release it meanwhile. */
     warren_future_ref(future);
     const bool succeeded =
-        future_await(future, clock_after_ms(timeout_ms))
+        future_await(future, deadline_for(timeout_ms))
             ? future_succeeds(future, error)
             : future_wait_failed(error, "the future is not done after %u ms", timeout_ms);
     warren_future_release(future);

@@ -53,6 +53,12 @@ void future_init(warren_future *future, const struct future_type *type);
  * holds a reference throughout. */
 bool future_complete(warren_future *future, warren_message *result, const warren_error *error);
 
+/* New, with the outcome of `shared`, for a user: to cancel or complete it touches nobody else.
+ * NULL if `shared` is, whose maker has filled in the error. */
+static inline warren_future *future_follow(warren_future *shared, warren_error *error) {
+    return shared ? warren_future_all(&shared, 1, error) : NULL;
+}
+
 /* Notifies the watcher when the future is done, which may be at once. */
 void future_watch(warren_future *future, struct watcher *watcher);
 
@@ -65,6 +71,12 @@ bool future_block(warren_future *future, instant deadline);
 /* Every other wait of the library goes through here. Both return whether the future is done.
  * In a task it suspends, so hold no lock, and hold a reference to whatever you use afterwards. */
 bool future_await(warren_future *future, instant deadline);
+
+/* The deadline for a user's timeout argument. For 0, future_await does not even suspend a task. */
+enum { AT_ONCE = 0 };
+static inline instant deadline_for(unsigned timeout_ms) {
+    return timeout_ms ? clock_after_ms(timeout_ms) : AT_ONCE;
+}
 
 /* Reports a future_await that returned false: WARREN_CANCELLED in a task that was cancelled, else
  * WARREN_TIMEOUT with this text. Returns false. */

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { DEFAULT_CAPACITY = 1000000 };
+enum { DEFAULT_MAX_MESSAGES = 1000000 };
 
 /* The receivers of one type. It is in the mailbox's table for as long as it has any. */
 struct list {
@@ -50,7 +50,8 @@ warren_mailbox *warren_mailbox_new(const warren_mailbox_options *options, warren
     if (!mailbox)
         return NULL;
     *mailbox = (warren_mailbox){.refs = {1}, .options = *options};
-    mailbox->options.capacity = options->capacity ? options->capacity : DEFAULT_CAPACITY;
+    mailbox->options.max_messages =
+        options->max_messages ? options->max_messages : DEFAULT_MAX_MESSAGES;
     mailbox->lock = options->single_threaded ? NULL : &mailbox->mutex;
     pthread_mutex_init(&mailbox->mutex, NULL);
     return mailbox;
@@ -97,9 +98,9 @@ static bool deal(warren_mailbox *mailbox, const char *type, struct letter *lette
     struct list *list = find_list(mailbox, type);
     if (!list || TAILQ_EMPTY(&list->rota.seats))
         return count_dropped(mailbox, type, error);
-    if (mailbox->waiting >= mailbox->options.capacity)
+    if (mailbox->waiting >= mailbox->options.max_messages)
         return error_set(error, WARREN_FULL, "the mailbox is full, with %u messages waiting",
-                         mailbox->options.capacity);
+                         mailbox->options.max_messages);
     mailbox->waiting++;
     return rota_deal(&list->rota, &letter->parcel);
 }

@@ -145,7 +145,7 @@ warren_task *warren_task_new(warren_task_function *function, void *state,
         .function = function,
         .state = state,
         .stack_size = options->stack_size ? options->stack_size : LIMIT_DEFAULT_STACK_SIZE,
-        .is_endless = options->is_endless,
+        .is_endless = options->endless,
         .conversation = warren_conversation_ref(
             options->conversation ? options->conversation : warren_conversation_current()),
         .of_process.task = task,

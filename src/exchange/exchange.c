@@ -20,7 +20,7 @@ bool exchange_declaration(struct command *declaration, const warren_node *node,
     if ((name || kind == WARREN_FOREIGN_EXCHANGE) && !name_check(name, what, error))
         return false;
     switch (kind) {
-    case WARREN_SPACE:
+    case WARREN_TOPIC_SPACE:
     case WARREN_FOREIGN_EXCHANGE:
         return name_format(declaration->exchange, what, error, "%s", name ? name : space);
     case WARREN_EVENT_SPACE:

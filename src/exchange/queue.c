@@ -169,9 +169,9 @@ static bool change_binding(warren_queue *queue, enum command_kind kind,
     if (!handle_given(queue, "queue", error))
         return false;
     struct command commands[2];
-    if (!exchange_choose(&commands[0], queue->topology.node, exchange,
-                         queue->kind == WARREN_EVENT_QUEUE ? WARREN_EVENT_SPACE : WARREN_SPACE,
-                         error) ||
+    if (!exchange_choose(
+            &commands[0], queue->topology.node, exchange,
+            queue->kind == WARREN_EVENT_QUEUE ? WARREN_EVENT_SPACE : WARREN_TOPIC_SPACE, error) ||
         !exchange_binding(&commands[1], kind, &commands[0], pattern, error))
         return false;
     memcpy(commands[1].queue, queue->declaration.queue, NAME_SIZE);

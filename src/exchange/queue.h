@@ -4,6 +4,8 @@
 
 #include "exchange/exchange.h"
 
+#include <warren/queue.h>
+
 struct warren_queue {
     struct topology topology;
     warren_queue_kind kind;

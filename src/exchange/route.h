@@ -5,6 +5,9 @@
 
 #include "exchange/exchange.h"
 
+#include <warren/queue.h>
+#include <warren/retention.h>
+
 /* The command that declares the point which was given by `name` or by `handle`, or by neither. */
 bool point_choose(struct command *declaration, const warren_node *node, const char *name,
                   const warren_exchange *handle, warren_error *error);

@@ -70,9 +70,13 @@ START_TEST(the_future_of_a_deferred_request_tells_a_cancel_from_an_answer) {
         struct outcome outcome = {0};
         warren_future *future = start("hold");
         tally_await(&holding, round);
+        warren_future *unwanted = warren_request_cancellation(held, &error);
+        ck_assert(warren_future_cancel(unwanted)); /* Which touches no other. */
+        warren_future_release(unwanted);
         warren_future *cancellation = warren_request_cancellation(held, &error);
         assert_ok(warren_future_then(cancellation, worker, record_outcome, &outcome, &error),
                   &error);
+        warren_future_release(cancellation);
         if (round == 1) {
             warren_future_cancel(future);
             tally_await(&outcome.done, 1);
@@ -87,8 +91,9 @@ START_TEST(the_future_of_a_deferred_request_tells_a_cancel_from_an_answer) {
 }
 
 static void await_cancellation_of_held(void) {
-    assert_ok(warren_future_wait(warren_request_cancellation(held, &error), PATIENCE_MS, &error),
-              &error);
+    warren_future *cancellation = warren_request_cancellation(held, &error);
+    assert_ok(warren_future_wait(cancellation, PATIENCE_MS, &error), &error);
+    warren_future_release(cancellation);
     warren_reply(held, NULL);
 }
 

@@ -42,7 +42,7 @@ static bool succeeds(warren_call_options options) {
 START_TEST(retryable_failures_are_tried_again_with_one_id_one_deadline_and_growing_pauses) {
     memcpy(script, (int[]){503, 429}, 2 * sizeof(int));
     open_desk(rig_node(_i, NULL), follow_script);
-    assert_ok(succeeds((warren_call_options){.idempotent = true, .backoff_ms = 40}), &error);
+    assert_ok(succeeds((warren_call_options){.idempotent = true, .retry_delay_ms = 40}), &error);
     ck_assert_int_eq(tally_count(&attempted), 3);
     ck_assert_str_ne(attempts[0].id, "");
     for (int i = 1; i < 3; i++) {
@@ -61,9 +61,10 @@ START_TEST(the_caller_gets_the_failure_that_ends_the_attempts) {
         const char *last;
     } cases[] = {
         {{0}, "attempt 1"},
-        {{.idempotent = true, .max_attempts = 2, .backoff_ms = 1}, "attempt 3"},
-        {{.idempotent = true, .backoff_ms = 4 * PATIENCE_MS}, "attempt 4"}, /* No time is left. */
-        {{.idempotent = true, .backoff_ms = 1}, "attempt 6"},
+        {{.idempotent = true, .attempts = 2, .retry_delay_ms = 1}, "attempt 3"},
+        {{.idempotent = true, .retry_delay_ms = 4 * PATIENCE_MS},
+         "attempt 4"}, /* No time is left. */
+        {{.idempotent = true, .retry_delay_ms = 1}, "attempt 6"},
     };
     memcpy(script, (int[]){503, 503, 503, 503, 503, 500}, 6 * sizeof(int));
     open_desk(rig_node(_i, NULL), follow_script);
@@ -82,7 +83,7 @@ START_TEST(silence_is_tried_again_and_a_late_reply_to_any_attempt_counts) {
     warren_message_set_id(arguments, "order-7");
     struct outcome outcome = {0};
     const warren_call_options options = {
-        .idempotent = true, .max_attempts = 2, .attempt_timeout_ms = 10, .backoff_ms = 1};
+        .idempotent = true, .attempts = 2, .attempt_timeout_ms = 10, .retry_delay_ms = 1};
     warren_call_async(client, "own", arguments, &options, record_outcome, &outcome, &error);
     tally_await(&attempted, 2);
     ck_assert(!tally_reaches(&attempted, 3, GLANCE_MS));
@@ -98,7 +99,7 @@ START_TEST(endless_silence_ends_at_the_one_deadline) {
     open_desk(rig_node(_i, NULL), NULL);
     warren_rpc_server_close(server);
     ck_assert(!succeeds((warren_call_options){
-        .timeout_ms = 200, .idempotent = true, .max_attempts = 1000, .attempt_timeout_ms = 20}));
+        .timeout_ms = 200, .idempotent = true, .attempts = 1000, .attempt_timeout_ms = 20}));
     ck_assert(error.kind == WARREN_TIMEOUT);
     warren_node_close(node);
 }
@@ -107,7 +108,7 @@ START_TEST(closing_during_a_pause_ends_the_call) {
     script[0] = 503;
     open_desk(rig_node(_i, NULL), follow_script);
     const warren_call_options options = {
-        .timeout_ms = 10 * PATIENCE_MS, .idempotent = true, .backoff_ms = 4 * PATIENCE_MS};
+        .timeout_ms = 10 * PATIENCE_MS, .idempotent = true, .retry_delay_ms = 4 * PATIENCE_MS};
     warren_future *future = warren_call_future(client, "own", NULL, &options, &error);
     ask("echo", ""); /* Its reply comes after the failure. */
     warren_node_close(node);
@@ -118,10 +119,10 @@ START_TEST(closing_during_a_pause_ends_the_call) {
 
 START_TEST(only_an_idempotent_call_to_a_known_service_is_retried) {
     open_desk(rig_node(_i, NULL), NULL);
-    ck_assert(!succeeds((warren_call_options){.max_attempts = 2}));
+    ck_assert(!succeeds((warren_call_options){.attempts = 2}));
     assert_error(&error, WARREN_INVALID, "idempotent");
     client = rig_client(caller, "nobody");
-    ck_assert(!succeeds((warren_call_options){.idempotent = true, .max_attempts = 1000}));
+    ck_assert(!succeeds((warren_call_options){.idempotent = true, .attempts = 1000}));
     assert_error(&error, WARREN_NOT_FOUND, "no service \"nobody\"");
     warren_node_close(node);
 }

@@ -6,7 +6,7 @@
 
 enum { ENDLESS = 1000000 };
 
-static const warren_stream_call_options narrow = {.window = 4};
+static const warren_call_stream_options narrow = {.window = 4};
 static warren_request *held;
 
 /* Sends one part, and leaves the rest to the test. */
@@ -26,7 +26,7 @@ static warren_answers *start_hasty(warren_rpc_client *client, const char *operat
             &(warren_conversation_options){.timeout_ms = in_all ? *timeout_ms : 0}, &error);
         warren_answers *answers =
             start_stream(client, operation, ENDLESS,
-                         (warren_stream_call_options){in_all ? 0 : *timeout_ms, 1, conversation});
+                         (warren_call_stream_options){in_all ? 0 : *timeout_ms, 1, conversation});
         warren_conversation_release(conversation);
         if (read_parts(answers, 1, 1) == 1)
             return answers;
@@ -37,7 +37,9 @@ static warren_answers *start_hasty(warren_rpc_client *client, const char *operat
 static void await_cancellation(warren_request *request, void *state) {
     warren_reply_part(request, warren_message_from_json(json_integer(1)), 0, NULL);
     ck_assert_int_eq(warren_conversation_remaining_ms(warren_request_conversation(request)), -1);
-    ck_assert(warren_future_wait(warren_request_cancellation(request, NULL), PATIENCE_MS, NULL));
+    warren_future *cancellation = warren_request_cancellation(request, NULL);
+    ck_assert(warren_future_wait(cancellation, PATIENCE_MS, NULL));
+    warren_future_release(cancellation);
     tally_add(&stopped);
 }
 
@@ -59,7 +61,7 @@ START_TEST(a_slow_reader_outlasts_the_timeout_but_not_its_conversation) {
     warren_answers *answers = NULL;
     for (unsigned timeout_ms = 200; !answers; timeout_ms *= 2) {
         ck_assert_uint_lt(timeout_ms, PATIENCE_MS);
-        answers = start_stream(client, "count", 2, (warren_stream_call_options){timeout_ms, 1});
+        answers = start_stream(client, "count", 2, (warren_call_stream_options){timeout_ms, 1});
         warren_sleep(2 * timeout_ms, NULL);
         if (read_to_end(answers, 1) != 2 || error.kind != WARREN_OK)
             answers = NULL;
@@ -77,7 +79,7 @@ START_TEST(the_caller_learns_that_the_only_worker_is_gone) {
     open_tap(warren_basic(doomed), stall, false);
     warren_answers *answers =
         start_stream(rig_client(warren_basic(node), "tap"), "own", 0,
-                     (warren_stream_call_options){.timeout_ms = 10 * PATIENCE_MS});
+                     (warren_call_stream_options){.timeout_ms = 10 * PATIENCE_MS});
     ck_assert_int_eq(read_parts(answers, 1, 1), 1);
     tally_await(&began, 1);
     warren_node_close(doomed);
@@ -162,7 +164,7 @@ START_TEST(no_part_leaves_before_the_worker_can_hear_of_credit) {
     warren_node *node = rig_node(_i, NULL);
     char name[WARREN_NAME_MAX];
     snprintf(name, sizeof name, "%s.control", test_space());
-    warren_exchange *usurper = warren_exchange_open(node, WARREN_SPACE, name, &error);
+    warren_exchange *usurper = warren_exchange_open(node, WARREN_TOPIC_SPACE, name, &error);
     assert_ok(warren_exchange_declare(usurper, &error), &error);
     open_tap(warren_basic(node), NULL, false);
     warren_answers *answers =

@@ -8,12 +8,12 @@
 #include <sys/resource.h>
 #include <warren/security.h>
 
-static const warren_stream_call_options defaults;
+static const warren_call_stream_options defaults;
 static warren_node *node;
 static warren_process *worker, *caller;
 static warren_rpc_client *client;
 
-static void open_both(int transport, warren_handler *own) {
+static void open_both(int transport, warren_request_handler *own) {
     node = rig_node(transport, NULL);
     worker = rig_process(node, "worker");
     caller = rig_process(node, "caller");
@@ -28,7 +28,7 @@ START_TEST(parts_come_in_order_whatever_the_window_and_side_by_side) {
     warren_answers *streams[STREAMS];
     for (int i = 0; i < STREAMS; i++)
         streams[i] =
-            start_stream(client, "count", 150, (warren_stream_call_options){.window = windows[i]});
+            start_stream(client, "count", 150, (warren_call_stream_options){.window = windows[i]});
     for (int i = STREAMS - 1; i >= 0; i--) {
         ck_assert_int_eq(read_to_end(streams[i], 1), 150);
         ck_assert_int_eq(error.kind, WARREN_OK);
@@ -43,7 +43,7 @@ START_TEST(parts_come_in_order_whatever_the_window_and_side_by_side) {
 START_TEST(the_handler_runs_no_further_ahead_than_the_window) {
     open_both(_i, NULL);
     warren_answers *answers =
-        start_stream(client, "count", 100, (warren_stream_call_options){.window = 4});
+        start_stream(client, "count", 100, (warren_call_stream_options){.window = 4});
     tally_await(&sent, 4);
     ck_assert(!tally_reaches(&sent, 5, GLANCE_MS));
     read_parts(answers, 1, 2);
@@ -122,7 +122,7 @@ START_TEST(a_plain_operation_gives_one_answer_and_a_plain_call_gets_no_stream) {
     ck_assert_int_eq(error.code, 400);
     ck_assert_int_eq(tally_count(&began), 1);
     ck_assert(!warren_call_stream(client, "own", NULL,
-                                  &(warren_stream_call_options){.window = 65536}, &error));
+                                  &(warren_call_stream_options){.window = 65536}, &error));
     assert_error(&error, WARREN_INVALID, "window is 65536");
     read_to_end(start_stream(rig_client(caller, "nobody"), "own", 1, defaults), 1);
     assert_error(&error, WARREN_NOT_FOUND, "no service");
@@ -209,7 +209,7 @@ static bool refuse_part_3(const warren_envelope *envelope, void *state, warren_e
 }
 
 START_TEST(parts_are_signed_and_one_that_is_refused_ends_the_stream) {
-    static const warren_key keys[] = {{"k", "0123456789abcdef0123456789abcdef"}, {0}};
+    static const warren_signing_key keys[] = {{"k", "0123456789abcdef0123456789abcdef"}, {0}};
     open_both(_i, NULL);
     ck_assert(warren_sign_with(worker, keys, NULL, &error) &&
               warren_sign_with(caller, keys, NULL, &error));
@@ -265,7 +265,7 @@ static long drink(int transport, int parts) {
     open_both(transport, pour);
     const char *queue = replies_declaration(client->replies)->queue + strlen(test_space()) + 1;
     warren_answers *answers =
-        start_stream(client, "own", parts, (warren_stream_call_options){.window = WINDOW});
+        start_stream(client, "own", parts, (warren_call_stream_options){.window = WINDOW});
     EVP_MD_CTX *digest = new_digest();
     long read = 0;
     long deepest = 0;

@@ -31,7 +31,7 @@ static void count(warren_request *request, void *state) {
 
 /* `own` may be NULL. "block" is the one stream that is no task. A `spare` leaves `refusal` alone.
  */
-static inline warren_rpc_server *open_tap(warren_process *process, warren_handler *own,
+static inline warren_rpc_server *open_tap(warren_process *process, warren_request_handler *own,
                                           bool is_spare) {
     const warren_operation operations[] = {
         {"count", "to:integer", count, .streams = true, .as_task = true},
@@ -44,7 +44,7 @@ static inline warren_rpc_server *open_tap(warren_process *process, warren_handle
 }
 
 static inline warren_answers *start_stream(warren_rpc_client *client, const char *operation,
-                                           int last, warren_stream_call_options options) {
+                                           int last, warren_call_stream_options options) {
     warren_answers *answers = warren_call_stream(
         client, operation, warren_message_from_json(json_pack("{s:i}", "to", last)), &options,
         &error);

@@ -183,7 +183,7 @@ static bool accept_all(warren_message *message, void *state) {
 }
 
 START_TEST(refuses_a_filter_and_what_passes_its_capacity) {
-    open_with((warren_mailbox_options){.capacity = 1});
+    open_with((warren_mailbox_options){.max_messages = 1});
     ck_assert(!warren_receiver_open(process, mailbox, "job", note_receiver,
                                     &(warren_receiver_options){.filter = accept_all}, &error));
     assert_error(&error, WARREN_INVALID, "filter");

@@ -215,7 +215,7 @@ END_TEST
 enum { SENDERS = 4, EACH = 250 };
 
 static void send_with_refusals(int index, void *state) {
-    const warren_publish_options hasty = {.refuse_when_full = true};
+    const warren_publish_options hasty = {.never_wait = true};
     for (int i = 0; i < EACH; i++) {
         if (warren_publish(publisher, NULL, warren_message_from_text(NULL), NULL, NULL))
             ck_abort_msg("a faulty message was accepted");

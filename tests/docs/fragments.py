@@ -24,7 +24,7 @@ NAMES = {
     "int @": "ROWS",
     "bool @": "is_running",
     "const warren_operation @[]": "operations",
-    "warren_handler @": "reserve thumbnail",
+    "warren_request_handler @": "reserve thumbnail",
     "warren_delivery_handler @": "apply on_order on_packet work",
     "warren_ordered_callback @": "take",
     "void @(warren_delivery *)": "handle",

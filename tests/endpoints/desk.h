@@ -26,7 +26,7 @@ static void hold(warren_request *request, void *state) {
 }
 
 /* `own` serves the operation "own". */
-static inline void open_desk(warren_node *opened, warren_handler *own) {
+static inline void open_desk(warren_node *opened, warren_request_handler *own) {
     const warren_operation operations[] = {
         {.name = "echo", .handler = echo},
         {.name = "order", .params = "sku:string count?:integer", .handler = echo},

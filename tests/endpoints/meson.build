@@ -1,1 +1,8 @@
-test_programs += ['endpoints/call', 'endpoints/close', 'endpoints/limit', 'endpoints/load', 'endpoints/overlap']
+test_programs += [
+  'endpoints/call',
+  'endpoints/close',
+  'endpoints/limit',
+  'endpoints/load',
+  'endpoints/overlap',
+  'endpoints/rules',
+]

@@ -57,7 +57,7 @@ START_TEST(publish_declare_and_close_end_by_their_deadlines_in_a_memory_alarm) {
         continue;
     const instant start = clock_now();
 
-    const warren_publish_options impatient = {.refuse_when_full = true};
+    const warren_publish_options impatient = {.never_wait = true};
     while (warren_publish(publisher, NULL, NULL, &impatient, &error))
         continue;
     assert_error(&error, WARREN_FULL, "8 messages");

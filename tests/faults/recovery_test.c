@@ -33,7 +33,7 @@ static void expect_nothing(warren_subscriber *subscriber) {
 
 static void delete_all(warren_queue *queue) {
     warren_error error = {0};
-    warren_exchange *space = warren_exchange_open(bystander, WARREN_SPACE, NULL, &error);
+    warren_exchange *space = warren_exchange_open(bystander, WARREN_TOPIC_SPACE, NULL, &error);
     assert_ok(warren_queue_delete(queue, NULL, &error) && warren_exchange_delete(space, &error),
               &error);
 }

@@ -7,7 +7,8 @@
 #include <warren/warren.h>
 
 static warren_process *verifier(void) {
-    static const warren_key keys[] = {{"one", "a secret of thirty-two bytes, or more"}, {0}};
+    static const warren_signing_key keys[] = {{"one", "a secret of thirty-two bytes, or more"},
+                                              {0}};
     static warren_node *node;
     if (!node) {
         node = warren_node_open("mem://fuzz", NULL, NULL);

@@ -151,7 +151,7 @@ START_TEST(a_lone_pack_that_the_broker_refuses_has_failed_for_certain) {
     struct outcome before[3] = {0};
     struct outcome after[3] = {0};
     node = rig_node(_i, NULL);
-    warren_exchange *space = warren_exchange_open(node, WARREN_SPACE, NULL, &error);
+    warren_exchange *space = warren_exchange_open(node, WARREN_TOPIC_SPACE, NULL, &error);
     publish_from_a_process((warren_publisher_options){0});
     publish_to_each(topics, before, 3);
     assert_ok(warren_exchange_delete(space, &error), &error);
@@ -182,7 +182,7 @@ START_TEST(events_are_packed_by_type_and_keep_their_own_ids) {
         events[i] = numbers_pull(subscriber, i);
         ck_assert_str_eq(warren_event_type(events[i]), types[i]);
         ck_assert_str_eq(warren_event_origin(events[i]), "shop");
-        ck_assert_int_gt(warren_event_timestamp(events[i]), 0);
+        ck_assert_int_gt(warren_event_time_seconds(events[i]), 0);
     }
     ck_assert_str_ne(warren_event_id(events[0]), warren_event_id(events[1]));
     for (int i = 0; i < 4; i++)

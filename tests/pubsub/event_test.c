@@ -67,8 +67,8 @@ START_TEST(the_publisher_fills_in_id_time_actor_and_origin) {
     ck_assert_int_eq(json_integer_value(warren_delivery_json(placed)), 7);
     ck_assert_uint_eq(strlen(warren_event_id(placed)), 32);
     ck_assert_str_ne(warren_event_id(placed), warren_event_id(paid));
-    ck_assert_int_ge(warren_event_timestamp(placed), before);
-    ck_assert_int_le(warren_event_timestamp(placed), time(NULL) + 1);
+    ck_assert_int_ge(warren_event_time_seconds(placed), before);
+    ck_assert_int_le(warren_event_time_seconds(placed), time(NULL) + 1);
     warren_ack(placed);
     warren_ack(paid);
 }

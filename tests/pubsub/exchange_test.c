@@ -31,7 +31,8 @@ static void assert_name(const char *name, const char *after_space) {
 
 START_TEST(names_follow_the_wire_format) {
     warren_node *node = rig_node(ON_MEMORY, NULL);
-    assert_name(warren_exchange_name(warren_exchange_open(node, WARREN_SPACE, NULL, NULL)), "");
+    assert_name(warren_exchange_name(warren_exchange_open(node, WARREN_TOPIC_SPACE, NULL, NULL)),
+                "");
     assert_name(warren_exchange_name(warren_exchange_open(node, WARREN_EVENT_SPACE, NULL, NULL)),
                 ".events");
     assert_name(warren_exchange_name(warren_exchange_open(node, WARREN_POINT, NULL, NULL)),

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-static const warren_publish_options refusing = {.refuse_when_full = true};
+static const warren_publish_options refusing = {.never_wait = true};
 
 static warren_message *hello(void) {
     return warren_message_from_text("hello");
@@ -230,6 +230,30 @@ START_TEST(a_message_with_no_confirm_in_time_is_uncertain_and_keeps_its_room) {
 }
 END_TEST
 
+/* The loop's index says how it closes, and how many messages nobody waits for. */
+START_TEST(a_close_logs_the_count_of_what_it_gives_up_unheard) {
+    static const char *const counts[] = {"with 1 failed message that", "with 2 failed messages"};
+    const int unheard = _i / 2 + 1;
+    struct proxy *proxy = proxy_open(test_url(ON_RABBITMQ));
+    proxy_refuse(proxy, true);
+    warren_node *node = rig_node_at(
+        proxy_url(proxy), &(warren_node_options){.start_offline = true, .close_timeout_ms = 50});
+    warren_publisher *publisher = numbers_publisher(node, "a", NULL);
+    warren_future *heard = warren_publish_future(publisher, NULL, hello(), NULL, NULL);
+    for (int i = 0; i < unheard; i++)
+        ck_assert(warren_publish(publisher, NULL, hello(), NULL, NULL));
+    if (_i % 2)
+        warren_publisher_close(publisher);
+    warren_node_close(node);
+    assert_eventually(rig_logged(counts[unheard - 1]) == 1);
+    warren_error error = {0};
+    ck_assert(!warren_future_wait(heard, 0, &error));
+    assert_error(&error, WARREN_CLOSED, "closed first");
+    warren_future_release(heard);
+    proxy_close(proxy);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("publisher");
     TCase *tests = test_case(suite, "sending");
@@ -244,5 +268,6 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, a_full_buffer_refuses_or_waits_as_the_caller_chooses, 0, 2);
     tcase_add_test(tests, a_body_larger_than_the_buffer_passes_alone);
     tcase_add_test(tests, a_message_with_no_confirm_in_time_is_uncertain_and_keeps_its_room);
+    tcase_add_loop_test(tests, a_close_logs_the_count_of_what_it_gives_up_unheard, 0, 4);
     return suite;
 }

@@ -104,6 +104,25 @@ END_TEST
 
 /* ---- Retained ---- */
 
+START_TEST(a_basic_publisher_retains_and_sends_with_no_identity) {
+    open_station(_i);
+    warren_publisher *writer = warren_stream_publisher_open(
+        warren_basic(node), ROUTE, WRITING(.stream_id = "mast", .retention = &as_it_is), &error);
+    assert_ok(writer, &error);
+    send_numbers(writer, 0, 1);
+    send_numbers(write_to(ROUTE, NULL), 1, 2);
+    warren_subscriber *reader = read_from(ROUTE, READING(.from = WARREN_FROM_FIRST));
+    for (int i = 0; i < 2; i++) {
+        warren_delivery *packet = next(reader);
+        ck_assert_int_eq(json_integer_value(warren_delivery_json(packet)), i);
+        ck_assert_str_eq(warren_packet_stream_id(packet), i ? ROUTE : "mast");
+        ck_assert_pstr_eq(warren_conversation_sender(warren_delivery_conversation(packet)),
+                          i ? warren_process_id(process) : NULL);
+        warren_ack(packet);
+    }
+}
+END_TEST
+
 START_TEST(bytes_and_headers_are_kept_and_a_relayed_packet_leaves_its_marks_behind) {
     open_station(_i);
     warren_publisher *writer = write_to(ROUTE, WRITING(.stream_id = "é", .retention = &as_it_is));
@@ -152,8 +171,9 @@ START_TEST(each_reader_starts_where_it_asks) {
         {read_from(ROUTE, READING(.from = WARREN_FROM_NEXT)), 10},
         {read_from(ROUTE, READING(.from = WARREN_FROM_OFFSET, .offset = 4)), 4},
         {read_from(ROUTE, READING(.from = WARREN_FROM_OFFSET, .offset = 12)), 12},
-        {read_from(ROUTE, READING(.from = WARREN_FROM_TIME, .time = 1)), 0},
-        {read_from(ROUTE, READING(.from = WARREN_FROM_TIME, .time = time(NULL) + 3600)), 10},
+        {read_from(ROUTE, READING(.from = WARREN_FROM_TIME, .time_seconds = 1)), 0},
+        {read_from(ROUTE, READING(.from = WARREN_FROM_TIME, .time_seconds = time(NULL) + 3600)),
+         10},
     };
     send_numbers(writer, 10, 15);
     for (size_t i = 0; i < LENGTH_OF(cases); i++)
@@ -167,6 +187,19 @@ static int64_t await_next_second(void) {
     return then;
 }
 
+START_TEST(a_retained_packet_cannot_be_requeued_and_goes_to_the_dead_letters) {
+    open_station(_i);
+    send_numbers(retaining_writer(), 0, 3);
+    warren_subscriber *reader = read_from(
+        ROUTE, READING(.from = WARREN_FROM_FIRST, .subscriber.retry.dead_letters = "wind"));
+    expect_numbers(reader, 0, 1);
+    ck_assert(!warren_requeue(next(reader)));
+    expect_numbers(reader, 2, 3);
+    assert_eventually(rig_logged("cannot requeue; read it again from offset 1") == 1);
+    assert_eventually(rig_queue_length(node, "dead.wind") == 1);
+}
+END_TEST
+
 START_TEST(a_time_divides_the_stream_to_the_second) {
     open_station(_i);
     warren_publisher *writer = retaining_writer();
@@ -175,7 +208,8 @@ START_TEST(a_time_divides_the_stream_to_the_second) {
     await_next_second();
     const int64_t since = await_next_second();
     send_numbers(writer, 3, 6);
-    expect_numbers(read_from(ROUTE, READING(.from = WARREN_FROM_TIME, .time = since)), 3, 6);
+    expect_numbers(read_from(ROUTE, READING(.from = WARREN_FROM_TIME, .time_seconds = since)), 3,
+                   6);
 }
 END_TEST
 
@@ -354,7 +388,7 @@ START_TEST(what_is_wrong_is_named) {
     } cases[] = {
         {READING(.offset = 3), "WARREN_FROM_OFFSET"},
         {READING(.from = WARREN_FROM_OFFSET, .offset = -1), "negative"},
-        {READING(.from = WARREN_FROM_TIME, .time = time(NULL) * 1000), "not in seconds"},
+        {READING(.from = WARREN_FROM_TIME, .time_seconds = time(NULL) * 1000), "not in seconds"},
         {READING(.from = WARREN_FROM_FIRST, .subscriber.queue_name = "q"), "nothing to replay"},
         {READING(.from = WARREN_FROM_FIRST, .point = "a:b"), "colon"},
     };
@@ -381,6 +415,9 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, expressions_come_and_go_on_any_point);
     add_on_both_transports(tests,
                            bytes_and_headers_are_kept_and_a_relayed_packet_leaves_its_marks_behind);
+    add_on_both_transports(tests, a_basic_publisher_retains_and_sends_with_no_identity);
+    add_on_both_transports(tests,
+                           a_retained_packet_cannot_be_requeued_and_goes_to_the_dead_letters);
     add_on_both_transports(tests, each_reader_starts_where_it_asks);
     add_on_both_transports(tests, a_time_divides_the_stream_to_the_second);
     add_on_both_transports(tests,

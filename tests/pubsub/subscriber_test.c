@@ -1,6 +1,7 @@
 /* The subscriber with a handler: queues, patterns, settling, pausing and closing. */
 #include "endpoints/listener.h"
 #include "support/numbers.h"
+#include "support/proxy.h"
 
 #include <signal.h>
 #include <sys/wait.h>
@@ -178,7 +179,9 @@ START_TEST(pausing_loses_and_reorders_nothing) {
         subscribe(rig_process(node, "a"), "job", count_and_pause, ways[_i / TRANSPORT_COUNT]);
     const bool hands_back = ways[_i / TRANSPORT_COUNT].queue_name != NULL;
     pauser.listener = warren_subscriber_listener(subscriber);
-    ck_assert(warren_future_wait(warren_listener_ready(pauser.listener), 0, NULL));
+    warren_future *ready = warren_listener_ready(pauser.listener, NULL);
+    ck_assert(warren_future_wait(ready, 0, NULL));
+    warren_future_release(ready);
     numbers_publish(numbers_publisher(node, "job", NULL), NULL, 1, COUNT);
     for (long next = PAUSE_EVERY; next <= COUNT; next += PAUSE_EVERY) {
         tally_await(&pauser.heard, next);
@@ -319,6 +322,35 @@ START_TEST(one_large_message_to_a_thousand_subscribers_in_memory_is_stored_once)
 }
 END_TEST
 
+START_TEST(one_that_opens_offline_is_ready_once_it_consumes) {
+    warren_error error = {0};
+    struct proxy *proxy = proxy_open(test_url(ON_RABBITMQ));
+    proxy_refuse(proxy, true);
+    warren_node *node = rig_node_at(
+        proxy_url(proxy), &(warren_node_options){.start_offline = true, .reconnect_min_ms = 10});
+    warren_subscriber *subscriber = numbers_puller(node, "a", NULL);
+    warren_subscriber *hasty = numbers_puller(node, "a", NULL);
+    warren_future *ready = warren_listener_ready(warren_subscriber_listener(subscriber), &error);
+    warren_future *never = warren_listener_ready(warren_subscriber_listener(hasty), &error);
+    ck_assert(!warren_future_wait(ready, GLANCE_MS, &error));
+    assert_error(&error, WARREN_TIMEOUT, "not done");
+    warren_subscriber_close(hasty);
+    ck_assert(!warren_future_wait(never, PATIENCE_MS, &error));
+    assert_error(&error, WARREN_CLOSED, "before it was ready");
+
+    proxy_refuse(proxy, false);
+    assert_ok(warren_future_wait(ready, PATIENCE_MS, &error), &error);
+    warren_node *sender = rig_node(ON_RABBITMQ, NULL);
+    numbers_publish(numbers_publisher(sender, "a", NULL), NULL, 1, 1);
+    numbers_expect(subscriber, 1, 1);
+    warren_node_close(sender);
+    warren_node_close(node);
+    warren_future_release(ready);
+    warren_future_release(never);
+    proxy_close(proxy);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("subscriber");
     TCase *tests = test_case(suite, "receiving");
@@ -338,5 +370,6 @@ Suite *test_suite(void) {
                         2 * TRANSPORT_COUNT);
     add_on_both_transports(tests, closing_leaves_no_private_queue_or_binding);
     tcase_add_test(tests, killing_its_program_leaves_no_private_queue);
+    tcase_add_test(tests, one_that_opens_offline_is_ready_once_it_consumes);
     return suite;
 }

@@ -89,7 +89,8 @@ START_TEST(an_event_keeps_its_type_id_and_headers_through_retry_and_replay) {
 END_TEST
 
 START_TEST(a_signed_message_verifies_after_a_retry_and_a_replay) {
-    static const warren_key keys[] = {{"only", "a secret of at least thirty-two bytes"}, {0}};
+    static const warren_signing_key keys[] = {{"only", "a secret of at least thirty-two bytes"},
+                                              {0}};
     node = rig_node(_i, NULL);
     assert_ok(warren_sign_with(warren_basic(node), keys, NULL, &error), &error);
     publisher = numbers_publisher(node, "job.run", NULL);

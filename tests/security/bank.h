@@ -10,8 +10,8 @@
 #define OLD_SECRET "an old secret of at least 32 bytes"
 #define NEW_SECRET "a new secret, also of 32 bytes or more"
 
-static const warren_key old_key[] = {{"old", OLD_SECRET}, {0}};
-static const warren_key new_key[] = {{"new", NEW_SECRET}, {0}};
+static const warren_signing_key old_key[] = {{"old", OLD_SECRET}, {0}};
+static const warren_signing_key new_key[] = {{"new", NEW_SECRET}, {0}};
 
 static warren_node *node;
 static warren_process *worker, *caller;
@@ -60,7 +60,7 @@ static inline void close_bank(void) {
     warren_node_close(node);
 }
 
-static inline void give_keys(warren_process *process, const warren_key *keys) {
+static inline void give_keys(warren_process *process, const warren_signing_key *keys) {
     assert_ok(warren_sign_with(process, keys, NULL, &error), &error);
 }
 

@@ -10,7 +10,7 @@
 
 static void open_keyed_bank(void) {
     open_bank(ON_MEMORY);
-    give_keys(worker, (warren_key[]){{"jan", HEX}, {"default", HEX "0"}, {0}});
+    give_keys(worker, (warren_signing_key[]){{"jan", HEX}, {"default", HEX "0"}, {0}});
 }
 
 static bool load(const char *text, size_t size) {
@@ -49,7 +49,7 @@ START_TEST(a_bad_file_is_explained_without_quoting_it_and_changes_nothing) {
         {"feb " HEX "\nfeb " HEX, "line 2: an earlier key has the same id"},
         {"\xff\xfe" HEX, "not UTF-8"},
     };
-    give_keys(caller, (warren_key[]){{"jan", HEX}, {0}});
+    give_keys(caller, (warren_signing_key[]){{"jan", HEX}, {0}});
     for (size_t i = 0; i < LENGTH_OF(cases); i++) {
         ck_assert(!load(cases[i][0], strlen(cases[i][0])));
         assert_error(&error, WARREN_INVALID, cases[i][1]);
@@ -73,7 +73,7 @@ START_TEST(a_file_that_cannot_be_read_is_named) {
 
 START_TEST(bad_keys_are_refused) {
     static const struct {
-        warren_key key;
+        warren_signing_key key;
         const char *words;
     } cases[] = {
         {{0}, "no key"},
@@ -84,7 +84,8 @@ START_TEST(bad_keys_are_refused) {
         {{"jan", HEX, WARREN_SECRET_MIN - 1}, "has 31 bytes"},
     };
     for (size_t i = 0; i < LENGTH_OF(cases); i++) {
-        ck_assert(!warren_sign_with(caller, (warren_key[]){cases[i].key, {0}}, NULL, &error));
+        ck_assert(
+            !warren_sign_with(caller, (warren_signing_key[]){cases[i].key, {0}}, NULL, &error));
         assert_error(&error, WARREN_INVALID, cases[i].words);
     }
     ck_assert(!warren_sign_with(caller, NULL, NULL, NULL));
@@ -93,21 +94,21 @@ START_TEST(bad_keys_are_refused) {
 
 START_TEST(the_most_keys_and_the_longest_id_work) {
     char ids[WARREN_KEYS_MAX + 1][WARREN_KEY_ID_MAX + 1];
-    warren_key keys[WARREN_KEYS_MAX + 2] = {0};
+    warren_signing_key keys[WARREN_KEYS_MAX + 2] = {0};
     for (int i = 0; i <= WARREN_KEYS_MAX; i++) {
         text_format(ids[i], sizeof ids[i], "%0*d", WARREN_KEY_ID_MAX, i);
-        keys[i] = (warren_key){ids[i], HEX};
+        keys[i] = (warren_signing_key){ids[i], HEX};
     }
     ck_assert(!warren_sign_with(caller, keys, NULL, &error));
     assert_error(&error, WARREN_TOO_LARGE, "at most 16 keys");
     give_keys(worker, keys + 1);
-    give_keys(caller, (warren_key[]){keys[WARREN_KEYS_MAX], keys[1], {0}});
+    give_keys(caller, (warren_signing_key[]){keys[WARREN_KEYS_MAX], keys[1], {0}});
     assert_answer(ask("who", NULL), "nobody");
 }
 
 START_TEST(a_secret_is_copied_whole_zero_bytes_and_all) {
     unsigned char secret[WARREN_SECRET_MIN] = {0};
-    const warren_key keys[] = {{"raw", secret, sizeof secret}, {0}};
+    const warren_signing_key keys[] = {{"raw", secret, sizeof secret}, {0}};
     give_keys(worker, keys);
     give_keys(caller, keys);
     secret[sizeof secret - 1] = 1;

@@ -46,7 +46,7 @@ START_TEST(a_caller_with_the_wrong_key_learns_why) {
     open_signed_bank(_i);
     give_keys(caller, new_key);
     assert_refused(ask("who", NULL), 401, "unknown_key", "\"new\", which \"worker\" does not have");
-    give_keys(caller, (warren_key[]){{"old", NEW_SECRET}, {0}});
+    give_keys(caller, (warren_signing_key[]){{"old", NEW_SECRET}, {0}});
     assert_refused(ask("who", NULL), 401, "bad_signature",
                    "\"worker\" have different secrets for the key \"old\"");
     ck_assert_int_eq(tally_count(&served), 0);
@@ -219,7 +219,7 @@ static void let_calls_pass(void) {
     }
 }
 
-static void take_step(const warren_key *keys) {
+static void take_step(const warren_signing_key *keys) {
     give_keys(worker, keys);
     let_calls_pass();
     give_keys(caller, keys);
@@ -235,11 +235,11 @@ static void call_or_rotate(int index, void *state) {
         tally_add(&answered[index]);
     }
     for (int i = 0; index == CALLERS && i < ROTATIONS; i++) {
-        const warren_key before = i % 2 ? *new_key : *old_key;
-        const warren_key after = i % 2 ? *old_key : *new_key;
-        take_step((warren_key[]){before, after, {0}});
-        take_step((warren_key[]){after, before, {0}});
-        take_step((warren_key[]){after, {0}});
+        const warren_signing_key before = i % 2 ? *new_key : *old_key;
+        const warren_signing_key after = i % 2 ? *old_key : *new_key;
+        take_step((warren_signing_key[]){before, after, {0}});
+        take_step((warren_signing_key[]){after, before, {0}});
+        take_step((warren_signing_key[]){after, {0}});
     }
     has_rotated = true;
 }
@@ -247,7 +247,7 @@ static void call_or_rotate(int index, void *state) {
 START_TEST(keys_rotate_under_load_and_no_call_fails) {
     open_signed_bank(_i);
     run_on_threads(CALLERS + 1, call_or_rotate, NULL);
-    give_keys(caller, (warren_key[]){*new_key, *old_key, {0}});
+    give_keys(caller, (warren_signing_key[]){*new_key, *old_key, {0}});
     assert_refused(ask("who", NULL), 401, "unknown_key", "\"new\"");
 }
 

@@ -29,7 +29,7 @@ START_TEST(closing_lets_tasks_finish_and_cancels_endless_ones_at_once) {
     process = _i ? rig_process(node, "with a thread") : rig_idle_process(node, "without");
     warren_future *finite = start_task(process, nap, NULL);
     warren_future *endless =
-        start_task_with(process, sleep_forever, NULL, &(warren_task_options){.is_endless = true});
+        start_task_with(process, sleep_forever, NULL, &(warren_task_options){.endless = true});
     warren_node_close(node);
     ck_assert(warren_future_is_done(finite) && warren_future_is_done(endless));
     expect_result(finite, "rested");

@@ -22,7 +22,7 @@ static void tell_trace(warren_request *request, void *state) {
 static void print_span(warren_span *span, void *state) {
     printf("{\"span\": \"%s\", \"parent\": \"%s\", \"trace\": \"%s\", \"name\": \"%s %s\"}\n",
            span->id, span->parent_id ? span->parent_id : "", span->trace_id,
-           warren_role_name(span->role), span->destination);
+           warren_endpoint_role_name(span->role), span->destination);
 }
 
 static bool open_link(warren_node *node, const char *name, const char *next, warren_error *error) {

@@ -58,7 +58,7 @@ struct found {
     int operations;
 };
 
-static inline struct found look_up(warren_node *node, warren_role role, const char *name,
+static inline struct found look_up(warren_node *node, warren_endpoint_role role, const char *name,
                                    const char *operation) {
     warren_report *report = report_of(node);
     struct found found = {0};

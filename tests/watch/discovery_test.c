@@ -23,7 +23,7 @@ static void close_nodes(void) {
 /* Asks from the first node. Returns how many answered. */
 static unsigned ask(const char *service, unsigned enough) {
     const warren_discovery_options options = {
-        .service = service, .wait_ms = enough ? 1000 : GLANCE_MS, .enough = enough};
+        .service = service, .timeout_ms = enough ? 1000 : GLANCE_MS, .count = enough};
     warren_survey_free(survey);
     survey = warren_discover(nodes[0], &options, &error);
     assert_ok(survey, &error);
@@ -112,7 +112,7 @@ START_TEST(a_node_answers_again_after_it_has_reconnected) {
 }
 
 static warren_message *ask_for_long(void *state, warren_error *failure) {
-    const warren_discovery_options options = {.wait_ms = 10 * PATIENCE_MS};
+    const warren_discovery_options options = {.timeout_ms = 10 * PATIENCE_MS};
     warren_survey_free(warren_discover(nodes[0], &options, failure));
     return NULL;
 }

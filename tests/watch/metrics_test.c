@@ -34,7 +34,7 @@ START_TEST(both_ends_of_a_call_count_it_by_operation_and_outcome) {
     for (int i = 0; i < 3; i++)
         ck_assert(try_call(client, "echo"));
     ck_assert(!try_call(client, "fail"));
-    for (warren_role role = WARREN_SERVER; role <= WARREN_CLIENT; role++) {
+    for (warren_endpoint_role role = WARREN_SERVER; role <= WARREN_CLIENT; role++) {
         assert_counted(role, "clinic", "echo", 3, 0);
         assert_counted(role, "clinic", "fail", 1, 1);
     }
@@ -94,12 +94,12 @@ START_TEST(work_is_in_flight_until_it_ends_and_is_timed) {
     tally_add(&released);
     assert_ok(warren_future_wait(call, PATIENCE_MS, &error), &error);
     warren_future_release(call);
-    for (warren_role role = WARREN_SERVER; role <= WARREN_CLIENT; role++) {
+    for (warren_endpoint_role role = WARREN_SERVER; role <= WARREN_CLIENT; role++) {
         const struct found found = look_up(node, role, "clinic", "wait");
         ck_assert_uint_eq(found.in_flight, 0);
         ck_assert_double_ge(found.counts.seconds, GLANCE_MS / 1e3);
-        ck_assert_double_ge(warren_counts_quantile(&found.counts, 1), found.counts.seconds);
-        ck_assert_double_le(warren_counts_quantile(&found.counts, 0), found.counts.seconds);
+        ck_assert_double_ge(warren_counts_quantile_seconds(&found.counts, 1), found.counts.seconds);
+        ck_assert_double_le(warren_counts_quantile_seconds(&found.counts, 0), found.counts.seconds);
     }
 }
 
@@ -146,15 +146,15 @@ START_TEST(a_message_that_no_queue_takes_counts_as_failed) {
 
 START_TEST(quantiles_are_read_off_the_buckets) {
     warren_counts counts = {0};
-    ck_assert(isnan(warren_counts_quantile(&counts, 0.5)));
+    ck_assert(isnan(warren_counts_quantile_seconds(&counts, 0.5)));
     for (size_t i = 1; i < WARREN_BUCKET_COUNT; i++)
-        ck_assert_double_gt(warren_bucket_limit(i), warren_bucket_limit(i - 1));
+        ck_assert_double_gt(warren_bucket_limit_seconds(i), warren_bucket_limit_seconds(i - 1));
     counts = (warren_counts){.total = 100, .buckets = {[1] = 90, [WARREN_BUCKET_COUNT - 1] = 10}};
-    ck_assert_double_eq_tol(warren_counts_quantile(&counts, 0.45), 12.5e-6, 1e-12);
-    ck_assert_double_eq(warren_counts_quantile(&counts, 0.99), 100);
+    ck_assert_double_eq_tol(warren_counts_quantile_seconds(&counts, 0.45), 12.5e-6, 1e-12);
+    ck_assert_double_eq(warren_counts_quantile_seconds(&counts, 0.99), 100);
     warren_counts growth = {0};
     warren_counts_add(&growth, &counts, &(warren_counts){.total = 90, .buckets = {[1] = 90}});
-    ck_assert_double_eq(warren_counts_quantile(&growth, 0.01), 100);
+    ck_assert_double_eq(warren_counts_quantile_seconds(&growth, 0.01), 100);
 }
 
 /* Without its strings. */

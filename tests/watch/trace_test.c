@@ -35,7 +35,8 @@ static void on_end(warren_span *span, void *state) {
     ck_assert_int_ne(span->end_ns, 0);
     struct record *record = &records[tally_count(&ended) % MOST_SPANS];
     *record = (struct record){*span, .error = span->error ? *span->error : (warren_error){0}};
-    text_format(record->name, NAME_SIZE, "%s %s %s", span->process, warren_role_name(span->role),
+    text_format(record->name, NAME_SIZE, "%s %s %s", span->process,
+                warren_endpoint_role_name(span->role),
                 span->operation ? span->operation : span->destination);
     text_format(record->trace_id, NAME_SIZE, "%s", span->trace_id);
     text_format(record->id, NAME_SIZE, "%s", span->id);
