@@ -12,7 +12,7 @@
     } while (0)
 #define assert_too_new(result) assert_refused(result, "does not have")
 
-enum { NO_SUCH_VALUE = 99 };
+#define NO_SUCH_VALUE 99
 
 static warren_node *node;
 static warren_process *process;
