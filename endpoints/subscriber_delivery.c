@@ -3,7 +3,6 @@
 #include "endpoints/subscriber.h"
 
 #include <inttypes.h>
-#include <warren/stream.h>
 
 const char *warren_delivery_topic(const warren_delivery *delivery) {
     return delivery ? inner_delivery(delivery)->route.key : NULL;
@@ -51,13 +50,15 @@ bool warren_ack(warren_delivery *delivery) {
 }
 
 bool warren_requeue(warren_delivery *delivery) {
-    const int64_t offset = warren_packet_offset(delivery);
-    if (offset < 0)
-        return settle(inner_delivery(delivery), SETTLE_REQUEUE);
+    struct delivery *inner = inner_delivery(delivery);
+    if (!inner || !subscriber_of(inner->listener)->is_retained)
+        return settle(inner, SETTLE_REQUEUE);
+    /* The receipt's offset is that of the whole pack, if it came in one. */
     char reason[WARREN_ERROR_MESSAGE_SIZE];
     text_format(reason, sizeof reason,
-                "a retained stream cannot requeue; read it again from offset %" PRId64, offset);
-    fail(inner_delivery(delivery), true, reason);
+                "a retained stream cannot requeue; read it again from offset %" PRId64,
+                inner->receipt.offset);
+    fail(inner, true, reason);
     return false;
 }
 

@@ -65,6 +65,8 @@ static bool check_options(const warren_node_options *options, warren_error *erro
     if (options->max_body_size > LIMIT_BODY_SIZE)
         return error_set(error, WARREN_INVALID, "max_body_size is %zu; the most is %d",
                          options->max_body_size, LIMIT_BODY_SIZE);
+    if ((unsigned)options->log_level > WARREN_LOG_NONE)
+        return error_set(error, WARREN_INVALID, "%d is not a log level", (int)options->log_level);
     return options_known(options, error) &&
            (!options->name || name_check(options->name, "connection name", error));
 }

@@ -5,8 +5,7 @@
 #include "core/error.h"
 #include "dispatch/future.h"
 #include "dispatch/process.h"
-
-#include <warren/task.h>
+#include "dispatch/task.h"
 
 struct delay {
     /* Besides the user's, it has a reference as a member, and one until it is disarmed. */
@@ -96,11 +95,20 @@ warren_future *warren_future_after(warren_process *process, unsigned delay_ms,
     return NULL;
 }
 
-bool warren_sleep(unsigned delay_ms, warren_error *error) {
+static void await_time(instant due) {
     static const struct future_type type = {0};
     warren_future never;
     future_init(&never, &type);
-    future_await(&never, clock_after_ms(delay_ms));
+    future_await(&never, due);
     pthread_mutex_destroy(&never.lock);
+}
+
+bool warren_sleep(unsigned delay_ms, warren_error *error) {
+    warren_task *task = task_current();
+    /* An alarm that is due would ring ahead of the work that waits. */
+    if (task && delay_ms == 0)
+        task_yield(task);
+    else
+        await_time(clock_after_ms(delay_ms));
     return future_may_wait(error);
 }

@@ -93,6 +93,19 @@ void task_await(warren_task *task, warren_future *future, instant deadline) {
     conversation_swap(conversation);
 }
 
+static void wake(warren_task *task);
+
+void task_yield(warren_task *task) {
+    warren_conversation *conversation = warren_conversation_current();
+    /* A wake that is left over from an earlier wait is too far ahead in the inbox. */
+    for (int turns = task->is_waking ? 2 : 1; turns > 0 && !task->is_cancelled; turns--) {
+        wake(task);
+        task->phase = TASK_WAITING;
+        fiber_suspend(task->fiber);
+    }
+    conversation_swap(conversation);
+}
+
 /* ---- On any thread ---- */
 
 static void wake(warren_task *task) {

@@ -48,6 +48,9 @@ warren_task *task_swap(warren_task *task);
 /* In `task`: suspends it until the future is done, the deadline passes or it is cancelled. */
 void task_await(warren_task *task, warren_future *future, instant deadline);
 
+/* In `task`: suspends it behind all work that has been posted, unless it is cancelled. */
+void task_yield(warren_task *task);
+
 /* Any thread. Makes its waits fail. */
 void task_cancel(warren_task *task);
 

@@ -62,6 +62,19 @@ START_TEST(resuming_after_a_part_repeats_at_most_its_pack) {
 }
 END_TEST
 
+START_TEST(requeueing_a_part_names_the_offset_of_its_pack) {
+    retain_packs(rig_node(_i, NULL));
+    warren_subscriber *reader = read_from(0, 0);
+    ck_assert(!warren_requeue(numbers_pull(reader, 1)));
+    numbers_expect(reader, 2, 11);
+    ck_assert(!warren_requeue(numbers_pull(reader, 12)));
+    numbers_expect(reader, 13, 20);
+    assert_eventually(rig_logged("again from offset 0") == 1);
+    assert_eventually(rig_logged("again from offset 2") == 1);
+    close_stream(reader);
+}
+END_TEST
+
 START_TEST(a_reader_keeps_its_place_in_a_pack_across_pauses) {
     retain_packs(rig_node(_i, NULL));
     warren_subscriber *reader = read_from(0, 3);
@@ -98,6 +111,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("packed stream");
     TCase *tests = test_case(suite, "stream");
     add_on_both_transports(tests, resuming_after_a_part_repeats_at_most_its_pack);
+    add_on_both_transports(tests, requeueing_a_part_names_the_offset_of_its_pack);
     add_on_both_transports(tests, a_reader_keeps_its_place_in_a_pack_across_pauses);
     tcase_add_loop_test(tests, a_reader_keeps_its_place_in_a_pack_across_lost_connections, 0, 2);
     return suite;

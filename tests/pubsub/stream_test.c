@@ -1,4 +1,5 @@
 /* Live and retained streams, as a user meets them. A packet's body is its number. */
+#include "support/numbers.h"
 #include "support/proxy.h"
 #include "support/rig.h"
 
@@ -189,12 +190,15 @@ static int64_t await_next_second(void) {
 
 START_TEST(a_retained_packet_cannot_be_requeued_and_goes_to_the_dead_letters) {
     open_station(_i);
-    send_numbers(retaining_writer(), 0, 3);
+    /* Each run starts at its own offset, whether or not it travels as one pack. */
+    warren_publisher *writer = retaining_writer();
+    send_numbers(writer, 0, 1);
+    send_numbers(writer, 1, 4);
     warren_subscriber *reader = read_from(
         ROUTE, READING(.from = WARREN_FROM_FIRST, .subscriber.retry.dead_letters = "wind"));
     expect_numbers(reader, 0, 1);
     ck_assert(!warren_requeue(next(reader)));
-    expect_numbers(reader, 2, 3);
+    numbers_expect(reader, 2, 3);
     assert_eventually(rig_logged("cannot requeue; read it again from offset 1") == 1);
     assert_eventually(rig_queue_length(node, "dead.wind") == 1);
 }
