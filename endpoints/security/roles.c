@@ -99,7 +99,8 @@ static bool split_roles(struct arena *arena, struct rule *rule, warren_error *er
 
 static bool check_audience(const struct rule *rule, warren_error *error) {
     if ((unsigned)rule->audience > WARREN_ANYONE)
-        return error_set(error, WARREN_INVALID, "%d is not an audience to allow", (int)rule->audience);
+        return error_set(error, WARREN_INVALID, "%d is not an audience to allow",
+                         (int)rule->audience);
     if (rule->audience != WARREN_ROLE_HOLDERS)
         return !rule->roles || error_set(error, WARREN_INVALID, "it has both .roles and .allow");
     return rule->roles ||
