@@ -32,9 +32,7 @@ bool allowance_init(struct allowance *allowance, unsigned max_messages, size_t m
     if (allowance->max_bytes > MOST_BYTES)
         allowance->max_bytes = MOST_BYTES;
     notice_init(&allowance->room);
-    return max_messages <= MOST_MESSAGES ||
-           error_set(error, WARREN_INVALID, "max_messages is %u; the most is %d", max_messages,
-                     MOST_MESSAGES);
+    return option_at_most("max_messages", max_messages, MOST_MESSAGES, error);
 }
 
 void allowance_destroy(struct allowance *allowance) {

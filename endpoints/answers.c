@@ -3,6 +3,7 @@
 
 #include "core/container.h"
 #include "core/error.h"
+#include "endpoints/switchboard.h"
 
 struct unread_answer {
     warren_message *message;
@@ -28,10 +29,12 @@ warren_answers *answers_new(warren_rpc_client *client, const struct call_form *f
     return answers;
 }
 
-bool answers_check_limit(unsigned value, const char *option, warren_error *error) {
-    return value <= MOST_UNREAD_ANSWERS ||
-           error_set(error, WARREN_INVALID, "%s is %u; the most is %d", option, value,
-                     MOST_UNREAD_ANSWERS);
+warren_answers *answers_submit(warren_answers *answers, const struct call_order *order,
+                               warren_error *error) {
+    if (switchboard_describe_exchange(&answers->control, answers->call.client->sender.node, error))
+        return call_submit(&answers->call, order, error) ? answers : NULL;
+    warren_future_release(&answers->call.future);
+    return NULL;
 }
 
 static warren_message *take_oldest(warren_answers *answers) {

@@ -18,6 +18,7 @@ typedef warren_message *answer_reader(warren_answers *answers, warren_message *a
 struct warren_answers {
     struct call call;
     answer_reader *read;
+    struct command control; /* Declares the exchange on which it reaches workers. */
     struct watcher on_end;
     struct notice change;
     pthread_mutex_t lock;
@@ -38,8 +39,9 @@ warren_answers *answers_new(warren_rpc_client *client, const struct call_form *f
                             warren_error *error);
 void answers_destroy(struct call *call);
 
-/* Checks an option that says how many answers may wait. */
-bool answers_check_limit(unsigned value, const char *option, warren_error *error);
+/* call_submit for the same. Returns `answers`, or releases it and returns NULL. */
+warren_answers *answers_submit(warren_answers *answers, const struct call_order *order,
+                               warren_error *error);
 
 /* On the I/O thread. `answer` is borrowed. Without memory it ends the call and returns false. */
 bool answers_add(warren_answers *answers, warren_message *answer);

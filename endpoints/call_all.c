@@ -5,23 +5,14 @@
 #include "core/headers.h"
 #include "endpoints/answers.h"
 #include "endpoints/failure.h"
-#include "endpoints/switchboard.h"
 
 #include <inttypes.h>
-#include <string.h>
-
-/* A worker that has answered. A lost connection may bring its reply twice. */
-struct respondent {
-    UT_hash_handle hh;
-    char source[];
-};
 
 struct gathering {
     warren_answers answers;
     unsigned wanted; /* 0 for as many as come. */
     unsigned count;
-    struct respondent *respondents;
-    struct command declaration;
+    json_t *sources; /* The set of those who have answered: a lost connection may repeat a reply. */
     struct script script;
 };
 
@@ -52,7 +43,7 @@ static void on_declared(struct script *script, const warren_error *error) {
 static void launch(struct call *call) {
     struct gathering *gathering = gathering_of(call);
     gathering->script =
-        (struct script){.commands = &gathering->declaration, .count = 1, .done = on_declared};
+        (struct script){.commands = &gathering->answers.control, .count = 1, .done = on_declared};
     warren_future_ref(&call->future);
     script_run(&gathering->script, &call->client->sender.node->pool, call->deadline);
 }
@@ -61,18 +52,11 @@ static bool is_first_from_its_worker(struct gathering *gathering, const warren_m
     const char *source = warren_message_header(reply, HEADER_SOURCE);
     if (!source)
         return true;
-    const size_t length = strlen(source);
-    struct respondent *respondent = NULL;
-    HASH_FIND(hh, gathering->respondents, source, length, respondent);
-    if (respondent)
+    if (json_object_get(gathering->sources, source))
         return false;
-    respondent = malloc(sizeof *respondent + length);
-    if (!respondent)
-        return true;
-    memcpy(respondent->source, source, length);
-    HASH_ADD(hh, gathering->respondents, source, length, respondent);
-    if (!HASH_WAS_ADDED(respondent))
-        free(respondent);
+    if (!gathering->sources)
+        gathering->sources = json_object();
+    json_object_set_new_nocheck(gathering->sources, source, json_true());
     return true;
 }
 
@@ -116,12 +100,7 @@ static warren_message *read_reply(warren_answers *answers, warren_message *reply
 }
 
 static void destroy(struct call *call) {
-    struct respondent *respondent = gathering_of(call)->respondents;
-    HASH_CLEAR(hh, gathering_of(call)->respondents);
-    for (struct respondent *next = NULL; respondent; respondent = next) {
-        next = respondent->hh.next;
-        free(respondent);
-    }
+    json_decref(gathering_of(call)->sources);
     answers_destroy(call);
 }
 
@@ -138,19 +117,19 @@ warren_answers *warren_call_all(warren_rpc_client *client, const char *operation
     };
     static const warren_call_all_options defaults;
     options = options ? options : &defaults;
+    if (!handle_given(client, "client", error) || !options_known(options, error) ||
+        !option_at_most("count", options->count, MOST_UNREAD_ANSWERS, error)) {
+        warren_message_release(arguments);
+        return NULL;
+    }
     const warren_call_options plain = {options->timeout_ms, options->conversation};
     const struct call_order order = {operation, arguments, &plain};
     warren_answers *answers = answers_new(client, &form, read_reply, &order, error);
     if (!answers)
         return NULL;
-    struct gathering *gathering = gathering_of(&answers->call);
-    gathering->wanted = options->count;
-    answers->call.send.route.exchange = gathering->declaration.exchange;
-    if (options_known(options, error) && answers_check_limit(options->count, "count", error) &&
-        switchboard_describe_exchange(&gathering->declaration, client->sender.node, error))
-        return call_submit(&answers->call, &order, error) ? answers : NULL;
-    warren_future_release(&answers->call.future);
-    return NULL;
+    gathering_of(&answers->call)->wanted = options->count;
+    answers->call.send.route.exchange = answers->control.exchange;
+    return answers_submit(answers, &order, error);
 }
 
 const char *warren_answer_worker(const warren_message *answer) {

@@ -99,7 +99,7 @@ struct call *retried_call_new(warren_rpc_client *client, const struct call_order
         .ended = on_ended,
     };
     const warren_call_options *options = order->options;
-    if (!options->idempotent) {
+    if (client && !options->idempotent) {
         warren_message_release(order->arguments);
         error_set(error, WARREN_INVALID,
                   "attempts, attempt_timeout_ms and retry_delay_ms are for an idempotent call");

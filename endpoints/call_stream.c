@@ -19,7 +19,6 @@ struct stream_call {
     unsigned window;
     unsigned timeout_ms;
     instant last_moment; /* The conversation's deadline. */
-    struct command control;
     _Atomic(int64_t) read;
     atomic_bool is_granting; /* `grant` has been posted. */
     struct work grant;
@@ -64,7 +63,7 @@ static void send_notice(struct stream_call *stream) {
     if (stream->owes_notice)
         return;
     warren_message *notice = message_new(0);
-    struct route route = {stream->control.exchange, stream->key};
+    struct route route = {stream->answers.control.exchange, stream->key};
     if (stream->has_lost_worker) {
         route = (struct route){"", replies_declaration(call->client->replies)->queue};
         message_set_text(notice, PROPERTY_CORRELATION_ID,
@@ -322,6 +321,11 @@ warren_answers *warren_call_stream(warren_rpc_client *client, const char *operat
     };
     static const warren_call_stream_options defaults;
     options = options ? options : &defaults;
+    if (!handle_given(client, "client", error) || !options_known(options, error) ||
+        !option_at_most("window", options->window, MOST_UNREAD_ANSWERS, error)) {
+        warren_message_release(arguments);
+        return NULL;
+    }
     const warren_call_options plain = {options->timeout_ms, options->conversation};
     const struct call_order order = {operation, arguments, &plain};
     warren_answers *answers = answers_new(client, &form, read_reply, &order, error);
@@ -333,9 +337,5 @@ warren_answers *warren_call_stream(warren_rpc_client *client, const char *operat
     stream->timeout_ms = options->timeout_ms ? options->timeout_ms : client->timeout_ms;
     stream->last_moment = parent ? parent->deadline : NEVER;
     stream->grant.run = grant;
-    if (options_known(options, error) && answers_check_limit(options->window, "window", error) &&
-        switchboard_describe_exchange(&stream->control, client->sender.node, error))
-        return call_submit(&answers->call, &order, error) ? answers : NULL;
-    warren_future_release(&answers->call.future);
-    return NULL;
+    return answers_submit(answers, &order, error);
 }

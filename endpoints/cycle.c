@@ -7,7 +7,7 @@
 #include "dispatch/control.h"
 #include "dispatch/task.h"
 #include "endpoints/chain.h"
-#include "endpoints/request.h"
+#include "endpoints/reply.h"
 #include "exchange/inquiry.h"
 
 /* While the other workers have no room, the broker returns a request as soon as it gets it back. */

@@ -7,8 +7,8 @@
 
 /* The caller's part in a call that it waits for. */
 struct waiter {
-    warren_rpc_client
-        *client; /* A reference, since asking the broker gives others time to close it. */
+    /* A reference, since asking the broker gives others time to close it. */
+    warren_rpc_client *client;
     warren_process *blocked; /* NULL in a task, and on any thread but a control thread. */
     int64_t outer_token;
 };

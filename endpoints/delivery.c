@@ -7,7 +7,7 @@
 #include "core/recycler.h"
 #include "endpoints/failure.h"
 #include "endpoints/listener_ordering.h"
-#include "endpoints/listener_pool.h"
+#include "endpoints/listener_workers.h"
 #include "endpoints/retry/repeats.h"
 
 #include <string.h>
@@ -58,8 +58,7 @@ static bool claim(struct delivery *delivery) {
            receipt_claim(&delivery->receipt);
 }
 
-/* One that is not claimed here goes back to its queue when the consumer stops or loses its channel.
- */
+/* One that is not claimed goes back to its queue when the consumer stops or loses its channel. */
 bool delivery_run(struct delivery *delivery, void (*handle)(struct delivery *delivery)) {
     struct gate *running = &delivery->listener->running;
     const bool has_entered = gate_enter(running);
@@ -213,7 +212,7 @@ void delivery_receive(warren_listener *listener, const struct arrival *arrival) 
                 .refs = {2}, /* The consumer's and the control thread's. */
                 .destroy = destroy,
                 .message = warren_message_ref(arrival->message),
-                .deadline = listener->type->has_deadlines
+                .deadline = listener->type->serves_requests
                                 ? conversation_deadline_of(arrival->message)
                                 : NEVER,
             },

@@ -27,7 +27,8 @@ warren_publisher *warren_event_publisher_open(warren_process *process,
                                               warren_error *error) {
     static const warren_event_publisher_options defaults;
     options = options ? options : &defaults;
-    if (!options_known(options, error) || !event_value_check(options->origin, "origin", error) ||
+    if (!process_on_node_given(process, error) || !options_known(options, error) ||
+        !event_value_check(options->origin, "origin", error) ||
         !event_value_check(options->origin_type, "origin type", error))
         return NULL;
     warren_publisher *publisher =
@@ -69,7 +70,7 @@ static bool address(char key[NAME_SIZE], const struct event_publisher *events, c
 }
 
 static bool emit(warren_publisher *publisher, const char *type, warren_message *message,
-                 const warren_emit_options *options, warren_future *future, warren_error *error) {
+                 const warren_emit_options *options, warren_future **future, warren_error *error) {
     static const warren_emit_options defaults;
     options = options ? options : &defaults;
     char key[NAME_SIZE];
@@ -94,9 +95,7 @@ bool warren_emit_json(warren_publisher *publisher, const char *type, json_t *val
 warren_future *warren_emit_future(warren_publisher *publisher, const char *type,
                                   warren_message *message, const warren_emit_options *options,
                                   warren_error *error) {
-    warren_future *future = publisher_future_for(message, error);
-    if (future && emit(publisher, type, message, options, future, error))
-        return future;
-    warren_future_release(future);
-    return NULL;
+    warren_future *future = NULL;
+    emit(publisher, type, message, options, &future, error);
+    return future;
 }

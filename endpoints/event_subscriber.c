@@ -23,7 +23,8 @@ warren_subscriber *warren_event_subscriber_open(warren_process *process,
                                                 const warren_subscriber_options *options,
                                                 warren_error *error) {
     char binding[NAME_SIZE];
-    if (filter && !event_binding_format(binding, filter, error))
+    if (!process_on_node_given(process, error) ||
+        (filter && !event_binding_format(binding, filter, error)))
         return NULL;
     return subscriber_start(subscriber_new(process, &event_subscriber, handler, options, error),
                             filter ? binding : NULL, error);

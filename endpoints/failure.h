@@ -15,8 +15,7 @@ bool is_failure(const warren_message *message);
 /* Makes the best of whatever a service sent as its failure. */
 void failure_to_error(warren_message *failure, warren_error *error);
 
-/* Makes an error about a reply's body a failure, as its own kind would say that nothing was sent.
- */
+/* Makes an error about a reply's body a failure: its own kind would say that nothing was sent. */
 void failure_blame_reply(warren_error *error);
 
 #endif

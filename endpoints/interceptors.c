@@ -67,8 +67,8 @@ bool warren_intercept(warren_process *process, warren_direction direction,
                       warren_interceptor *interceptor, void *state, warren_error *error) {
     if (!handle_given(process, "process", error) || !callback_given(interceptor, error))
         return false;
-    if (direction != WARREN_INBOUND && direction != WARREN_OUTBOUND)
-        return error_set(error, WARREN_INVALID, "the direction is neither inbound nor outbound");
+    if ((unsigned)direction > WARREN_OUTBOUND)
+        return error_set(error, WARREN_INVALID, "%d is not a direction", (int)direction);
     struct chains *chains = chains_for(process, error);
     struct link *link = chains ? allocate(sizeof *link, error) : NULL;
     if (!link)
@@ -83,8 +83,7 @@ bool warren_intercept(warren_process *process, warren_direction direction,
 
 static bool run_chain(const warren_process *process, const struct link *link,
                       const warren_envelope *envelope, warren_error *refusal) {
-    /* A deferred request or an unread future outlasts its process; the interceptors' state may not.
-     */
+    /* A deferred request or unread future outlasts its process; interceptors' state may not. */
     if (link && process->control.has_finished)
         return error_set(refusal, WARREN_CLOSED,
                          "process \"%s\" is closed, so its interceptors cannot run", process->name);
@@ -109,11 +108,16 @@ bool intercept_sign_only(const warren_process *process, const warren_envelope *e
     return !signing || signing->mark(signing, envelope, refusal);
 }
 
-bool intercept_outbound(const warren_process *process, const warren_envelope *envelope,
-                        warren_error *refusal) {
+bool intercept_and_seal(const warren_process *process, const warren_envelope *envelope,
+                        warren_error *error) {
     const struct chains *chains = chains_of(process);
-    return run_chain(process, chains ? chains->first[WARREN_OUTBOUND] : NULL, envelope, refusal) &&
-           intercept_sign_only(process, envelope, refusal);
+    if (!run_chain(process, chains ? chains->first[WARREN_OUTBOUND] : NULL, envelope, error) ||
+        !intercept_sign_only(process, envelope, error) ||
+        !message_check(envelope->message, process->node->settings.max_body_size, error))
+        return false;
+    envelope->message->has_small_headers = true;
+    message_seal(envelope->message);
+    return true;
 }
 
 static bool run_stock(struct stock_interceptor *stock, warren_envelope envelope,

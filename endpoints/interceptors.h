@@ -28,14 +28,13 @@ struct stock_interceptor {
 bool interceptors_install(warren_process *process, enum stock_place place,
                           struct stock_interceptor *stock, warren_error *error);
 
-/* The last step of intercept_outbound alone. It runs no user code, so the I/O thread may call it.
- */
+/* Only signs a message. That runs no user code, so the I/O thread may call it. */
 bool intercept_sign_only(const warren_process *process, const warren_envelope *envelope,
                          warren_error *refusal);
 
-/* Passes an unsealed message through the outbound chain. */
-bool intercept_outbound(const warren_process *process, const warren_envelope *envelope,
-                        warren_error *refusal);
+/* The last steps of any outgoing message: the outbound chain, the limits, and the seal. */
+bool intercept_and_seal(const warren_process *process, const warren_envelope *envelope,
+                        warren_error *error);
 
 /* Passes a received message through the inbound chain. Since others may share that message, the
  * reference in `*message` is swapped for a copy first. `envelope.message` is the message as it

@@ -7,8 +7,8 @@
 #include <warren/rpc.h>
 
 struct operation {
-    warren_operation
-        declared; /* With copies of its strings, and the server's state if it had none. */
+    /* With copies of its strings, and the server's state if it had none. */
+    warren_operation declared;
     struct params params;
 };
 

@@ -7,7 +7,7 @@
 #include "dispatch/control.h"
 #include "dispatch/future.h"
 #include "endpoints/listener_ordering.h"
-#include "endpoints/listener_pool.h"
+#include "endpoints/listener_workers.h"
 #include "endpoints/retry/repeats.h"
 
 static warren_listener *listener_of(struct consumer *consumer) {
@@ -225,11 +225,8 @@ bool listener_init(warren_listener *listener, warren_process *owner,
 
 bool listener_set_prefetch(warren_listener *listener, unsigned prefetch, unsigned fallback,
                            warren_error *error) {
-    if (prefetch > LIMIT_PREFETCH)
-        return error_set(error, WARREN_INVALID, "prefetch is %u; the most is %d", prefetch,
-                         LIMIT_PREFETCH);
     listener->consumer.prefetch = (uint16_t)(prefetch ? prefetch : fallback);
-    return true;
+    return option_at_most("prefetch", prefetch, LIMIT_PREFETCH, error);
 }
 
 bool listener_set_dispatch(warren_listener *listener, const warren_dispatch_options *options,

@@ -17,11 +17,9 @@ struct listener_type {
     void (*handle)(struct delivery *delivery);
     /* In place of that, on the I/O thread: takes the delivery, for delivery_claim_kept. */
     void (*keep)(struct delivery *delivery);
-    /* Optional, on the I/O thread and before either: true if it takes the delivery, as `keep` does.
-     */
+    /* Optional, on the I/O thread, before either: true if it takes the delivery as `keep` does. */
     bool (*divert)(struct delivery *delivery);
-    /* Optional, on any thread: it is about to consume; it takes no more, which may be said twice.
-     */
+    /* Optional, on any thread: it is about to consume; it takes no more (perhaps said twice). */
     void (*start)(warren_listener *listener);
     void (*stop)(warren_listener *listener);
     void (*resume)(warren_listener *listener); /* Optional, on any thread. */
@@ -30,7 +28,7 @@ struct listener_type {
     /* Optional, like `handle`: settles what an ordering has seen before. Default: an ack. */
     void (*refuse_duplicate)(struct delivery *delivery);
     void (*destroy)(warren_listener *listener);
-    bool has_deadlines; /* Its messages are requests, which say when their time is up. */
+    bool serves_requests; /* It is a request_listener, whose messages have deadlines. */
 };
 
 /* Embedded in the endpoint. */
@@ -73,8 +71,7 @@ bool listener_init(warren_listener *listener, warren_process *owner,
 bool listener_set_prefetch(warren_listener *listener, unsigned prefetch, unsigned fallback,
                            warren_error *error);
 
-/* After listener_set_prefetch: adds the stages that `options` ask for. `state` is the endpoint's.
- */
+/* After listener_set_prefetch: adds the stages that `options` name. `state` is the endpoint's. */
 bool listener_set_dispatch(warren_listener *listener, const warren_dispatch_options *options,
                            void *state, warren_error *error);
 

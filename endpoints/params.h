@@ -1,5 +1,4 @@
-/* An operation's declared parameters, and the check of a request against them. Any thread may read.
- */
+/* An operation's declared parameters, and the check of a request against them. Any thread. */
 #ifndef ENDPOINTS_PARAMS_H
 #define ENDPOINTS_PARAMS_H
 

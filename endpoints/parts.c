@@ -5,7 +5,7 @@
 #include "core/hash.h"
 #include "core/headers.h"
 #include "dispatch/notice.h"
-#include "endpoints/request.h"
+#include "endpoints/reply.h"
 
 #include <warren/parts.h>
 

@@ -5,8 +5,7 @@
 
 #include "endpoints/request_line.h"
 
-/* Before the handler of an operation that streams. Fails for a request that is no streaming call.
- */
+/* Before the handler of an operation that streams. Fails unless the call is a streaming one. */
 bool parts_begin(struct delivery *delivery, warren_error *error);
 
 static inline bool request_streams(const struct delivery *delivery) {

@@ -61,7 +61,7 @@ static bool open_queue(warren_process *process, warren_error *error) {
         .divert = request_line_divert,
         .start = request_line_start,
         .destroy = destroy_listener,
-        .has_deadlines = true,
+        .serves_requests = true,
     };
     struct request_listener *requests = allocate(sizeof *requests, error);
     if (!requests)

@@ -1,5 +1,4 @@
-/* A published message from the buffer to its outcome, and flushes. See publication.h for threads.
- */
+/* A published message from the buffer to its outcome, and flushes. Threads: publication.h. */
 #include "endpoints/publication.h"
 
 #include "core/container.h"
@@ -257,10 +256,13 @@ static bool submit(struct publication *publication, unsigned timeout_ms, warren_
 }
 
 bool publication_start(warren_publisher *publisher, const char *key, warren_message *message,
-                       const warren_publish_options *options, warren_future *future,
+                       const warren_publish_options *options, warren_future **future,
                        warren_error *error) {
-    struct publication *publication = publication_new(publisher, key, future, error);
+    warren_future *outcome = future ? warren_future_new(error) : NULL;
+    struct publication *publication =
+        outcome || !future ? publication_new(publisher, key, outcome, error) : NULL;
     if (!publication) {
+        warren_future_release(outcome);
         warren_message_release(message);
         return false;
     }
@@ -273,9 +275,13 @@ bool publication_start(warren_publisher *publisher, const char *key, warren_mess
             options->conversation ? options->conversation : warren_conversation_current());
     }
     if ((!publisher->is_ordered || make_room_for_number(publication, error)) &&
-        submit(publication, options->never_wait ? 0 : publisher->timeout_ms, error))
+        submit(publication, options->never_wait ? 0 : publisher->timeout_ms, error)) {
+        if (future)
+            *future = outcome;
         return true;
+    }
     release(publication);
+    warren_future_release(outcome);
     return false;
 }
 

@@ -11,9 +11,9 @@ void ledger_destroy(warren_publisher *publisher);
 /* On the I/O thread, once the outbox has closed. */
 void ledger_close(struct sender *sender);
 
-/* Takes `message`, which is sealed. `key` is NULL for the default; `future` may be NULL. */
+/* Takes `message`, which is sealed. The rest is as for publisher_send. */
 bool publication_start(warren_publisher *publisher, const char *key, warren_message *message,
-                       const warren_publish_options *options, warren_future *future,
+                       const warren_publish_options *options, warren_future **future,
                        warren_error *error);
 
 #endif

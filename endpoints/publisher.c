@@ -69,7 +69,7 @@ warren_publisher *publisher_open(warren_process *process, const struct publisher
     };
     static const warren_publisher_options defaults;
     options = options ? options : &defaults;
-    if (!endpoint_process_given(process, error) || !options_known(options, error))
+    if (!process_on_node_given(process, error) || !options_known(options, error))
         return NULL;
     warren_publisher *publisher = allocate(kind->size, error);
     if (!publisher)
@@ -132,7 +132,7 @@ static void give_id(warren_publisher *publisher, warren_message *message) {
 }
 
 bool publisher_send(warren_publisher *publisher, const char *key, warren_message *message,
-                    const warren_publish_options *options, warren_future *future,
+                    const warren_publish_options *options, warren_future **future,
                     warren_error *error) {
     static const warren_publish_options defaults;
     options = options ? options : &defaults;
@@ -161,15 +161,8 @@ bool publisher_send(warren_publisher *publisher, const char *key, warren_message
     return is_accepted;
 }
 
-warren_future *publisher_future_for(warren_message *message, warren_error *error) {
-    warren_future *future = warren_future_new(error);
-    if (!future)
-        warren_message_release(message);
-    return future;
-}
-
 static bool publish(warren_publisher *publisher, const char *topic, warren_message *message,
-                    const warren_publish_options *options, warren_future *future,
+                    const warren_publish_options *options, warren_future **future,
                     warren_error *error) {
     if (publisher_is(publisher, &topic_publisher, error))
         return publisher_send(publisher, topic, message_for_sending(message), options, future,
@@ -191,9 +184,7 @@ bool warren_publish_json(warren_publisher *publisher, const char *topic, json_t 
 warren_future *warren_publish_future(warren_publisher *publisher, const char *topic,
                                      warren_message *message, const warren_publish_options *options,
                                      warren_error *error) {
-    warren_future *future = publisher_future_for(message, error);
-    if (future && publish(publisher, topic, message, options, future, error))
-        return future;
-    warren_future_release(future);
-    return NULL;
+    warren_future *future = NULL;
+    publish(publisher, topic, message, options, &future, error);
+    return future;
 }

@@ -62,13 +62,10 @@ warren_publisher *publisher_open(warren_process *process, const struct publisher
 bool publisher_is(const warren_publisher *publisher, const struct publisher_kind *kind,
                   warren_error *error);
 
-/* Takes `message`, which comes from message_for_sending. `key` is NULL for the default. `future`,
- * which is borrowed, and `options` may be NULL. */
+/* Takes `message`, which comes from message_for_sending. `key` is NULL for the default. `options`
+ * may be NULL, and so may `future`, which on success gets a new one for the outcome. */
 bool publisher_send(warren_publisher *publisher, const char *key, warren_message *message,
-                    const warren_publish_options *options, warren_future *future,
+                    const warren_publish_options *options, warren_future **future,
                     warren_error *error);
-
-/* New, for the outcome of `message`. On failure it takes the message. */
-warren_future *publisher_future_for(warren_message *message, warren_error *error);
 
 #endif

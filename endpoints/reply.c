@@ -1,11 +1,13 @@
 /* Answering a request, on whichever thread does it first. */
+#include "endpoints/reply.h"
+
 #include "channel/reply_address.h"
 #include "core/error.h"
 #include "endpoints/failure.h"
+#include "endpoints/interceptors.h"
 #include "endpoints/parts.h"
 #include "endpoints/request_task.h"
 #include "endpoints/retry/repeats.h"
-#include "endpoints/sender.h"
 
 #include <stdio.h>
 
@@ -33,7 +35,7 @@ bool reply_prepare(const struct delivery *delivery, warren_message *answer, warr
         request_envelope(delivery, is_failure(answer) ? WARREN_FAILURE : WARREN_REPLY);
     envelope.message = answer;
     correlate(answer, delivery);
-    return finish_message(delivery->listener->owner, &envelope, error);
+    return intercept_and_seal(delivery->listener->owner, &envelope, error);
 }
 
 warren_message *reply_without_interceptors(const struct delivery *delivery,

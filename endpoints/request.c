@@ -7,40 +7,10 @@
 #include "endpoints/parts.h"
 #include "endpoints/request_task.h"
 #include "endpoints/retry/repeats.h"
-#include "exchange/queue.h"
-
-void request_listener_init(struct request_listener *listener) {
-    *listener = (struct request_listener){0};
-    cancellations_init(&listener->cancellations);
-}
-
-void request_listener_destroy(struct request_listener *listener) {
-    warren_future_release(listener->line.connected);
-    cancellations_destroy(&listener->cancellations);
-}
 
 struct delivery *request_behind(warren_conversation *conversation) {
     struct delivery *delivery = delivery_behind(conversation);
-    return delivery && delivery->listener->type->has_deadlines ? delivery : NULL;
-}
-
-bool request_listener_address(struct request_listener *listener, const char *name,
-                              const warren_queue *queue, warren_error *error) {
-    struct consumer *consumer = &listener->listener.consumer;
-    struct command declare;
-    name =
-        queue_choose(&declare, listener->listener.node, WARREN_SERVICE_QUEUE, name, queue, error);
-    if (!name)
-        return false;
-    if (queue && queue->is_retained)
-        return error_set(error, WARREN_INVALID,
-                         "every worker would get every request of a retained queue");
-    text_format(listener->name, sizeof listener->name, "%s", name);
-    text_format(consumer->queue, sizeof consumer->queue, "%s", declare.queue);
-    consumer->hands_back_on_pause = true;
-    return retry_policy_init(&listener->listener.retry, listener->listener.node, name, NULL,
-                             error) &&
-           recipe_add(&consumer->recipe, &declare, error);
+    return delivery && delivery->listener->type->serves_requests ? delivery : NULL;
 }
 
 static bool refuse_operation(const struct delivery *delivery, const struct interface *interface,

@@ -5,7 +5,7 @@
 #include "core/headers.h"
 #include "endpoints/cycle.h"
 #include "endpoints/parts.h"
-#include "endpoints/request.h"
+#include "endpoints/reply.h"
 
 #include <string.h>
 

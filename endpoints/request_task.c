@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "dispatch/task.h"
+#include "endpoints/reply.h"
 #include "endpoints/rpc_server.h"
 
 struct canceller {

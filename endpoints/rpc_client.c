@@ -41,7 +41,7 @@ warren_rpc_client *warren_rpc_client_open(warren_process *process, const char *s
     static const struct sender_type type = {.end_operations = end_calls, .destroy = destroy};
     static const warren_rpc_client_options defaults;
     options = options ? options : &defaults;
-    if (!endpoint_process_given(process, error) || !options_known(options, error))
+    if (!process_on_node_given(process, error) || !options_known(options, error))
         return NULL;
     warren_rpc_client *client = allocate(sizeof *client, error);
     if (!client)
@@ -85,7 +85,7 @@ warren_future *warren_call_future(warren_rpc_client *client, const char *operati
 bool warren_call_async(warren_rpc_client *client, const char *operation, warren_message *arguments,
                        const warren_call_options *options, warren_result_callback *callback,
                        void *state, warren_error *error) {
-    if (!callback_given(callback, error)) {
+    if (!handle_given(client, "client", error) || !callback_given(callback, error)) {
         warren_message_release(arguments);
         return false;
     }

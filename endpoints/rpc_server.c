@@ -3,7 +3,6 @@
 
 #include "core/error.h"
 #include "endpoints/process_services.h"
-#include "endpoints/sender.h"
 #include "exchange/queue.h"
 
 static void handle(struct delivery *delivery) {
@@ -50,11 +49,11 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
         .drain = drain,
         .refuse_duplicate = refuse_duplicate,
         .destroy = destroy,
-        .has_deadlines = true,
+        .serves_requests = true,
     };
     static const warren_rpc_server_options defaults;
     options = options ? options : &defaults;
-    if (!endpoint_process_given(process, error) || !options_known(options, error))
+    if (!process_on_node_given(process, error) || !options_known(options, error))
         return NULL;
     warren_rpc_server *server = allocate(sizeof *server, error);
     if (!server)

@@ -6,13 +6,6 @@
 #include "core/headers.h"
 #include "dispatch/control.h"
 
-bool endpoint_process_given(const warren_process *process, warren_error *error) {
-    return handle_given(process, "process", error) &&
-           (process->node ||
-            error_set(error, WARREN_INVALID, "process \"%s\" is on no node, so it has no endpoints",
-                      process->name));
-}
-
 struct sender *sender_ref(struct sender *sender) {
     refcount_add(&sender->refs);
     return sender;
@@ -102,22 +95,12 @@ warren_conversation *sender_conversation(const struct sender *sender, warren_con
     return conversation ? conversation : sender->process->context;
 }
 
-bool finish_message(const warren_process *process, const warren_envelope *envelope,
-                    warren_error *error) {
-    if (!intercept_outbound(process, envelope, error) ||
-        !message_check(envelope->message, process->node->settings.max_body_size, error))
-        return false;
-    envelope->message->has_small_headers = true;
-    message_seal(envelope->message);
-    return true;
-}
-
 bool sender_prepare(const struct sender *sender, const warren_envelope *envelope,
                     const warren_conversation *conversation, warren_error *error) {
     conversation_pass_on(conversation, envelope->message);
     if (!sender->process->is_basic)
         warren_message_set_header(envelope->message, HEADER_SENDER, sender->process->id);
-    return finish_message(sender->process, envelope, error);
+    return intercept_and_seal(sender->process, envelope, error);
 }
 
 bool sender_submit(struct sender *sender, struct work *work, bool has_callback,

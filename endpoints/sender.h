@@ -39,9 +39,6 @@ struct sender {
     bool is_closed;
 };
 
-/* Checks that `process` can have endpoints. */
-bool endpoint_process_given(const warren_process *process, warren_error *error);
-
 /* From here on, sender_release undoes it. */
 void sender_init(struct sender *sender, warren_process *process, const struct sender_type *type);
 
@@ -58,13 +55,9 @@ void sender_release(struct sender *sender);
 warren_conversation *sender_conversation(const struct sender *sender, warren_conversation *named);
 
 /* Adds the identity and the conversation to an addressed message, then sends it through
- * finish_message. */
+ * intercept_and_seal. */
 bool sender_prepare(const struct sender *sender, const warren_envelope *envelope,
                     const warren_conversation *conversation, warren_error *error);
-
-/* The last steps of any outgoing message: the interceptors, the limits, and the seal. */
-bool finish_message(const warren_process *process, const warren_envelope *envelope,
-                    warren_error *error);
 
 /* Accepts an operation and posts its work to the I/O thread, which must check `is_closed`. If this
  * returns true, the operation leaves `operations` in the end, and `callbacks` if it has one. */

@@ -33,7 +33,7 @@ warren_publisher *warren_stream_publisher_open(warren_process *process, const ch
     static const warren_stream_publisher_options defaults;
     options = options ? options : &defaults;
     warren_exchange point;
-    if (!endpoint_process_given(process, error) || !options_known(options, error) ||
+    if (!process_on_node_given(process, error) || !options_known(options, error) ||
         !check_names(route, options->stream_id, error) ||
         !point_choose(&point.declaration, process->node, options->point,
                       options->publisher.exchange, error))
@@ -55,7 +55,7 @@ warren_publisher *warren_stream_publisher_open(warren_process *process, const ch
 }
 
 static bool send_packet(warren_publisher *publisher, warren_message *packet,
-                        const warren_publish_options *options, warren_future *future,
+                        const warren_publish_options *options, warren_future **future,
                         warren_error *error) {
     if (!publisher_is(publisher, &stream_publisher, error)) {
         warren_message_release(packet);
@@ -81,9 +81,7 @@ bool warren_stream_send_json(warren_publisher *publisher, json_t *value,
 warren_future *warren_stream_send_future(warren_publisher *publisher, warren_message *packet,
                                          const warren_publish_options *options,
                                          warren_error *error) {
-    warren_future *future = publisher_future_for(packet, error);
-    if (future && send_packet(publisher, packet, options, future, error))
-        return future;
-    warren_future_release(future);
-    return NULL;
+    warren_future *future = NULL;
+    send_packet(publisher, packet, options, &future, error);
+    return future;
 }

@@ -2,7 +2,6 @@
  * reader's place. Any thread. */
 #include "core/error.h"
 #include "core/headers.h"
-#include "endpoints/sender.h"
 #include "endpoints/subscriber.h"
 #include "exchange/queue.h"
 #include "exchange/route.h"
@@ -54,18 +53,14 @@ static struct stream_start start_of(const warren_stream_subscriber_options *opti
     return starts[options->from];
 }
 
-/* New. A reader may come before the writer, so it retains a plain route itself. A new stream for an
+/* A reader may come before the writer, so it retains a plain route itself. A new stream for an
  * expression would look like a replay of the routes that it matches, and hold none of their past.
  * While the broker is away, the consumer waits for the queue instead. */
-static warren_queue *find_stream(warren_node *node, const struct command *point, const char *route,
-                                 warren_error *error) {
-    warren_queue *queue = route_open_queue(node, point, route, NULL, error);
-    if (!queue || !connection_is_up(&node->connection) ||
-        (route_has_wildcard(route) ? route_check_retained(node, point, route, error)
-                                   : route_retain(node, point, route, NULL, error)))
-        return queue;
-    warren_queue_close(queue);
-    return NULL;
+static bool find_stream(warren_node *node, const struct command *point, const char *route,
+                        warren_error *error) {
+    return !connection_is_up(&node->connection) ||
+           (route_has_wildcard(route) ? route_check_retained(node, point, route, error)
+                                      : route_retain(node, point, route, NULL, error));
 }
 
 warren_subscriber *warren_stream_subscriber_open(warren_process *process, const char *route,
@@ -75,26 +70,33 @@ warren_subscriber *warren_stream_subscriber_open(warren_process *process, const 
     static const warren_stream_subscriber_options defaults;
     options = options ? options : &defaults;
     warren_exchange point;
-    if (!endpoint_process_given(process, error) || !options_known(options, error) ||
+    if (!process_on_node_given(process, error) || !options_known(options, error) ||
         !check_start(options, error) || (route && !name_check(route, "route", error)) ||
         !point_choose(&point.declaration, process->node, options->point,
                       options->subscriber.exchange, error))
         return NULL;
     warren_subscriber_options plan = options->subscriber;
     plan.exchange = &point;
+    const bool is_tied = options->from && !plan.queue;
     warren_queue *stream = NULL;
-    if (options->from && !plan.queue &&
-        !(plan.queue = stream = find_stream(process->node, &point.declaration, route, error)))
+    if (is_tied && !(plan.queue = stream =
+                         route_open_queue(process->node, &point.declaration, route, NULL, error)))
         return NULL;
     if (plan.queue && plan.queue->is_retained && !plan.prefetch)
         plan.prefetch = READER_PREFETCH;
     warren_subscriber *subscriber =
         subscriber_new(process, &stream_subscriber, handler, &plan, error);
-    if (subscriber && subscriber->is_retained) {
-        ((struct stream_subscriber *)subscriber)->is_tied = stream != NULL;
-        subscriber->listener.consumer.start = start_of(options);
-    }
     warren_queue_close(stream);
+    if (!subscriber)
+        return NULL;
+    ((struct stream_subscriber *)subscriber)->is_tied = is_tied;
+    if (subscriber->is_retained)
+        subscriber->listener.consumer.start = start_of(options);
+    /* Only now, so that options which are refused leave no stream behind. */
+    if (is_tied && !find_stream(process->node, &point.declaration, route, error)) {
+        listener_release(&subscriber->listener);
+        return NULL;
+    }
     return subscriber_start(subscriber, route, error);
 }
 

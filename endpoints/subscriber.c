@@ -7,7 +7,6 @@
 #include "endpoints/listener_queue.h"
 #include "endpoints/pull.h"
 #include "endpoints/retry/repeats.h"
-#include "endpoints/sender.h"
 #include "exchange/inquiry.h"
 #include "exchange/names.h"
 #include "exchange/queue.h"
@@ -105,7 +104,7 @@ warren_subscriber *subscriber_new(warren_process *process, const struct subscrib
         .keep = tray_keep, .stop = tray_stop, .resume = tray_resume, .destroy = destroy};
     static const warren_subscriber_options defaults;
     options = options ? options : &defaults;
-    if (!endpoint_process_given(process, error) || !options_known(options, error))
+    if (!process_on_node_given(process, error) || !options_known(options, error))
         return NULL;
     warren_subscriber *subscriber = allocate(kind->size, error);
     if (!subscriber)

@@ -5,7 +5,7 @@
 #include "core/container.h"
 #include "core/error.h"
 #include "core/limits.h"
-#include "endpoints/request.h"
+#include "endpoints/reply.h"
 #include "endpoints/retry/digest.h"
 #include "exchange/names.h"
 
@@ -46,7 +46,7 @@ static void convict(struct delivery *delivery) {
     if (delivery->receipt.is_packed) {
         setback_send_alone(delivery); /* It may be another part's fault. */
     } else {
-        if (listener->type->has_deadlines && request_reply_to(delivery)) {
+        if (listener->type->serves_requests && request_reply_to(delivery)) {
             warren_error error;
             warren_error_set(&error, CODE_INTERNAL, "crashed", "the request was given up: %s",
                              reason);

@@ -69,7 +69,7 @@ void repeats_free(struct repeats *repeats) {
 static const char *id_of(const struct delivery *delivery) {
     const char *id = warren_message_id(delivery->arrived);
     const char *address = message_text(delivery->arrived, PROPERTY_REPLY_TO);
-    if (id || !address || !delivery->listener->type->has_deadlines)
+    if (id || !address || !delivery->listener->type->serves_requests)
         return id;
     char prefix[NAME_SIZE];
     text_format(prefix, sizeof prefix, NAME_OF_REPLY_QUEUES ".",
@@ -85,7 +85,7 @@ static const char *id_of(const struct delivery *delivery) {
 static size_t key_of(const struct delivery *delivery, char key[KEY_SIZE]) {
     const char *const words[] = {
         id_of(delivery),
-        delivery->listener->type->has_deadlines ? NULL : delivery->route.key,
+        delivery->listener->type->serves_requests ? NULL : delivery->route.key,
         message_text(delivery->arrived, PROPERTY_TYPE),
         warren_conversation_actor(&delivery->conversation),
     };
@@ -167,7 +167,7 @@ void repeats_note_settled(struct delivery *delivery, enum settlement settlement)
     struct repeats *repeats = delivery->listener->repeats;
     struct remembered *entry = delivery->remembered;
     const bool is_done =
-        settlement == SETTLE_ACK && (entry->answer || !delivery->listener->type->has_deadlines);
+        settlement == SETTLE_ACK && (entry->answer || !delivery->listener->type->serves_requests);
     warren_message *answer = is_done ? warren_message_ref(entry->answer) : NULL;
     struct copies copies = STAILQ_HEAD_INITIALIZER(copies);
     delivery->remembered = NULL;

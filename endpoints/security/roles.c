@@ -1,7 +1,7 @@
 /* The roles that each operation of a process requires. Any thread, under the lock here. */
 #include "core/container.h"
 #include "core/error.h"
-#include "endpoints/sender.h"
+#include "endpoints/interceptors.h"
 
 #include <string.h>
 #include <warren/security.h>
@@ -160,7 +160,7 @@ static void destroy(struct attachment *attachment) {
 bool warren_require_roles(warren_process *process, const warren_role_rule *rules,
                           warren_error *error) {
     struct access *access =
-        endpoint_process_given(process, error) ? allocate(sizeof *access, error) : NULL;
+        process_on_node_given(process, error) ? allocate(sizeof *access, error) : NULL;
     if (!access)
         return false;
     *access = (struct access){

@@ -4,9 +4,9 @@
 #include "core/error.h"
 #include "core/headers.h"
 #include "endpoints/failure.h"
+#include "endpoints/interceptors.h"
 #include "endpoints/security/canonical.h"
 #include "endpoints/security/keyring.h"
-#include "endpoints/sender.h"
 
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
@@ -217,7 +217,7 @@ static void update(struct stock_interceptor *stock, struct stock_interceptor *ne
 /* New, with no keys yet. */
 static struct signing *signing_new(const warren_process *process,
                                    const warren_signing_options *options, warren_error *error) {
-    if (!endpoint_process_given(process, error) || (options && !options_known(options, error)))
+    if (!process_on_node_given(process, error) || (options && !options_known(options, error)))
         return NULL;
     struct signing *signing = allocate(sizeof *signing, error);
     if (!signing)

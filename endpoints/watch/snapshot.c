@@ -1,7 +1,7 @@
 /* Writing a node's report. On the I/O thread, so it never waits for a control thread. */
 #include "endpoints/watch/snapshot.h"
 
-#include "endpoints/listener_pool.h"
+#include "endpoints/listener_workers.h"
 #include "endpoints/rpc_server.h"
 #include "endpoints/watch/counts.h"
 #include "endpoints/watch/health.h"

@@ -12,8 +12,8 @@ WARREN_BEGIN_API
 
 typedef struct warren_discovery_options {
     const char *service; /* Only the nodes that serve it answer, and no other service is listed. */
-    unsigned
-        timeout_ms; /* How long to collect, once the broker has the question. Default 500 ms. */
+    /* How long to collect, once the broker has the question. Default 500 ms. */
+    unsigned timeout_ms;
     unsigned count; /* Returns as soon as this many nodes have answered. */
     WARREN_RESERVED;
 } warren_discovery_options;

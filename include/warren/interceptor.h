@@ -1,5 +1,4 @@
-/* Functions that see every message that a process sends or receives, and may change or refuse it.
- */
+/* Functions that see each message that a process sends or gets, and may change or refuse it. */
 #ifndef WARREN_INTERCEPTOR_H
 #define WARREN_INTERCEPTOR_H
 

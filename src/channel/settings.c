@@ -59,15 +59,11 @@ static bool read_urls(struct settings *settings, const char *urls, warren_error 
 }
 
 static bool check_options(const warren_node_options *options, warren_error *error) {
-    if (options->pool_size > LIMIT_POOL_SIZE)
-        return error_set(error, WARREN_INVALID, "pool_size is %u; the most is %d",
-                         options->pool_size, LIMIT_POOL_SIZE);
-    if (options->max_body_size > LIMIT_BODY_SIZE)
-        return error_set(error, WARREN_INVALID, "max_body_size is %zu; the most is %d",
-                         options->max_body_size, LIMIT_BODY_SIZE);
     if ((unsigned)options->log_level > WARREN_LOG_NONE)
         return error_set(error, WARREN_INVALID, "%d is not a log level", (int)options->log_level);
     return options_known(options, error) &&
+           option_at_most("pool_size", options->pool_size, LIMIT_POOL_SIZE, error) &&
+           option_at_most("max_body_size", options->max_body_size, LIMIT_BODY_SIZE, error) &&
            (!options->name || name_check(options->name, "connection name", error));
 }
 

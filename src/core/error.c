@@ -4,6 +4,7 @@
 #include "core/container.h"
 #include "core/text.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -85,6 +86,11 @@ bool error_set(warren_error *error, warren_error_kind kind, const char *format, 
     fill(error, kind, kinds[kind], format, arguments);
     va_end(arguments);
     return false;
+}
+
+bool option_at_most(const char *name, uint64_t value, uint64_t most, warren_error *error) {
+    return value <= most || error_set(error, WARREN_INVALID,
+                                      "%s is %" PRIu64 "; the most is %" PRIu64, name, value, most);
 }
 
 bool error_no_memory(warren_error *error) {

@@ -67,6 +67,9 @@ static inline void *allocate(size_t size, warren_error *error) {
     error_unless_zero((options)->reserved, sizeof(options)->reserved / sizeof(uint64_t), error)
 bool error_unless_zero(const uint64_t *reserved, size_t count, warren_error *error);
 
+/* Refuses an option whose value is over `most`. */
+bool option_at_most(const char *name, uint64_t value, uint64_t most, warren_error *error);
+
 /* "not_found" for 404, and so on; "error" for a code with no usual name. Static. */
 const char *error_code_name(int code);
 

@@ -190,6 +190,13 @@ void warren_process_close(warren_process *process) {
     node_release(node);
 }
 
+bool process_on_node_given(const warren_process *process, warren_error *error) {
+    return handle_given(process, "process", error) &&
+           (process->node ||
+            error_set(error, WARREN_INVALID, "process \"%s\" is on no node, so it has no endpoints",
+                      process->name));
+}
+
 bool process_join(warren_process *process, struct member *member, warren_error *error) {
     return roster_join(&process->roster, member) ||
            error_set(error, WARREN_CLOSED, "process \"%s\" is closing", process->name);

@@ -75,6 +75,9 @@ static inline bool process_post(warren_process *process, struct work *work) {
     return inbox_post(&process->inbox, work);
 }
 
+/* Checks that `process` is there and can have endpoints. */
+bool process_on_node_given(const warren_process *process, warren_error *error);
+
 /* Fails with WARREN_CLOSED if the process is closing and past draining. */
 bool process_join(warren_process *process, struct member *member, warren_error *error);
 

@@ -5,7 +5,7 @@ import re
 import unittest
 
 from pika import BasicProperties
-from programs import ROOT, ProgramTest
+from programs import PATIENCE, ROOT, ProgramTest
 
 manual = {}
 exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/packed.md").read_text(), re.S)[1], manual)
@@ -84,6 +84,19 @@ class Format(ProgramTest):
                 sorted((int(reply.correlation_id), int(body)) for reply, body in replies),
                 [(n, n) for n in range(count)],
             )
+
+    def test_a_part_with_a_direct_reply_to_address_gets_no_answer(self):
+        worker = self.listen("serve", "desk", "--echo")
+        peer = self.peer()
+        direct = peer.consume("amq.rabbitmq.reply-to")
+        peer.offer("mirror")
+        peer.send("mirror", "echo", reply_to=direct)
+        address = peer.receive()[0].reply_to
+        part = (BasicProperties(type="echo", reply_to=address, correlation_id="packed"), b"1")
+        self.send(peer, pack([part]), "", peer.queue_of("desk"))
+        self.assertIn("cannot be answered", worker.notices.get(timeout=PATIENCE))
+        # Replies keep their order, so this one would come second.
+        self.assertEqual(peer.call("desk", "echo", b"2", reply_to=direct)[1], b"2")
 
 
 if __name__ == "__main__":

@@ -272,6 +272,17 @@ START_TEST(an_expression_replays_only_once_it_is_retained) {
 }
 END_TEST
 
+START_TEST(a_reader_whose_options_are_refused_retains_nothing) {
+    open_station(_i);
+    ck_assert(!warren_stream_subscriber_open(
+        process, ROUTE, NULL, READING(.from = WARREN_FROM_FIRST, .subscriber.prefetch = 70000),
+        &error));
+    assert_error(&error, WARREN_INVALID, "prefetch is 70000");
+    ck_assert(!warren_stream_delete(node, NULL, ROUTE, &error));
+    assert_error(&error, WARREN_NOT_FOUND, "not retained");
+}
+END_TEST
+
 START_TEST(handles_stand_for_the_point_and_the_retained_queue) {
     open_station(_i);
     warren_exchange *point = warren_exchange_open(node, WARREN_POINT, "raw", &error);
@@ -428,6 +439,7 @@ Suite *test_suite(void) {
                            a_size_limit_drops_the_oldest_and_a_reader_starts_at_what_is_left);
     add_on_both_transports(tests, limits_must_agree_only_if_they_are_given);
     add_on_both_transports(tests, an_expression_replays_only_once_it_is_retained);
+    add_on_both_transports(tests, a_reader_whose_options_are_refused_retains_nothing);
     add_on_both_transports(tests, handles_stand_for_the_point_and_the_retained_queue);
     add_on_both_transports(tests, pauses_neither_skip_nor_repeat_even_before_the_first_packet);
     tcase_add_test(tests, lost_connections_neither_skip_nor_repeat);

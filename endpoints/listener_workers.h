@@ -1,7 +1,7 @@
 /* The stage of a listener that deals deliveries to worker processes. Any thread, under the lock.
  * A delivery is claimed only when its worker gets to it, so until then it can still go back. */
-#ifndef ENDPOINTS_LISTENER_POOL_H
-#define ENDPOINTS_LISTENER_POOL_H
+#ifndef ENDPOINTS_LISTENER_WORKERS_H
+#define ENDPOINTS_LISTENER_WORKERS_H
 
 #include "endpoints/listener.h"
 

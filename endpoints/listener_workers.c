@@ -1,5 +1,5 @@
 /* The stage of a listener that deals deliveries to worker processes. Any thread, under the lock. */
-#include "endpoints/listener_pool.h"
+#include "endpoints/listener_workers.h"
 
 #include "core/container.h"
 #include "core/error.h"
