@@ -2,10 +2,12 @@
 #include "transport/tls.h"
 
 #include "core/error.h"
+#include "core/text.h"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
+#include <string.h>
 
 static const char *reason_of(unsigned long code) {
     const char *reason = ERR_reason_error_string(code);
@@ -43,6 +45,9 @@ static bool load_identity(SSL_CTX *context, const struct tls_files *files, warre
 }
 
 SSL_CTX *tls_context_new(const struct tls_files *files, warren_error *error) {
+    /* Else exit() frees OpenSSL under a node that is still open. The program's first use decides.
+     */
+    OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL);
     ERR_clear_error();
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());
     if (!context) {
@@ -50,6 +55,11 @@ SSL_CTX *tls_context_new(const struct tls_files *files, warren_error *error) {
         return NULL;
     }
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_mode(context, SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+#ifdef SSL_OP_IGNORE_UNEXPECTED_EOF
+    /* AMQP's frames show where a stream was cut, so that is no failure of TLS. */
+    SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
+#endif
     if (SSL_CTX_get_min_proto_version(context) < TLS1_2_VERSION)
         SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
     if (load_authorities(context, files->authorities, error) &&
@@ -64,41 +74,69 @@ void tls_context_free(SSL_CTX *context) {
     SSL_CTX_free(context);
 }
 
+/* SNI may carry neither an IP address nor the final dot of an absolute name, and a certificate
+ * has no such dot either. */
+static bool demand_name(SSL *session, const char *name) {
+    if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session), name))
+        return true;
+    char host[NAME_SIZE];
+    const size_t length = strlen(name);
+    const bool is_absolute = length > 1 && name[length - 1] == '.';
+    text_format(host, sizeof host, "%.*s", (int)length - is_absolute, name);
+    SSL_set_hostflags(session, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    return SSL_set1_host(session, host) && SSL_set_tlsext_host_name(session, host);
+}
+
 SSL *tls_session_new(SSL_CTX *context, const char *name) {
     SSL *session = SSL_new(context);
-    if (!session)
+    if (!session || !demand_name(session, name)) {
+        SSL_free(session);
         return NULL;
-    SSL_set_hostflags(session, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    /* SNI may not carry an IP address. */
-    if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session), name) ||
-        (SSL_set1_host(session, name) && SSL_set_tlsext_host_name(session, name)))
-        return session;
-    SSL_free(session);
-    return NULL;
+    }
+    SSL_set_connect_state(session);
+    return session;
 }
 
-unsigned long tls_parting_alert(SSL *session) {
-    ERR_clear_error();
-    SSL_peek(session, &(char){0}, 1);
-    const unsigned long code = ERR_get_error();
-    ERR_clear_error();
-    return ERR_GET_REASON(code) >= SSL_AD_REASON_OFFSET ? code : 0;
+/* Other alerts, such as for a damaged record or the peer's own fault, may pass with a retry. */
+static bool is_refusal(int reason) {
+    switch (reason - SSL_AD_REASON_OFFSET) {
+    case SSL_AD_ACCESS_DENIED:
+    case SSL_AD_BAD_CERTIFICATE:
+    case SSL_AD_CERTIFICATE_EXPIRED:
+    case SSL_AD_CERTIFICATE_REQUIRED:
+    case SSL_AD_CERTIFICATE_REVOKED:
+    case SSL_AD_CERTIFICATE_UNKNOWN:
+    case SSL_AD_DECRYPT_ERROR:
+    case SSL_AD_HANDSHAKE_FAILURE:
+    case SSL_AD_INSUFFICIENT_SECURITY:
+    case SSL_AD_PROTOCOL_VERSION:
+    case SSL_AD_UNKNOWN_CA:
+    case SSL_AD_UNRECOGNIZED_NAME:
+    case SSL_AD_UNSUPPORTED_CERTIFICATE:
+        return true;
+    default:
+        return false;
+    }
 }
 
-bool tls_explain(const SSL *session, unsigned long code, warren_error *error) {
+/* From 3.2 OpenSSL looks at the length of a record before its version. */
+static bool is_plain_answer(const SSL *session, int reason) {
+    return !SSL_get_current_cipher(session) &&
+           (reason == SSL_R_WRONG_VERSION_NUMBER || reason == SSL_R_PACKET_LENGTH_TOO_LONG);
+}
+
+void tls_explain(const SSL *session, warren_error *error) {
     const long verdict = SSL_get_verify_result(session);
-    const int reason = ERR_GET_REASON(code);
+    const unsigned long code = ERR_peek_error();
+    const int reason = ERR_GET_LIB(code) == ERR_LIB_SSL ? ERR_GET_REASON(code) : 0;
     if (verdict != X509_V_OK)
         error_set(error, WARREN_DENIED, "the broker's certificate is not trusted: %s",
                   X509_verify_cert_error_string(verdict));
-    else if (ERR_GET_LIB(code) != ERR_LIB_SSL)
-        return false;
-    else if (reason == SSL_R_WRONG_VERSION_NUMBER)
+    else if (is_plain_answer(session, reason))
         error_set(error, WARREN_UNREACHABLE, "that port does not speak TLS; try amqp://");
-    else if (reason >= SSL_AD_REASON_OFFSET)
+    else if (is_refusal(reason))
         error_set(error, WARREN_DENIED, "the broker refused TLS or the client's certificate: %s",
                   reason_of(code));
     else
         error_set(error, WARREN_UNREACHABLE, "TLS failed: %s", reason_of(code));
-    return true;
 }

@@ -317,16 +317,32 @@ START_TEST(the_brokers_notices_become_events) {
 }
 END_TEST
 
-START_TEST(tls_announces_a_name_but_not_an_ip_address) {
+static void read_tls_hello(const char *name) {
     enum { RECORD_HEAD_SIZE = 5 };
-    const char *name = _i ? "127.0.0.1" : "mq.test";
     client = wire_client_open("amqps://127.0.0.1:%u?server_name_indication=%s", peer.port, name);
     peer_accept(&peer);
     peer_read(&peer, RECORD_HEAD_SIZE);
     peer_read(&peer, cursor_number(&(struct cursor){peer.payload + 3, 2}, 2));
+}
+
+START_TEST(tls_announces_a_name_but_not_an_ip_address) {
+    const char *name = _i ? "127.0.0.1" : "mq.test";
+    read_tls_hello(name);
     ck_assert_int_eq(memmem(peer.payload, peer.size, name, strlen(name)) == NULL, _i);
     shutdown(peer.socket, SHUT_WR);
     assert_ends_with(client, WARREN_UNREACHABLE, "while setting up TLS");
+}
+END_TEST
+
+START_TEST(only_an_alert_that_refuses_is_a_denial) {
+    read_tls_hello("mq.test");
+    if (_i) {
+        send_bytes((struct bytes)BYTES("\x15\3\3\0\2\2\x28"));
+        assert_ends_with(client, WARREN_DENIED, "handshake failure");
+    } else {
+        send_bytes((struct bytes)BYTES("\x15\3\3\0\2\2\x50"));
+        assert_ends_with(client, WARREN_UNREACHABLE, "internal error");
+    }
 }
 END_TEST
 
@@ -348,5 +364,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, what_crosses_a_cancel_raises_nothing_and_goes_back);
     tcase_add_test(tests, the_brokers_notices_become_events);
     tcase_add_loop_test(tests, tls_announces_a_name_but_not_an_ip_address, 0, 2);
+    tcase_add_loop_test(tests, only_an_alert_that_refuses_is_a_denial, 0, 2);
     return suite;
 }

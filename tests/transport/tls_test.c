@@ -2,10 +2,13 @@
 #include "core/container.h"
 #include "support/broker.h"
 #include "support/proxy.h"
+#include "support/scripted_peer.h"
 #include "support/wire_client.h"
 
+#include <openssl/ssl.h>
 #include <spawn.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -70,6 +73,7 @@ static struct wire_client *dial(const char *login, const char *query) {
 static const char *const accepted[][2] = {
     {"", "cacertfile=ca.pem"},
     {"", "cacertfile=ca.pem&server_name_indication=mq.test"},
+    {"", "cacertfile=ca.pem&server_name_indication=mq.test."},
     {"no:no@", "cacertfile=ca.pem&certfile=guest.pem&keyfile=guest.key&auth_mechanism=external"},
     {"no:no@", "cacertfile=ca.pem&certfile=both.pem&auth_mechanism=external"},
 };
@@ -150,6 +154,77 @@ START_TEST(a_key_that_is_encrypted_or_anothers_is_refused_at_once) {
 }
 END_TEST
 
+static struct wire_client *lingering;
+
+static void echo_and_end(void) {
+    wire_client_echo(lingering, wire_noise(1));
+    wire_client_destroy(lingering);
+    lingering = dial("", "cacertfile=ca.pem");
+    tally_await(&lingering->connected, 1);
+    _exit(EXIT_SUCCESS);
+}
+
+/* Handlers run in reverse, so this one follows any that OpenSSL adds. */
+START_TEST(tls_still_works_in_an_exit_handler) {
+    atexit(echo_and_end);
+    lingering = dial("", "cacertfile=ca.pem");
+    wire_client_consume(lingering);
+    exit(EXIT_FAILURE);
+}
+END_TEST
+
+static struct scripted_peer peer;
+
+/* Returns the peer's session, which has read the client's protocol header. */
+static SSL *accept_tls(struct wire_client **client) {
+    peer_listen(&peer);
+    *client = wire_client_open("amqps://127.0.0.1:%u?cacertfile=ca.pem", peer.port);
+    peer_accept(&peer);
+    SSL_CTX *context = SSL_CTX_new(TLS_server_method());
+    ck_assert(SSL_CTX_use_certificate_chain_file(context, "server.pem"));
+    ck_assert(SSL_CTX_use_PrivateKey_file(context, "server.key", SSL_FILETYPE_PEM));
+    SSL *session = SSL_new(context);
+    SSL_CTX_free(context);
+    ck_assert(SSL_set_fd(session, peer.socket) && SSL_accept(session) == 1);
+    ck_assert_int_eq(SSL_read(session, peer.payload, sizeof peer.payload), 8);
+    return session;
+}
+
+static void end_tls(SSL *session, struct wire_client *client) {
+    SSL_free(session);
+    wire_client_destroy(client);
+    peer_close(&peer);
+}
+
+START_TEST(the_last_frame_and_the_farewell_of_tls_precede_the_end) {
+    static const char close_ok[] = "\1\0\0\0\0\0\4\0\x0a\0\x33\xCE";
+    struct wire_client *client = NULL;
+    SSL *session = accept_tls(&client);
+    const int size =
+        (int)frame_encode_method(peer.payload, FRAME_MAX, 0, AMQP_CONNECTION_CLOSE_METHOD,
+                                 &(amqp_connection_close_t){AMQP_CONNECTION_FORCED});
+    ck_assert_int_eq(SSL_write(session, peer.payload, size), size);
+    ck_assert_int_eq(SSL_read(session, peer.payload, FRAME_MAX), sizeof close_ok - 1);
+    ck_assert_mem_eq(peer.payload, close_ok, sizeof close_ok - 1);
+    const int result = SSL_read(session, peer.payload, FRAME_MAX);
+    ck_assert_int_eq(SSL_get_error(session, result), SSL_ERROR_ZERO_RETURN);
+    assert_ends_with(client, WARREN_UNREACHABLE, "the broker closed it: 320");
+    end_tls(session, client);
+}
+END_TEST
+
+START_TEST(an_end_with_or_without_a_farewell_is_a_closed_socket) {
+    struct wire_client *client = NULL;
+    SSL *session = accept_tls(&client);
+    if (_i)
+        SSL_shutdown(session);
+    else
+        shutdown(peer.socket, SHUT_WR);
+    assert_ends_with(client, WARREN_UNREACHABLE, "AMQP port?): the other side closed the socket");
+    end_tls(session, client);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("tls");
     TCase *tests = test_case(suite, "tls");
@@ -160,5 +235,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_stalled_tls_link_congests_drains_and_can_be_cut);
     tcase_add_test(tests, a_port_of_the_other_kind_is_named);
     tcase_add_test(tests, a_key_that_is_encrypted_or_anothers_is_refused_at_once);
+    tcase_add_test(tests, tls_still_works_in_an_exit_handler);
+    tcase_add_test(tests, the_last_frame_and_the_farewell_of_tls_precede_the_end);
+    tcase_add_loop_test(tests, an_end_with_or_without_a_farewell_is_a_closed_socket, 0, 2);
     return suite;
 }

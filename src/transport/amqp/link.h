@@ -4,14 +4,14 @@
 #define TRANSPORT_AMQP_LINK_H
 
 #include "core/loop.h"
-#include "transport/address.h"
+#include "transport/amqp/carrier.h"
 #include "transport/amqp/frame.h"
 
 struct link;
 
 /* A handler may stop the link, but not destroy it. */
 struct link_events {
-    /* Moves `input` past what it has used. The rest comes again, and must be under a frame. */
+    /* Moves `input` past what it has used. The rest comes again. */
     void (*on_input)(struct link *link, struct cursor *input);
     void (*on_drained)(struct link *link);
     void (*on_broken)(struct link *link, const warren_error *error);
@@ -25,11 +25,10 @@ struct link {
     bool congested;
     uint8_t *input;
     size_t input_size;
-    int socket;             /* -1 unless the link runs. */
-    struct event *readable; /* These two for a plain link, */
+    size_t input_capacity;
+    struct carrier carrier; /* Open while the link runs. */
+    struct event *readable;
     struct event *writable;
-    struct bufferevent *tls; /* or this one. */
-    bool handshaking;
 };
 
 /* False without memory. Destroy it either way. */

@@ -1,5 +1,6 @@
 library_sources += files(
   'amqp_transport.c',
+  'carrier.c',
   'connection.c',
   'content.c',
   'dialer.c',
