@@ -58,7 +58,7 @@ static void retry(warren_delivery *delivery, const char *reason) {
     const unsigned attempt = warren_delivery_attempt(delivery);
     if (attempt < attempts)
         complain("attempt %u of %u failed: %s", attempt, attempts, reason);
-    warren_retry(delivery, reason);
+    warren_retry(delivery, "%s", reason);
     if (attempt >= attempts)
         listening_count();
 }

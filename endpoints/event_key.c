@@ -128,8 +128,9 @@ bool event_key_format(char key[NAME_SIZE], const struct event_names *names, warr
 }
 
 static bool check_filter(const warren_event_filter *filter, warren_error *error) {
-    if (!filter)
-        return error_set(error, WARREN_INVALID, "the filter is NULL");
+    if (filter->nothing &&
+        (filter->type || filter->sub_type || filter->origin || filter->origin_type))
+        return error_set(error, WARREN_INVALID, "a filter for nothing has no other field");
     if (filter->exact && !filter->type)
         return error_set(error, WARREN_INVALID, "an exact filter needs a type");
     return options_known(filter, error) &&

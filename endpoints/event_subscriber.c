@@ -2,6 +2,7 @@
  * shared queue no sharer drops an event that another asked for. Any thread. */
 #include "endpoints/event_key.h"
 #include "endpoints/subscriber.h"
+#include "exchange/route.h"
 
 static bool read_key(struct delivery *delivery) {
     if (!delivery->event)
@@ -17,24 +18,47 @@ static const struct subscriber_kind event_subscriber = {
     .read = read_key,
 };
 
+static const warren_event_filter every_event;
+
+/* Such a value is allowed, but whoever knows AMQP's patterns will mean something else by it. */
+static void warn_of_wildcard(warren_node *node, const char *value, const char *field,
+                             const char *advice) {
+    if (value && route_has_wildcard(value))
+        log_write(&node->log, WARREN_LOG_WARNING, NULL,
+                  "a filter's %s has no wildcards, so \"%s\" is plain text; %s", field, value,
+                  advice);
+}
+
+static void warn_of_wildcards(warren_node *node, const warren_event_filter *filter) {
+    warn_of_wildcard(node, filter->type, "type", "a type alone matches all that are below it");
+    warn_of_wildcard(node, filter->origin, "origin", "leave it out to match any");
+    warn_of_wildcard(node, filter->origin_type, "origin type", "leave it out to match any");
+}
+
 warren_subscriber *warren_event_subscriber_open(warren_process *process,
                                                 const warren_event_filter *filter,
                                                 warren_delivery_handler *handler,
                                                 const warren_subscriber_options *options,
                                                 warren_error *error) {
+    filter = filter ? filter : &every_event;
     char binding[NAME_SIZE];
-    if (!process_on_node_given(process, error) ||
-        (filter && !event_binding_format(binding, filter, error)))
+    if (!process_on_node_given(process, error) || !event_binding_format(binding, filter, error))
         return NULL;
+    warn_of_wildcards(process->node, filter);
     return subscriber_start(subscriber_new(process, &event_subscriber, handler, options, error),
-                            filter ? binding : NULL, error);
+                            filter->nothing ? NULL : binding, error);
 }
 
 static bool change(warren_subscriber *subscriber, enum command_kind kind,
                    const warren_event_filter *filter, warren_error *error) {
+    filter = filter ? filter : &every_event;
     char binding[NAME_SIZE];
-    return subscriber_is(subscriber, &event_subscriber, error) &&
-           event_binding_format(binding, filter, error) &&
+    if (!subscriber_is(subscriber, &event_subscriber, error) ||
+        !event_binding_format(binding, filter, error))
+        return false;
+    if (kind == COMMAND_BIND)
+        warn_of_wildcards(subscriber->listener.node, filter);
+    return filter->nothing ||
            subscriber_change(subscriber, kind, &subscriber->exchange, binding, error);
 }
 

@@ -122,8 +122,8 @@ warren_message *warren_call(warren_rpc_client *client, const char *operation,
 
 json_t *warren_call_json(warren_rpc_client *client, const char *operation, json_t *arguments,
                          const warren_call_options *options, warren_error *error) {
-    warren_message *reply = warren_call(
-        client, operation, arguments ? warren_message_from_json(arguments) : NULL, options, error);
+    warren_message *reply =
+        warren_call(client, operation, warren_message_from_json(arguments), options, error);
     if (!reply)
         return NULL;
     json_t *result = reply->size ? message_parse_json(reply, error) : json_null();

@@ -49,7 +49,7 @@ bool subscriber_admit(struct delivery *delivery) {
     else if (error.kind == WARREN_NO_RESOURCE)
         warren_requeue(public_delivery(delivery));
     else
-        warren_reject(public_delivery(delivery), error.message);
+        warren_reject(public_delivery(delivery), "%s", error.message);
     return false;
 }
 

@@ -41,8 +41,13 @@ static bool settle(struct delivery *delivery, enum settlement settlement) {
     return begin_settling(delivery) && delivery_settle(delivery, settlement, NULL);
 }
 
-static bool fail(struct delivery *delivery, bool is_final, const char *reason) {
-    return begin_settling(delivery) && setback_finish_settling(delivery, is_final, reason);
+WARREN_PRINTF(3, 0)
+static bool fail(struct delivery *delivery, bool is_final, const char *format, va_list arguments) {
+    char reason[REASON_SIZE];
+    if (format)
+        text_vformat(reason, sizeof reason, format, arguments);
+    return begin_settling(delivery) &&
+           setback_finish_settling(delivery, is_final, format ? reason : NULL);
 }
 
 bool warren_ack(warren_delivery *delivery) {
@@ -54,18 +59,23 @@ bool warren_requeue(warren_delivery *delivery) {
     if (!inner || !subscriber_of(inner->listener)->is_retained)
         return settle(inner, SETTLE_REQUEUE);
     /* The receipt's offset is that of the whole pack, if it came in one. */
-    char reason[WARREN_ERROR_MESSAGE_SIZE];
-    text_format(reason, sizeof reason,
-                "a retained stream cannot requeue; read it again from offset %" PRId64,
-                inner->receipt.offset);
-    fail(inner, true, reason);
+    warren_reject(delivery, "a retained stream cannot requeue; read it again from offset %" PRId64,
+                  inner->receipt.offset);
     return false;
 }
 
-bool warren_retry(warren_delivery *delivery, const char *reason) {
-    return fail(inner_delivery(delivery), false, reason);
+bool warren_retry(warren_delivery *delivery, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const bool is_settled = fail(inner_delivery(delivery), false, format, arguments);
+    va_end(arguments);
+    return is_settled;
 }
 
-bool warren_reject(warren_delivery *delivery, const char *reason) {
-    return fail(inner_delivery(delivery), true, reason);
+bool warren_reject(warren_delivery *delivery, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const bool is_settled = fail(inner_delivery(delivery), true, format, arguments);
+    va_end(arguments);
+    return is_settled;
 }

@@ -16,7 +16,6 @@ enum {
     DEFAULT_DELAY_MS = 1000,
     DEFAULT_MAX_DELAY_MS = 300000,
     DEFAULT_CRASHES = 3,
-    REASON_SIZE = 1024,
     PRIVATE_LINGER_MS = 10000, /* How long a private queue's retries outlast their delay. */
 };
 
@@ -141,8 +140,8 @@ static void bury(struct delivery *delivery, unsigned attempts, const char *reaso
     struct command declaration = {.kind = COMMAND_DECLARE_QUEUE, .durable = true};
     memcpy(declaration.queue, listener->retry.dead_queue, NAME_SIZE);
     log_write(&listener->node->log, WARREN_LOG_WARNING, &delivery->conversation,
-              "rejected a message for \"%s\": %s%s%s", delivery->route.key, reason,
-              declaration.queue[0] ? "; it goes to " : "", declaration.queue);
+              "rejected a message for \"%s\" on attempt %u: %s%s%s", delivery->route.key, attempts,
+              reason, declaration.queue[0] ? "; it goes to " : "", declaration.queue);
     if (!declaration.queue[0]) {
         consumer_settle(&listener->consumer, &delivery->receipt, SETTLE_REJECT);
         return;

@@ -16,6 +16,8 @@ struct retry_policy {
     char dead_queue[NAME_SIZE]; /* Empty if it has no dead letters. */
 };
 
+enum { REASON_SIZE = 1024 };
+
 struct setback {
     bool is_final;
     char reason[];

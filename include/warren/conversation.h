@@ -14,7 +14,7 @@ WARREN_BEGIN_API
 typedef struct warren_conversation warren_conversation;
 
 typedef struct warren_conversation_options {
-    const char *id;           /* Default: each call made in it starts with an id of its own. */
+    const char *id;           /* Travels with all that is sent in it. Default: a random one. */
     const char *actor;        /* Who asks. A claim, which any sender can make. */
     const char *const *roles; /* Ends with NULL. */
     const char *traceparent;  /* W3C trace context. */

@@ -51,14 +51,18 @@ typedef struct warren_event_filter {
     const char *type; /* This type, and every type that it is a super type of. */
     bool exact;       /* This type alone. */
     /* The only field with wildcards: the word `*` is one word and `#` is any number. The words `\*`
-     * and `\#` stand for the characters. One `#` is allowed, or two with `exact`. */
+     * and `\#` stand for the characters. One `#` is allowed, or two with `exact`. In any other
+     * field such a word is plain text, which is logged as a likely mistake. */
     const char *sub_type;
     const char *origin;
     const char *origin_type;
+    /* Matches no event, and goes with no other field. For a subscriber that adds its filters later,
+     * or shares a queue that has them. */
+    bool nothing;
     WARREN_RESERVED;
 } warren_event_filter;
 
-/* New. A `filter` with no fields matches every event; a NULL one starts with no filter.
+/* New. A `filter` that is NULL or has no fields matches every event.
  *
  * On a shared queue the filters of all sharers add up: each event that matches any of them goes to
  * one sharer, whichever filter that one asked for. None is dropped on the way. */

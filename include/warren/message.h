@@ -4,7 +4,7 @@
  * built remembers why, and the function that would send it fails with that reason.
  *
  * Where a message is sent, NULL is an empty one. A NULL json_t is a fault, so the result of
- * json_pack needs no check; only warren_call_json takes it for "no arguments".
+ * json_pack needs no check.
  *
  * Sending takes one reference. To send a message twice, or to pass on one that you received, give
  * it warren_message_ref(message): the body is shared and your own headers travel along, while

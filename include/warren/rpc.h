@@ -55,7 +55,8 @@ warren_message *warren_call(warren_rpc_client *client, const char *operation,
                             warren_message *arguments, const warren_call_options *options,
                             warren_error *error);
 
-/* The same with JSON both ways. The result is new; an empty one is JSON null. */
+/* The same with JSON both ways. Here NULL is a fault, as when json_pack has failed: for no
+ * arguments, give json_object(). The result is new; an empty one is JSON null. */
 json_t *warren_call_json(warren_rpc_client *client, const char *operation, json_t *arguments,
                          const warren_call_options *options, warren_error *error);
 

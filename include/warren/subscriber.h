@@ -89,11 +89,12 @@ bool warren_ack(warren_delivery *delivery);
 bool warren_requeue(warren_delivery *delivery);
 
 /* To be delivered again after a pause; when the attempts are used up, to the dead letters. The
- * reader of a retained stream has one attempt. */
-bool warren_retry(warren_delivery *delivery, const char *reason);
+ * reader of a retained stream has one attempt. The reason is logged, and kept with a dead letter.
+ */
+bool warren_retry(warren_delivery *delivery, const char *format, ...) WARREN_PRINTF(2, 3);
 
 /* To the dead letters now. */
-bool warren_reject(warren_delivery *delivery, const char *reason);
+bool warren_reject(warren_delivery *delivery, const char *format, ...) WARREN_PRINTF(2, 3);
 
 WARREN_END_API
 

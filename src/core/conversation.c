@@ -53,10 +53,8 @@ static void free_conversation(warren_conversation *conversation) {
     free(conversation);
 }
 
-warren_conversation *warren_conversation_new(const warren_conversation_options *options,
-                                             warren_error *error) {
-    static const warren_conversation_options defaults;
-    options = options ? options : &defaults;
+warren_conversation *conversation_new(const warren_conversation_options *options,
+                                      warren_error *error) {
     if (!options_known(options, error))
         return NULL;
     if (options->traceparent && !is_traceparent(options->traceparent)) {
@@ -79,6 +77,18 @@ warren_conversation *warren_conversation_new(const warren_conversation_options *
         return conversation;
     warren_conversation_release(conversation);
     return NULL;
+}
+
+warren_conversation *warren_conversation_new(const warren_conversation_options *options,
+                                             warren_error *error) {
+    enum { ID_DIGITS = 32 };
+    char id[ID_DIGITS + 1];
+    warren_conversation_options with_id = options ? *options : (warren_conversation_options){0};
+    if (!with_id.id || !*with_id.id) {
+        text_random_hex(id, sizeof id);
+        with_id.id = id;
+    }
+    return conversation_new(&with_id, error);
 }
 
 warren_conversation *warren_conversation_ref(warren_conversation *conversation) {

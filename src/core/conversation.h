@@ -25,6 +25,10 @@ struct warren_conversation {
     struct attachment_slot attachments[CONVERSATION_ATTACHMENT_COUNT]; /* Destroyed first. */
 };
 
+/* As warren_conversation_new, but it has no id unless `options` name one. */
+warren_conversation *conversation_new(const warren_conversation_options *options,
+                                      warren_error *error);
+
 /* The deadline that a request states, or NEVER. */
 instant conversation_deadline_of(const warren_message *request);
 

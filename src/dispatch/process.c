@@ -69,7 +69,7 @@ static bool set_context(warren_process *process, const warren_process_options *o
                         warren_error *error) {
     if (!options->actor && !options->roles)
         return true;
-    process->context = warren_conversation_new(
+    process->context = conversation_new(
         &(warren_conversation_options){.actor = options->actor, .roles = options->roles}, error);
     return process->context != NULL;
 }

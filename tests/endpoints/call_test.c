@@ -79,7 +79,7 @@ static void ramble(warren_request *request, void *state) {
 
 START_TEST(an_unreadable_reply_does_not_claim_that_nothing_was_sent) {
     open_desk(rig_node(_i, NULL), ramble);
-    ck_assert(!warren_call_json(client, "own", NULL, NULL, &error));
+    ck_assert(!warren_call_json(client, "own", json_object(), NULL, &error));
     assert_error(&error, WARREN_FAILED, "malformed JSON");
     warren_node *strict = rig_node(_i, &(warren_node_options){.max_body_size = 1});
     client = rig_client(warren_basic(strict), "desk");

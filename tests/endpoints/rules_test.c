@@ -160,6 +160,42 @@ START_TEST(a_value_that_an_enum_does_not_have_is_refused) {
 }
 END_TEST
 
+START_TEST(json_that_could_not_be_built_is_never_sent) {
+    warren_publisher *events = warren_event_publisher_open(process, NULL, &error);
+    warren_publisher *stream = warren_stream_publisher_open(process, "a", NULL, &error);
+    warren_publisher *topics = numbers_publisher(node, "a", NULL);
+    assert_refused(warren_call_json(rig_client(process, "a"), "a", NULL, NULL, &error), "JSON");
+    assert_refused(warren_publish_json(topics, NULL, NULL, NULL, &error), "JSON");
+    assert_refused(warren_emit_json(events, "a", NULL, NULL, &error), "JSON");
+    assert_refused(warren_stream_send_json(stream, NULL, NULL, &error), "JSON");
+}
+END_TEST
+
+/* ---- Conversations ---- */
+
+START_TEST(all_that_is_sent_in_a_new_conversation_shares_its_id) {
+    warren_subscriber *subscriber = numbers_puller(node, "a", NULL);
+    warren_process *clerk =
+        warren_process_open(node, "clerk", &(warren_process_options){.actor = "ada"}, &error);
+    warren_publisher *publisher = warren_publisher_open(clerk, "a", NULL, &error);
+    warren_conversation *first = warren_conversation_new(NULL, &error);
+    warren_conversation *second = warren_conversation_new(NULL, &error);
+    ck_assert_str_ne(warren_conversation_id(first), warren_conversation_id(second));
+    /* The last is in none: a process's actor does not make one conversation of all its work. */
+    warren_conversation *const sent_in[] = {first, first, second, NULL};
+    for (int i = 0; i < 4; i++) {
+        const warren_publish_options options = {.conversation = sent_in[i]};
+        assert_ok(warren_publish_json(publisher, NULL, json_integer(i), &options, &error), &error);
+        warren_delivery *delivery = numbers_pull(subscriber, i);
+        ck_assert_pstr_eq(warren_conversation_id(warren_delivery_conversation(delivery)),
+                          warren_conversation_id(sent_in[i]));
+        warren_ack(delivery);
+    }
+    warren_conversation_release(first);
+    warren_conversation_release(second);
+}
+END_TEST
+
 /* ---- Waiting ---- */
 
 static warren_message *wait_for_nothing(void *others, warren_error *failure) {
@@ -232,6 +268,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, publishers_refuse_a_field_that_they_do_not_know);
     tcase_add_test(tests, subscribers_refuse_a_field_that_they_do_not_know);
     tcase_add_test(tests, a_value_that_an_enum_does_not_have_is_refused);
+    tcase_add_test(tests, json_that_could_not_be_built_is_never_sent);
+    tcase_add_test(tests, all_that_is_sent_in_a_new_conversation_shares_its_id);
     tcase_add_test(tests, a_task_does_not_step_aside_for_a_timeout_of_0);
     tcase_add_test(tests, cancelling_a_returned_future_touches_no_other);
     tcase_add_test(tests, a_second_answer_is_logged_and_the_first_counts);

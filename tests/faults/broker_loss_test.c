@@ -62,7 +62,7 @@ static void run(struct trial *trial, const char *urls, const warren_queue_option
         .persistent = true, .timeout_ms = TIMEOUT_MS, .max_messages = 256};
     trial->publisher = numbers_publisher(trial->sender, "n", &options);
     trial->client = rig_client(warren_basic(trial->sender), "oracle");
-    ck_assert(warren_call_json(trial->client, "ask", NULL, NULL, NULL) == json_true());
+    ck_assert(warren_call_json(trial->client, "ask", json_object(), NULL, NULL) == json_true());
 
     run_on_threads(2, play_part, trial);
     ck_assert_int_eq(roll_await_missing(&trial->roll), 0);
@@ -87,7 +87,7 @@ static void kill_and_restart(struct trial *trial) {
         broker_start(trial->broker, 1);
         await_state(trial->receiver, WARREN_NODE_CONNECTED);
         warren_error error = {0};
-        assert_ok(warren_call_json(trial->client, "ask", NULL, NULL, &error), &error);
+        assert_ok(warren_call_json(trial->client, "ask", json_object(), NULL, &error), &error);
         assert_eventually(warren_listener_get_stats(warren_subscriber_listener(loner),
                                                     &(warren_queue_stats){0}, NULL));
         numbers_publish(publisher, NULL, kill, kill);
@@ -126,7 +126,7 @@ static void kill_first_node(struct trial *trial) {
     assert_error(&error, WARREN_UNCERTAIN, "its reply queue was lost");
     warren_future_release(orphan);
     error = (warren_error){0};
-    assert_ok(warren_call_json(trial->client, "ask", NULL, NULL, &error), &error);
+    assert_ok(warren_call_json(trial->client, "ask", json_object(), NULL, &error), &error);
 }
 
 START_TEST(clients_of_quorum_queues_move_over_when_a_node_of_three_is_killed) {

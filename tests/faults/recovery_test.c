@@ -228,7 +228,7 @@ START_TEST(calls_made_during_an_outage_are_answered_after_it) {
     expect_result(&outcome, "true");
 
     warren_rpc_client *direct = rig_client(warren_basic(bystander), warren_process_id(worker));
-    assert_eventually(warren_call_json(direct, "ask", NULL, NULL, NULL) == json_true());
+    assert_eventually(warren_call_json(direct, "ask", json_object(), NULL, NULL) == json_true());
 }
 
 static void declare_or_interrupt(int index, void *queue) {

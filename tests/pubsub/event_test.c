@@ -50,7 +50,7 @@ static void expect(warren_subscriber *subscriber, const char *type) {
 
 START_TEST(the_publisher_fills_in_id_time_actor_and_origin) {
     open_shop(_i);
-    warren_subscriber *all = watch(FILTER(0), NULL);
+    warren_subscriber *all = watch(NULL, NULL);
     const time_t before = time(NULL);
     assert_ok(warren_emit_json(publisher, "order.placed", json_integer(7), NULL, &error), &error);
     warren_conversation *ada =
@@ -113,12 +113,14 @@ START_TEST(a_value_never_matches_in_another_place_or_in_part) {
     emit("*", NULL);
     expect(subscriber, "order.placed");
     expect(subscriber, "*");
+    assert_eventually(rig_logged("type has no wildcards, so \"*\" is plain text") == 1);
+    ck_assert_int_eq(rig_logged("no wildcards"), 1);
 }
 END_TEST
 
 START_TEST(filters_come_and_go_while_it_runs) {
     open_shop(_i);
-    warren_subscriber *subscriber = watch(NULL, NULL);
+    warren_subscriber *subscriber = watch(FILTER(.nothing = true), NULL);
     emit("a.early", NULL);
     assert_ok(warren_event_subscribe(subscriber, FILTER(.type = "a"), &error), &error);
     assert_ok(warren_event_subscribe(subscriber, FILTER(.type = "a.b", .exact = true), &error),
@@ -176,7 +178,7 @@ END_TEST
 
 START_TEST(a_message_with_no_event_key_still_arrives) {
     open_shop(_i);
-    warren_subscriber *subscriber = watch(NULL, "mixed");
+    warren_subscriber *subscriber = watch(FILTER(.nothing = true), "mixed");
     warren_subscriber_close(warren_subscriber_open(
         process, "#", NULL, &(warren_subscriber_options){.queue_name = "mixed"}, &error));
     warren_publisher *plain = warren_publisher_open(process, NULL, NULL, &error);
@@ -226,6 +228,7 @@ START_TEST(what_is_wrong_is_named) {
         const char *words;
     } cases[] = {
         {FILTER(.exact = true), "needs a type"},
+        {FILTER(.nothing = true, .origin = "a"), "no other field"},
         {FILTER(.type = ""), "event type is empty"},
         {FILTER(.origin_type = "\xff"), "origin type is not UTF-8"},
         {FILTER(.sub_type = "#.a.#"), "too many #"},

@@ -28,7 +28,7 @@ START_TEST(attempts_count_up_after_growing_pauses_and_end_in_the_dead_letters) {
         /* The broker counts in whole milliseconds. */
         ck_assert(clock_add_ms(clock_now(), 2) >= clock_add_ms(failed_at, pauses_ms[attempt - 1]));
         failed_at = clock_now();
-        ck_assert(warren_retry(delivery, attempt < 5 ? "early" : "the last straw"));
+        ck_assert(warren_retry(delivery, "%s", attempt < 5 ? "early" : "the last straw"));
     }
     await_dead(1);
     const struct listing *dead = list_dead(0);
@@ -112,7 +112,7 @@ START_TEST(a_private_queue_retries_and_only_logs_what_it_gives_up) {
     numbers_publish(publisher, NULL, 1, 1);
     warren_retry(numbers_pull(subscriber, 1), "first");
     warren_retry(numbers_pull(subscriber, 1), "second");
-    assert_eventually(rig_logged("rejected a message for \"job.run\": second") == 1);
+    assert_eventually(rig_logged("rejected a message for \"job.run\" on attempt 2: second") == 1);
     ck_assert_int_eq(rig_logged("it goes to"), 0);
 }
 END_TEST

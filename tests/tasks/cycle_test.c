@@ -166,7 +166,7 @@ START_TEST(a_cycle_through_another_program_fails) {
 }
 
 static bool carries_the_header(warren_rpc_client *client) {
-    json_t *headers = warren_call_json(client, "headers", NULL, NULL, &error);
+    json_t *headers = warren_call_json(client, "headers", json_object(), NULL, &error);
     assert_ok(headers, &error);
     const bool is_there = json_object_get(headers, HEADER_WAITING);
     json_decref(headers);
@@ -199,7 +199,7 @@ START_TEST(only_a_call_that_blocks_a_control_thread_pays_for_the_header) {
 
 static void reply_then_call_back(warren_request *request, void *client) {
     warren_reply(request, NULL);
-    json_t *headers = warren_call_json(client, "headers", NULL, NULL, NULL);
+    json_t *headers = warren_call_json(client, "headers", json_object(), NULL, NULL);
     ck_assert_uint_eq(json_array_size(json_object_get(headers, HEADER_WAITING)), 1);
     json_decref(headers);
     tally_add(&may_go_on);
