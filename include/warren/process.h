@@ -73,6 +73,9 @@ bool warren_process_post(warren_process *process, warren_work_callback *callback
 const char *warren_process_name(const warren_process *process);
 const char *warren_process_id(const warren_process *process);
 
+/* Borrowed. NULL for a standalone process. */
+warren_node *warren_process_node(const warren_process *process);
+
 /* Whether the caller is in one of this process's callbacks. */
 bool warren_process_is_current(const warren_process *process);
 

@@ -247,6 +247,10 @@ const char *warren_process_id(const warren_process *process) {
     return process ? process->id : NULL;
 }
 
+warren_node *warren_process_node(const warren_process *process) {
+    return process ? process->node : NULL;
+}
+
 WARREN_PRINTF(4, 0)
 static void log_from(const warren_process *process, const warren_conversation *about,
                      warren_log_level level, const char *format, va_list arguments) {

@@ -125,6 +125,16 @@ START_TEST(the_basic_process_is_not_the_users_to_run) {
     warren_node_close(node);
 }
 
+START_TEST(it_knows_its_node_unless_it_stands_alone) {
+    warren_node *node = rig_node(ON_MEMORY, NULL);
+    ck_assert_ptr_eq(warren_process_node(rig_idle_process(node, "member")), node);
+    ck_assert_ptr_eq(warren_process_node(warren_basic(node)), node);
+    process = rig_idle_process(NULL, "alone");
+    ck_assert_ptr_null(warren_process_node(process));
+    warren_process_close(process);
+    warren_node_close(node);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("process");
     TCase *tests = test_case(suite, "running");
@@ -135,5 +145,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, an_event_loop_is_woken_for_a_timer_until_it_closes_itself);
     tcase_add_test(tests, closing_from_a_callback_runs_what_is_owed_and_ends_the_run);
     tcase_add_test(tests, the_basic_process_is_not_the_users_to_run);
+    tcase_add_test(tests, it_knows_its_node_unless_it_stands_alone);
     return suite;
 }
