@@ -77,11 +77,17 @@ void replies_forget(struct replies *replies, struct awaited_reply *awaited) {
     HASH_DELETE(hh, replies->awaited, awaited);
 }
 
+/* Replies mostly come in order, and a search of a large table is mostly cache misses. */
+static struct awaited_reply *find(const struct replies *replies, uint64_t number) {
+    struct awaited_reply *awaited = replies->awaited;
+    if (awaited && awaited->number != number)
+        HASH_FIND(hh, replies->awaited, &number, sizeof number, awaited);
+    return awaited;
+}
+
 static void on_arrived(struct consumer *consumer, const struct arrival *arrival) {
     struct replies *replies = replies_from(consumer);
-    const uint64_t number = number_of(replies, arrival->message);
-    struct awaited_reply *awaited = NULL;
-    HASH_FIND(hh, replies->awaited, &number, sizeof number, awaited);
+    struct awaited_reply *awaited = find(replies, number_of(replies, arrival->message));
     if (awaited)
         awaited->arrived(awaited, arrival->message);
     else

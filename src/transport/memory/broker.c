@@ -13,7 +13,6 @@ static void broker_free(struct mem_broker *broker) {
         mem_queue_delete(broker->queues);
     while (broker->exchanges)
         mem_exchange_delete(broker, broker->exchanges);
-    mem_entry_pool_free(&broker->entries);
     mem_labels_free(&broker->dead_letter_labels);
     pthread_mutex_destroy(&broker->lock);
     free(broker);

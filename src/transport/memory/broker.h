@@ -20,7 +20,6 @@ struct mem_broker {
     /* The latest search's route and what it found, while the lock is held and no command runs. */
     const struct mem_label *routed;
     struct mem_queue *targets;
-    struct mem_entry_pool entries;
     struct mem_labels dead_letter_labels;
     LIST_HEAD(, mem_peer) peers;
 

@@ -19,7 +19,7 @@ void mem_dead_letter(struct mem_entry *entry, enum mem_death death) {
         mem_entry_free(entry);
         return;
     }
-    entry->death = death;
+    entry->death = (uint8_t)death;
     TAILQ_INSERT_TAIL(&entry->queue->broker->dying, entry, link);
 }
 

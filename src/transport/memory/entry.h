@@ -1,5 +1,4 @@
-/* A message's place in one queue. Entries are used again, so that a message in a steady flow costs
- * no allocation. The broker's lock guards them. */
+/* A message's place in one queue, which fills one cache line. The broker's lock guards it. */
 #ifndef TRANSPORT_MEMORY_ENTRY_H
 #define TRANSPORT_MEMORY_ENTRY_H
 
@@ -17,7 +16,7 @@ struct mem_entry {
         struct {
             uint32_t failures; /* The deliveries that came back after they were tried. */
             bool redelivered;
-            enum mem_death death; /* Once it is among the dying. */
+            uint8_t death; /* An enum mem_death, once it is among the dying. */
         };
         int64_t stored_ms; /* In a stream's log: since the epoch. */
     };
@@ -25,15 +24,8 @@ struct mem_entry {
 
 TAILQ_HEAD(mem_entry_list, mem_entry);
 
-struct mem_entry_pool {
-    struct mem_entry *spare;
-    size_t count;
-};
-
 /* Takes references of its own to `mail`. NULL without memory. */
 struct mem_entry *mem_entry_new(struct mem_queue *queue, struct mem_mail mail);
 void mem_entry_free(struct mem_entry *entry);
-
-void mem_entry_pool_free(struct mem_entry_pool *pool);
 
 #endif
