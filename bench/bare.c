@@ -27,7 +27,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -212,13 +211,15 @@ static _Noreturn void run_worker(bool is_rpc, long count, int ready) {
     amqp_basic_qos(connection, CHANNEL, 0, PREFETCH, false);
     consume(QUEUE, false);
     need(write(ready, "", 1) == 1, "signalling readiness");
-    while (count--) {
+    for (long number = 0; number < count; number++) {
         const struct delivery request = receive();
         amqp_basic_properties_t reply = {._flags = AMQP_BASIC_CORRELATION_ID_FLAG,
                                          .correlation_id = request.properties->correlation_id};
         if (is_rpc)
             publish((amqp_basic_publish_t){.routing_key = request.properties->reply_to}, &reply,
                     request.body);
+        else
+            figures_note_arrived(number);
         acknowledge(request.tag);
     }
     flush();
@@ -255,10 +256,13 @@ static void run_calls(long count, long window, amqp_bytes_t body) {
         .headers = {1, &deadline},
     };
     for (long sent = 0, done = 0; done < count; done++) {
-        for (; sent < count && sent - done < window; sent++)
+        for (; sent < count && sent - done < window; sent++) {
+            figures_note_sent(sent);
             publish((amqp_basic_publish_t){.routing_key = QUEUE, .mandatory = true}, &properties,
                     body);
+        }
         need(receive().body.len == body.len, "the echo");
+        figures_note_arrived(done);
     }
     amqp_bytes_free(replies);
 }
@@ -266,9 +270,11 @@ static void run_calls(long count, long window, amqp_bytes_t body) {
 static void run_publishes(long count, long window, amqp_bytes_t body) {
     amqp_confirm_select(connection, CHANNEL);
     for (long sent = 0, done = 0; done < count;) {
-        for (; sent < count && sent - done < window; sent++)
+        for (; sent < count && sent - done < window; sent++) {
+            figures_note_sent(sent);
             publish((amqp_basic_publish_t){.exchange = EXCHANGE, .routing_key = TOPIC},
                     &(amqp_basic_properties_t){0}, body);
+        }
         const amqp_basic_ack_t *confirm = next_method(AMQP_BASIC_ACK_METHOD);
         done = confirm->multiple ? (long)confirm->delivery_tag : done + 1;
     }
@@ -308,15 +314,15 @@ int main(int argc, char **argv) {
     static char bytes[FRAME_MAX];
     const amqp_bytes_t body = {size, memset(bytes, 'x', size)};
     batch = malloc((size_t)(window + PREFETCH) * (size + ENCODE_ROOM));
-    need(batch, "allocating");
+    need(batch && figures_prepare(count), "allocating");
     start_worker(is_rpc, count);
     open_broker();
 
     int status = 0;
-    const double started = now_seconds();
+    figures_start();
     (is_rpc ? run_calls : run_publishes)(count, window, body);
     need(wait(&status) > 0 && status == 0, "the worker");
-    print_figures(count, started);
+    figures_print();
     close_broker();
     return EXIT_SUCCESS;
 }

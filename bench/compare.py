@@ -83,7 +83,7 @@ def print_table(job: Job, results: Results) -> None:
                 f"{min(rates):.0f}-{max(rates):.0f}",
                 f"{median(runs, 'cpu_us_per_message'):.2f}",
                 f"{ratio(results, name, 'cpu_us_per_message'):.2f}",
-                *(f"{median(runs, p):.0f}" if p in runs[0] else "-" for p in ("p50_us", "p99_us")),
+                *(f"{median(runs, p):.0f}" for p in ("p50_us", "p99_us")),
                 f"{median(runs, 'peak_kib') / 1024:.1f}",
             )
         )

@@ -1,32 +1,19 @@
-/* How the baselines report, in the form of `warren bench --json`. */
+/* How the baselines measure and report, in the form of `warren bench --json`. */
 #ifndef BENCH_FIGURES_H
 #define BENCH_FIGURES_H
 
-#include <stdio.h>
-#include <sys/resource.h>
-#include <time.h>
+#include <stdbool.h>
 
-static inline double now_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
+/* For a run of `count` messages, numbered from 0. Call it before forking a worker. */
+bool figures_prepare(long count);
 
-static inline double cpu_us(const struct rusage *usage) {
-    return (double)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1e6 +
-           (double)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec);
-}
+void figures_start(void);
 
-/* For `count` messages since `started`, with any child that has been waited for. */
-static inline void print_figures(long count, double started) {
-    const double seconds = now_seconds() - started;
-    struct rusage own;
-    struct rusage worker;
-    getrusage(RUSAGE_SELF, &own);
-    getrusage(RUSAGE_CHILDREN, &worker);
-    printf("{\"per_second\": %.0f, \"cpu_us_per_message\": %.2f, \"peak_kib\": %ld}\n",
-           (double)count / seconds, (cpu_us(&own) + cpu_us(&worker)) / (double)count,
-           own.ru_maxrss > worker.ru_maxrss ? own.ru_maxrss : worker.ru_maxrss);
-}
+/* One thread notes each end. The message itself orders the two. */
+void figures_note_sent(long number);
+void figures_note_arrived(long number);
+
+/* Counts the CPU and memory of any child that has been waited for. */
+void figures_print(void);
 
 #endif

@@ -40,9 +40,9 @@ def with_json(kind: str, count: int, window: int, flags: str = "") -> Contender:
     return warren(kind, count, window, f"{flags} --json-bodies", "warren, JSON")
 
 
-def with_expiration(count: int, window: int) -> Contender:
+def with_expiration(count: int, window: int, flags: str = "") -> Contender:
     """bare sets an expiration on each request. Warren does so only when asked."""
-    return warren("rpc", count, window, "--expire", "warren --expire")
+    return warren("rpc", count, window, f"{flags} --expire", "warren --expire")
 
 
 def fan_out(subscribers: int, window: int) -> Contender:
@@ -82,6 +82,7 @@ JOBS = {
         [
             bare("plain", "rpc", 60_000, 1024),
             warren("rpc", 1_000_000, 1024, "--packed"),
+            with_expiration(1_000_000, 1024, "--packed"),
             with_json("rpc", 200_000, 1024, "--packed"),
         ],
         target=10,
@@ -108,7 +109,7 @@ JOBS = {
     ),
     "mem-oneway": Job(
         "mem:// one-way",
-        [zeromq("oneway", 5_000_000, "128"), warren("pubsub", 3_000_000, 4096, MEMORY)],
+        [zeromq("oneway", 5_000_000, "128"), warren("pubsub", 5_000_000, 1000, MEMORY)],
         target=1,
     ),
     "mem-rpc": Job(

@@ -1,8 +1,9 @@
-bare = executable('bare', 'bare.c', dependencies: dependency('librabbitmq'))
+bare = executable('bare', 'bare.c', 'figures.c', dependencies: dependency('librabbitmq'))
 activity_bench = executable('activity', 'activity.c', dependencies: threads)
 # Only scripts/bench needs it, and installs it.
 zeromq = executable(
   'zeromq',
+  'figures.c',
   'zeromq.c',
   dependencies: [dependency('libzmq', required: get_option('zeromq'), disabler: true), threads],
 )

@@ -8,6 +8,7 @@
 
 #include <pthread.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zmq.h>
@@ -30,6 +31,7 @@ static void send_number(void *socket, long number) {
     static char draft[MOST_BYTES];
     if (number == 0)
         memcpy(draft, filler, size);
+    figures_note_sent(number);
     need(zmq_send(socket, memcpy(draft, &number, sizeof number), size, 0) >= 0, "sending");
 }
 
@@ -42,6 +44,7 @@ static void receive_number(void *socket, long number) {
              memcmp(data + sizeof number, filler, size - sizeof number) == 0,
          "checking a body");
     zmq_msg_close(&message);
+    figures_note_arrived(number);
 }
 
 static void *pull_all(void *socket) {
@@ -76,6 +79,7 @@ int main(int argc, char **argv) {
     size = (size_t)number_within(sizeof(long), MOST_BYTES, argv[3]);
     const long window = is_echo ? number_within(1, MOST_WINDOW, argv[4]) : count;
     memset(filler, 'x', size);
+    need(figures_prepare(count), "allocating");
 
     void *context = zmq_ctx_new();
     void *near = zmq_socket(context, is_echo ? ZMQ_DEALER : ZMQ_PUSH);
@@ -85,7 +89,7 @@ int main(int argc, char **argv) {
     pthread_t worker;
     need(pthread_create(&worker, NULL, is_echo ? echo_all : pull_all, far) == 0, "starting");
 
-    const double started = now_seconds();
+    figures_start();
     for (long sent = 0, done = 0; done < count; done++) {
         for (; sent < count && sent - done < window; sent++)
             send_number(near, sent);
@@ -93,7 +97,7 @@ int main(int argc, char **argv) {
             receive_number(near, done);
     }
     pthread_join(worker, NULL);
-    print_figures(count, started);
+    figures_print();
     zmq_close(near);
     zmq_close(far);
     return zmq_ctx_term(context);

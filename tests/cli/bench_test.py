@@ -39,6 +39,11 @@ class Bench(ProgramTest):
         peer = self.peer()
         self.assertEqual((self.workers(peer), peer.declare(SERVICE)), (0, 0))
 
+    def test_pubsub_starts_afresh_after_a_run_that_left_messages(self):
+        self.output_of(self.warren("bench", "pubsub", "--count", "1"))
+        self.output_of(self.warren("pub", "warren-bench.one", "{}"))
+        self.assertIn(b"a second", self.output_of(self.warren("bench", "pubsub", "--count", "50")))
+
     def test_its_worker_ends_when_it_is_killed(self):
         peer = self.peer()
         bench = self.start("bench", "rpc", "--count", "10000000", "--window", "1")
@@ -54,7 +59,9 @@ class Bench(ProgramTest):
     def test_the_baseline_publishes_in_both_of_its_ways(self):
         for way in ("plain", "batched"):
             result = self.run_program(BUILD / "bench" / "bare", way, "pubsub", "200", "16")
-            self.assertGreater(json.loads(self.output_of(result))["per_second"], 0)
+            figures = json.loads(self.output_of(result))
+            self.assertGreater(figures["per_second"], 0)
+            self.assertTrue(0 < figures["p50_us"] <= figures["p99_us"], figures)
 
     def compare(self, *arguments):
         script = ROOT / "bench" / "compare.py"
