@@ -56,11 +56,22 @@ warren_process_health health_of(warren_process *process) {
     };
 }
 
+/* The second check-up leaves a program a second to finish opening its endpoints. */
+static void note_unattended(warren_process *process) {
+    if (pulse_beats(&process->control.pulse) == 0 && inbox_has_posts(&process->inbox) &&
+        ++process->chart.unattended == 2)
+        log_write(process_log(process), WARREN_LOG_WARNING, NULL,
+                  "process \"%s\" has work waiting but no thread: call warren_process_start, "
+                  "warren_process_run or warren_process_step",
+                  process->name);
+}
+
 static void check_up(warren_process *process, void *unused) {
     struct chart *chart = &process->chart;
     chart->readings[chart->next_reading] = pulse_read(&process->control.pulse);
     chart->next_reading = (chart->next_reading + 1) % CHART_READINGS;
     health_of(process);
+    note_unattended(process);
 }
 
 void health_check_up(warren_node *node) {

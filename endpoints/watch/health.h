@@ -8,7 +8,7 @@
 
 enum { CHECKUP_MS = 1000 };
 
-/* Every CHECKUP_MS. Logs each process that has become stuck, or has come loose. */
+/* Every CHECKUP_MS. Logs each process that is newly stuck or loose, or has never been run. */
 void health_check_up(warren_node *node);
 
 /* Its strings are the process's own. */

@@ -31,4 +31,8 @@ static inline instant clock_earlier(instant a, instant b) {
     return a < b ? a : b;
 }
 
+static inline instant clock_later(instant a, instant b) {
+    return a > b ? a : b;
+}
+
 #endif

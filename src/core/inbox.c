@@ -67,6 +67,11 @@ bool inbox_post(struct inbox *inbox, struct work *work) {
     return true;
 }
 
+bool inbox_has_posts(const struct inbox *inbox) {
+    const struct work *newest = atomic_load_explicit(&inbox->posted, memory_order_relaxed);
+    return newest && newest != SLEEPING && newest != CLOSED;
+}
+
 void inbox_owe_rings(void) {
     owes_rings = true;
 }

@@ -1,5 +1,5 @@
 /* The queue through which threads hand work to one reader. Posting takes no lock, and wakes the
- * reader only if it sleeps. Everything but inbox_post belongs to the reader's thread. */
+ * reader only if it sleeps. What does not say otherwise is for the reader's thread. */
 #ifndef CORE_INBOX_H
 #define CORE_INBOX_H
 
@@ -29,6 +29,9 @@ void inbox_destroy(struct inbox *inbox);
 
 /* Any thread, and safe in a signal handler. False if the inbox is closed: the work will not run. */
 bool inbox_post(struct inbox *inbox, struct work *work);
+
+/* Any thread. Whether work was posted that the reader has not collected. */
+bool inbox_has_posts(const struct inbox *inbox);
 
 /* For a thread that never blocks. From here on its posts wake nobody until it calls
  * inbox_ring_owed, so that a reader wakes once, to a whole batch, and not to its first item. */

@@ -14,6 +14,9 @@
 /* A closer that drives is not woken when another thread leaves the gate, so it looks this often. */
 enum { GATE_CHECK_MS = 2 };
 
+/* For an idle thread to wake and end, when a busy one has used up the time of their node's close. */
+enum { WAKING_MS = 250 };
+
 static _Thread_local warren_process *current;
 
 /* The address of a thread-local variable tells threads apart. */
@@ -340,6 +343,8 @@ void control_quit(warren_process *process, instant deadline) {
         end_driving(process, begin_driving(process));
         return;
     }
+    if (!pulse_is_busy(&control->pulse))
+        deadline = clock_later(deadline, clock_after_ms(WAKING_MS));
     nudge(process);
     while (!is_current && !control->has_finished &&
            condition_wait(&control->changed, &control->lock, deadline))
@@ -350,7 +355,8 @@ void control_quit(warren_process *process, instant deadline) {
     pthread_mutex_unlock(&control->lock);
     if (!is_current && !has_finished)
         log_write(process_log(process), WARREN_LOG_WARNING, NULL,
-                  "process \"%s\" was closed while one of its callbacks is still running",
+                  "process \"%s\" was closed while one of its callbacks is still running; "
+                  "the node's close_timeout_ms says how long a close waits",
                   process->name);
     if (has_thread && has_finished)
         pthread_join(control->thread, NULL);

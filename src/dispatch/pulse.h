@@ -30,6 +30,7 @@ struct chart {
     uint64_t beats;
     instant beats_seen; /* When it first saw that many. */
     bool is_stuck;
+    unsigned unattended; /* Check-ups that found work waiting for its first thread. */
     /* As last reported. A reading can be a little ahead, and these must never fall. */
     int64_t busy_ns;
     int64_t idle_ns;

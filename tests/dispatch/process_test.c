@@ -135,6 +135,26 @@ START_TEST(it_knows_its_node_unless_it_stands_alone) {
     warren_node_close(node);
 }
 
+static void outlast_the_close(void *released) {
+    tally_add(&done);
+    tally_await((struct tally *)released, 1);
+    tally_add(&done);
+}
+
+START_TEST(a_close_that_runs_out_of_time_blames_only_the_busy_process) {
+    static struct tally released;
+    warren_node *node = rig_node(ON_MEMORY, &(warren_node_options){.close_timeout_ms = 200});
+    warren_process_post(rig_process(node, "busy"), outlast_the_close, &released, NULL);
+    for (int i = 0; i < THREADS; i++)
+        rig_process(node, "idle");
+    tally_await(&done, 1);
+    warren_node_close(node);
+    assert_eventually(rig_logged("\"busy\" was closed while") == 1);
+    ck_assert_int_eq(rig_logged("\"idle\" was closed while"), 0);
+    tally_add(&released);
+    tally_await(&done, 2);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("process");
     TCase *tests = test_case(suite, "running");
@@ -146,5 +166,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, closing_from_a_callback_runs_what_is_owed_and_ends_the_run);
     tcase_add_test(tests, the_basic_process_is_not_the_users_to_run);
     tcase_add_test(tests, it_knows_its_node_unless_it_stands_alone);
+    tcase_add_test(tests, a_close_that_runs_out_of_time_blames_only_the_busy_process);
     return suite;
 }

@@ -206,6 +206,15 @@ START_TEST(a_process_that_waits_for_work_is_idle_and_never_stuck) {
     assert_eventually(health_of("worker").saturation < 0.1);
 }
 
+START_TEST(a_process_that_has_work_and_was_never_run_is_logged) {
+    open_clinic(ON_MEMORY);
+    rig_idle_process(node, "unneeded");
+    warren_process *forgotten = rig_idle_process(node, "forgotten");
+    assert_ok(warren_process_post(forgotten, add_to_tally, &entered, &error), &error);
+    assert_eventually(rig_logged("process \"forgotten\" has work waiting but no thread") == 1);
+    ck_assert_int_eq(rig_logged("no thread"), 1);
+}
+
 static void work_on(void *process) {
     warren_sleep(1, NULL);
     if (!tally_count(&released))
@@ -237,6 +246,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, quantiles_are_read_off_the_buckets);
     tcase_add_test(tests, a_callback_that_runs_too_long_is_logged_unasked_and_counts_as_busy);
     tcase_add_test(tests, a_process_that_waits_for_work_is_idle_and_never_stuck);
+    tcase_add_test(tests, a_process_that_has_work_and_was_never_run_is_logged);
     tcase_add_test(tests, a_process_that_never_rests_is_not_stuck_while_its_callbacks_return);
     return suite;
 }
