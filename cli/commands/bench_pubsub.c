@@ -80,7 +80,8 @@ static bool publish_all(warren_error *error) {
         .max_bytes = SIZE_MAX,
         .packed = benchmark_settings.packed,
     };
-    warren_publisher *publisher = warren_publisher_open(benchmark.process, topic(), &options, error);
+    warren_publisher *publisher =
+        warren_publisher_open(benchmark.process, topic(), &options, error);
     benchmark_start(&benchmark);
     uint64_t limit = connection_is_in_memory() ? 0 : UINT64_MAX;
     for (uint64_t number = 0; number < benchmark_settings.count; number++) {

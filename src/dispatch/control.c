@@ -14,7 +14,7 @@
 /* A closer that drives is not woken when another thread leaves the gate, so it looks this often. */
 enum { GATE_CHECK_MS = 2 };
 
-/* For an idle thread to wake and end, when a busy one has used up the time of their node's close. */
+/* For an idle thread to wake and end, when a busy one has used up a node's time to close. */
 enum { WAKING_MS = 250 };
 
 static _Thread_local warren_process *current;
