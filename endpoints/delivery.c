@@ -147,7 +147,7 @@ static void send_reply(struct delivery *delivery, struct receipt *receipt) {
 }
 
 static void note_outcome(struct delivery *delivery, bool has_failed, const char *reason) {
-    const warren_listener *server = delivery->host ? delivery->host : delivery->listener;
+    const warren_listener *server = delivery_server(delivery);
     measure_end(&delivery->measure, server->meter, message_text(delivery->arrived, PROPERTY_TYPE),
                 1, has_failed);
     warren_error error;

@@ -43,6 +43,11 @@ struct delivery {
     char names[];                  /* What `route` points to. */
 };
 
+/* The listener whose handler has it. */
+static inline warren_listener *delivery_server(const struct delivery *delivery) {
+    return delivery->host ? delivery->host : delivery->listener;
+}
+
 /* The delivery that `conversation` is, or NULL. */
 struct delivery *delivery_behind(warren_conversation *conversation);
 

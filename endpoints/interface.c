@@ -1,4 +1,4 @@
-/* A server's own copy of its operations. It never changes, so any thread may read it. */
+/* A server's own copy of its operations. Only what is atomic changes, so any thread may use it. */
 #include "endpoints/interface.h"
 
 #include "core/error.h"
@@ -58,7 +58,7 @@ void interface_free(struct interface *interface) {
     arena_free(&interface->arena);
 }
 
-const struct operation *interface_find(const struct interface *interface, const char *name) {
+struct operation *interface_find(const struct interface *interface, const char *name) {
     for (size_t i = 0; name && i < interface->count; i++)
         if (strcmp(interface->operations[i].declared.name, name) == 0)
             return &interface->operations[i];

@@ -1,4 +1,4 @@
-/* A server's own copy of its operations. It never changes, so any thread may read it. */
+/* A server's own copy of its operations. Only what is atomic changes, so any thread may use it. */
 #ifndef ENDPOINTS_INTERFACE_H
 #define ENDPOINTS_INTERFACE_H
 
@@ -10,6 +10,7 @@ struct operation {
     /* With copies of its strings, and the server's state if it had none. */
     warren_operation declared;
     struct params params;
+    atomic_bool was_misread; /* Its handler has asked for an argument that it cannot have. */
 };
 
 struct interface {
@@ -26,7 +27,7 @@ bool interface_copy(struct interface *interface, const warren_operation *operati
 void interface_free(struct interface *interface);
 
 /* NULL if there is none, or `name` is NULL. */
-const struct operation *interface_find(const struct interface *interface, const char *name);
+struct operation *interface_find(const struct interface *interface, const char *name);
 
 /* Writes the operations' names with commas between them, as many as fit. */
 void interface_list(const struct interface *interface, char *buffer, size_t size);

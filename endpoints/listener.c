@@ -57,8 +57,20 @@ static void on_interrupted(struct consumer *consumer, const warren_error *error,
                   "stopped consuming \"%s\": %s; trying again", consumer->queue, error->message);
 }
 
+/* Before its patience is over, a consumer closes only when all is settled. */
+static void log_given_up(const warren_listener *listener) {
+    const struct consumer *consumer = &listener->consumer;
+    const size_t count = gate_inside(&listener->running);
+    if (count && consumer->last_moment && clock_now() >= consumer->patience)
+        log_write(&listener->node->log, WARREN_LOG_WARNING, NULL,
+                  "close_timeout_ms ran out with %zu %s of \"%s\" in hand; the broker takes back "
+                  "whatever is not settled",
+                  count, count == 1 ? "message" : "messages", consumer->queue);
+}
+
 static void on_closed(struct consumer *consumer) {
     warren_listener *listener = listener_of(consumer);
+    log_given_up(listener);
     warren_error closed;
     error_set(&closed, WARREN_CLOSED, "the listener was closed before it was ready");
     future_complete(listener->ready, NULL, &closed);

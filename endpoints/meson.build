@@ -2,6 +2,7 @@ library_sources += files(
   'allowance.c',
   'answers.c',
   'answers_each.c',
+  'arguments.c',
   'call.c',
   'call_all.c',
   'call_cancel.c',

@@ -38,6 +38,13 @@ static const struct param *find(const struct params *params, const char *name) {
     return NULL;
 }
 
+static const struct param_type *type_named(const char *name) {
+    for (size_t i = 0; i < LENGTH_OF(types); i++)
+        if (strcmp(name, types[i].name) == 0)
+            return &types[i];
+    return NULL;
+}
+
 /* Cuts the next word out of `*text`, and returns the mark that ended it, after any spaces. */
 static char *take_word(char **text, char *mark) {
     char *word = *text + strspn(*text, SEPARATORS);
@@ -60,11 +67,9 @@ static bool parse_one(struct param *param, char **text, warren_error *error) {
         return error_set(error, WARREN_INVALID, "\"%s\" is not written as NAME:TYPE or NAME?:TYPE",
                          param->name);
     const char *type = take_word(text, &mark);
-    for (size_t i = 0; i < LENGTH_OF(types) && !mark; i++) {
-        param->type = &types[i];
-        if (strcmp(type, types[i].name) == 0)
-            return true;
-    }
+    param->type = type_named(type);
+    if (param->type && !mark)
+        return true;
     return error_set(
         error, WARREN_INVALID,
         "\"%s\" has the type \"%s%.1s\", not string, number, integer, boolean, object, "
@@ -124,6 +129,15 @@ static bool check_one(const struct param *param, const json_t *value, warren_err
     return true;
 }
 
+static bool refuse_unknown(const struct params *params, const char *name, warren_error *error) {
+    warren_error_set(error, CODE_BAD_REQUEST, NULL, "there is no parameter \"%s\"%s", name,
+                     params->count ? "; it takes " : ", nor any other");
+    for (size_t i = 0; i < params->count; i++)
+        warren_error_set(error, CODE_BAD_REQUEST, NULL, "%s%s%s", error->message, i ? ", " : "",
+                         params->items[i].name);
+    return blame(name, error);
+}
+
 bool params_check(const struct params *params, warren_message *arguments, warren_error *error) {
     json_t *object = arguments->size ? warren_message_json(arguments, error) : json_null();
     if (!object)
@@ -137,13 +151,23 @@ bool params_check(const struct params *params, warren_message *arguments, warren
     const char *name = NULL;
     json_t *value = NULL;
     json_object_foreach(object, name, value) {
-        if (!find(params, name)) {
-            warren_error_set(error, CODE_BAD_REQUEST, NULL, "there is no parameter \"%s\"", name);
-            return blame(name, error);
-        }
+        if (!find(params, name))
+            return refuse_unknown(params, name, error);
     }
     for (size_t i = 0; i < params->count; i++)
         if (!check_one(&params->items[i], json_object_get(object, params->items[i].name), error))
             return blame(params->items[i].name, error);
     return true;
+}
+
+bool params_check_reading(const struct params *params, const char *name, const char *type,
+                          warren_error *error) {
+    const struct param *param = find(params, name);
+    if (!param)
+        return error_set(error, WARREN_INVALID, "reads \"%s\", which is not among its params",
+                         name);
+    const struct param_type *read = type_named(type);
+    return param->type == type_named("any") || !(param->type->accepts & ~read->accepts) ||
+           error_set(error, WARREN_INVALID, "reads \"%s\" as %s, but its params say %s", name,
+                     read->phrase, param->type->name);
 }

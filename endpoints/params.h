@@ -27,4 +27,9 @@ bool params_parse(struct params *params, const char *text, struct arena *arena,
 /* The error is a 400 that names the field, in its message and as "field" in its details. */
 bool params_check(const struct params *params, warren_message *arguments, warren_error *error);
 
+/* Whether the argument `name` can be read as `type`, whatever a request gives for it. The message
+ * continues "the handler ...". One that is declared as "any" is the handler's to tell apart. */
+bool params_check_reading(const struct params *params, const char *name, const char *type,
+                          warren_error *error);
+
 #endif

@@ -243,7 +243,7 @@ bool parts_begin(struct delivery *delivery, warren_error *error) {
     *parts = (struct parts){
         .attachment.destroy = destroy,
         .delivery = delivery,
-        .line = &requests_of(delivery->host ? delivery->host : delivery->listener)->line,
+        .line = &requests_of(delivery_server(delivery))->line,
         .cancellation = warren_future_ref(cancellation),
         .on_cancellation.notify = on_cancellation,
         .start.run = start,

@@ -113,27 +113,6 @@ json_t *warren_request_json(warren_request *request) {
     return warren_message_json(warren_request_message(request), NULL);
 }
 
-json_t *warren_param(warren_request *request, const char *name) {
-    return json_object_get(warren_request_json(request), name);
-}
-
-const char *warren_param_string(warren_request *request, const char *name) {
-    return json_string_value(warren_param(request, name));
-}
-
-double warren_param_number(warren_request *request, const char *name) {
-    return json_number_value(warren_param(request, name));
-}
-
-int64_t warren_param_integer(warren_request *request, const char *name) {
-    return json_integer_value(warren_param(request, name));
-}
-
-bool warren_param_boolean(warren_request *request, const char *name) {
-    const json_t *value = warren_param(request, name);
-    return json_is_true(value);
-}
-
 void warren_request_defer(warren_request *request) {
     if (request)
         delivery_defer(delivery_of(request));

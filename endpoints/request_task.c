@@ -55,7 +55,7 @@ bool request_task_give_up(struct delivery *delivery) {
 }
 
 void request_task_start(struct delivery *delivery, const struct operation *operation) {
-    warren_rpc_server *server = server_of(delivery->host ? delivery->host : delivery->listener);
+    warren_rpc_server *server = server_of(delivery_server(delivery));
     const warren_task_options options = {
         .stack_size = operation->declared.stack_size,
         .conversation = &delivery->conversation,

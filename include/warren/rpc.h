@@ -130,7 +130,8 @@ warren_message *warren_request_message(warren_request *request);
 warren_conversation *warren_request_conversation(warren_request *request);
 json_t *warren_request_json(warren_request *request); /* NULL if the body is empty or not JSON */
 
-/* One argument by name: NULL, 0 or false if it was left out. Pointers are borrowed. */
+/* One argument by name: NULL, 0 or false if it was left out. Pointers are borrowed.
+ * A name or a type that disagrees with the operation's `params` gives the same, and is logged. */
 json_t *warren_param(warren_request *request, const char *name);
 const char *warren_param_string(warren_request *request, const char *name);
 double warren_param_number(warren_request *request, const char *name);

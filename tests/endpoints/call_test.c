@@ -45,7 +45,7 @@ START_TEST(a_bad_request_gives_400_and_never_runs) {
         {"order", "", "\"sku\" is missing"},
         {"order", "{\"sku\":1}", "\"sku\" must be a string"},
         {"order", "{\"sku\":\"a\",\"count\":1.5}", "\"count\" must be an integer"},
-        {"order", "{\"skew\":\"a\"}", "no parameter \"skew\""},
+        {"order", "{\"skew\":\"a\"}", "no parameter \"skew\"; it takes sku, count"},
     };
     open_desk(rig_node(_i, NULL), NULL);
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
@@ -56,6 +56,40 @@ START_TEST(a_bad_request_gives_400_and_never_runs) {
     ck_assert_int_eq(tally_count(&echoed), 0);
     ck_assert_str_eq(ask("order", "{\"sku\":\"a\"}"), "{\"sku\":\"a\"}");
     warren_node_close(node);
+}
+
+static void misread(warren_request *request, void *state) {
+    const char *operation = warren_request_operation(request);
+    ck_assert_ptr_null(warren_param_string(request, "note"));
+    ck_assert_ptr_null(warren_param_string(request, "extra"));
+    ck_assert(warren_param_number(request, "spare") == 0);
+    if (strcmp(operation, "mistyped") == 0)
+        ck_assert_int_eq(warren_param_integer(request, "sku"), 0);
+    else if (strcmp(operation, "right") != 0)
+        ck_assert_ptr_null(warren_param(request, "skew"));
+    warren_reply(request, warren_message_from_text("read"));
+}
+
+START_TEST(a_handler_that_reads_against_its_params_is_logged_once) {
+    const char *params = "sku:string note?:string spare?:integer extra:any";
+    const warren_operation operations[] = {
+        {.name = "right", .params = params, .handler = misread},
+        {.name = "unchecked", .handler = misread},
+        {.name = "misspelt", .params = params, .handler = misread},
+        {.name = "mistyped", .params = params, .handler = misread},
+        {0},
+    };
+    node = rig_node(ON_MEMORY, NULL);
+    worker = rig_process(node, "worker");
+    rig_server(worker, "desk", operations, NULL);
+    client = rig_client(worker, _i ? warren_process_id(worker) : "desk");
+    for (const warren_operation *operation = operations; operation->name; operation++)
+        for (int i = 0; i < 2; i++)
+            ck_assert_str_eq(ask(operation->name, "{\"sku\":\"a\",\"extra\":1}"), "read");
+    warren_node_close(node);
+    ck_assert_int_eq(rig_logged("\"misspelt\" reads \"skew\", which is not among its params"), 1);
+    ck_assert_int_eq(rig_logged("reads \"sku\" as an integer, but its params say string"), 1);
+    ck_assert_int_eq(rig_logged("the handler of"), 2);
 }
 
 START_TEST(long_names_and_bodies_are_refused_before_they_are_sent) {
@@ -207,5 +241,6 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, a_paused_worker_leaves_requests_queued_and_skips_the_expired);
     add_on_both_transports(tests, a_nested_call_from_a_basic_server_inherits_the_conversation);
     add_on_both_transports(tests, interceptors_run_in_order_and_change_or_refuse_at_each_point);
+    tcase_add_loop_test(tests, a_handler_that_reads_against_its_params_is_logged_once, 0, 2);
     return suite;
 }

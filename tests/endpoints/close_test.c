@@ -87,6 +87,7 @@ START_TEST(an_unanswered_request_goes_back_and_no_interceptor_outlives_the_close
     warren_process_close(caller);
     warren_node_close(node);
     tally_await(&outcome.done, 1);
+    ck_assert_int_eq(rig_logged("close_timeout_ms ran out with 1 message of"), 1);
     ck_assert(!warren_reply(held, NULL));
     ck_assert(!warren_future_wait(unread, 0, &error));
     assert_error(&error, WARREN_CLOSED, "interceptors");
