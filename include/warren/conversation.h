@@ -11,6 +11,7 @@
 
 WARREN_BEGIN_API
 
+/* One piece of work's context, counted by reference. */
 typedef struct warren_conversation warren_conversation;
 
 typedef struct warren_conversation_options {
@@ -18,12 +19,12 @@ typedef struct warren_conversation_options {
     const char *actor;        /* Who asks. A claim, which any sender can make. */
     const char *const *roles; /* Ends with NULL. */
     const char *traceparent;  /* W3C trace context. */
-    const char *tracestate;
-    unsigned timeout_ms; /* From now, for all calls together. Default: no deadline. */
+    const char *tracestate;   /* Its W3C companion, passed on as it is. */
+    unsigned timeout_ms;      /* From now, for all calls together. Default: no deadline. */
     WARREN_RESERVED;
 } warren_conversation_options;
 
-/* New. */
+/* New: a conversation to name in the options of a call, a publication or a task. */
 warren_conversation *warren_conversation_new(const warren_conversation_options *options,
                                              warren_error *error);
 
@@ -33,6 +34,7 @@ warren_conversation *warren_conversation_current(void);
 /* A new reference to the same conversation. */
 warren_conversation *warren_conversation_ref(warren_conversation *conversation);
 
+/* Gives back one reference. The last frees it. */
 void warren_conversation_release(warren_conversation *conversation);
 
 /* All of these accept NULL, which has nothing. Strings are borrowed, and NULL if there is none. */

@@ -14,15 +14,15 @@ WARREN_BEGIN_API
 
 /* All of it is borrowed until the callback returns. What a letter does not say is "" or 0. */
 typedef struct warren_dead_letter {
-    warren_message *message;
-    const char *topic;  /* The routing key that it was first sent with. */
-    const char *queue;  /* Where it failed: the whole name at the broker. */
-    const char *reason; /* For its last failure. */
-    unsigned attempts;
-    int64_t time_ms; /* When it was given up, since the epoch. */
+    warren_message *message; /* With the headers that say how it failed. */
+    const char *topic;       /* The routing key that it was first sent with. */
+    const char *queue;       /* Where it failed: the whole name at the broker. */
+    const char *reason;      /* For its last failure. */
+    unsigned attempts;       /* Those that failed. */
+    int64_t time_ms;         /* When it was given up, since the epoch. */
 } warren_dead_letter;
 
-/* Runs on the calling thread. */
+/* Runs on the calling thread. Each use says what its result means. */
 typedef bool warren_dead_letter_callback(const warren_dead_letter *letter, void *state);
 
 typedef struct warren_dead_letter_options {

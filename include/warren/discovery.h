@@ -20,12 +20,12 @@ typedef struct warren_discovery_options {
 
 /* One service, over all the nodes that answered. */
 typedef struct warren_service_info {
-    const struct warren_service_info *next;
-    const char *name;
-    unsigned workers;
-    unsigned paused;      /* Of those. */
-    unsigned stuck;       /* Of those. */
-    double saturation;    /* Their mean, from 0 to 1. */
+    const struct warren_service_info *next; /* NULL after the last. */
+    const char *name;                       /* The service's. */
+    unsigned workers;                       /* Its open servers. */
+    unsigned paused;                        /* Of those. */
+    unsigned stuck;                         /* Of those. */
+    double saturation;                      /* Their mean, from 0 to 1. */
     int64_t backlog;      /* Requests that wait at the broker, or -1 if it would not say. */
     uint64_t in_flight;   /* Requests that the workers hold. */
     warren_counts counts; /* Since each node started. */
@@ -42,6 +42,7 @@ typedef struct warren_survey {
 warren_survey *warren_discover(warren_node *node, const warren_discovery_options *options,
                                warren_error *error);
 
+/* Frees it with its services and reports. */
 void warren_survey_free(warren_survey *survey);
 
 WARREN_END_API

@@ -7,7 +7,7 @@
 WARREN_BEGIN_API
 
 typedef enum warren_error_kind {
-    WARREN_OK,
+    WARREN_OK,          /* Nothing has failed. */
     WARREN_FAILED,      /* The service, or an interceptor, answered with a failure. */
     WARREN_INVALID,     /* An argument, option or URL is wrong. Nothing was sent. */
     WARREN_TOO_LARGE,   /* A stated limit was passed. Nothing was sent. */
@@ -25,6 +25,7 @@ typedef enum warren_error_kind {
     WARREN_NO_RESOURCE, /* The system has no memory, thread or descriptor to give. */
 } warren_error_kind;
 
+/* The room for an error's texts, each with its ending zero byte. */
 enum {
     WARREN_ERROR_NAME_SIZE = 64,
     WARREN_ERROR_MESSAGE_SIZE = 512,
@@ -32,9 +33,9 @@ enum {
 };
 
 typedef struct warren_error {
-    warren_error_kind kind;
-    int code;       /* As in HTTP: 400, 404, 408, 500, 503, or an application's own. */
-    bool retryable; /* Whether the same action may succeed later. */
+    warren_error_kind kind; /* What to branch on. */
+    int code;               /* As in HTTP: 400, 404, 408, 500, 503, or an application's own. */
+    bool retryable;         /* Whether the same action may succeed later. */
     char name[WARREN_ERROR_NAME_SIZE];       /* For programs: "not_found". */
     char message[WARREN_ERROR_MESSAGE_SIZE]; /* For people: names the cause. Cut to fit. */
     /* JSON text, or empty. Details that do not fit are left out here; callbacks and futures also

@@ -17,19 +17,19 @@ WARREN_BEGIN_API
 typedef struct warren_event_publisher_options {
     const char *origin;      /* Default: the process's name. A basic publisher has none. */
     const char *origin_type; /* Default: none. */
-    warren_publisher_options publisher;
+    warren_publisher_options publisher; /* As for any publisher, such as `persistent`. */
     WARREN_RESERVED;
 } warren_event_publisher_options;
 
 typedef struct warren_emit_options {
-    const char *sub_type;
-    const char *origin; /* Default, for both: the publisher's. "" is none. */
-    const char *origin_type;
-    warren_publish_options publish;
+    const char *sub_type;           /* A dotted path. Default: none. */
+    const char *origin;             /* Default, for both: the publisher's. "" is none. */
+    const char *origin_type;        /* Likewise. */
+    warren_publish_options publish; /* As for any message. */
     WARREN_RESERVED;
 } warren_emit_options;
 
-/* New. */
+/* New: a publisher for warren_emit and its like. Close it with warren_publisher_close. */
 warren_publisher *warren_event_publisher_open(warren_process *process,
                                               const warren_event_publisher_options *options,
                                               warren_error *error);
@@ -54,8 +54,8 @@ typedef struct warren_event_filter {
      * and `\#` stand for the characters. One `#` is allowed, or two with `exact`. In any other
      * field such a word is plain text, which is logged as a likely mistake. */
     const char *sub_type;
-    const char *origin;
-    const char *origin_type;
+    const char *origin;      /* Exactly this origin. */
+    const char *origin_type; /* Exactly this type of origin. */
     /* Matches no event, and goes with no other field. For a subscriber that adds its filters later,
      * or shares a queue that has them. */
     bool nothing;

@@ -10,6 +10,7 @@
 
 WARREN_BEGIN_API
 
+/* A handle on one exchange at the broker. */
 typedef struct warren_exchange warren_exchange;
 
 typedef enum warren_exchange_kind {
@@ -19,7 +20,7 @@ typedef enum warren_exchange_kind {
     WARREN_FOREIGN_EXCHANGE, /* Someone else's, of any type: NAME. It must exist. */
 } warren_exchange_kind;
 
-/* New. */
+/* New: a handle on the exchange that `kind` and `name` stand for. */
 warren_exchange *warren_exchange_open(warren_node *node, warren_exchange_kind kind,
                                       const char *name, warren_error *error);
 
@@ -29,7 +30,10 @@ void warren_exchange_close(warren_exchange *exchange);
 /* Its name at the broker. Borrowed. */
 const char *warren_exchange_name(const warren_exchange *exchange);
 
+/* Creates it unless it exists. A foreign one is only checked. */
 bool warren_exchange_declare(warren_exchange *exchange, warren_error *error);
+
+/* Deletes it at the broker, with its bindings. The handle stays yours to close. */
 bool warren_exchange_delete(warren_exchange *exchange, warren_error *error);
 
 WARREN_END_API

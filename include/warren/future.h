@@ -7,6 +7,7 @@
 
 WARREN_BEGIN_API
 
+/* Completes once, and is counted by reference. */
 typedef struct warren_future warren_future;
 
 /* `error` is NULL on success. Both it and `result`, which may be NULL, are borrowed for the length
@@ -33,6 +34,7 @@ bool warren_future_resolve(warren_future *future, warren_message *result); /* ta
 bool warren_future_fail(warren_future *future, const warren_error *error);
 bool warren_future_cancel(warren_future *future);
 
+/* Whether it has succeeded or failed. Never waits. */
 bool warren_future_is_done(const warren_future *future);
 
 /* True if the future succeeds within `timeout_ms`. If that passes first, the error is

@@ -16,21 +16,21 @@ typedef enum warren_direction {
 } warren_direction;
 
 typedef enum warren_message_kind {
-    WARREN_REQUEST,
-    WARREN_REPLY,
-    WARREN_FAILURE,
-    WARREN_PUBLICATION,
-    WARREN_EVENT,
-    WARREN_PACKET,
+    WARREN_REQUEST,     /* A call's arguments. */
+    WARREN_REPLY,       /* A call's result. */
+    WARREN_FAILURE,     /* What a call gets in place of a result. */
+    WARREN_PUBLICATION, /* A message to a topic or a queue. */
+    WARREN_EVENT,       /* See event.h. */
+    WARREN_PACKET,      /* See stream.h. */
 } warren_message_kind;
 
 /* Borrowed for the length of the call. */
 typedef struct warren_envelope {
-    warren_message_kind kind;
-    const char *destination; /* The service, topic or route; for a reply, the service called. */
-    const char *operation;   /* Of a request or its reply, else NULL. */
-    warren_message *message; /* Yours to change with warren_message_set_header and the like. */
-    const char *exchange;    /* Of a publication, event or packet, as the broker names it. */
+    warren_message_kind kind; /* What the message is. */
+    const char *destination;  /* The service, topic or route; for a reply, the service called. */
+    const char *operation;    /* Of a request or its reply, else NULL. */
+    warren_message *message;  /* Yours to change with warren_message_set_header and the like. */
+    const char *exchange;     /* Of a publication, event or packet, as the broker names it. */
 } warren_envelope;
 
 /* Returns true to pass the message on. To refuse it, `return warren_error_set(refusal, ...)`:

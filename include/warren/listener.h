@@ -10,6 +10,7 @@
 
 WARREN_BEGIN_API
 
+/* The consuming side of a server or a subscriber. */
 typedef struct warren_listener warren_listener;
 
 /* The way from the queue to the handler: first into order, then to a worker. It is part of the

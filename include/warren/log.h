@@ -9,16 +9,16 @@ WARREN_BEGIN_API
 
 typedef enum warren_log_level {
     WARREN_LOG_DEFAULT, /* In options: WARREN_LOG_WARNING. */
-    WARREN_LOG_DEBUG,
-    WARREN_LOG_INFO,
-    WARREN_LOG_WARNING,
-    WARREN_LOG_ERROR,
-    WARREN_LOG_NONE, /* In options: log nothing. */
+    WARREN_LOG_DEBUG,   /* Detail, for finding a fault. */
+    WARREN_LOG_INFO,    /* Ordinary events, such as a retry. */
+    WARREN_LOG_WARNING, /* Trouble, such as a lost connection or a dead letter. */
+    WARREN_LOG_ERROR,   /* A fault, such as a handler that gave no reply. */
+    WARREN_LOG_NONE,    /* In options: log nothing. */
 } warren_log_level;
 
 /* Borrowed for the length of the callback. */
 typedef struct warren_log_record {
-    warren_log_level level;
+    warren_log_level level;   /* From WARREN_LOG_DEBUG to WARREN_LOG_ERROR. */
     int64_t time_ms;          /* Since the epoch. */
     const char *message;      /* One line: control characters are escaped. */
     const char *conversation; /* The id of the conversation that it is about, or NULL. */

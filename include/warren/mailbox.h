@@ -8,7 +8,10 @@
 
 WARREN_BEGIN_API
 
+/* Holds messages until their receivers take them. */
 typedef struct warren_mailbox warren_mailbox;
+
+/* One callback's place among those that take turns at a type. */
 typedef struct warren_receiver warren_receiver;
 
 /* Messages with equal keys go to the same receiver, in the order they were sent. A key moves only
@@ -29,14 +32,14 @@ typedef struct warren_mailbox_options {
 } warren_mailbox_options;
 
 typedef struct warren_mailbox_stats {
-    uint64_t delivered;
-    uint64_t dropped; /* For want of a receiver. */
-    uint64_t waiting; /* Now, as is the next. */
-    uint64_t types;   /* Those that have a receiver. */
+    uint64_t delivered; /* Given to a receiver so far. */
+    uint64_t dropped;   /* For want of a receiver. */
+    uint64_t waiting;   /* Now, as is the next. */
+    uint64_t types;     /* Those that have a receiver. */
     WARREN_RESERVED;
 } warren_mailbox_stats;
 
-/* New. */
+/* New, with no receivers. */
 warren_mailbox *warren_mailbox_new(const warren_mailbox_options *options, warren_error *error);
 
 /* Its receivers stay open, and still get what was sent. */
@@ -53,6 +56,7 @@ bool warren_mailbox_send(warren_mailbox *mailbox, const char *type, warren_messa
 warren_future *warren_mailbox_request(warren_mailbox *mailbox, const char *type,
                                       warren_message *message, warren_error *error);
 
+/* A copy of its counts. */
 warren_mailbox_stats warren_mailbox_get_stats(warren_mailbox *mailbox);
 
 /* Takes `message`: it is yours alone to change, send on or release.

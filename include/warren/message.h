@@ -18,6 +18,7 @@
 
 WARREN_BEGIN_API
 
+/* Counted by reference. */
 typedef struct warren_message warren_message;
 
 /* New, holding `value` as JSON. Takes `value`. */
@@ -35,6 +36,7 @@ warren_message *warren_message_from_body(warren_message *other);
 /* A new reference to the same message. */
 warren_message *warren_message_ref(warren_message *message);
 
+/* Gives back one reference. The last frees it. */
 void warren_message_release(warren_message *message);
 
 /* Each of these changes a message that has not been sent, from the one thread that is building it.

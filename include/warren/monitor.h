@@ -13,6 +13,7 @@
 
 WARREN_BEGIN_API
 
+/* One listening HTTP server. */
 typedef struct warren_monitor warren_monitor;
 
 typedef struct warren_monitor_options {
@@ -27,8 +28,10 @@ typedef struct warren_monitor_options {
 warren_monitor *warren_monitor_open(warren_node *node, const warren_monitor_options *options,
                                     warren_error *error);
 
+/* The port that it listens on. */
 unsigned warren_monitor_port(const warren_monitor *monitor);
 
+/* Stops listening, and frees it. */
 void warren_monitor_close(warren_monitor *monitor);
 
 WARREN_END_API

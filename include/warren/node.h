@@ -7,6 +7,7 @@
 
 WARREN_BEGIN_API
 
+/* Most programs open one, and open everything else on it. */
 typedef struct warren_node warren_node;
 
 typedef enum warren_node_state {
@@ -14,7 +15,7 @@ typedef enum warren_node_state {
     WARREN_NODE_CONNECTED,    /* Its queues, bindings and consumers have been set up again, too. */
     WARREN_NODE_BLOCKED,      /* The broker has stopped reading, in a memory or disk alarm. */
     WARREN_NODE_DISCONNECTED, /* The connection was lost, or an attempt failed. It keeps trying. */
-    WARREN_NODE_CLOSED,
+    WARREN_NODE_CLOSED,       /* The last state. */
 } warren_node_state;
 
 /* Hears of each state in turn, from WARREN_NODE_CONNECTING on, and again when a disconnected node
@@ -34,9 +35,9 @@ typedef struct warren_node_options {
     /* Channels that the senders share. Default 16, at most 1,000. A sender whose confirms stall for
      * seconds keeps its channel on top of these. */
     unsigned pool_size;
-    size_t max_body_size;     /* In bytes, sent or received. Default 16 MiB. */
-    warren_log_callback *log; /* Default: a line on standard error. */
-    void *log_state;
+    size_t max_body_size;       /* In bytes, sent or received. Default 16 MiB. */
+    warren_log_callback *log;   /* Default: a line on standard error. */
+    void *log_state;            /* For `log`. */
     warren_log_level log_level; /* The least that is logged. */
     /* A lost connection is tried again after a pause that doubles from the first to the second. */
     unsigned reconnect_min_ms; /* Default 100 ms. */
@@ -45,8 +46,8 @@ typedef struct warren_node_options {
     /* Sends on a second connection. In an alarm the broker stops reading a connection that sends,
      * so only with this can the node's subscribers go on draining their queues. */
     bool separate_publishing;
-    warren_node_state_callback *on_state;
-    void *state; /* For `on_state`. */
+    warren_node_state_callback *on_state; /* Hears of each change of state. */
+    void *state;                          /* For `on_state`. */
     WARREN_RESERVED;
 } warren_node_options;
 
@@ -68,7 +69,7 @@ warren_node *warren_node_open(const char *url, const warren_node_options *option
  * From a handler, reply or settle first: an open delivery goes back to its queue. */
 void warren_node_close(warren_node *node);
 
-/* Borrowed. */
+/* The prefix of its exchanges and queues. Borrowed. */
 const char *warren_node_space(const warren_node *node);
 
 /* If it is blocked or disconnected, `cause`, which may be NULL, gets the reason. With two
@@ -78,6 +79,7 @@ warren_node_state warren_node_get_state(warren_node *node, warren_error *cause);
 /* "connecting", "connected", "blocked", "disconnected" or "closed". Static. */
 const char *warren_node_state_name(warren_node_state state);
 
+/* A copy of its counts. */
 warren_node_stats warren_node_get_stats(const warren_node *node);
 
 WARREN_END_API

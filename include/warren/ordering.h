@@ -12,6 +12,7 @@
 
 WARREN_BEGIN_API
 
+/* One filter, with each source's place and the messages that wait behind gaps. */
 typedef struct warren_ordering warren_ordering;
 
 /* What happens once a gap has lasted for the timeout, or what waits behind it passes a limit. */
@@ -23,13 +24,14 @@ typedef enum warren_gap_policy {
 
 /* Borrowed for the length of the callback. */
 typedef struct warren_gap {
-    const char *source;
-    int64_t first; /* The missing numbers, both ends included. */
-    int64_t last;
-    warren_gap_policy policy;
-    bool is_full; /* A limit was passed, rather than the timeout. */
+    const char *source;       /* Whose messages are missing. */
+    int64_t first;            /* The missing numbers, both ends included. */
+    int64_t last;             /* The same as `first` if one is missing. */
+    warren_gap_policy policy; /* What is done about it. */
+    bool is_full;             /* A limit was passed, rather than the timeout. */
 } warren_gap;
 
+/* Hears of a gap that has timed out or passed a limit. */
 typedef void warren_gap_callback(const warren_gap *gap, void *state);
 
 /* Returns the message's number, or 0 if it has none. It may point `*source`, which starts as "",
@@ -37,11 +39,11 @@ typedef void warren_gap_callback(const warren_gap *gap, void *state);
 typedef int64_t warren_number_function(warren_message *message, const char **source, void *state);
 
 typedef struct warren_ordering_options {
-    warren_gap_policy policy;
-    unsigned gap_timeout_ms; /* Default 5 s. */
-    unsigned max_messages;   /* Held behind gaps, of all sources together. Default 1,024. */
-    unsigned max_sources;    /* Remembered; the longest idle is forgotten. Default 1,024. */
-    size_t max_bytes;        /* In the bodies that are held. Default 64 MiB. */
+    warren_gap_policy policy; /* Default WARREN_GAP_SKIP. */
+    unsigned gap_timeout_ms;  /* Default 5 s. */
+    unsigned max_messages;    /* Held behind gaps, of all sources together. Default 1,024. */
+    unsigned max_sources;     /* Remembered; the longest idle is forgotten. Default 1,024. */
+    size_t max_bytes;         /* In the bodies that are held. Default 64 MiB. */
     /* A source starts at whichever number comes first. Otherwise those before it are a gap. */
     bool join_late;
     warren_number_function *number; /* Default: the headers `seq` and `source`. */
@@ -55,8 +57,8 @@ typedef struct warren_ordering_stats {
     uint64_t duplicates; /* Dropped, with those that came after they were skipped. */
     uint64_t skipped;    /* Numbers that were given up. */
     uint64_t held;       /* Now, as are the next two. */
-    uint64_t held_bytes;
-    uint64_t sources;
+    uint64_t held_bytes; /* In their bodies. */
+    uint64_t sources;    /* That are remembered. */
     WARREN_RESERVED;
 } warren_ordering_stats;
 
@@ -78,6 +80,7 @@ void warren_ordering_close(warren_ordering *ordering);
  * and with WARREN_WRONG_STATE once WARREN_GAP_FAIL has struck. */
 bool warren_ordering_push(warren_ordering *ordering, warren_message *message, warren_error *error);
 
+/* A copy of its counts. */
 warren_ordering_stats warren_ordering_get_stats(const warren_ordering *ordering);
 
 WARREN_END_API

@@ -14,9 +14,13 @@
 
 WARREN_BEGIN_API
 
+/* What endpoints and timers are opened on. Not a process of the operating system. */
 typedef struct warren_process warren_process;
+
+/* A callback that is due later, once or repeatedly. */
 typedef struct warren_timer warren_timer;
 
+/* Posted work, or a timer's. It runs on the control thread, in no conversation. */
 typedef void warren_work_callback(void *state);
 
 typedef struct warren_process_options {
@@ -28,7 +32,8 @@ typedef struct warren_process_options {
     WARREN_RESERVED;
 } warren_process_options;
 
-/* New. */
+/* New. `name` shows in logs and reports, and need not be unique. It runs nothing until it gets a
+ * thread. */
 warren_process *warren_process_open(warren_node *node, const char *name,
                                     const warren_process_options *options, warren_error *error);
 
@@ -46,6 +51,7 @@ warren_process *warren_basic(warren_node *node);
  * A process on your event loop is closed from that loop's thread. */
 void warren_process_close(warren_process *process);
 
+/* Gives it a thread of its own, which lasts until it closes, and returns. */
 bool warren_process_start(warren_process *process, warren_error *error);
 
 /* Returns true once the process is stopped or closed. After a stop it may be run again. */
@@ -93,6 +99,7 @@ void warren_log_about(const warren_process *process, const warren_conversation *
 warren_timer *warren_timer_open(warren_process *process, unsigned delay_ms, unsigned repeat_ms,
                                 warren_work_callback *callback, void *state, warren_error *error);
 
+/* Frees it. Its callback does not start after this has returned. */
 void warren_timer_close(warren_timer *timer);
 
 WARREN_END_API

@@ -9,6 +9,7 @@
 
 WARREN_BEGIN_API
 
+/* Sends to topics, or else sends events (event.h) or packets (stream.h). */
 typedef struct warren_publisher warren_publisher;
 
 typedef struct warren_publisher_options {
@@ -35,7 +36,7 @@ typedef struct warren_publish_options {
     /* Runs once on the publisher's process, with this message's outcome; if it failed, `result` is
      * the message. Without a callback or a future, a failure is reported by the next flush. */
     warren_result_callback *done;
-    void *state;
+    void *state;                       /* For `done`. */
     bool never_wait;                   /* Fails with WARREN_FULL rather than wait for room. */
     warren_conversation *conversation; /* Default: the current one. */
     WARREN_RESERVED;

@@ -9,6 +9,7 @@ WARREN_BEGIN_API
 
 /* ---- Calling ---- */
 
+/* Calls one service, from any thread. */
 typedef struct warren_rpc_client warren_rpc_client;
 
 typedef struct warren_rpc_client_options {
@@ -73,7 +74,10 @@ warren_future *warren_call_future(warren_rpc_client *client, const char *operati
 
 /* ---- Serving ---- */
 
+/* One worker of a service. */
 typedef struct warren_rpc_server warren_rpc_server;
+
+/* One call, as its handler sees it. */
 typedef struct warren_request warren_request;
 
 /* Replies to `request` or defers it; if it does neither, the caller gets a 500. The request is
@@ -81,15 +85,15 @@ typedef struct warren_request warren_request;
 typedef void warren_request_handler(warren_request *request, void *state);
 
 typedef struct warren_operation {
-    const char *name;
+    const char *name; /* What callers ask for. */
     /* The members of the JSON object that it takes, as in "sku:string count:integer note?:string".
      * A `?` marks an optional one. The types are string, number, integer, boolean, object, array
      * and any. Anything else in a request is answered with a 400, and "" takes no arguments.
      * NULL checks nothing, so the body may be any bytes. */
     const char *params;
-    warren_request_handler *handler;
-    const char *description;
-    void *state; /* For this handler. Default: the server's. */
+    warren_request_handler *handler; /* Required. */
+    const char *description;         /* For people: `warren describe` shows it. */
+    void *state;                     /* For this handler. Default: the server's. */
     /* Runs the handler as a task (task.h), so that others are served while it waits: as many at
      * once as the server's prefetch. Closing the server cancels it as it would any task. If it then
      * passes that error on, or does not reply, the request goes to another worker. */
@@ -121,7 +125,7 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
  * There, handlers that are tasks are cancelled at once, and clean up before this returns. */
 void warren_rpc_server_close(warren_rpc_server *server);
 
-/* Borrowed. */
+/* For pausing it and for its queue's counts. Borrowed. */
 warren_listener *warren_rpc_server_listener(warren_rpc_server *server);
 
 /* All of these are borrowed from the request. */

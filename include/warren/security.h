@@ -13,6 +13,7 @@ WARREN_BEGIN_API
 
 /* ---- Signing ---- */
 
+/* The least bytes in a secret, the most in a key's id, and the most keys at a time. */
 enum {
     WARREN_SECRET_MIN = 32,
     WARREN_KEY_ID_MAX = WARREN_SECRET_MIN - 1, /* So a secret is never taken for an id, and sent. */
@@ -48,12 +49,12 @@ bool warren_sign_with_file(warren_process *process, const char *path,
 
 typedef enum warren_audience {
     WARREN_ROLE_HOLDERS, /* An actor with one of the rule's roles. */
-    WARREN_ANY_ACTOR,
-    WARREN_ANYONE, /* With or without an actor. */
+    WARREN_ANY_ACTOR,    /* An actor, whatever its roles. */
+    WARREN_ANYONE,       /* With or without an actor. */
 } warren_audience;
 
 typedef struct warren_role_rule {
-    const char *operation;
+    const char *operation; /* Its name, in any server of the process. */
     const char *roles;     /* As in "admin, billing". Any one of them is enough. */
     warren_audience allow; /* In place of roles. */
     WARREN_RESERVED;

@@ -18,12 +18,13 @@ WARREN_BEGIN_API
 typedef struct warren_stream_publisher_options {
     const char *point;     /* Default "data". For a handle, use `publisher.exchange`. */
     const char *stream_id; /* Tells its packets from others on the route. Default: the route. */
-    const warren_retention *retention; /* Retains the route as it opens. */
-    warren_publisher_options publisher;
+    const warren_retention *retention;  /* Retains the route as it opens. */
+    warren_publisher_options publisher; /* As for any publisher, such as `packed`. */
     WARREN_RESERVED;
 } warren_stream_publisher_options;
 
-/* New. */
+/* New: a publisher for warren_stream_send and its like. `route` has no wildcards. Close it with
+ * warren_publisher_close. */
 warren_publisher *warren_stream_publisher_open(warren_process *process, const char *route,
                                                const warren_stream_publisher_options *options,
                                                warren_error *error);
@@ -49,10 +50,10 @@ typedef enum warren_stream_start {
 } warren_stream_start;
 
 typedef struct warren_stream_subscriber_options {
-    const char *point; /* Default "data". For a handle, use `subscriber.exchange`. */
-    warren_stream_start from;
-    int64_t offset;
-    int64_t time_seconds; /* Since the epoch. */
+    const char *point;        /* Default "data". For a handle, use `subscriber.exchange`. */
+    warren_stream_start from; /* Default WARREN_LIVE. */
+    int64_t offset;           /* For WARREN_FROM_OFFSET. */
+    int64_t time_seconds;     /* Since the epoch. */
     /* Its `queue` may be a retained queue of your own, to which `from` then applies. */
     warren_subscriber_options subscriber;
     WARREN_RESERVED;

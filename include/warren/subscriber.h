@@ -8,7 +8,10 @@
 
 WARREN_BEGIN_API
 
+/* Receives topics, or else events (event.h) or packets (stream.h). */
 typedef struct warren_subscriber warren_subscriber;
+
+/* One message that a subscriber has received, until it is settled. */
 typedef struct warren_delivery warren_delivery;
 
 /* The delivery is borrowed until this returns, and is then acknowledged unless the handler settled
@@ -20,7 +23,7 @@ typedef struct warren_subscriber_options {
     /* A durable queue, by name or by handle. It collects while nobody listens, and all who name it
      * take its messages in turn. Default: a private queue, which goes with the subscriber. */
     const char *queue_name;
-    const warren_queue *queue;
+    const warren_queue *queue;       /* In place of `queue_name`, for a queue with settings. */
     const warren_exchange *exchange; /* Where patterns apply. Default: the node's space. */
     unsigned prefetch; /* Unsettled deliveries held at once. Default 256; on a shared queue, 32. */
     warren_dispatch_options dispatch; /* Ordering, a pool of workers, and dropping repeats. */
@@ -40,7 +43,7 @@ warren_subscriber *warren_subscriber_open(warren_process *process, const char *p
  * thread. Pulled ones go back at once, and settling them then only frees them. */
 void warren_subscriber_close(warren_subscriber *subscriber);
 
-/* Borrowed. */
+/* For pausing it and for its queue's counts. Borrowed. */
 warren_listener *warren_subscriber_listener(warren_subscriber *subscriber);
 
 /* These wait for the broker; while it is away they return at once and apply when it is back. What

@@ -17,6 +17,7 @@
 
 WARREN_BEGIN_API
 
+/* A function that has not been started yet. */
 typedef struct warren_task warren_task;
 
 /* Returns the task's result, which is taken. NULL is a failure if `error` has been filled in, and

@@ -14,7 +14,7 @@ WARREN_BEGIN_API
 
 /* Borrowed until its end hook returns. */
 typedef struct warren_span {
-    warren_endpoint_role role;
+    warren_endpoint_role role; /* Which side of the work it is. */
     warren_message_kind kind;  /* WARREN_REQUEST, WARREN_PUBLICATION, WARREN_EVENT, WARREN_PACKET */
     const char *process;       /* Its name. */
     const char *destination;   /* The service, topic or route. */
@@ -30,6 +30,7 @@ typedef struct warren_span {
     void *data;                /* Yours, to carry something from one hook to the other. */
 } warren_span;
 
+/* Hears of a span's start or its end. */
 typedef void warren_span_hook(warren_span *span, void *state);
 
 /* Either hook may be NULL. */
@@ -38,7 +39,7 @@ typedef struct warren_trace_options {
     warren_span_hook *start;
     /* Runs once for each start, on a thread that does nothing else, so it may block. */
     warren_span_hook *end;
-    void *state;
+    void *state; /* For the hooks. */
     WARREN_RESERVED;
 } warren_trace_options;
 
