@@ -18,6 +18,7 @@ static struct loop loop;
 static struct dialer dialer;
 static struct evdns_server_port *name_server;
 static int name_socket;
+static uint16_t dead_name_port; /* If set, that server comes first and answers nothing. */
 static int resolver_file;
 static int listener;
 static int deaf; /* Holds the listener's port on 127.0.0.2, and refuses. */
@@ -64,6 +65,8 @@ static void dial(const char *host) {
     uint16_t name_port = 0;
     name_socket = loopback_bind(SOCK_DGRAM | SOCK_NONBLOCK, &name_port);
     resolver_file = memfd_create("resolv.conf", MFD_CLOEXEC);
+    if (dead_name_port)
+        dprintf(resolver_file, "options timeout:3600\nnameserver 127.0.0.1:%u\n", dead_name_port);
     dprintf(resolver_file, "nameserver 127.0.0.1:%u\nsearch test\n", name_port);
     snprintf(path, sizeof path, "/dev/fd/%d", resolver_file);
 
@@ -133,6 +136,16 @@ START_TEST(a_lookup_can_be_stopped_while_it_waits) {
 }
 END_TEST
 
+START_TEST(a_dead_name_server_is_passed_over) {
+    const int dead = loopback_bind(SOCK_DGRAM, &dead_name_port);
+    dial(_i ? "two" : "two.test");
+    tally_await(&done, 1);
+    assert_ok(dialed >= 0, &failure);
+    stop();
+    close(dead);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("dialer");
     TCase *tests = test_case(suite, "dialer");
@@ -140,5 +153,6 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, every_address_of_a_name_is_tried, 0, 3);
     tcase_add_test(tests, an_unknown_name_is_no_such_host);
     tcase_add_loop_test(tests, a_lookup_can_be_stopped_while_it_waits, 0, 2);
+    tcase_add_loop_test(tests, a_dead_name_server_is_passed_over, 0, 2);
     return suite;
 }

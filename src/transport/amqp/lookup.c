@@ -38,6 +38,15 @@ static void on_answer(int status, struct evutil_addrinfo *found, void *argument)
         evutil_freeaddrinfo(found);
 }
 
+/* evdns asks the servers in turn, and 3 s after one kind of address is answered it gives up on the
+ * other. Its own pause of 5 s would never get past a dead server. The dialer's owner has the
+ * deadline, so evdns need not give up on a server, which it would announce on standard error. */
+static void retry_briskly(struct evdns_base *resolver) {
+    evdns_base_set_option(resolver, "timeout", "5e-1"); /* A point would depend on the locale. */
+    evdns_base_set_option(resolver, "attempts", "255");
+    evdns_base_set_option(resolver, "max-timeouts", "255");
+}
+
 static struct lookup *lookup_new(struct loop *loop, const char *resolver_file) {
     struct lookup *lookup = calloc(1, sizeof *lookup);
     if (!lookup)
@@ -50,6 +59,7 @@ static struct lookup *lookup_new(struct loop *loop, const char *resolver_file) {
     }
     /* If the file is missing, /etc/hosts and a name server on this machine still serve. */
     evdns_base_resolv_conf_parse(lookup->resolver, DNS_OPTIONS_ALL, resolver_file);
+    retry_briskly(lookup->resolver);
     return lookup;
 }
 
