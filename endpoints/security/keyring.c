@@ -32,6 +32,7 @@ static bool check_id(const struct keyring *keyring, const char *id, warren_error
 }
 
 static EVP_MD_CTX *new_mac(const void *secret, size_t size, warren_error *error) {
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL); /* As in transport/tls.c. */
     EVP_PKEY *key = EVP_PKEY_new_raw_private_key(EVP_PKEY_HMAC, NULL, secret, size);
     EVP_MD_CTX *mac = EVP_MD_CTX_new();
     const bool is_ready = key && mac && EVP_DigestSignInit(mac, NULL, EVP_sha256(), NULL, key) == 1;

@@ -117,6 +117,22 @@ START_TEST(a_secret_is_copied_whole_zero_bytes_and_all) {
     assert_refused(ask("who", NULL), 401, "bad_signature", "different secrets");
 }
 
+static void ask_and_end(void) {
+    assert_answer(ask("who", NULL), "nobody");
+    give_keys(caller, old_key);
+    close_bank();
+    _exit(EXIT_SUCCESS);
+}
+
+/* Handlers run in reverse, so this one follows any that OpenSSL adds. */
+START_TEST(keys_still_work_in_an_exit_handler) {
+    atexit(ask_and_end);
+    open_bank(ON_MEMORY);
+    give_keys(worker, new_key);
+    give_keys(caller, new_key);
+    exit(EXIT_FAILURE);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("keys");
     TCase *tests = test_case(suite, "keys");
@@ -127,5 +143,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, bad_keys_are_refused);
     tcase_add_test(tests, the_most_keys_and_the_longest_id_work);
     tcase_add_test(tests, a_secret_is_copied_whole_zero_bytes_and_all);
+    tcase_add_test(test_case(suite, "exit"), keys_still_work_in_an_exit_handler);
     return suite;
 }
