@@ -35,21 +35,21 @@ struct warren_monitor {
 /* Returns the status. */
 typedef int page_writer(struct evbuffer *body, const warren_report *report);
 
-/* Takes `text`. */
-static int put_text(struct evbuffer *body, char *text) {
+static int put_metrics(struct evbuffer *body, const warren_report *report) {
+    char *text = warren_report_to_prometheus(report, NULL);
     const bool is_put = text && evbuffer_add(body, text, strlen(text)) == 0;
     free(text);
     return is_put ? HTTP_OK : HTTP_INTERNAL;
 }
 
-static int put_metrics(struct evbuffer *body, const warren_report *report) {
-    return put_text(body, warren_report_to_prometheus(report, NULL));
+static int put_piece(const char *piece, size_t size, void *body) {
+    return evbuffer_add(body, piece, size);
 }
 
 static int put_report(struct evbuffer *body, const warren_report *report) {
-    const int status = put_text(body, json_dumps(report->json, JSON_COMPACT));
+    const bool is_put = json_dump_callback(report->json, put_piece, body, JSON_COMPACT) == 0;
     evbuffer_add_printf(body, "\n");
-    return status;
+    return is_put ? HTTP_OK : HTTP_INTERNAL;
 }
 
 static int put_liveness(struct evbuffer *body, const warren_report *report) {

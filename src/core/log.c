@@ -61,8 +61,10 @@ void warren_log_json(const warren_log_record *record, void *file) {
     if (line) {
         fprintf(stream, "%s\n", line);
         fflush(stream);
+        json_free_t free_line = NULL; /* The program may have given jansson its own allocator. */
+        json_get_alloc_funcs(NULL, &free_line);
+        free_line(line);
     }
-    free(line);
     json_decref(fields);
 }
 

@@ -3,6 +3,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "support/harness.h"
+#include "support/json_allocator.h"
 #include "support/tally.h"
 
 #include <stdio.h>
@@ -51,6 +52,7 @@ START_TEST(a_stuck_callback_blocks_no_writer_and_hears_what_it_missed) {
 END_TEST
 
 START_TEST(a_record_becomes_one_line_of_json) {
+    use_own_json_allocator();
     char line[WARREN_ERROR_MESSAGE_SIZE] = "";
     FILE *file = fmemopen(line, sizeof line, "w");
     warren_log_json(&(warren_log_record){WARREN_LOG_INFO, 1700000000007, "a \"b\"", "c"}, file);
@@ -71,12 +73,12 @@ START_TEST(a_process_logs_about_a_conversation_at_the_nodes_level) {
     warren_conversation *about = warren_conversation_new(&context, NULL);
     warren_node *node =
         warren_node_open("mem://log", &(warren_node_options){.log = remember_source}, NULL);
-    warren_process *process = warren_process_open(node, "cl\nerk", NULL, NULL);
+    warren_process *process = warren_process_open(node, "cl\terk", NULL, NULL);
     warren_log_about(process, about, WARREN_LOG_ERROR, "bed %d", 7);
     warren_log_about(process, about, WARREN_LOG_INFO, "too quiet");
     warren_log_about(process, about, WARREN_LOG_NONE, "no level");
     warren_node_close(node);
-    ck_assert_str_eq(latest, "cl\\x0aerk|bed 7|visit|4bf92f3577b34da6a3ce929d0e0e4736");
+    ck_assert_str_eq(latest, "cl\\x09erk|bed 7|visit|4bf92f3577b34da6a3ce929d0e0e4736");
     warren_conversation_release(about);
 }
 END_TEST

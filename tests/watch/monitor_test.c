@@ -1,5 +1,6 @@
 /* The HTTP endpoint, as a client of its port sees it. */
 #include "core/text.h"
+#include "support/json_allocator.h"
 #include "support/loopback.h"
 #include "support/proxy.h"
 #include "watch/clinic.h"
@@ -63,6 +64,7 @@ static long get(const char *path) {
 #define assert_page_has(words) ck_assert_msg(strstr(page, words), "no %s in %.900s", words, page)
 
 START_TEST(it_serves_metrics_and_tells_of_a_stuck_handler_while_that_lasts) {
+    use_own_json_allocator();
     open_monitor(test_url(_i));
     rig_server(impatient_process(node, "worker"), "clinic", clinic, NULL);
     warren_rpc_client *client = rig_client(warren_basic(node), "clinic");
