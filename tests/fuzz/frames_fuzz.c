@@ -102,7 +102,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     uint8_t *copy = memcpy(malloc(size), data, size);
     struct cursor input = {copy, size};
     connection->link.events->on_input(&connection->link, &input);
-    require(connection->stage == STAGE_ENDED || input.left < FRAME_MAX + FRAME_OVERHEAD);
+    require(connection->stage == STAGE_ENDED ||
+            frame_read(&input, &(struct frame){0}, NULL) == FRAME_PARTIAL);
     free(copy);
     transport->operations->destroy(transport);
     require(TAILQ_EMPTY(&loop.chores) && TAILQ_EMPTY(&loop.writes) && !loop.alarms.earliest);

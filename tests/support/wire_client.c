@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { URL_SIZE = 4096 };
+enum { URL_SIZE = 8192 };
 
 static void on_connected(void *owner) {
     tally_add(&((struct wire_client *)owner)->connected);

@@ -6,6 +6,8 @@
 #include "support/wire_client.h"
 #include "transport/amqp/frame.h"
 
+#include <math.h>
+
 static struct proxy *proxy;
 static struct wire_client *client;
 
@@ -195,6 +197,14 @@ START_TEST(headers_past_the_depth_limit_fail_only_their_message) {
 }
 END_TEST
 
+START_TEST(a_real_that_erlang_lacks_travels_as_null) {
+    consume("");
+    warren_message *sent = wire_noise(1);
+    message_set_field(sent, &(struct field){NULL, "k", FIELD_REAL, .real = _i ? INFINITY : NAN});
+    ck_assert_int_eq(wire_client_echo(client, sent)->headers->kind, FIELD_NULL);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("amqp on a broker");
     TCase *tests = test_case(suite, "broker");
@@ -211,5 +221,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, every_kind_of_header_comes_back);
     tcase_add_test(tests, every_property_comes_back);
     tcase_add_test(tests, headers_past_the_depth_limit_fail_only_their_message);
+    tcase_add_loop_test(tests, a_real_that_erlang_lacks_travels_as_null, 0, 2);
     return suite;
 }

@@ -92,6 +92,7 @@ static const struct mishap frames[] = {
     {BYTES("\1\0\1\0\0\0\x20\0\x3c"), "the other side closed the socket"},
     {BYTES(ANNOUNCE BODY("\1", "a")), "the other side closed the socket"},
     {BYTES("\3\0\1\0\2\0\1"), "a frame of 131073 bytes"},
+    {BYTES("\2\0\1\x20\0\0\1"), "a frame of 536870913 bytes"},
     {BYTES("\3\0\1\xff\xff\xff\xff"), "a frame of 4294967295 bytes"},
     {BYTES("\x08\0\0\0\0\0\0\0"), "without its end mark"},
     {BYTES("\x09\0\0\0\0\0\0\xCE"), "unknown type 9"},
@@ -223,7 +224,7 @@ START_TEST(numbers_of_every_width_are_read) {
     json_dumpb(headers, text, sizeof text - 1, JSON_COMPACT);
     json_decref(headers);
     ck_assert_str_eq(text, "{\"a\":-1,\"b\":255,\"c\":-2,\"d\":65534,\"e\":-3,\"f\":4294967293,"
-                           "\"g\":4294967296,\"h\":\"18446744073709551615\",\"i\":1.5}");
+                           "\"g\":4294967296,\"h\":-1,\"i\":1.5}");
 }
 END_TEST
 
@@ -346,6 +347,24 @@ START_TEST(only_an_alert_that_refuses_is_a_denial) {
 }
 END_TEST
 
+START_TEST(a_header_frame_may_be_many_times_the_agreed_size) {
+    enum { SIZE = 9 * FRAME_MAX };
+    static uint8_t frame[FRAME_MAX + SIZE];
+    static const struct bytes start = BYTES(OF_TWO_BYTES "\x20\0");
+    static const struct bytes name = BYTES("\1kx");
+    uint8_t *payload = frame + FRAME_HEAD_SIZE;
+    uint8_t *end = put_number(mempcpy(payload, start.data, start.size), name.size + 4 + SIZE, 4);
+    end = put_number(mempcpy(end, name.data, name.size), SIZE, 4) + SIZE;
+    consume();
+    send_bytes((struct bytes)BYTES(DELIVER));
+    peer_send(&peer, frame, frame_wrap(frame, AMQP_FRAME_HEADER, 1, (size_t)(end - payload)));
+    send_bytes((struct bytes)BYTES(BODY("\2", "hi")));
+    tally_await(&client->received, 1);
+    ck_assert_uint_eq(client->messages[0]->headers->size, SIZE);
+    ck_assert(message_is_sound(deliver_with((struct bytes)BYTES("\1kV"))));
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("amqp on a scripted peer");
     TCase *tests = test_case(suite, "peer");
@@ -357,6 +376,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, the_login_names_the_connection_and_its_capabilities);
     tcase_add_loop_test(tests, tuning_stays_within_the_offer, 0, 3);
     tcase_add_test(tests, headers_that_cannot_be_read_fail_only_their_message);
+    tcase_add_test(tests, a_header_frame_may_be_many_times_the_agreed_size);
     tcase_add_test(tests, numbers_of_every_width_are_read);
     tcase_add_test(tests, the_frames_of_one_turn_leave_in_one_write);
     tcase_add_test(tests, small_frames_split_a_body_and_refuse_large_headers);

@@ -1,5 +1,6 @@
 /* Expiry, length limits and dead letters, on both transports. */
 #include "support/probe_steps.h"
+#include "transport/amqp/frame.h"
 
 enum { SOON_MS = 50 };
 
@@ -167,6 +168,19 @@ START_TEST(a_dead_letter_does_not_go_in_circles) {
 }
 END_TEST
 
+/* Only another client can publish such headers, so mem:// never meets them. */
+START_TEST(a_dead_letter_arrives_though_its_headers_have_outgrown_a_frame) {
+    static const char value[FRAME_MAX - 50];
+    struct probe *probe =
+        open_with_dead_letters(ON_RABBITMQ, json_pack("{si}", "x-message-ttl", 0));
+    warren_message *message = warren_message_from_text("a");
+    message_set_field(message,
+                      &(struct field){NULL, "k", FIELD_BYTES, sizeof value, .text = value});
+    probe_publish(probe, 1, (struct route){"", spaced("q")}, message, false);
+    assert_death(expect_letters(probe, 2, "a"), 0, "q", "expired", 1);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("conformance of limits");
     TCase *tests = probe_case(suite, "time");
@@ -183,5 +197,6 @@ Suite *test_suite(void) {
     add_on_both(tests, a_dead_letter_keeps_its_key_unless_the_queue_names_one);
     add_on_both(tests, a_retry_loop_counts_its_rounds);
     add_on_both(tests, a_dead_letter_does_not_go_in_circles);
+    tcase_add_test(tests, a_dead_letter_arrives_though_its_headers_have_outgrown_a_frame);
     return suite;
 }

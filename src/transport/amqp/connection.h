@@ -28,6 +28,7 @@ struct connection {
     amqp_pool_t pool;       /* Recycled after each frame that is read, */
     amqp_pool_t write_pool; /* and this after each that is written. */
     size_t frame_max;
+    bool has_long_login;            /* It is over AMQP's least frame size. */
     struct wire_channel **channels; /* By number; NULL for one that is not open. */
 
     struct alarm heartbeat;

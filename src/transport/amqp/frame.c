@@ -2,6 +2,7 @@
 #include "transport/amqp/frame.h"
 
 #include "core/error.h"
+#include "core/limits.h"
 
 static bool is_known_type(uint8_t type) {
     return type == AMQP_FRAME_METHOD || type == AMQP_FRAME_HEADER || type == AMQP_FRAME_BODY ||
@@ -19,10 +20,11 @@ enum frame_status frame_read(struct cursor *input, struct frame *frame, warren_e
         error_set(error, WARREN_UNREACHABLE, "a frame of unknown type %u", frame->type);
         return FRAME_MALFORMED;
     }
-    /* RabbitMQ lets a publisher's payload reach frame_max, and passes a header frame on whole. */
-    if (size > FRAME_MAX) {
-        error_set(error, WARREN_UNREACHABLE, "a frame of %zu bytes; the limit is %d", size,
-                  FRAME_MAX);
+    /* A header frame cannot be split, so RabbitMQ sends it whole whatever was agreed. It outgrows
+     * that with the broker's own headers, or when it came in by another protocol. */
+    const size_t most = frame->type == AMQP_FRAME_HEADER ? LIMIT_BODY_SIZE : FRAME_MAX;
+    if (size > most) {
+        error_set(error, WARREN_UNREACHABLE, "a frame of %zu bytes; the limit is %zu", size, most);
         return FRAME_MALFORMED;
     }
     if (rest.left <= size)

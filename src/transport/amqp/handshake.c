@@ -37,7 +37,12 @@ const char *handshake_activity(const struct connection *connection) {
         return "setting up TLS";
     if (connection->stage == STAGE_GREETING)
         return "waiting for the AMQP greeting (is this the broker's AMQP port?)";
-    return connection->stage == STAGE_LOGIN ? "logging in" : "opening the vhost";
+    if (connection->stage == STAGE_VHOST)
+        return "opening the vhost";
+    /* RabbitMQ hangs up on such a login without a word. */
+    return connection->has_long_login
+               ? "logging in (does so long a password fit the broker's initial_frame_max?)"
+               : "logging in";
 }
 
 static amqp_table_entry_t entry(const char *key, amqp_field_value_t value) {
@@ -67,7 +72,10 @@ static void log_in(struct connection *connection, const char *mechanism, amqp_by
         .locale = amqp_cstring_bytes("en_US"),
     };
     connection->stage = STAGE_LOGIN;
+    const size_t before = output_size(&connection->link.output);
     connection_send(connection, 0, AMQP_CONNECTION_START_OK_METHOD, &login);
+    connection->has_long_login =
+        output_size(&connection->link.output) > before + AMQP_FRAME_MIN_SIZE;
 }
 
 static void log_in_with_password(struct connection *connection) {
@@ -145,14 +153,18 @@ static void on_open(struct connection *connection) {
     connection->setup.events->on_connected(connection->setup.owner);
 }
 
+/* RabbitMQ has one code for a vhost that is forbidden and for one that is only full. */
+static bool is_refusal(uint16_t code, const char *words) {
+    return code == AMQP_ACCESS_REFUSED || code == AMQP_INVALID_PATH ||
+           (code == AMQP_NOT_ALLOWED && !strstr(words, "connection limit"));
+}
+
 static void on_close(struct connection *connection, const amqp_connection_close_t *close) {
     char words[NAME_SIZE];
     words_from_bytes(words, close->reply_text);
     connection_send(connection, 0, AMQP_CONNECTION_CLOSE_OK_METHOD,
                     &(amqp_connection_close_ok_t){0});
-    const bool refused = close->reply_code == AMQP_ACCESS_REFUSED ||
-                         close->reply_code == AMQP_NOT_ALLOWED ||
-                         close->reply_code == AMQP_INVALID_PATH;
+    const bool refused = is_refusal(close->reply_code, words);
     const struct address *address = connection->setup.address;
     char user[NAME_SIZE];
     text_escape(user, sizeof user, address->user);

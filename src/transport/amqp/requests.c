@@ -24,7 +24,7 @@ static void tell(struct wire_channel *channel, amqp_method_number_t method, void
 }
 
 static void ask(struct wire_channel *channel, amqp_method_number_t method, void *fields) {
-    /* Every answer has the number after its question's. */
+    /* An answer has the number after its question's. Only exchange.unbind, unused, differs. */
     channel->awaited = method + 1;
     tell(channel, method, fields);
 }

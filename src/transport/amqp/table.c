@@ -6,7 +6,7 @@
 
 #include "core/limits.h"
 
-#include <inttypes.h>
+#include <math.h>
 
 static enum table_status read_items(struct cursor items, bool named, int depth, struct arena *arena,
                                     struct field **tail);
@@ -25,15 +25,6 @@ static enum table_status set_integer(struct field *field, enum field_kind kind, 
     return TABLE_READ;
 }
 
-/* What no int64_t holds is kept as its digits. */
-static enum table_status set_unsigned(struct field *field, uint64_t number, struct arena *arena) {
-    if (number <= INT64_MAX)
-        return set_integer(field, FIELD_INTEGER, (int64_t)number);
-    char digits[sizeof "18446744073709551615"];
-    text_format(digits, sizeof digits, "%" PRIu64, number);
-    return set_text(field, FIELD_TEXT, digits, strlen(digits), arena);
-}
-
 static enum table_status read_real(struct cursor *input, size_t width, struct field *field) {
     const uint64_t bits = cursor_number(input, width);
     const amqp_field_value_t wide = {.value.u64 = bits};
@@ -43,8 +34,7 @@ static enum table_status read_real(struct cursor *input, size_t width, struct fi
     return TABLE_READ;
 }
 
-static enum table_status read_scalar(struct cursor *input, uint8_t kind, struct arena *arena,
-                                     struct field *field) {
+static enum table_status read_scalar(struct cursor *input, uint8_t kind, struct field *field) {
     switch (kind) {
     case AMQP_FIELD_KIND_VOID:
         return TABLE_READ;
@@ -59,15 +49,14 @@ static enum table_status read_scalar(struct cursor *input, uint8_t kind, struct 
     case AMQP_FIELD_KIND_I32:
         return set_integer(field, FIELD_INTEGER, (int32_t)cursor_number(input, sizeof(int32_t)));
     case AMQP_FIELD_KIND_I64:
+    case AMQP_FIELD_KIND_U64: /* Only rabbitmq-c takes 'L' as unsigned; AMQP and RabbitMQ do not. */
         return set_integer(field, FIELD_INTEGER, (int64_t)cursor_number(input, sizeof(int64_t)));
     case AMQP_FIELD_KIND_U8:
-        return set_unsigned(field, cursor_number(input, sizeof(uint8_t)), arena);
+        return set_integer(field, FIELD_INTEGER, (uint8_t)cursor_number(input, sizeof(uint8_t)));
     case AMQP_FIELD_KIND_U16:
-        return set_unsigned(field, cursor_number(input, sizeof(uint16_t)), arena);
+        return set_integer(field, FIELD_INTEGER, (uint16_t)cursor_number(input, sizeof(uint16_t)));
     case AMQP_FIELD_KIND_U32:
-        return set_unsigned(field, cursor_number(input, sizeof(uint32_t)), arena);
-    case AMQP_FIELD_KIND_U64:
-        return set_unsigned(field, cursor_number(input, sizeof(uint64_t)), arena);
+        return set_integer(field, FIELD_INTEGER, (uint32_t)cursor_number(input, sizeof(uint32_t)));
     case AMQP_FIELD_KIND_TIMESTAMP:
         return set_integer(field, FIELD_TIMESTAMP, (int64_t)cursor_number(input, sizeof(int64_t)));
     case AMQP_FIELD_KIND_F32:
@@ -97,7 +86,7 @@ static enum table_status read_value(struct cursor *input, int depth, struct aren
         return read_items(cursor_sized(input, sizeof(uint32_t)), field->kind == FIELD_TABLE,
                           depth + 1, arena, &field->items);
     }
-    return read_scalar(input, kind, arena, field);
+    return read_scalar(input, kind, field);
 }
 
 static enum table_status read_name(struct cursor *input, struct arena *arena, struct field *field) {
@@ -152,6 +141,7 @@ static size_t count_of(const struct field *fields) {
 static bool value_from_field(const struct field *field, amqp_pool_t *pool,
                              amqp_field_value_t *value);
 
+/* For no items the pool gives NULL, which is no failure. */
 static bool array_from_fields(const struct field *items, amqp_pool_t *pool, amqp_array_t *array) {
     *array =
         (amqp_array_t){.entries = amqp_pool_alloc(pool, count_of(items) * sizeof *array->entries)};
@@ -174,7 +164,9 @@ static bool value_from_field(const struct field *field, amqp_pool_t *pool,
         *value = table_integer(field->integer);
         break;
     case FIELD_REAL:
-        *value = (amqp_field_value_t){AMQP_FIELD_KIND_F64, {.f64 = field->real}};
+        /* Erlang has no NaN or infinity, and RabbitMQ ends the connection over one. */
+        if (isfinite(field->real))
+            *value = (amqp_field_value_t){AMQP_FIELD_KIND_F64, {.f64 = field->real}};
         break;
     case FIELD_DECIMAL:
         value->kind = AMQP_FIELD_KIND_DECIMAL;
