@@ -38,8 +38,8 @@ static void trim_headers(warren_message *copy) {
 
 warren_message *copy_for_queue(warren_message *message, struct route route) {
     static const char *const left_behind[] = {
-        "CC",
-        "BCC",
+        HEADER_CC,
+        HEADER_BCC,
         "x-death",
         "x-delivery-count",
         "x-first-death-exchange",

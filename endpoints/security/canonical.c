@@ -82,15 +82,9 @@ static bool starts_with(const char *text, const char *prefix) {
 /* All but those that Warren or the broker adds or removes once the message is signed. */
 static bool is_covered_in_answer(const char *name) {
     static const char *const names[] = {
-        HEADER_SIGNATURE,
-        HEADER_ORIGINAL_EXCHANGE,
-        HEADER_ORIGINAL_KEY,
-        HEADER_ATTEMPTS,
-        HEADER_DEAD_REASON,
-        HEADER_DEAD_QUEUE,
-        HEADER_DEAD_AT,
-        "CC",
-        "BCC",
+        HEADER_SIGNATURE,   HEADER_ORIGINAL_EXCHANGE, HEADER_ORIGINAL_KEY, HEADER_ATTEMPTS,
+        HEADER_DEAD_REASON, HEADER_DEAD_QUEUE,        HEADER_DEAD_AT,      HEADER_CC,
+        HEADER_BCC,
     };
     for (size_t i = 0; i < LENGTH_OF(names); i++)
         if (strcmp(name, names[i]) == 0)

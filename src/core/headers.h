@@ -20,6 +20,8 @@
 #define HEADER_PART_KEY "part-key"
 #define HEADER_STREAM_ID "stream-id"
 #define HEADER_STREAM_OFFSET "x-stream-offset" /* The broker sets it. */
+#define HEADER_CC "CC" /* The broker reads these two as lists of further routing keys. */
+#define HEADER_BCC "BCC"
 #define HEADER_UNDECODED "undecoded-headers"
 #define HEADER_DROPPED "dropped-headers"
 #define HEADER_ORIGINAL_EXCHANGE "original-exchange"
@@ -43,6 +45,6 @@
         HEADER_STREAM_OFFSET, HEADER_SEQUENCE, HEADER_SOURCE, HEADER_ORIGINAL_EXCHANGE,            \
         HEADER_ORIGINAL_KEY, HEADER_ATTEMPTS, HEADER_DEAD_REASON, HEADER_DEAD_QUEUE,               \
         HEADER_DEAD_AT, HEADER_WORKER, HEADER_NOTICE, HEADER_PART_CREDIT, HEADER_PART_IDLE,        \
-        HEADER_PART_KEY
+        HEADER_PART_KEY, HEADER_CC, HEADER_BCC
 
 #endif

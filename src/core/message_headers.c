@@ -1,5 +1,6 @@
 /* Reading and changing a message's properties and headers. Changes come from the one thread that
  * builds it; reads from any. */
+#include "core/headers.h"
 #include "core/limits.h"
 #include "core/message.h"
 #include "core/text.h"
@@ -47,6 +48,11 @@ static struct field **remove_named(warren_message *message, const char *name) {
     return link;
 }
 
+/* RabbitMQ closes the channel if such a header is not a list. */
+static bool names_routes(const char *name) {
+    return strcmp(name, HEADER_CC) == 0 || strcmp(name, HEADER_BCC) == 0;
+}
+
 bool message_set_field(warren_message *message, const struct field *field) {
     if (!is_open(message))
         return false;
@@ -54,6 +60,10 @@ bool message_set_field(warren_message *message, const struct field *field) {
         return message_set_fault(message, WARREN_INVALID, "a header's name is empty");
     if (strlen(field->name) > WARREN_NAME_MAX)
         return message_set_fault(message, WARREN_TOO_LARGE, "a header's name is over 255 bytes");
+    if (field->kind != FIELD_LIST && names_routes(field->name))
+        return message_set_fault(
+            message, WARREN_INVALID,
+            "the headers CC and BCC are the broker's, for lists of routing keys");
     struct field *copy = field_copy(&message->arena, field);
     if (!copy)
         return no_memory(message);
@@ -73,7 +83,7 @@ static bool text_field(warren_message *message, const char *value, struct field 
 }
 
 bool warren_message_set_header(warren_message *message, const char *name, const char *value) {
-    struct field field;
+    struct field field = {0};
     if (!is_open(message) || !text_field(message, value, &field))
         return false;
     field.name = name;

@@ -37,7 +37,10 @@ static warren_message *print(json_t *value) {
     if (!value)
         return message_faulty(WARREN_INVALID, "the JSON value is NULL, as jansson makes it for a "
                                               "wrong format, text that is not UTF-8, or NaN");
-    const int digits = digits_for(value, DBL_DIG, 0);
+    int digits = digits_for(value, DBL_DIG, 0);
+    /* A few powers of two are exact in 15 digits and in 17, but not in 16. */
+    if (digits == DBL_DIG + 1)
+        digits = digits_for(value, digits, 0);
     if (digits == TOO_DEEP)
         return message_faulty(WARREN_TOO_LARGE, "the JSON is nested over 128 levels deep");
     const size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | (size_t)JSON_REAL_PRECISION(digits);
@@ -81,6 +84,12 @@ json_t *message_parse_json(const warren_message *message, warren_error *error) {
     if (is_too_deep(text, size)) {
         error_set(error, WARREN_TOO_LARGE, "the JSON is nested over %d levels deep",
                   LIMIT_JSON_DEPTH);
+        return NULL;
+    }
+    /* jansson overlooks one that follows a number or a word. */
+    const char *zero = memchr(text, '\0', size);
+    if (zero) {
+        error_set(error, WARREN_INVALID, "malformed JSON: a zero byte at offset %td", zero - text);
         return NULL;
     }
     json_error_t problem;

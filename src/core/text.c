@@ -113,6 +113,12 @@ static bool refuse_length(const char *name, size_t length, const char *what, war
                      what, start, length, WARREN_NAME_MAX);
 }
 
+static bool refuse_line_break(const char *name, const char *what, warren_error *error) {
+    char printable[NAME_SIZE];
+    text_escape(printable, sizeof printable, name);
+    return error_set(error, WARREN_INVALID, "the %s \"%s\" holds a line break", what, printable);
+}
+
 bool name_check(const char *name, const char *what, warren_error *error) {
     if (!name || !*name)
         return error_set(error, WARREN_INVALID, "the %s is empty", what);
@@ -129,7 +135,10 @@ bool name_format(char name[NAME_SIZE], const char *what, warren_error *error, co
     va_start(arguments, format);
     const size_t length = (size_t)vsnprintf(name, NAME_SIZE, format, arguments);
     va_end(arguments);
-    return length <= WARREN_NAME_MAX || refuse_length(name, length, what, error);
+    if (length > WARREN_NAME_MAX)
+        return refuse_length(name, length, what, error);
+    /* RabbitMQ drops these from a name that is declared, but not from one that is used. */
+    return !strpbrk(name, "\r\n") || refuse_line_break(name, what, error);
 }
 
 void text_random_hex(char *buffer, size_t size) {

@@ -28,7 +28,7 @@ bool text_to_integer(const char *data, size_t size, int64_t *value);
 /* Checks that `name` is present, UTF-8 and short enough. `what` reads like "service name". */
 bool name_check(const char *name, const char *what, warren_error *error);
 
-/* Formats a name for the broker, and refuses one that comes out too long. */
+/* Formats a name for the broker, and refuses one that is too long or holds a line break. */
 bool name_format(char name[NAME_SIZE], const char *what, warren_error *error, const char *format,
                  ...) WARREN_PRINTF(4, 5);
 

@@ -57,6 +57,14 @@ START_TEST(a_message_remembers_the_first_thing_that_went_wrong) {
 }
 END_TEST
 
+START_TEST(the_brokers_routing_headers_cannot_hold_text) {
+    warren_message *message = warren_message_from_text("hi");
+    ck_assert(warren_message_set_header(message, "Cc", "ada"));
+    ck_assert(!warren_message_set_header(message, _i ? "BCC" : "CC", "ada"));
+    assert_refused(message, WARREN_INVALID, "CC and BCC");
+}
+END_TEST
+
 START_TEST(sending_a_shared_message_freezes_it_and_shares_its_body) {
     warren_message *original = warren_message_from_text("hi");
     warren_message_set_header(original, HEADER_ACTOR, "ada");
@@ -78,11 +86,13 @@ START_TEST(a_message_that_is_sent_on_leaves_its_last_trip_behind) {
     warren_message_set_header(received, HEADER_ACTOR, "ada");
     warren_message_set_header(received, "own", "kept");
     warren_message_set_id(received, "7");
+    message_set_list(received, "CC", (const char *[]){"another queue", NULL});
     message_set_text(received, PROPERTY_REPLY_TO, "elsewhere");
     message_seal(received);
     warren_message *sent = message_for_sending(received);
     ck_assert_ptr_null(warren_message_header(sent, HEADER_ACTOR));
     ck_assert_ptr_null(message_text(sent, PROPERTY_REPLY_TO));
+    ck_assert_ptr_null(field_find(sent->headers, "CC"));
     ck_assert_str_eq(warren_message_header(sent, "own"), "kept");
     ck_assert_str_eq(warren_message_id(sent), "7");
     ck_assert_str_eq(warren_message_content_type(sent), "text/plain");
@@ -109,6 +119,25 @@ START_TEST(reals_are_printed_as_briefly_as_is_exact) {
     } cases[] = {{19.99, "[19.99]"}, {0.1 + 0.2, "[0.30000000000000004]"}, {5, "[5.0]"}};
     warren_message *message = warren_message_from_json(json_pack("[f]", cases[_i].real));
     ck_assert_str_eq(warren_message_data(message), cases[_i].text);
+    warren_message_release(message);
+}
+END_TEST
+
+START_TEST(a_real_stays_exact_when_another_needs_more_digits) {
+    json_t *value = json_pack("[ff]", 0x1p149, 0.1234567890123456);
+    warren_message *message = warren_message_from_json(json_incref(value));
+    ck_assert(json_equal(warren_message_json(message, NULL), value));
+    json_decref(value);
+    warren_message_release(message);
+}
+END_TEST
+
+START_TEST(a_zero_byte_is_not_json) {
+    static const char texts[][5] = {"1234", "true", "[12\0]"};
+    warren_error error = {0};
+    warren_message *message = warren_message_from_bytes(texts[_i], sizeof texts[_i], NULL);
+    ck_assert_ptr_null(warren_message_json(message, &error));
+    assert_error(&error, WARREN_INVALID, "zero byte");
     warren_message_release(message);
 }
 END_TEST
@@ -149,11 +178,14 @@ Suite *test_suite(void) {
     TCase *tests = test_case(suite, "building");
     tcase_add_test(tests, headers_are_replaced_removed_and_read_by_type);
     tcase_add_test(tests, a_message_remembers_the_first_thing_that_went_wrong);
+    tcase_add_loop_test(tests, the_brokers_routing_headers_cannot_hold_text, 0, 2);
     tcase_add_test(tests, sending_a_shared_message_freezes_it_and_shares_its_body);
     tcase_add_test(tests, a_message_that_is_sent_on_leaves_its_last_trip_behind);
     tests = test_case(suite, "json");
     tcase_add_test(tests, a_new_body_is_parsed_afresh_and_leaves_sharers_of_the_old_alone);
     tcase_add_loop_test(tests, reals_are_printed_as_briefly_as_is_exact, 0, 3);
+    tcase_add_test(tests, a_real_stays_exact_when_another_needs_more_digits);
+    tcase_add_loop_test(tests, a_zero_byte_is_not_json, 0, 3);
     tcase_add_test(tests, a_large_value_comes_back_whole);
     tcase_add_test(tests, json_is_refused_past_the_depth_limit_both_ways);
     return suite;

@@ -253,6 +253,17 @@ START_TEST(what_a_handle_declared_is_restored_after_a_reconnect) {
 }
 END_TEST
 
+START_TEST(a_name_with_a_line_break_is_refused) {
+    warren_error error = {0};
+    warren_node *node = rig_node(ON_MEMORY, NULL);
+    ck_assert_ptr_null(warren_queue_open(node, WARREN_PLAIN_QUEUE, "jobs\n", NULL, &error));
+    assert_error(&error, WARREN_INVALID, "jobs\\x0a\" holds a line break");
+    ck_assert_ptr_null(warren_exchange_open(node, WARREN_POINT, "data\r", &error));
+    assert_error(&error, WARREN_INVALID, "data\\x0d\" holds a line break");
+    warren_node_close(node);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("exchange");
     TCase *tests = test_case(suite, "objects");
@@ -268,5 +279,6 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, messages_and_queues_expire);
     add_on_both_transports(tests, a_single_active_consumer_hands_over_when_it_leaves);
     tcase_add_loop_test(tests, refuses_settings_that_do_not_go_together, 0, 5);
+    tcase_add_test(tests, a_name_with_a_line_break_is_refused);
     return suite;
 }
