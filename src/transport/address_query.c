@@ -1,15 +1,14 @@
-/* The settings after a URL's question mark, and the files that they name. Runs on the caller's
- * thread. */
+/* The settings after a URL's question mark. Runs on the caller's thread. */
 #include "transport/address_query.h"
 
 #include "core/error.h"
+#include "transport/login_file.h"
 #include "transport/tls.h"
 
 #include <errno.h>
 #include <event2/http.h>
 #include <event2/keyvalq_struct.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/queue.h>
@@ -98,40 +97,6 @@ static bool apply_times(struct address *address, const struct settings *settings
     return true;
 }
 
-/* Reads the one line of a file, without what an editor puts around it. */
-static bool read_secret(const char *path, char secret[ADDRESS_SECRET_SIZE], warren_error *error) {
-    static const char byte_order_mark[] = "\xEF\xBB\xBF";
-    FILE *file = fopen(path, "re");
-    size_t size = file ? fread(secret, 1, ADDRESS_SECRET_SIZE, file) : 0;
-    const int failure = !file || ferror(file) ? errno : 0;
-    if (file)
-        (void)fclose(file);
-    if (failure)
-        return error_from_errno(error, WARREN_INVALID, failure);
-    if (size == ADDRESS_SECRET_SIZE)
-        return error_set(error, WARREN_INVALID, "it is over %d bytes", ADDRESS_SECRET_SIZE - 1);
-    while (size && (secret[size - 1] == '\n' || secret[size - 1] == '\r'))
-        size--;
-    secret[size] = '\0';
-    if (size == 0 || strcspn(secret, "\r\n") != size)
-        return error_set(error, WARREN_INVALID, "it must hold one line of text");
-    const size_t mark = strlen(byte_order_mark);
-    if (strncmp(secret, byte_order_mark, mark) == 0)
-        memmove(secret, secret + mark, size - mark + 1);
-    return true;
-}
-
-/* Moves what stands before the password's first colon to the user. */
-static bool split_credentials(struct address *address, warren_error *error) {
-    char *both = address->password;
-    const size_t user_size = strcspn(both, ":");
-    if (both[user_size] != ':' || user_size >= sizeof address->user)
-        return error_set(error, WARREN_INVALID, "it must hold USER:PASSWORD");
-    text_format(address->user, sizeof address->user, "%.*s", (int)user_size, both);
-    memmove(both, both + user_size + 1, strlen(both + user_size));
-    return true;
-}
-
 static bool apply_secret(struct address *address, const struct settings *settings,
                          warren_error *error) {
     const bool has_user = settings->of[KEY_CREDENTIALS_FILE] != NULL;
@@ -140,9 +105,7 @@ static bool apply_secret(struct address *address, const struct settings *setting
                          "the URL has both password_file and credentials_file");
     const enum key key = has_user ? KEY_CREDENTIALS_FILE : KEY_PASSWORD_FILE;
     const char *path = settings->of[key];
-    return !path ||
-           (read_secret(path, address->password, error) &&
-            (!has_user || split_credentials(address, error))) ||
+    return !path || login_file_read(path, has_user, address, error) ||
            error_prefix(error, "cannot use the %s %s", keys[key], path);
 }
 

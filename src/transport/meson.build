@@ -1,3 +1,3 @@
-library_sources += files('address.c', 'address_query.c', 'tls.c', 'transport.c')
+library_sources += files('address.c', 'address_query.c', 'login_file.c', 'tls.c', 'transport.c')
 subdir('amqp')
 subdir('memory')

@@ -7,8 +7,8 @@
  * - Operations take effect at the broker in the order that they were made on a channel.
  * - Arguments are borrowed for the length of a call, in both directions. Messages are sealed, and
  *   whoever keeps one takes a reference.
- * - An operation on a channel that the broker has just closed is dropped; on_channel_closed
- * follows.
+ * - An operation on a channel that the broker has just closed is dropped, and
+ *   on_channel_closed follows.
  * - on_closed comes exactly once, unless `destroy` comes first, and nothing follows it. It ends
  *   every channel without a word: their unsettled deliveries go back to their queues, and their
  *   unconfirmed messages have an unknown fate. Running out of memory ends the connection too.

@@ -5,6 +5,7 @@
 #include "core/container.h"
 #include "core/error.h"
 #include "transport/amqp/handshake.h"
+#include "transport/amqp/heartbeat.h"
 #include "transport/amqp/requests.h"
 #include "transport/amqp/wire_channel.h"
 
@@ -33,7 +34,7 @@ static void receive_frame(struct connection *connection, struct frame *frame) {
 
 static void on_input(struct link *link, struct cursor *input) {
     struct connection *connection = CONTAINER_OF(link, struct connection, link);
-    connection->silent_beats = 0;
+    heartbeat_note_input(connection);
     if (connection->stage == STAGE_GREETING && input->left)
         handshake_check_peer(connection, *input->at);
     while (connection->stage != STAGE_ENDED) {

@@ -1,12 +1,8 @@
-/* One AMQP connection: sending methods, heartbeats, and its end. The loop's thread owns it. */
+/* One AMQP connection: its methods and its end. The loop's thread owns it. */
 #include "transport/amqp/connection.h"
 
 #include "core/container.h"
 #include "core/error.h"
-
-/* Both sides beat twice in a timeout, and the broker skips a beat that follows other traffic. So
- * one timeout of silence can be healthy, and two are not. */
-enum { BEATS_PER_TIMEOUT = 2, SILENT_TIMEOUTS = 2 };
 
 /* Holds any method that has no table or password. */
 enum { USUAL_METHOD_SIZE = 1024 };
@@ -98,25 +94,4 @@ const void *connection_decode(struct connection *connection, amqp_method_number_
         connection_fail(connection, WARREN_UNREACHABLE, "the broker sent a malformed %s",
                         amqp_method_name(method));
     return NULL;
-}
-
-/* Counts beats rather than time, so that a pause of this program is not blamed on the broker. */
-static void beat(struct alarm *alarm) {
-    struct connection *connection = CONTAINER_OF(alarm, struct connection, heartbeat);
-    if (++connection->silent_beats > BEATS_PER_TIMEOUT * SILENT_TIMEOUTS) {
-        connection_fail(connection, WARREN_UNREACHABLE, "no heartbeat from the broker for %d s",
-                        connection->heartbeat_seconds * SILENT_TIMEOUTS);
-        return;
-    }
-    connection_start_heartbeats(connection);
-    uint8_t *room = connection_room(connection, FRAME_OVERHEAD);
-    if (room)
-        output_advance(&connection->link.output, frame_wrap(room, AMQP_FRAME_HEARTBEAT, 0, 0));
-}
-
-void connection_start_heartbeats(struct connection *connection) {
-    const int64_t ms = (int64_t)connection->heartbeat_seconds * MS_PER_SECOND / BEATS_PER_TIMEOUT;
-    connection->heartbeat.ring = beat;
-    if (ms)
-        alarm_set(&connection->setup.loop->alarms, &connection->heartbeat, clock_after_ms(ms));
 }

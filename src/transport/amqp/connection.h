@@ -58,7 +58,4 @@ void connection_send(struct connection *connection, channel_number channel,
 const void *connection_decode(struct connection *connection, amqp_method_number_t method,
                               struct cursor arguments);
 
-/* Starts the heartbeats that were agreed. */
-void connection_start_heartbeats(struct connection *connection);
-
 #endif

@@ -2,6 +2,7 @@
 #include "transport/amqp/handshake.h"
 
 #include "core/container.h"
+#include "transport/amqp/heartbeat.h"
 #include "transport/amqp/table.h"
 
 #include <stdlib.h>
@@ -149,7 +150,7 @@ static void on_tune(struct connection *connection, const amqp_connection_tune_t 
 static void on_open(struct connection *connection) {
     connection->stage = STAGE_OPEN;
     alarm_clear(&connection->setup.loop->alarms, &connection->connect_timeout);
-    connection_start_heartbeats(connection);
+    heartbeat_start(connection);
     connection->setup.events->on_connected(connection->setup.owner);
 }
 

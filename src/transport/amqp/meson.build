@@ -6,6 +6,7 @@ library_sources += files(
   'dialer.c',
   'frame.c',
   'handshake.c',
+  'heartbeat.c',
   'link.c',
   'lookup.c',
   'output.c',
