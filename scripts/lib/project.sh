@@ -8,7 +8,7 @@ readonly BUILD_PACKAGES=(
     libedit-dev libevent-dev libjansson-dev librabbitmq-dev libssl-dev libunistring-dev uthash-dev
 )
 readonly BROKER_PACKAGES=(rabbitmq-server)
-readonly TEST_PACKAGES=(check openssl python3-pika)
+readonly TEST_PACKAGES=(check openssl python3-pika universal-ctags)
 readonly BENCH_PACKAGES=(libzmq3-dev)
 readonly LINT_PACKAGES=(clang-format clang-tidy git mypy shellcheck)
 

@@ -40,7 +40,8 @@ def links_of(page):
 
 
 def anchors_of(page):
-    """As GitHub makes them."""
+    """Those that are written out, and those that GitHub makes of the headings."""
+    yield from re.findall(r'<a id="(.*?)">', prose_of(page))
     seen = Counter()
     for heading in re.findall(r"^#+ (.*)", prose_of(page), re.M):
         anchor = re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-")

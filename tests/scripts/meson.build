@@ -1,2 +1,2 @@
 test_programs += ['scripts/broker']
-python_tests += ['scripts/checks', 'scripts/removal']
+python_tests += ['scripts/checks', 'scripts/reference', 'scripts/removal']
