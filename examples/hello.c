@@ -16,10 +16,11 @@ int main(void) {
     warren_error error = {0};
     warren_node *node = warren_node_open(NULL, NULL, &error); /* WARREN_URL, else localhost */
     warren_process *process = warren_process_open(node, "hello", NULL, &error);
-    warren_rpc_server_open(process, "calc", operations, NULL, &error);
-    warren_process_start(process, &error);
+    warren_rpc_client *calc = NULL;
+    if (warren_rpc_server_open(process, "calc", operations, NULL, &error) &&
+        warren_process_start(process, &error))
+        calc = warren_rpc_client_open(process, "calc", NULL, &error);
 
-    warren_rpc_client *calc = warren_rpc_client_open(process, "calc", NULL, &error);
     json_t *sum = warren_call_json(calc, "add", json_pack("{sisi}", "a", 2, "b", 3), NULL, &error);
     if (sum)
         printf("2 + 3 = %g\n", json_number_value(sum));

@@ -4,7 +4,7 @@
 #include <warren/warren.h>
 
 static void price(warren_request *request, void *state) {
-    warren_error error;
+    warren_error error = {0};
     if (warren_sleep(10, &error)) /* Stands for a slow supplier. Others are served meanwhile. */
         warren_reply_json(request, json_integer(35));
     else

@@ -62,7 +62,7 @@ void pipeline_send(struct pipeline *pipeline, const char *source, int64_t number
     warren_message *message = warren_message_from_bytes(line, size, NULL);
     warren_message_set_header_integer(message, "seq", number);
     warren_message_set_header(message, "source", source);
-    warren_error error;
+    warren_error error = {0};
     if (warren_publish(pipeline->publisher, NULL, message, NULL, &error))
         pipeline->published++;
     else

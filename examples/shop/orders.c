@@ -16,7 +16,7 @@ static void place(warren_request *request, void *state) {
         (long long)warren_param_integer(request, "count"), warren_param_string(request, "item"));
 
     /* This call inherits the customer's name, roles and deadline. */
-    warren_error error;
+    warren_error error = {0};
     json_t *wanted = json_incref(warren_request_json(request));
     json_t *reserved = warren_call_json(worker->stock, "reserve", wanted, NULL, &error);
     if (!reserved) {

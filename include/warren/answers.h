@@ -61,7 +61,8 @@ warren_future *warren_answers_each(warren_answers *answers, warren_answer_callba
 /* For an answer to warren_call_all: the id of the worker's process, or NULL. Borrowed. */
 const char *warren_answer_worker(const warren_message *answer);
 
-/* For the same: false if that worker answered with a failure, which `error` then holds. */
+/* For an answer to warren_call_all: false if that worker answered with a failure, which `error`
+ * then holds. */
 bool warren_answer_succeeded(warren_message *answer, warren_error *error);
 
 WARREN_END_API

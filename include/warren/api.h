@@ -8,9 +8,10 @@
  * closes its processes, and closing a process closes whatever was opened on it.
  *
  * Errors. A function that can fail returns NULL or false and fills in its last argument, which may
- * be NULL. Success leaves the error alone. A function that is given a NULL handle fails and keeps
- * the failure that the error already holds, so a run of calls that starts with
- * `warren_error error = {0};` needs one check at its end.
+ * be NULL. Start with `warren_error error = {0};`, and clear it again if you go on after a failure:
+ * success leaves the error alone, except at the end of warren_answers_next. A function that is
+ * given a NULL handle fails and keeps the failure that the error already holds. So a run of calls
+ * needs one check at its end, though a later failure with a cause of its own replaces an earlier.
  *
  * Three kinds of function take no error, since their caller could do nothing about one:
  *   - Building a message. The function that sends it reports the fault.
@@ -23,7 +24,9 @@
  * and a NULL pointer means all defaults. Nothing in them has to outlive the call.
  *
  * Time. Its unit ends its name. A timeout of 0 in options is the default. As an argument, 0 never
- * waits, and a task does not step aside for it. No timeout means "for ever".
+ * waits, and a task does not step aside for it. There is no value that stands for "for ever".
+ *
+ * Text. Strings end with a zero byte. One that is absent is NULL, unless its comment says "".
  *
  * Threads. Every function may be called from any thread unless its comment says otherwise.
  *

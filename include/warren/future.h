@@ -28,8 +28,9 @@ warren_future *warren_future_ref(warren_future *future);
 /* The work behind the future goes on, and its continuations still run. */
 void warren_future_release(warren_future *future);
 
-/* The first of these three completes the future and returns true; any later one returns false.
- * Cancelling fails it with WARREN_CANCELLED, and ends the call, timer or task behind it. */
+/* These complete the future with a result, with a copy of an error, or as cancelled. The first to
+ * do so returns true, and any later one false. Cancelling fails it with WARREN_CANCELLED, and ends
+ * the call, timer or task behind it. */
 bool warren_future_resolve(warren_future *future, warren_message *result); /* takes; may be NULL */
 bool warren_future_fail(warren_future *future, const warren_error *error);
 bool warren_future_cancel(warren_future *future);
@@ -61,8 +62,8 @@ bool warren_future_wait_all(warren_future *const *futures, size_t count, unsigne
 int warren_future_wait_first(warren_future *const *futures, size_t count, unsigned timeout_ms,
                              warren_error *error);
 
-/* The same two as new futures, to follow with warren_future_then or to combine further.
- * A race has the outcome of its winner. */
+/* New: warren_future_wait_all and warren_future_wait_first as futures, to follow with
+ * warren_future_then or to combine further. A race has the outcome of its winner. */
 warren_future *warren_future_all(warren_future *const *futures, size_t count, warren_error *error);
 warren_future *warren_future_first(warren_future *const *futures, size_t count,
                                    warren_error *error);

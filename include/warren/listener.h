@@ -19,7 +19,7 @@ typedef struct warren_dispatch_options {
     /* Numbered messages reach the handler in order, without duplicates. Those that wait stay
      * unacknowledged, and come on top of the prefetch. One that is requeued is waited for again. */
     bool ordered;
-    const warren_ordering_options *ordering; /* The same, with settings of your own. */
+    const warren_ordering_options *ordering; /* As `ordered`, with your own settings. */
     /* Ends with NULL. Handlers run on these processes in turn, while the endpoint's own deals the
      * messages out. One that closes leaves its share to the others; after the last, the listener
      * stops and its messages stay in the queue. */

@@ -51,8 +51,9 @@ void warren_mailbox_release(warren_mailbox *mailbox);
 bool warren_mailbox_send(warren_mailbox *mailbox, const char *type, warren_message *message,
                          warren_error *error);
 
-/* The same, and returns a new future for the reply. That fails with WARREN_NOT_FOUND if the last
- * receiver leaves first. A request that is cancelled while it waits is not delivered. */
+/* As warren_mailbox_send, and returns a new future for the reply. That fails with WARREN_NOT_FOUND
+ * if the last receiver leaves first. A request that is cancelled while it waits is not
+ * delivered. */
 warren_future *warren_mailbox_request(warren_mailbox *mailbox, const char *type,
                                       warren_message *message, warren_error *error);
 

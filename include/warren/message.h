@@ -39,8 +39,9 @@ warren_message *warren_message_ref(warren_message *message);
 /* Gives back one reference. The last frees it. */
 void warren_message_release(warren_message *message);
 
-/* Each of these changes a message that has not been sent, from the one thread that is building it.
- * On a message that was sent or received it returns false and changes nothing. */
+/* These set or remove a header, the id or the whole body, and copy what they are given. Call them
+ * from the one thread that is building the message. On one that was sent or received they return
+ * false and change nothing. */
 bool warren_message_set_header(warren_message *message, const char *name, const char *value);
 bool warren_message_set_header_integer(warren_message *message, const char *name, int64_t value);
 bool warren_message_remove_header(warren_message *message, const char *name);
@@ -48,7 +49,8 @@ bool warren_message_set_id(warren_message *message, const char *id);
 bool warren_message_set_body(warren_message *message, const void *data, size_t size,
                              const char *content_type);
 
-/* Borrowed. A zero byte follows the last one, so a text body is a C string. */
+/* The body's bytes, which are borrowed, and their number. A zero byte follows the last one, so a
+ * text body is a C string. */
 const void *warren_message_data(const warren_message *message);
 size_t warren_message_size(const warren_message *message);
 

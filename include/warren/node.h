@@ -28,17 +28,18 @@ typedef void warren_node_state_callback(warren_node *node, warren_node_state now
 typedef struct warren_node_options {
     /* Prefixes every exchange and queue. Default: WARREN_SPACE, else "warren". */
     const char *space;
-    const char *name;            /* The connection's name in the broker's tools. */
+    const char *name;            /* The connection's name in the broker's tools. Default: none. */
     unsigned connect_timeout_ms; /* For one attempt, from DNS to login. Default 5 s. */
     unsigned timeout_ms;       /* For opening an endpoint, a declaration and such. Default 10 s. */
     unsigned close_timeout_ms; /* For running work to finish when a handle closes. Default 5 s. */
     /* Channels that the senders share. Default 16, at most 1,000. A sender whose confirms stall for
      * seconds keeps its channel on top of these. */
     unsigned pool_size;
-    size_t max_body_size;       /* In bytes, sent or received. Default 16 MiB. */
-    warren_log_callback *log;   /* Default: a line on standard error. */
-    void *log_state;            /* For `log`. */
-    warren_log_level log_level; /* The least that is logged. */
+    size_t max_body_size;     /* In bytes, either way. Default 16 MiB, at most 512 MiB. */
+    warren_log_callback *log; /* Default: a line on standard error. */
+    void *log_state;          /* For `log`. */
+    /* The least that is logged. Default WARREN_LOG_WARNING. */
+    warren_log_level log_level;
     /* A lost connection is tried again after a pause that doubles from the first to the second. */
     unsigned reconnect_min_ms; /* Default 100 ms. */
     unsigned reconnect_max_ms; /* Default 5 s. */
@@ -72,8 +73,8 @@ void warren_node_close(warren_node *node);
 /* The prefix of its exchanges and queues. Borrowed. */
 const char *warren_node_space(const warren_node *node);
 
-/* If it is blocked or disconnected, `cause`, which may be NULL, gets the reason. With two
- * connections this is the state of the one that is worse off. */
+/* Its state now. If it is blocked or disconnected, `cause`, which may be NULL, gets the reason.
+ * With two connections this is the state of the one that is worse off. */
 warren_node_state warren_node_get_state(warren_node *node, warren_error *cause);
 
 /* "connecting", "connected", "blocked", "disconnected" or "closed". Static. */

@@ -24,9 +24,10 @@ typedef struct warren_timer warren_timer;
 typedef void warren_work_callback(void *state);
 
 typedef struct warren_process_options {
-    /* The security context of what it sends outside any conversation. */
+    /* Who asks, in what it sends outside any conversation. */
     const char *actor;
-    const char *const *roles; /* Ends with NULL. */
+    /* The roles of that actor. Ends with NULL. */
+    const char *const *roles;
     /* One callback that runs this long is logged, and makes the node unhealthy. Default 30 s. */
     unsigned stuck_after_ms;
     WARREN_RESERVED;
@@ -54,7 +55,8 @@ void warren_process_close(warren_process *process);
 /* Gives it a thread of its own, which lasts until it closes, and returns. */
 bool warren_process_start(warren_process *process, warren_error *error);
 
-/* Returns true once the process is stopped or closed. After a stop it may be run again. */
+/* Runs the process's callbacks on the calling thread, and returns true once it is stopped or
+ * closed. After a stop it may be run again. */
 bool warren_process_run(warren_process *process, warren_error *error);
 
 /* Makes warren_process_run return after the current callback, or at once if it is called later.
@@ -90,7 +92,7 @@ bool warren_process_is_current(const warren_process *process);
 void warren_log(const warren_process *process, warren_log_level level, const char *format, ...)
     WARREN_PRINTF(3, 4);
 
-/* The same about another conversation, such as that of a deferred request, or about none. */
+/* As warren_log, about another conversation, such as that of a deferred request, or about none. */
 void warren_log_about(const warren_process *process, const warren_conversation *conversation,
                       warren_log_level level, const char *format, ...) WARREN_PRINTF(4, 5);
 

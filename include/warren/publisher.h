@@ -58,7 +58,8 @@ bool warren_publish(warren_publisher *publisher, const char *topic, warren_messa
 bool warren_publish_json(warren_publisher *publisher, const char *topic, json_t *value,
                          const warren_publish_options *options, warren_error *error);
 
-/* The same, with a new future for the outcome. Cancelling it does not call the message back. */
+/* As warren_publish, with a new future for the outcome. Cancelling it does not call the message
+ * back. */
 warren_future *warren_publish_future(warren_publisher *publisher, const char *topic,
                                      warren_message *message, const warren_publish_options *options,
                                      warren_error *error);

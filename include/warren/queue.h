@@ -54,13 +54,15 @@ const char *warren_queue_name(const warren_queue *queue);
 /* Creates it unless it exists. One that must exist is only checked. */
 bool warren_queue_declare(warren_queue *queue, warren_error *error);
 
-/* The queue must exist. A NULL `exchange` is the node's space, or its events for an event queue. */
+/* These start and stop the routing to it of what matches `pattern`. The queue must have been
+ * declared. A NULL `exchange` is the node's space, or its events for an event queue. */
 bool warren_queue_bind(warren_queue *queue, const warren_exchange *exchange, const char *pattern,
                        warren_error *error);
 bool warren_queue_unbind(warren_queue *queue, const warren_exchange *exchange, const char *pattern,
                          warren_error *error);
 
-/* `removed`, which may be NULL, gets the number of messages that were waiting. */
+/* The first drops the messages that wait, and the second the queue with them. `removed`, which may
+ * be NULL, gets the number of messages that were waiting. */
 bool warren_queue_purge(warren_queue *queue, uint64_t *removed, warren_error *error);
 bool warren_queue_delete(warren_queue *queue, uint64_t *removed, warren_error *error);
 

@@ -16,9 +16,11 @@ typedef struct warren_retention {
 
 /* From now until warren_stream_delete, the broker keeps the packets of `route`, whoever sends them.
  * A route expression keeps all that it matches in one stream, which is read by that expression.
- * A NULL `point` is "data". Both wait for the broker. */
+ * A NULL `point` is "data". It waits for the broker. */
 bool warren_stream_retain(warren_node *node, const char *point, const char *route,
                           const warren_retention *retention, warren_error *error);
+
+/* Drops what was kept for `route`, and keeps no more. It waits for the broker. */
 bool warren_stream_delete(warren_node *node, const char *point, const char *route,
                           warren_error *error);
 

@@ -56,7 +56,7 @@ warren_message *warren_call(warren_rpc_client *client, const char *operation,
                             warren_message *arguments, const warren_call_options *options,
                             warren_error *error);
 
-/* The same with JSON both ways. Here NULL is a fault, as when json_pack has failed: for no
+/* As warren_call, with JSON both ways. Here NULL is a fault, as when json_pack has failed: for no
  * arguments, give json_object(). The result is new; an empty one is JSON null. */
 json_t *warren_call_json(warren_rpc_client *client, const char *operation, json_t *arguments,
                          const warren_call_options *options, warren_error *error);
@@ -98,8 +98,9 @@ typedef struct warren_operation {
      * once as the server's prefetch. Closing the server cancels it as it would any task. If it then
      * passes that error on, or does not reply, the request goes to another worker. */
     bool as_task;
-    bool streams;      /* It answers in parts (parts.h), and refuses a plain call with a 400. */
-    size_t stack_size; /* Of that task. */
+    bool streams; /* It answers in parts (parts.h), and refuses a plain call with a 400. */
+    /* Of its task, with `as_task`. Default 256 KiB. */
+    size_t stack_size;
     WARREN_RESERVED;
 } warren_operation;
 
@@ -160,9 +161,13 @@ void warren_request_defer(warren_request *request);
  * An answer that comes second or cannot be built is also logged. */
 bool warren_reply(warren_request *request, warren_message *result); /* takes; may be NULL */
 bool warren_reply_json(warren_request *request, json_t *result);    /* takes */
+
+/* As warren_reply, with the code, name, message and details of `error`, whatever its kind. So the
+ * failure of your own call becomes your caller's: a missing service is its 404. */
 bool warren_reply_error(warren_request *request, const warren_error *error);
 
-/* Takes `details`, which may be NULL. A NULL `name` stands for the code's usual one. */
+/* As warren_reply, with a failure whose message is the format's. Takes `details`, which may be
+ * NULL. A NULL `name` stands for the code's usual one. */
 bool warren_reply_failure(warren_request *request, int code, const char *name, json_t *details,
                           const char *format, ...) WARREN_PRINTF(5, 6);
 

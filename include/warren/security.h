@@ -41,7 +41,8 @@ typedef struct warren_signing_options {
 bool warren_sign_with(warren_process *process, const warren_signing_key *keys,
                       const warren_signing_options *options, warren_error *error);
 
-/* The same, from a file with a key a line: "ID SECRET", or "SECRET" for the id "default". */
+/* As warren_sign_with, from a file with a key a line: "ID SECRET", or "SECRET" for the id
+ * "default". */
 bool warren_sign_with_file(warren_process *process, const char *path,
                            const warren_signing_options *options, warren_error *error);
 

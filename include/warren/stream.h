@@ -41,12 +41,14 @@ warren_future *warren_stream_send_future(warren_publisher *publisher, warren_mes
 /* ---- Reading ---- */
 
 typedef enum warren_stream_start {
-    WARREN_LIVE,        /* Packets as they pass, with no offsets. The rest read what is retained: */
-    WARREN_FROM_FIRST,  /* the oldest that is still kept; */
-    WARREN_FROM_LAST,   /* the newest, and any that the broker stored in one batch with it; */
-    WARREN_FROM_NEXT,   /* the next that is sent; */
-    WARREN_FROM_OFFSET, /* `offset`: to resume, one more than that of the last packet handled; */
-    WARREN_FROM_TIME,   /* the first that was stored at `time_seconds` or later. */
+    WARREN_LIVE,       /* Packets as they pass, with no offsets. The rest read what is retained. */
+    WARREN_FROM_FIRST, /* The oldest packet that is still kept. */
+    WARREN_FROM_LAST,  /* The newest, and any that the broker stored in one batch with it. */
+    WARREN_FROM_NEXT,  /* The next packet that is sent. */
+    /* The packet at `offset`: to resume, one more than that of the last one handled. If that is
+     * past the end, the reader sees nothing until the stream gets there. */
+    WARREN_FROM_OFFSET,
+    WARREN_FROM_TIME, /* The first packet that was stored at `time_seconds` or later. */
 } warren_stream_start;
 
 typedef struct warren_stream_subscriber_options {
@@ -83,8 +85,9 @@ const char *warren_packet_point(const warren_delivery *packet);
 const char *warren_packet_route(const warren_delivery *packet);
 const char *warren_packet_stream_id(const warren_delivery *packet);
 
-/* Its place in the retained stream, counted from 0, or -1 if it was not read from one. All but
- * the last packet of a pack have one less, so that resuming after any of them loses none. */
+/* Its place in the retained stream, counted from 0, or -1 if it was not read from one. All but the
+ * last packet of a pack have one less, which in the stream's first pack is -1 too, so that resuming
+ * after any of them loses none. */
 int64_t warren_packet_offset(const warren_delivery *packet);
 
 WARREN_END_API

@@ -46,8 +46,9 @@ void warren_subscriber_close(warren_subscriber *subscriber);
 /* For pausing it and for its queue's counts. Borrowed. */
 warren_listener *warren_subscriber_listener(warren_subscriber *subscriber);
 
-/* These wait for the broker; while it is away they return at once and apply when it is back. What
- * is already queued still arrives. A shared queue's patterns hold for all who share it. */
+/* These add a pattern and remove one. They wait for the broker; while it is away they return at
+ * once and apply when it is back. What is already queued still arrives. A shared queue's patterns
+ * hold for all who share it. */
 bool warren_subscribe(warren_subscriber *subscriber, const char *pattern, warren_error *error);
 bool warren_unsubscribe(warren_subscriber *subscriber, const char *pattern, warren_error *error);
 

@@ -161,12 +161,28 @@ class Python(ProgramTest):
         return printed
 
     def test_no_block_is_left_out_below(self):
-        pages = "calls events monitoring monitoring packed security streams wire-format".split()
+        pages = "calls events monitoring monitoring packed security streams wire-format wire-format".split()
         self.assertEqual([b.page for b in blocks("python")], [f"docs/{p}.md" for p in pages])
 
     def test_a_call(self):
         self.listen("serve", "calc", "--op", "add=cat")
         self.assertEqual(self.execute("wire-format.md"), [("result:", {"a": 2, "b": 3})])
+
+    def test_a_service(self):
+        self.wire.declare("calc")
+        self.wire.send("calc", "add", b'{"a": 0, "b": 0}', reply_to=self.wire.reply_queue(),
+                       headers={"reply-by": 1})
+        code = self.code_of("wire-format.md", 1)
+        with subprocess.Popen([sys.executable, "-c", code], env=self.environment) as worker:
+            try:
+                # The overdue request came first, so an answer to it would too.
+                self.assertEqual(self.wire.call("calc", "add", b'{"a": 1, "b": 1}')[1], b"2")
+                added = self.warren("call", "calc", "add", '{"a": 2, "b": 3}')
+                self.assertEqual(self.output_of(added), b"5\n")
+                self.assert_exit(self.warren("call", "calc", "add", "{}"), 1, "400 bad_request")
+                self.assert_exit(self.warren("call", "calc", "sub"), 1, "no operation sub")
+            finally:
+                worker.kill()
 
     def test_a_streaming_call(self):
         reports = Program([BUILD / "tests/docs/reports"], self.environment)
