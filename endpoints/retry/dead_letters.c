@@ -169,7 +169,8 @@ bool warren_dead_letters_list(warren_node *node, const char *name,
                               warren_dead_letter_callback *visit,
                               const warren_dead_letter_options *options, warren_error *error) {
     struct job job = {.judge = show, .visit = visit};
-    return callback_given(visit, error) && run(&job, node, name, options, error);
+    return handle_given(node, "node", error) && callback_given(visit, error) &&
+           run(&job, node, name, options, error);
 }
 
 bool warren_dead_letters_replay(warren_node *node, const char *name,

@@ -23,6 +23,8 @@ static uint64_t growth(uint64_t later, uint64_t earlier) {
 void warren_counts_add(warren_counts *sum, const warren_counts *later,
                        const warren_counts *earlier) {
     static const warren_counts none;
+    if (!sum || !later)
+        return;
     earlier = earlier ? earlier : &none;
     sum->total += growth(later->total, earlier->total);
     sum->failed += growth(later->failed, earlier->failed);
@@ -33,6 +35,8 @@ void warren_counts_add(warren_counts *sum, const warren_counts *later,
 
 /* As Prometheus does it: the work in a bucket is taken to be spread evenly over its width. */
 double warren_counts_quantile_seconds(const warren_counts *counts, double share) {
+    if (!counts)
+        return NAN;
     double rank = fmin(fmax(share, 0), 1) * (double)counts->total;
     double lower = 0;
     for (size_t i = 0; i < WARREN_BUCKET_COUNT - 1; i++) {
@@ -54,7 +58,9 @@ const char *warren_endpoint_role_name(warren_endpoint_role role) {
         return "client";
     case WARREN_PUBLISHER:
         return "publisher";
-    default:
+    case WARREN_SUBSCRIBER:
         return "subscriber";
+    default:
+        return "unknown";
     }
 }

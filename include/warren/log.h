@@ -33,7 +33,7 @@ typedef void warren_log_callback(const warren_log_record *record, void *state);
  * standard error. */
 void warren_log_json(const warren_log_record *record, void *file);
 
-/* "debug", "info", "warning" or "error". Static. */
+/* "debug", "info", "warning", "error", or else "unknown". Static. */
 const char *warren_log_level_name(warren_log_level level);
 
 WARREN_END_API

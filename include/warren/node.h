@@ -77,7 +77,7 @@ const char *warren_node_space(const warren_node *node);
  * With two connections this is the state of the one that is worse off. */
 warren_node_state warren_node_get_state(warren_node *node, warren_error *cause);
 
-/* "connecting", "connected", "blocked", "disconnected" or "closed". Static. */
+/* "connecting", "connected", "blocked", "disconnected", "closed", or else "unknown". Static. */
 const char *warren_node_state_name(warren_node_state state);
 
 /* A copy of its counts. */

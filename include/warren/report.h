@@ -19,7 +19,7 @@ typedef enum warren_endpoint_role {
     WARREN_SUBSCRIBER, /* Receives those. */
 } warren_endpoint_role;
 
-/* "server", "client", "publisher" or "subscriber". Static. */
+/* "server", "client", "publisher", "subscriber", or else "unknown". Static. */
 const char *warren_endpoint_role_name(warren_endpoint_role role);
 
 /* Durations are counted in eight buckets a decade: see warren_bucket_limit_seconds. */

@@ -97,7 +97,9 @@ const char *warren_node_state_name(warren_node_state state) {
         return "blocked";
     case WARREN_NODE_DISCONNECTED:
         return "disconnected";
-    default:
+    case WARREN_NODE_CLOSED:
         return "closed";
+    default:
+        return "unknown";
     }
 }

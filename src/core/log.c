@@ -31,8 +31,10 @@ const char *warren_log_level_name(warren_log_level level) {
     case WARREN_LOG_DEFAULT:
     case WARREN_LOG_WARNING:
         return "warning";
-    default:
+    case WARREN_LOG_ERROR:
         return "error";
+    default:
+        return "unknown";
     }
 }
 
@@ -47,6 +49,8 @@ static void print_record(const warren_log_record *record, void *state) {
 }
 
 void warren_log_json(const warren_log_record *record, void *file) {
+    if (!record)
+        return;
     const time_t seconds = record->time_ms / MS_PER_SECOND;
     struct tm parts;
     char time[sizeof "2000-01-01T00:00:00.000Z"] = "";

@@ -1,6 +1,5 @@
 """The code of the README and of docs/ compiles and runs, and their links lead somewhere."""
 
-import itertools
 import json
 import os
 import re
@@ -13,21 +12,10 @@ import unittest
 from unittest import mock
 
 import pika
+from building import BuildingTest
 from fragments import harness
 from pages import PAGES, anchors_of, blocks, links_of
-from programs import BUILD, PATIENCE, ROOT, URL, WARREN, Program, ProgramTest
-
-
-def compiler():
-    """The build's own, with its sanitizers, since a program must match the library in those."""
-    entries = json.loads((BUILD / "compile_commands.json").read_text())
-    words = shlex.split(next(e["command"] for e in entries if e["file"].endswith("docs/reports.c")))
-    return [
-        *itertools.takewhile(lambda word: not word.startswith("-"), words),
-        *(word for word in words if word.startswith("-fsanitize")),
-        *("-std=c11", "-Wall", "-Wextra", "-Werror"),
-        *("-Wno-unused-parameter", "-Wno-missing-field-initializers"),
-    ]
+from programs import BUILD, PATIENCE, ROOT, URL, Program, ProgramTest
 
 
 def is_whole(block):
@@ -56,24 +44,7 @@ class Links(unittest.TestCase):
         self.assertEqual([header for header in headers if f"`{header}`" not in page], [])
 
 
-class C(ProgramTest):
-    def setUp(self):
-        super().setUp()
-        folders = {
-            "PATH": WARREN.parent,
-            "CPATH": ROOT / "include",
-            "LIBRARY_PATH": BUILD / "packaging",
-            "LD_LIBRARY_PATH": BUILD / "packaging",
-        }
-        for name, folder in folders.items():
-            paths = [str(folder), os.environ.get(name)]
-            self.environment[name] = os.pathsep.join(filter(None, paths))
-        self.addCleanup(os.chdir, os.getcwd())
-        os.chdir(self.folder)
-
-    def compile(self, *arguments):
-        self.output_of(self.run_program(*compiler(), *arguments))
-
+class C(BuildingTest):
     def test_every_fragment_compiles(self):
         fragments = [block for block in blocks("c") if not is_whole(block)]
         self.assertTrue(fragments)

@@ -157,6 +157,9 @@ START_TEST(a_value_that_an_enum_does_not_have_is_refused) {
     assert_refused(warren_queue_open(node, NO_SUCH_VALUE, "a", NULL, &error), "kind");
     assert_refused(warren_intercept(process, NO_SUCH_VALUE, never_intercepts, NULL, &error),
                    "direction");
+    ck_assert_str_eq(warren_log_level_name(NO_SUCH_VALUE), "unknown");
+    ck_assert_str_eq(warren_node_state_name(NO_SUCH_VALUE), "unknown");
+    ck_assert_str_eq(warren_endpoint_role_name(NO_SUCH_VALUE), "unknown");
 }
 END_TEST
 

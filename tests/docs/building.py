@@ -1,0 +1,39 @@
+"""Compiling a program against the build, as a user of the installed library would."""
+
+import itertools
+import json
+import os
+import shlex
+
+from programs import BUILD, ROOT, WARREN, ProgramTest
+
+
+def compiler():
+    """The build's own, with its sanitizers, since a program must match the library in those."""
+    entries = json.loads((BUILD / "compile_commands.json").read_text())
+    words = shlex.split(next(e["command"] for e in entries if e["file"].endswith("docs/reports.c")))
+    return [
+        *itertools.takewhile(lambda word: not word.startswith("-"), words),
+        *(word for word in words if word.startswith("-fsanitize")),
+        *("-std=c11", "-Wall", "-Wextra", "-Werror"),
+        *("-Wno-unused-parameter", "-Wno-missing-field-initializers"),
+    ]
+
+
+class BuildingTest(ProgramTest):
+    def setUp(self):
+        super().setUp()
+        folders = {
+            "PATH": WARREN.parent,
+            "CPATH": ROOT / "include",
+            "LIBRARY_PATH": BUILD / "packaging",
+            "LD_LIBRARY_PATH": BUILD / "packaging",
+        }
+        for name, folder in folders.items():
+            paths = [str(folder), os.environ.get(name)]
+            self.environment[name] = os.pathsep.join(filter(None, paths))
+        self.addCleanup(os.chdir, os.getcwd())
+        os.chdir(self.folder)
+
+    def compile(self, *arguments):
+        self.output_of(self.run_program(*compiler(), *arguments))
