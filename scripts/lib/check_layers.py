@@ -12,7 +12,7 @@ LAYERS: list[tuple[str, set[str]]] = [
     ("src/transport/", set()),
     ("src/channel/", {"node.h"}),
     ("src/dispatch/", {"future.h", "libevent.h", "mailbox.h", "ordering.h", "process.h", "task.h"}),
-    ("src/exchange/", {"exchange.h"}),
+    ("src/exchange/", {"exchange.h", "queue.h", "retention.h"}),
     ("endpoints/", set()),
 ]
 PUBLIC = "include/warren/"
