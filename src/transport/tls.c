@@ -119,7 +119,7 @@ static bool is_refusal(int reason) {
     }
 }
 
-/* From 3.2 OpenSSL looks at the length of a record before its version. */
+/* Some releases of OpenSSL, such as 3.5.4, judge a record by its length before its version. */
 static bool is_plain_answer(const SSL *session, int reason) {
     return !SSL_get_current_cipher(session) &&
            (reason == SSL_R_WRONG_VERSION_NUMBER || reason == SSL_R_PACKET_LENGTH_TOO_LONG);
