@@ -41,6 +41,7 @@ void warren_conversation_release(warren_conversation *conversation);
 const char *warren_conversation_id(const warren_conversation *conversation);
 const char *warren_conversation_actor(const warren_conversation *conversation);
 const char *warren_conversation_traceparent(const warren_conversation *conversation);
+const char *warren_conversation_tracestate(const warren_conversation *conversation);
 const char *warren_conversation_sender(const warren_conversation *conversation); /* a process id */
 bool warren_conversation_has_role(const warren_conversation *conversation, const char *role);
 

@@ -171,6 +171,12 @@ const char *warren_conversation_traceparent(const warren_conversation *conversat
     return traceparent && is_traceparent(traceparent) ? traceparent : NULL;
 }
 
+const char *warren_conversation_tracestate(const warren_conversation *conversation) {
+    return warren_conversation_traceparent(conversation)
+               ? header_of(conversation, HEADER_TRACESTATE)
+               : NULL;
+}
+
 /* Roles that were typed as one string: "admin, billing". */
 static bool is_among(const char *role, const char *roles) {
     while (*roles) {

@@ -177,7 +177,7 @@ START_TEST(a_nested_call_from_a_basic_server_inherits_the_conversation) {
                (warren_operation[]){{.name = "relay", .handler = relay}, {0}}, NULL);
     warren_conversation *outer = warren_conversation_new(
         &(warren_conversation_options){"c1", "ada", (const char *[]){"admin", NULL}, trace,
-                                       .timeout_ms = 20000},
+                                       "shop=1", .timeout_ms = 20000},
         &error);
     struct outcome outcome = {0};
     warren_call_async(rig_client(warren_basic(node), "front"), "relay", NULL,
@@ -189,6 +189,7 @@ START_TEST(a_nested_call_from_a_basic_server_inherits_the_conversation) {
     ck_assert_str_eq(warren_conversation_actor(inner), "ada");
     ck_assert_str_eq(warren_conversation_sender(inner), warren_process_id(caller));
     ck_assert_str_eq(warren_conversation_traceparent(inner), trace);
+    ck_assert_str_eq(warren_conversation_tracestate(inner), "shop=1");
     ck_assert(warren_conversation_has_role(inner, "admin"));
     ck_assert_int_gt(warren_conversation_remaining_ms(inner), 0);
     ck_assert_int_le(warren_conversation_remaining_ms(inner), 21000);

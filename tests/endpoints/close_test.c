@@ -29,6 +29,23 @@ START_TEST(a_handler_closes_its_server_process_or_node) {
         ck_assert_int_eq(rig_queue_length(other, "rpc.desk"), 0);
     }
     warren_node_close(other);
+    ck_assert_int_eq(rig_logged("close_timeout_ms ran out"), 0);
+}
+
+static void defer_and_close(warren_request *request, void *state) {
+    hold(request, state);
+    warren_rpc_server_close(server);
+}
+
+START_TEST(a_close_from_a_handler_logs_the_request_that_it_gives_up) {
+    struct outcome outcome = {0};
+    open_desk(rig_node(_i, &(warren_node_options){.close_timeout_ms = 1000}), defer_and_close);
+    ask_later("own", &outcome);
+    assert_eventually(rig_logged("close_timeout_ms ran out with 1 message of") == 1);
+    assert_eventually(rig_queue_length(node, "rpc.desk") == 1);
+    warren_reply(held, NULL);
+    warren_node_close(node);
+    tally_await(&outcome.done, 1);
 }
 
 static void close_client(warren_message *result, const warren_error *failure, void *outcome) {
@@ -123,6 +140,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("closing");
     TCase *tests = test_case(suite, "closing");
     add_on_both_transports(tests, a_handler_closes_its_server_process_or_node);
+    add_on_both_transports(tests, a_close_from_a_handler_logs_the_request_that_it_gives_up);
     add_on_both_transports(tests, callbacks_that_a_close_brings_about_may_close_again);
     add_on_both_transports(tests, closing_a_server_waits_for_a_deferred_reply);
     add_on_both_transports(tests,

@@ -107,6 +107,23 @@ START_TEST(one_task_past_the_limit_is_refused) {
     expect_result(start_task(process, say, (void *)"room"), "room");
 }
 
+/* As after a wait whose future and deadline came together. */
+static warren_message *yield_with_a_wake_left_over(void *others, warren_error *failure) {
+    warren_future *done = warren_future_new(failure);
+    warren_future_resolve(done, NULL);
+    future_watch(done, &task_current()->watcher);
+    warren_future_release(done);
+    ck_assert(warren_process_post(process, add_to_tally, others, failure));
+    ck_assert(warren_sleep(0, failure));
+    ck_assert_int_eq(tally_count(others), 1);
+    return NULL;
+}
+
+START_TEST(a_sleep_of_0_goes_behind_all_work_that_was_posted) {
+    struct tally others = {0};
+    expect_result(start_task(process, yield_with_a_wake_left_over, &others), NULL);
+}
+
 static char turns[16];
 
 static warren_message *take_turns(void *actor, warren_error *failure) {
@@ -232,6 +249,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, ten_thousand_tasks_await_at_once);
     if (CAN_REACH_THE_LIMIT)
         tcase_add_test(tests, one_task_past_the_limit_is_refused);
+    tcase_add_test(tests, a_sleep_of_0_goes_behind_all_work_that_was_posted);
     tcase_add_test(tests, tasks_interleave_and_each_keeps_its_conversation);
     tcase_add_test(tests, a_wait_in_a_task_keeps_its_deadline);
     tcase_add_test(tests, a_cancelled_task_runs_to_its_end_even_if_it_had_not_begun);
