@@ -1,4 +1,5 @@
 /* Listing, replaying and purging dead letters, on the caller's thread. */
+#include "channel/reply_address.h"
 #include "core/container.h"
 #include "core/error.h"
 #include "core/headers.h"
@@ -6,6 +7,7 @@
 #include "endpoints/retry/setback.h"
 #include "endpoints/retry/sweep.h"
 #include "exchange/inquiry.h"
+#include "exchange/names.h"
 #include "exchange/queue.h"
 
 #include <inttypes.h>
@@ -16,6 +18,7 @@ struct job {
     bool (*judge)(struct job *job, struct swept *swept, const warren_dead_letter *letter);
     warren_dead_letter_callback *visit;
     warren_dead_letter_options options;
+    char service_prefix[NAME_SIZE]; /* Of the queues of the space's services. */
     struct sweep_outcome outcome;
     uint64_t kept;       /* Letters that cannot be replayed, */
     warren_error reason; /* and why not the first. */
@@ -49,13 +52,21 @@ static bool drop(struct job *job, struct swept *swept, const warren_dead_letter 
     return true;
 }
 
-/* A request's caller has had its failure, and a worker would skip it for its deadline. So it runs
- * for nobody, unless a signature forbids that change. */
-static bool lift_deadline(warren_message *copy, warren_error *error) {
-    int64_t reply_by = 0;
-    if (!copy->properties[PROPERTY_TYPE] ||
-        !warren_message_header_integer(copy, HEADER_REPLY_BY, &reply_by))
-        return true;
+/* A service may have a foreign queue, and a plain message a type and an address of its own. */
+static bool is_request(const struct job *job, const warren_dead_letter *letter) {
+    const warren_message *message = letter->message;
+    const char *address = message_text(message, PROPERTY_REPLY_TO);
+    return message->properties[PROPERTY_TYPE] &&
+           (text_starts_with(letter->queue, job->service_prefix) ||
+            field_find(message->headers, HEADER_REPLY_BY) ||
+            (address && reply_address_is_direct(address)));
+}
+
+/* A request's caller has had its failure, its address may be stale, and a worker would skip it for
+ * its deadline. So it runs for nobody, unless a signature forbids that change. */
+static bool forget_caller(warren_message *copy, warren_error *error) {
+    int64_t reply_by = INT64_MAX;
+    warren_message_header_integer(copy, HEADER_REPLY_BY, &reply_by);
     if (field_find(copy->headers, HEADER_SIGNATURE))
         return reply_by > clock_epoch_ms() ||
                error_set(error, WARREN_CONFLICT,
@@ -75,7 +86,7 @@ static bool send_back(struct job *job, struct swept *swept, const warren_dead_le
     warren_message *copy = copy_for_queue(swept->message, swept->route);
     warren_message_set_header_integer(copy, HEADER_ATTEMPTS, 0);
     warren_error error;
-    if (has_target(letter, &error) && lift_deadline(copy, &error) &&
+    if (has_target(letter, &error) && (!is_request(job, letter) || forget_caller(copy, &error)) &&
         (message_is_sound(copy) || error_no_memory(&error))) {
         message_seal(copy);
         swept->copy = copy;
@@ -155,6 +166,7 @@ static bool run(struct job *job, warren_node *node, const char *name,
     if (!handle_given(node, "node", error) || !options_known(&job->options, error) ||
         !queue_declaration(&dead, node, WARREN_DEAD_QUEUE, name, error))
         return false;
+    text_format(job->service_prefix, NAME_SIZE, NAME_OF_SERVICE_QUEUE, node->settings.space, "");
     const bool drops_all = job->judge == drop && !job->options.count && !job->options.filter;
     bool has_letters = false;
     node_ref(node); /* A callback or another thread may close it. */

@@ -42,7 +42,7 @@ typedef struct warren_node_options {
     warren_log_level log_level;
     /* A lost connection is tried again after a pause that doubles from the first to the second. */
     unsigned reconnect_min_ms; /* Default 100 ms. */
-    unsigned reconnect_max_ms; /* Default 5 s. */
+    unsigned reconnect_max_ms; /* Default 5 s, or the first if that is more. */
     bool start_offline;        /* Returns at once, and connects whenever the broker is there. */
     /* Sends on a second connection. In an alarm the broker stops reading a connection that sends,
      * so only with this can the node's subscribers go on draining their queues. */

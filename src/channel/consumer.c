@@ -70,7 +70,7 @@ void consumer_advance(struct consumer *consumer) {
     else if (!consumer->has_prefetch)
         ask(consumer, ASKED_PREFETCH,
             (struct command){.kind = COMMAND_PREFETCH, .prefetch = pace_window(consumer)});
-    else if (must_stay && !consumer->is_consuming)
+    else if (must_stay && !consumer->is_consuming && !pace_must_rest(consumer))
         ask(consumer, ASKED_CONSUME,
             (struct command){.kind = COMMAND_CONSUME, .start = consumer->start});
     else if (consumer->pace.must_count)

@@ -217,7 +217,8 @@ static bool is_return_of(const struct send *send, struct route route,
            memcmp(send->message->body, message->body, message->size) == 0;
 }
 
-static void note_return(struct outbox *outbox, struct route route, const warren_message *message) {
+/* False if it is none of the sends. */
+static bool note_return(struct outbox *outbox, struct route route, const warren_message *message) {
     struct send *send =
         outbox->last_returned ? outbox->last_returned : TAILQ_FIRST(&outbox->unconfirmed);
     while (send && !is_return_of(send, route, message))
@@ -226,16 +227,20 @@ static void note_return(struct outbox *outbox, struct route route, const warren_
         send->was_returned = true;
         outbox->last_returned = send;
     }
+    return send != NULL;
 }
 
 static void on_returned(struct lease *lease, struct route route, warren_message *message) {
     struct outbox *outbox = outbox_of(lease);
+    /* A pack may be the sender's own message, and not one that was made here. */
+    if (note_return(outbox, route, message) || !outbox->pack_limit || !is_pack(message))
+        return;
     const char *fault = NULL;
-    const size_t count = outbox->pack_limit && is_pack(message) ? pack_count(message, &fault) : 0;
+    const size_t count = pack_count(message, &fault);
+    if (count == 0 || count > PACK_PARTS)
+        return;
     warren_message *parts[PACK_PARTS];
-    if (count == 0 || count > PACK_PARTS) {
-        note_return(outbox, route, message);
-    } else if (pack_read(message, PACK_FIRST_PART, count, parts)) {
+    if (pack_read(message, PACK_FIRST_PART, count, parts)) {
         for (size_t i = 0; i < count; i++) {
             note_return(outbox, route, parts[i]);
             warren_message_release(parts[i]);

@@ -17,13 +17,21 @@ static bool has_stale(const struct consumer *consumer) {
     return receipt && receipt->tag <= consumer->pace.earlier_tag;
 }
 
+bool pace_must_rest(const struct consumer *consumer) {
+    return consumer->pace.is_narrow && consumer_is_full(consumer) && !consumer->is_consuming;
+}
+
 static void look(struct alarm *alarm) {
     struct consumer *consumer = CONTAINER_OF(alarm, struct consumer, pace.look);
     struct pace *pace = &consumer->pace;
-    const bool is_behind = has_stale(consumer);
+    const bool is_slow = has_stale(consumer);
+    /* Its handler is idle, but deferred deliveries leave no room for the packs behind them. */
+    const bool is_clogged =
+        !is_slow && unpacker_has_unbegun(&consumer->unpacker, pace->earlier_tag);
+    const bool is_behind = is_slow || is_clogged || pace_must_rest(consumer);
     pace->earlier_tag = pace->latest_tag;
     pace->calm_looks = is_behind ? 0 : pace->calm_looks + 1;
-    pace->must_count = is_behind && !pace->is_narrow;
+    pace->must_count = is_clogged || (is_slow && !pace->is_narrow);
     if (pace->is_narrow && pace->calm_looks >= CALM_LOOKS)
         pace->is_narrow = consumer->has_prefetch = false;
     if (pace->is_narrow || consumer->held_count)

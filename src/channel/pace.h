@@ -2,7 +2,8 @@
  *
  * When deliveries have been waiting for their handler while the queue is empty and has other
  * consumers, one of those may be idle. So this one hands them back and takes two at a time, until
- * nothing has had to wait for a while. */
+ * nothing has had to wait for a while. Two packs are many deliveries, so it takes none while the
+ * prefetch is full. */
 #ifndef CHANNEL_PACE_H
 #define CHANNEL_PACE_H
 
@@ -25,6 +26,9 @@ void pace_note_arrival(struct consumer *consumer, uint64_t tag);
 
 /* The broker's answer after `must_count`. */
 void pace_note_counts(struct consumer *consumer, const struct answer *counts);
+
+/* Whether the consumer, which has handed back, is to wait for room before it consumes again. */
+bool pace_must_rest(const struct consumer *consumer);
 
 /* The prefetch to ask the broker for. */
 uint16_t pace_window(const struct consumer *consumer);

@@ -61,10 +61,21 @@ static bool read_urls(struct settings *settings, const char *urls, warren_error 
 static bool check_options(const warren_node_options *options, warren_error *error) {
     if ((unsigned)options->log_level > WARREN_LOG_NONE)
         return error_set(error, WARREN_INVALID, "%d is not a log level", (int)options->log_level);
+    if (options->reconnect_max_ms && options->reconnect_max_ms < options->reconnect_min_ms)
+        return error_set(error, WARREN_INVALID,
+                         "reconnect_max_ms is %u, less than reconnect_min_ms, %u",
+                         options->reconnect_max_ms, options->reconnect_min_ms);
     return options_known(options, error) &&
            option_at_most("pool_size", options->pool_size, LIMIT_POOL_SIZE, error) &&
            option_at_most("max_body_size", options->max_body_size, LIMIT_BODY_SIZE, error) &&
            (!options->name || name_check(options->name, "connection name", error));
+}
+
+static struct backoff backoff_of(const warren_node_options *options) {
+    const unsigned min_ms = or_default(options->reconnect_min_ms, DEFAULT_RECONNECT_MIN_MS);
+    const unsigned usual_most =
+        min_ms > DEFAULT_RECONNECT_MAX_MS ? min_ms : DEFAULT_RECONNECT_MAX_MS;
+    return (struct backoff){min_ms, or_default(options->reconnect_max_ms, usual_most)};
 }
 
 bool settings_read(struct settings *settings, const char *urls, const warren_node_options *options,
@@ -81,8 +92,7 @@ bool settings_read(struct settings *settings, const char *urls, const warren_nod
     settings->connection = (struct connection_settings){
         .name = options->name ? settings->name : NULL,
         .connect_timeout_ms = or_default(options->connect_timeout_ms, DEFAULT_CONNECT_TIMEOUT_MS),
-        .backoff = {or_default(options->reconnect_min_ms, DEFAULT_RECONNECT_MIN_MS),
-                    or_default(options->reconnect_max_ms, DEFAULT_RECONNECT_MAX_MS)},
+        .backoff = backoff_of(options),
         .start_offline = options->start_offline,
     };
     if (!read_urls(settings, or_environment(urls, "WARREN_URL", "amqp://localhost"), error))

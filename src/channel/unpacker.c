@@ -29,6 +29,10 @@ static bool is_waiting(const void *bundle, size_t part) {
     return ((const struct bundle *)bundle)->states[part] < PART_HELD;
 }
 
+static bool is_begun(const struct bundle *bundle) {
+    return bundle->waiting < bundle->count;
+}
+
 static void drop(struct consumer *consumer, struct bundle *bundle) {
     consumer->unpacker.waiting -= bundle->waiting;
     TAILQ_REMOVE(&consumer->unpacker.bundles, bundle, link);
@@ -138,12 +142,11 @@ static bool send_rest(struct consumer *consumer, struct bundle *bundle) {
 
 /* Unless the consumer has stopped, a pack that was begun stays: its rest is next in line. */
 static void give_back(struct consumer *consumer, struct bundle *bundle) {
-    const bool is_begun = bundle->waiting < bundle->count;
-    if (bundle->held || bundle->whole.errand || (is_begun && consumer->want <= WANT_PAUSED))
+    if (bundle->held || bundle->whole.errand || (is_begun(bundle) && consumer->want <= WANT_PAUSED))
         return;
     const bool may_split =
         consumer->splits_packs && !consumer->deletes_queue && !consumer_reads_stream(consumer);
-    if (!is_begun || !may_split || !send_rest(consumer, bundle))
+    if (!is_begun(bundle) || !may_split || !send_rest(consumer, bundle))
         finish(consumer, bundle, SETTLE_HAND_BACK);
 }
 
@@ -252,6 +255,13 @@ void unpacker_init(struct unpacker *unpacker) {
 
 bool unpacker_precedes(const struct unpacker *unpacker, uint64_t tag) {
     return !TAILQ_EMPTY(&unpacker->bundles) && TAILQ_FIRST(&unpacker->bundles)->arrival.tag < tag;
+}
+
+bool unpacker_has_unbegun(const struct unpacker *unpacker, uint64_t tag) {
+    const struct bundle *bundle = TAILQ_FIRST(&unpacker->bundles);
+    while (bundle && is_begun(bundle))
+        bundle = TAILQ_NEXT(bundle, link);
+    return bundle && bundle->arrival.tag <= tag;
 }
 
 void unpacker_clear(struct consumer *consumer) {

@@ -44,6 +44,9 @@ void unpacker_give_back(struct consumer *consumer);
 /* Whether it holds a delivery with a lower tag. */
 bool unpacker_precedes(const struct unpacker *unpacker, uint64_t tag);
 
+/* Whether it holds a delivery, with a tag up to `tag`, of which the owner has had no part. */
+bool unpacker_has_unbegun(const struct unpacker *unpacker, uint64_t tag);
+
 /* The channel has ended, and the owner holds no part. */
 void unpacker_clear(struct consumer *consumer);
 

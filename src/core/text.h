@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 #include <stdarg.h>
+#include <string.h>
 #include <warren/error.h>
 
 /* Holds any name or routing key. */
@@ -13,6 +14,11 @@ enum { NAME_SIZE = WARREN_NAME_MAX + 1 };
 bool text_format(char *buffer, size_t size, const char *format, ...) WARREN_PRINTF(3, 4);
 bool text_vformat(char *buffer, size_t size, const char *format, va_list arguments)
     WARREN_PRINTF(3, 0);
+
+/* False if `text` is NULL. */
+static inline bool text_starts_with(const char *text, const char *prefix) {
+    return text && strncmp(text, prefix, strlen(prefix)) == 0;
+}
 
 bool text_is_utf8(const char *data, size_t size);
 

@@ -1,4 +1,5 @@
 /* Opening a node: what is refused, and how the cause is named. */
+#include "channel/node.h"
 #include "core/text.h"
 #include "support/loopback.h"
 #include "support/rig.h"
@@ -56,11 +57,25 @@ START_TEST(the_first_failure_survives_a_chain_of_null_handles) {
     warren_node_close(node);
 }
 
+START_TEST(a_first_pause_is_never_cut_short_by_the_longest) {
+    enum { MINUTE_MS = 60000 };
+    warren_node *node = rig_node(ON_MEMORY, &(warren_node_options){.reconnect_min_ms = MINUTE_MS});
+    const instant start = clock_now();
+    ck_assert_int_ge(backoff_next(node->settings.connection.backoff, 0),
+                     clock_add_ms(start, MINUTE_MS / 2));
+    warren_node_close(node);
+    warren_error error = {0};
+    const warren_node_options crossed = {.reconnect_min_ms = 200, .reconnect_max_ms = 100};
+    ck_assert(!warren_node_open(test_url(ON_MEMORY), &crossed, &error));
+    assert_error(&error, WARREN_INVALID, "reconnect_max_ms is 100, less than reconnect_min_ms");
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("node");
     TCase *tests = test_case(suite, "opening");
     tcase_add_test(tests, a_wrong_password_or_vhost_is_named);
     tcase_add_test(tests, a_wrong_url_and_a_broker_that_is_down_or_silent_are_named);
     tcase_add_test(tests, the_first_failure_survives_a_chain_of_null_handles);
+    tcase_add_test(tests, a_first_pause_is_never_cut_short_by_the_longest);
     return suite;
 }

@@ -154,12 +154,9 @@ static void send_part(warren_request *request, void *state) {
 }
 
 static warren_message *request_from_a_node_that_has_left(const char *operation) {
-    /* The pid of a channel on reply@12345, and a key. */
-    static const char address[] =
-        "amq.rabbitmq.reply-to.g1hkAAtyZXBseUAxMjM0NQAAAGQAAAAAAAAAAQ==.a2V5";
     warren_message *request = warren_message_from_text("");
     message_set_text(request, PROPERTY_TYPE, operation);
-    message_set_text(request, PROPERTY_REPLY_TO, address);
+    message_set_text(request, PROPERTY_REPLY_TO, STALE_DIRECT_ADDRESS);
     warren_message_set_header_integer(request, "part-credit", 1);
     return request;
 }

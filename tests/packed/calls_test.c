@@ -1,5 +1,6 @@
 /* Packed calls to the service "desk", whose argument is a number. */
 #include "packed/packs.h"
+#include "support/outage.h"
 #include "transport/pack.h"
 
 enum { MOST_CALLS = 256 };
@@ -249,6 +250,27 @@ START_TEST(a_stuck_worker_leaves_the_other_packs_to_its_peers) {
 }
 END_TEST
 
+START_TEST(a_worker_that_is_full_of_deferred_requests_leaves_packs_to_its_peers) {
+    enum { DEFAULT_PREFETCH = 32, CALLS_PER_PACK = 64 };
+    warren_rpc_client *client = open_desk(_i);
+    serve(node, 0);
+    hold_io(node);
+    for (int number = 0; number < MOST_CALLS; number++)
+        ask(client, number < DEFAULT_PREFETCH ? "hold" : "echo", number, 0);
+    release_io();
+    tally_await(&deferred, DEFAULT_PREFETCH);
+    await_length("rpc.desk", 0);
+    serve(node, 0);
+    expect_echoes(CALLS_PER_PACK, MOST_CALLS);
+    warren_queue *queue = declared(WARREN_SERVICE_QUEUE, "desk");
+    ck_assert_uint_eq(stats_of(queue).consumers, 1);
+    answer(0, DEFAULT_PREFETCH);
+    expect_echoes(0, MOST_CALLS);
+    ck_assert_int_eq(tally_count(&served), MOST_CALLS - DEFAULT_PREFETCH);
+    assert_eventually(stats_of(queue).consumers == 2);
+    warren_node_close(node);
+}
+
 Suite *test_suite(void) {
     enum { RUNS = 2 * TRANSPORT_COUNT };
     Suite *suite = suite_create("packed calls");
@@ -263,5 +285,7 @@ Suite *test_suite(void) {
                         RUNS);
     tcase_add_loop_test(tests, replies_are_packed_only_for_a_caller_who_packed, 0, RUNS);
     tcase_add_loop_test(tests, a_stuck_worker_leaves_the_other_packs_to_its_peers, 0, RUNS);
+    tcase_add_loop_test(tests, a_worker_that_is_full_of_deferred_requests_leaves_packs_to_its_peers,
+                        0, RUNS);
     return suite;
 }

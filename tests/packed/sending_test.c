@@ -191,6 +191,20 @@ START_TEST(events_are_packed_by_type_and_keep_their_own_ids) {
 }
 END_TEST
 
+START_TEST(an_unroutable_message_that_is_itself_a_pack_fails) {
+    node = rig_node(_i, NULL);
+    publisher = numbers_publisher(
+        node, "nowhere", &(warren_publisher_options){.packed = true, .report_unroutable = true});
+    struct packing packing = {0};
+    warren_message *part = warren_message_from_text("part");
+    ck_assert(packing_add(&packing, part));
+    publish(pack_new(&packing));
+    ck_assert(!warren_publisher_flush(publisher, &error));
+    assert_error(&error, WARREN_NOT_FOUND, "nowhere");
+    warren_message_release(part);
+    warren_node_close(node);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("packed sending");
     TCase *tests = test_case(suite, "sending");
@@ -204,5 +218,6 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, a_full_queue_counts_packs_and_refuses_each_part);
     add_on_both_transports(tests, a_lone_pack_that_the_broker_refuses_has_failed_for_certain);
     add_on_both_transports(tests, events_are_packed_by_type_and_keep_their_own_ids);
+    add_on_both_transports(tests, an_unroutable_message_that_is_itself_a_pack_fails);
     return suite;
 }

@@ -1,4 +1,4 @@
-/* Requests that have nobody to answer. */
+/* Requests that have nobody to answer, or nobody any more. */
 #include "core/message.h"
 #include "retry/jobs.h"
 
@@ -63,6 +63,45 @@ START_TEST(a_failure_that_a_caller_gets_is_not_kept) {
     expect_last_reason(1, "walk");
 }
 
+/* As a foreign caller's would be after its crashes: it has an address, and no deadline. */
+static void bury_request(const char *queue, const char *reply_to) {
+    warren_queue *dead = jobs_queue(WARREN_DEAD_QUEUE, NULL);
+    assert_ok(warren_queue_declare(dead, &error), &error);
+    publisher = numbers_publisher(node, NULL, &(warren_publisher_options){.queue = dead});
+    warren_message *letter = warren_message_from_json(json_pack("{s:i}", "size", 1));
+    message_set_text(letter, PROPERTY_TYPE, "run");
+    message_set_text(letter, PROPERTY_REPLY_TO, reply_to);
+    warren_message_set_header(letter, "dead-queue", queue);
+    send_job(NULL, letter);
+}
+
+START_TEST(a_replay_does_not_answer_a_direct_address_that_has_gone_stale) {
+    open_service(_i);
+    bury_request(warren_queue_name(jobs_queue(WARREN_SERVICE_QUEUE, NULL)), STALE_DIRECT_ADDRESS);
+    ck_assert_uint_eq(replay_dead(NULL), 1);
+    tally_await(&runs, 1);
+    expect_last_reason(1, "the database is away");
+    is_mended = true;
+    ck_assert_uint_eq(replay_dead(NULL), 1);
+    tally_await(&runs, 2);
+    /* RabbitMQ 3.10 would have closed the connection over a reply. */
+    warren_rpc_client *client = rig_client(warren_basic(node), "jobs");
+    assert_ok(warren_call_json(client, "run", json_pack("{s:i}", "size", 1), NULL, &error), &error);
+    ck_assert_uint_eq(warren_node_get_stats(node).connections, 1);
+    ck_assert_int_eq(list_dead(0)->count, 0);
+}
+
+START_TEST(a_replayed_message_that_is_no_request_keeps_its_address) {
+    open_jobs(_i);
+    warren_subscriber *subscriber = pull_jobs(1);
+    bury_request(warren_queue_name(jobs_queue(WARREN_PLAIN_QUEUE, NULL)), "inbox");
+    ck_assert_uint_eq(replay_dead(NULL), 1);
+    warren_delivery *delivery = warren_pull(subscriber, PATIENCE_MS, &error);
+    assert_ok(delivery, &error);
+    ck_assert_pstr_eq(message_text(warren_delivery_message(delivery), PROPERTY_REPLY_TO), "inbox");
+    warren_ack(delivery);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("one-way requests");
     TCase *tests = test_case(suite, "one-way requests");
@@ -70,5 +109,7 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, one_that_is_refused_before_its_handler_is_kept);
     add_on_both_transports(tests, one_that_fails_is_kept_through_replays_until_it_succeeds);
     add_on_both_transports(tests, a_failure_that_a_caller_gets_is_not_kept);
+    add_on_both_transports(tests, a_replay_does_not_answer_a_direct_address_that_has_gone_stale);
+    add_on_both_transports(tests, a_replayed_message_that_is_no_request_keeps_its_address);
     return suite;
 }

@@ -11,6 +11,9 @@
 /* How long a test watches for something that must not happen. */
 enum { GLANCE_MS = 50 };
 
+/* A direct reply-to address on a node that is not running: a channel on reply@12345, and a key. */
+#define STALE_DIRECT_ADDRESS "amq.rabbitmq.reply-to.g1hkAAtyZXBseUAxMjM0NQAAAGQAAAAAAAAAAQ==.a2V5"
+
 /* Adds a test that runs once on each transport, which it finds in `_i`. */
 #define add_on_both_transports(tests, test) tcase_add_loop_test(tests, test, 0, TRANSPORT_COUNT)
 
