@@ -109,12 +109,10 @@ struct call *retried_call_new(warren_rpc_client *client, const struct call_order
     if (!call)
         return NULL;
     struct retried_call *retried = retried_of(call);
-    const unsigned first_ms =
-        options->retry_delay_ms ? options->retry_delay_ms : DEFAULT_BACKOFF_MS;
     retried->max_attempts = options->attempts ? options->attempts : DEFAULT_ATTEMPTS;
     retried->attempt_timeout_ms = options->attempt_timeout_ms;
-    retried->backoff =
-        (struct backoff){first_ms, first_ms > LONGEST_BACKOFF_MS ? first_ms : LONGEST_BACKOFF_MS};
+    retried->backoff = backoff_choose((struct backoff){options->retry_delay_ms},
+                                      (struct backoff){DEFAULT_BACKOFF_MS, LONGEST_BACKOFF_MS});
     retried->alarm.ring = on_alarm;
     return call;
 }

@@ -6,7 +6,6 @@
 #include "endpoints/retry/copy.h"
 #include "endpoints/retry/setback.h"
 #include "endpoints/retry/sweep.h"
-#include "exchange/inquiry.h"
 #include "exchange/names.h"
 #include "exchange/queue.h"
 
@@ -55,11 +54,10 @@ static bool drop(struct job *job, struct swept *swept, const warren_dead_letter 
 /* A service may have a foreign queue, and a plain message a type and an address of its own. */
 static bool is_request(const struct job *job, const warren_dead_letter *letter) {
     const warren_message *message = letter->message;
-    const char *address = message_text(message, PROPERTY_REPLY_TO);
     return message->properties[PROPERTY_TYPE] &&
            (text_starts_with(letter->queue, job->service_prefix) ||
             field_find(message->headers, HEADER_REPLY_BY) ||
-            (address && reply_address_is_direct(address)));
+            reply_address_is_direct(message_text(message, PROPERTY_REPLY_TO)));
 }
 
 /* A request's caller has had its failure, its address may be stale, and a worker would skip it for
@@ -128,16 +126,6 @@ static bool sweep_through(struct job *job, warren_node *node, const char queue[N
     return sweep_close(sweep, &job->outcome, is_well ? error : NULL) && is_well;
 }
 
-static bool purge_all(struct job *job, warren_node *node, const char queue[NAME_SIZE],
-                      warren_error *error) {
-    struct command purge = {.kind = COMMAND_PURGE_QUEUE};
-    memcpy(purge.queue, queue, NAME_SIZE);
-    struct answer answer = {0};
-    const bool is_purged = inquire(node, &purge, 1, &answer, error);
-    job->outcome.removed = answer.messages;
-    return is_purged;
-}
-
 /* The dead letters' queue is made for the first of them. Until then a name is right if it is that
  * of a queue or a service. */
 static bool find(warren_node *node, const char *name, bool *has_letters, warren_error *error) {
@@ -172,7 +160,8 @@ static bool run(struct job *job, warren_node *node, const char *name,
     node_ref(node); /* A callback or another thread may close it. */
     const bool is_done =
         find(node, name, &has_letters, error) &&
-        (!has_letters || (drops_all ? purge_all : sweep_through)(job, node, dead.queue, error));
+        (!has_letters || (drops_all ? queue_purge(node, dead.queue, &job->outcome.removed, error)
+                                    : sweep_through(job, node, dead.queue, error)));
     node_release(node);
     return is_done;
 }

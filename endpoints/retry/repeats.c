@@ -74,7 +74,7 @@ static const char *id_of(const struct delivery *delivery) {
     char prefix[NAME_SIZE];
     text_format(prefix, sizeof prefix, NAME_OF_REPLY_QUEUES ".",
                 delivery->listener->node->settings.space);
-    return strncmp(address, prefix, strlen(prefix)) == 0
+    return text_starts_with(address, prefix)
                ? message_text(delivery->arrived, PROPERTY_CORRELATION_ID)
                : NULL;
 }

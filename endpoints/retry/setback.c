@@ -13,31 +13,29 @@
 
 enum {
     DEFAULT_ATTEMPTS = 4,
-    DEFAULT_DELAY_MS = 1000,
-    DEFAULT_MAX_DELAY_MS = 300000,
     DEFAULT_CRASHES = 3,
     PRIVATE_LINGER_MS = 10000, /* How long a private queue's retries outlast their delay. */
 };
+
+static const struct backoff usual_delays = {.min_ms = 1000, .max_ms = 300000};
 
 bool retry_policy_init(struct retry_policy *policy, const warren_node *node, const char *name,
                        const warren_retry_options *options, warren_error *error) {
     static const warren_retry_options defaults;
     options = options ? options : &defaults;
-    const unsigned delay_ms = options->delay_ms ? options->delay_ms : DEFAULT_DELAY_MS;
-    const unsigned usual_most = delay_ms > DEFAULT_MAX_DELAY_MS ? delay_ms : DEFAULT_MAX_DELAY_MS;
     *policy = (struct retry_policy){
         .attempts = options->attempts ? options->attempts : DEFAULT_ATTEMPTS,
-        .delay_ms = delay_ms,
-        .max_delay_ms = options->max_delay_ms ? options->max_delay_ms : usual_most,
+        .delays = backoff_choose((struct backoff){options->delay_ms, options->max_delay_ms},
+                                 usual_delays),
         .crashes = options->crashes ? options->crashes : DEFAULT_CRASHES,
     };
     if (policy->crashes > LIMIT_CRASHES)
         return error_set(error, WARREN_INVALID, "crashes is %u; the most is %d", policy->crashes,
                          LIMIT_CRASHES);
-    if (options->delay_ms > policy->max_delay_ms)
+    if (options->delay_ms > policy->delays.max_ms)
         return error_set(error, WARREN_INVALID, "max_delay_ms is %u, less than delay_ms, %u",
-                         policy->max_delay_ms, options->delay_ms);
-    if (policy->max_delay_ms > INT32_MAX)
+                         policy->delays.max_ms, options->delay_ms);
+    if (policy->delays.max_ms > INT32_MAX)
         return error_set(error, WARREN_INVALID, "a retry can wait for 24 days at most");
     name = options->dead_letters ? options->dead_letters : name;
     return options_known(options, error) &&
@@ -87,13 +85,6 @@ void setback_send_alone(struct delivery *delivery) {
 
 /* ---- Where it goes ---- */
 
-static unsigned delay_after(const struct retry_policy *policy, unsigned attempts) {
-    uint64_t delay_ms = policy->delay_ms;
-    for (; attempts > 1 && delay_ms < policy->max_delay_ms; attempts--)
-        delay_ms *= 2;
-    return delay_ms < policy->max_delay_ms ? (unsigned)delay_ms : policy->max_delay_ms;
-}
-
 /* A queue in which each message expires after the delay, and is then sent to the consumer's. Only
  * a quorum queue does that with a confirm, but it would keep a private queue's messages for ever.
  */
@@ -120,7 +111,7 @@ static bool describe_waiting_room(struct command *declaration, const warren_list
 
 static void retry(struct delivery *delivery, unsigned attempts, const char *reason) {
     warren_listener *listener = delivery->listener;
-    const unsigned delay_ms = delay_after(&listener->retry, attempts);
+    const unsigned delay_ms = backoff_pause_ms(listener->retry.delays, attempts - 1);
     log_write(&listener->node->log, WARREN_LOG_INFO, &delivery->conversation,
               "attempt %u at a message for \"%s\" failed: %s; the next is in %u ms", attempts,
               delivery->route.key, reason, delay_ms);

@@ -10,8 +10,7 @@
 /* A listener's settings, with their defaults filled in. They never change once it is open. */
 struct retry_policy {
     unsigned attempts;
-    unsigned delay_ms;
-    unsigned max_delay_ms;
+    struct backoff delays;
     unsigned crashes;
     char dead_queue[NAME_SIZE]; /* Empty if it has no dead letters. */
 };

@@ -283,12 +283,6 @@ static void start(void *argument) {
 
 /* ---- On the driver's thread ---- */
 
-static bool call(struct sweep *sweep, void (*function)(void *), void *argument,
-                 warren_error *error) {
-    return loop_call(&sweep->node->loop, function, argument) ||
-           error_set(error, WARREN_CLOSED, "the node is closed");
-}
-
 struct sweep *sweep_open(warren_node *node, const char queue[NAME_SIZE], warren_error *error) {
     static const struct channel_events events = {
         .opened = on_opened,
@@ -311,7 +305,7 @@ struct sweep *sweep_open(warren_node *node, const char queue[NAME_SIZE], warren_
     };
     memcpy(sweep->queue, queue, NAME_SIZE);
     channel_init(&sweep->channel, &node->connection, CHANNEL_RECEIVING, &events);
-    if (sweep->closed && call(sweep, start, sweep, error))
+    if (sweep->closed && node_call(sweep->node, start, sweep, error))
         return sweep;
     release(sweep);
     return NULL;
@@ -320,8 +314,8 @@ struct sweep *sweep_open(warren_node *node, const char queue[NAME_SIZE], warren_
 bool sweep_turn(struct sweep *sweep, uint64_t most, struct swept **page, size_t *count,
                 warren_error *error) {
     struct turn turn = {sweep, lesser(most, SWEEP_PAGE_SIZE), warren_future_new(error)};
-    const bool is_done =
-        turn.done && call(sweep, begin_turn, &turn, error) && future_succeeds(turn.done, error);
+    const bool is_done = turn.done && node_call(sweep->node, begin_turn, &turn, error) &&
+                         future_succeeds(turn.done, error);
     warren_future_release(turn.done);
     *page = sweep->page;
     *count = is_done ? sweep->count : 0;
@@ -329,7 +323,7 @@ bool sweep_turn(struct sweep *sweep, uint64_t most, struct swept **page, size_t 
 }
 
 bool sweep_close(struct sweep *sweep, struct sweep_outcome *outcome, warren_error *error) {
-    call(sweep, end_as_closed, sweep, NULL);
+    node_call(sweep->node, end_as_closed, sweep, NULL);
     *outcome = sweep->outcome;
     const bool is_closed =
         future_block(sweep->closed, clock_after_ms(sweep->node->settings.close_timeout_ms))

@@ -2,10 +2,12 @@
  * anything longer is its length, so no two messages share a form. Any thread. */
 #include "endpoints/security/canonical.h"
 
+#include "channel/reply_address.h"
 #include "core/container.h"
 #include "core/error.h"
 #include "core/headers.h"
 #include "core/message.h"
+#include "core/text.h"
 
 #include <endian.h>
 #include <string.h>
@@ -75,10 +77,6 @@ static void put_text(struct writer *writer, const char *text) {
 
 typedef bool header_filter(const char *name);
 
-static bool starts_with(const char *text, const char *prefix) {
-    return text && strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* All but those that Warren or the broker adds or removes once the message is signed. */
 static bool is_covered_in_answer(const char *name) {
     static const char *const names[] = {
@@ -89,7 +87,7 @@ static bool is_covered_in_answer(const char *name) {
     for (size_t i = 0; i < LENGTH_OF(names); i++)
         if (strcmp(name, names[i]) == 0)
             return false;
-    return !starts_with(name, "x-");
+    return !text_starts_with(name, "x-");
 }
 
 /* Only the parts of an answer have their numbers by the time they are signed. */
@@ -206,7 +204,7 @@ static void put_property(struct writer *writer, const warren_message *message,
 
 /* The broker completes a direct reply-to address, so its sender cannot sign the end of it. */
 static void put_reply_to(struct writer *writer, const warren_message *message) {
-    if (starts_with(message_text(message, PROPERTY_REPLY_TO), "amq.rabbitmq.reply-to."))
+    if (reply_address_is_direct(message_text(message, PROPERTY_REPLY_TO)))
         put_text(writer, "amq.rabbitmq.reply-to");
     else
         put_property(writer, message, PROPERTY_REPLY_TO);

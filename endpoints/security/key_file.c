@@ -53,7 +53,7 @@ static bool add_line(struct keyring *keyring, char *line, warren_error *error) {
 }
 
 static bool add_lines(struct keyring *keyring, char *text, warren_error *error) {
-    if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
+    if (text_starts_with(text, byte_order_mark))
         text += strlen(byte_order_mark);
     for (unsigned number = 1; text; number++)
         if (!add_line(keyring, strsep(&text, "\n"), error))

@@ -119,7 +119,7 @@ static bool sign(struct stock_interceptor *stock, const warren_envelope *envelop
 /* ---- Inbound ---- */
 
 static bool parse(const char *text, struct signature *signature) {
-    if (!text || strncmp(text, SIGNATURE_PREFIX, strlen(SIGNATURE_PREFIX)) != 0)
+    if (!text_starts_with(text, SIGNATURE_PREFIX))
         return false;
     const char *id = text + strlen(SIGNATURE_PREFIX);
     const size_t length = key_id_span(id);
@@ -238,24 +238,24 @@ static bool add_keys(struct keyring *keyring, const warren_signing_key *keys, wa
     return keyring->count || error_set(error, WARREN_INVALID, "there is no key to sign with");
 }
 
-bool warren_sign_with(warren_process *process, const warren_signing_key *keys,
-                      const warren_signing_options *options, warren_error *error) {
-    struct signing *signing = signing_new(process, options, error);
-    if (!signing)
-        return false;
-    if (add_keys(&signing->keyring, keys, error))
+/* Takes `signing`. */
+static bool install(warren_process *process, struct signing *signing, bool has_keys,
+                    warren_error *error) {
+    if (has_keys)
         return interceptors_install(process, STOCK_SIGNING, &signing->stock, error);
     destroy(&signing->stock.attachment);
     return false;
 }
 
+bool warren_sign_with(warren_process *process, const warren_signing_key *keys,
+                      const warren_signing_options *options, warren_error *error) {
+    struct signing *signing = signing_new(process, options, error);
+    return signing && install(process, signing, add_keys(&signing->keyring, keys, error), error);
+}
+
 bool warren_sign_with_file(warren_process *process, const char *path,
                            const warren_signing_options *options, warren_error *error) {
     struct signing *signing = signing_new(process, options, error);
-    if (!signing)
-        return false;
-    if (keyring_read(&signing->keyring, path, error))
-        return interceptors_install(process, STOCK_SIGNING, &signing->stock, error);
-    destroy(&signing->stock.attachment);
-    return false;
+    return signing &&
+           install(process, signing, keyring_read(&signing->keyring, path, error), error);
 }

@@ -6,16 +6,16 @@
 #include "dispatch/future.h"
 #include "endpoints/replies.h"
 #include "endpoints/sender.h"
+#include "endpoints/switchboard.h"
 #include "endpoints/watch/directory.h"
 #include "exchange/inquiry.h"
-#include "exchange/names.h"
 
 enum { DEFAULT_WAIT_MS = 500, MOST_ANSWERS = 10000, MOST_BYTES = 64 << 20 };
 
 struct canvass {
     struct sender sender;
     struct replies *replies;
-    char exchange[NAME_SIZE];
+    struct command declaration; /* Of the exchange that takes the question. */
     struct work work;
     struct send send;
     struct awaited_reply awaited;
@@ -104,18 +104,16 @@ static bool prepare(struct canvass *canvass, const char *service, warren_error *
     canvass->replies = replies_of(node, error);
     if (!canvass->answers.messages || !canvass->asked || !canvass->ended || !canvass->replies ||
         (service && !name_check(service, "service name", error)) ||
-        !name_format(canvass->exchange, "exchange name", error, NAME_OF_CONTROL,
-                     node->settings.space))
+        !switchboard_describe_exchange(&canvass->declaration, node, error))
         return false;
     warren_message *question = warren_message_from_json(json_pack("{s:s*}", "service", service));
-    canvass->send = (struct send){{canvass->exchange, KEY_OF_REPORTS}, question, false, on_sent};
+    canvass->send =
+        (struct send){{canvass->declaration.exchange, KEY_OF_REPORTS}, question, false, on_sent};
     replies_address(canvass->replies, &canvass->awaited, question);
     message_seal(question);
     canvass->sender.preparation = replies_declaration(canvass->replies);
-    struct command declare = {
-        .kind = COMMAND_DECLARE_EXCHANGE, .exchange_type = EXCHANGE_DIRECT, .durable = true};
-    text_format(declare.exchange, NAME_SIZE, "%s", canvass->exchange);
-    return message_check(question, SIZE_MAX, error) && inquire(node, &declare, 1, NULL, error);
+    return message_check(question, SIZE_MAX, error) &&
+           inquire(node, &canvass->declaration, 1, NULL, error);
 }
 
 static bool collect(struct canvass *canvass, unsigned wait_ms, warren_error *error) {

@@ -55,9 +55,8 @@ bool directory_prepare(warren_rpc_server *server, warren_error *error) {
                     &server->interface, error))
         return false;
     struct opening opening = {watch_peek(node), switchboard_of(node, error), error};
-    if (opening.switchboard && !loop_call(&node->loop, open_line, &opening))
-        return error_set(error, WARREN_CLOSED, "the node is closed");
-    return opening.is_listening;
+    return opening.switchboard && node_call(node, open_line, &opening, error) &&
+           opening.is_listening;
 }
 
 void directory_add(warren_rpc_server *server) {

@@ -6,6 +6,7 @@ library_sources += files(
   'health.c',
   'meter.c',
   'monitor.c',
+  'pages.c',
   'prometheus.c',
   'report.c',
   'snapshot.c',

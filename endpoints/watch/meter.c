@@ -116,8 +116,8 @@ bool meter_open(struct meter **meter, warren_node *node, warren_endpoint_role ro
     struct opening opening = {watch_of(node, error), role, name, interface};
     if (!opening.watch)
         return false;
-    if (!loop_call(&node->loop, open_meter, &opening))
-        return error_set(error, WARREN_CLOSED, "the node is closed");
+    if (!node_call(node, open_meter, &opening, error))
+        return false;
     *meter = opening.meter;
     return *meter || error_no_memory(error);
 }

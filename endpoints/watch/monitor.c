@@ -1,18 +1,15 @@
 /* The HTTP endpoint. Any thread opens and closes it; the I/O thread owns it in between. */
 #include "core/error.h"
-#include "endpoints/watch/report.h"
-#include "endpoints/watch/snapshot.h"
+#include "endpoints/watch/pages.h"
 #include "endpoints/watch/visitors.h"
+#include "endpoints/watch/watch.h"
 
 #include <errno.h>
-#include <event2/buffer.h>
 #include <netdb.h>
-#include <string.h>
 #include <unistd.h>
 #include <warren/monitor.h>
 
 #define DEFAULT_HOST "127.0.0.1"
-#define PLAIN_TEXT "text/plain; charset=utf-8"
 
 enum {
     DEFAULT_PORT = 9464,
@@ -29,96 +26,6 @@ struct warren_monitor {
     struct evhttp *http;
     struct visitors visitors;
 };
-
-/* ---- Pages ---- */
-
-/* Returns the status. */
-typedef int page_writer(struct evbuffer *body, const warren_report *report);
-
-static int put_metrics(struct evbuffer *body, const warren_report *report) {
-    char *text = warren_report_to_prometheus(report, NULL);
-    const bool is_put = text && evbuffer_add(body, text, strlen(text)) == 0;
-    free(text);
-    return is_put ? HTTP_OK : HTTP_INTERNAL;
-}
-
-static int put_piece(const char *piece, size_t size, void *body) {
-    return evbuffer_add(body, piece, size);
-}
-
-static int put_report(struct evbuffer *body, const warren_report *report) {
-    const bool is_put = json_dump_callback(report->json, put_piece, body, JSON_COMPACT) == 0;
-    evbuffer_add_printf(body, "\n");
-    return is_put ? HTTP_OK : HTTP_INTERNAL;
-}
-
-static int put_liveness(struct evbuffer *body, const warren_report *report) {
-    for (const warren_process_health *each = report->processes; each; each = each->next) {
-        if (!each->is_stuck)
-            continue;
-        char id[NAME_SIZE];
-        text_escape(id, sizeof id, each->id);
-        evbuffer_add_printf(body, "process %s is stuck: one callback has run for %.0f s\n", id,
-                            each->callback_seconds);
-    }
-    if (evbuffer_get_length(body))
-        return HTTP_SERVUNAVAIL;
-    evbuffer_add_printf(body, "ok\n");
-    return HTTP_OK;
-}
-
-static int put_health(struct evbuffer *body, const warren_report *report) {
-    if (!report->is_connected)
-        evbuffer_add_printf(body, "the broker is away\n");
-    return put_liveness(body, report);
-}
-
-static const struct page {
-    const char *path;
-    const char *content_type;
-    page_writer *put;
-} pages[] = {
-    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", put_metrics},
-    {"/health", PLAIN_TEXT, put_health},
-    {"/alive", PLAIN_TEXT, put_liveness},
-    {"/report", "application/json", put_report},
-};
-
-static const struct page *page_for(const struct evhttp_request *request) {
-    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
-    for (size_t i = 0; path && i < LENGTH_OF(pages); i++) {
-        const size_t length = strlen(pages[i].path);
-        if (strncmp(path, pages[i].path, length) == 0 &&
-            (!path[length] || strcmp(path + length, "/") == 0))
-            return &pages[i];
-    }
-    return NULL;
-}
-
-static int put_page(struct evbuffer *body, const struct page *page, struct watch *watch) {
-    if (!page) {
-        for (size_t i = 0; i < LENGTH_OF(pages); i++)
-            evbuffer_add_printf(body, "%s%s\n", i ? "" : "The pages are:\n", pages[i].path);
-        return HTTP_NOTFOUND;
-    }
-    warren_report *report = report_read(snapshot_take(watch), NULL);
-    const int status = report ? page->put(body, report) : HTTP_INTERNAL;
-    warren_report_free(report);
-    return status;
-}
-
-static void on_request(struct evhttp_request *request, void *argument) {
-    const warren_monitor *monitor = argument;
-    const struct page *page = page_for(request);
-    struct evbuffer *body = evhttp_request_get_output_buffer(request);
-    const int status = put_page(body, page, monitor->watch);
-    if (evhttp_request_get_command(request) == EVHTTP_REQ_HEAD)
-        evbuffer_drain(body, evbuffer_get_length(body));
-    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
-    evhttp_add_header(headers, "Content-Type", page ? page->content_type : PLAIN_TEXT);
-    evhttp_add_header(headers, "Connection", "close");
-    evhttp_send_reply(request, status, NULL, NULL);
-}
 
 /* ---- Connections ---- */
 
@@ -141,7 +48,7 @@ static void start_serving(struct work *work) {
     evhttp_set_max_headers_size(monitor->http, MOST_HEADER_BYTES);
     evhttp_set_max_body_size(monitor->http, 0);
     evhttp_set_timeout(monitor->http, SILENCE_SECONDS);
-    evhttp_set_gencb(monitor->http, on_request, monitor);
+    evhttp_set_gencb(monitor->http, pages_serve, monitor->watch);
     visitors_open(&monitor->visitors, &node->loop, monitor->http, listener);
 }
 
@@ -232,9 +139,7 @@ warren_monitor *warren_monitor_open(warren_node *node, const warren_monitor_opti
         .socket = -1,
         .start.run = start_serving,
     };
-    if (open_socket(monitor, options, error) &&
-        (roster_join(&node->roster, &monitor->member) ||
-         error_set(error, WARREN_CLOSED, "the node is closing")))
+    if (open_socket(monitor, options, error) && node_join(node, &monitor->member, error))
         return monitor;
     destroy(monitor);
     return NULL;

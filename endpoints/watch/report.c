@@ -4,7 +4,7 @@
 
 #include "core/error.h"
 #include "endpoints/watch/counts.h"
-#include "endpoints/watch/snapshot.h"
+#include "endpoints/watch/watch.h"
 
 #include <math.h>
 #include <string.h>
@@ -201,24 +201,4 @@ void warren_report_free(warren_report *report) {
     json_decref((json_t *)report->json);
     arena_free(&whole->arena);
     free(whole);
-}
-
-struct order {
-    struct watch *watch;
-    json_t *json;
-};
-
-static void take_snapshot(void *argument) {
-    struct order *order = argument;
-    order->json = snapshot_take(order->watch);
-}
-
-warren_report *warren_node_report(warren_node *node, warren_error *error) {
-    struct order order = {handle_given(node, "node", error) ? watch_of(node, error) : NULL};
-    if (!order.watch)
-        return NULL;
-    if (loop_call(&node->loop, take_snapshot, &order))
-        return report_read(order.json, error);
-    error_set(error, WARREN_CLOSED, "the node is closed");
-    return NULL;
 }

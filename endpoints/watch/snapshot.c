@@ -1,10 +1,12 @@
 /* Writing a node's report. On the I/O thread, so it never waits for a control thread. */
 #include "endpoints/watch/snapshot.h"
 
+#include "core/error.h"
 #include "endpoints/listener_workers.h"
 #include "endpoints/rpc_server.h"
 #include "endpoints/watch/counts.h"
 #include "endpoints/watch/health.h"
+#include "endpoints/watch/report.h"
 
 #include <limits.h>
 #include <string.h>
@@ -147,4 +149,23 @@ json_t *snapshot_take(struct watch *watch) {
                      (double)(clock_now() - watch->began) / NS_PER_SECOND, "connected",
                      connection_is_up(&node->connection), "workers", workers_of(watch), "processes",
                      processes_of(node), "endpoints", endpoints_of(watch));
+}
+
+/* ---- For any other thread ---- */
+
+struct order {
+    struct watch *watch;
+    json_t *json;
+};
+
+static void take_snapshot(void *argument) {
+    struct order *order = argument;
+    order->json = snapshot_take(order->watch);
+}
+
+warren_report *warren_node_report(warren_node *node, warren_error *error) {
+    struct order order = {handle_given(node, "node", error) ? watch_of(node, error) : NULL};
+    return order.watch && node_call(node, take_snapshot, &order, error)
+               ? report_read(order.json, error)
+               : NULL;
 }

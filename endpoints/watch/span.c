@@ -229,9 +229,8 @@ static struct attachment *make_tracer(void *argument, warren_error *error) {
             .node = order->node,
             .process = process_ref(process),
         };
-        if (roster_join(&order->node->roster, &tracer->member))
+        if (node_join(order->node, &tracer->member, error))
             return &tracer->attachment;
-        error_set(error, WARREN_CLOSED, "the node is closing");
         destroy(&tracer->attachment);
     }
     warren_process_close(process);

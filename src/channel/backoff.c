@@ -3,14 +3,29 @@
 
 #include <sys/random.h>
 
-instant backoff_next(struct backoff backoff, unsigned failures) {
+enum { STEADY_MS = 2000 };
+
+struct backoff backoff_choose(struct backoff given, struct backoff usual) {
+    const unsigned min_ms = given.min_ms ? given.min_ms : usual.min_ms;
+    const unsigned usual_most = min_ms > usual.max_ms ? min_ms : usual.max_ms;
+    return (struct backoff){min_ms, given.max_ms ? given.max_ms : usual_most};
+}
+
+unsigned backoff_pause_ms(struct backoff backoff, unsigned failures) {
     int64_t pause = backoff.min_ms;
     for (; failures && pause < backoff.max_ms; failures--)
         pause *= 2;
-    if (pause > backoff.max_ms)
-        pause = backoff.max_ms;
+    return pause < backoff.max_ms ? (unsigned)pause : backoff.max_ms;
+}
+
+instant backoff_next(struct backoff backoff, unsigned failures) {
+    const int64_t pause = backoff_pause_ms(backoff, failures);
     uint32_t chance = 0;
     if (getrandom(&chance, sizeof chance, GRND_NONBLOCK) < 0)
         chance = 0;
     return clock_after_ms(pause - chance % (pause / 2 + 1));
+}
+
+bool backoff_was_steady(instant since) {
+    return clock_now() > clock_add_ms(since, STEADY_MS);
 }

@@ -4,9 +4,6 @@
 #include "core/container.h"
 #include "core/error.h"
 
-/* A connection that is lost sooner than this counts as a failed attempt, so the pauses grow. */
-enum { STEADY_MS = 2000 };
-
 /* One queue that the broker is slow to declare holds senders up no longer than this. */
 enum { RESTORE_PATIENCE_MS = 5000 };
 
@@ -104,10 +101,15 @@ static void schedule_attempt(struct connection *connection) {
               round_is_over ? backoff_next(connection->settings->backoff, round) : clock_now());
 }
 
+/* Until then, whoever is opening the node waits for the outcome. */
+static bool is_under_way(const struct connection *connection) {
+    return connection->generation > 0 || connection->settings->start_offline;
+}
+
 static void report_loss(struct connection *connection, bool was_up) {
     const bool is_news = was_up || connection->failures == 1;
-    if (connection->generation == 0 && !connection->settings->start_offline)
-        return; /* Whoever is opening the node gets the error. */
+    if (!is_under_way(connection))
+        return;
     log_write(connection->log, is_news ? WARREN_LOG_WARNING : WARREN_LOG_DEBUG, NULL,
               "%s; trying again", connection->problem.message);
 }
@@ -124,11 +126,11 @@ static void go_down(struct connection *connection, const warren_error *error) {
     else
         error_copy(&connection->problem, error);
 
-    const bool was_steady = was_up && clock_now() > clock_add_ms(connection->up_since, STEADY_MS);
+    const bool was_steady = was_up && backoff_was_steady(connection->up_since);
     connection->failures = was_steady ? 0 : connection->failures + 1;
-    connection->ended = connection->leaving ||
-                        (connection->generation == 0 && !connection->settings->start_offline &&
-                         connection->failures >= connection->settings->address_count);
+    connection->ended =
+        connection->leaving ||
+        (!is_under_way(connection) && connection->failures >= connection->settings->address_count);
     for (size_t number = 1; number < LENGTH_OF(connection->channels); number++)
         if (connection->channels[number])
             channel_on_ended(connection->channels[number], CHANNEL_LOSE, &connection->problem);
@@ -249,8 +251,11 @@ bool connection_explain_delay(const struct connection *connection, const char *w
 
 static void on_connected(void *owner) {
     struct connection *connection = owner;
-    if (connection->generation++ > 0 || connection->failures > 0)
-        log_write(connection->log, WARREN_LOG_INFO, NULL, "connected to %s", label(connection));
+    /* A log that shows an outage shows its end too. */
+    if (connection->generation > 0 || connection->failures > 0)
+        log_write(connection->log, is_under_way(connection) ? WARREN_LOG_WARNING : WARREN_LOG_INFO,
+                  NULL, "connected to %s", label(connection));
+    connection->generation++;
     if (!connection->anchor)
         connection->anchor =
             transport_anchor(&connection->settings->addresses[connection->address_index]);
@@ -285,7 +290,7 @@ static void on_blocked(void *owner, const char *reason) {
         log_write(connection->log, WARREN_LOG_WARNING, NULL,
                   "the broker at %s has stopped reading: %s", label(connection), reason);
     else
-        log_write(connection->log, WARREN_LOG_INFO, NULL, "the broker at %s is reading again",
+        log_write(connection->log, WARREN_LOG_WARNING, NULL, "the broker at %s is reading again",
                   label(connection));
     notify(connection, CONNECTION_BLOCKED);
 }

@@ -7,15 +7,10 @@
 
 #include <string.h>
 
-/* A consumer that breaks sooner than STEADY_MS after it was ready waits longer each time. */
-enum { PRIVATE_DIGITS = 16, STEADY_MS = 2000 };
+enum { PRIVATE_DIGITS = 16 };
 
 static struct consumer *consumer_of(struct channel *channel) {
     return CONTAINER_OF(channel, struct consumer, channel);
-}
-
-static struct alarms *alarms_of(const struct consumer *consumer) {
-    return &consumer->channel.connection->loop->alarms;
 }
 
 /* Until its first delivery, such a reader has no offset to come back to. */
@@ -35,7 +30,7 @@ static void ask(struct consumer *consumer, enum consumer_question question,
 }
 
 static void close_channel(struct consumer *consumer) {
-    alarm_set(alarms_of(consumer), &consumer->alarm, consumer->patience);
+    alarm_set(consumer_alarms(consumer), &consumer->alarm, consumer->patience);
     channel_close(&consumer->channel);
 }
 
@@ -169,17 +164,17 @@ static void finish_closing(struct consumer *consumer) {
     recipe_clear(&consumer->recipe);
     consumer->is_closed = true;
     relay_close(consumer);
-    alarm_clear(alarms_of(consumer), &consumer->alarm);
+    alarm_clear(consumer_alarms(consumer), &consumer->alarm);
     channel_close(&consumer->channel);
     if (consumer->events->closed)
         consumer->events->closed(consumer);
 }
 
 static void repair_later(struct consumer *consumer, const warren_error *error) {
-    if (consumer->ready_since && clock_now() > clock_add_ms(consumer->ready_since, STEADY_MS))
+    if (consumer->ready_since && backoff_was_steady(consumer->ready_since))
         consumer->failures = 0;
     consumer->ready_since = 0;
-    alarm_set(alarms_of(consumer), &consumer->alarm,
+    alarm_set(consumer_alarms(consumer), &consumer->alarm,
               backoff_next(consumer->channel.connection->settings->backoff, consumer->failures++));
     if (error)
         consumer->events->interrupted(consumer, error, false);
@@ -214,7 +209,7 @@ static void on_alarm(struct alarm *alarm) {
     if (consumer->want != WANT_CLOSED) {
         consumer_start(consumer);
     } else if (clock_now() < consumer->last_moment) {
-        alarm_set(alarms_of(consumer), alarm, consumer->last_moment);
+        alarm_set(consumer_alarms(consumer), alarm, consumer->last_moment);
         consumer_hand_back(consumer, true);
     } else {
         channel_abort(&consumer->channel);
@@ -280,7 +275,7 @@ void consumer_close(struct consumer *consumer, instant deadline) {
         return;
     consumer->want = WANT_CLOSED;
     consumer->patience = deadline;
-    alarm_clear(alarms_of(consumer), &consumer->alarm);
+    alarm_clear(consumer_alarms(consumer), &consumer->alarm);
     if (channel->state == CHANNEL_CLOSED && consumer->deletes_queue &&
         connection_is_up(channel->connection))
         channel_open(channel, NULL);

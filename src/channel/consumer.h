@@ -127,6 +127,10 @@ static inline bool consumer_reads_stream(const struct consumer *consumer) {
 /* Takes the next step, if there is one to take. */
 void consumer_advance(struct consumer *consumer);
 
+static inline struct alarms *consumer_alarms(const struct consumer *consumer) {
+    return &consumer->channel.connection->loop->alarms;
+}
+
 static inline bool consumer_is_full(const struct consumer *consumer) {
     return consumer->prefetch && consumer->held_count >= consumer->prefetch;
 }

@@ -72,7 +72,7 @@ static void release(struct consumer *consumer, struct receipt *receipt) {
     consumer->held_count--;
     receipt->is_held = false;
     if (receipt->errand)
-        relay_forget(receipt);
+        errand_forget(receipt);
     consumer->events->released(receipt);
 }
 

@@ -58,4 +58,13 @@ void node_release(warren_node *node);
 void node_pin(warren_node *node);
 void node_unpin(warren_node *node);
 
+/* As loop_call and roster_join, reporting WARREN_CLOSED if it is too late. */
+bool node_call(warren_node *node, void (*function)(void *argument), void *argument,
+               warren_error *error);
+bool node_join(warren_node *node, struct member *member, warren_error *error);
+
+/* For node.c, on the I/O thread. Each takes the node, and posts `awaited` when it is over. */
+void node_begin_connecting(void *argument);
+void node_begin_leaving(void *argument);
+
 #endif

@@ -6,10 +6,6 @@
 
 enum { LOOK_MS = 100, NARROW_WINDOW = 2, CALM_LOOKS = 10 };
 
-static struct alarms *alarms_of(const struct consumer *consumer) {
-    return &consumer->channel.connection->loop->alarms;
-}
-
 static bool has_stale(const struct consumer *consumer) {
     const struct receipt *receipt = TAILQ_FIRST(&consumer->held);
     while (receipt && receipt->claim != CLAIM_OPEN)
@@ -35,7 +31,7 @@ static void look(struct alarm *alarm) {
     if (pace->is_narrow && pace->calm_looks >= CALM_LOOKS)
         pace->is_narrow = consumer->has_prefetch = false;
     if (pace->is_narrow || consumer->held_count)
-        alarm_set(alarms_of(consumer), alarm, clock_after_ms(LOOK_MS));
+        alarm_set(consumer_alarms(consumer), alarm, clock_after_ms(LOOK_MS));
     consumer_advance(consumer);
 }
 
@@ -46,7 +42,7 @@ void pace_note_arrival(struct consumer *consumer, uint64_t tag) {
         return;
     pace->look.ring = look;
     pace->earlier_tag = tag;
-    alarm_set(alarms_of(consumer), &pace->look, clock_after_ms(LOOK_MS));
+    alarm_set(consumer_alarms(consumer), &pace->look, clock_after_ms(LOOK_MS));
 }
 
 void pace_note_counts(struct consumer *consumer, const struct answer *counts) {
@@ -63,6 +59,6 @@ uint16_t pace_window(const struct consumer *consumer) {
 }
 
 void pace_reset(struct consumer *consumer) {
-    alarm_clear(alarms_of(consumer), &consumer->pace.look);
+    alarm_clear(consumer_alarms(consumer), &consumer->pace.look);
     consumer->pace = (struct pace){.is_kept = consumer->pace.is_kept};
 }

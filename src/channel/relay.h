@@ -4,15 +4,15 @@
 #ifndef CHANNEL_RELAY_H
 #define CHANNEL_RELAY_H
 
+#include "channel/errand.h"
 #include "channel/pool.h"
-#include "channel/receipt.h"
 
 struct consumer;
 
 struct relay {
     struct pool *pool; /* Set by an owner that uses any of this. */
     LIST_HEAD(, lane) lanes;
-    struct answers *answers; /* Replies that will leave as one pack, or NULL. */
+    struct gathering *gathering; /* Replies that will leave as one pack, or NULL. */
     struct chore flush;
 };
 
@@ -31,8 +31,7 @@ bool relay_copy(struct consumer *consumer, struct receipt *receipt, warren_messa
 /* Sends the replies that wait to be packed. */
 void relay_flush(struct consumer *consumer);
 
-/* The receipt is no longer held. */
-void relay_forget(struct receipt *receipt);
+void relay_report_lost_reply(const struct consumer *consumer, const warren_error *error);
 
 /* No receipt is held any more. */
 void relay_close(struct consumer *consumer);

@@ -2,9 +2,10 @@
  * Erlang's external term format. Any thread. */
 #include "channel/reply_address.h"
 
+#include "core/text.h"
+
 #include <openssl/evp.h>
 #include <string.h>
-#include <warren/api.h>
 
 static const char direct_prefix[] = "amq.rabbitmq.reply-to.";
 static const char base64[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=";
@@ -34,7 +35,7 @@ static bool is_pid(const unsigned char *term, size_t size) {
 }
 
 bool reply_address_is_direct(const char *address) {
-    return strncmp(address, direct_prefix, sizeof direct_prefix - 1) == 0;
+    return text_starts_with(address, direct_prefix);
 }
 
 bool reply_address_is_sound(const char *address) {

@@ -5,7 +5,8 @@
 #include <stdbool.h>
 
 /* RabbitMQ 3.10 closes the connection over a reply to a direct address whose node is not running.
- * So such a reply is tried once: neither it nor its request may come back for ever. */
+ * So such a reply is tried once: neither it nor its request may come back for ever.
+ * `address` may be NULL. */
 bool reply_address_is_direct(const char *address);
 
 /* False for a direct reply-to address that is not in the form that RabbitMQ makes. The broker fails

@@ -11,9 +11,9 @@ enum {
     DEFAULT_CONNECT_TIMEOUT_MS = 5000,
     DEFAULT_TIMEOUT_MS = 10000,
     DEFAULT_POOL_SIZE = 16,
-    DEFAULT_RECONNECT_MIN_MS = 100,
-    DEFAULT_RECONNECT_MAX_MS = 5000,
 };
+
+static const struct backoff usual_backoff = {.min_ms = 100, .max_ms = 5000};
 
 static unsigned or_default(unsigned value, unsigned fallback) {
     return value ? value : fallback;
@@ -71,13 +71,6 @@ static bool check_options(const warren_node_options *options, warren_error *erro
            (!options->name || name_check(options->name, "connection name", error));
 }
 
-static struct backoff backoff_of(const warren_node_options *options) {
-    const unsigned min_ms = or_default(options->reconnect_min_ms, DEFAULT_RECONNECT_MIN_MS);
-    const unsigned usual_most =
-        min_ms > DEFAULT_RECONNECT_MAX_MS ? min_ms : DEFAULT_RECONNECT_MAX_MS;
-    return (struct backoff){min_ms, or_default(options->reconnect_max_ms, usual_most)};
-}
-
 bool settings_read(struct settings *settings, const char *urls, const warren_node_options *options,
                    warren_error *error) {
     const char *space = or_environment(options->space, "WARREN_SPACE", "warren");
@@ -92,7 +85,8 @@ bool settings_read(struct settings *settings, const char *urls, const warren_nod
     settings->connection = (struct connection_settings){
         .name = options->name ? settings->name : NULL,
         .connect_timeout_ms = or_default(options->connect_timeout_ms, DEFAULT_CONNECT_TIMEOUT_MS),
-        .backoff = backoff_of(options),
+        .backoff = backoff_choose(
+            (struct backoff){options->reconnect_min_ms, options->reconnect_max_ms}, usual_backoff),
         .start_offline = options->start_offline,
     };
     if (!read_urls(settings, or_environment(urls, "WARREN_URL", "amqp://localhost"), error))

@@ -36,7 +36,7 @@ static bool is_begun(const struct bundle *bundle) {
 static void drop(struct consumer *consumer, struct bundle *bundle) {
     consumer->unpacker.waiting -= bundle->waiting;
     TAILQ_REMOVE(&consumer->unpacker.bundles, bundle, link);
-    relay_forget(&bundle->whole);
+    errand_forget(&bundle->whole);
     warren_message_release(bundle->arrival.message);
     free(bundle);
 }

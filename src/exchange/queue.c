@@ -1,9 +1,8 @@
-/* Queues as objects. Any thread. */
+/* A queue's name and settings, and the handle that holds them. Any thread. */
 #include "exchange/queue.h"
 
 #include "core/container.h"
 #include "core/error.h"
-#include "exchange/inquiry.h"
 #include "exchange/names.h"
 
 #include <inttypes.h>
@@ -150,82 +149,4 @@ void warren_queue_close(warren_queue *queue) {
 
 const char *warren_queue_name(const warren_queue *queue) {
     return queue ? queue->declaration.queue : NULL;
-}
-
-bool warren_queue_declare(warren_queue *queue, warren_error *error) {
-    return handle_given(queue, "queue", error) &&
-           topology_change(&queue->topology, &queue->declaration, 1, NULL, error);
-}
-
-static struct command about(const char name[NAME_SIZE], enum command_kind kind) {
-    struct command command = {.kind = kind, .passive = kind == COMMAND_DECLARE_QUEUE};
-    memcpy(command.queue, name, NAME_SIZE);
-    return command;
-}
-
-static bool change_binding(warren_queue *queue, enum command_kind kind,
-                           const warren_exchange *exchange, const char *pattern,
-                           warren_error *error) {
-    if (!handle_given(queue, "queue", error))
-        return false;
-    struct command commands[2];
-    if (!exchange_choose(
-            &commands[0], queue->topology.node, exchange,
-            queue->kind == WARREN_EVENT_QUEUE ? WARREN_EVENT_SPACE : WARREN_TOPIC_SPACE, error) ||
-        !exchange_binding(&commands[1], kind, &commands[0], pattern, error))
-        return false;
-    memcpy(commands[1].queue, queue->declaration.queue, NAME_SIZE);
-    /* The broker unbinds from a queue that is not there without a word. */
-    if (kind == COMMAND_UNBIND)
-        commands[0] = about(queue->declaration.queue, COMMAND_DECLARE_QUEUE);
-    return topology_change(&queue->topology, commands, LENGTH_OF(commands), NULL, error);
-}
-
-bool warren_queue_bind(warren_queue *queue, const warren_exchange *exchange, const char *pattern,
-                       warren_error *error) {
-    return change_binding(queue, COMMAND_BIND, exchange, pattern, error);
-}
-
-bool warren_queue_unbind(warren_queue *queue, const warren_exchange *exchange, const char *pattern,
-                         warren_error *error) {
-    return change_binding(queue, COMMAND_UNBIND, exchange, pattern, error);
-}
-
-bool warren_queue_purge(warren_queue *queue, uint64_t *removed, warren_error *error) {
-    if (!handle_given(queue, "queue", error))
-        return false;
-    const struct command purge = about(queue->declaration.queue, COMMAND_PURGE_QUEUE);
-    struct answer answer;
-    if (!inquire(queue->topology.node, &purge, 1, &answer, error))
-        return false;
-    if (removed)
-        *removed = answer.messages;
-    return true;
-}
-
-bool warren_queue_delete(warren_queue *queue, uint64_t *removed, warren_error *error) {
-    if (!handle_given(queue, "queue", error))
-        return false;
-    const struct command deletion = about(queue->declaration.queue, COMMAND_DELETE_QUEUE);
-    struct answer answer;
-    if (!topology_change(&queue->topology, &deletion, 1, &answer, error))
-        return false;
-    if (removed)
-        *removed = answer.messages;
-    return true;
-}
-
-bool queue_count(warren_node *node, const char name[NAME_SIZE], warren_queue_stats *stats,
-                 warren_error *error) {
-    const struct command look = about(name, COMMAND_DECLARE_QUEUE);
-    struct answer answer;
-    if (!handle_given(stats, "result", error) || !inquire(node, &look, 1, &answer, error))
-        return false;
-    *stats = (warren_queue_stats){.messages = answer.messages, .consumers = answer.consumers};
-    return true;
-}
-
-bool warren_queue_get_stats(warren_queue *queue, warren_queue_stats *stats, warren_error *error) {
-    return handle_given(queue, "queue", error) &&
-           queue_count(queue->topology.node, queue->declaration.queue, stats, error);
 }

@@ -26,7 +26,9 @@ const char *queue_choose(struct command *declaration, const warren_node *node,
                          warren_queue_kind kind, const char *name, const warren_queue *handle,
                          warren_error *error);
 
-/* Asks the broker about the queue of that name. */
+/* These two ask the broker about the queue of that whole name. `removed` may be NULL. */
+bool queue_purge(warren_node *node, const char name[NAME_SIZE], uint64_t *removed,
+                 warren_error *error);
 bool queue_count(warren_node *node, const char name[NAME_SIZE], warren_queue_stats *stats,
                  warren_error *error);
 

@@ -29,8 +29,7 @@ bool point_choose(struct command *declaration, const warren_node *node, const ch
 const char *point_name(const warren_node *node, const char *exchange) {
     char prefix[NAME_SIZE];
     text_format(prefix, sizeof prefix, NAME_OF_POINT, node->settings.space, "");
-    const size_t length = strlen(prefix);
-    return strncmp(exchange, prefix, length) == 0 ? exchange + length : exchange;
+    return text_starts_with(exchange, prefix) ? exchange + strlen(prefix) : exchange;
 }
 
 bool route_has_wildcard(const char *route) {

@@ -143,10 +143,10 @@ bool topology_open(struct topology *topology, warren_node *node,
         .retry.ring = restore,
     };
     TAILQ_INIT(&topology->record);
-    if (roster_join(&node->roster, &topology->member))
+    if (node_join(node, &topology->member, error))
         return true;
     take_close_step(&topology->member, CLOSE_FREE, 0);
-    return error_set(error, WARREN_CLOSED, "the node is closing");
+    return false;
 }
 
 void topology_close(struct topology *topology) {

@@ -216,7 +216,7 @@ class Queues(PubSubTest):
             self.pub(topic, "1")
         self.assertEqual(self.queue("delete", "q")["removed"], 1)
         for line in ("stats q", "purge q", "delete q", "unbind q t"):
-            self.assert_exit(self.warren("queue", *line.split()), 4, f"{self.space}.q.q")
+            self.assert_exit(self.warren("queue", *line.split()), 4, 'there is no queue "q"')
 
     def test_it_reaches_a_services_queue_and_any_other(self):
         self.listen("serve", "calc", "--echo")

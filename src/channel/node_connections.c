@@ -1,0 +1,86 @@
+/* Starting, following and ending a node's one or two connections. The I/O thread owns them. */
+#include "channel/node.h"
+#include "core/container.h"
+#include "core/error.h"
+
+static warren_node_state state_of(const struct connection *connection) {
+    if (connection->is_restored)
+        return connection->blocked_by[0] ? WARREN_NODE_BLOCKED : WARREN_NODE_CONNECTED;
+    const bool is_first_attempt = connection->generation == 0 && connection->failures == 0;
+    return is_first_attempt ? WARREN_NODE_CONNECTING : WARREN_NODE_DISCONNECTED;
+}
+
+static const struct connection *worse_connection(const warren_node *node) {
+    static const int badness[] = {
+        [WARREN_NODE_BLOCKED] = 1, [WARREN_NODE_CONNECTING] = 2, [WARREN_NODE_DISCONNECTED] = 3};
+    const struct connection *second = node->publishing->connection;
+    return badness[state_of(second)] > badness[state_of(&node->connection)] ? second
+                                                                            : &node->connection;
+}
+
+static bool is_restoring(const struct connection *connection) {
+    return connection_is_up(connection) && !connection->is_restored;
+}
+
+static void update_status(warren_node *node) {
+    const struct connection *connection = worse_connection(node);
+    const warren_node_state state = state_of(connection);
+    if (node->connection.leaving || is_restoring(connection))
+        return;
+    warren_error alarm;
+    error_set(&alarm, WARREN_FULL, "the broker has stopped reading: %s", connection->blocked_by);
+    const warren_error *cause = state == WARREN_NODE_DISCONNECTED ? &connection->problem : NULL;
+    status_set(&node->status, state, state == WARREN_NODE_BLOCKED ? &alarm : cause);
+}
+
+static bool has_been_tried(const struct connection *connection) {
+    return connection->ended || (connection->generation > 0 && !is_restoring(connection));
+}
+
+static void follow(warren_node *node, enum connection_event event) {
+    struct connection *first = &node->connection;
+    struct connection *second = node->publishing->connection;
+    if (event == CONNECTION_DRAINED || event == CONNECTION_LEAVING)
+        return;
+    update_status(node);
+    /* The second goes last, since a consumer that lingers still sends its replies there. */
+    if (first->leaving && first->ended && !second->leaving)
+        connection_leave(second, node->leave_by);
+    const bool is_over = first->leaving ? first->ended && second->ended
+                                        : has_been_tried(first) && has_been_tried(second);
+    if (node->awaited && is_over) {
+        sem_post(node->awaited);
+        node->awaited = NULL;
+    }
+}
+
+static void on_connection(struct connection_observer *observer, enum connection_event event) {
+    follow(CONTAINER_OF(observer, warren_node, observer), event);
+}
+
+static void on_second(struct connection_observer *observer, enum connection_event event) {
+    follow(CONTAINER_OF(observer, warren_node, second.observer), event);
+}
+
+void node_begin_connecting(void *argument) {
+    warren_node *node = argument;
+    const struct settings *settings = &node->settings;
+    connection_init(&node->connection, &node->loop, &node->log, &settings->connection);
+    pool_init(&node->pool, &node->connection, &node->connection, settings->pool_size);
+    node->observer.notify = on_connection;
+    connection_observe(&node->connection, &node->observer);
+    if (node_has_second_connection(node)) {
+        struct connection *second = &node->second.connection;
+        connection_init(second, &node->loop, &node->log, &settings->publishing);
+        pool_init(&node->second.pool, second, &node->connection, settings->pool_size);
+        node->second.observer.notify = on_second;
+        connection_observe(second, &node->second.observer);
+        connection_start(second);
+    }
+    connection_start(&node->connection);
+}
+
+void node_begin_leaving(void *argument) {
+    warren_node *node = argument;
+    connection_leave(&node->connection, node->leave_by);
+}

@@ -1,0 +1,132 @@
+/* What can be done to a queue at the broker. Any thread but the I/O thread. */
+#include "core/container.h"
+#include "core/error.h"
+#include "exchange/inquiry.h"
+#include "exchange/queue.h"
+
+#include <string.h>
+
+static struct command about(const char name[NAME_SIZE], enum command_kind kind) {
+    struct command command = {.kind = kind, .passive = kind == COMMAND_DECLARE_QUEUE};
+    memcpy(command.queue, name, NAME_SIZE);
+    return command;
+}
+
+bool queue_purge(warren_node *node, const char name[NAME_SIZE], uint64_t *removed,
+                 warren_error *error) {
+    const struct command purge = about(name, COMMAND_PURGE_QUEUE);
+    struct answer answer;
+    if (!inquire(node, &purge, 1, &answer, error))
+        return false;
+    if (removed)
+        *removed = answer.messages;
+    return true;
+}
+
+bool queue_count(warren_node *node, const char name[NAME_SIZE], warren_queue_stats *stats,
+                 warren_error *error) {
+    const struct command look = about(name, COMMAND_DECLARE_QUEUE);
+    struct answer answer;
+    if (!handle_given(stats, "result", error) || !inquire(node, &look, 1, &answer, error))
+        return false;
+    *stats = (warren_queue_stats){.messages = answer.messages, .consumers = answer.consumers};
+    return true;
+}
+
+/* ---- Through a handle ---- */
+
+/* What to say if the queue is missing. It is written first, since the handle may be closed while
+ * the broker answers. */
+struct absence {
+    char message[WARREN_ERROR_MESSAGE_SIZE];
+};
+
+static bool begin(const warren_queue *queue, struct absence *absence, warren_error *error) {
+    static const char *const nouns[] = {
+        [WARREN_PLAIN_QUEUE] = "queue",
+        [WARREN_EVENT_QUEUE] = "queue",
+        [WARREN_SERVICE_QUEUE] = "service",
+        [WARREN_PROCESS_QUEUE] = "process",
+        [WARREN_DEAD_QUEUE] = "queue of dead letters for",
+    };
+    if (!handle_given(queue, "queue", error))
+        return false;
+    if (queue->kind == WARREN_FOREIGN_QUEUE)
+        text_format(absence->message, sizeof absence->message, "there is no queue \"%s\"",
+                    queue->name);
+    else
+        text_format(absence->message, sizeof absence->message,
+                    "there is no %s \"%s\" in the space \"%s\"", nouns[queue->kind], queue->name,
+                    queue->topology.node->settings.space);
+    return true;
+}
+
+/* The broker has the same code for a missing exchange, and for a queue whose node is down. */
+static bool explain(const struct absence *absence, warren_error *error) {
+    if (error && error->kind == WARREN_NOT_FOUND && strstr(error->message, "no queue '"))
+        error_set(error, WARREN_NOT_FOUND, "%s", absence->message);
+    return false;
+}
+
+bool warren_queue_declare(warren_queue *queue, warren_error *error) {
+    struct absence absence;
+    return begin(queue, &absence, error) &&
+           (topology_change(&queue->topology, &queue->declaration, 1, NULL, error) ||
+            explain(&absence, error));
+}
+
+static bool change_binding(warren_queue *queue, enum command_kind kind,
+                           const warren_exchange *exchange, const char *pattern,
+                           warren_error *error) {
+    struct absence absence;
+    if (!begin(queue, &absence, error))
+        return false;
+    struct command commands[2];
+    if (!exchange_choose(
+            &commands[0], queue->topology.node, exchange,
+            queue->kind == WARREN_EVENT_QUEUE ? WARREN_EVENT_SPACE : WARREN_TOPIC_SPACE, error) ||
+        !exchange_binding(&commands[1], kind, &commands[0], pattern, error))
+        return false;
+    memcpy(commands[1].queue, queue->declaration.queue, NAME_SIZE);
+    /* The broker unbinds from a queue that is not there without a word. */
+    if (kind == COMMAND_UNBIND)
+        commands[0] = about(queue->declaration.queue, COMMAND_DECLARE_QUEUE);
+    return topology_change(&queue->topology, commands, LENGTH_OF(commands), NULL, error) ||
+           explain(&absence, error);
+}
+
+bool warren_queue_bind(warren_queue *queue, const warren_exchange *exchange, const char *pattern,
+                       warren_error *error) {
+    return change_binding(queue, COMMAND_BIND, exchange, pattern, error);
+}
+
+bool warren_queue_unbind(warren_queue *queue, const warren_exchange *exchange, const char *pattern,
+                         warren_error *error) {
+    return change_binding(queue, COMMAND_UNBIND, exchange, pattern, error);
+}
+
+bool warren_queue_purge(warren_queue *queue, uint64_t *removed, warren_error *error) {
+    struct absence absence;
+    return begin(queue, &absence, error) &&
+           (queue_purge(queue->topology.node, queue->declaration.queue, removed, error) ||
+            explain(&absence, error));
+}
+
+bool warren_queue_delete(warren_queue *queue, uint64_t *removed, warren_error *error) {
+    if (!handle_given(queue, "queue", error))
+        return false;
+    const struct command deletion = about(queue->declaration.queue, COMMAND_DELETE_QUEUE);
+    struct answer answer;
+    if (!topology_change(&queue->topology, &deletion, 1, &answer, error))
+        return false;
+    if (removed)
+        *removed = answer.messages;
+    return true;
+}
+
+bool warren_queue_get_stats(warren_queue *queue, warren_queue_stats *stats, warren_error *error) {
+    struct absence absence;
+    return begin(queue, &absence, error) &&
+           (queue_count(queue->topology.node, queue->declaration.queue, stats, error) ||
+            explain(&absence, error));
+}
