@@ -109,7 +109,6 @@ static int64_t now_ns(void) {
     return (int64_t)now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }
 
-/* NULL for a message that is not timed. */
 static bool is_sampled(const struct benchmark *benchmark, uint64_t number) {
     return number >> benchmark->stride << benchmark->stride == number;
 }

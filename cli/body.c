@@ -33,10 +33,6 @@ size_t body_mark_size(const char *text, size_t size) {
     return size >= MARK_SIZE && memcmp(text, byte_order_mark, MARK_SIZE) == 0 ? MARK_SIZE : 0;
 }
 
-warren_message *body_from_json(const char *text, size_t size) {
-    return body_from_line(text, size, 1);
-}
-
 warren_message *body_from_line(const char *text, size_t size, uint64_t number) {
     const size_t mark = body_mark_size(text, size);
     text += mark;
@@ -61,7 +57,7 @@ static warren_message *read_standard_input(void) {
     if (!text || ferror(stdin))
         complain("cannot read standard input: %s", strerror(errno));
     else
-        message = body_from_json(text, size);
+        message = body_from_line(text, size, 1);
     free(text);
     return message;
 }
@@ -71,7 +67,7 @@ warren_message *body_from_operand(const char *operand) {
         return warren_message_from_bytes("", 0, NULL);
     if (strcmp(operand, "-") == 0)
         return read_standard_input();
-    return body_from_json(operand, strlen(operand));
+    return body_from_line(operand, strlen(operand), 1);
 }
 
 void body_add_headers(warren_message *message, const struct pairs *headers) {

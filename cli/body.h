@@ -13,9 +13,8 @@ enum { MAX_BODY_SIZE = 16 << 20 };
     { "header", "KEY=VALUE", flag_pair, pairs, "Adds a header. May be repeated.", .letter = 'H' }
 
 /* Each of these is new, or NULL once it has said why. The text goes out as it is, less a BOM. */
-warren_message *body_from_json(const char *text, size_t size);
 
-/* The same for one line of input, which a complaint names by its `number`. */
+/* From JSON text that starts on the line `number` of the input. */
 warren_message *body_from_line(const char *text, size_t size, uint64_t number);
 
 /* From JSON text, from standard input if `operand` is "-", or empty if it is NULL. */

@@ -15,7 +15,11 @@ COMMAND(queue_bind_command)
 COMMAND(queue_unbind_command)
 COMMAND(queue_delete_command)
 COMMAND(shell_command)
-#include "dead/command_list.h"
-#include "watch/command_list.h"
+COMMAND(dead_list_command)
+COMMAND(dead_replay_command)
+COMMAND(dead_purge_command)
+COMMAND(services_command)
+COMMAND(describe_service_command)
+COMMAND(top_command)
 COMMAND(bench_rpc_command)
 COMMAND(bench_pubsub_command)

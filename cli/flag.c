@@ -32,27 +32,60 @@ bool flag_number(const struct flag *flag, const char *text) {
     return true;
 }
 
-static double milliseconds_in(const char *unit) {
-    static const struct {
-        const char *name;
-        double milliseconds;
-    } units[] = {{"ms", 1}, {"", 1e3}, {"s", 1e3}, {"m", 60e3}, {"min", 60e3}, {"h", 3600e3}};
-    for (size_t i = 0; i < sizeof units / sizeof *units; i++)
-        if (strcasecmp(unit, units[i].name) == 0)
-            return units[i].milliseconds;
-    return 0;
+struct unit {
+    const char *name;
+    double worth;
+};
+
+static const struct unit size_units[] = {
+    {"", 1},         {"B", 1},        {"KB", 1e3},     {"MB", 1e6},     {"GB", 1e9},
+    {"TB", 1e12},    {"K", 0x1p10},   {"M", 0x1p20},   {"G", 0x1p30},   {"T", 0x1p40},
+    {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}, {0},
+};
+
+static const struct unit duration_units[] = {
+    {"ms", 1}, {"", 1e3}, {"s", 1e3}, {"m", 60e3}, {"min", 60e3}, {"h", 3600e3}, {0},
+};
+
+static const struct unit age_units[] = {
+    {"", 1}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}, {0},
+};
+
+/* At least 1, and no more than a double counts exactly. */
+static bool read_amount(const char *text, const struct unit *units, uint64_t *amount) {
+    char *rest = NULL;
+    const double number = strtod(text, &rest);
+    while (units->name && strcasecmp(rest + strspn(rest, " "), units->name) != 0)
+        units++;
+    const double product = number * units->worth;
+    if (!(product >= 1 && product <= 0x1p53))
+        return false;
+    *amount = (uint64_t)product;
+    return true;
+}
+
+bool flag_size(const struct flag *flag, const char *text) {
+    return read_amount(text, size_units, flag->target) ||
+           complain("--%s takes a size such as 64KiB or 500MB, not \"%s\"", flag->name, text);
 }
 
 bool flag_duration(const struct flag *flag, const char *text) {
-    char *unit = NULL;
-    const double amount = strtod(text, &unit);
-    const double milliseconds = amount * milliseconds_in(unit + strspn(unit, " "));
-    if (!(milliseconds >= 1 && milliseconds <= INT_MAX))
+    uint64_t milliseconds = 0;
+    if (!read_amount(text, duration_units, &milliseconds) || milliseconds > INT_MAX)
         return complain("--%s takes a duration such as 250ms, 5s or 2m, from 1ms to 596h, not "
                         "\"%s\"",
                         flag->name, text);
     *(unsigned *)flag->target = (unsigned)milliseconds;
     return true;
+}
+
+bool read_age(const char *text, uint64_t *seconds) {
+    return read_amount(text, age_units, seconds);
+}
+
+bool flag_age(const struct flag *flag, const char *text) {
+    return read_age(text, flag->target) ||
+           complain("--%s takes an age such as 90s, 12h or 7d, not \"%s\"", flag->name, text);
 }
 
 bool flag_pair(const struct flag *flag, const char *text) {

@@ -34,6 +34,11 @@ flag_reader flag_switch;   /* bool */
 flag_reader flag_text;     /* const char * */
 flag_reader flag_number;   /* uint64_t, from `least` to `most` */
 flag_reader flag_duration; /* unsigned milliseconds, from 250ms, 1.5s, 2m, 1h or plain seconds */
+flag_reader flag_size;     /* uint64_t bytes, from 4096, 64KiB or 1.5GB */
+flag_reader flag_age;      /* uint64_t seconds, from 90, 90s, 5m, 12h or 7d */
 flag_reader flag_pair;     /* struct pairs, from NAME=VALUE */
+
+/* As flag_age, but says nothing if `text` is no age. */
+bool read_age(const char *text, uint64_t *seconds);
 
 #endif

@@ -7,16 +7,20 @@ cli_sources = files(
   'commands/bench_pubsub.c',
   'commands/bench_rpc.c',
   'commands/call.c',
+  'commands/dead.c',
+  'commands/describe.c',
   'commands/emit.c',
   'commands/events.c',
   'commands/pub.c',
   'commands/queue.c',
   'commands/serve.c',
+  'commands/services.c',
   'commands/shell.c',
   'commands/stream_read.c',
   'commands/stream_retain.c',
   'commands/stream_send.c',
   'commands/sub.c',
+  'commands/top.c',
   'connection.c',
   'flag.c',
   'lines.c',
@@ -28,10 +32,15 @@ cli_sources = files(
   'sending.c',
   'shell/console.c',
   'shell/editor.c',
+  'signals.c',
   'stream_flags.c',
+  'watch/board.c',
+  'watch/figures.c',
+  'watch/pen.c',
+  'watch/screen.c',
+  'watch/terminal.c',
+  'watch/view.c',
 )
-subdir('dead')
-subdir('watch')
 
 warren_command = executable(
   'warren',

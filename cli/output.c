@@ -2,7 +2,6 @@
 #include "output.h"
 
 #include "body.h"
-#include "report.h"
 
 #include <errno.h>
 #include <openssl/evp.h>
@@ -13,6 +12,11 @@
 #include <unistd.h>
 
 bool output_in_envelopes;
+bool output_is_raw;
+
+bool output_check_flags(void) {
+    return !(output_is_raw && output_in_envelopes) || complain("choose --raw or --envelope");
+}
 
 bool output_has_no_reader(void) {
     struct pollfd output = {.fd = STDOUT_FILENO};
@@ -75,7 +79,7 @@ static bool print_body(const warren_message *message) {
     const char *data = warren_message_data(message);
     const size_t size = warren_message_size(message);
     fwrite(data, 1, size, stdout);
-    if (size == 0 || data[size - 1] != '\n')
+    if (!output_is_raw && (size == 0 || data[size - 1] != '\n'))
         putchar('\n');
     return true;
 }
@@ -100,6 +104,21 @@ warren_message *output_envelope_of(warren_message *message, json_t *metadata) {
     return envelope;
 }
 
+void output_json(json_t *value) {
+    enum { DIGITS = 9 };
+    json_dumpf(value, stdout, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(DIGITS));
+    putchar('\n');
+    json_decref(value);
+}
+
 bool output_flush(void) {
     return (fflush(stdout) == 0 && !ferror(stdout)) || report_failed_write();
+}
+
+enum exit_status output_failure_status(void) {
+    return output_has_no_reader() ? EXIT_DONE : EXIT_USAGE;
+}
+
+enum exit_status output_finish(enum exit_status status) {
+    return output_flush() || status != EXIT_DONE ? status : output_failure_status();
 }

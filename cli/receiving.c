@@ -43,12 +43,13 @@ enum exit_status receiving_run(warren_process *process, warren_subscriber *subsc
     return listening_run(is_open ? warren_subscriber_listener(subscriber) : NULL, error);
 }
 
-void receiving_settle(warren_delivery *delivery, bool was_printed) {
+/* A delivery that was not printed goes back to its queue, and ends the command. */
+static void settle(warren_delivery *delivery, bool was_printed) {
     if (was_printed) {
         listening_count();
         return;
     }
-    listening_stop(output_has_no_reader() ? EXIT_DONE : EXIT_USAGE);
+    listening_stop(output_failure_status());
     if (warren_packet_offset(delivery) < 0) /* A retained stream keeps it anyway. */
         warren_requeue(delivery);
 }
@@ -69,7 +70,7 @@ static void run_command(warren_delivery *delivery, warren_message *input) {
     if (input && child_run(receiving_command, input, NULL, &failure)) {
         listening_count();
     } else if (!input || output_has_no_reader()) {
-        receiving_settle(delivery, false);
+        settle(delivery, false);
     } else {
         retry(delivery, failure.message);
     }
@@ -79,7 +80,7 @@ static void run_command(warren_delivery *delivery, warren_message *input) {
 void receiving_handle(warren_delivery *delivery, json_t *metadata) {
     warren_message *message = warren_delivery_message(delivery);
     if (!receiving_command)
-        receiving_settle(delivery, output_message(message, metadata));
+        settle(delivery, output_message(message, metadata));
     else if (output_in_envelopes)
         run_command(delivery, output_envelope_of(message, metadata));
     else

@@ -33,8 +33,4 @@ enum exit_status receiving_run(warren_process *process, warren_subscriber *subsc
  * envelope and is NULL without one. */
 void receiving_handle(warren_delivery *delivery, json_t *metadata);
 
-/* Counts a delivery that was printed. One that was not goes back to its queue and ends the command,
- * as a success if that is because the reader of standard output has had enough. */
-void receiving_settle(warren_delivery *delivery, bool was_printed);
-
 #endif

@@ -13,6 +13,10 @@
 #define PACKED_FLAG(options)                                                                       \
     {"packed", NULL, flag_switch, &(options).packed,                                               \
      "Sends many messages as one, which is faster. Only Warren reads that."}
+
+#define UNROUTABLE_FLAG(options)                                                                   \
+    {"report-unroutable", NULL, flag_switch, &(options).report_unroutable,                         \
+     "Exits with 4 if no queue takes a message."}
 /* clang-format on */
 
 struct sending {

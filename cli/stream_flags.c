@@ -1,49 +1,10 @@
-/* Reads sizes, ages and places in a stream. Main thread. */
+/* Reads a place in a stream. Main thread. */
 #include "stream_flags.h"
 
 #include "report.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
-
-struct unit {
-    const char *name;
-    double worth;
-};
-
-static const struct unit size_units[] = {
-    {"", 1},         {"B", 1},        {"KB", 1e3},     {"MB", 1e6},     {"GB", 1e9},
-    {"TB", 1e12},    {"K", 0x1p10},   {"M", 0x1p20},   {"G", 0x1p30},   {"T", 0x1p40},
-    {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}, {0},
-};
-
-static const struct unit age_units[] = {
-    {"", 1}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}, {0},
-};
-
-/* At least 1, and no more than a double counts exactly. */
-static bool read_amount(const char *text, const struct unit *units, uint64_t *amount) {
-    char *rest = NULL;
-    const double number = strtod(text, &rest);
-    while (units->name && strcasecmp(rest + strspn(rest, " "), units->name) != 0)
-        units++;
-    const double product = number * units->worth;
-    if (!(product >= 1 && product <= 0x1p53))
-        return false;
-    *amount = (uint64_t)product;
-    return true;
-}
-
-bool flag_size(const struct flag *flag, const char *text) {
-    return read_amount(text, size_units, flag->target) ||
-           complain("--%s takes a size such as 64KiB or 500MB, not \"%s\"", flag->name, text);
-}
-
-bool flag_age(const struct flag *flag, const char *text) {
-    return read_amount(text, age_units, flag->target) ||
-           complain("--%s takes an age such as 90s, 12h or 7d, not \"%s\"", flag->name, text);
-}
 
 /* Local time, unless it names a zone. */
 static bool read_date(const char *text, int64_t *seconds) {
@@ -66,7 +27,7 @@ static bool read_date(const char *text, int64_t *seconds) {
 
 static bool read_time(const char *text, int64_t *seconds) {
     uint64_t age = 0;
-    if (read_amount(text, age_units, &age))
+    if (read_age(text, &age))
         *seconds = time(NULL) - (int64_t)age;
     else if (!read_date(text, seconds))
         return false;

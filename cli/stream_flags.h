@@ -16,8 +16,6 @@
      "Keeps packets about this long, such as 12h or 7d."}
 /* clang-format on */
 
-flag_reader flag_size;  /* uint64_t bytes, from 4096, 64KiB or 1.5GB */
-flag_reader flag_age;   /* uint64_t seconds, from 90, 90s, 5m, 12h or 7d */
-flag_reader flag_start; /* The `from`, `offset` and `time` of warren_stream_subscriber_options */
+flag_reader flag_start; /* The start in warren_stream_subscriber_options */
 
 #endif

@@ -15,7 +15,6 @@ enum { DEFAULT_ALL_TIMEOUT_MS = 2000 };
 static unsigned timeout_ms;
 static bool asks_all;
 static uint64_t worker_count;
-static bool prints_raw;
 static struct pairs headers;
 
 static const struct flag flags[] = {
@@ -24,7 +23,7 @@ static const struct flag flags[] = {
     {"all", NULL, flag_switch, &asks_all, "Calls every worker, and prints a reply a line."},
     {"count", "N", flag_number, &worker_count, "With --all, ends when N workers have answered.",
      .least = 1, .most = UINT16_MAX},
-    {"raw", NULL, flag_switch, &prints_raw, "Prints the bytes as they are, adding no line ends."},
+    RAW_FLAG,
     HEADER_FLAG(&headers),
     ENVELOPE_FLAG,
     {0},
@@ -50,10 +49,6 @@ static void on_end(warren_message *failure, const warren_error *error, void *sta
 }
 
 static bool print(const struct printer *printer, warren_message *answer, const char *worker) {
-    if (prints_raw) {
-        fwrite(warren_message_data(answer), 1, warren_message_size(answer), stdout);
-        return output_flush();
-    }
     json_t *metadata =
         json_pack("{ssss}", "service", printer->service, "operation", printer->operation);
     json_object_set_new(metadata, "worker", json_string(worker));
@@ -109,14 +104,14 @@ static warren_future *call(warren_node *node, struct printer *printer, warren_me
     return end;
 }
 
-static bool flags_agree(void) {
+static bool check_flags(void) {
     if (worker_count && !asks_all)
         return complain("--count needs --all");
-    return !(prints_raw && output_in_envelopes) || complain("choose --raw or --envelope");
+    return output_check_flags();
 }
 
 static enum exit_status run(const char *const *operands) {
-    warren_message *arguments = flags_agree() ? body_from_operand(operands[2]) : NULL;
+    warren_message *arguments = check_flags() ? body_from_operand(operands[2]) : NULL;
     if (!arguments)
         return EXIT_USAGE;
     body_add_headers(arguments, &headers);
@@ -128,7 +123,7 @@ static enum exit_status run(const char *const *operands) {
 
     enum exit_status status = printer.has_seen_failure ? EXIT_FAILED : EXIT_DONE;
     if (printer.cannot_print)
-        status = output_has_no_reader() ? EXIT_DONE : EXIT_USAGE;
+        status = output_failure_status();
     else if (error.kind != WARREN_OK || !warren_future_wait(end, 0, &error))
         status = report_call(&error, warren_future_result(end));
     warren_future_release(end);

@@ -18,6 +18,7 @@ static const struct flag flags[] = {
     {"origin", "NAME", flag_text, &options.origin, "Where it happened. Default: warren."},
     {"origin-type", "NAME", flag_text, &options.origin_type, "What kind of thing the origin is."},
     {"actor", "NAME", flag_text, &identity.actor, "Who caused it."},
+    UNROUTABLE_FLAG(publishing.publisher),
     PACKED_FLAG(publishing.publisher),
     HEADER_FLAG(&sending.headers),
     {0},

@@ -10,6 +10,7 @@ static const struct flag flags[] = {
     {"ordered", NULL, flag_switch, &options.ordered, "Numbers the messages, for sub --ordered."},
     {"persistent", NULL, flag_switch, &options.persistent,
      "In a named queue, they outlast a restart of the broker."},
+    UNROUTABLE_FLAG(options),
     PACKED_FLAG(options),
     HEADER_FLAG(&sending.headers),
     {0},

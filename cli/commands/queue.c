@@ -4,10 +4,11 @@
 #include "output.h"
 
 #include <limits.h>
-#include <stdio.h>
+#include <warren/dead_letters.h>
 #include <warren/queue.h>
 
 static bool is_service;
+static bool is_dead;
 static bool is_foreign;
 static bool binds_events;
 static const char *point;
@@ -20,6 +21,8 @@ static const char *foreign_exchange;
 
 static const struct flag queue_flags[] = {
     {"service", NULL, flag_switch, &is_service, "NAME is a service, and this its requests' queue."},
+    {"dead", NULL, flag_switch, &is_dead,
+     "NAME is a queue or a service, and this its dead letters."},
     FOREIGN_FLAG,
     {0},
 };
@@ -33,6 +36,8 @@ static const struct flag binding_flags[] = {
 };
 
 struct job {
+    const char *name;
+    bool may_be_service; /* The command takes --service, and no kind was chosen. */
     warren_node *node;
     warren_queue *queue;
     warren_queue_stats stats; /* From before the action. */
@@ -40,39 +45,65 @@ struct job {
     warren_error error;
 };
 
+static warren_queue_kind chosen_kind(void) {
+    if (is_service)
+        return WARREN_SERVICE_QUEUE;
+    if (is_dead)
+        return WARREN_DEAD_QUEUE;
+    return is_foreign ? WARREN_FOREIGN_QUEUE : WARREN_PLAIN_QUEUE;
+}
+
 /* False if the queue does not exist, or for any other failure. */
 static bool open_job(struct job *job, const char *const *operands) {
-    const warren_queue_kind kind = is_service   ? WARREN_SERVICE_QUEUE
-                                   : is_foreign ? WARREN_FOREIGN_QUEUE
-                                                : WARREN_PLAIN_QUEUE;
-    *job = (struct job){0};
+    *job = (struct job){
+        .name = operands[0],
+        .may_be_service = !operands[1] && chosen_kind() == WARREN_PLAIN_QUEUE,
+    };
     job->node = connection_open(&job->error);
-    job->queue = warren_queue_open(job->node, kind, operands[0], NULL, &job->error);
+    job->queue = warren_queue_open(job->node, chosen_kind(), job->name, NULL, &job->error);
     return warren_queue_get_stats(job->queue, &job->stats, &job->error);
 }
 
+static bool names_a_service(const struct job *job) {
+    warren_queue_stats stats;
+    return warren_queue_get_stats(
+        warren_queue_open(job->node, WARREN_SERVICE_QUEUE, job->name, NULL, NULL), &stats, NULL);
+}
+
 static enum exit_status close_job(struct job *job) {
+    const enum exit_status status = report(&job->error);
+    if (status == EXIT_NOT_FOUND && job->may_be_service && names_a_service(job))
+        complain("there is a service of that name: add --service");
     warren_node_close(job->node);
-    if (job->result) {
-        json_dumpf(job->result, stdout, JSON_COMPACT);
-        putchar('\n');
-        json_decref(job->result);
-    }
-    return output_flush() ? report(&job->error) : EXIT_USAGE;
+    if (job->result)
+        output_json(job->result);
+    return output_finish(status);
 }
 
 static bool check_flags(void) {
-    if (is_service && is_foreign)
-        return complain("choose --service or --foreign");
+    if (is_service + is_dead + is_foreign > 1)
+        return complain("choose one of --service, --dead and --foreign");
     return binds_events + (point != NULL) + (foreign_exchange != NULL) <= 1 ||
            complain("choose one of --events, --point and --exchange");
+}
+
+static bool stop_listing(const warren_dead_letter *letter, void *state) {
+    return false;
+}
+
+/* Their queue is made for the first of them, so until then a name that is right has none. */
+static bool has_no_dead_letters(struct job *job) {
+    if (!is_dead || job->error.kind != WARREN_NOT_FOUND)
+        return false;
+    job->error = (warren_error){0};
+    return warren_dead_letters_list(job->node, job->name, stop_listing, NULL, &job->error);
 }
 
 static enum exit_status run_stats(const char *const *operands) {
     struct job job;
     if (!check_flags())
         return EXIT_USAGE;
-    if (open_job(&job, operands))
+    if (open_job(&job, operands) || has_no_dead_letters(&job))
         job.result =
             json_pack("{sssIsI}", "queue", warren_queue_name(job.queue), "messages",
                       (json_int_t)job.stats.messages, "consumers", (json_int_t)job.stats.consumers);
@@ -140,6 +171,7 @@ const struct command queue_stats_command = {
     .most_operands = 1,
     .summary = "Counts a queue's waiting messages and its consumers.",
     .notes = "Messages that a consumer holds are not counted.\n"
+             "AMQP cannot list queues; `rabbitmqctl list_queues` does.\n"
              "Example: warren queue stats jobs",
     .flags = queue_flags,
     .run = run_stats,

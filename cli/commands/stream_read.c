@@ -4,15 +4,12 @@
 #include "receiving.h"
 #include "stream_flags.h"
 
-#include <stdio.h>
-
 static warren_stream_subscriber_options options;
-static bool is_raw;
 
 static const struct flag flags[] = {
     POINT_FLAG(&options.point),
     {"from", "PLACE", flag_start, &options, "first, last, next, an offset, an age or a time."},
-    {"raw", NULL, flag_switch, &is_raw, "Writes the bytes alone, with no line breaks."},
+    RAW_FLAG,
     ENVELOPE_FLAG,
     COUNT_FLAG,
     PREFETCH_FLAG,
@@ -30,28 +27,18 @@ static json_t *describe(const warren_delivery *packet) {
     return metadata;
 }
 
-static bool write_bytes(const warren_message *message) {
-    fwrite(warren_message_data(message), 1, warren_message_size(message), stdout);
-    return output_flush();
-}
-
-static void print_packet(warren_delivery *packet, void *state) {
-    warren_message *message = warren_delivery_message(packet);
-    receiving_settle(
-        packet, is_raw ? write_bytes(message)
-                       : output_message(message, output_in_envelopes ? describe(packet) : NULL));
+static void handle(warren_delivery *packet, void *state) {
+    receiving_handle(packet, output_in_envelopes ? describe(packet) : NULL);
 }
 
 static enum exit_status run(const char *const *operands) {
-    if (is_raw && output_in_envelopes) {
-        complain("choose --raw or --envelope");
+    if (!output_check_flags())
         return EXIT_USAGE;
-    }
     warren_error error = {0};
     options.subscriber.prefetch = (unsigned)listening_prefetch;
     warren_process *process = listening_open("stream-read", &error);
     warren_subscriber *subscriber =
-        warren_stream_subscriber_open(process, operands[0], print_packet, &options, &error);
+        warren_stream_subscriber_open(process, operands[0], handle, &options, &error);
     return receiving_run(process, subscriber, &error);
 }
 

@@ -6,6 +6,7 @@
 #include "lines.h"
 #include "output.h"
 #include "report.h"
+#include "signals.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -13,7 +14,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 enum source { SIGNALS, CALLBACKS, READER, INPUT, SOURCE_COUNT };
@@ -27,14 +27,14 @@ static bool has_failed;
 
 /* False if it interrupts what is being typed or awaited. */
 static bool take_signal(void) {
-    struct signalfd_siginfo taken = {0};
-    if (read(sources[SIGNALS].fd, &taken, sizeof taken) != sizeof taken)
+    const int number = signals_take(sources[SIGNALS].fd);
+    if (!number)
         return true;
-    if (taken.ssi_signo == SIGWINCH || taken.ssi_signo == SIGCONT) {
-        editor_regain_terminal(taken.ssi_signo == SIGCONT);
+    if (number == SIGWINCH || number == SIGCONT) {
+        editor_regain_terminal(number == SIGCONT);
         return true;
     }
-    is_over |= taken.ssi_signo != SIGINT || !is_interactive;
+    is_over |= number != SIGINT || !is_interactive;
     return false;
 }
 
@@ -68,22 +68,13 @@ void console_catch_up(void) {
         continue;
 }
 
-static int open_signals(void) {
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGWINCH, SIGCONT};
-    sigset_t set;
-    sigemptyset(&set);
-    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
-        sigaddset(&set, numbers[i]);
-    pthread_sigmask(SIG_BLOCK, &set, NULL);
-    return signalfd(-1, &set, SFD_CLOEXEC);
-}
-
 bool console_open(warren_process *owner, warren_error *error) {
+    static const int caught[] = {SIGINT, SIGTERM, SIGHUP, SIGWINCH, SIGCONT, 0};
     process = owner;
     sources[CALLBACKS] = (struct pollfd){warren_process_fd(process, error), POLLIN};
     if (sources[CALLBACKS].fd < 0)
         return false;
-    sources[SIGNALS] = (struct pollfd){open_signals(), POLLIN};
+    sources[SIGNALS] = (struct pollfd){signals_open(caught), POLLIN};
     sources[READER] = (struct pollfd){STDOUT_FILENO}; /* Only its hang-up is of interest. */
     sources[INPUT] = (struct pollfd){STDIN_FILENO, POLLIN};
     lines.wait = await_input;

@@ -49,10 +49,6 @@ struct figure figure_of_share(double share) {
     return figure_of(percent, percent > 0 && percent < one_digit, "%");
 }
 
-json_t *figure_to_json(double value) {
-    return isfinite(value) ? json_real(value) : json_null();
-}
-
 double backlog_of(const warren_service_info *service) {
     return service->backlog < 0 ? NAN : (double)service->backlog;
 }

@@ -4,7 +4,6 @@
 
 #include "pen.h"
 
-#include <jansson.h>
 #include <warren/discovery.h>
 
 enum { FIGURE_SIZE = 32 };
@@ -18,9 +17,6 @@ struct figure figure_of_count(double count);     /* 12, 9876, 12.3k, 4.56M */
 struct figure figure_of_rate(double rate);       /* The same, with a decimal below 10. */
 struct figure figure_of_seconds(double seconds); /* 85us, 1.2ms, 340ms, 12s */
 struct figure figure_of_share(double share);     /* 0%, 0.3%, 45% */
-
-/* New: a number, or null. */
-json_t *figure_to_json(double value);
 
 double backlog_of(const warren_service_info *service);
 

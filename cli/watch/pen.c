@@ -1,7 +1,6 @@
 /* Writing text in columns, with whatever is not printable escaped. Main thread. */
 #include "pen.h"
 
-#include <limits.h>
 #include <stdarg.h>
 #include <string.h>
 #include <unictype.h>
@@ -47,10 +46,12 @@ int text_width(const char *text) {
     return width;
 }
 
+int pen_room(const struct pen *pen) {
+    return pen->columns - pen->column;
+}
+
 /* Returns the columns that it took. */
 static int write_within(struct pen *pen, enum ink ink, const char *text, int room) {
-    if (room > pen->columns - pen->column)
-        room = pen->columns - pen->column;
     if (!*text || room <= 0)
         return 0;
     fprintf(pen->out, "%*s", pen->owed, "");
@@ -73,7 +74,7 @@ static int write_within(struct pen *pen, enum ink ink, const char *text, int roo
 }
 
 void pen_write(struct pen *pen, enum ink ink, const char *text) {
-    write_within(pen, ink, text, INT_MAX);
+    pen_left(pen, ink, text, text_width(text));
 }
 
 void pen_printf(struct pen *pen, enum ink ink, const char *format, ...) {
@@ -93,6 +94,8 @@ void pen_skip(struct pen *pen, int columns) {
 }
 
 void pen_left(struct pen *pen, enum ink ink, const char *text, int width) {
+    if (width > pen_room(pen))
+        width = pen_room(pen);
     const bool fits = text_width(text) <= width;
     int used = write_within(pen, ink, text, fits ? width : width - 1);
     if (!fits)

@@ -10,7 +10,7 @@ enum ink { PLAIN, BOLD, DIM, RED, YELLOW, GREEN, CYAN, BLUE, MAGENTA };
 
 struct pen {
     FILE *out;
-    int columns; /* Lines are cut there. */
+    int columns; /* Text that would pass them ends in an ellipsis. */
     bool has_colour;
     int column; /* Where it stands. */
     int owed;   /* Spaces that are written only if something follows them. */
@@ -19,11 +19,14 @@ struct pen {
 /* The columns that `text` takes once it is escaped. */
 int text_width(const char *text);
 
+/* The columns that are left on the line. */
+int pen_room(const struct pen *pen);
+
 void pen_write(struct pen *pen, enum ink ink, const char *text);
 void pen_printf(struct pen *pen, enum ink ink, const char *format, ...) WARREN_PRINTF(3, 4);
 void pen_skip(struct pen *pen, int columns);
 
-/* Each takes exactly `width` columns. Text that is too long for the first ends in an ellipsis. */
+/* Each takes exactly `width` columns. Text that is too long ends in an ellipsis. */
 void pen_left(struct pen *pen, enum ink ink, const char *text, int width);
 void pen_right(struct pen *pen, enum ink ink, const char *text, int width);
 

@@ -1,6 +1,7 @@
 /* The page of `warren top` on a terminal. Main thread. */
 #include "screen.h"
 
+#include "figures.h"
 #include "terminal.h"
 #include "view.h"
 
@@ -10,11 +11,12 @@
 enum { HEAD_LINES = 3, FOOT_LINES = 1 };
 
 static const struct {
-    const char *name;
+    const char *hint;
     enum figure_kind kind;
 } orders[] = {
-    {"name", FIGURE_KINDS}, {"calls", RATE},      {"errors", ERRORS},
-    {"p99", P99},           {"backlog", BACKLOG}, {"busy", SATURATION},
+    {"sorted by name", FIGURE_KINDS}, {"sorted by calls", RATE},
+    {"sorted by errors", ERRORS},     {"sorted by p99", P99},
+    {"sorted by backlog", BACKLOG},   {"sorted by busy", SATURATION},
 };
 
 static int body_lines(void) {
@@ -40,22 +42,25 @@ static void write_page(struct pen *pen, const struct screen *screen) {
     view_processes(pen, board);
 }
 
+/* Whole, or not at all. */
 static void put_hint(struct pen *pen, const char *key, const char *meaning) {
+    enum { HINT_GAP = 3 };
+    if (text_width(key) + text_width(" ") + text_width(meaning) > pen_room(pen))
+        return;
     pen_write(pen, BOLD, key);
     pen_printf(pen, DIM, " %s", meaning);
-    pen_skip(pen, 3);
+    pen_skip(pen, HINT_GAP);
 }
 
 static void draw_foot(const struct screen *screen, int line, int below) {
     struct pen pen = pen_on(stdout);
     terminal_put_line(line, "");
     put_hint(&pen, "q", "quit");
-    pen_write(&pen, BOLD, "s");
-    pen_printf(&pen, DIM, " sorted by %s   ", orders[screen->order].name);
+    put_hint(&pen, "s", orders[screen->order].hint);
     if (screen->scroll || below)
         put_hint(&pen, "↑↓", "scroll");
     if (below)
-        pen_printf(&pen, DIM, "%d more", below);
+        put_hint(&pen, figure_of_count(below).text, "more");
 }
 
 static int count_lines(const char *text) {

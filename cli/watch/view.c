@@ -25,9 +25,13 @@ static enum ink ink_of_load(double share) {
     return share >= saturated ? RED : share >= busy ? YELLOW : GREEN;
 }
 
-static void put_count(struct pen *pen, unsigned count, const char *noun) {
-    pen_write(pen, DIM, "  ·  ");
-    pen_printf(pen, PLAIN, "%u %s%s", count, noun, count == 1 ? "" : "s");
+/* Whole, or not at all. */
+static void put_fact(struct pen *pen, enum ink ink, const char *number, const char *noun) {
+    static const char separator[] = "  ·  ";
+    if (text_width(separator) + text_width(number) + GAP + text_width(noun) > pen_room(pen))
+        return;
+    pen_write(pen, DIM, separator);
+    pen_printf(pen, ink, "%s %s", number, noun);
 }
 
 void view_summary(struct pen *pen, const struct board *board, const char *space) {
@@ -44,14 +48,12 @@ void view_summary(struct pen *pen, const struct board *board, const char *space)
     }
     pen_write(pen, BOLD, "warren top  ");
     pen_write(pen, CYAN, space);
-    put_count(pen, services, "service");
-    put_count(pen, workers, "worker");
     if (stuck)
-        pen_printf(pen, RED, ", %u stuck", stuck);
-    if (!isnan(rate)) {
-        pen_write(pen, DIM, "  ·  ");
-        pen_printf(pen, PLAIN, "%s calls/s", figure_of_rate(rate).text);
-    }
+        put_fact(pen, RED, figure_of_count(stuck).text, "stuck");
+    put_fact(pen, PLAIN, figure_of_count(services).text, services == 1 ? "service" : "services");
+    put_fact(pen, PLAIN, figure_of_count(workers).text, workers == 1 ? "worker" : "workers");
+    if (!isnan(rate))
+        put_fact(pen, PLAIN, figure_of_rate(rate).text, "calls/s");
     pen_end_line(pen);
 }
 
@@ -209,7 +211,7 @@ void view_services(struct pen *pen, const struct board *board, bool has_graphs) 
 
 /* ---- Processes ---- */
 
-enum { SHARE_WIDTH = 7, PID_WIDTH = 9 };
+enum { SHARE_WIDTH = 7, PID_WIDTH = 9, LEAST_HOST = 8 };
 
 struct resident {
     const warren_report *node;
@@ -233,26 +235,68 @@ static size_t list_residents(const warren_survey *survey, struct resident *resid
     return count;
 }
 
-static void put_resident(struct pen *pen, const struct resident *resident, int name_width) {
+struct note {
+    char text[2 * FIGURE_SIZE];
+};
+
+static struct note note_on(const warren_process_health *process) {
+    struct note note = {""};
+    if (process->is_stuck || process->callback_seconds >= 1)
+        snprintf(note.text, sizeof note.text, "  %s for %s",
+                 process->is_stuck ? "stuck" : "in one callback",
+                 figure_of_seconds(process->callback_seconds).text);
+    return note;
+}
+
+struct process_layout {
+    int name;
+    bool has_pid;
+    bool has_host;
+    bool has_bar;
+};
+
+/* A note matters most, and then the other columns in this order. */
+static struct process_layout lay_out_processes(const struct board *board,
+                                               const struct resident *residents, size_t count,
+                                               int room) {
+    int name = width_of_names(board);
+    int note = 0;
+    for (size_t i = 0; i < count; i++) {
+        name = widened(name, residents[i].process->name, 0);
+        note = widened(note, note_on(residents[i].process).text, 0);
+    }
+    name = at_most(name, room / 3);
+    room -= name + SHARE_WIDTH + note;
+    return (struct process_layout){
+        .name = name,
+        .has_pid = room >= PID_WIDTH,
+        .has_host = room >= PID_WIDTH + INDENT + LEAST_HOST,
+        .has_bar = room >= PID_WIDTH + INDENT + LEAST_HOST + GAP + BAR,
+    };
+}
+
+static void put_resident(struct pen *pen, const struct resident *resident,
+                         const struct process_layout *layout) {
     const warren_process_health *process = resident->process;
+    const struct note note = note_on(process);
+    const char *host = resident->node->host;
     char pid[FIGURE_SIZE];
     snprintf(pid, sizeof pid, "%" PRId64, resident->node->pid);
-    pen_left(pen, process->is_stuck ? RED : PLAIN, process->name, name_width);
+    pen_left(pen, process->is_stuck ? RED : PLAIN, process->name, layout->name);
     pen_right(pen, ink_of_number(SATURATION, process->saturation),
               figure_of_share(process->saturation).text, SHARE_WIDTH);
-    pen_skip(pen, GAP);
-    draw_bar(pen, ink_of_load(process->saturation), process->saturation, BAR);
-    pen_right(pen, PLAIN, pid, PID_WIDTH);
-    pen_skip(pen, INDENT);
-    char note[2 * FIGURE_SIZE] = "";
-    if (process->is_stuck || process->callback_seconds >= 1)
-        snprintf(note, sizeof note, "  %s for %s", process->is_stuck ? "stuck" : "in one callback",
-                 figure_of_seconds(process->callback_seconds).text);
-    /* The note matters more than the end of a long host name. */
-    const char *host = resident->node->host;
-    pen_left(pen, PLAIN, host,
-             at_most(text_width(host), pen->columns - pen->column - text_width(note)));
-    pen_write(pen, process->is_stuck ? RED : YELLOW, note);
+    if (layout->has_bar) {
+        pen_skip(pen, GAP);
+        draw_bar(pen, ink_of_load(process->saturation), process->saturation, BAR);
+    }
+    if (layout->has_pid)
+        pen_right(pen, PLAIN, pid, PID_WIDTH);
+    if (layout->has_host) {
+        pen_skip(pen, INDENT);
+        pen_left(pen, PLAIN, host,
+                 at_most(text_width(host), pen_room(pen) - text_width(note.text)));
+    }
+    pen_write(pen, process->is_stuck ? RED : YELLOW, note.text);
     pen_end_line(pen);
 }
 
@@ -263,16 +307,16 @@ void view_processes(struct pen *pen, const struct board *board) {
         return;
     list_residents(board->survey, residents);
     qsort(residents, count, sizeof *residents, compare_residents);
-    int name_width = width_of_names(board);
-    for (size_t i = 0; i < count; i++)
-        name_width = widened(name_width, residents[i].process->name, 0);
-    name_width = at_most(name_width, pen->columns / 3);
-    pen_left(pen, DIM, "PROCESS", name_width);
+    const struct process_layout layout = lay_out_processes(board, residents, count, pen->columns);
+    pen_left(pen, DIM, "PROCESS", layout.name);
     pen_right(pen, DIM, "BUSY", SHARE_WIDTH);
-    pen_right(pen, DIM, "PID", GAP + BAR + PID_WIDTH);
-    pen_write(pen, DIM, "  HOST");
+    pen_skip(pen, layout.has_bar ? GAP + BAR : 0);
+    if (layout.has_pid)
+        pen_right(pen, DIM, "PID", PID_WIDTH);
+    if (layout.has_host)
+        pen_write(pen, DIM, "  HOST");
     pen_end_line(pen);
     for (size_t i = 0; i < count; i++)
-        put_resident(pen, &residents[i], name_width);
+        put_resident(pen, &residents[i], &layout);
     free(residents);
 }

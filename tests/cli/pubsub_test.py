@@ -223,7 +223,25 @@ class Queues(PubSubTest):
         stats = self.queue("stats", "--service", "calc")
         self.assertEqual(stats, {"queue": f"{self.space}.rpc.calc", "messages": 0, "consumers": 1})
         self.assertEqual(self.queue("stats", "--foreign", stats["queue"]), stats)
+        self.assert_exit(self.warren("queue", "stats", "calc"), 4, "add --service")
         self.assert_exit(self.warren("queue", "bind", "--foreign", self.space, "t"), 4)
+
+    def test_it_counts_dead_letters(self):
+        self.assert_exit(self.warren("queue", "stats", "--dead", "q"), 4, "no dead letters")
+        self.collect(1, 2)
+        self.assertEqual(self.queue("stats", "--dead", "q")["messages"], 0)
+        self.output_of(self.warren(*"sub --queue q --exec false --retries 0 --count 2".split()))
+        self.assertEqual(self.queue("stats", "--dead", "q")["messages"], 2)
+        self.assertEqual(self.queue("delete", "--dead", "q")["removed"], 2)
+
+    def test_a_sender_can_ask_to_hear_that_no_queue_took_a_message(self):
+        self.collect()
+        self.pub("t", "1", "--report-unroutable")
+        self.pub("slip", "2")
+        for command in ("pub", "emit"):
+            result = self.warren(command, "slip", "3", "--report-unroutable")
+            self.assert_exit(result, 4, "no queue takes", "slip")
+        self.assert_left(1)
 
     def test_it_binds_to_events_points_and_other_exchanges(self):
         self.collect()

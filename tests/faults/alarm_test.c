@@ -7,6 +7,7 @@
 #include "support/broker.h"
 #include "support/outage.h"
 #include "support/roll.h"
+#include "support/shortcuts.h"
 
 #include <stdlib.h>
 #include <string.h>

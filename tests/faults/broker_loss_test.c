@@ -3,6 +3,7 @@
 #include "support/broker.h"
 #include "support/outage.h"
 #include "support/roll.h"
+#include "support/shortcuts.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -4,6 +4,7 @@
 #include "support/broker.h"
 #include "support/outage.h"
 #include "support/roll.h"
+#include "support/shortcuts.h"
 
 #include <dirent.h>
 #include <malloc.h>

@@ -2,6 +2,7 @@
 #include "core/limits.h"
 #include "support/outage.h"
 #include "support/roll.h"
+#include "support/shortcuts.h"
 
 #include <stdio.h>
 #include <stdlib.h>

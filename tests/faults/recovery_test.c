@@ -2,6 +2,7 @@
  * `bystander` is straight on the broker. Each test runs with one connection and with two. */
 #include "support/numbers.h"
 #include "support/outage.h"
+#include "support/shortcuts.h"
 
 static struct proxy *proxy;
 static warren_node *node, *bystander;

@@ -4,6 +4,7 @@
 #include "core/text.h"
 #include "support/numbers.h"
 #include "support/outage.h"
+#include "support/shortcuts.h"
 
 #include <string.h>
 #include <sys/prctl.h>
@@ -55,6 +56,18 @@ START_TEST(each_state_is_reported_in_turn_with_its_cause) {
     ck_assert_str_eq(diary.states, "connecting connected disconnected connected closed ");
     assert_error(&diary.cause, WARREN_UNREACHABLE, "lost the connection");
     assert_eventually(proxy_counts(proxy).open == 0);
+    proxy_close(proxy);
+}
+
+START_TEST(a_log_of_warnings_shows_the_end_of_an_outage) {
+    struct proxy *proxy = proxy_open(test_url(ON_RABBITMQ));
+    warren_node *node =
+        eager_node(proxy_url(proxy), &(warren_node_options){.log_level = WARREN_LOG_WARNING});
+    outage_begin(proxy, node);
+    outage_end(proxy, node);
+    warren_node_close(node);
+    ck_assert_int_gt(rig_logged("trying again"), 0);
+    ck_assert_int_eq(rig_logged("connected to"), 1);
     proxy_close(proxy);
 }
 
@@ -202,6 +215,7 @@ Suite *test_suite(void) {
     TCase *tests = test_case(suite, "states");
     /* With one connection and with two. */
     tcase_add_loop_test(tests, each_state_is_reported_in_turn_with_its_cause, 0, 2);
+    tcase_add_test(tests, a_log_of_warnings_shows_the_end_of_an_outage);
     tcase_add_loop_test(tests, a_node_that_fails_to_open_never_calls_back, 0, 2);
     tcase_add_loop_test(tests, a_program_may_start_before_its_broker, 0, 2);
     tcase_add_test(tests, the_callback_may_close_its_node);

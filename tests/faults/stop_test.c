@@ -3,6 +3,7 @@
 #include "core/clock.h"
 #include "support/numbers.h"
 #include "support/outage.h"
+#include "support/shortcuts.h"
 
 #include <signal.h>
 #include <sys/wait.h>

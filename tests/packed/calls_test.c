@@ -1,6 +1,6 @@
 /* Packed calls to the service "desk", whose argument is a number. */
 #include "packed/packs.h"
-#include "support/outage.h"
+#include "support/shortcuts.h"
 #include "transport/pack.h"
 
 enum { MOST_CALLS = 256 };

@@ -72,7 +72,7 @@ START_TEST(a_queue_is_bound_counted_purged_unbound_and_deleted) {
     assert_ok(warren_queue_delete(queue, &removed, &error), &error);
     ck_assert_uint_eq(removed, 1);
     ck_assert(!warren_queue_get_stats(queue, &stats, &error));
-    assert_error(&error, WARREN_NOT_FOUND, warren_queue_name(queue));
+    assert_error(&error, WARREN_NOT_FOUND, "there is no queue \"");
     warren_queue_close(queue);
     warren_node_close(node);
 }

@@ -133,10 +133,6 @@ int broker_spare_port(const struct broker *broker, int node) {
     return broker_port(broker, node) + SPARE_PORT_OFFSET;
 }
 
-void broker_stop(const struct broker *broker, int node) {
-    run_verb("stop", broker, node);
-}
-
 void broker_kill(const struct broker *broker, int node) {
     run_verb("kill", broker, node);
 }

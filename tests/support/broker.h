@@ -27,7 +27,6 @@ int broker_port(const struct broker *broker, int node);
 int broker_spare_port(const struct broker *broker, int node);
 
 /* Each returns when it is done. */
-void broker_stop(const struct broker *broker, int node);
 void broker_kill(const struct broker *broker, int node); /* with SIGKILL */
 void broker_start(const struct broker *broker, int node);
 void broker_restart(const struct broker *broker, int node);

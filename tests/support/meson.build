@@ -12,6 +12,7 @@ test_support = static_library(
   'roll.c',
   'runner.c',
   'scripted_peer.c',
+  'shortcuts.c',
   'tally.c',
   'wire_client.c',
   c_args: '-DBROKER_SCRIPT="@0@"'.format(meson.project_source_root() / 'scripts/broker'),

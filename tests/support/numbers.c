@@ -1,6 +1,8 @@
 /* Numbered messages, for tests of what arrives and in what order. */
 #include "support/numbers.h"
 
+#include "support/shortcuts.h"
+
 warren_publisher *numbers_publisher(warren_node *node, const char *topic,
                                     const warren_publisher_options *options) {
     warren_error error = {0};
@@ -11,11 +13,7 @@ warren_publisher *numbers_publisher(warren_node *node, const char *topic,
 
 warren_subscriber *numbers_puller(warren_node *node, const char *pattern,
                                   const warren_subscriber_options *options) {
-    warren_error error = {0};
-    warren_subscriber *subscriber =
-        warren_subscriber_open(warren_basic(node), pattern, NULL, options, &error);
-    assert_ok(subscriber, &error);
-    return subscriber;
+    return subscribe_with(node, pattern, NULL, options);
 }
 
 void numbers_publish(warren_publisher *publisher, const char *topic, long first, long last) {

@@ -2,7 +2,7 @@
 #include "support/rig.h"
 
 #include "core/text.h"
-#include "exchange/inquiry.h"
+#include "exchange/queue.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -105,12 +105,12 @@ warren_rpc_client *rig_client(warren_process *process, const char *service) {
 }
 
 long rig_queue_length(warren_node *node, const char *name) {
-    struct command look = {.kind = COMMAND_DECLARE_QUEUE, .passive = true};
-    text_format(look.queue, sizeof look.queue, "%s.%s", warren_node_space(node), name);
+    char whole[NAME_SIZE];
+    text_format(whole, sizeof whole, "%s.%s", warren_node_space(node), name);
     warren_error error = {0};
-    struct answer answer;
-    if (inquire(node, &look, 1, &answer, &error))
-        return answer.messages;
+    warren_queue_stats stats;
+    if (queue_count(node, whole, &stats, &error))
+        return (long)stats.messages;
     assert_error(&error, WARREN_NOT_FOUND, "");
     return -1;
 }

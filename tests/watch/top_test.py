@@ -50,6 +50,16 @@ class Piped(ProgramTest):
         self.assertAlmostEqual(line["p50_seconds"], 0.0015 + 0.0005 * 50 / 98)
         self.assertEqual((line["p99_seconds"], line["saturation"]), (0.45, 0.25))
 
+    def test_the_backlog_is_a_whole_number(self):
+        peer = self.peer()
+        peer.declare("calc")
+        for _ in range(3):
+            peer.send("calc", "go")
+        report = {"node": "idle", "workers": [worker("calc", queue=peer.queue_of("calc"))]}
+        Stranger(self, lambda number: [report])
+        top = self.start("top", "--json", *QUICKLY)
+        self.await_line(top, lambda line: '"backlog":3,' in line)
+
     def test_a_pipe_gets_plain_tables_and_a_service_that_leaves_is_marked(self):
         reports = [steady]
         Stranger(self, lambda number: [report(number) for report in list(reports)])
@@ -104,9 +114,11 @@ class OnATerminal(ProgramTest):
         return self.output.decode(errors="replace")
 
     def await_screen(self, *words):
-        """Waits for a whole frame that fits the terminal and has all the words."""
+        """Waits for a whole frame that fits the terminal and has all the words, and returns it."""
+        screen = {}
 
         def is_there():
+            nonlocal screen
             frame = "\x1b[1;1H" + self.read().split("\x1b[1;1H")[-2:][0]
             plain = re.sub(r"\x1b\[[\d;]*m", "", frame)
             screen = dict(re.findall(r"\x1b\[(\d+);1H\x1b\[K([^\x1b]*)", plain))
@@ -117,6 +129,7 @@ class OnATerminal(ProgramTest):
             )
 
         self.assert_eventually(is_there)
+        return "\n".join(screen.values())
 
     def assert_leaves_cleanly(self):
         self.assert_eventually(lambda: self.read() and self.top.poll() is not None)
@@ -141,12 +154,31 @@ class OnATerminal(ProgramTest):
         self.await_screen(ESCAPED, "stuck for 42s")
         os.write(self.master, b"\x1b[Hs")
         self.await_screen("sorted by calls", "calc", "450ms", "▇")
-        for columns, lines, word in [(40, 6, "ERRORS"), (3, 2, "war"), (300, 50, "BACKLOG")]:
+        for columns, lines, word in [(40, 6, "ERRORS"), (3, 2, "wa…"), (300, 50, "BACKLOG")]:
             self.resize(columns, lines)
             self.await_screen(word)
         self.assertNotIn("\x1b[2J", self.read())
         os.write(self.master, b"q")
         self.assert_leaves_cleanly()
+
+    def test_a_narrow_terminal_gets_whole_words(self):
+        stuck = {"name": "stock-keeper-17", "id": "1", "stuck": True, "callback_seconds": 42}
+        many = {
+            "node": "many",
+            "host": "warehouse",
+            "pid": 4321,
+            "workers": [worker(f"a{number}") for number in range(20)],
+            "processes": [stuck],
+        }
+        Stranger(self, lambda number: [steady(number), many])
+        self.open_top()
+        self.await_screen("50 calls/s")
+        os.write(self.master, b"\x1b[F")
+        whole = set(self.await_screen("stuck for 42s", "warehouse").split())
+        for columns in (45, 56):
+            self.resize(columns, 12)
+            words = set(self.await_screen("stuck for 42s", "stock-keeper-17").split())
+            self.assertEqual(words - whole, set())
 
     def test_ctrl_c_puts_the_terminal_back(self):
         self.open_top()

@@ -2,16 +2,17 @@
  * the task that takes the surveys, so a broker that is away holds up neither. */
 #include "command.h"
 #include "connection.h"
-#include "figures.h"
 #include "output.h"
-#include "screen.h"
-#include "terminal.h"
-#include "view.h"
+#include "signals.h"
+#include "watch/screen.h"
+#include "watch/terminal.h"
+#include "watch/view.h"
 
+#include <errno.h>
 #include <limits.h>
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 #include <warren/task.h>
 
@@ -46,20 +47,24 @@ struct top {
 
 /* ---- Updates ---- */
 
+/* New: a number, or null. */
+static json_t *figure_to_json(enum figure_kind kind, double value) {
+    if (!isfinite(value))
+        return json_null();
+    return kind == BACKLOG ? json_integer((json_int_t)value) : json_real(value);
+}
+
 static void print_json(const struct row *row) {
     static const char *const names[FIGURE_KINDS] = {
         [RATE] = "calls_per_second", [ERRORS] = "error_ratio", [P50] = "p50_seconds",
         [P99] = "p99_seconds",       [BACKLOG] = "backlog",    [SATURATION] = "saturation",
     };
-    enum { DIGITS = 9 };
     json_t *line = json_pack("{s:s, s:I, s:I}", "service", row->name, "workers",
                              (json_int_t)(row->service ? row->service->workers : 0), "stuck",
                              (json_int_t)(row->service ? row->service->stuck : 0));
     for (enum figure_kind kind = 0; kind < FIGURE_KINDS; kind++)
-        json_object_set_new(line, names[kind], figure_to_json(row_latest(row, kind)));
-    json_dumpf(line, stdout, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(DIGITS));
-    putchar('\n');
-    json_decref(line);
+        json_object_set_new(line, names[kind], figure_to_json(kind, row_latest(row, kind)));
+    output_json(line);
 }
 
 static void print_update(struct top *top) {
@@ -74,7 +79,7 @@ static void print_update(struct top *top) {
     }
     if (output_flush())
         return;
-    top->status = output_has_no_reader() ? EXIT_DONE : EXIT_USAGE;
+    top->status = output_failure_status();
     top->is_done = true;
 }
 
@@ -114,16 +119,6 @@ static warren_message *keep_surveying(void *state, warren_error *unused) {
 
 /* ---- Keys and signals ---- */
 
-static int catch_signals(void) {
-    static const int caught[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGWINCH, 0};
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (const int *number = caught; *number; number++)
-        sigaddset(&signals, *number);
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
-    return signalfd(-1, &signals, SFD_CLOEXEC);
-}
-
 static void suspend(const struct top *top) {
     if (top->is_live)
         terminal_leave();
@@ -133,12 +128,10 @@ static void suspend(const struct top *top) {
 }
 
 static void take_signal(struct top *top, int descriptor) {
-    struct signalfd_siginfo caught;
-    if (read(descriptor, &caught, sizeof caught) != sizeof caught)
-        return;
-    if (caught.ssi_signo == SIGTSTP)
+    const int number = signals_take(descriptor);
+    if (number == SIGTSTP)
         suspend(top);
-    else if (caught.ssi_signo != SIGWINCH)
+    else if (number && number != SIGWINCH)
         top->is_done = true;
 }
 
@@ -186,7 +179,12 @@ static void run_top(struct top *top) {
     warren_future_release(surveyor);
     if (!surveyor)
         return;
-    const int signals = catch_signals();
+    static const int caught[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGWINCH, 0};
+    const int signals = signals_open(caught);
+    if (signals < 0) {
+        warren_error_set(error, INTERNAL_ERROR, NULL, "cannot catch signals: %s", strerror(errno));
+        return;
+    }
     if (top->is_live) {
         static char frame[FRAME_BYTES]; /* A frame in one write does not flicker. */
         setvbuf(stdout, frame, _IOFBF, sizeof frame);

@@ -1,8 +1,8 @@
 /* `warren services`: the live services, with their workers and backlog. Main thread. */
 #include "command.h"
 #include "connection.h"
-#include "figures.h"
 #include "output.h"
+#include "watch/figures.h"
 
 #include <limits.h>
 
@@ -29,9 +29,7 @@ static void print_json(const warren_service_info *service) {
                   service->backlog < 0 ? json_null() : json_integer(service->backlog), "in_flight",
                   (json_int_t)service->in_flight, "calls", (json_int_t)service->counts.total,
                   "failed", (json_int_t)service->counts.failed, "operations", names);
-    json_dumpf(line, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
-    putchar('\n');
-    json_decref(line);
+    output_json(line);
 }
 
 static void print_row(struct pen *pen, const warren_service_info *service, int name_width) {
@@ -79,7 +77,7 @@ static enum exit_status run(const char *const *operands) {
             print_json(each);
     warren_survey_free(survey);
     warren_node_close(node);
-    return output_flush() ? report(&error) : EXIT_USAGE;
+    return output_finish(report(&error));
 }
 
 const struct command services_command = {

@@ -2,7 +2,7 @@
 #include "command.h"
 #include "connection.h"
 #include "output.h"
-#include "pen.h"
+#include "watch/pen.h"
 
 #include <limits.h>
 #include <string.h>
@@ -36,9 +36,7 @@ static void print_json(const warren_service_info *service) {
                               json_pack("{s:s, s:s, s:o}", "name", each->name, "description",
                                         each->description, "params", params_to_json(each)));
     json_t *whole = json_pack("{s:s, s:o}", "service", service->name, "operations", operations);
-    json_dumpf(whole, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
-    putchar('\n');
-    json_decref(whole);
+    output_json(whole);
 }
 
 /* Each of its lines is indented, so that none can pass for an operation. */
@@ -109,7 +107,7 @@ static enum exit_status run(const char *const *operands) {
         print_service(survey->services);
     warren_survey_free(survey);
     warren_node_close(node);
-    return output_flush() ? status : EXIT_USAGE;
+    return output_finish(status);
 }
 
 const struct command describe_service_command = {

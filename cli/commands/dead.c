@@ -78,7 +78,7 @@ static enum exit_status run_removal(const char *name, removal *remove_from, cons
     if (remove_from(node, name, &options, &count, &error) || count)
         printf("{\"%s\":%" PRIu64 "}\n", label, count);
     warren_node_close(node);
-    return output_flush() ? report(&error) : EXIT_USAGE;
+    return output_finish(report(&error));
 }
 
 static enum exit_status run_replay(const char *const *operands) {

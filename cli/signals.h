@@ -1,0 +1,12 @@
+/* Signals as a descriptor, for the commands that poll. Main thread. */
+#ifndef CLI_SIGNALS_H
+#define CLI_SIGNALS_H
+
+/* Blocks the signals in `numbers`, which ends with 0. Returns a descriptor that is readable when
+ * one has come, or -1 with errno set. */
+int signals_open(const int *numbers);
+
+/* The number of the signal that has come, or 0. */
+int signals_take(int descriptor);
+
+#endif
