@@ -19,6 +19,7 @@ static const char *const left_out[] = {
     "a_pause_outlasts_a_reconnect_and_a_resume_may_come_during_one",
     "a_paused_worker_leaves_requests_queued_and_skips_the_expired",
     "a_queue_is_bound_counted_purged_unbound_and_deleted",
+    "closing_a_client_cancels_all_its_calls_and_the_memory_is_bounded",
     "closing_from_its_handler_acknowledges_that_one_and_hands_back_the_rest",
     "closing_hands_back_what_was_pulled_but_not_settled",
     "closing_loses_nothing_that_waits_for_workers_with_no_thread",
@@ -29,6 +30,8 @@ static const char *const left_out[] = {
     "a_handler_may_close_in_the_middle_of_a_run",
     "duplicates_are_acknowledged_and_held_messages_are_not",
     "failing_hands_everything_back",
+    /* It publishes straight to the dead letters, where a pack is one letter. */
+    "a_long_list_is_read_a_page_at_a_time",
     /* Sharers take turns by the pack, and its messages may fill only two. */
     "sharers_of_a_named_queue_take_its_messages_in_turn",
     /* They expect an offset for each packet of a stream, and a pack has one. */
