@@ -55,7 +55,6 @@ SSL_CTX *tls_context_new(const struct tls_files *files, warren_error *error) {
         return NULL;
     }
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
-    SSL_CTX_set_mode(context, SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
 #ifdef SSL_OP_IGNORE_UNEXPECTED_EOF
     /* AMQP's frames show where a stream was cut, so that is no failure of TLS. */
     SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
@@ -89,12 +88,25 @@ static bool demand_name(SSL *session, const char *name) {
 
 SSL *tls_session_new(SSL_CTX *context, const char *name) {
     SSL *session = SSL_new(context);
-    if (!session || !demand_name(session, name)) {
-        SSL_free(session);
-        return NULL;
-    }
-    SSL_set_connect_state(session);
-    return session;
+    if (session && demand_name(session, name))
+        return session;
+    SSL_free(session);
+    return NULL;
+}
+
+void tls_take_leave(SSL *session) {
+    SSL_shutdown(session);
+    ERR_clear_error();
+}
+
+unsigned long tls_parting_alert(SSL *session) {
+    ERR_clear_error();
+    SSL_peek(session, &(char){0}, 1);
+    const unsigned long code = ERR_get_error();
+    ERR_clear_error();
+    /* From OpenSSL 3.0, reasons that are no alert have flags in their higher bits. */
+    const int alert = ERR_GET_REASON(code) - SSL_AD_REASON_OFFSET;
+    return alert >= 0 && alert <= UINT8_MAX ? code : 0;
 }
 
 /* Other alerts, such as for a damaged record or the peer's own fault, may pass with a retry. */
@@ -125,13 +137,14 @@ static bool is_plain_answer(const SSL *session, int reason) {
            (reason == SSL_R_WRONG_VERSION_NUMBER || reason == SSL_R_PACKET_LENGTH_TOO_LONG);
 }
 
-void tls_explain(const SSL *session, warren_error *error) {
+bool tls_explain(const SSL *session, unsigned long code, warren_error *error) {
     const long verdict = SSL_get_verify_result(session);
-    const unsigned long code = ERR_peek_error();
-    const int reason = ERR_GET_LIB(code) == ERR_LIB_SSL ? ERR_GET_REASON(code) : 0;
+    const int reason = ERR_GET_REASON(code);
     if (verdict != X509_V_OK)
         error_set(error, WARREN_DENIED, "the broker's certificate is not trusted: %s",
                   X509_verify_cert_error_string(verdict));
+    else if (ERR_GET_LIB(code) != ERR_LIB_SSL)
+        return false;
     else if (is_plain_answer(session, reason))
         error_set(error, WARREN_UNREACHABLE, "that port does not speak TLS; try amqp://");
     else if (is_refusal(reason))
@@ -139,4 +152,5 @@ void tls_explain(const SSL *session, warren_error *error) {
                   reason_of(code));
     else
         error_set(error, WARREN_UNREACHABLE, "TLS failed: %s", reason_of(code));
+    return true;
 }

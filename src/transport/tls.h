@@ -20,7 +20,13 @@ void tls_context_free(struct ssl_ctx_st *context);
 /* New: accepts only a certificate for `name`, a host name or an IP address. NULL without memory. */
 struct ssl_st *tls_session_new(struct ssl_ctx_st *context, const char *name);
 
-/* Says why this thread's last call on `session` gave SSL_ERROR_SSL. */
-void tls_explain(const struct ssl_st *session, warren_error *error);
+/* Sends close_notify if the socket takes it. Not for a session that has failed. */
+void tls_take_leave(struct ssl_st *session);
+
+/* After a failed write: OpenSSL's code for the alert that the peer left unread, or 0. */
+unsigned long tls_parting_alert(struct ssl_st *session);
+
+/* Says why a session failed with OpenSSL's `code`. False if TLS was not the cause. */
+bool tls_explain(const struct ssl_st *session, unsigned long code, warren_error *error);
 
 #endif

@@ -108,6 +108,21 @@ START_TEST(a_stalled_tls_link_congests_drains_and_can_be_cut) {
 }
 END_TEST
 
+START_TEST(a_tls_link_that_cannot_write_still_ends) {
+    char url[NAME_SIZE];
+    text_format(url, sizeof url, "amqps://127.0.0.1:%d?cacertfile=ca.pem&heartbeat=1",
+                broker_spare_port(broker, WHOLE_BROKER));
+    struct proxy *proxy = proxy_open(url);
+    struct wire_client *client = wire_client_open("%s", proxy_url(proxy));
+    wire_client_consume(client);
+    proxy_stall(proxy, PROXY_BOTH);
+    ck_assert(wire_client_publish(client, wire_noise(1 << 20), 64, NULL));
+    assert_ends_with(client, WARREN_UNREACHABLE, "no heartbeat from the broker");
+    wire_client_destroy(client);
+    proxy_close(proxy);
+}
+END_TEST
+
 static const char *const refused[][2] = {
     {"", "the broker's certificate is not trusted"},
     {"cacertfile=other-ca.pem", "the broker's certificate is not trusted"},
@@ -233,6 +248,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, a_wrong_authority_name_or_user_is_refused, 0, LENGTH_OF(refused));
     tcase_add_loop_test(tests, a_client_certificate_of_another_authority_is_refused, 0, RACES);
     tcase_add_test(tests, a_stalled_tls_link_congests_drains_and_can_be_cut);
+    tcase_add_test(tests, a_tls_link_that_cannot_write_still_ends);
     tcase_add_test(tests, a_port_of_the_other_kind_is_named);
     tcase_add_test(tests, a_key_that_is_encrypted_or_anothers_is_refused_at_once);
     tcase_add_test(tests, tls_still_works_in_an_exit_handler);

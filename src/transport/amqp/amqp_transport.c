@@ -65,6 +65,16 @@ static void on_broken(struct link *link, const warren_error *error) {
         connection_end(connection, error);
 }
 
+static void on_stopped(struct link *link) {
+    loop_defer(link->loop, &CONTAINER_OF(link, struct connection, link)->report_end);
+}
+
+static void report_end(struct chore *chore) {
+    struct connection *connection = CONTAINER_OF(chore, struct connection, report_end);
+    connection->setup.events->on_closed(
+        connection->setup.owner, connection->cause.kind == WARREN_OK ? NULL : &connection->cause);
+}
+
 static void on_dialed(struct dialer *dialer, int socket, const warren_error *error) {
     struct connection *connection = CONTAINER_OF(dialer, struct connection, dialer);
     if (error)
@@ -128,7 +138,7 @@ static const struct transport_operations operations = {
     .destroy = destroy,
 };
 
-static const struct link_events link_events = {on_input, on_drained, on_broken};
+static const struct link_events link_events = {on_input, on_drained, on_broken, on_stopped};
 
 struct transport *amqp_transport_open(const struct transport_setup *setup, warren_error *error) {
     struct connection *connection = malloc(sizeof *connection);
@@ -144,6 +154,7 @@ struct transport *amqp_transport_open(const struct transport_setup *setup, warre
         .dialer = {setup->loop, _PATH_RESCONF, deadline, on_dialed},
         .connect_timeout.ring = on_connect_timeout,
         .frame_max = FRAME_MAX,
+        .report_end.run = report_end,
     };
     if (setup->connection_name)
         text_format(connection->name, sizeof connection->name, "%s", setup->connection_name);

@@ -7,12 +7,6 @@
 /* Holds any method that has no table or password. */
 enum { USUAL_METHOD_SIZE = 1024 };
 
-static void report_end(struct chore *chore) {
-    struct connection *connection = CONTAINER_OF(chore, struct connection, report_end);
-    connection->setup.events->on_closed(
-        connection->setup.owner, connection->cause.kind == WARREN_OK ? NULL : &connection->cause);
-}
-
 void connection_end(struct connection *connection, const warren_error *cause) {
     if (connection->stage == STAGE_ENDED)
         return;
@@ -30,8 +24,6 @@ void connection_end(struct connection *connection, const warren_error *cause) {
     link_stop(&connection->link);
     alarm_clear(&loop->alarms, &connection->connect_timeout);
     alarm_clear(&loop->alarms, &connection->heartbeat);
-    connection->report_end.run = report_end;
-    loop_defer(loop, &connection->report_end);
 }
 
 void connection_fail(struct connection *connection, warren_error_kind kind, const char *format,

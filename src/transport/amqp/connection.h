@@ -39,7 +39,7 @@ struct connection {
     warren_error cause; /* WARREN_OK after a close that the broker acknowledged. */
 };
 
-/* These end the connection unless it has ended. on_closed follows later in the turn. */
+/* These end the connection unless it has ended. on_closed follows once its link has stopped. */
 void connection_end(struct connection *connection, const warren_error *cause);
 void connection_fail(struct connection *connection, warren_error_kind kind, const char *format, ...)
     WARREN_PRINTF(3, 4);

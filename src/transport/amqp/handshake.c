@@ -34,7 +34,7 @@ void handshake_check_peer(struct connection *connection, uint8_t first_byte) {
 const char *handshake_activity(const struct connection *connection) {
     if (connection->stage == STAGE_DIALING)
         return connection->dialer.lookup ? "looking up the host" : "opening the socket";
-    if (connection->link.carrier.handshaking)
+    if (connection->link.handshaking)
         return "setting up TLS";
     if (connection->stage == STAGE_GREETING)
         return "waiting for the AMQP greeting (is this the broker's AMQP port?)";

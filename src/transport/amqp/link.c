@@ -1,44 +1,60 @@
-/* The buffers and events of a connected socket. The loop's thread owns them. */
+/* A connected socket, plain or with TLS. The loop's thread owns it.
+ *
+ * A plain link does its own reading and writing, because a bufferevent reads 4 KiB a call and puts
+ * each write off until the next turn. Neither libevent nor OpenSSL writes with MSG_NOSIGNAL, so
+ * both kinds rely on that thread having SIGPIPE blocked. */
 #include "transport/amqp/link.h"
 
 #include "core/container.h"
 #include "core/error.h"
+#include "transport/tls.h"
 
+#include <errno.h>
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/bufferevent_ssl.h>
 #include <event2/event.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-enum { USUAL_CAPACITY = 2 * FRAME_MAX, CONGESTED_SIZE = 1 << 20, DRAINED_SIZE = 256 << 10 };
+enum {
+    USUAL_CAPACITY = 2 * FRAME_MAX,
+    CONGESTED_SIZE = 1 << 20,
+    DRAINED_SIZE = 256 << 10,
+    LINGER_MS = 250,
+};
 
-static bool is_running(const struct link *link) {
-    return link->carrier.socket >= 0;
+static size_t backlog(const struct link *link) {
+    return output_size(&link->output) +
+           (link->tls ? evbuffer_get_length(bufferevent_get_output(link->tls)) : 0);
 }
 
 bool link_is_congested(struct link *link) {
-    link->congested = link->congested || output_size(&link->output) >= CONGESTED_SIZE;
+    link->congested = link->congested || backlog(link) >= CONGESTED_SIZE;
     return link->congested;
 }
 
-static void break_for_memory(struct link *link) {
-    warren_error error;
-    error_set(&error, WARREN_UNREACHABLE, "out of memory");
-    link->events->on_broken(link, &error);
+static void note_progress(struct link *link) {
+    if (link->congested && backlog(link) <= DRAINED_SIZE) {
+        link->congested = false;
+        link->events->on_drained(link);
+    }
 }
 
-/* Does what a read or a write has left to do. */
-static void follow_up(struct link *link, enum transfer transfer, const warren_error *error) {
-    if (transfer == TRANSFER_PAUSED || !is_running(link))
-        return;
-    if (transfer != TRANSFER_AWAITS_ROOM)
-        link->events->on_broken(link, error);
-    else if (event_add(link->writable, NULL) != 0)
-        break_for_memory(link);
+/* `failure` is an errno value, or 0 for the end of the stream. */
+static void report_break(struct link *link, int failure) {
+    warren_error error;
+    if (failure)
+        error_from_errno(&error, WARREN_UNREACHABLE, failure);
+    else
+        error_set(&error, WARREN_UNREACHABLE, "the other side closed the socket");
+    link->events->on_broken(link, &error);
 }
 
 /* Grows the input while an oversized frame arrives, and shrinks it afterwards. */
 static bool fit_input(struct link *link) {
-    const size_t needed = link->input_size + CARRIER_LEAST_ROOM;
-    size_t capacity = needed <= USUAL_CAPACITY ? USUAL_CAPACITY : link->input_capacity;
-    if (needed > capacity)
+    size_t capacity = link->input_size < USUAL_CAPACITY ? USUAL_CAPACITY : link->input_capacity;
+    if (link->input_size == capacity)
         capacity *= 2;
     if (capacity == link->input_capacity)
         return true;
@@ -56,61 +72,109 @@ static void hand_over(struct link *link, size_t added) {
     if (input.at != link->input)
         memmove(link->input, input.at, input.left);
     link->input_size = input.left;
-    if (is_running(link) && !fit_input(link))
-        break_for_memory(link);
+    if (link->socket >= 0 && !fit_input(link))
+        report_break(link, ENOMEM);
 }
 
 /* False if there was nothing to read. */
-static bool read_input(struct link *link) {
-    warren_error error;
-    size_t size = 0;
-    const enum transfer transfer =
-        carrier_read(&link->carrier, link->input + link->input_size,
-                     link->input_capacity - link->input_size, &size, &error);
-    if (size)
-        hand_over(link, size);
-    follow_up(link, transfer, &error);
+static bool read_plain(struct link *link) {
+    const ssize_t size = recv(link->socket, link->input + link->input_size,
+                              link->input_capacity - link->input_size, 0);
+    if (size > 0)
+        hand_over(link, (size_t)size);
+    else if (size == 0 || (errno != EAGAIN && errno != EINTR))
+        report_break(link, size == 0 ? 0 : errno);
     return size > 0;
 }
 
 static void on_readable(evutil_socket_t descriptor, short what, void *argument) {
     struct link *link = argument;
     loop_note_awake(link->loop);
-    read_input(link);
-    /* A write may have waited for TLS to read. */
-    if (link->carrier.tls && output_size(&link->output))
-        link_send(link);
+    read_plain(link);
 }
 
-static void on_writable(evutil_socket_t descriptor, short what, void *argument) {
-    struct link *link = argument;
+static void on_writable(evutil_socket_t descriptor, short what, void *link) {
     link_send(link);
-    /* And a read for TLS to write. */
-    if (link->carrier.tls)
-        read_input(link);
+}
+
+static void write_plain(struct link *link, struct evbuffer *output) {
+    if (evbuffer_write(output, link->socket) < 0 && errno != EAGAIN && errno != EINTR) {
+        const int failure = errno;
+        /* The broker may have said why before it hung up. */
+        while (link->socket >= 0 && read_plain(link))
+            continue;
+        if (link->socket >= 0)
+            report_break(link, failure);
+    } else if (evbuffer_get_length(output) && event_add(link->writable, NULL) != 0) {
+        report_break(link, ENOMEM);
+    } else {
+        note_progress(link);
+    }
 }
 
 static void write_output(struct chore *chore) {
     struct link *link = CONTAINER_OF(chore, struct link, write);
-    if (!is_running(link))
+    struct evbuffer *output = output_collect(&link->output);
+    if (link->socket < 0 || evbuffer_get_length(output) == 0)
         return;
-    warren_error error;
-    const enum transfer transfer =
-        carrier_write(&link->carrier, output_collect(&link->output), &error);
-    /* The broker may have said why before it hung up. In TLS 1.3 it judges our certificate only
-     * after we have begun to write. */
-    while (transfer == TRANSFER_CUT && is_running(link) && read_input(link))
-        continue;
-    follow_up(link, transfer, &error);
-    if (link->congested && is_running(link) && output_size(&link->output) <= DRAINED_SIZE) {
-        link->congested = false;
-        link->events->on_drained(link);
+    if (!link->tls)
+        write_plain(link, output);
+    else if (bufferevent_write_buffer(link->tls, output) != 0)
+        report_break(link, ENOMEM);
+}
+
+static void on_tls_input(struct bufferevent *tls, void *argument) {
+    struct link *link = argument;
+    loop_note_awake(link->loop);
+    while (link->socket >= 0 && evbuffer_get_length(bufferevent_get_input(tls)))
+        hand_over(link, bufferevent_read(tls, link->input + link->input_size,
+                                         link->input_capacity - link->input_size));
+}
+
+static void on_tls_written(struct bufferevent *tls, void *link) {
+    note_progress(link);
+}
+
+static void on_tls_event(struct bufferevent *tls, short what, void *argument) {
+    struct link *link = argument;
+    const int failure = what & BEV_EVENT_ERROR ? errno : 0;
+    if (what & BEV_EVENT_CONNECTED) {
+        link->handshaking = false;
+        return;
     }
+    warren_error error;
+    struct ssl_st *session = bufferevent_openssl_get_ssl(tls);
+    link->tls_failed = true;
+    bool explained = false;
+    /* The codes come latest first, and the earliest names the cause. */
+    for (unsigned long code = 0; (code = bufferevent_get_openssl_error(tls));)
+        explained = tls_explain(session, code, &error) || explained;
+    /* In TLS 1.3 the broker judges our certificate after we have begun to write. */
+    if (explained || tls_explain(session, tls_parting_alert(session), &error))
+        link->events->on_broken(link, &error);
+    else
+        report_break(link, failure == EAGAIN ? 0 : failure);
+}
+
+static bool start_tls(struct link *link, const struct address *address) {
+    struct ssl_st *session = tls_session_new(address->tls, address->tls_name);
+    if (!session)
+        return false;
+    link->tls = bufferevent_openssl_socket_new(link->loop->base, link->socket, session,
+                                               BUFFEREVENT_SSL_CONNECTING,
+                                               BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS);
+    if (!link->tls)
+        return false;
+    link->handshaking = true;
+    bufferevent_setcb(link->tls, on_tls_input, on_tls_written, on_tls_event, link);
+    bufferevent_setwatermark(link->tls, EV_WRITE, DRAINED_SIZE, 0);
+    return bufferevent_enable(link->tls, EV_READ | EV_WRITE) == 0;
 }
 
 bool link_start(struct link *link, int socket, const struct address *address) {
-    if (!carrier_open(&link->carrier, socket, address))
-        return false;
+    link->socket = socket;
+    if (address->tls)
+        return start_tls(link, address);
     link->readable = event_new(link->loop->base, socket, EV_READ | EV_PERSIST, on_readable, link);
     link->writable = event_new(link->loop->base, socket, EV_WRITE, on_writable, link);
     return link->readable && link->writable && event_add(link->readable, NULL) == 0;
@@ -118,23 +182,66 @@ bool link_start(struct link *link, int socket, const struct address *address) {
 
 static void close_socket(struct link *link) {
     chore_cancel(&link->write);
+    alarm_clear(&link->loop->alarms, &link->linger);
     if (link->readable)
         event_free(link->readable);
     if (link->writable)
         event_free(link->writable);
+    if (link->tls)
+        bufferevent_free(link->tls);
+    else if (link->socket >= 0)
+        close(link->socket);
     link->readable = link->writable = NULL;
-    carrier_close(&link->carrier);
+    link->tls = NULL;
+    link->socket = -1;
+}
+
+static void finish_stopping(struct link *link) {
+    close_socket(link);
+    link->events->on_stopped(link);
+}
+
+static void on_last_written(struct bufferevent *tls, void *link) {
+    if (evbuffer_get_length(bufferevent_get_output(tls)))
+        return;
+    tls_take_leave(bufferevent_openssl_get_ssl(tls));
+    finish_stopping(link);
+}
+
+static void on_last_failed(struct bufferevent *tls, short what, void *link) {
+    finish_stopping(link);
+}
+
+static void on_lingered(struct alarm *alarm) {
+    finish_stopping(CONTAINER_OF(alarm, struct link, linger));
+}
+
+/* A bufferevent cannot be flushed, and drops its output when it is freed. */
+static void linger(struct link *link) {
+    link->socket = -1; /* The bufferevent closes it. */
+    bufferevent_disable(link->tls, EV_READ);
+    bufferevent_setcb(link->tls, NULL, on_last_written, on_last_failed, link);
+    bufferevent_write_buffer(link->tls, output_collect(&link->output));
+    alarm_set(&link->loop->alarms, &link->linger, clock_after_ms(LINGER_MS));
+    on_last_written(link->tls, link);
 }
 
 void link_stop(struct link *link) {
-    if (is_running(link))
-        carrier_finish(&link->carrier, output_collect(&link->output));
-    close_socket(link);
+    if (link->tls && !link->handshaking && !link->tls_failed) {
+        linger(link);
+        return;
+    }
+    if (link->writable)
+        evbuffer_write(output_collect(&link->output), link->socket);
+    finish_stopping(link);
 }
 
 bool link_init(struct link *link, struct loop *loop, const struct link_events *events) {
-    *link = (struct link){
-        .loop = loop, .events = events, .write.run = write_output, .carrier.socket = -1};
+    *link = (struct link){.loop = loop,
+                          .events = events,
+                          .write.run = write_output,
+                          .socket = -1,
+                          .linger.ring = on_lingered};
     return fit_input(link) && output_init(&link->output);
 }
 

@@ -4,7 +4,7 @@
 #define TRANSPORT_AMQP_LINK_H
 
 #include "core/loop.h"
-#include "transport/amqp/carrier.h"
+#include "transport/address.h"
 #include "transport/amqp/frame.h"
 
 struct link;
@@ -15,6 +15,8 @@ struct link_events {
     void (*on_input)(struct link *link, struct cursor *input);
     void (*on_drained)(struct link *link);
     void (*on_broken)(struct link *link, const warren_error *error);
+    /* Ends a link_stop, maybe inside it. */
+    void (*on_stopped)(struct link *link);
 };
 
 struct link {
@@ -26,9 +28,13 @@ struct link {
     uint8_t *input;
     size_t input_size;
     size_t input_capacity;
-    struct carrier carrier; /* Open while the link runs. */
-    struct event *readable;
+    int socket;             /* -1 unless the link runs. */
+    struct event *readable; /* These two for a plain link, */
     struct event *writable;
+    struct bufferevent *tls; /* or this one. */
+    bool handshaking;
+    bool tls_failed;
+    struct alarm linger; /* Bounds the last write through TLS. */
 };
 
 /* False without memory. Destroy it either way. */
@@ -38,7 +44,8 @@ void link_destroy(struct link *link);
 /* Takes `socket`. False without memory. */
 bool link_start(struct link *link, int socket, const struct address *address);
 
-/* Writes what the socket takes at once, and closes it. No event follows. */
+/* Once. Writes what the socket takes, at once or through TLS within a moment, and closes it. No
+ * event but on_stopped follows. */
 void link_stop(struct link *link);
 
 /* Has the output written at the end of this turn. */

@@ -1,6 +1,5 @@
 library_sources += files(
   'amqp_transport.c',
-  'carrier.c',
   'connection.c',
   'content.c',
   'dialer.c',

@@ -4,7 +4,7 @@
 #include <event2/buffer.h>
 #include <string.h>
 
-/* With libevent's own header a piece comes to just under 16 KiB. */
+/* With libevent's own header a piece comes to just under 16 KiB, which is also one TLS record. */
 enum { PIECE_SIZE = 16000, WORTH_SHARING = 8 << 10 };
 
 bool output_init(struct output *output) {
