@@ -24,6 +24,7 @@ struct sweep {
     size_t wanted; /* For this page. */
     size_t count;
     size_t unconfirmed;
+    bool has_fresh_acks; /* Since it last began to consume. */
     struct channel channel;
     struct outbox outbox;
     struct connection_observer observer;
@@ -164,14 +165,18 @@ static void keep_filling(struct sweep *sweep) {
         alarm_set(&sweep->node->loop.alarms, &sweep->quiet, clock_after_ms(QUIET_MS));
 }
 
+/* A quorum queue's channel holds back a burst of acks, and drops them if it is closed. Starting and
+ * cancelling a consumer waits for the queue, and so for them: the last acks get an empty page. */
 static void on_counted(struct sweep *sweep, uint32_t messages) {
     sweep->left = lesser(sweep->left, messages);
     sweep->wanted = lesser(sweep->wanted, sweep->left);
-    if (sweep->wanted)
-        ask(sweep, LIMITING,
-            (struct command){.kind = COMMAND_PREFETCH, .prefetch = (uint16_t)sweep->wanted});
-    else
+    if (!sweep->wanted && !sweep->has_fresh_acks) {
         end_turn(sweep, NULL);
+        return;
+    }
+    sweep->has_fresh_acks = false;
+    const uint16_t prefetch = sweep->wanted ? (uint16_t)sweep->wanted : 1;
+    ask(sweep, LIMITING, (struct command){.kind = COMMAND_PREFETCH, .prefetch = prefetch});
 }
 
 static void on_answered(struct channel *channel, const struct answer *answer) {
@@ -212,6 +217,7 @@ static void on_delivered(struct channel *channel, const struct arrival *arrival)
 
 static void remove_swept(struct sweep *sweep, const struct swept *swept) {
     sweep->outcome.removed += channel_settle(&sweep->channel, swept->tag, SETTLE_ACK, false, NULL);
+    sweep->has_fresh_acks = true;
 }
 
 static void fetch_when_confirmed(struct sweep *sweep) {

@@ -62,6 +62,23 @@ START_TEST(dead_letters_in_a_quorum_queue_are_listed_and_replayed_too) {
 }
 END_TEST
 
+START_TEST(a_quorum_queue_hears_of_the_last_page_of_removals) {
+    enum { ROUNDS = 4, LETTERS = 121 };
+    open_jobs(ON_RABBITMQ);
+    warren_queue *dead = jobs_queue(WARREN_DEAD_QUEUE, &(warren_queue_options){.quorum = true});
+    assert_ok(warren_queue_declare(dead, &error), &error);
+    for (int round = 0; round < ROUNDS; round++) {
+        bury_numbers(1, LETTERS);
+        const warren_dead_letter_options all_but_one = {.count = LETTERS - 1};
+        assert_ok(warren_dead_letters_purge(node, "jobs", &all_but_one, NULL, &error), &error);
+        await_dead(1);
+        expect_dead(LETTERS, LETTERS);
+        await_dead(1);
+        assert_ok(warren_queue_purge(dead, NULL, &error), &error);
+    }
+}
+END_TEST
+
 START_TEST(closing_waits_for_copies_and_the_next_subscriber_gets_the_retry) {
     open_jobs(_i);
     warren_node *lasting = rig_node(_i, NULL);
@@ -180,6 +197,7 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, a_message_whose_copy_is_refused_goes_back_at_the_close);
     add_on_both_transports(tests, deleted_dead_letters_are_made_again);
     add_on_both_transports(tests, dead_letters_in_a_quorum_queue_are_listed_and_replayed_too);
+    tcase_add_test(tests, a_quorum_queue_hears_of_the_last_page_of_removals);
     add_on_both_transports(tests, closing_waits_for_copies_and_the_next_subscriber_gets_the_retry);
     tcase_add_test(tests, a_cut_with_a_copy_on_its_way_brings_the_message_back);
     tcase_add_test(tests, an_interrupted_replay_loses_nothing);
