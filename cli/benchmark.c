@@ -1,24 +1,21 @@
-/* Runs and measures a benchmark. Main thread. */
+/* Runs a benchmark and its worker. Main thread. */
 #include "benchmark.h"
 
 #include "connection.h"
-#include "output.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_BYTES_IN_FLIGHT = 1 << 30, NS_PER_SECOND = 1000000000, PATIENCE_SECONDS = 30 };
+enum { MAX_BYTES_IN_FLIGHT = 1 << 30, PATIENCE_SECONDS = 30 };
 
 struct benchmark_settings benchmark_settings = {.count = 100000, .window = 256, .size = 128};
 
@@ -172,54 +169,11 @@ void benchmark_await(struct benchmark *benchmark) {
     refuse(&benchmark->error, WARREN_TIMEOUT, "nothing more arrives");
 }
 
-/* ---- The figures ---- */
-
-static double cpu_us(const struct rusage *usage) {
-    return (double)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1e6 +
-           (double)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec);
-}
-
-static int compare_samples(const void *left, const void *right) {
-    const int64_t first = *(const int64_t *)left;
-    const int64_t second = *(const int64_t *)right;
-    return (first > second) - (first < second);
-}
-
-static double percentile_us(const struct scoreboard *score, size_t count, size_t percent) {
-    const int64_t ns = score->sampled_ns[(count * percent - 1) / 100];
-    return (double)ns / 1e3;
-}
-
-static bool print_figures(const struct benchmark *benchmark) {
-    const struct benchmark_settings *settings = &benchmark_settings;
-    struct scoreboard *score = benchmark->score;
-    struct rusage own;
-    struct rusage worker;
-    getrusage(RUSAGE_SELF, &own);
-    getrusage(RUSAGE_CHILDREN, &worker);
-    const double done = (double)score->done;
-    const double seconds = (double)(score->ended_ns - benchmark->started_ns) / NS_PER_SECOND;
-    const size_t samples = ((settings->count - 1) >> benchmark->stride) + 1;
-    qsort((void *)score->sampled_ns, samples, sizeof(int64_t), compare_samples);
-    printf(settings->json
-               ? "{\"count\": %" PRIu64 ", \"window\": %" PRIu64 ", \"size\": %" PRIu64
-                 ", \"per_second\": %.0f, \"cpu_us_per_message\": %.2f, \"p50_us\": %.1f, "
-                 "\"p99_us\": %.1f, \"peak_kib\": %ld}\n"
-               : "%" PRIu64 " messages, %" PRIu64 " in flight, %" PRIu64 " bytes each\n"
-                 "%.0f a second, %.2f us of CPU each, latency p50 %.1f us, p99 %.1f us, "
-                 "%ld KiB at most\n",
-           settings->count, settings->window, settings->size, done / seconds,
-           (cpu_us(&own) + cpu_us(&worker)) / done, percentile_us(score, samples, 50),
-           percentile_us(score, samples, 99),
-           own.ru_maxrss > worker.ru_maxrss ? own.ru_maxrss : worker.ru_maxrss);
-    return output_flush();
-}
-
 enum exit_status benchmark_close(struct benchmark *benchmark) {
     warren_node_close(benchmark->node);
     end_worker(benchmark);
     enum exit_status status = report(&benchmark->error);
-    if (status == EXIT_DONE && !print_figures(benchmark))
+    if (status == EXIT_DONE && !benchmark_print_figures(benchmark))
         status = EXIT_USAGE;
     benchmark_bodies_free();
     return status;

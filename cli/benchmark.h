@@ -11,7 +11,7 @@
 #include <warren/process.h>
 
 /* The prefetch is that of bench/bare.c, the baseline. */
-enum { BENCHMARK_PREFETCH = 512, BENCHMARK_SAMPLES = 1 << 16 };
+enum { BENCHMARK_PREFETCH = 512, BENCHMARK_SAMPLES = 1 << 16, NS_PER_SECOND = 1000000000 };
 
 extern struct benchmark_settings {
     uint64_t count;
@@ -78,6 +78,9 @@ void benchmark_fail(struct benchmark *benchmark, const warren_error *error);
 
 /* Waits for the run to be over, for as long as it makes progress. */
 void benchmark_await(struct benchmark *benchmark);
+
+/* For benchmark_close, once the worker has ended. If it returns false, it has said why. */
+bool benchmark_print_figures(const struct benchmark *benchmark);
 
 /* Ends the worker, and prints the figures or the error. */
 enum exit_status benchmark_close(struct benchmark *benchmark);

@@ -2,6 +2,7 @@ cli_sources = files(
   'arguments.c',
   'benchmark.c',
   'benchmark_body.c',
+  'benchmark_figures.c',
   'body.c',
   'child.c',
   'commands/bench_pubsub.c',

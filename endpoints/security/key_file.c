@@ -43,6 +43,9 @@ static const char *next_word(char **line) {
 }
 
 static bool add_line(struct keyring *keyring, char *line, warren_error *error) {
+    const char *carriage_return = strchr(line, '\r');
+    if (carriage_return && carriage_return[strspn(carriage_return, blanks)])
+        return error_set(error, WARREN_INVALID, "it holds a lone CR; end lines with LF or CRLF");
     const char *first = next_word(&line);
     const char *second = next_word(&line);
     if (next_word(&line))

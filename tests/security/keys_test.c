@@ -47,6 +47,7 @@ START_TEST(a_bad_file_is_explained_without_quoting_it_and_changes_nothing) {
         {"jan: " HEX, "line 1: the id is not"},
         {"jan = " HEX, "more than an id and a secret"},
         {"feb " HEX "\nfeb " HEX, "line 2: an earlier key has the same id"},
+        {"# Keys\rjan " HEX "\r", "line 1: it holds a lone CR"},
         {"\xff\xfe" HEX, "not UTF-8"},
     };
     give_keys(caller, (warren_signing_key[]){{"jan", HEX}, {0}});

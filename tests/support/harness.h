@@ -8,8 +8,10 @@
 /* How long a test waits for something that must happen. Only a failing test waits it out. */
 enum { PATIENCE_MS = 30000 };
 
-/* For a loop test that runs once on each: tcase_add_loop_test(tests, name, 0, TRANSPORT_COUNT). */
 enum test_transport { ON_MEMORY, ON_RABBITMQ, TRANSPORT_COUNT };
+
+/* Adds a test that runs once on each transport, which it finds in `_i`. */
+#define add_on_both_transports(tests, test) tcase_add_loop_test(tests, test, 0, TRANSPORT_COUNT)
 
 Suite *test_suite(void);
 

@@ -39,7 +39,6 @@ struct probe;
 
 /* A case whose probes are destroyed after each test. */
 TCase *probe_case(Suite *suite, const char *name);
-#define add_on_both(tests, test) tcase_add_loop_test(tests, test, 0, TRANSPORT_COUNT)
 
 /* Begins to connect, and runs `at_once`, unless it is NULL, in the same turn. */
 typedef void probe_action(struct transport *transport, void *argument);

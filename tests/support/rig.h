@@ -14,9 +14,6 @@ enum { GLANCE_MS = 50 };
 /* A direct reply-to address on a node that is not running: a channel on reply@12345, and a key. */
 #define STALE_DIRECT_ADDRESS "amq.rabbitmq.reply-to.g1hkAAtyZXBseUAxMjM0NQAAAGQAAAAAAAAAAQ==.a2V5"
 
-/* Adds a test that runs once on each transport, which it finds in `_i`. */
-#define add_on_both_transports(tests, test) tcase_add_loop_test(tests, test, 0, TRANSPORT_COUNT)
-
 /* `options` may be NULL. What they leave out is set to test_space(), to timeouts of PATIENCE_MS,
  * and to a log that rig_logged reads. WARREN_TEST_LOG=1 also prints it. */
 warren_node *rig_node(int transport, const warren_node_options *options);

@@ -229,18 +229,19 @@ END_TEST
 Suite *test_suite(void) {
     Suite *suite = suite_create("conformance of consuming");
     TCase *tests = probe_case(suite, "classic");
-    add_on_both(tests, consumers_take_turns_and_count_their_own_tags);
-    add_on_both(tests, a_full_consumer_is_passed_over_until_it_settles);
-    add_on_both(tests, a_new_consumer_starts_with_its_whole_prefetch);
-    add_on_both(tests, what_was_not_acknowledged_returns_when_the_channel_closes);
-    add_on_both(tests, a_requeued_message_takes_its_old_place_and_is_marked);
-    add_on_both(tests, settling_twice_is_a_channel_error);
-    add_on_both(tests, the_end_of_a_connection_hands_its_deliveries_to_others);
-    add_on_both(tests, deleting_a_queue_cancels_its_consumer_and_leaves_the_channel_usable);
-    add_on_both(tests, a_single_active_consumer_gets_everything_until_it_leaves);
+    add_on_both_transports(tests, consumers_take_turns_and_count_their_own_tags);
+    add_on_both_transports(tests, a_full_consumer_is_passed_over_until_it_settles);
+    add_on_both_transports(tests, a_new_consumer_starts_with_its_whole_prefetch);
+    add_on_both_transports(tests, what_was_not_acknowledged_returns_when_the_channel_closes);
+    add_on_both_transports(tests, a_requeued_message_takes_its_old_place_and_is_marked);
+    add_on_both_transports(tests, settling_twice_is_a_channel_error);
+    add_on_both_transports(tests, the_end_of_a_connection_hands_its_deliveries_to_others);
+    add_on_both_transports(tests,
+                           deleting_a_queue_cancels_its_consumer_and_leaves_the_channel_usable);
+    add_on_both_transports(tests, a_single_active_consumer_gets_everything_until_it_leaves);
     tests = probe_case(suite, "replicated");
-    add_on_both(tests, a_quorum_queue_counts_deliveries_up_to_its_limit);
-    add_on_both(tests, a_stream_replays_from_where_it_is_asked);
-    add_on_both(tests, a_stream_needs_a_prefetch_and_goes_on_with_acks);
+    add_on_both_transports(tests, a_quorum_queue_counts_deliveries_up_to_its_limit);
+    add_on_both_transports(tests, a_stream_replays_from_where_it_is_asked);
+    add_on_both_transports(tests, a_stream_needs_a_prefetch_and_goes_on_with_acks);
     return suite;
 }

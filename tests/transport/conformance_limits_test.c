@@ -184,19 +184,19 @@ END_TEST
 Suite *test_suite(void) {
     Suite *suite = suite_create("conformance of limits");
     TCase *tests = probe_case(suite, "time");
-    add_on_both(tests, a_message_expires_with_no_consumer_and_not_before_its_time);
-    add_on_both(tests, expiry_outlives_the_connection_that_published);
-    add_on_both(tests, the_shorter_life_counts_and_a_dead_letter_loses_its_expiration);
-    add_on_both(tests, with_no_time_to_live_only_a_waiting_consumer_gets_it);
-    add_on_both(tests, an_expiration_that_is_no_number_is_a_channel_error);
-    add_on_both(tests, a_queue_expires_once_it_is_unused);
+    add_on_both_transports(tests, a_message_expires_with_no_consumer_and_not_before_its_time);
+    add_on_both_transports(tests, expiry_outlives_the_connection_that_published);
+    add_on_both_transports(tests, the_shorter_life_counts_and_a_dead_letter_loses_its_expiration);
+    add_on_both_transports(tests, with_no_time_to_live_only_a_waiting_consumer_gets_it);
+    add_on_both_transports(tests, an_expiration_that_is_no_number_is_a_channel_error);
+    add_on_both_transports(tests, a_queue_expires_once_it_is_unused);
     tests = probe_case(suite, "length");
     tcase_add_loop_test(tests, a_full_queue_drops_its_oldest, 0, 2 * TRANSPORT_COUNT);
-    add_on_both(tests, a_full_queue_may_refuse_the_newest_instead);
+    add_on_both_transports(tests, a_full_queue_may_refuse_the_newest_instead);
     tests = probe_case(suite, "dead letters");
-    add_on_both(tests, a_dead_letter_keeps_its_key_unless_the_queue_names_one);
-    add_on_both(tests, a_retry_loop_counts_its_rounds);
-    add_on_both(tests, a_dead_letter_does_not_go_in_circles);
+    add_on_both_transports(tests, a_dead_letter_keeps_its_key_unless_the_queue_names_one);
+    add_on_both_transports(tests, a_retry_loop_counts_its_rounds);
+    add_on_both_transports(tests, a_dead_letter_does_not_go_in_circles);
     tcase_add_test(tests, a_dead_letter_arrives_though_its_headers_have_outgrown_a_frame);
     return suite;
 }

@@ -280,20 +280,20 @@ END_TEST
 Suite *test_suite(void) {
     Suite *suite = suite_create("conformance");
     TCase *tests = probe_case(suite, "life");
-    add_on_both(tests, a_close_is_acknowledged_once);
-    add_on_both(tests, may_be_closed_or_destroyed_while_it_connects);
-    add_on_both(tests, a_close_sends_what_waits);
-    add_on_both(tests, a_channel_error_drops_what_follows_and_spares_other_channels);
-    add_on_both(tests, a_channel_that_both_sides_close_is_closed_once);
-    add_on_both(tests, nothing_follows_a_channel_close_made_inside_a_handler);
-    add_on_both(tests, an_endless_exchange_of_events_leaves_the_loop_responsive);
+    add_on_both_transports(tests, a_close_is_acknowledged_once);
+    add_on_both_transports(tests, may_be_closed_or_destroyed_while_it_connects);
+    add_on_both_transports(tests, a_close_sends_what_waits);
+    add_on_both_transports(tests, a_channel_error_drops_what_follows_and_spares_other_channels);
+    add_on_both_transports(tests, a_channel_that_both_sides_close_is_closed_once);
+    add_on_both_transports(tests, nothing_follows_a_channel_close_made_inside_a_handler);
+    add_on_both_transports(tests, an_endless_exchange_of_events_leaves_the_loop_responsive);
     tests = probe_case(suite, "publishing");
-    add_on_both(tests, confirms_count_from_one_after_they_are_asked_for);
-    add_on_both(tests, only_a_mandatory_message_is_returned_and_then_confirmed);
-    add_on_both(tests, a_message_that_cannot_be_carried_is_not_counted);
-    add_on_both(tests, congestion_ends_with_on_drained);
-    add_on_both(tests, bodies_of_no_frame_or_of_many_arrive_whole);
-    add_on_both(tests, properties_arrive_as_they_were_sent);
-    add_on_both(tests, headers_keep_their_types);
+    add_on_both_transports(tests, confirms_count_from_one_after_they_are_asked_for);
+    add_on_both_transports(tests, only_a_mandatory_message_is_returned_and_then_confirmed);
+    add_on_both_transports(tests, a_message_that_cannot_be_carried_is_not_counted);
+    add_on_both_transports(tests, congestion_ends_with_on_drained);
+    add_on_both_transports(tests, bodies_of_no_frame_or_of_many_arrive_whole);
+    add_on_both_transports(tests, properties_arrive_as_they_were_sent);
+    add_on_both_transports(tests, headers_keep_their_types);
     return suite;
 }

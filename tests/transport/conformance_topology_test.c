@@ -298,19 +298,19 @@ END_TEST
 Suite *test_suite(void) {
     Suite *suite = suite_create("conformance of topology");
     TCase *tests = probe_case(suite, "declaring");
-    add_on_both(tests, a_passive_declare_only_checks);
-    add_on_both(tests, an_exchange_keeps_its_type_and_durability);
-    add_on_both(tests, a_conflicting_queue_names_the_argument_and_both_values);
-    add_on_both(tests, invalid_arguments_are_named);
-    add_on_both(tests, the_brokers_own_names_are_protected);
-    add_on_both(tests, what_is_missing_can_be_removed_but_not_used);
-    add_on_both(tests, an_exclusive_queue_is_locked_and_goes_with_its_connection);
-    add_on_both(tests, purging_and_deleting_count_what_they_remove);
+    add_on_both_transports(tests, a_passive_declare_only_checks);
+    add_on_both_transports(tests, an_exchange_keeps_its_type_and_durability);
+    add_on_both_transports(tests, a_conflicting_queue_names_the_argument_and_both_values);
+    add_on_both_transports(tests, invalid_arguments_are_named);
+    add_on_both_transports(tests, the_brokers_own_names_are_protected);
+    add_on_both_transports(tests, what_is_missing_can_be_removed_but_not_used);
+    add_on_both_transports(tests, an_exclusive_queue_is_locked_and_goes_with_its_connection);
+    add_on_both_transports(tests, purging_and_deleting_count_what_they_remove);
     tests = probe_case(suite, "routing");
-    add_on_both(tests, a_direct_exchange_knows_no_wildcards);
-    add_on_both(tests, a_fanout_exchange_reaches_each_queue_once);
-    add_on_both(tests, the_standard_exchanges_exist);
-    add_on_both(tests, bindings_go_with_their_queue_or_exchange);
+    add_on_both_transports(tests, a_direct_exchange_knows_no_wildcards);
+    add_on_both_transports(tests, a_fanout_exchange_reaches_each_queue_once);
+    add_on_both_transports(tests, the_standard_exchanges_exist);
+    add_on_both_transports(tests, bindings_go_with_their_queue_or_exchange);
     tcase_add_loop_test(tests, topics_match_as_a_plain_matcher_says, 0, 2 * TRANSPORT_COUNT);
     return suite;
 }
