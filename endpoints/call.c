@@ -263,9 +263,10 @@ static bool set_deadline(struct call *call, const warren_call_options *options,
     if (call->deadline <= call->started)
         return error_set(error, WARREN_TIMEOUT, "%s.%s: the conversation's deadline has passed",
                          client->service, call_operation(call));
-    const int64_t ms = (call->deadline - call->started - 1) / NS_PER_MS + 1;
-    warren_message_set_header_integer(call->send.message, HEADER_REPLY_BY, reply_by_in(ms));
+    warren_message_set_header_integer(call->send.message, HEADER_REPLY_BY,
+                                      reply_by_for(call->deadline));
     if (client->expire_in_queue) {
+        const int64_t ms = (call->deadline - call->started - 1) / NS_PER_MS + 1;
         char expiration[sizeof "4294967295"];
         text_format(expiration, sizeof expiration, "%" PRId64, ms);
         message_set_text(call->send.message, PROPERTY_EXPIRATION, expiration);

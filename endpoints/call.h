@@ -81,9 +81,10 @@ static inline struct loop *call_loop(const struct call *call) {
     return &call->client->sender.node->loop;
 }
 
-/* The reply-by header for a deadline. Rounded up, so that no worker gives up before the caller. */
-static inline int64_t reply_by_in(int64_t ms) {
-    return clock_epoch_ms() + 1 + ms;
+/* The reply-by header for a deadline. It is rounded up, as the caller's timer is too, so that no
+ * worker gives up before the caller. */
+static inline int64_t reply_by_for(instant deadline) {
+    return clock_to_epoch_ms(deadline) + 2;
 }
 
 /* ---- On the caller's thread ---- */

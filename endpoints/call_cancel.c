@@ -16,7 +16,7 @@ void cancel_notice_send(warren_rpc_client *client) {
     warren_message *message = warren_message_from_json(notice->ids);
     warren_message_set_header(message, HEADER_NOTICE, NOTICE_CANCEL);
     warren_message_set_header_integer(message, HEADER_REPLY_BY,
-                                      reply_by_in(clock_ms_until(notice->latest_deadline)));
+                                      reply_by_for(notice->latest_deadline));
     message_set_text(message, PROPERTY_REPLY_TO, replies_declaration(client->replies)->queue);
     *notice = (struct cancel_notice){0};
     struct switchboard *switchboard = switchboard_of(client->sender.node, NULL);

@@ -69,7 +69,9 @@ bool replies_await(struct replies *replies, struct awaited_reply *awaited, warre
     if (awaited->queue != replies->queue)
         return error_set(error, WARREN_UNREACHABLE,
                          "the request was not sent: its reply queue has just been lost");
-    HASH_ADD(hh, replies->awaited, number, sizeof awaited->number, awaited);
+    /* Numbers that follow each other are their own best hash. */
+    HASH_ADD_BYHASHVALUE(hh, replies->awaited, number, sizeof awaited->number,
+                         (unsigned)awaited->number, awaited);
     return HASH_WAS_ADDED(awaited) || error_no_memory(error);
 }
 
@@ -81,7 +83,8 @@ void replies_forget(struct replies *replies, struct awaited_reply *awaited) {
 static struct awaited_reply *find(const struct replies *replies, uint64_t number) {
     struct awaited_reply *awaited = replies->awaited;
     if (awaited && awaited->number != number)
-        HASH_FIND(hh, replies->awaited, &number, sizeof number, awaited);
+        HASH_FIND_BYHASHVALUE(hh, replies->awaited, &number, sizeof number, (unsigned)number,
+                              awaited);
     return awaited;
 }
 

@@ -30,6 +30,19 @@ int64_t clock_epoch_ms(void) {
     return read_ns(CLOCK_REALTIME) / NS_PER_MS;
 }
 
+/* The coarse clocks are cheap, and differ by as much as the precise ones. Both functions read them
+ * in the order in which a tick between the two makes the result later, never earlier. */
+int64_t clock_to_epoch_ms(instant at) {
+    const instant tick = read_ns(CLOCK_MONOTONIC_COARSE);
+    return (read_ns(CLOCK_REALTIME_COARSE) + (at - tick)) / NS_PER_MS;
+}
+
+instant clock_from_epoch_ms(int64_t ms) {
+    const int64_t tick_ns = read_ns(CLOCK_REALTIME_COARSE);
+    const instant whole_ms = read_ns(CLOCK_MONOTONIC_COARSE) - tick_ns % NS_PER_MS;
+    return clock_add_ms(whole_ms, ms > 0 ? ms - tick_ns / NS_PER_MS : 0);
+}
+
 struct timespec clock_timespec(instant at) {
     return (struct timespec){.tv_sec = at / NS_PER_SECOND, .tv_nsec = at % NS_PER_SECOND};
 }

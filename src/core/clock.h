@@ -24,6 +24,11 @@ int64_t clock_ms_until(instant deadline);
 
 int64_t clock_epoch_ms(void);
 
+/* Between the two clocks, for far less than a reading of either costs. The first rounds down, and
+ * takes no NEVER. The second gives a recent instant for any time that has passed. */
+int64_t clock_to_epoch_ms(instant at);
+instant clock_from_epoch_ms(int64_t ms);
+
 struct timespec clock_timespec(instant at);
 struct timeval clock_timeval(int64_t ms);
 

@@ -118,7 +118,7 @@ warren_conversation *conversation_swap(warren_conversation *conversation) {
 instant conversation_deadline_of(const warren_message *request) {
     int64_t ms = 0;
     if (warren_message_header_integer(request, HEADER_REPLY_BY, &ms))
-        return clock_after_ms(ms > 0 ? ms - clock_epoch_ms() : 0);
+        return clock_from_epoch_ms(ms);
     /* Its time in the queue is unknown, so this is the latest that the deadline can be. */
     const char *expiration = message_text(request, PROPERTY_EXPIRATION);
     if (expiration && text_to_integer(expiration, strlen(expiration), &ms) && ms > 0)
