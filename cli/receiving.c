@@ -4,13 +4,12 @@
 #include "child.h"
 #include "output.h"
 
-#include <warren/stream.h>
-
 enum { READER_CHECK_MS = 200, DEFAULT_RETRIES = 3 };
 #define NOT_GIVEN UINT64_MAX
 
 const char *receiving_command;
 uint64_t receiving_retries = NOT_GIVEN;
+bool receiving_is_replay;
 
 static unsigned attempts;
 
@@ -50,7 +49,7 @@ static void settle(warren_delivery *delivery, bool was_printed) {
         return;
     }
     listening_stop(output_failure_status());
-    if (warren_packet_offset(delivery) < 0) /* A retained stream keeps it anyway. */
+    if (!receiving_is_replay) /* A retained stream keeps it anyway. */
         warren_requeue(delivery);
 }
 

@@ -9,6 +9,7 @@
 
 extern const char *receiving_command;
 extern uint64_t receiving_retries;
+extern bool receiving_is_replay;
 
 /* clang-format off */
 #define WORK_FLAGS(options)                                                                        \

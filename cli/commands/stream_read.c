@@ -36,6 +36,7 @@ static enum exit_status run(const char *const *operands) {
         return EXIT_USAGE;
     warren_error error = {0};
     options.subscriber.prefetch = (unsigned)listening_prefetch;
+    receiving_is_replay = options.from != WARREN_LIVE;
     warren_process *process = listening_open("stream-read", &error);
     warren_subscriber *subscriber =
         warren_stream_subscriber_open(process, operands[0], handle, &options, &error);

@@ -1,9 +1,10 @@
 """The `warren stream` commands, on RabbitMQ."""
 
 import json
+import shlex
 import unittest
 
-from programs import ProgramTest
+from programs import WARREN, ProgramTest
 
 ROUTE = "oslo.wind"
 
@@ -53,6 +54,13 @@ class Stream(ProgramTest):
         self.output_of(self.send("--packed", input=b"".join(b"%d\n" % n for n in range(500))))
         last = json.loads(self.read("first", 300, "--envelope").splitlines()[-1])
         self.assertLessEqual(int(self.read(str(last["offset"] + 1), 1)), last["body"] + 1)
+
+    def test_a_packet_that_could_not_be_printed_is_not_given_up(self):
+        self.output_of(self.send("--packed", input=b"".join(b"%d\n" % n for n in range(500))))
+        line = f"{shlex.quote(str(WARREN))} stream read {ROUTE} --from first > /dev/full"
+        result = self.run_program("bash", "-c", line)
+        self.assert_exit(result, 2, "No space left")
+        self.assertNotIn("requeue", result.stderr)
 
     def test_bytes_come_back_as_they_went(self):
         data = bytes(range(256)) * 10
