@@ -32,7 +32,7 @@ static void destroy(warren_future *future) {
 bool call_admit_reply(const struct call *call, warren_message **reply, warren_error *error) {
     const struct sender *sender = &call->client->sender;
     const warren_envelope envelope = {
-        .kind = is_failure(*reply) ? WARREN_FAILURE : WARREN_REPLY,
+        .kind = is_failure(*reply) ? WARREN_FAILURE_REPLY : WARREN_REPLY,
         .destination = call->client->service,
         .operation = call_operation(call),
     };

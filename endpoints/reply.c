@@ -32,7 +32,7 @@ const char *request_reply_to(const struct delivery *delivery) {
 
 bool reply_prepare(const struct delivery *delivery, warren_message *answer, warren_error *error) {
     warren_envelope envelope =
-        request_envelope(delivery, is_failure(answer) ? WARREN_FAILURE : WARREN_REPLY);
+        request_envelope(delivery, is_failure(answer) ? WARREN_FAILURE_REPLY : WARREN_REPLY);
     envelope.message = answer;
     correlate(answer, delivery);
     return intercept_and_seal(delivery->listener->owner, &envelope, error);
@@ -41,7 +41,7 @@ bool reply_prepare(const struct delivery *delivery, warren_message *answer, warr
 warren_message *reply_without_interceptors(const struct delivery *delivery,
                                            const warren_error *reason) {
     warren_message *failure = failure_from_error(reason);
-    warren_envelope envelope = request_envelope(delivery, WARREN_FAILURE);
+    warren_envelope envelope = request_envelope(delivery, WARREN_FAILURE_REPLY);
     envelope.message = failure;
     correlate(failure, delivery);
     intercept_sign_only(delivery->listener->owner, &envelope, NULL);

@@ -185,7 +185,7 @@ static const char *name_of_kind(warren_message_kind kind) {
         return "request";
     case WARREN_REPLY:
         return "reply";
-    case WARREN_FAILURE:
+    case WARREN_FAILURE_REPLY:
         return "failure";
     case WARREN_PUBLICATION:
         return "publication";
@@ -227,7 +227,7 @@ bool canonical_write(EVP_MD_CTX *mac, const char *key_id, const char *space,
         PROPERTY_MESSAGE_ID, PROPERTY_APP_ID,       PROPERTY_CORRELATION_ID,
     };
     const warren_message *message = envelope->message;
-    const bool is_answer = envelope->kind == WARREN_REPLY || envelope->kind == WARREN_FAILURE;
+    const bool is_answer = envelope->kind == WARREN_REPLY || envelope->kind == WARREN_FAILURE_REPLY;
     struct writer writer = {.mac = mac, .error = error};
     put_text(&writer, "warren-" SIGNATURE_VERSION);
     put_text(&writer, key_id);

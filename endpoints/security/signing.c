@@ -190,7 +190,7 @@ static bool verify(struct stock_interceptor *stock, const warren_envelope *envel
                          signing->process->name);
     else if (check(signing, envelope, header, &reason))
         return true;
-    if (envelope->kind == WARREN_FAILURE && reason.kind == WARREN_FAILED)
+    if (envelope->kind == WARREN_FAILURE_REPLY && reason.kind == WARREN_FAILED)
         quote_failure(envelope->message, &reason);
     return error_copy(refusal, &reason);
 }

@@ -16,12 +16,12 @@ typedef enum warren_direction {
 } warren_direction;
 
 typedef enum warren_message_kind {
-    WARREN_REQUEST,     /* A call's arguments. */
-    WARREN_REPLY,       /* A call's result. */
-    WARREN_FAILURE,     /* What a call gets in place of a result. */
-    WARREN_PUBLICATION, /* A message to a topic or a queue. */
-    WARREN_EVENT,       /* See event.h. */
-    WARREN_PACKET,      /* See stream.h. */
+    WARREN_REQUEST,       /* A call's arguments. */
+    WARREN_REPLY,         /* A call's result. */
+    WARREN_FAILURE_REPLY, /* What a call gets in place of a result. */
+    WARREN_PUBLICATION,   /* A message to a topic or a queue. */
+    WARREN_EVENT,         /* See event.h. */
+    WARREN_PACKET,        /* See stream.h. */
 } warren_message_kind;
 
 /* Borrowed for the length of the call. */

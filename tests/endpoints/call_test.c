@@ -203,7 +203,7 @@ START_TEST(a_nested_call_from_a_basic_server_inherits_the_conversation) {
 /* Appends its letter to the body, or refuses a body that starts with it. */
 static bool stamp(const warren_envelope *envelope, void *letter, warren_error *refusal) {
     const char *body = warren_message_data(envelope->message);
-    if (envelope->kind == WARREN_FAILURE)
+    if (envelope->kind == WARREN_FAILURE_REPLY)
         return true;
     if (*body == (char)(intptr_t)letter)
         return warren_error_set(refusal, 401, NULL, "refused by %c", *body);
