@@ -12,6 +12,7 @@
  * success leaves the error alone, except at the end of warren_answers_next. A function that is
  * given a NULL handle fails and keeps the failure that the error already holds. So a run of calls
  * needs one check at its end, though a later failure with a cause of its own replaces an earlier.
+ * A handle that is optional, as in options, means its default when NULL: check that one first.
  *
  * Three kinds of function take no error, since their caller could do nothing about one:
  *   - Building a message. The function that sends it reports the fault.

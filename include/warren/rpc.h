@@ -48,7 +48,7 @@ warren_rpc_client *warren_rpc_client_open(warren_process *process, const char *s
  * work posted afterwards. */
 void warren_rpc_client_close(warren_rpc_client *client);
 
-/* Each form of call takes `arguments`, which may be NULL for none. Headers go on that message. */
+/* Each form of call takes `arguments`. A message may be NULL for none, and carries the headers. */
 
 /* Waits for the result, which is new. A task steps aside meanwhile; any other callback holds up its
  * process, and gets WARREN_DEADLOCK if the call could only be served there. */
