@@ -232,8 +232,8 @@ END_TEST
 
 /* The loop's index says how it closes, and how many messages nobody waits for. */
 START_TEST(a_close_logs_the_count_of_what_it_gives_up_unheard) {
-    static const char *const counts[] = {"with 1 failed message that", "with 2 failed messages"};
     const int unheard = _i / 2 + 1;
+    const char *count = unheard == 1 ? "with 1 failed message that" : "with 2 failed messages";
     struct proxy *proxy = proxy_open(test_url(ON_RABBITMQ));
     proxy_refuse(proxy, true);
     warren_node *node = rig_node_at(
@@ -245,7 +245,7 @@ START_TEST(a_close_logs_the_count_of_what_it_gives_up_unheard) {
     if (_i % 2)
         warren_publisher_close(publisher);
     warren_node_close(node);
-    assert_eventually(rig_logged(counts[unheard - 1]) == 1);
+    assert_eventually(rig_logged(count) == 1);
     warren_error error = {0};
     ck_assert(!warren_future_wait(heard, 0, &error));
     assert_error(&error, WARREN_CLOSED, "closed first");
