@@ -3,6 +3,8 @@
 #include "core/message.h"
 #include "fuzz/target.h"
 
+#include <string.h>
+
 static int deeper(int depth, int other) {
     return depth > other ? depth : other;
 }
@@ -23,7 +25,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     json_t *plain = json_loadb((const char *)data, size,
                                JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
     const json_t *checked = warren_message_json(message, NULL);
-    if (plain)
+    /* jansson overlooks some zero bytes, which no JSON text holds. */
+    if (memchr(data, '\0', size))
+        require(checked == NULL);
+    else if (plain)
         require((checked != NULL) == (depth_of(plain) <= LIMIT_JSON_DEPTH));
     json_decref(plain);
     warren_message_release(message);

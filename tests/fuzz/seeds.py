@@ -75,7 +75,7 @@ def report() -> bytes:
 SEEDS = {
     "event_key": [b"host.a%2Eb.order.placed.~.late.again", b"..t.~"],
     "frames": frames(),
-    "json": [b'{"a":[1,2.5,"\\"[\\\\",null]}', b"[" * 128 + b'"]["' + b"]" * 128],
+    "json": [b'{"a":[1,2.5,"\\"[\\\\",null]}', b"[" * 128 + b'"]["' + b"]" * 128, b"2\0"],
     "key_file": [b"\xef\xbb\xbfnew " + b"n" * 32 + b" # signs\r\n\n" + b"o" * 32],
     "pack": packs(),
     "params": [b'sku:string count:integer note?:string\0{"sku":"a","count":1}'],
