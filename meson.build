@@ -58,9 +58,6 @@ subdir('src/channel')
 subdir('src/dispatch')
 subdir('src/exchange')
 subdir('endpoints')
-subdir('endpoints/retry')
-subdir('endpoints/security')
-subdir('endpoints/watch')
 
 # Compiled once: the library exports the public headers' functions, and the tests link all of it.
 internals = static_library(

@@ -1,45 +1,9 @@
-library_sources += files(
-  'allowance.c',
-  'answers.c',
-  'answers_each.c',
-  'arguments.c',
-  'call.c',
-  'call_all.c',
-  'call_cancel.c',
-  'call_retry.c',
-  'call_stream.c',
-  'cancellation.c',
-  'chain.c',
-  'cycle.c',
-  'delivery.c',
-  'event_key.c',
-  'event_publisher.c',
-  'event_subscriber.c',
-  'failure.c',
-  'interceptors.c',
-  'interface.c',
-  'listener.c',
-  'listener_ordering.c',
-  'listener_queue.c',
-  'listener_workers.c',
-  'params.c',
-  'parts.c',
-  'process_services.c',
-  'publication.c',
-  'publisher.c',
-  'pull.c',
-  'replies.c',
-  'reply.c',
-  'request.c',
-  'request_line.c',
-  'request_listener.c',
-  'request_task.c',
-  'rpc_client.c',
-  'rpc_server.c',
-  'sender.c',
-  'stream_publisher.c',
-  'stream_subscriber.c',
-  'subscriber.c',
-  'subscriber_delivery.c',
-  'switchboard.c',
-)
+subdir('dialects')
+subdir('security')
+subdir('control')
+subdir('observe')
+subdir('send')
+subdir('receive')
+subdir('rpc/server')
+subdir('rpc/client')
+subdir('pubsub')

@@ -1,1 +1,8 @@
-library_sources += files('canonical.c', 'key_file.c', 'keyring.c', 'roles.c', 'signing.c')
+library_sources += files(
+  'canonical.c',
+  'interceptors.c',
+  'key_file.c',
+  'keyring.c',
+  'roles.c',
+  'signing.c',
+)

@@ -1,7 +1,7 @@
 /* The roles that each operation of a process requires. Any thread, under the lock here. */
 #include "core/container.h"
 #include "core/error.h"
-#include "endpoints/interceptors.h"
+#include "endpoints/security/interceptors.h"
 
 #include <string.h>
 #include <warren/security.h>

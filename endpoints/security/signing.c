@@ -3,9 +3,9 @@
 #include "core/container.h"
 #include "core/error.h"
 #include "core/headers.h"
-#include "endpoints/failure.h"
-#include "endpoints/interceptors.h"
+#include "endpoints/dialects/failure.h"
 #include "endpoints/security/canonical.h"
+#include "endpoints/security/interceptors.h"
 #include "endpoints/security/keyring.h"
 
 #include <openssl/crypto.h>

@@ -6,15 +6,24 @@ import sys
 from pathlib import Path
 from typing import Optional
 
-# From the bottom up: each layer's folder and public headers. Any other header is in the top one.
+# From the bottom up: each layer's folder and public headers. Any other header is in ENDPOINTS.
 LAYERS: list[tuple[str, set[str]]] = [
     ("src/core/", {"api.h", "conversation.h", "error.h", "log.h", "message.h"}),
     ("src/transport/", set()),
     ("src/channel/", {"node.h"}),
     ("src/dispatch/", {"future.h", "libevent.h", "mailbox.h", "ordering.h", "process.h", "task.h"}),
     ("src/exchange/", {"exchange.h", "queue.h", "retention.h"}),
-    ("endpoints/", set()),
+    ("endpoints/dialects/", set()),
+    ("endpoints/security/", set()),
+    ("endpoints/control/", set()),
+    ("endpoints/observe/", set()),
+    ("endpoints/send/", set()),
+    ("endpoints/receive/", set()),
+    ("endpoints/rpc/server/", set()),
+    ("endpoints/rpc/client/", set()),
+    ("endpoints/pubsub/", set()),
 ]
+ENDPOINTS = next(n for n, (folder, _) in enumerate(LAYERS) if folder.startswith("endpoints/"))
 PUBLIC = "include/warren/"
 PROGRAMS = ("cli/", "examples/", "bench/")
 AMQP = "src/transport/amqp/"
@@ -27,7 +36,7 @@ def layer_of(path: str) -> Optional[int]:
     for layer, (folder, headers) in enumerate(LAYERS):
         if path.startswith(folder) or path.removeprefix(PUBLIC) in headers:
             return layer
-    return len(LAYERS) - 1 if path.startswith(PUBLIC) else None
+    return ENDPOINTS if path.startswith(PUBLIC) else None
 
 
 def resolve(source: str, name: str, quoted: bool) -> Optional[str]:

@@ -14,8 +14,8 @@ static struct transport *transport_of(const struct channel *channel) {
 }
 
 static void forget_acks(struct channel *channel) {
-    chore_cancel(&channel->send_acks);
-    alarm_clear(&channel->connection->loop->alarms, &channel->ack_alarm);
+    deferred_cancel(&channel->send_acks);
+    timer_clear(&channel->connection->loop->timers, &channel->ack_timer);
     channel->ack_through = 0;
     channel->ack_count = 0;
 }
@@ -28,12 +28,12 @@ static void send_acks(struct channel *channel) {
     forget_acks(channel);
 }
 
-static void on_end_of_turn(struct chore *chore) {
-    send_acks(CONTAINER_OF(chore, struct channel, send_acks));
+static void on_end_of_turn(struct deferred_call *deferred) {
+    send_acks(CONTAINER_OF(deferred, struct channel, send_acks));
 }
 
-static void on_ack_alarm(struct alarm *alarm) {
-    send_acks(CONTAINER_OF(alarm, struct channel, ack_alarm));
+static void on_ack_timer(struct timer *timer) {
+    send_acks(CONTAINER_OF(timer, struct channel, ack_timer));
 }
 
 static void gather_ack(struct channel *channel, uint64_t tag) {
@@ -41,8 +41,8 @@ static void gather_ack(struct channel *channel, uint64_t tag) {
     channel->ack_through = tag;
     if (!channel->acks_at_leisure || ++channel->ack_count >= LEISURE_ACKS)
         loop_defer(loop, &channel->send_acks);
-    else if (!alarm_is_set(&channel->ack_alarm))
-        alarm_set(&loop->alarms, &channel->ack_alarm, clock_after_ms(LEISURE_MS));
+    else if (!timer_is_set(&channel->ack_timer))
+        timer_set(&loop->timers, &channel->ack_timer, clock_after_ms(LEISURE_MS));
 }
 
 void channel_init(struct channel *channel, struct connection *connection, enum channel_kind kind,
@@ -53,7 +53,7 @@ void channel_init(struct channel *channel, struct connection *connection, enum c
         .kind = kind,
         .state = CHANNEL_NEW,
         .send_acks.run = on_end_of_turn,
-        .ack_alarm.ring = on_ack_alarm,
+        .ack_timer.expired = on_ack_timer,
     };
 }
 

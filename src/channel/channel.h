@@ -43,8 +43,8 @@ struct channel {
     uint64_t acked_ahead; /* A tag whose ack has gone before its settlement, or 0. */
     unsigned ack_count;   /* The length of that run. */
     bool acks_at_leisure; /* Set by an owner for whom a redelivery is harmless. */
-    struct chore send_acks;
-    struct alarm ack_alarm;
+    struct deferred_call send_acks;
+    struct timer ack_timer;
     TAILQ_ENTRY(channel) link; /* Among the connection's recovering channels. */
 };
 

@@ -5,7 +5,7 @@
 #include "core/error.h"
 
 /* One queue that the broker is slow to declare holds senders up no longer than this. */
-enum { RESTORE_PATIENCE_MS = 5000 };
+enum { RESTORE_TIMEOUT_MS = 5000 };
 
 static const struct transport_events events;
 
@@ -38,7 +38,7 @@ static void finish_restoring(struct connection *connection) {
         return;
     connection->is_restored = true;
     if (!connection->leaving)
-        alarm_clear(&connection->loop->alarms, &connection->alarm);
+        timer_clear(&connection->loop->timers, &connection->timer);
     notify(connection, CONNECTION_RESTORED);
 }
 
@@ -97,7 +97,7 @@ static void schedule_attempt(struct connection *connection) {
     /* Every address gets its turn before the first pause. */
     const unsigned round = connection->failures / (unsigned)count;
     const bool round_is_over = connection->failures % count == 0;
-    alarm_set(&connection->loop->alarms, &connection->alarm,
+    timer_set(&connection->loop->timers, &connection->timer,
               round_is_over ? backoff_next(connection->settings->backoff, round) : clock_now());
 }
 
@@ -138,7 +138,7 @@ static void go_down(struct connection *connection, const warren_error *error) {
     if (connection->ended) {
         transport_drop_anchor(connection->anchor);
         connection->anchor = NULL;
-        alarm_clear(&connection->loop->alarms, &connection->alarm);
+        timer_clear(&connection->loop->timers, &connection->timer);
     } else {
         report_loss(connection, was_up);
         schedule_attempt(connection);
@@ -178,8 +178,8 @@ static void cut(struct connection *connection) {
     destroy_spent(connection);
 }
 
-static void on_alarm(struct alarm *alarm) {
-    struct connection *connection = CONTAINER_OF(alarm, struct connection, alarm);
+static void on_timer(struct timer *timer) {
+    struct connection *connection = CONTAINER_OF(timer, struct connection, timer);
     if (connection->leaving)
         cut(connection);
     else if (connection_is_up(connection))
@@ -188,8 +188,8 @@ static void on_alarm(struct alarm *alarm) {
         connection_start(connection);
 }
 
-static void tidy(struct chore *chore) {
-    struct connection *connection = CONTAINER_OF(chore, struct connection, tidy);
+static void tidy(struct deferred_call *deferred) {
+    struct connection *connection = CONTAINER_OF(deferred, struct connection, tidy);
     destroy_spent(connection);
     if (connection->restorer_count == 0)
         finish_restoring(connection);
@@ -212,7 +212,7 @@ void connection_leave(struct connection *connection, instant deadline) {
     for (size_t number = 1; number < LENGTH_OF(connection->channels); number++)
         if (connection->channels[number] && connection->channels[number]->state == CHANNEL_CLOSING)
             channel_abort(connection->channels[number]);
-    alarm_set(&connection->loop->alarms, &connection->alarm, deadline);
+    timer_set(&connection->loop->timers, &connection->timer, deadline);
     loop_defer(connection->loop, &connection->tidy);
 }
 
@@ -222,7 +222,7 @@ void connection_init(struct connection *connection, struct loop *loop, struct lo
         .loop = loop,
         .log = log,
         .settings = settings,
-        .alarm.ring = on_alarm,
+        .timer.expired = on_timer,
         .tidy.run = tidy,
     };
     TAILQ_INIT(&connection->observers);
@@ -261,7 +261,7 @@ static void on_connected(void *owner) {
             transport_anchor(&connection->settings->addresses[connection->address_index]);
     connection->up_since = clock_now();
     atomic_store(&connection->up, true);
-    alarm_set(&connection->loop->alarms, &connection->alarm, clock_after_ms(RESTORE_PATIENCE_MS));
+    timer_set(&connection->loop->timers, &connection->timer, clock_after_ms(RESTORE_TIMEOUT_MS));
     connection_begin_restoring(connection);
     notify(connection, CONNECTION_UP);
     for (struct channel *channel = NULL; (channel = TAILQ_FIRST(&connection->recovering));) {

@@ -47,8 +47,8 @@ struct connection {
     instant up_since;
     size_t restorer_count;
     bool is_restored;
-    struct alarm alarm; /* The next attempt, or the end of patience when restoring or leaving. */
-    struct chore tidy;
+    struct timer timer; /* The next attempt, or the end of patience when restoring or leaving. */
+    struct deferred_call tidy;
     bool leaving;
     bool ended;
     warren_error problem;       /* Why it is not up. */

@@ -30,7 +30,7 @@ static void ask(struct consumer *consumer, enum consumer_question question,
 }
 
 static void close_channel(struct consumer *consumer) {
-    alarm_set(consumer_alarms(consumer), &consumer->alarm, consumer->patience);
+    timer_set(consumer_timers(consumer), &consumer->timer, consumer->drain_deadline);
     channel_close(&consumer->channel);
 }
 
@@ -58,30 +58,31 @@ void consumer_advance(struct consumer *consumer) {
         close_channel(consumer);
     else if (consumer->want == WANT_STOPPED)
         return;
-    else if (consumer->next_step)
-        ask(consumer, ASKED_STEP, consumer->next_step->command);
+    else if (consumer->next_declaration)
+        ask(consumer, ASKED_DECLARATION, consumer->next_declaration->command);
     else if (!TAILQ_EMPTY(&consumer->changes))
         ask(consumer, ASKED_CHANGE, TAILQ_FIRST(&consumer->changes)->command);
     else if (!consumer->has_prefetch)
         ask(consumer, ASKED_PREFETCH,
-            (struct command){.kind = COMMAND_PREFETCH, .prefetch = pace_window(consumer)});
-    else if (must_stay && !consumer->is_consuming && !pace_must_rest(consumer))
+            (struct command){.kind = COMMAND_PREFETCH,
+                             .prefetch = adaptive_prefetch_window(consumer)});
+    else if (must_stay && !consumer->is_consuming && !adaptive_prefetch_must_rest(consumer))
         ask(consumer, ASKED_CONSUME,
             (struct command){.kind = COMMAND_CONSUME, .start = consumer->start});
-    else if (consumer->pace.must_count)
+    else if (consumer->adaptive.must_count)
         ask(consumer, ASKED_COUNTS,
             (struct command){.kind = COMMAND_DECLARE_QUEUE, .passive = true});
 }
 
 static void finish_change(struct consumer *consumer, const warren_error *error) {
-    struct step *step = TAILQ_FIRST(&consumer->changes);
-    TAILQ_REMOVE(&consumer->changes, step, link);
-    if (step->done)
-        step->done(step->waiter, error);
+    struct declaration *declaration = TAILQ_FIRST(&consumer->changes);
+    TAILQ_REMOVE(&consumer->changes, declaration, link);
+    if (declaration->done)
+        declaration->done(declaration->waiter, error);
     if (error)
-        step_free(step);
+        declaration_free(declaration);
     else
-        recipe_record(&consumer->recipe, step);
+        declarations_record(&consumer->declarations, declaration);
 }
 
 static void on_answered(struct channel *channel, const struct answer *answer) {
@@ -89,8 +90,8 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
     const enum consumer_question question = consumer->asked;
     consumer->asked = ASKED_NOTHING;
     switch (question) {
-    case ASKED_STEP:
-        consumer->next_step = TAILQ_NEXT(consumer->next_step, link);
+    case ASKED_DECLARATION:
+        consumer->next_declaration = TAILQ_NEXT(consumer->next_declaration, link);
         break;
     case ASKED_CHANGE:
         finish_change(consumer, NULL);
@@ -106,11 +107,11 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
             consumer->events->ready(consumer);
         break;
     case ASKED_COUNTS:
-        pace_note_counts(consumer, answer);
+        adaptive_prefetch_note_counts(consumer, answer);
         break;
     case ASKED_CANCEL:
         if (consumer->was_cancelled)
-            consumer->next_step = TAILQ_FIRST(&consumer->recipe);
+            consumer->next_declaration = TAILQ_FIRST(&consumer->declarations);
         consumer->is_consuming = consumer->was_cancelled = false;
         break;
     case ASKED_DELETE:
@@ -130,7 +131,7 @@ static void on_opened(struct channel *channel) {
     if (consumer->renames_queue && consumer->generation && consumer->generation != generation)
         consumer_rename(consumer);
     consumer->generation = generation;
-    consumer->next_step = TAILQ_FIRST(&consumer->recipe);
+    consumer->next_declaration = TAILQ_FIRST(&consumer->declarations);
     consumer_advance(consumer);
 }
 
@@ -138,8 +139,8 @@ static void on_delivered(struct channel *channel, const struct arrival *arrival)
     struct consumer *consumer = consumer_of(channel);
     struct arrival restored = *arrival;
     restored.route = origin_read(arrival);
-    if (consumer->pace.is_kept)
-        pace_note_arrival(consumer, arrival->tag);
+    if (consumer->adaptive.is_kept)
+        adaptive_prefetch_note_arrival(consumer, arrival->tag);
     if (unpacker_wants(&consumer->unpacker, arrival, consumer_is_full(consumer)))
         unpacker_add(consumer, &restored);
     else
@@ -161,10 +162,10 @@ static void finish_closing(struct consumer *consumer) {
     error_set(&closed, WARREN_CLOSED, "the listener was closed first");
     while (!TAILQ_EMPTY(&consumer->changes))
         finish_change(consumer, &closed);
-    recipe_clear(&consumer->recipe);
+    declarations_clear(&consumer->declarations);
     consumer->is_closed = true;
-    relay_close(consumer);
-    alarm_clear(consumer_alarms(consumer), &consumer->alarm);
+    publish_then_ack_close(consumer);
+    timer_clear(consumer_timers(consumer), &consumer->timer);
     channel_close(&consumer->channel);
     if (consumer->events->closed)
         consumer->events->closed(consumer);
@@ -174,7 +175,7 @@ static void repair_later(struct consumer *consumer, const warren_error *error) {
     if (consumer->ready_since && backoff_was_steady(consumer->ready_since))
         consumer->failures = 0;
     consumer->ready_since = 0;
-    alarm_set(consumer_alarms(consumer), &consumer->alarm,
+    timer_set(consumer_timers(consumer), &consumer->timer,
               backoff_next(consumer->channel.connection->settings->backoff, consumer->failures++));
     if (error)
         consumer->events->interrupted(consumer, error, false);
@@ -184,7 +185,7 @@ static void on_ended(struct channel *channel, const warren_error *error) {
     struct consumer *consumer = consumer_of(channel);
     const bool is_lost = channel->state == CHANNEL_RECOVERING;
     consumer_lose_receipts(consumer);
-    pace_reset(consumer);
+    adaptive_prefetch_reset(consumer);
     /* The end will have moved on by the time it is back. */
     if (follows_the_end(consumer) && consumer->began_at)
         consumer->start = (struct stream_start){START_TIME, consumer->began_at};
@@ -204,12 +205,12 @@ static void on_ended(struct channel *channel, const warren_error *error) {
     }
 }
 
-static void on_alarm(struct alarm *alarm) {
-    struct consumer *consumer = CONTAINER_OF(alarm, struct consumer, alarm);
+static void on_timer(struct timer *timer) {
+    struct consumer *consumer = CONTAINER_OF(timer, struct consumer, timer);
     if (consumer->want != WANT_CLOSED) {
         consumer_start(consumer);
-    } else if (clock_now() < consumer->last_moment) {
-        alarm_set(consumer_alarms(consumer), alarm, consumer->last_moment);
+    } else if (clock_now() < consumer->confirm_deadline) {
+        timer_set(consumer_timers(consumer), timer, consumer->confirm_deadline);
         consumer_hand_back(consumer, true);
     } else {
         channel_abort(&consumer->channel);
@@ -227,12 +228,12 @@ void consumer_init(struct consumer *consumer, struct connection *connection,
         .delivered = on_delivered,
         .cancelled = on_cancelled,
     };
-    *consumer = (struct consumer){.events = events, .alarm.ring = on_alarm};
-    TAILQ_INIT(&consumer->recipe);
+    *consumer = (struct consumer){.events = events, .timer.expired = on_timer};
+    TAILQ_INIT(&consumer->declarations);
     TAILQ_INIT(&consumer->changes);
     TAILQ_INIT(&consumer->held);
     unpacker_init(&consumer->unpacker);
-    relay_init(&consumer->relay);
+    publish_then_ack_init(&consumer->outgoing);
     channel_init(&consumer->channel, connection, CHANNEL_RECEIVING, &channel_events);
 }
 
@@ -274,8 +275,8 @@ void consumer_close(struct consumer *consumer, instant deadline) {
     if (consumer->want == WANT_CLOSED)
         return;
     consumer->want = WANT_CLOSED;
-    consumer->patience = deadline;
-    alarm_clear(consumer_alarms(consumer), &consumer->alarm);
+    consumer->drain_deadline = deadline;
+    timer_clear(consumer_timers(consumer), &consumer->timer);
     if (channel->state == CHANNEL_CLOSED && consumer->deletes_queue &&
         connection_is_up(channel->connection))
         channel_open(channel, NULL);
@@ -290,8 +291,8 @@ void consumer_restart(struct consumer *consumer) {
         channel_abort(&consumer->channel);
 }
 
-void consumer_change(struct consumer *consumer, struct step *step) {
-    TAILQ_INSERT_TAIL(&consumer->changes, step, link);
+void consumer_change(struct consumer *consumer, struct declaration *declaration) {
+    TAILQ_INSERT_TAIL(&consumer->changes, declaration, link);
     if (consumer->want == WANT_CLOSED && consumer->channel.number == 0) {
         warren_error closed;
         error_set(&closed, WARREN_CLOSED, "the listener is closed");

@@ -4,16 +4,16 @@
 #ifndef CHANNEL_CONSUMER_H
 #define CHANNEL_CONSUMER_H
 
+#include "channel/adaptive_prefetch.h"
 #include "channel/connection.h"
-#include "channel/pace.h"
-#include "channel/recipe.h"
-#include "channel/relay.h"
+#include "channel/declarations.h"
+#include "channel/publish_then_ack.h"
 #include "channel/unpacker.h"
 
 /* The command that waits for its answer. */
 enum consumer_question {
     ASKED_NOTHING,
-    ASKED_STEP,
+    ASKED_DECLARATION,
     ASKED_CHANGE,
     ASKED_PREFETCH,
     ASKED_CONSUME,
@@ -42,7 +42,7 @@ struct consumer_events {
 struct consumer {
     /* Set between consumer_init and consumer_start, on any thread. */
     char queue[NAME_SIZE];
-    struct recipe recipe;
+    struct declarations declarations;
     uint16_t prefetch;
     struct stream_start start; /* Moves on as deliveries arrive. */
     size_t start_part;         /* In the pack at `start`: the first that has not been taken. */
@@ -58,16 +58,16 @@ struct consumer {
     bool was_full;
     uint64_t watched_tag; /* Set by the owner, or 0. */
     struct unpacker unpacker;
-    struct relay relay;
-    struct pace pace;
-    atomic_uint recalls;   /* Counts up as it begins to recall deliveries. Any thread reads it. */
-    struct recipe changes; /* Steps that wait to run for the first time. */
-    struct step *next_step;
+    struct publish_then_ack outgoing;
+    struct adaptive_prefetch adaptive;
+    atomic_uint recalls; /* Counts up as it begins to recall deliveries. Any thread reads it. */
+    struct declarations changes; /* Steps that wait to run for the first time. */
+    struct declaration *next_declaration;
     enum { WANT_CONSUMING, WANT_PAUSED, WANT_STOPPED, WANT_CLOSED } want;
     enum consumer_question asked;
-    uint64_t generation; /* Of the connection that it last had a channel on. */
-    instant patience;    /* How long closing waits for deliveries. */
-    instant last_moment; /* And how long for what it relays. */
+    uint64_t generation;      /* Of the connection that it last had a channel on. */
+    instant drain_deadline;   /* How long closing waits for deliveries. */
+    instant confirm_deadline; /* And how long for what it relays. */
     bool is_closed;
     bool has_prefetch;
     bool is_consuming;
@@ -76,10 +76,10 @@ struct consumer {
     unsigned failures;
     instant ready_since;
     int64_t began_at;   /* When it last began to consume, in seconds since the epoch, or 0. */
-    struct alarm alarm; /* The next repair, or the end of patience when closing. */
+    struct timer timer; /* The next repair, or the end of patience when closing. */
 };
 
-/* Any thread. Until consumer_start, recipe_clear is all that it takes to undo. */
+/* Any thread. Until consumer_start, declarations_clear is all that it takes to undo. */
 void consumer_init(struct consumer *consumer, struct connection *connection,
                    const struct consumer_events *events);
 
@@ -95,15 +95,16 @@ void consumer_pause(struct consumer *consumer, bool paused);
 void consumer_stop(struct consumer *consumer);
 
 /* Stops, and closes once its deliveries are settled. At `deadline` they go back to the queue, and
- * at `last_moment`, if that is set, so do those whose reply or copy has no confirm yet.
+ * at `confirm_deadline`, if that is set, so do those whose reply or copy has no confirm yet.
  * `closed` follows once, perhaps from inside this call. */
 void consumer_close(struct consumer *consumer, instant deadline);
 
 /* Gives up the channel and starts afresh on another. The broker requeues all that was unsettled. */
 void consumer_restart(struct consumer *consumer);
 
-/* Takes `step`, runs it when it can, and from then on keeps it in the recipe. */
-void consumer_change(struct consumer *consumer, struct step *step);
+/* Takes `declaration`, runs it when it can, and from then on keeps it in the list of declarations.
+ */
+void consumer_change(struct consumer *consumer, struct declaration *declaration);
 
 /* Draws a new name for a queue that was named privately. Takes effect on the next channel. */
 void consumer_rename(struct consumer *consumer);
@@ -127,8 +128,8 @@ static inline bool consumer_reads_stream(const struct consumer *consumer) {
 /* Takes the next step, if there is one to take. */
 void consumer_advance(struct consumer *consumer);
 
-static inline struct alarms *consumer_alarms(const struct consumer *consumer) {
-    return &consumer->channel.connection->loop->alarms;
+static inline struct timer_heap *consumer_timers(const struct consumer *consumer) {
+    return &consumer->channel.connection->loop->timers;
 }
 
 static inline bool consumer_is_full(const struct consumer *consumer) {

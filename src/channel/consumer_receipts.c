@@ -71,8 +71,8 @@ static void release(struct consumer *consumer, struct receipt *receipt) {
     TAILQ_REMOVE(&consumer->held, receipt, link);
     consumer->held_count--;
     receipt->is_held = false;
-    if (receipt->errand)
-        errand_forget(receipt);
+    if (receipt->pending)
+        confirmed_publish_forget(receipt);
     consumer->events->released(receipt);
 }
 
@@ -81,7 +81,7 @@ void consumer_settle(struct consumer *consumer, struct receipt *receipt,
     if (!receipt->is_held)
         return;
     const bool is_owners = receipt->tag != 0; /* Else it is the unpacker's, for a whole pack. */
-    if (receipt->bundle)
+    if (receipt->received)
         unpacker_settle(consumer, receipt, settlement);
     else
         consumer_settle_tag(consumer, receipt->tag, settlement,
@@ -110,7 +110,7 @@ void consumer_hand_back(struct consumer *consumer, bool even_taken) {
         next = TAILQ_NEXT(receipt, link);
         if (atomic_load(&receipt->claim) == CLAIM_RECALLED)
             consumer_settle(consumer, receipt, SETTLE_HAND_BACK);
-        else if (even_taken && !receipt->errand)
+        else if (even_taken && !receipt->pending)
             consumer_settle(consumer, receipt, SETTLE_REQUEUE);
     }
     /* Even if the pause is over: a pack that stayed would overtake what has just gone back. */

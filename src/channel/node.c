@@ -18,8 +18,8 @@ void node_release(warren_node *node) {
         return;
     attachments_destroy(node->attachments, LENGTH_OF(node->attachments));
     pthread_mutex_destroy(&node->attachment_lock);
-    gate_destroy(&node->departures);
-    roster_destroy(&node->roster);
+    wait_group_destroy(&node->departures);
+    handle_list_destroy(&node->handles);
     status_destroy(&node->status);
     log_destroy(&node->log);
     loop_destroy(&node->loop);
@@ -29,11 +29,11 @@ void node_release(warren_node *node) {
 
 void node_pin(warren_node *node) {
     if (node)
-        roster_pin(&node->roster);
+        handle_list_pin(&node->handles);
 }
 
 void node_unpin(warren_node *node) {
-    if (node && roster_unpin(&node->roster))
+    if (node && handle_list_unpin(&node->handles))
         node_release(node);
 }
 
@@ -43,8 +43,8 @@ bool node_call(warren_node *node, void (*function)(void *argument), void *argume
            error_set(error, WARREN_CLOSED, "the node is closed");
 }
 
-bool node_join(warren_node *node, struct member *member, warren_error *error) {
-    return roster_join(&node->roster, member) ||
+bool node_join(warren_node *node, struct handle *handle, warren_error *error) {
+    return handle_list_join(&node->handles, handle) ||
            error_set(error, WARREN_CLOSED, "the node is closing");
 }
 
@@ -86,8 +86,8 @@ static warren_node *node_new(const char *url, const warren_node_options *options
     text_random_hex(node->id, sizeof node->id);
     log_init(&node->log, options->log, options->log_state, options->log_level);
     status_init(&node->status, node, &node->log, options);
-    roster_init(&node->roster);
-    gate_init(&node->departures);
+    handle_list_init(&node->handles);
+    wait_group_init(&node->departures);
     pthread_mutex_init(&node->attachment_lock, NULL);
     return node;
 }
@@ -158,9 +158,9 @@ void warren_node_close(warren_node *node) {
     const instant start = clock_now();
     const unsigned timeout_ms = node->settings.close_timeout_ms;
     for (enum close_step step = CLOSE_STOP; step < CLOSE_FREE; step++)
-        roster_step(&node->roster, step, close_deadline(step, start, timeout_ms));
-    gate_shut(&node->departures);
-    gate_wait(&node->departures, close_deadline(CLOSE_QUIT, start, timeout_ms));
+        handle_list_step(&node->handles, step, close_deadline(step, start, timeout_ms));
+    wait_group_close(&node->departures);
+    wait_group_wait(&node->departures, close_deadline(CLOSE_QUIT, start, timeout_ms));
     disconnect(node, close_deadline(CLOSE_FREE, start, timeout_ms));
 }
 

@@ -7,14 +7,14 @@
 #include "channel/settings.h"
 #include "channel/status.h"
 #include "core/attachment.h"
-#include "core/gate.h"
-#include "core/roster.h"
+#include "core/handle_list.h"
+#include "core/wait_group.h"
 
 enum node_attachment {
     NODE_BASIC_PROCESS,
-    NODE_REPLIES,
-    NODE_SWITCHBOARD,
-    NODE_WATCH,
+    NODE_REPLY_QUEUE,
+    NODE_CONTROL_BUS,
+    NODE_TELEMETRY,
     NODE_ATTACHMENT_COUNT
 };
 
@@ -27,8 +27,8 @@ struct warren_node {
     struct log log;
     struct status status;
     struct loop loop;
-    struct roster roster;   /* Its processes. */
-    struct gate departures; /* Processes in the middle of their own close. */
+    struct handle_list handles;   /* Its processes. */
+    struct wait_group departures; /* Processes in the middle of their own close. */
     atomic_bool closing;
     pthread_mutex_t attachment_lock;
     struct attachment_slot attachments[NODE_ATTACHMENT_COUNT];
@@ -58,10 +58,10 @@ void node_release(warren_node *node);
 void node_pin(warren_node *node);
 void node_unpin(warren_node *node);
 
-/* As loop_call and roster_join, reporting WARREN_CLOSED if it is too late. */
+/* As loop_call and handle_list_join, reporting WARREN_CLOSED if it is too late. */
 bool node_call(warren_node *node, void (*function)(void *argument), void *argument,
                warren_error *error);
-bool node_join(warren_node *node, struct member *member, warren_error *error);
+bool node_join(warren_node *node, struct handle *handle, warren_error *error);
 
 /* For node.c, on the I/O thread. Each takes the node, and posts `awaited` when it is over. */
 void node_begin_connecting(void *argument);

@@ -27,10 +27,10 @@ static void update_status(warren_node *node) {
     const warren_node_state state = state_of(connection);
     if (node->connection.leaving || is_restoring(connection))
         return;
-    warren_error alarm;
-    error_set(&alarm, WARREN_FULL, "the broker has stopped reading: %s", connection->blocked_by);
+    warren_error blocked;
+    error_set(&blocked, WARREN_FULL, "the broker has stopped reading: %s", connection->blocked_by);
     const warren_error *cause = state == WARREN_NODE_DISCONNECTED ? &connection->problem : NULL;
-    status_set(&node->status, state, state == WARREN_NODE_BLOCKED ? &alarm : cause);
+    status_set(&node->status, state, state == WARREN_NODE_BLOCKED ? &blocked : cause);
 }
 
 static bool has_been_tried(const struct connection *connection) {

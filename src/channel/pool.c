@@ -172,8 +172,8 @@ static void grant(struct pooled_channel *pooled, struct lease *lease) {
     lease->events->granted(lease);
 }
 
-static void look_for_stalls(struct alarm *alarm) {
-    struct pool *pool = CONTAINER_OF(alarm, struct pool, look);
+static void look_for_stalls(struct timer *timer) {
+    struct pool *pool = CONTAINER_OF(timer, struct pool, look);
     if (!pool_is_contended(pool))
         return;
     for (struct pooled_channel *pooled = LIST_FIRST(&pool->watched), *next = NULL; pooled;
@@ -190,8 +190,8 @@ static void look_for_stalls(struct alarm *alarm) {
     lend_soon(pool);
 }
 
-static void lend(struct chore *chore) {
-    struct pool *pool = CONTAINER_OF(chore, struct pool, lend);
+static void lend(struct deferred_call *deferred) {
+    struct pool *pool = CONTAINER_OF(deferred, struct pool, lend);
     if (pool->connection->ended)
         refuse_all(pool, &pool->connection->problem);
     if (!connection_is_up(pool->connection))
@@ -199,8 +199,8 @@ static void lend(struct chore *chore) {
     while (next_in_line(pool) && !LIST_EMPTY(&pool->idle))
         grant(LIST_FIRST(&pool->idle), next_in_line(pool));
 
-    if (pool_is_contended(pool) && !alarm_is_set(&pool->look))
-        alarm_set(&pool->connection->loop->alarms, &pool->look, clock_after_ms(pool->look_ms));
+    if (pool_is_contended(pool) && !timer_is_set(&pool->look))
+        timer_set(&pool->connection->loop->timers, &pool->look, clock_after_ms(pool->look_ms));
 
     const size_t bound = pool->limit + pool->stalled + !TAILQ_EMPTY(&pool->waiting_briefly);
     while (next_in_line(pool) && pool->opening < pool->waiting_count && pool->count < bound) {
@@ -232,7 +232,7 @@ void pool_init(struct pool *pool, struct connection *connection, struct connecti
         .leader_observer.notify = on_leader,
         .limit = limit,
         .look_ms = LOOK_MS,
-        .look.ring = look_for_stalls,
+        .look.expired = look_for_stalls,
         .lend.run = lend,
     };
     TAILQ_INIT(&pool->waiting);

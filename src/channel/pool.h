@@ -45,13 +45,13 @@ struct pool {
      * channels outside the bound, so that one queue which does not answer stops nobody else. */
     size_t stalled;
     unsigned look_ms;
-    struct alarm look;
+    struct timer look;
     LIST_HEAD(, pooled_channel) watched; /* Those that `lent` counts. */
     size_t waiting_count;
     struct lease_list waiting;
     struct lease_list waiting_briefly;
     LIST_HEAD(, pooled_channel) idle;
-    struct chore lend;
+    struct deferred_call lend;
 };
 
 void pool_init(struct pool *pool, struct connection *connection, struct connection *leader,

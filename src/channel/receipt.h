@@ -13,11 +13,12 @@ struct receipt {
     _Atomic(enum claim) claim;
     bool is_held;   /* Its tag belongs to the present channel. */
     bool is_packed; /* It came as a part of a pack, whose tag all parts share. */
-    uint16_t part;  /* Its place in `bundle`. */
+    uint16_t part;  /* Its place in `received`. */
     uint64_t tag;
-    int64_t offset;        /* In a stream. */
-    struct bundle *bundle; /* What it came out of, while it is held; or NULL. */
-    struct errand *errand; /* What must be confirmed before it is acknowledged, or NULL. */
+    int64_t offset;                 /* In a stream. */
+    struct received_pack *received; /* What it came out of, while it is held; or NULL. */
+    struct confirmed_publish
+        *pending; /* What must be confirmed before it is acknowledged, or NULL. */
     TAILQ_ENTRY(receipt) link;
 };
 

@@ -13,7 +13,7 @@ enum { READ_AT_ONCE = 64, WHOLE = UINT16_MAX };
 enum part_state { PART_NEW, PART_RETURNED, PART_HELD, PART_DONE };
 
 /* A pack, or a plain message that is its own one part. */
-struct bundle {
+struct received_pack {
     struct receipt whole;
     struct arrival arrival;
     size_t count;
@@ -21,30 +21,31 @@ struct bundle {
     size_t waiting;
     size_t held;
     uint8_t *states;
-    TAILQ_ENTRY(bundle) link;
+    TAILQ_ENTRY(received_pack) link;
     uint32_t offsets[];
 };
 
-static bool is_waiting(const void *bundle, size_t part) {
-    return ((const struct bundle *)bundle)->states[part] < PART_HELD;
+static bool is_waiting(const void *received, size_t part) {
+    return ((const struct received_pack *)received)->states[part] < PART_HELD;
 }
 
-static bool is_begun(const struct bundle *bundle) {
-    return bundle->waiting < bundle->count;
+static bool is_begun(const struct received_pack *received) {
+    return received->waiting < received->count;
 }
 
-static void drop(struct consumer *consumer, struct bundle *bundle) {
-    consumer->unpacker.waiting -= bundle->waiting;
-    TAILQ_REMOVE(&consumer->unpacker.bundles, bundle, link);
-    errand_forget(&bundle->whole);
-    warren_message_release(bundle->arrival.message);
-    free(bundle);
+static void drop(struct consumer *consumer, struct received_pack *received) {
+    consumer->unpacker.waiting -= received->waiting;
+    TAILQ_REMOVE(&consumer->unpacker.packs, received, link);
+    confirmed_publish_forget(&received->whole);
+    warren_message_release(received->arrival.message);
+    free(received);
 }
 
-static void finish(struct consumer *consumer, struct bundle *bundle, enum settlement settlement) {
-    const uint64_t tag = bundle->arrival.tag;
-    drop(consumer, bundle);
-    relay_flush(consumer);
+static void finish(struct consumer *consumer, struct received_pack *received,
+                   enum settlement settlement) {
+    const uint64_t tag = received->arrival.tag;
+    drop(consumer, received);
+    publish_then_ack_flush(consumer);
     consumer_settle_tag(consumer, tag, settlement, false);
 }
 
@@ -52,30 +53,30 @@ static void finish(struct consumer *consumer, struct bundle *bundle, enum settle
 
 /* A reader that resumes after a part must get the rest of its pack, so only the last part has the
  * pack's own offset. Takes `part`. */
-static warren_message *with_offset(warren_message *part, const struct bundle *bundle,
+static warren_message *with_offset(warren_message *part, const struct received_pack *received,
                                    size_t index) {
     warren_message *marked = message_clone(part);
     warren_message_set_header_integer(marked, HEADER_STREAM_OFFSET,
-                                      bundle->whole.offset - (index + 1 < bundle->count));
+                                      received->whole.offset - (index + 1 < received->count));
     message_seal(marked);
     warren_message_release(part);
     return marked;
 }
 
 /* Takes `message`. */
-static void offer(struct consumer *consumer, struct bundle *bundle, size_t index,
+static void offer(struct consumer *consumer, struct received_pack *received, size_t index,
                   warren_message *message) {
     struct unpacker *unpacker = &consumer->unpacker;
-    struct arrival arrival = bundle->arrival;
-    arrival.redelivered |= bundle->states[index] == PART_RETURNED;
-    arrival.message = consumer_reads_stream(consumer) && bundle->whole.is_packed
-                          ? with_offset(message, bundle, index)
+    struct arrival arrival = received->arrival;
+    arrival.redelivered |= received->states[index] == PART_RETURNED;
+    arrival.message = consumer_reads_stream(consumer) && received->whole.is_packed
+                          ? with_offset(message, received, index)
                           : message;
-    bundle->states[index] = PART_HELD;
-    bundle->waiting--;
-    bundle->held++;
+    received->states[index] = PART_HELD;
+    received->waiting--;
+    received->held++;
     unpacker->waiting--;
-    unpacker->offered = bundle;
+    unpacker->offered = received;
     unpacker->offered_part = (uint16_t)index;
     consumer->events->arrived(consumer, &arrival);
     unpacker->offered = NULL;
@@ -91,21 +92,22 @@ static size_t room_of(const struct consumer *consumer) {
                                                      : 0;
 }
 
-/* The next run of waiting parts, up to `most`. Settling the last of them may free the bundle. */
-static void offer_run(struct consumer *consumer, struct bundle *bundle, size_t most) {
-    while (!is_waiting(bundle, bundle->next))
-        bundle->next++;
-    const size_t first = bundle->next;
+/* The next run of waiting parts, up to `most`. Settling the last of them may free the received
+ * pack. */
+static void offer_run(struct consumer *consumer, struct received_pack *received, size_t most) {
+    while (!is_waiting(received, received->next))
+        received->next++;
+    const size_t first = received->next;
     size_t count = 1;
-    while (count < most && count < READ_AT_ONCE && first + count < bundle->count &&
-           is_waiting(bundle, first + count))
+    while (count < most && count < READ_AT_ONCE && first + count < received->count &&
+           is_waiting(received, first + count))
         count++;
     warren_message *parts[READ_AT_ONCE];
-    if (!bundle->whole.is_packed) {
-        offer(consumer, bundle, first, warren_message_ref(bundle->arrival.message));
-    } else if (pack_read(bundle->arrival.message, bundle->offsets[first], count, parts)) {
+    if (!received->whole.is_packed) {
+        offer(consumer, received, first, warren_message_ref(received->arrival.message));
+    } else if (pack_read(received->arrival.message, received->offsets[first], count, parts)) {
         for (size_t i = 0; i < count; i++)
-            offer(consumer, bundle, first + i, parts[i]);
+            offer(consumer, received, first + i, parts[i]);
     } else {
         consumer_restart(consumer);
     }
@@ -113,15 +115,15 @@ static void offer_run(struct consumer *consumer, struct bundle *bundle, size_t m
 
 static void feed(struct consumer *consumer) {
     for (size_t room = 0; consumer->unpacker.waiting && (room = room_of(consumer));) {
-        struct bundle *bundle = TAILQ_FIRST(&consumer->unpacker.bundles);
-        while (!bundle->waiting)
-            bundle = TAILQ_NEXT(bundle, link);
-        offer_run(consumer, bundle, room);
+        struct received_pack *received = TAILQ_FIRST(&consumer->unpacker.packs);
+        while (!received->waiting)
+            received = TAILQ_NEXT(received, link);
+        offer_run(consumer, received, room);
     }
 }
 
 void unpacker_hold(struct unpacker *unpacker, struct receipt *receipt) {
-    receipt->bundle = unpacker->offered;
+    receipt->received = unpacker->offered;
     receipt->part = unpacker->offered_part;
     receipt->is_packed = unpacker->offered->whole.is_packed;
     receipt->offset = unpacker->offered->whole.offset;
@@ -131,30 +133,31 @@ void unpacker_hold(struct unpacker *unpacker, struct receipt *receipt) {
 
 /* The parts that nobody handled go to the end of the queue, so that the others do not come again.
  */
-static bool send_rest(struct consumer *consumer, struct bundle *bundle) {
-    warren_message *rest =
-        pack_select(bundle->arrival.message, bundle->offsets, bundle->count, is_waiting, bundle);
-    origin_write(rest, bundle->arrival.route);
-    if (bundle->arrival.redelivered || memchr(bundle->states, PART_RETURNED, bundle->count))
+static bool send_rest(struct consumer *consumer, struct received_pack *received) {
+    warren_message *rest = pack_select(received->arrival.message, received->offsets,
+                                       received->count, is_waiting, received);
+    origin_write(rest, received->arrival.route);
+    if (received->arrival.redelivered || memchr(received->states, PART_RETURNED, received->count))
         warren_message_set_header_integer(rest, HEADER_REDELIVERED, 1);
-    return relay_copy(consumer, &bundle->whole, rest, NULL);
+    return publish_then_ack_copy(consumer, &received->whole, rest, NULL);
 }
 
 /* Unless the consumer has stopped, a pack that was begun stays: its rest is next in line. */
-static void give_back(struct consumer *consumer, struct bundle *bundle) {
-    if (bundle->held || bundle->whole.errand || (is_begun(bundle) && consumer->want <= WANT_PAUSED))
+static void give_back(struct consumer *consumer, struct received_pack *received) {
+    if (received->held || received->whole.pending ||
+        (is_begun(received) && consumer->want <= WANT_PAUSED))
         return;
     const bool may_split =
         consumer->splits_packs && !consumer->deletes_queue && !consumer_reads_stream(consumer);
-    if (!is_begun(bundle) || !may_split || !send_rest(consumer, bundle))
-        finish(consumer, bundle, SETTLE_HAND_BACK);
+    if (!is_begun(received) || !may_split || !send_rest(consumer, received))
+        finish(consumer, received, SETTLE_HAND_BACK);
 }
 
 void unpacker_give_back(struct consumer *consumer) {
-    for (struct bundle *bundle = TAILQ_FIRST(&consumer->unpacker.bundles), *next = NULL; bundle;
-         bundle = next) {
-        next = TAILQ_NEXT(bundle, link);
-        give_back(consumer, bundle);
+    for (struct received_pack *received = TAILQ_FIRST(&consumer->unpacker.packs), *next = NULL;
+         received; received = next) {
+        next = TAILQ_NEXT(received, link);
+        give_back(consumer, received);
     }
 }
 
@@ -164,27 +167,27 @@ void unpacker_review(struct consumer *consumer) {
         unpacker_give_back(consumer);
 }
 
-static void on_end_of_turn(struct chore *chore) {
-    unpacker_review(CONTAINER_OF(chore, struct consumer, unpacker.feed));
+static void on_end_of_turn(struct deferred_call *deferred) {
+    unpacker_review(CONTAINER_OF(deferred, struct consumer, unpacker.feed));
 }
 
 void unpacker_settle(struct consumer *consumer, struct receipt *receipt,
                      enum settlement settlement) {
-    struct bundle *bundle = receipt->bundle;
-    if (receipt->part == WHOLE || !bundle->whole.is_packed) {
-        finish(consumer, bundle, settlement);
+    struct received_pack *received = receipt->received;
+    if (receipt->part == WHOLE || !received->whole.is_packed) {
+        finish(consumer, received, settlement);
         return;
     }
     const bool returns = !consumer_reads_stream(consumer) &&
                          (settlement == SETTLE_REQUEUE || settlement == SETTLE_HAND_BACK);
-    bundle->states[receipt->part] = returns ? PART_RETURNED : PART_DONE;
-    bundle->held--;
-    bundle->waiting += returns;
+    received->states[receipt->part] = returns ? PART_RETURNED : PART_DONE;
+    received->held--;
+    received->waiting += returns;
     consumer->unpacker.waiting += returns;
-    if (returns && receipt->part < bundle->next)
-        bundle->next = receipt->part;
-    if (!bundle->held && !bundle->waiting)
-        finish(consumer, bundle, SETTLE_ACK);
+    if (returns && receipt->part < received->next)
+        received->next = receipt->part;
+    if (!received->held && !received->waiting)
+        finish(consumer, received, SETTLE_ACK);
 }
 
 /* ---- Taking in ---- */
@@ -197,80 +200,81 @@ static warren_message *unreadable(warren_message *pack, const char *fault) {
     return copy;
 }
 
-static struct bundle *bundle_new(const struct arrival *arrival) {
+static struct received_pack *received_pack_new(const struct arrival *arrival) {
     const char *fault = NULL;
     const size_t parts = is_pack(arrival->message) ? pack_count(arrival->message, &fault) : 0;
     const size_t count = parts ? parts : 1;
     const size_t exchange_size = strlen(arrival->route.exchange) + 1;
     const size_t key_size = strlen(arrival->route.key) + 1;
-    struct bundle *bundle = calloc(1, sizeof *bundle + (count + 1) * sizeof *bundle->offsets +
-                                          count + exchange_size + key_size);
-    if (!bundle)
+    struct received_pack *received =
+        calloc(1, sizeof *received + (count + 1) * sizeof *received->offsets + count +
+                      exchange_size + key_size);
+    if (!received)
         return NULL;
-    bundle->whole =
-        (struct receipt){.is_held = true, .is_packed = parts > 0, .part = WHOLE, .bundle = bundle};
-    bundle->count = bundle->waiting = count;
-    bundle->states = (uint8_t *)(bundle->offsets + count + 1);
-    char *names = (char *)bundle->states + count;
-    bundle->arrival = *arrival;
-    bundle->arrival.route.exchange = memcpy(names, arrival->route.exchange, exchange_size);
-    bundle->arrival.route.key = memcpy(names + exchange_size, arrival->route.key, key_size);
-    bundle->arrival.message = fault && !parts ? unreadable(arrival->message, fault)
-                                              : warren_message_ref(arrival->message);
+    received->whole = (struct receipt){
+        .is_held = true, .is_packed = parts > 0, .part = WHOLE, .received = received};
+    received->count = received->waiting = count;
+    received->states = (uint8_t *)(received->offsets + count + 1);
+    char *names = (char *)received->states + count;
+    received->arrival = *arrival;
+    received->arrival.route.exchange = memcpy(names, arrival->route.exchange, exchange_size);
+    received->arrival.route.key = memcpy(names + exchange_size, arrival->route.key, key_size);
+    received->arrival.message = fault && !parts ? unreadable(arrival->message, fault)
+                                                : warren_message_ref(arrival->message);
     if (parts) {
-        pack_index(arrival->message, bundle->offsets);
-        bundle->arrival.redelivered |=
+        pack_index(arrival->message, received->offsets);
+        received->arrival.redelivered |=
             field_find(arrival->message->headers, HEADER_REDELIVERED) != NULL;
     }
-    return bundle;
+    return received;
 }
 
 /* A reader of a stream that was cut off in the middle of this pack goes on from there. */
-static void find_place(struct consumer *consumer, struct bundle *bundle) {
+static void find_place(struct consumer *consumer, struct received_pack *received) {
     const int64_t expected = consumer->start.value;
     const size_t taken = consumer->start_part;
-    consumer_note_offset(consumer, &bundle->whole, bundle->arrival.message);
-    if (bundle->whole.offset == expected && taken < bundle->count) {
-        memset(bundle->states, PART_DONE, taken);
-        bundle->waiting -= taken;
+    consumer_note_offset(consumer, &received->whole, received->arrival.message);
+    if (received->whole.offset == expected && taken < received->count) {
+        memset(received->states, PART_DONE, taken);
+        received->waiting -= taken;
     }
 }
 
 void unpacker_add(struct consumer *consumer, const struct arrival *arrival) {
-    struct bundle *bundle = bundle_new(arrival);
-    if (!bundle) {
+    struct received_pack *received = received_pack_new(arrival);
+    if (!received) {
         consumer_restart(consumer);
         return;
     }
-    find_place(consumer, bundle);
-    TAILQ_INSERT_TAIL(&consumer->unpacker.bundles, bundle, link);
-    consumer->unpacker.waiting += bundle->waiting;
+    find_place(consumer, received);
+    TAILQ_INSERT_TAIL(&consumer->unpacker.packs, received, link);
+    consumer->unpacker.waiting += received->waiting;
     feed(consumer);
 }
 
 void unpacker_init(struct unpacker *unpacker) {
     *unpacker = (struct unpacker){.feed.run = on_end_of_turn};
-    TAILQ_INIT(&unpacker->bundles);
+    TAILQ_INIT(&unpacker->packs);
 }
 
 bool unpacker_precedes(const struct unpacker *unpacker, uint64_t tag) {
-    return !TAILQ_EMPTY(&unpacker->bundles) && TAILQ_FIRST(&unpacker->bundles)->arrival.tag < tag;
+    return !TAILQ_EMPTY(&unpacker->packs) && TAILQ_FIRST(&unpacker->packs)->arrival.tag < tag;
 }
 
 bool unpacker_has_unbegun(const struct unpacker *unpacker, uint64_t tag) {
-    const struct bundle *bundle = TAILQ_FIRST(&unpacker->bundles);
-    while (bundle && is_begun(bundle))
-        bundle = TAILQ_NEXT(bundle, link);
-    return bundle && bundle->arrival.tag <= tag;
+    const struct received_pack *received = TAILQ_FIRST(&unpacker->packs);
+    while (received && is_begun(received))
+        received = TAILQ_NEXT(received, link);
+    return received && received->arrival.tag <= tag;
 }
 
 void unpacker_clear(struct consumer *consumer) {
-    chore_cancel(&consumer->unpacker.feed);
-    for (struct bundle *bundle = TAILQ_FIRST(&consumer->unpacker.bundles), *next = NULL; bundle;
-         bundle = next) {
-        next = TAILQ_NEXT(bundle, link);
-        if (bundle->waiting)
-            consumer_rewind(consumer, bundle->whole.offset, bundle->count - bundle->waiting);
-        drop(consumer, bundle);
+    deferred_cancel(&consumer->unpacker.feed);
+    for (struct received_pack *received = TAILQ_FIRST(&consumer->unpacker.packs), *next = NULL;
+         received; received = next) {
+        next = TAILQ_NEXT(received, link);
+        if (received->waiting)
+            consumer_rewind(consumer, received->whole.offset, received->count - received->waiting);
+        drop(consumer, received);
     }
 }

@@ -9,11 +9,11 @@
 struct consumer;
 
 struct unpacker {
-    TAILQ_HEAD(, bundle) bundles; /* By tag. */
-    size_t waiting;               /* Parts that the owner has not got. */
-    struct bundle *offered;       /* With `offered_part`: what the owner is being given. */
+    TAILQ_HEAD(, received_pack) packs; /* By tag. */
+    size_t waiting;                    /* Parts that the owner has not got. */
+    struct received_pack *offered;     /* With `offered_part`: what the owner is being given. */
     uint16_t offered_part;
-    struct chore feed;
+    struct deferred_call feed;
 };
 
 void unpacker_init(struct unpacker *unpacker);
@@ -22,7 +22,7 @@ void unpacker_init(struct unpacker *unpacker);
 static inline bool unpacker_wants(const struct unpacker *unpacker, const struct arrival *arrival,
                                   bool is_full) {
     return unpacker->waiting || is_pack(arrival->message) ||
-           (is_full && !TAILQ_EMPTY(&unpacker->bundles));
+           (is_full && !TAILQ_EMPTY(&unpacker->packs));
 }
 
 void unpacker_add(struct consumer *consumer, const struct arrival *arrival);

@@ -15,18 +15,18 @@ static struct work marks[2];
 #define SLEEPING (&marks[0])
 #define CLOSED (&marks[1])
 
-static _Thread_local bool owes_rings;
-static _Thread_local struct inbox *owed;
+static _Thread_local bool batches_wakeups;
+static _Thread_local struct inbox *to_wake;
 
 void inbox_init(struct inbox *inbox) {
     *inbox = (struct inbox){.descriptor = -1};
-    sem_init(&inbox->bell, 0, 0);
+    sem_init(&inbox->wakeup, 0, 0);
 }
 
 void inbox_destroy(struct inbox *inbox) {
     if (inbox->descriptor >= 0)
         close(inbox->descriptor);
-    sem_destroy(&inbox->bell);
+    sem_destroy(&inbox->wakeup);
 }
 
 bool inbox_use_descriptor(struct inbox *inbox, warren_error *error) {
@@ -35,19 +35,19 @@ bool inbox_use_descriptor(struct inbox *inbox, warren_error *error) {
     return inbox->descriptor >= 0 || error_system(error, errno, "make an event descriptor");
 }
 
-static void ring(struct inbox *inbox) {
+static void wake(struct inbox *inbox) {
     if (inbox->descriptor >= 0)
         eventfd_write(inbox->descriptor, 1);
     else
-        sem_post(&inbox->bell);
+        sem_post(&inbox->wakeup);
 }
 
-static void take_ring(struct inbox *inbox) {
-    eventfd_t rings = 0;
+static void consume_wakeup(struct inbox *inbox) {
+    eventfd_t wakeups = 0;
     int result = 0;
     do {
-        result = inbox->descriptor >= 0 ? eventfd_read(inbox->descriptor, &rings)
-                                        : sem_wait(&inbox->bell);
+        result = inbox->descriptor >= 0 ? eventfd_read(inbox->descriptor, &wakeups)
+                                        : sem_wait(&inbox->wakeup);
     } while (result != 0 && errno == EINTR);
 }
 
@@ -58,11 +58,11 @@ bool inbox_post(struct inbox *inbox, struct work *work) {
             return false;
         work->next = newest == SLEEPING ? NULL : newest;
     } while (!atomic_compare_exchange_weak(&inbox->posted, &newest, work));
-    if (newest == SLEEPING && owes_rings) {
-        inbox->next_owed = owed;
-        owed = inbox;
+    if (newest == SLEEPING && batches_wakeups) {
+        inbox->next_to_wake = to_wake;
+        to_wake = inbox;
     } else if (newest == SLEEPING) {
-        ring(inbox);
+        wake(inbox);
     }
     return true;
 }
@@ -72,15 +72,15 @@ bool inbox_has_posts(const struct inbox *inbox) {
     return newest && newest != SLEEPING && newest != CLOSED;
 }
 
-void inbox_owe_rings(void) {
-    owes_rings = true;
+void inbox_batch_wakeups(void) {
+    batches_wakeups = true;
 }
 
-void inbox_ring_owed(void) {
-    while (owed) {
-        struct inbox *inbox = owed;
-        owed = inbox->next_owed;
-        ring(inbox);
+void inbox_flush_wakeups(void) {
+    while (to_wake) {
+        struct inbox *inbox = to_wake;
+        to_wake = inbox->next_to_wake;
+        wake(inbox);
     }
 }
 
@@ -124,39 +124,39 @@ void inbox_close(struct inbox *inbox) {
         continue;
 }
 
-bool inbox_doze(struct inbox *inbox) {
+bool inbox_sleep(struct inbox *inbox) {
     struct work *empty = NULL;
-    inbox->dozing =
+    inbox->is_sleeping =
         !inbox->collected && atomic_compare_exchange_strong(&inbox->posted, &empty, SLEEPING);
-    return inbox->dozing;
+    return inbox->is_sleeping;
 }
 
-void inbox_doze_or_ring(struct inbox *inbox) {
-    if (inbox_doze(inbox))
+void inbox_sleep_or_wake(struct inbox *inbox) {
+    if (inbox_sleep(inbox))
         return;
-    inbox->dozing = true;
-    ring(inbox);
+    inbox->is_sleeping = true;
+    wake(inbox);
 }
 
 void inbox_wake_up(struct inbox *inbox) {
-    inbox_ring_owed(); /* We may owe one to ourselves, or to a thread that owes us. */
+    inbox_flush_wakeups(); /* We may owe one to ourselves, or to a thread that owes us. */
     struct work *sleeping = SLEEPING;
-    if (inbox->dozing && !atomic_compare_exchange_strong(&inbox->posted, &sleeping, NULL))
-        take_ring(inbox);
-    inbox->dozing = false;
+    if (inbox->is_sleeping && !atomic_compare_exchange_strong(&inbox->posted, &sleeping, NULL))
+        consume_wakeup(inbox);
+    inbox->is_sleeping = false;
 }
 
 void inbox_wait(struct inbox *inbox, instant deadline) {
-    if (!inbox_doze(inbox))
+    if (!inbox_sleep(inbox))
         return;
     const struct timespec until = clock_timespec(deadline);
     if (inbox->descriptor >= 0) {
         const int64_t ms = clock_ms_until(deadline);
         poll(&(struct pollfd){.fd = inbox->descriptor, .events = POLLIN}, 1,
              ms > INT32_MAX ? -1 : (int)ms);
-    } else if ((deadline == NEVER ? sem_wait(&inbox->bell)
-                                  : sem_clockwait(&inbox->bell, CLOCK_MONOTONIC, &until)) == 0) {
-        inbox->dozing = false;
+    } else if ((deadline == NEVER ? sem_wait(&inbox->wakeup)
+                                  : sem_clockwait(&inbox->wakeup, CLOCK_MONOTONIC, &until)) == 0) {
+        inbox->is_sleeping = false;
     }
     inbox_wake_up(inbox);
 }

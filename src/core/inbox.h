@@ -18,10 +18,10 @@ struct work {
 struct inbox {
     _Atomic(struct work *) posted; /* Newest first, or a mark: the reader sleeps, or is gone. */
     struct work *collected;        /* Oldest first. */
-    bool dozing;
+    bool is_sleeping;
     int descriptor; /* Wakes the reader if it is not -1; else `bell` does. */
-    sem_t bell;
-    struct inbox *next_owed; /* Belongs to the thread that owes this inbox its ring. */
+    sem_t wakeup;
+    struct inbox *next_to_wake; /* Belongs to the thread that owes this inbox its ring. */
 };
 
 void inbox_init(struct inbox *inbox);
@@ -34,9 +34,9 @@ bool inbox_post(struct inbox *inbox, struct work *work);
 bool inbox_has_posts(const struct inbox *inbox);
 
 /* For a thread that never blocks. From here on its posts wake nobody until it calls
- * inbox_ring_owed, so that a reader wakes once, to a whole batch, and not to its first item. */
-void inbox_owe_rings(void);
-void inbox_ring_owed(void);
+ * inbox_flush_wakeups, so that a reader wakes once, to a whole batch, and not to its first item. */
+void inbox_batch_wakeups(void);
+void inbox_flush_wakeups(void);
 
 /* Starts the next batch, unless one is under way. False if there is nothing to do. */
 bool inbox_collect(struct inbox *inbox);
@@ -54,10 +54,10 @@ void inbox_wait(struct inbox *inbox, instant deadline);
 bool inbox_use_descriptor(struct inbox *inbox, warren_error *error);
 
 /* Asks for the descriptor to turn readable on the next post. False if there is work already. */
-bool inbox_doze(struct inbox *inbox);
+bool inbox_sleep(struct inbox *inbox);
 
 /* The same, but with work waiting it turns the descriptor readable now. */
-void inbox_doze_or_ring(struct inbox *inbox);
+void inbox_sleep_or_wake(struct inbox *inbox);
 
 /* Ends a doze, if there is one, and leaves the descriptor unreadable. */
 void inbox_wake_up(struct inbox *inbox);

@@ -1,9 +1,9 @@
 /* A node's I/O thread, which owns everything here but the inbox's posting end. */
 #include "core/loop.h"
 
+#include "core/block_cache.h"
 #include "core/container.h"
 #include "core/error.h"
-#include "core/recycler.h"
 #include "core/thread.h"
 
 #include <errno.h>
@@ -13,40 +13,40 @@
 
 enum { BUSY_TURN_WORK = 32, GENTLE_TURNS = 32 };
 
-static void enqueue(struct chore_list *list, struct chore *chore) {
-    if (chore->list)
+static void enqueue(struct deferred_list *list, struct deferred_call *deferred) {
+    if (deferred->list)
         return;
-    chore->list = list;
-    TAILQ_INSERT_TAIL(list, chore, link);
+    deferred->list = list;
+    TAILQ_INSERT_TAIL(list, deferred, link);
 }
 
-void loop_defer(struct loop *loop, struct chore *chore) {
-    enqueue(&loop->chores, chore);
+void loop_defer(struct loop *loop, struct deferred_call *deferred) {
+    enqueue(&loop->deferred_calls, deferred);
 }
 
-void loop_defer_write(struct loop *loop, struct chore *chore) {
-    enqueue(&loop->writes, chore);
+void loop_defer_write(struct loop *loop, struct deferred_call *deferred) {
+    enqueue(&loop->writes, deferred);
 }
 
-void chore_cancel(struct chore *chore) {
-    if (chore->list)
-        TAILQ_REMOVE(chore->list, chore, link);
-    chore->list = NULL;
+void deferred_cancel(struct deferred_call *deferred) {
+    if (deferred->list)
+        TAILQ_REMOVE(deferred->list, deferred, link);
+    deferred->list = NULL;
 }
 
-static void run_chores(struct loop *loop) {
+static void run_deferred(struct loop *loop) {
     for (;;) {
-        struct chore *chore = TAILQ_FIRST(&loop->chores);
-        if (!chore)
-            chore = TAILQ_FIRST(&loop->writes);
-        if (!chore)
+        struct deferred_call *deferred = TAILQ_FIRST(&loop->deferred_calls);
+        if (!deferred)
+            deferred = TAILQ_FIRST(&loop->writes);
+        if (!deferred)
             return;
-        chore_cancel(chore);
-        chore->run(chore);
+        deferred_cancel(deferred);
+        deferred->run(deferred);
     }
 }
 
-static void on_bell(evutil_socket_t descriptor, short what, void *loop) {
+static void on_wakeup(evutil_socket_t descriptor, short what, void *loop) {
     loop_note_awake(loop);
 }
 
@@ -55,17 +55,17 @@ static void on_timer(evutil_socket_t descriptor, short what, void *argument) {
     loop_note_awake(loop);
     loop->timer_due = NEVER;
     const instant now = clock_now();
-    while (alarms_ring_next(&loop->alarms, now))
+    while (timers_expire_next(&loop->timers, now))
         continue;
 }
 
-/* Most alarms are cleared before they ring, so the timer is only ever moved earlier. */
+/* Most timers are cleared before they ring, so the timer is only ever moved earlier. */
 static void arm_timer(struct loop *loop) {
-    const instant due = alarms_next(&loop->alarms);
+    const instant due = timers_next(&loop->timers);
     if (due >= loop->timer_due)
         return;
     const struct timeval delay = clock_timeval(clock_ms_until(due));
-    if (evtimer_add(loop->timer, &delay) == 0)
+    if (evtimer_add(loop->timer_event, &delay) == 0)
         loop->timer_due = due;
 }
 
@@ -82,36 +82,37 @@ static void choose_waking(struct loop *loop, unsigned work_done) {
 
 static void *run(void *argument) {
     struct loop *loop = argument;
-    inbox_owe_rings();
+    inbox_batch_wakeups();
     for (;;) {
         inbox_collect(&loop->inbox);
         unsigned work_done = 0;
         while (inbox_run_next(&loop->inbox))
             work_done++;
         choose_waking(loop, work_done);
-        run_chores(loop);
-        inbox_ring_owed();
+        run_deferred(loop);
+        inbox_flush_wakeups();
         if (loop->stopping)
             break;
         arm_timer(loop);
-        event_base_loop(loop->base, EVLOOP_ONCE | (inbox_doze(&loop->inbox) ? 0 : EVLOOP_NONBLOCK));
+        event_base_loop(loop->base,
+                        EVLOOP_ONCE | (inbox_sleep(&loop->inbox) ? 0 : EVLOOP_NONBLOCK));
         loop_note_awake(loop);
     }
     inbox_close(&loop->inbox);
-    run_chores(loop);
+    run_deferred(loop);
     /* libevent frees a cancelled name lookup only in a later turn. */
-    event_del(loop->bell);
-    event_del(loop->timer);
+    event_del(loop->wakeup);
+    event_del(loop->timer_event);
     event_base_loop(loop->base, EVLOOP_NONBLOCK);
-    inbox_ring_owed();
+    inbox_flush_wakeups();
     return NULL;
 }
 
 static void free_events(struct loop *loop) {
-    if (loop->bell)
-        event_free(loop->bell);
-    if (loop->timer)
-        event_free(loop->timer);
+    if (loop->wakeup)
+        event_free(loop->wakeup);
+    if (loop->timer_event)
+        event_free(loop->timer_event);
     if (loop->base)
         event_base_free(loop->base);
 }
@@ -142,9 +143,10 @@ static bool make_events(struct loop *loop, warren_error *error) {
     event_config_free(config);
     if (!loop->base)
         return error_system(error, errno, "make an event loop");
-    loop->bell = event_new(loop->base, loop->inbox.descriptor, EV_READ | EV_PERSIST, on_bell, loop);
-    loop->timer = evtimer_new(loop->base, on_timer, loop);
-    return (loop->bell && loop->timer && event_add(loop->bell, NULL) == 0) ||
+    loop->wakeup =
+        event_new(loop->base, loop->inbox.descriptor, EV_READ | EV_PERSIST, on_wakeup, loop);
+    loop->timer_event = evtimer_new(loop->base, on_timer, loop);
+    return (loop->wakeup && loop->timer_event && event_add(loop->wakeup, NULL) == 0) ||
            error_no_memory(error);
 }
 
@@ -155,7 +157,7 @@ static void note_stop(struct work *work) {
 bool loop_start(struct loop *loop, warren_error *error) {
     *loop = (struct loop){.timer_due = NEVER, .stop.run = note_stop};
     inbox_init(&loop->inbox);
-    TAILQ_INIT(&loop->chores);
+    TAILQ_INIT(&loop->deferred_calls);
     TAILQ_INIT(&loop->writes);
     if (inbox_use_descriptor(&loop->inbox, error) && make_events(loop, error) &&
         thread_start_without_signals(&loop->thread, "warren-io", run, loop, error))

@@ -1,31 +1,31 @@
-/* A node's I/O thread: libevent, an inbox, alarms, and chores for the end of each turn.
+/* A node's I/O thread: libevent, an inbox, timers, and deferred calls for the end of each turn.
  * That thread owns all of it, and never blocks or runs a user's code. */
 #ifndef CORE_LOOP_H
 #define CORE_LOOP_H
 
-#include "core/alarm.h"
 #include "core/inbox.h"
+#include "core/timer.h"
 
 #include <pthread.h>
 #include <sys/queue.h>
 
 /* Work that many events in one turn ask for and that is done once. Zero it and fill in `run`. */
-struct chore {
-    void (*run)(struct chore *chore);
-    TAILQ_ENTRY(chore) link;
-    struct chore_list *list; /* Where it waits, or NULL. */
+struct deferred_call {
+    void (*run)(struct deferred_call *deferred);
+    TAILQ_ENTRY(deferred_call) link;
+    struct deferred_list *list; /* Where it waits, or NULL. */
 };
 
-TAILQ_HEAD(chore_list, chore);
+TAILQ_HEAD(deferred_list, deferred_call);
 
 struct loop {
     struct event_base *base;
     struct inbox inbox;
-    struct alarms alarms;
-    struct chore_list chores;
-    struct chore_list writes;
-    struct event *bell;
-    struct event *timer;
+    struct timer_heap timers;
+    struct deferred_list deferred_calls;
+    struct deferred_list writes;
+    struct event *wakeup;
+    struct event *timer_event;
     instant timer_due;
     unsigned gentle_turns; /* Left until the thread wakes promptly again, or 0 if it does. */
     pthread_t thread;
@@ -51,13 +51,13 @@ static inline bool loop_post(struct loop *loop, struct work *work) {
 /* Any other thread: runs `function` on the loop and waits for it. False if the loop has stopped. */
 bool loop_call(struct loop *loop, void (*function)(void *argument), void *argument);
 
-/* Runs the chore before the loop next sleeps. */
-void loop_defer(struct loop *loop, struct chore *chore);
+/* Runs the deferred call before the loop next sleeps. */
+void loop_defer(struct loop *loop, struct deferred_call *deferred);
 
-/* The same, but after all other chores, so that one write carries what they produce. */
-void loop_defer_write(struct loop *loop, struct chore *chore);
+/* The same, but after all other deferred calls, so that one write carries what they produce. */
+void loop_defer_write(struct loop *loop, struct deferred_call *deferred);
 
-void chore_cancel(struct chore *chore);
+void deferred_cancel(struct deferred_call *deferred);
 
 /* Call first in a libevent callback that has much to do, to spare posters a needless wake-up. */
 static inline void loop_note_awake(struct loop *loop) {

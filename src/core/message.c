@@ -2,11 +2,11 @@
  * is sealed, any thread may read it. */
 #include "core/message.h"
 
+#include "core/block_cache.h"
 #include "core/container.h"
 #include "core/error.h"
 #include "core/headers.h"
 #include "core/limits.h"
-#include "core/recycler.h"
 
 #include <stdalign.h>
 #include <stdlib.h>

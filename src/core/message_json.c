@@ -27,9 +27,9 @@ static int digits_for(json_t *value, int digits, int depth) {
         return TOO_DEEP;
     for (size_t i = 0; i < json_array_size(value) && digits != TOO_DEEP; i++)
         digits = digits_for(json_array_get(value, i), digits, depth + 1);
-    for (void *member = json_object_iter(value); member && digits != TOO_DEEP;
-         member = json_object_iter_next(value, member))
-        digits = digits_for(json_object_iter_value(member), digits, depth + 1);
+    for (void *handle = json_object_iter(value); handle && digits != TOO_DEEP;
+         handle = json_object_iter_next(value, handle))
+        digits = digits_for(json_object_iter_value(handle), digits, depth + 1);
     return digits;
 }
 

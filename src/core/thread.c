@@ -46,7 +46,7 @@ void thread_await(sem_t *semaphore) {
         continue;
 }
 
-void condition_init(pthread_cond_t *condition) {
+void condvar_init(pthread_cond_t *condition) {
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
@@ -54,7 +54,7 @@ void condition_init(pthread_cond_t *condition) {
     pthread_condattr_destroy(&attributes);
 }
 
-bool condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, instant deadline) {
+bool condvar_wait(pthread_cond_t *condition, pthread_mutex_t *lock, instant deadline) {
     if (deadline == NEVER)
         return pthread_cond_wait(condition, lock) == 0;
     const struct timespec until = clock_timespec(deadline);

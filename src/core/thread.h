@@ -21,10 +21,10 @@ bool thread_start_without_signals(pthread_t *thread, const char *name, thread_fu
 /* Waits for a post that is certain to come. */
 void thread_await(sem_t *semaphore);
 
-void condition_init(pthread_cond_t *condition);
+void condvar_init(pthread_cond_t *condition);
 
 /* False once `deadline` has passed. */
-bool condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, instant deadline);
+bool condvar_wait(pthread_cond_t *condition, pthread_mutex_t *lock, instant deadline);
 
 /* From now on, waking the calling thread interrupts no other. It still starts at once on an idle
  * core; on busy ones its work gathers into batches. False, with no change, if the program has

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 struct continuation {
-    struct member member;
+    struct handle handle;
     struct watcher watcher;
     struct work work;
     warren_future *future;
@@ -38,7 +38,7 @@ static void run(struct work *work) {
         continuation->callback(NULL, &closed, continuation->state);
     }
     conversation_swap(outer);
-    if (roster_leave(&continuation->process->roster, &continuation->member))
+    if (handle_list_leave(&continuation->process->handles, &continuation->handle))
         destroy(continuation);
 }
 
@@ -47,13 +47,13 @@ static void post(struct watcher *watcher) {
     process_post(continuation->process, &continuation->work);
 }
 
-static void start(struct member *member) {
-    struct continuation *continuation = CONTAINER_OF(member, struct continuation, member);
+static void start(struct handle *handle) {
+    struct continuation *continuation = CONTAINER_OF(handle, struct continuation, handle);
     future_watch(continuation->future, &continuation->watcher);
 }
 
-static void take_close_step(struct member *member, enum close_step step, instant deadline) {
-    struct continuation *continuation = CONTAINER_OF(member, struct continuation, member);
+static void take_close_step(struct handle *handle, enum close_step step, instant deadline) {
+    struct continuation *continuation = CONTAINER_OF(handle, struct continuation, handle);
     if (step == CLOSE_FINISH && future_unwatch(continuation->future, &continuation->watcher))
         post(&continuation->watcher);
     else if (step == CLOSE_FREE)
@@ -69,7 +69,7 @@ bool warren_future_then(warren_future *future, warren_process *process,
     if (!continuation)
         return false;
     *continuation = (struct continuation){
-        .member = {.start = start, .close = take_close_step},
+        .handle = {.start = start, .close = take_close_step},
         .watcher.notify = post,
         .work.run = run,
         .future = warren_future_ref(future),
@@ -78,7 +78,7 @@ bool warren_future_then(warren_future *future, warren_process *process,
         .callback = callback,
         .state = state,
     };
-    if (process_join(process, &continuation->member, error))
+    if (process_join(process, &continuation->handle, error))
         return true;
     destroy(continuation);
     return false;

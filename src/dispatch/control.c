@@ -1,4 +1,4 @@
-/* The control thread of a process. Whichever thread drives the process owns its inbox and alarms;
+/* The control thread of a process. Whichever thread drives the process owns its inbox and timers;
  * the control's lock guards who that is. */
 #include "dispatch/control.h"
 
@@ -11,8 +11,9 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-/* A closer that drives is not woken when another thread leaves the gate, so it looks this often. */
-enum { GATE_CHECK_MS = 2 };
+/* A closer that drives is not woken when another thread leaves the wait group, so it looks this
+ * often. */
+enum { WAIT_GROUP_CHECK_MS = 2 };
 
 /* For an idle thread to wake and end, when a busy one has used up a node's time to close. */
 enum { WAKING_MS = 250 };
@@ -53,7 +54,7 @@ void control_init(struct control *control) {
     *control =
         (struct control){.nudge.run = on_nudge, .poll_descriptor = -1, .timer_descriptor = -1};
     pthread_mutex_init(&control->lock, NULL);
-    condition_init(&control->changed);
+    condvar_init(&control->changed);
 }
 
 static void close_descriptors(struct control *control) {
@@ -141,16 +142,16 @@ static struct outer begin_driving(warren_process *process) {
     current = process;
     atomic_store(&process->control.driver, this_thread());
     inbox_wake_up(&process->inbox);
-    pulse_wake(&process->control.pulse);
+    thread_liveness_wake(&process->control.liveness);
     return outer;
 }
 
 /* Leaves the application's descriptor readable for exactly as long as there is work. */
 static void arm_descriptor(warren_process *process) {
-    const instant due = alarms_next(&process->alarms);
+    const instant due = timers_next(&process->timers);
     const struct itimerspec when = {.it_value = clock_timespec(due == NEVER ? 0 : due)};
     timerfd_settime(process->control.timer_descriptor, TFD_TIMER_ABSTIME, &when, NULL);
-    inbox_doze_or_ring(&process->inbox);
+    inbox_sleep_or_wake(&process->inbox);
 }
 
 /* The process may be freed by the time this returns. */
@@ -165,7 +166,7 @@ static void end_driving(warren_process *process, struct outer outer) {
     } else if (control->poll_descriptor >= 0) {
         arm_descriptor(process);
     }
-    pulse_rest(&control->pulse);
+    thread_liveness_rest(&control->liveness);
     atomic_store(&control->driver, NULL);
     control->last_driver = this_thread();
     control->is_driven = false;
@@ -184,19 +185,19 @@ static bool is_interrupted(const warren_process *process, bool heeds_stop) {
 static void await_work(warren_process *process, instant deadline) {
     if (inbox_collect(&process->inbox))
         return;
-    pulse_rest(&process->control.pulse);
-    inbox_wait(&process->inbox, clock_earlier(deadline, alarms_next(&process->alarms)));
-    pulse_wake(&process->control.pulse);
+    thread_liveness_rest(&process->control.liveness);
+    inbox_wait(&process->inbox, clock_earlier(deadline, timers_next(&process->timers)));
+    thread_liveness_wake(&process->control.liveness);
 }
 
-/* One batch of posted work, with the alarms that fall due along the way. */
+/* One batch of posted work, with the timers that fall due along the way. */
 static void run_turn(warren_process *process, bool heeds_stop) {
     inbox_collect(&process->inbox);
     do {
-        pulse_beat(&process->control.pulse);
-        const instant now = process->alarms.earliest ? clock_now() : 0;
-        while (!is_interrupted(process, heeds_stop) && alarms_ring_next(&process->alarms, now))
-            pulse_beat(&process->control.pulse);
+        thread_liveness_beat(&process->control.liveness);
+        const instant now = process->timers.earliest ? clock_now() : 0;
+        while (!is_interrupted(process, heeds_stop) && timers_expire_next(&process->timers, now))
+            thread_liveness_beat(&process->control.liveness);
     } while (!is_interrupted(process, heeds_stop) && inbox_run_next(&process->inbox));
 }
 
@@ -316,12 +317,13 @@ static bool claim_if_threadless(warren_process *process) {
     return claimed;
 }
 
-bool control_await_gate(warren_process *process, struct gate *gate, instant deadline) {
+bool control_await_group(warren_process *process, struct wait_group *group, instant deadline) {
     /* A thread that is running the process now may stop at any time, so keep asking. */
-    while (gate_inside(gate) && !warren_process_is_current(process) && clock_now() < deadline) {
-        const instant soon = clock_earlier(deadline, clock_after_ms(GATE_CHECK_MS));
+    while (wait_group_count(group) && !warren_process_is_current(process) &&
+           clock_now() < deadline) {
+        const instant soon = clock_earlier(deadline, clock_after_ms(WAIT_GROUP_CHECK_MS));
         if (!claim_if_threadless(process)) {
-            gate_wait(gate, soon);
+            wait_group_wait(group, soon);
             continue;
         }
         const struct outer outer = begin_driving(process);
@@ -329,7 +331,7 @@ bool control_await_gate(warren_process *process, struct gate *gate, instant dead
         run_turn(process, false);
         end_driving(process, outer);
     }
-    return gate_inside(gate) == 0;
+    return wait_group_count(group) == 0;
 }
 
 void control_quit(warren_process *process, instant deadline) {
@@ -343,11 +345,11 @@ void control_quit(warren_process *process, instant deadline) {
         end_driving(process, begin_driving(process));
         return;
     }
-    if (!pulse_is_busy(&control->pulse))
+    if (!thread_liveness_is_busy(&control->liveness))
         deadline = clock_later(deadline, clock_after_ms(WAKING_MS));
     nudge(process);
     while (!is_current && !control->has_finished &&
-           condition_wait(&control->changed, &control->lock, deadline))
+           condvar_wait(&control->changed, &control->lock, deadline))
         continue;
     const bool has_finished = control->has_finished;
     const bool has_thread = control->has_thread && !control->is_reaped;

@@ -21,10 +21,10 @@ warren_process *control_current(void);
 /* Whether any thread has the right to run the process's callbacks just now. */
 bool control_is_driven(warren_process *process);
 
-/* Waits for a shut gate behind which callbacks of `process` have work to do. If the process has no
- * thread, the caller runs them. On the control thread nothing can happen, so it returns at once.
- * True if the gate is empty. */
-bool control_await_gate(warren_process *process, struct gate *gate, instant deadline);
+/* Waits for a shut wait group behind which callbacks of `process` have work to do. If the process
+ * has no thread, the caller runs them. On the control thread nothing can happen, so it returns at
+ * once. True if the wait group is empty. */
+bool control_await_group(warren_process *process, struct wait_group *group, instant deadline);
 
 /* Has the work that was posted run, and nothing after it. Waits for that until `deadline`, unless
  * it is called on the control thread. */

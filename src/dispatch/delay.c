@@ -1,5 +1,5 @@
 /* Waiting for time to pass: timer futures, and sleep. Any thread makes and cancels a timer future.
- * Its alarm belongs to the node's I/O thread, so that it rings even while the control thread waits
+ * Its timer belongs to the node's I/O thread, so that it rings even while the control thread waits
  * for it; a process on no node has only its control thread. */
 #include "core/container.h"
 #include "core/error.h"
@@ -8,15 +8,15 @@
 #include "dispatch/task.h"
 
 struct delay {
-    /* Besides the user's, it has a reference as a member, and one until it is disarmed. */
+    /* Besides the user's, it has a reference as a handle, and one until it is disarmed. */
     warren_future future;
-    struct member member;
+    struct handle handle;
     struct watcher on_done;
     warren_process *process;
     struct inbox *inbox;
-    struct alarms *alarms;
+    struct timer_heap *timers;
     instant due;
-    struct alarm alarm;
+    struct timer timer;
     struct work arm;
     struct work disarm;
 };
@@ -27,19 +27,19 @@ static void destroy(warren_future *future) {
     free(delay);
 }
 
-static void ring(struct alarm *alarm) {
-    future_complete(&CONTAINER_OF(alarm, struct delay, alarm)->future, NULL, NULL);
+static void ring(struct timer *timer) {
+    future_complete(&CONTAINER_OF(timer, struct delay, timer)->future, NULL, NULL);
 }
 
 static void arm(struct work *work) {
     struct delay *delay = CONTAINER_OF(work, struct delay, arm);
-    alarm_set(delay->alarms, &delay->alarm, delay->due);
+    timer_set(delay->timers, &delay->timer, delay->due);
 }
 
 static void disarm(struct work *work) {
     struct delay *delay = CONTAINER_OF(work, struct delay, disarm);
-    alarm_clear(delay->alarms, &delay->alarm);
-    if (roster_leave(&delay->process->roster, &delay->member))
+    timer_clear(delay->timers, &delay->timer);
+    if (handle_list_leave(&delay->process->handles, &delay->handle))
         warren_future_release(&delay->future);
     warren_future_release(&delay->future);
 }
@@ -50,16 +50,16 @@ static void disarm_soon(struct watcher *watcher) {
     inbox_post(delay->inbox, &delay->disarm);
 }
 
-static void start(struct member *member) {
-    struct delay *delay = CONTAINER_OF(member, struct delay, member);
+static void start(struct handle *handle) {
+    struct delay *delay = CONTAINER_OF(handle, struct delay, handle);
     warren_future_ref(&delay->future);
     warren_future_ref(&delay->future);
     future_watch(&delay->future, &delay->on_done);
     inbox_post(delay->inbox, &delay->arm);
 }
 
-static void take_close_step(struct member *member, enum close_step step, instant deadline) {
-    struct delay *delay = CONTAINER_OF(member, struct delay, member);
+static void take_close_step(struct handle *handle, enum close_step step, instant deadline) {
+    struct delay *delay = CONTAINER_OF(handle, struct delay, handle);
     if (step == CLOSE_FINISH) {
         warren_error closed;
         error_set(&closed, WARREN_CLOSED, "process \"%s\" closed before the time was up",
@@ -78,18 +78,18 @@ warren_future *warren_future_after(warren_process *process, unsigned delay_ms,
     if (!delay)
         return NULL;
     *delay = (struct delay){
-        .member = {.start = start, .close = take_close_step},
+        .handle = {.start = start, .close = take_close_step},
         .on_done.notify = disarm_soon,
         .process = process_ref(process),
         .inbox = process->node ? &process->node->loop.inbox : &process->inbox,
-        .alarms = process->node ? &process->node->loop.alarms : &process->alarms,
+        .timers = process->node ? &process->node->loop.timers : &process->timers,
         .due = clock_after_ms(delay_ms),
-        .alarm.ring = ring,
+        .timer.expired = ring,
         .arm.run = arm,
         .disarm.run = disarm,
     };
     future_init(&delay->future, &type);
-    if (process_join(process, &delay->member, error))
+    if (process_join(process, &delay->handle, error))
         return &delay->future;
     warren_future_release(&delay->future);
     return NULL;
@@ -105,7 +105,7 @@ static void await_time(instant due) {
 
 bool warren_sleep(unsigned delay_ms, warren_error *error) {
     warren_task *task = task_current();
-    /* An alarm that is due would ring ahead of the work that waits. */
+    /* An timer that is due would ring ahead of the work that waits. */
     if (task && delay_ms == 0)
         task_yield(task);
     else

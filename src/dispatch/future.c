@@ -144,10 +144,10 @@ bool future_block(warren_future *future, instant deadline) {
     if (warren_future_is_done(future))
         return true;
     struct sleeper sleeper = {.watcher.notify = wake};
-    condition_init(&sleeper.woken);
+    condvar_init(&sleeper.woken);
     future_watch(future, &sleeper.watcher);
     pthread_mutex_lock(&future->lock);
-    while (!future->is_done && condition_wait(&sleeper.woken, &future->lock, deadline))
+    while (!future->is_done && condvar_wait(&sleeper.woken, &future->lock, deadline))
         continue;
     pthread_mutex_unlock(&future->lock);
     future_unwatch(future, &sleeper.watcher);

@@ -7,7 +7,7 @@
 #include <warren/libevent.h>
 
 struct adapter {
-    struct member member;
+    struct handle handle;
     struct event *readable;
 };
 
@@ -16,8 +16,8 @@ static void step(evutil_socket_t descriptor, short what, void *process) {
 }
 
 /* The last step may come on any thread, so the event goes in the one before. */
-static void take_close_step(struct member *member, enum close_step close_step, instant deadline) {
-    struct adapter *adapter = CONTAINER_OF(member, struct adapter, member);
+static void take_close_step(struct handle *handle, enum close_step close_step, instant deadline) {
+    struct adapter *adapter = CONTAINER_OF(handle, struct adapter, handle);
     if (close_step == CLOSE_QUIT)
         event_free(adapter->readable);
     else if (close_step == CLOSE_FREE)
@@ -35,12 +35,12 @@ bool warren_process_use_libevent(warren_process *process, struct event_base *bas
     if (!adapter)
         return false;
     *adapter = (struct adapter){
-        .member.close = take_close_step,
+        .handle.close = take_close_step,
         .readable = event_new(base, descriptor, EV_READ | EV_PERSIST, step, process),
     };
     if (!adapter->readable || event_add(adapter->readable, NULL) != 0)
         error_set(error, WARREN_NO_RESOURCE, "the event base cannot take one more event");
-    else if (process_join(process, &adapter->member, error))
+    else if (process_join(process, &adapter->handle, error))
         return true;
     if (adapter->readable)
         event_free(adapter->readable);

@@ -1,9 +1,9 @@
-/* The round-robin mailbox: a rota of receivers for each type of message. Any thread, under the one
- * lock that the mailbox shares with its rotas. */
+/* The round-robin mailbox: a round robin of receivers for each type of message. Any thread, under
+ * the one lock that the mailbox shares with its rotas. */
 #include "core/container.h"
 #include "core/error.h"
 #include "core/hash.h"
-#include "dispatch/letter.h"
+#include "dispatch/mailbox_item.h"
 
 #include <string.h>
 
@@ -13,7 +13,7 @@ enum { DEFAULT_MAX_MESSAGES = 1000000 };
 struct list {
     struct refcount refs; /* One for each receiver in memory. */
     warren_mailbox *mailbox;
-    struct rota rota;
+    struct round_robin round_robin;
     size_t members; /* Receivers that are joining or seated. */
     UT_hash_handle hh;
     char type[NAME_SIZE];
@@ -30,7 +30,7 @@ struct warren_mailbox {
 
 struct warren_receiver {
     struct refcount refs;
-    struct seat seat;
+    struct worker worker;
     warren_mail_callback *callback;
     void *state;
 };
@@ -67,14 +67,14 @@ void warren_mailbox_release(warren_mailbox *mailbox) {
 warren_mailbox_stats warren_mailbox_get_stats(warren_mailbox *mailbox) {
     if (!mailbox)
         return (warren_mailbox_stats){0};
-    rota_lock(mailbox->lock);
+    round_robin_lock(mailbox->lock);
     const warren_mailbox_stats stats = {
         .delivered = mailbox->delivered,
         .dropped = mailbox->dropped,
         .waiting = mailbox->waiting,
         .types = HASH_COUNT(mailbox->lists),
     };
-    rota_unlock(mailbox->lock);
+    round_robin_unlock(mailbox->lock);
     return stats;
 }
 
@@ -93,41 +93,41 @@ static bool count_dropped(warren_mailbox *mailbox, const char *type, warren_erro
 }
 
 /* With the lock held. */
-static bool deal(warren_mailbox *mailbox, const char *type, struct letter *letter,
+static bool deal(warren_mailbox *mailbox, const char *type, struct mailbox_item *item,
                  warren_error *error) {
     struct list *list = find_list(mailbox, type);
-    if (!list || TAILQ_EMPTY(&list->rota.seats))
+    if (!list || TAILQ_EMPTY(&list->round_robin.workers))
         return count_dropped(mailbox, type, error);
     if (mailbox->waiting >= mailbox->options.max_messages)
         return error_set(error, WARREN_FULL, "the mailbox is full, with %u messages waiting",
                          mailbox->options.max_messages);
     mailbox->waiting++;
-    return rota_deal(&list->rota, &letter->parcel);
+    return round_robin_deal(&list->round_robin, &item->job);
 }
 
-static bool send_letter(warren_mailbox *mailbox, const char *type, warren_message *message,
-                        warren_future *answer, warren_error *error) {
+static bool send_mailbox_item(warren_mailbox *mailbox, const char *type, warren_message *message,
+                              warren_future *answer, warren_error *error) {
     if (!handle_given(mailbox, "mailbox", error) || !name_check(type, "message type", error)) {
         warren_message_release(message);
         return false;
     }
-    struct letter *letter = letter_new(message, answer, error);
-    if (!letter)
+    struct mailbox_item *item = mailbox_item_new(message, answer, error);
+    if (!item)
         return false;
     const warren_mailbox_options *options = &mailbox->options;
     if (options->key)
-        letter->parcel.lane = rota_lane_of(options->key(letter->message, options->state));
-    rota_lock(mailbox->lock);
-    const bool is_dealt = deal(mailbox, type, letter, error);
-    rota_unlock(mailbox->lock);
+        item->job.partition = round_robin_partition_of(options->key(item->message, options->state));
+    round_robin_lock(mailbox->lock);
+    const bool is_dealt = deal(mailbox, type, item, error);
+    round_robin_unlock(mailbox->lock);
     if (!is_dealt)
-        letter_discard(letter, NULL);
+        mailbox_item_discard(item, NULL);
     return is_dealt;
 }
 
 bool warren_mailbox_send(warren_mailbox *mailbox, const char *type, warren_message *message,
                          warren_error *error) {
-    return send_letter(mailbox, type, message, NULL, error);
+    return send_mailbox_item(mailbox, type, message, NULL, error);
 }
 
 warren_future *warren_mailbox_request(warren_mailbox *mailbox, const char *type,
@@ -137,7 +137,7 @@ warren_future *warren_mailbox_request(warren_mailbox *mailbox, const char *type,
         warren_message_release(message);
         return NULL;
     }
-    if (send_letter(mailbox, type, message, answer, error))
+    if (send_mailbox_item(mailbox, type, message, answer, error))
         return answer;
     warren_future_release(answer);
     return NULL;
@@ -145,61 +145,61 @@ warren_future *warren_mailbox_request(warren_mailbox *mailbox, const char *type,
 
 /* ---- Receiving ---- */
 
-static struct list *list_of(struct rota *rota) {
-    return CONTAINER_OF(rota, struct list, rota);
+static struct list *list_of(struct round_robin *round_robin) {
+    return CONTAINER_OF(round_robin, struct list, round_robin);
 }
 
-static warren_receiver *receiver_of(struct seat *seat) {
-    return CONTAINER_OF(seat, warren_receiver, seat);
+static warren_receiver *receiver_of(struct worker *worker) {
+    return CONTAINER_OF(worker, warren_receiver, worker);
 }
 
-static void serve(struct seat *seat, struct parcel *parcel) {
-    struct letter *letter = CONTAINER_OF(parcel, struct letter, parcel);
-    warren_mailbox *mailbox = list_of(seat->rota)->mailbox;
+static void serve(struct worker *worker, struct job *job) {
+    struct mailbox_item *item = CONTAINER_OF(job, struct mailbox_item, job);
+    warren_mailbox *mailbox = list_of(worker->round_robin)->mailbox;
     mailbox->waiting--;
-    if (letter_is_withdrawn(letter)) {
-        letter_discard(letter, NULL);
+    if (mailbox_item_is_withdrawn(item)) {
+        mailbox_item_discard(item, NULL);
         return;
     }
     mailbox->delivered++;
-    letter_deliver(letter, receiver_of(seat)->callback, receiver_of(seat)->state);
+    mailbox_item_deliver(item, receiver_of(worker)->callback, receiver_of(worker)->state);
 }
 
-static void strand(struct rota *rota, struct parcel *parcel) {
-    struct list *list = list_of(rota);
+static void strand(struct round_robin *round_robin, struct job *job) {
+    struct list *list = list_of(round_robin);
     warren_error reason;
     list->mailbox->waiting--;
     count_dropped(list->mailbox, list->type, &reason);
-    letter_discard(CONTAINER_OF(parcel, struct letter, parcel), &reason);
+    mailbox_item_discard(CONTAINER_OF(job, struct mailbox_item, job), &reason);
 }
 
 /* With the lock held. */
-static void leave_list(struct seat *seat) {
-    struct list *list = list_of(seat->rota);
+static void leave_list(struct worker *worker) {
+    struct list *list = list_of(worker->round_robin);
     if (--list->members == 0)
         HASH_DEL(list->mailbox->lists, list);
 }
 
-static void ref(struct seat *seat) {
-    refcount_add(&receiver_of(seat)->refs);
+static void ref(struct worker *worker) {
+    refcount_add(&receiver_of(worker)->refs);
 }
 
-static void release(struct seat *seat) {
-    if (!refcount_drop(&receiver_of(seat)->refs))
+static void release(struct worker *worker) {
+    if (!refcount_drop(&receiver_of(worker)->refs))
         return;
-    struct list *list = list_of(seat->rota);
-    seat_destroy(seat);
-    free(receiver_of(seat));
+    struct list *list = list_of(worker->round_robin);
+    worker_destroy(worker);
+    free(receiver_of(worker));
     if (!refcount_drop(&list->refs))
         return;
     warren_mailbox_release(list->mailbox);
-    rota_destroy(&list->rota);
+    round_robin_destroy(&list->round_robin);
     free(list);
 }
 
 /* With the lock held. */
 static struct list *add_list(warren_mailbox *mailbox, const char *type) {
-    static const struct rota_type rota_type = {
+    static const struct round_robin_type round_robin_type = {
         .serve = serve,
         .strand = strand,
         .left = leave_list,
@@ -211,25 +211,26 @@ static struct list *add_list(warren_mailbox *mailbox, const char *type) {
         return NULL;
     list->mailbox = mailbox;
     text_format(list->type, sizeof list->type, "%s", type);
-    if (rota_init(&list->rota, &rota_type, mailbox->lock, mailbox->options.key != NULL, NULL))
+    if (round_robin_init(&list->round_robin, &round_robin_type, mailbox->lock,
+                         mailbox->options.key != NULL, NULL))
         HASH_ADD_KEYPTR(hh, mailbox->lists, list->type, (unsigned)strlen(type), list);
     if (HASH_WAS_ADDED(list)) {
         refcount_add(&mailbox->refs);
         return list;
     }
-    rota_destroy(&list->rota);
+    round_robin_destroy(&list->round_robin);
     free(list);
     return NULL;
 }
 
 static struct list *enter_list(warren_mailbox *mailbox, const char *type) {
-    rota_lock(mailbox->lock);
+    round_robin_lock(mailbox->lock);
     struct list *list = find_list(mailbox, type);
     if (list || (list = add_list(mailbox, type))) {
         list->members++;
         refcount_add(&list->refs);
     }
-    rota_unlock(mailbox->lock);
+    round_robin_unlock(mailbox->lock);
     return list;
 }
 
@@ -257,18 +258,18 @@ warren_receiver *warren_receiver_open(warren_process *process, warren_mailbox *m
         return NULL;
     }
     *receiver = (warren_receiver){.refs = {1}, .callback = callback, .state = options->state};
-    seat_init(&receiver->seat, &list->rota, process);
-    const bool has_joined = seat_join(&receiver->seat, error);
+    worker_init(&receiver->worker, &list->round_robin, process);
+    const bool has_joined = worker_join(&receiver->worker, error);
     if (!has_joined) {
-        rota_lock(mailbox->lock);
-        leave_list(&receiver->seat);
-        rota_unlock(mailbox->lock);
+        round_robin_lock(mailbox->lock);
+        leave_list(&receiver->worker);
+        round_robin_unlock(mailbox->lock);
     }
-    release(&receiver->seat);            /* The handle is the process's reference. */
+    release(&receiver->worker);          /* The handle is the process's reference. */
     return has_joined ? receiver : NULL; /* NOLINT(clang-analyzer-unix.Malloc): as above. */
 }
 
 void warren_receiver_close(warren_receiver *receiver) {
     if (receiver)
-        process_close_member(receiver->seat.process, &receiver->seat.member);
+        process_close_handle(receiver->worker.process, &receiver->worker.handle);
 }

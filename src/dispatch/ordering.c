@@ -7,8 +7,8 @@
 
 struct warren_ordering {
     struct refcount refs;
-    struct member member;
-    struct gate running;
+    struct handle handle;
+    struct wait_group running;
     warren_ordered_callback *callback;
     struct sorter sorter;
 };
@@ -29,7 +29,7 @@ static void release(struct sorter *sorter) {
     warren_ordering *ordering = ordering_of(sorter);
     if (!refcount_drop(&ordering->refs))
         return;
-    gate_destroy(&ordering->running);
+    wait_group_destroy(&ordering->running);
     process_release(sorter->process);
     free(ordering);
 }
@@ -52,20 +52,20 @@ static void run(struct sorter *sorter, instant expired) {
 }
 
 static void review(struct sorter *sorter, instant expired) {
-    struct gate *running = &ordering_of(sorter)->running;
-    if (!gate_enter(running))
+    struct wait_group *running = &ordering_of(sorter)->running;
+    if (!wait_group_enter(running))
         return;
     run(sorter, expired);
-    gate_leave(running);
+    wait_group_leave(running);
 }
 
-static void take_close_step(struct member *member, enum close_step step, instant deadline) {
-    warren_ordering *ordering = CONTAINER_OF(member, warren_ordering, member);
+static void take_close_step(struct handle *handle, enum close_step step, instant deadline) {
+    warren_ordering *ordering = CONTAINER_OF(handle, warren_ordering, handle);
     if (step == CLOSE_FINISH) {
-        gate_shut(&ordering->running);
+        wait_group_close(&ordering->running);
         /* While nobody runs the process, whoever is inside is the closer, in a push. */
         if (control_is_driven(ordering->sorter.process))
-            control_await_gate(ordering->sorter.process, &ordering->running, deadline);
+            control_await_group(ordering->sorter.process, &ordering->running, deadline);
         sorter_close(&ordering->sorter);
     } else if (step == CLOSE_FREE) {
         release(&ordering->sorter);
@@ -88,12 +88,12 @@ warren_ordering *warren_ordering_open(warren_process *process, warren_ordered_ca
     if (!ordering)
         return NULL;
     *ordering = (warren_ordering){.refs = {1},
-                                  .member = {.close = take_close_step, .repeats_steps = true},
+                                  .handle = {.close = take_close_step, .repeats_steps = true},
                                   .callback = callback};
-    gate_init(&ordering->running);
+    wait_group_init(&ordering->running);
     const bool is_valid = sorter_init(&ordering->sorter, &type, &ordering->running, options, error);
     ordering->sorter.process = process_ref(process);
-    if (is_valid && process_join(process, &ordering->member, error))
+    if (is_valid && process_join(process, &ordering->handle, error))
         return ordering;
     release(&ordering->sorter);
     return NULL;
@@ -102,8 +102,8 @@ warren_ordering *warren_ordering_open(warren_process *process, warren_ordered_ca
 void warren_ordering_close(warren_ordering *ordering) {
     if (!ordering)
         return;
-    gate_shut(&ordering->running);
-    process_close_member(ordering->sorter.process, &ordering->member);
+    wait_group_close(&ordering->running);
+    process_close_handle(ordering->sorter.process, &ordering->handle);
 }
 
 /* Takes `message`. */
@@ -130,7 +130,7 @@ static bool may_push(warren_ordering *ordering, warren_error *error) {
     if (!warren_process_is_current(process) && control_is_driven(process))
         return error_set(error, WARREN_WRONG_STATE,
                          "another thread runs process \"%s\"; post the push to it", process->name);
-    return gate_enter(&ordering->running) ||
+    return wait_group_enter(&ordering->running) ||
            error_set(error, WARREN_CLOSED, "the ordering is closed");
 }
 
@@ -142,7 +142,7 @@ bool warren_ordering_push(warren_ordering *ordering, warren_message *message, wa
     }
     ref(&ordering->sorter); /* The callback may close it. */
     const bool is_accepted = offer(ordering, message, error);
-    gate_leave(&ordering->running);
+    wait_group_leave(&ordering->running);
     release(&ordering->sorter);
     return is_accepted;
 }

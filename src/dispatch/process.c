@@ -22,47 +22,47 @@ void process_release(warren_process *process) {
     warren_conversation_release(process->context);
     control_destroy(&process->control);
     inbox_destroy(&process->inbox);
-    roster_destroy(&process->roster);
+    handle_list_destroy(&process->handles);
     node_release(process->node);
     free(process);
 }
 
-static void unpin_members(warren_process *process) {
-    if (roster_unpin(&process->roster))
+static void unpin_handles(warren_process *process) {
+    if (handle_list_unpin(&process->handles))
         process_release(process);
 }
 
 void process_pin(warren_process *process) {
     node_pin(process->node);
-    roster_pin(&process->roster);
+    handle_list_pin(&process->handles);
 }
 
 void process_unpin(warren_process *process) {
     warren_node *node = process->node;
-    unpin_members(process);
+    unpin_handles(process);
     node_unpin(node);
 }
 
-static void take_close_step(struct member *member, enum close_step step, instant deadline) {
-    warren_process *process = CONTAINER_OF(member, warren_process, member);
+static void take_close_step(struct handle *handle, enum close_step step, instant deadline) {
+    warren_process *process = CONTAINER_OF(handle, warren_process, handle);
     if (step == CLOSE_FREE) {
-        unpin_members(process);
+        unpin_handles(process);
         return;
     }
-    roster_step(&process->roster, step, deadline);
+    handle_list_step(&process->handles, step, deadline);
     if (step == CLOSE_QUIT)
         control_quit(process, deadline);
 }
 
 void processes_visit(warren_node *node, void (*visit)(warren_process *process, void *state),
                      void *state) {
-    struct member *member = NULL;
-    pthread_mutex_lock(&node->roster.lock);
-    TAILQ_FOREACH(member, &node->roster.members, link) {
-        if (member->close == take_close_step)
-            visit(CONTAINER_OF(member, warren_process, member), state);
+    struct handle *handle = NULL;
+    pthread_mutex_lock(&node->handles.lock);
+    TAILQ_FOREACH(handle, &node->handles.handles, link) {
+        if (handle->close == take_close_step)
+            visit(CONTAINER_OF(handle, warren_process, handle), state);
     }
-    pthread_mutex_unlock(&node->roster.lock);
+    pthread_mutex_unlock(&node->handles.lock);
 }
 
 static bool set_context(warren_process *process, const warren_process_options *options,
@@ -86,14 +86,14 @@ static warren_process *process_new(warren_node *node, const char *name,
         return NULL;
     *process = (warren_process){
         .refs = {1},
-        .member = {.close = take_close_step, .repeats_steps = true},
+        .handle = {.close = take_close_step, .repeats_steps = true},
         .node = node_ref(node),
         .is_basic = is_basic,
         .opened = clock_now(),
         .stuck_after_ms =
             options->stuck_after_ms ? options->stuck_after_ms : DEFAULT_STUCK_AFTER_MS,
     };
-    roster_init(&process->roster);
+    handle_list_init(&process->handles);
     control_init(&process->control);
     inbox_init(&process->inbox);
     pthread_mutex_init(&process->attachment_lock, NULL);
@@ -102,7 +102,7 @@ static warren_process *process_new(warren_node *node, const char *name,
     text_format(process->name, sizeof process->name, "%s", name);
     if (name_format(process->id, "process id", error, "%s.%s", name, unique) &&
         set_context(process, options, error) &&
-        (!node || roster_join(&node->roster, &process->member) ||
+        (!node || handle_list_join(&node->handles, &process->handle) ||
          error_set(error, WARREN_CLOSED, "the node is closing")))
         return process;
     process_release(process);
@@ -166,7 +166,7 @@ unsigned process_close_timeout_ms(const warren_process *process) {
 static void close_standalone(warren_process *process) {
     const instant start = clock_now();
     for (enum close_step step = CLOSE_STOP; step <= CLOSE_FREE; step++)
-        take_close_step(&process->member, step,
+        take_close_step(&process->handle, step,
                         close_deadline(step, start, DEFAULT_CLOSE_TIMEOUT_MS));
 }
 
@@ -181,10 +181,10 @@ void warren_process_close(warren_process *process) {
     }
     const bool is_basic =
         basic_in(attachment_peek(&node->attachments[NODE_BASIC_PROCESS])) == process;
-    if (!is_basic && gate_enter(&node->departures)) {
+    if (!is_basic && wait_group_enter(&node->departures)) {
         node_pin(node);
-        roster_close_member(&node->roster, &process->member, process_close_timeout_ms(process));
-        gate_leave(&node->departures);
+        handle_list_close_one(&node->handles, &process->handle, process_close_timeout_ms(process));
+        wait_group_leave(&node->departures);
         node_unpin(node);
     }
     node_release(node);
@@ -197,14 +197,14 @@ bool process_on_node_given(const warren_process *process, warren_error *error) {
                       process->name));
 }
 
-bool process_join(warren_process *process, struct member *member, warren_error *error) {
-    return roster_join(&process->roster, member) ||
+bool process_join(warren_process *process, struct handle *handle, warren_error *error) {
+    return handle_list_join(&process->handles, handle) ||
            error_set(error, WARREN_CLOSED, "process \"%s\" is closing", process->name);
 }
 
-void process_close_member(warren_process *process, struct member *member) {
+void process_close_handle(warren_process *process, struct handle *handle) {
     process_pin(process);
-    roster_close_member(&process->roster, member, process_close_timeout_ms(process));
+    handle_list_close_one(&process->handles, handle, process_close_timeout_ms(process));
     process_unpin(process);
 }
 

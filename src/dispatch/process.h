@@ -1,11 +1,11 @@
-/* The inside of a process. Its control thread owns `alarms` and reads `inbox`; the rest is for any
+/* The inside of a process. Its control thread owns `timers` and reads `inbox`; the rest is for any
  * thread. */
 #ifndef DISPATCH_PROCESS_H
 #define DISPATCH_PROCESS_H
 
 #include "channel/node.h"
 #include "core/conversation.h"
-#include "dispatch/pulse.h"
+#include "dispatch/thread_liveness.h"
 
 #include <warren/process.h>
 
@@ -18,7 +18,7 @@ enum process_attachment {
 
 /* Who runs the process's callbacks: see control.h. */
 struct control {
-    struct pulse pulse;
+    struct thread_liveness liveness;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     bool is_driven; /* A thread has the right to run callbacks. */
@@ -39,24 +39,24 @@ struct control {
 
 struct warren_process {
     struct refcount refs; /* Its memory outlasts its close while anything refers to it. */
-    struct member member; /* Of its node. */
+    struct handle handle; /* Of its node. */
     warren_node *node;    /* NULL if it stands alone. */
     char name[NAME_SIZE];
     char id[NAME_SIZE];
     bool is_basic;
     instant opened;
     unsigned stuck_after_ms;
-    struct chart chart;
+    struct liveness_history history;
     atomic_bool is_closing;       /* For its own sake. */
     warren_conversation *context; /* Its own actor and roles, or NULL. */
-    struct roster roster;         /* Its endpoints, timers and continuations. */
+    struct handle_list handles;   /* Its endpoints, timers and continuations. */
     pthread_mutex_t attachment_lock;
     struct attachment_slot attachments[PROCESS_ATTACHMENT_COUNT];
 
     _Atomic(int64_t) blocked_on; /* Stands for the call that its control thread waits for, or 0. */
     struct control control;
     struct inbox inbox;
-    struct alarms alarms;
+    struct timer_heap timers;
 };
 
 /* New, and started: the control thread of one basic listener. */
@@ -70,7 +70,7 @@ void process_pin(warren_process *process);
 void process_unpin(warren_process *process);
 
 /* Runs the work on the control thread. False if the process has quit: it will not run. Work that a
- * member posts no later than its CLOSE_FINISH always runs, and before its CLOSE_FREE. */
+ * handle posts no later than its CLOSE_FINISH always runs, and before its CLOSE_FREE. */
 static inline bool process_post(warren_process *process, struct work *work) {
     return inbox_post(&process->inbox, work);
 }
@@ -79,7 +79,7 @@ static inline bool process_post(warren_process *process, struct work *work) {
 bool process_on_node_given(const warren_process *process, warren_error *error);
 
 /* Fails with WARREN_CLOSED if the process is closing and past draining. */
-bool process_join(warren_process *process, struct member *member, warren_error *error);
+bool process_join(warren_process *process, struct handle *handle, warren_error *error);
 
 /* Calls `visit`, which must not block, for each open process of the node. */
 void processes_visit(warren_node *node, void (*visit)(warren_process *process, void *state),
@@ -87,8 +87,8 @@ void processes_visit(warren_node *node, void (*visit)(warren_process *process, v
 
 unsigned process_close_timeout_ms(const warren_process *process);
 
-/* Closes one member for its own sake, within the close timeout. */
-void process_close_member(warren_process *process, struct member *member);
+/* Closes one handle for its own sake, within the close timeout. */
+void process_close_handle(warren_process *process, struct handle *handle);
 
 /* Call before accepting a callback for `process`: the basic one gets its thread only then. */
 bool process_expect_callbacks(warren_process *process, warren_error *error);

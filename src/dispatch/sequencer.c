@@ -23,7 +23,7 @@ struct place {
         struct source *source;
         int64_t number;
     } key;
-    struct alarm rank; /* In its source's line, unless it is out. What is "due" is its number. */
+    struct timer rank; /* In its source's line, unless it is out. What is "due" is its number. */
     void *item;        /* NULL while it is owed. */
     size_t size;
     void *copy; /* Came while `item` was out, and stands in for it if it goes back. */
@@ -39,9 +39,9 @@ struct source {
     int64_t lapsed_first, lapsed_last;
     int64_t reported; /* The start of the gap that it is known to wait for. */
     instant progress_at;
-    struct alarms line;
+    struct timer_heap line;
     size_t places;
-    struct alarm turn;
+    struct timer turn;
     TAILQ_ENTRY(source) link;
     UT_hash_handle hh;
     char name[];
@@ -93,7 +93,7 @@ static instant next_turn(const struct sequencer *sequencer, const struct source 
 }
 
 static void schedule(struct sequencer *sequencer, struct source *source) {
-    alarm_set(&sequencer->turns, &source->turn, next_turn(sequencer, source));
+    timer_set(&sequencer->turns, &source->turn, next_turn(sequencer, source));
 }
 
 static struct source *add_source(struct sequencer *sequencer, const struct offer *offer) {
@@ -133,7 +133,7 @@ static void forget_surplus_sources(struct sequencer *sequencer) {
 /* ---- Places ---- */
 
 static bool is_out(const struct place *place) {
-    return !alarm_is_set(&place->rank);
+    return !timer_is_set(&place->rank);
 }
 
 static struct place *find_place(struct sequencer *sequencer, struct source *source,
@@ -166,7 +166,7 @@ static struct place *add_place(struct sequencer *sequencer, struct source *sourc
 
 static void free_place(struct sequencer *sequencer, struct place *place) {
     struct source *source = place->key.source;
-    alarm_clear(&source->line, &place->rank);
+    timer_clear(&source->line, &place->rank);
     free(place);
     if (--source->places == 0)
         TAILQ_INSERT_TAIL(&sequencer->idle, source, link);
@@ -193,7 +193,7 @@ static void line_up(struct sequencer *sequencer, struct place *place, void *item
     place->since = now;
     if (item)
         count_held(sequencer, place, 1);
-    alarm_set(&source->line, &place->rank, place->key.number);
+    timer_set(&source->line, &place->rank, place->key.number);
     schedule(sequencer, source);
 }
 
@@ -266,7 +266,7 @@ enum verdict sequencer_offer(struct sequencer *sequencer, const struct offer *of
 
 static void release_first(struct sequencer *sequencer, struct source *source, struct turn *turn) {
     struct place *place = first_in_line(source);
-    alarm_clear(&source->line, &place->rank);
+    timer_clear(&source->line, &place->rank);
     count_held(sequencer, place, -1);
     count(&sequencer->counts.delivered, 1);
     if (place->key.number == source->next)
@@ -317,7 +317,7 @@ static bool has_filled_up(struct sequencer *sequencer) {
 
 bool sequencer_next(struct sequencer *sequencer, instant expired, struct turn *turn) {
     forget_surplus_sources(sequencer);
-    struct alarm *earliest = sequencer->turns.earliest;
+    struct timer *earliest = sequencer->turns.earliest;
     if (!earliest)
         sequencer->was_full = false;
     if (!earliest || sequencer->has_failed)
@@ -336,7 +336,7 @@ bool sequencer_next(struct sequencer *sequencer, instant expired, struct turn *t
 }
 
 instant sequencer_deadline(const struct sequencer *sequencer) {
-    const instant due = alarms_next(&sequencer->turns);
+    const instant due = timers_next(&sequencer->turns);
     return due == REPORTED || sequencer->has_failed ? NEVER : due;
 }
 
@@ -388,7 +388,7 @@ void sequencer_restart_timeouts(struct sequencer *sequencer, instant now) {
 
 void sequencer_clear(struct sequencer *sequencer, void (*drop)(void *item)) {
     sequencer_recall(sequencer, NULL, drop, 0);
-    sequencer->turns = (struct alarms){0};
+    sequencer->turns = (struct timer_heap){0};
     struct place *place = sequencer->places;
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the table is freed only with its last place. */
     HASH_CLEAR(hh, sequencer->places);

@@ -7,7 +7,7 @@
 #ifndef DISPATCH_SEQUENCER_H
 #define DISPATCH_SEQUENCER_H
 
-#include "core/alarm.h"
+#include "core/timer.h"
 
 #include <stdatomic.h>
 #include <sys/queue.h>
@@ -27,7 +27,7 @@ struct sequencer {
     struct source *sources;
     const struct source *latest; /* Of the last offer. */
     TAILQ_HEAD(, source) idle;   /* Those without places, the longest idle first. */
-    struct alarms turns;         /* The others, by when they next have something to say. */
+    struct timer_heap turns;     /* The others, by when they next have something to say. */
     struct {
         _Atomic uint64_t delivered, duplicates, skipped, held, held_bytes, sources;
     } counts;

@@ -13,7 +13,7 @@ static struct {
     atomic_bool is_taken;
     _Atomic(warren_process *) process;
     atomic_uint handlers_running;
-    struct member member;
+    struct handle handle;
     struct sigaction previous[LENGTH_OF(stop_signals)];
 } stopper;
 
@@ -25,7 +25,7 @@ static void on_signal(int number) {
     errno = saved;
 }
 
-static void install(struct member *member) {
+static void install(struct handle *handle) {
     const struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
     for (size_t i = 0; i < LENGTH_OF(stop_signals); i++)
         sigaction(stop_signals[i], &action, &stopper.previous[i]);
@@ -38,7 +38,7 @@ static void give_up(void) {
     stopper.is_taken = false;
 }
 
-static void take_close_step(struct member *member, enum close_step step, instant deadline) {
+static void take_close_step(struct handle *handle, enum close_step step, instant deadline) {
     if (step != CLOSE_FREE)
         return;
     for (size_t i = 0; i < LENGTH_OF(stop_signals); i++)
@@ -53,8 +53,8 @@ bool warren_process_stop_on_signals(warren_process *process, warren_error *error
         return stopper.process == process ||
                error_set(error, WARREN_WRONG_STATE, "another process already stops on signals");
     stopper.process = process;
-    stopper.member = (struct member){.start = install, .close = take_close_step};
-    if (control_reserve_for_run(process, error) && process_join(process, &stopper.member, error))
+    stopper.handle = (struct handle){.start = install, .close = take_close_step};
+    if (control_reserve_for_run(process, error) && process_join(process, &stopper.handle, error))
         return true;
     give_up();
     return false;

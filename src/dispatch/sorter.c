@@ -11,9 +11,9 @@
 
 static void review(struct work *work) {
     struct sorter *sorter = CONTAINER_OF(work, struct sorter, review);
-    if (!gate_is_shut(sorter->owner)) {
-        alarm_set(&sorter->process->alarms, &sorter->alarm, NEVER);
-        sorter->type->review(sorter, sorter->rang_at);
+    if (!wait_group_is_closed(sorter->owner)) {
+        timer_set(&sorter->process->timers, &sorter->timer, NEVER);
+        sorter->type->review(sorter, sorter->expired_at);
     }
     sorter->is_review_posted = false;
     sorter->type->release(sorter);
@@ -30,21 +30,21 @@ void sorter_review_soon(struct sorter *sorter) {
         sorter->type->release(sorter);
 }
 
-static void ring(struct alarm *alarm) {
-    struct sorter *sorter = CONTAINER_OF(alarm, struct sorter, alarm);
-    sorter->rang_at = clock_now();
+static void on_timer(struct timer *timer) {
+    struct sorter *sorter = CONTAINER_OF(timer, struct sorter, timer);
+    sorter->expired_at = clock_now();
     sorter_review_soon(sorter);
 }
 
-/* Most gaps fill in time, so the alarm is only ever moved earlier. */
+/* Most gaps fill in time, so the timer is only ever moved earlier. */
 static void watch_gaps(struct sorter *sorter) {
     const instant due = sequencer_deadline(&sorter->sequencer);
-    if (due >= (alarm_is_set(&sorter->alarm) ? sorter->alarm.due : NEVER))
+    if (due >= (timer_is_set(&sorter->timer) ? sorter->timer.due : NEVER))
         return;
     if (warren_process_is_current(sorter->process))
-        alarm_set(&sorter->process->alarms, &sorter->alarm, due);
+        timer_set(&sorter->process->timers, &sorter->timer, due);
     else
-        sorter_review_soon(sorter); /* An event loop learns of an alarm only in a step. */
+        sorter_review_soon(sorter); /* An event loop learns of an timer only in a step. */
 }
 
 /* ---- Offering and running ---- */
@@ -100,14 +100,15 @@ void sorter_run(struct sorter *sorter, instant expired) {
         return;
     sorter->is_running = true;
     struct turn turn;
-    while (!gate_is_shut(sorter->owner) && sequencer_next(&sorter->sequencer, expired, &turn)) {
+    while (!wait_group_is_closed(sorter->owner) &&
+           sequencer_next(&sorter->sequencer, expired, &turn)) {
         if (!turn.item)
             report(sorter, &turn.gap);
         else if (!sorter->type->pass_on(sorter, turn.item, turn.place))
             break;
     }
     sorter->is_running = false;
-    if (!gate_is_shut(sorter->owner))
+    if (!wait_group_is_closed(sorter->owner))
         watch_gaps(sorter);
 }
 
@@ -115,17 +116,18 @@ void sorter_run(struct sorter *sorter, instant expired) {
 
 static void drop_all(struct work *work) {
     struct sorter *sorter = CONTAINER_OF(work, struct sorter, close);
-    alarm_clear(&sorter->process->alarms, &sorter->alarm);
+    timer_clear(&sorter->process->timers, &sorter->timer);
     sequencer_clear(&sorter->sequencer, sorter->type->drop);
     sorter->type->release(sorter);
 }
 
-bool sorter_init(struct sorter *sorter, const struct sorter_type *type, const struct gate *owner,
-                 const warren_ordering_options *options, warren_error *error) {
+bool sorter_init(struct sorter *sorter, const struct sorter_type *type,
+                 const struct wait_group *owner, const warren_ordering_options *options,
+                 warren_error *error) {
     *sorter = (struct sorter){
         .type = type,
         .owner = owner,
-        .alarm.ring = ring,
+        .timer.expired = on_timer,
         .review.run = review,
         .close.run = drop_all,
     };

@@ -21,21 +21,22 @@ struct sorter_type {
 
 struct sorter {
     const struct sorter_type *type;
-    warren_process *process;  /* Borrowed. Set before the first offer. */
-    const struct gate *owner; /* Once it is shut, nothing more is passed on or reported. */
+    warren_process *process;        /* Borrowed. Set before the first offer. */
+    const struct wait_group *owner; /* Once it is shut, nothing more is passed on or reported. */
     struct sequencer sequencer;
     bool is_running;
     bool is_review_posted;
-    instant rang_at;
-    struct alarm alarm;
+    instant expired_at;
+    struct timer timer;
     struct work review;
     struct work close;
     atomic_bool is_closing;
     char failure[WARREN_ERROR_MESSAGE_SIZE]; /* The gap that it failed on. */
 };
 
-bool sorter_init(struct sorter *sorter, const struct sorter_type *type, const struct gate *owner,
-                 const warren_ordering_options *options, warren_error *error);
+bool sorter_init(struct sorter *sorter, const struct sorter_type *type,
+                 const struct wait_group *owner, const warren_ordering_options *options,
+                 warren_error *error);
 
 /* Any thread, after `owner` was shut: has the control thread drop all that it holds. */
 void sorter_close(struct sorter *sorter);

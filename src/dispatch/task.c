@@ -69,8 +69,8 @@ static void on_wake(struct work *work) {
     warren_future_release(&task->future);
 }
 
-static void on_alarm(struct alarm *alarm) {
-    warren_task *task = CONTAINER_OF(alarm, warren_task, alarm);
+static void on_timer(struct timer *timer) {
+    warren_task *task = CONTAINER_OF(timer, warren_task, timer);
     warren_future_ref(&task->future);
     task_resume(task);
     warren_future_release(&task->future);
@@ -81,14 +81,14 @@ void task_await(warren_task *task, warren_future *future, instant deadline) {
         return;
     warren_conversation *conversation = warren_conversation_current();
     future_watch(future, &task->watcher);
-    alarm_set(&task->process->alarms, &task->alarm, deadline);
+    timer_set(&task->process->timers, &task->timer, deadline);
     /* A wake may be left over from an earlier wait. */
     do {
         task->phase = TASK_WAITING;
         fiber_suspend(task->fiber);
     } while (!task->is_cancelled && !warren_future_is_done(future) &&
-             (deadline == NEVER || alarm_is_set(&task->alarm)));
-    alarm_clear(&task->process->alarms, &task->alarm);
+             (deadline == NEVER || timer_is_set(&task->timer)));
+    timer_clear(&task->process->timers, &task->timer);
     future_unwatch(future, &task->watcher);
     conversation_swap(conversation);
 }
@@ -164,7 +164,7 @@ warren_task *warren_task_new(warren_task_function *function, void *state,
         .of_process.task = task,
         .of_endpoint.task = task,
         .watcher.notify = on_future_done,
-        .alarm.ring = on_alarm,
+        .timer.expired = on_timer,
         .wake.run = on_wake,
     };
     future_init(&task->future, &type);

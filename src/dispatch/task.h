@@ -24,7 +24,7 @@ struct warren_task {
     struct fiber *fiber;
     enum { TASK_NEW, TASK_RUNNING, TASK_WAITING, TASK_RETURNED } phase;
     struct watcher watcher;
-    struct alarm alarm;
+    struct timer timer;
 
     atomic_bool is_cancelled;
     atomic_bool is_waking; /* `wake` is in the inbox. */

@@ -7,17 +7,17 @@
 void task_group_init(struct task_group *group) {
     pthread_mutex_init(&group->lock, NULL);
     TAILQ_INIT(&group->members);
-    gate_init(&group->unfinished);
+    wait_group_init(&group->unfinished);
 }
 
 void task_group_destroy(struct task_group *group) {
-    gate_destroy(&group->unfinished);
+    wait_group_destroy(&group->unfinished);
     pthread_mutex_destroy(&group->lock);
 }
 
 bool task_group_join(struct task_group *group, struct membership *membership) {
     pthread_mutex_lock(&group->lock);
-    const bool has_joined = gate_enter(&group->unfinished);
+    const bool has_joined = wait_group_enter(&group->unfinished);
     if (has_joined) {
         membership->group = group;
         TAILQ_INSERT_TAIL(&group->members, membership, link);
@@ -33,7 +33,7 @@ void task_group_leave(struct membership *membership) {
     pthread_mutex_lock(&group->lock);
     TAILQ_REMOVE(&group->members, membership, link);
     pthread_mutex_unlock(&group->lock);
-    gate_leave(&group->unfinished);
+    wait_group_leave(&group->unfinished);
 }
 
 /* Returns a chain of those that are the calling thread's to run, each with a reference. */
@@ -41,7 +41,7 @@ static struct membership *cancel_members(struct task_group *group) {
     struct membership *own = NULL;
     struct membership *membership = NULL;
     pthread_mutex_lock(&group->lock);
-    gate_shut(&group->unfinished);
+    wait_group_close(&group->unfinished);
     TAILQ_FOREACH(membership, &group->members, link) {
         warren_task *task = membership->task;
         task_cancel(task);
@@ -81,11 +81,12 @@ static bool has_tasks_on_other_threads(struct task_group *group) {
 }
 
 void task_group_drain(struct task_group *group, warren_process *process, instant deadline) {
-    control_await_gate(process, &group->unfinished, deadline);
+    control_await_group(process, &group->unfinished, deadline);
     task_group_cancel(group);
-    const instant last_moment = deadline + task_group_grace(process);
-    control_await_gate(process, &group->unfinished, last_moment);
-    /* A control thread has not waited. It may be inside a task, so the gate need never empty. */
-    while (has_tasks_on_other_threads(group) && clock_now() < last_moment)
-        gate_wait(&group->unfinished, clock_after_ms(1));
+    const instant confirm_deadline = deadline + task_group_grace(process);
+    control_await_group(process, &group->unfinished, confirm_deadline);
+    /* A control thread has not waited. It may be inside a task, so the wait group need never empty.
+     */
+    while (has_tasks_on_other_threads(group) && clock_now() < confirm_deadline)
+        wait_group_wait(&group->unfinished, clock_after_ms(1));
 }

@@ -18,7 +18,7 @@ struct membership {
 struct task_group {
     pthread_mutex_t lock;
     TAILQ_HEAD(, membership) members;
-    struct gate unfinished; /* Shut once the group is cancelled. */
+    struct wait_group unfinished; /* Shut once the group is cancelled. */
 };
 
 void task_group_init(struct task_group *group);

@@ -11,7 +11,7 @@ enum { SPARE_FIBERS = 64 };
 
 struct task_host {
     struct attachment attachment;
-    struct member member;
+    struct handle handle;
     warren_process *process;
     struct task_group finite;
     struct task_group endless;
@@ -23,14 +23,14 @@ struct task_host {
 /* Of the whole program, as is the kernel's limit on mappings, which malloc needs a share of. */
 static atomic_uint lent_count;
 
-static void take_close_step(struct member *member, enum close_step step, instant deadline) {
-    struct task_host *host = CONTAINER_OF(member, struct task_host, member);
+static void take_close_step(struct handle *handle, enum close_step step, instant deadline) {
+    struct task_host *host = CONTAINER_OF(handle, struct task_host, handle);
     if (step == CLOSE_STOP) {
         task_group_cancel(&host->endless);
     } else if (step == CLOSE_DRAIN) {
         task_group_drain(&host->endless, host->process, deadline);
         /* Other members may still be draining, and their handlers may start tasks. */
-        if (!control_await_gate(host->process, &host->finite.unfinished, deadline))
+        if (!control_await_group(host->process, &host->finite.unfinished, deadline))
             task_group_drain(&host->finite, host->process, deadline);
     } else if (step == CLOSE_FLUSH) {
         task_group_drain(&host->finite, host->process, deadline - task_group_grace(host->process));
@@ -55,13 +55,13 @@ static struct attachment *make(void *process, warren_error *error) {
         return NULL;
     *host = (struct task_host){
         .attachment.destroy = destroy,
-        .member.close = take_close_step,
+        .handle.close = take_close_step,
         .process = process,
     };
     task_group_init(&host->finite);
     task_group_init(&host->endless);
     pthread_mutex_init(&host->lock, NULL);
-    if (process_join(process, &host->member, error))
+    if (process_join(process, &host->handle, error))
         return &host->attachment;
     destroy(&host->attachment);
     return NULL;

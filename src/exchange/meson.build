@@ -1,8 +1,8 @@
 library_sources += files(
   'exchange.c',
-  'inquiry.c',
   'queue.c',
   'queue_actions.c',
   'route.c',
+  'sync_command.c',
   'topology.c',
 )

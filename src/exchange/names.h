@@ -18,7 +18,7 @@
 /* A random part follows each of these. */
 #define NAME_OF_REPLY_QUEUES "%s.reply"
 #define NAME_OF_PRIVATE_QUEUES "%s.private"
-#define NAME_OF_SWITCHBOARDS "%s.node"
+#define NAME_OF_CONTROL_QUEUES "%s.node"
 
 #define DEFAULT_POINT "data"
 

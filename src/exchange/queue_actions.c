@@ -1,8 +1,8 @@
 /* What can be done to a queue at the broker. Any thread but the I/O thread. */
 #include "core/container.h"
 #include "core/error.h"
-#include "exchange/inquiry.h"
 #include "exchange/queue.h"
+#include "exchange/sync_command.h"
 
 #include <string.h>
 
@@ -16,7 +16,7 @@ bool queue_purge(warren_node *node, const char name[NAME_SIZE], uint64_t *remove
                  warren_error *error) {
     const struct command purge = about(name, COMMAND_PURGE_QUEUE);
     struct answer answer;
-    if (!inquire(node, &purge, 1, &answer, error))
+    if (!sync_command_run(node, &purge, 1, &answer, error))
         return false;
     if (removed)
         *removed = answer.messages;
@@ -27,7 +27,7 @@ bool queue_count(warren_node *node, const char name[NAME_SIZE], warren_queue_sta
                  warren_error *error) {
     const struct command look = about(name, COMMAND_DECLARE_QUEUE);
     struct answer answer;
-    if (!handle_given(stats, "result", error) || !inquire(node, &look, 1, &answer, error))
+    if (!handle_given(stats, "result", error) || !sync_command_run(node, &look, 1, &answer, error))
         return false;
     *stats = (warren_queue_stats){.messages = answer.messages, .consumers = answer.consumers};
     return true;

@@ -4,9 +4,9 @@
 
 #include "core/container.h"
 #include "core/error.h"
-#include "exchange/inquiry.h"
 #include "exchange/names.h"
 #include "exchange/queue.h"
+#include "exchange/sync_command.h"
 
 #include <string.h>
 
@@ -72,11 +72,11 @@ warren_queue *route_open_queue(warren_node *node, const struct command *point, c
 static bool provide(warren_node *node, const warren_queue *queue, bool must_match,
                     warren_error *error) {
     warren_error failure = {.kind = WARREN_NOT_FOUND};
-    if (!must_match && inquire(node, &queue->declaration, 1, NULL, &failure))
+    if (!must_match && sync_command_run(node, &queue->declaration, 1, NULL, &failure))
         return true;
     struct command creation = queue->declaration;
     creation.passive = false;
-    if (failure.kind == WARREN_NOT_FOUND && inquire(node, &creation, 1, NULL, &failure))
+    if (failure.kind == WARREN_NOT_FOUND && sync_command_run(node, &creation, 1, NULL, &failure))
         return true;
     /* Someone else has just created it. */
     return (!must_match && failure.kind == WARREN_CONFLICT) || error_copy(error, &failure);
@@ -92,7 +92,7 @@ bool route_retain(warren_node *node, const struct command *point, const char *ro
     bool is_retained = exchange_binding(&binding[1], COMMAND_BIND, point, route, error);
     memcpy(binding[1].queue, queue->declaration.queue, NAME_SIZE);
     is_retained = is_retained && provide(node, queue, has_limits, error) &&
-                  inquire(node, binding, LENGTH_OF(binding), NULL, error);
+                  sync_command_run(node, binding, LENGTH_OF(binding), NULL, error);
     warren_queue_close(queue);
     return is_retained;
 }
@@ -129,5 +129,5 @@ bool warren_stream_delete(warren_node *node, const char *point, const char *rout
            point_choose(&declaration, node, point, NULL, error) &&
            route_check_retained(node, &declaration, route, error) &&
            name_queue(deletion.queue, node, &declaration, route, error) &&
-           inquire(node, &deletion, 1, NULL, error);
+           sync_command_run(node, &deletion, 1, NULL, error);
 }

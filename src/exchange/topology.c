@@ -3,7 +3,7 @@
 
 #include "core/container.h"
 #include "core/error.h"
-#include "exchange/inquiry.h"
+#include "exchange/sync_command.h"
 
 static void end_restoration(struct topology *topology) {
     for (size_t i = 0; topology->restoring && i < topology->restoration.count; i++)
@@ -16,30 +16,30 @@ static void end_restoration(struct topology *topology) {
 }
 
 static void cancel_restoration(struct topology *topology) {
-    alarm_clear(&topology->node->loop.alarms, &topology->retry);
+    timer_clear(&topology->node->loop.timers, &topology->retry);
     if (topology->restoring)
-        script_cancel(&topology->restoration);
+        command_batch_cancel(&topology->restoration);
     end_restoration(topology);
 }
 
-static void on_restored(struct script *script, const warren_error *error) {
-    struct topology *topology = CONTAINER_OF(script, struct topology, restoration);
+static void on_restored(struct command_batch *batch, const warren_error *error) {
+    struct topology *topology = CONTAINER_OF(batch, struct topology, restoration);
     warren_node *node = topology->node;
     end_restoration(topology);
     if (!error || !connection_is_up(&node->connection))
         return;
     log_write(&node->log, topology->failures ? WARREN_LOG_DEBUG : WARREN_LOG_WARNING, NULL,
               "an exchange, queue or binding was not restored: %s; trying again", error->message);
-    alarm_set(&node->loop.alarms, &topology->retry,
+    timer_set(&node->loop.timers, &topology->retry,
               backoff_next(node->settings.connection.backoff, topology->failures++));
 }
 
-static void restore(struct alarm *retry) {
+static void restore(struct timer *retry) {
     struct topology *topology = CONTAINER_OF(retry, struct topology, retry);
     warren_node *node = topology->node;
     size_t count = 0;
-    const struct step *step = NULL;
-    TAILQ_FOREACH(step, &topology->record, link)
+    const struct declaration *declaration = NULL;
+    TAILQ_FOREACH(declaration, &topology->record, link)
         count++;
     warren_error error;
     struct command *next = count ? allocate(count * sizeof *next, &error) : NULL;
@@ -48,13 +48,14 @@ static void restore(struct alarm *retry) {
         return;
     }
     topology->restoring = next;
-    topology->restoration =
-        (struct script){.commands = next, .count = count, .done = on_restored, .restores = true};
-    TAILQ_FOREACH(step, &topology->record, link) {
-        *next++ = step->command;
-        json_incref(step->command.arguments);
+    topology->restoration = (struct command_batch){
+        .commands = next, .count = count, .done = on_restored, .restores = true};
+    TAILQ_FOREACH(declaration, &topology->record, link) {
+        *next++ = declaration->command;
+        json_incref(declaration->command.arguments);
     }
-    script_run(&topology->restoration, &node->pool, clock_after_ms(node->settings.timeout_ms));
+    command_batch_run(&topology->restoration, &node->pool,
+                      clock_after_ms(node->settings.timeout_ms));
 }
 
 static void on_connection(struct connection_observer *observer, enum connection_event event) {
@@ -71,7 +72,7 @@ static void on_connection(struct connection_observer *observer, enum connection_
 
 struct change {
     struct topology *topology;
-    struct recipe steps;
+    struct declarations declarations;
 };
 
 static void record(void *argument) {
@@ -82,12 +83,13 @@ static void record(void *argument) {
     if (!topology->is_observing)
         connection_observe(&topology->node->connection, &topology->observer);
     topology->is_observing = true;
-    for (struct step *step = NULL; (step = TAILQ_FIRST(&change->steps));) {
-        TAILQ_REMOVE(&change->steps, step, link);
-        const enum command_kind kind = step->command.kind;
-        recipe_record(&topology->record, step);
+    for (struct declaration *declaration = NULL;
+         (declaration = TAILQ_FIRST(&change->declarations));) {
+        TAILQ_REMOVE(&change->declarations, declaration, link);
+        const enum command_kind kind = declaration->command.kind;
+        declarations_record(&topology->record, declaration);
         if (kind == COMMAND_DELETE_QUEUE || kind == COMMAND_DELETE_EXCHANGE)
-            recipe_clear(&topology->record);
+            declarations_clear(&topology->record);
     }
 }
 
@@ -95,7 +97,7 @@ static void release(struct topology *topology) {
     if (!refcount_drop(&topology->refs))
         return;
     warren_node *node = topology->node;
-    recipe_clear(&topology->record);
+    declarations_clear(&topology->record);
     topology->destroy(topology);
     node_release(node);
 }
@@ -103,15 +105,15 @@ static void release(struct topology *topology) {
 /* A task steps aside while the broker answers, and the handle may be closed meanwhile. */
 bool topology_change(struct topology *topology, const struct command *commands, size_t count,
                      struct answer *answer, warren_error *error) {
-    struct change change = {topology, TAILQ_HEAD_INITIALIZER(change.steps)};
+    struct change change = {topology, TAILQ_HEAD_INITIALIZER(change.declarations)};
     refcount_add(&topology->refs);
     bool is_done = true;
     for (size_t i = 0; i < count && is_done; i++)
-        is_done = recipe_add(&change.steps, &commands[i], error);
-    is_done = is_done && inquire(topology->node, commands, count, answer, error);
+        is_done = declarations_add(&change.declarations, &commands[i], error);
+    is_done = is_done && sync_command_run(topology->node, commands, count, answer, error);
     if (is_done)
         loop_call(&topology->node->loop, record, &change);
-    recipe_clear(&change.steps);
+    declarations_clear(&change.declarations);
     release(topology);
     return is_done;
 }
@@ -124,10 +126,10 @@ static void stop_observing(void *argument) {
         connection_forget(&topology->node->connection, &topology->observer);
 }
 
-static void take_close_step(struct member *member, enum close_step step, instant deadline) {
+static void take_close_step(struct handle *handle, enum close_step step, instant deadline) {
     if (step != CLOSE_FREE)
         return;
-    struct topology *topology = CONTAINER_OF(member, struct topology, member);
+    struct topology *topology = CONTAINER_OF(handle, struct topology, handle);
     loop_call(&topology->node->loop, stop_observing, topology);
     release(topology);
 }
@@ -135,23 +137,23 @@ static void take_close_step(struct member *member, enum close_step step, instant
 bool topology_open(struct topology *topology, warren_node *node,
                    void (*destroy)(struct topology *topology), warren_error *error) {
     *topology = (struct topology){
-        .member.close = take_close_step,
+        .handle.close = take_close_step,
         .refs = {1},
         .node = node_ref(node),
         .destroy = destroy,
         .observer.notify = on_connection,
-        .retry.ring = restore,
+        .retry.expired = restore,
     };
     TAILQ_INIT(&topology->record);
-    if (node_join(node, &topology->member, error))
+    if (node_join(node, &topology->handle, error))
         return true;
-    take_close_step(&topology->member, CLOSE_FREE, 0);
+    take_close_step(&topology->handle, CLOSE_FREE, 0);
     return false;
 }
 
 void topology_close(struct topology *topology) {
     warren_node *node = topology->node;
     node_pin(node);
-    roster_close_member(&node->roster, &topology->member, 0);
+    handle_list_close_one(&node->handles, &topology->handle, 0);
     node_unpin(node);
 }

@@ -3,25 +3,25 @@
 #ifndef EXCHANGE_TOPOLOGY_H
 #define EXCHANGE_TOPOLOGY_H
 
+#include "channel/command_batch.h"
+#include "channel/declarations.h"
 #include "channel/node.h"
-#include "channel/recipe.h"
-#include "channel/script.h"
 
 /* Embedded in the object. */
 struct topology {
-    struct member member; /* Of the node. */
+    struct handle handle; /* Of the node. */
     struct refcount refs; /* The handle's, and one for each change under way. */
     warren_node *node;
     void (*destroy)(struct topology *topology);
-    struct recipe record;
+    struct declarations record;
     struct connection_observer observer;
     bool is_observing;
     bool is_closed;
-    struct script restoration;
+    struct command_batch restoration;
     struct command *restoring; /* Its copy of the record while it runs, else NULL. */
     bool is_awaited;           /* By the connection, which waits for the first try. */
     unsigned failures;
-    struct alarm retry;
+    struct timer retry;
 };
 
 /* On failure the object is destroyed. */

@@ -40,6 +40,13 @@ struct command {
     json_t *arguments; /* NULL, or an object of strings, integers and booleans. Never changed. */
 };
 
+/* A passive declaration, whose answer has the queue's counts. */
+static inline struct command command_count_queue(const char *queue) {
+    struct command command = {.kind = COMMAND_DECLARE_QUEUE, .passive = true};
+    text_format(command.queue, sizeof command.queue, "%s", queue);
+    return command;
+}
+
 /* Declaring a queue gives both counts; deleting and purging give the messages that were removed. */
 struct answer {
     uint32_t messages;

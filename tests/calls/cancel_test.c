@@ -1,5 +1,5 @@
 /* Cancellation that reaches the worker. */
-#include "endpoints/rpc_server.h"
+#include "endpoints/rpc/server/server.h"
 
 #include "../endpoints/desk.h"
 
@@ -178,7 +178,7 @@ START_TEST(a_timeout_sends_nothing) {
     warren_future *marker = start("echo");
     assert_eventually(rig_queue_length(node, "rpc.desk") == 1);
     ck_assert(!warren_call(client, "echo", NULL, &(warren_call_options){.timeout_ms = 50}, &error));
-    ck_assert_ptr_null(attachment_peek(&far->attachments[NODE_SWITCHBOARD]));
+    ck_assert_ptr_null(attachment_peek(&far->attachments[NODE_CONTROL_BUS]));
     cancel(marker);
     assert_eventually(remembered() == 1);
     warren_node_close(far);

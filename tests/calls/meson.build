@@ -4,7 +4,7 @@ test_programs += [
   'calls/retry',
   'calls/stream',
   'calls/stream_fault',
-  'calls/switchboard',
+  'calls/control_bus',
 ]
 python_tests += ['calls/pika']
 test_helpers += executable('counter', 'counter.c', dependencies: warren)

@@ -1,6 +1,6 @@
 /* Streaming replies, while nothing goes wrong. */
 #include "core/clock.h"
-#include "endpoints/call.h"
+#include "endpoints/rpc/client/call.h"
 #include "tap.h"
 
 #include <openssl/evp.h>
@@ -263,7 +263,7 @@ static long peak_memory_mib(void) {
 /* Returns the deepest that it has seen the reply queue. */
 static long drink(int transport, int parts) {
     open_both(transport, pour);
-    const char *queue = replies_declaration(client->replies)->queue + strlen(test_space()) + 1;
+    const char *queue = reply_queue_declaration(client->replies)->queue + strlen(test_space()) + 1;
     warren_answers *answers =
         start_stream(client, "own", parts, (warren_call_stream_options){.window = WINDOW});
     EVP_MD_CTX *digest = new_digest();

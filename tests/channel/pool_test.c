@@ -1,13 +1,13 @@
 /* The pool of sending channels, seen through the outboxes that borrow from it. */
 #include "channel/node.h"
-#include "channel/outbox.h"
+#include "channel/send_queue.h"
 #include "support/rig.h"
 
 enum { SENDERS = 8, POOL_SIZE = 2, ROUNDS = 20 };
 
 struct sender {
     struct send send; /* First, so that a send is its sender. */
-    struct outbox outbox;
+    struct send_queue send_queue;
     const char *exchange;
     warren_error error;
     struct tally done;
@@ -23,7 +23,7 @@ static void on_done(struct send *send, const warren_error *error);
 static void send_one(struct sender *sender) {
     sender->send = (struct send){
         {sender->exchange ? sender->exchange : "", test_space()}, message, false, on_done};
-    outbox_add(&sender->outbox, &sender->send);
+    send_queue_add(&sender->send_queue, &sender->send);
 }
 
 /* Each sender has its next message ready, so it would never let go of its own accord. */
@@ -44,14 +44,14 @@ static void on_done(struct send *send, const warren_error *error) {
 static void begin(void *unused) {
     node->pool.look_ms = PATIENCE_MS; /* A loaded machine is no stall. */
     for (int i = 0; i < SENDERS; i++) {
-        outbox_open(&senders[i].outbox, &node->pool);
+        send_queue_open(&senders[i].send_queue, &node->pool);
         send_one(&senders[i]);
     }
 }
 
 static void end(void *unused) {
     for (int i = 0; i < SENDERS; i++)
-        outbox_close(&senders[i].outbox);
+        send_queue_close(&senders[i].send_queue);
 }
 
 static warren_node_stats send_all(int transport) {
@@ -126,7 +126,7 @@ static void lose_topology_and_send(struct send *send, const warren_error *error)
 }
 
 static void begin_alone(void *unused) {
-    outbox_open(&senders[0].outbox, node->publishing);
+    send_queue_open(&senders[0].send_queue, node->publishing);
     send_one(&senders[0]);
     senders[0].send.done = lose_topology_and_send;
 }
@@ -136,7 +136,7 @@ static void restore_topology(void *unused) {
 }
 
 static void end_alone(void *unused) {
-    outbox_close(&senders[0].outbox);
+    send_queue_close(&senders[0].send_queue);
 }
 
 START_TEST(a_sender_that_holds_a_channel_also_waits_for_the_topology) {

@@ -40,14 +40,14 @@ static void post_or_read(int index, void *inbox) {
         return;
     }
     if (index % 2)
-        inbox_owe_rings();
+        inbox_batch_wakeups();
     for (int i = 0; i < EACH; i++) {
         items[index][i] = (struct item){{.run = take}, index, i};
         inbox_post(inbox, &items[index][i].work);
         if (i % POSTS_PER_RING == 0)
-            inbox_ring_owed();
+            inbox_flush_wakeups();
     }
-    inbox_ring_owed();
+    inbox_flush_wakeups();
 }
 
 START_TEST(each_posters_work_runs_once_and_in_order) {

@@ -1,1 +1,1 @@
-test_programs += ['core/alarm', 'core/clock', 'core/inbox', 'core/log', 'core/loop', 'core/message']
+test_programs += ['core/timer', 'core/clock', 'core/inbox', 'core/log', 'core/loop', 'core/message']

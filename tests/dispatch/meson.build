@@ -2,7 +2,7 @@ test_programs += [
   'dispatch/mailbox',
   'dispatch/ordered_listener',
   'dispatch/ordering',
-  'dispatch/pace',
+  'dispatch/adaptive_prefetch',
   'dispatch/process',
   'dispatch/sequencer',
   'dispatch/workers',

@@ -13,9 +13,9 @@ static struct tally started, ended;
 static long outcomes_at_the_end;
 
 static bool is_owner_closing(void) {
-    pthread_mutex_lock(&process->roster.lock);
-    const bool is_closing = process->roster.closing;
-    pthread_mutex_unlock(&process->roster.lock);
+    pthread_mutex_lock(&process->handles.lock);
+    const bool is_closing = process->handles.closing;
+    pthread_mutex_unlock(&process->handles.lock);
     return is_closing;
 }
 

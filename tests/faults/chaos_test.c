@@ -1,6 +1,6 @@
 /* Numbered messages and calls through seeded random faults. The long run also kills its broker. */
+#include "core/block_cache.h"
 #include "core/clock.h"
-#include "core/recycler.h"
 #include "support/broker.h"
 #include "support/outage.h"
 #include "support/roll.h"

@@ -1,5 +1,5 @@
 /* An event's routing key: any key can be read, and the names in it survive another trip. */
-#include "endpoints/event_key.h"
+#include "endpoints/pubsub/event_key.h"
 #include "fuzz/target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

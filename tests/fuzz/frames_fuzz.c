@@ -93,7 +93,7 @@ static const struct transport_events events = {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const struct address address = {.heartbeat_seconds = 1};
     struct loop loop = {0};
-    TAILQ_INIT(&loop.chores);
+    TAILQ_INIT(&loop.deferred_calls);
     TAILQ_INIT(&loop.writes);
     transport = amqp_transport_open(
         &(struct transport_setup){.loop = &loop, .address = &address, .events = &events}, NULL);
@@ -106,6 +106,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
             frame_read(&input, &(struct frame){0}, NULL) == FRAME_PARTIAL);
     free(copy);
     transport->operations->destroy(transport);
-    require(TAILQ_EMPTY(&loop.chores) && TAILQ_EMPTY(&loop.writes) && !loop.alarms.earliest);
+    require(TAILQ_EMPTY(&loop.deferred_calls) && TAILQ_EMPTY(&loop.writes) &&
+            !loop.timers.earliest);
     return 0;
 }

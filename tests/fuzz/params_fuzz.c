@@ -1,5 +1,5 @@
 /* A declaration of parameters, then a zero byte, then the arguments that are checked against it. */
-#include "endpoints/params.h"
+#include "endpoints/rpc/server/param_schema.h"
 #include "fuzz/target.h"
 
 static void check_arguments(const struct params *params, const uint8_t *data, size_t size) {

@@ -1,6 +1,6 @@
 /* Another node's report, read and written out as metrics. */
 #include "core/text.h"
-#include "endpoints/watch/report.h"
+#include "endpoints/observe/report.h"
 #include "fuzz/target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

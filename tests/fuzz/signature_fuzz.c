@@ -1,7 +1,7 @@
 /* A signature header, which no input without the key gets past a process that verifies. */
 #include "core/headers.h"
 #include "core/message.h"
-#include "endpoints/interceptors.h"
+#include "endpoints/security/interceptors.h"
 #include "fuzz/target.h"
 
 #include <warren/warren.h>

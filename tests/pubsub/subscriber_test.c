@@ -1,5 +1,5 @@
 /* The subscriber with a handler: queues, patterns, settling, pausing and closing. */
-#include "endpoints/listener.h"
+#include "endpoints/receive/listener.h"
 #include "support/numbers.h"
 #include "support/proxy.h"
 

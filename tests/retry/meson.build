@@ -1,9 +1,9 @@
 test_programs += [
   'retry/attempts',
   'retry/dead_letters',
-  'retry/repeats',
+  'retry/dedup',
   'retry/requests',
-  'retry/setbacks',
+  'retry/failures',
 ]
 python_tests += ['retry/command', 'retry/crashes']
 test_helpers += executable('fragile', 'fragile.c', dependencies: warren)

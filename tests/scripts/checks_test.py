@@ -12,7 +12,7 @@ from count_cases import count_program, telling_lines
 
 HEADERS = """include/warren/error.h include/warren/node.h include/warren/rpc.h src/core/clock.h
     src/channel/pool.h src/transport/amqp/frame.h src/transport/amqp/amqp_transport.h
-    endpoints/sender.h cli/options.h tests/support/harness.h""".split()
+    endpoints/send/sender.h cli/options.h tests/support/harness.h""".split()
 
 
 def check_layers(source, include):
@@ -31,7 +31,9 @@ class Layers(unittest.TestCase):
             ("src/channel/node.c", "<warren/node.h>"),
             ("src/transport/amqp/frame.c", "<amqp.h>"),
             ("src/transport/transport.c", '"transport/amqp/amqp_transport.h"'),
-            ("endpoints/rpc.c", '"channel/pool.h"'),
+            ("endpoints/send/sender.c", '"channel/pool.h"'),
+            ("endpoints/send/sender.c", "<warren/rpc.h>"),
+            ("endpoints/rpc/client/call.c", '"endpoints/send/sender.h"'),
             ("cli/call.c", '"options.h"'),
             ("cli/call.c", "<warren/rpc.h>"),
             ("bench/bare.c", "<amqp.h>"),
@@ -45,7 +47,9 @@ class Layers(unittest.TestCase):
             ("src/core/log.c", '"channel/pool.h"', "a layer above"),
             ("src/core/log.c", '"../channel/pool.h"', "a layer above"),
             ("src/core/log.c", "<warren/node.h>", "a layer above"),
-            ("src/channel/node.c", '"endpoints/sender.h"', "a layer above"),
+            ("src/channel/node.c", '"endpoints/send/sender.h"', "a layer above"),
+            ("endpoints/control/bus.c", '"endpoints/send/sender.h"', "a layer above"),
+            ("endpoints/stray.c", '"core/clock.h"', "no layer"),
             ("include/warren/error.h", "<warren/rpc.h>", "a layer above"),
             ("include/warren/rpc.h", '"core/clock.h"', "public headers only"),
             ("src/channel/node.c", "<amqp_framing.h>", "AMQP headers"),

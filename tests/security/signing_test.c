@@ -1,7 +1,7 @@
 /* Signed calls: who gets through, what the others are told, and changing keys. */
 #include "core/container.h"
 #include "core/headers.h"
-#include "endpoints/interceptors.h"
+#include "endpoints/security/interceptors.h"
 #include "security/bank.h"
 
 #include <warren/answers.h>

@@ -161,7 +161,7 @@ struct probe *probe_start(const char *url, probe_action *at_once) {
     probe->next = probes;
     probes = probe;
     pthread_mutex_init(&probe->lock, NULL);
-    condition_init(&probe->changed);
+    condvar_init(&probe->changed);
     TAILQ_INIT(&probe->fresh);
     TAILQ_INIT(&probe->taken);
     assert_ok(address_parse(url, &probe->address, &error), &error);
@@ -264,7 +264,7 @@ const struct happening *probe_await(struct probe *probe, enum happening_kind kin
     const instant deadline = test_patience();
     pthread_mutex_lock(&probe->lock);
     struct happening *event = find(probe, kind, channel);
-    while (!event && condition_wait(&probe->changed, &probe->lock, deadline))
+    while (!event && condvar_wait(&probe->changed, &probe->lock, deadline))
         event = find(probe, kind, channel);
     if (event) {
         TAILQ_REMOVE(&probe->fresh, event, link);

@@ -7,7 +7,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t raised;
 
 __attribute__((constructor)) static void prepare(void) {
-    condition_init(&raised);
+    condvar_init(&raised);
 }
 
 long tally_add(struct tally *tally) {
@@ -28,7 +28,7 @@ long tally_count(const struct tally *tally) {
 bool tally_reaches(const struct tally *tally, long count, unsigned timeout_ms) {
     const instant deadline = clock_after_ms(timeout_ms);
     pthread_mutex_lock(&lock);
-    while (tally->count < count && condition_wait(&raised, &lock, deadline))
+    while (tally->count < count && condvar_wait(&raised, &lock, deadline))
         continue;
     const bool reached = tally->count >= count;
     pthread_mutex_unlock(&lock);

@@ -121,9 +121,9 @@ START_TEST(parts_may_complete_on_many_threads_while_combinations_come_and_go) {
 }
 
 static bool has_members(warren_process *process) {
-    pthread_mutex_lock(&process->roster.lock);
-    const bool has_some = !TAILQ_EMPTY(&process->roster.members);
-    pthread_mutex_unlock(&process->roster.lock);
+    pthread_mutex_lock(&process->handles.lock);
+    const bool has_some = !TAILQ_EMPTY(&process->handles.handles);
+    pthread_mutex_unlock(&process->handles.lock);
     return has_some;
 }
 

@@ -1,7 +1,7 @@
 test_programs += [
   'tasks/closing',
   'tasks/combination',
-  'tasks/cycle',
+  'tasks/deadlock',
   'tasks/handler',
   'tasks/libevent',
   'tasks/task',

@@ -69,8 +69,8 @@ static void on_stopped(struct link *link) {
     loop_defer(link->loop, &CONTAINER_OF(link, struct connection, link)->report_end);
 }
 
-static void report_end(struct chore *chore) {
-    struct connection *connection = CONTAINER_OF(chore, struct connection, report_end);
+static void report_end(struct deferred_call *deferred) {
+    struct connection *connection = CONTAINER_OF(deferred, struct connection, report_end);
     connection->setup.events->on_closed(
         connection->setup.owner, connection->cause.kind == WARREN_OK ? NULL : &connection->cause);
 }
@@ -85,14 +85,14 @@ static void on_dialed(struct dialer *dialer, int socket, const warren_error *err
         connection_lacks_memory(connection);
 }
 
-static void dial(struct chore *chore) {
-    struct connection *connection = CONTAINER_OF(chore, struct connection, dial);
+static void dial(struct deferred_call *deferred) {
+    struct connection *connection = CONTAINER_OF(deferred, struct connection, dial);
     const struct address *address = connection->setup.address;
     dialer_start(&connection->dialer, address->host, address->port);
 }
 
-static void on_connect_timeout(struct alarm *alarm) {
-    struct connection *connection = CONTAINER_OF(alarm, struct connection, connect_timeout);
+static void on_connect_timeout(struct timer *timer) {
+    struct connection *connection = CONTAINER_OF(timer, struct connection, connect_timeout);
     connection_fail(connection, WARREN_UNREACHABLE, "timed out after %u ms while %s",
                     connection->setup.connect_timeout_ms, handshake_activity(connection));
 }
@@ -117,7 +117,7 @@ static void destroy(struct transport *transport) {
     struct connection *connection = CONTAINER_OF(transport, struct connection, transport);
     link_destroy(&connection->link); /* First, so that what waits is not written. */
     connection_end(connection, NULL);
-    chore_cancel(&connection->report_end);
+    deferred_cancel(&connection->report_end);
     for (size_t number = 1; number <= transport->channel_max; number++)
         if (connection->channels[number])
             wire_channel_free(connection->channels[number]);
@@ -152,7 +152,7 @@ struct transport *amqp_transport_open(const struct transport_setup *setup, warre
         .setup = *setup,
         .dial.run = dial,
         .dialer = {setup->loop, _PATH_RESCONF, deadline, on_dialed},
-        .connect_timeout.ring = on_connect_timeout,
+        .connect_timeout.expired = on_connect_timeout,
         .frame_max = FRAME_MAX,
         .report_end.run = report_end,
     };
@@ -165,7 +165,7 @@ struct transport *amqp_transport_open(const struct transport_setup *setup, warre
         error_no_memory(error);
         return NULL;
     }
-    alarm_set(&setup->loop->alarms, &connection->connect_timeout, deadline);
+    timer_set(&setup->loop->timers, &connection->connect_timeout, deadline);
     loop_defer(setup->loop, &connection->dial);
     return &connection->transport;
 }

@@ -19,11 +19,11 @@ void connection_end(struct connection *connection, const warren_error *cause) {
     }
     connection->stage = STAGE_ENDED;
     struct loop *loop = connection->setup.loop;
-    chore_cancel(&connection->dial);
+    deferred_cancel(&connection->dial);
     dialer_stop(&connection->dialer);
     link_stop(&connection->link);
-    alarm_clear(&loop->alarms, &connection->connect_timeout);
-    alarm_clear(&loop->alarms, &connection->heartbeat);
+    timer_clear(&loop->timers, &connection->connect_timeout);
+    timer_clear(&loop->timers, &connection->heartbeat);
 }
 
 void connection_fail(struct connection *connection, warren_error_kind kind, const char *format,

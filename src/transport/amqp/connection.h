@@ -21,9 +21,9 @@ struct connection {
     struct transport_setup setup;
     char name[NAME_SIZE];
     enum stage stage;
-    struct chore dial;
+    struct deferred_call dial;
     struct dialer dialer;
-    struct alarm connect_timeout;
+    struct timer connect_timeout;
     struct link link;
     amqp_pool_t pool;       /* Recycled after each frame that is read, */
     amqp_pool_t write_pool; /* and this after each that is written. */
@@ -31,11 +31,11 @@ struct connection {
     bool has_long_login;            /* It is over AMQP's least frame size. */
     struct wire_channel **channels; /* By number; NULL for one that is not open. */
 
-    struct alarm heartbeat;
+    struct timer heartbeat;
     uint16_t heartbeat_seconds;
     unsigned silent_beats;
 
-    struct chore report_end;
+    struct deferred_call report_end;
     warren_error cause; /* WARREN_OK after a close that the broker acknowledged. */
 };
 

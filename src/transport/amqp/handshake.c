@@ -149,7 +149,7 @@ static void on_tune(struct connection *connection, const amqp_connection_tune_t 
 
 static void on_open(struct connection *connection) {
     connection->stage = STAGE_OPEN;
-    alarm_clear(&connection->setup.loop->alarms, &connection->connect_timeout);
+    timer_clear(&connection->setup.loop->timers, &connection->connect_timeout);
     heartbeat_start(connection);
     connection->setup.events->on_connected(connection->setup.owner);
 }

@@ -8,8 +8,8 @@
 enum { BEATS_PER_TIMEOUT = 2, SILENT_TIMEOUTS = 2 };
 
 /* Counts beats rather than time, so that a pause of this program is not blamed on the broker. */
-static void beat(struct alarm *alarm) {
-    struct connection *connection = CONTAINER_OF(alarm, struct connection, heartbeat);
+static void beat(struct timer *timer) {
+    struct connection *connection = CONTAINER_OF(timer, struct connection, heartbeat);
     if (++connection->silent_beats > BEATS_PER_TIMEOUT * SILENT_TIMEOUTS) {
         connection_fail(connection, WARREN_UNREACHABLE, "no heartbeat from the broker for %d s",
                         connection->heartbeat_seconds * SILENT_TIMEOUTS);
@@ -23,7 +23,7 @@ static void beat(struct alarm *alarm) {
 
 void heartbeat_start(struct connection *connection) {
     const int64_t ms = (int64_t)connection->heartbeat_seconds * MS_PER_SECOND / BEATS_PER_TIMEOUT;
-    connection->heartbeat.ring = beat;
+    connection->heartbeat.expired = beat;
     if (ms)
-        alarm_set(&connection->setup.loop->alarms, &connection->heartbeat, clock_after_ms(ms));
+        timer_set(&connection->setup.loop->timers, &connection->heartbeat, clock_after_ms(ms));
 }

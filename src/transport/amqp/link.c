@@ -112,8 +112,8 @@ static void write_plain(struct link *link, struct evbuffer *output) {
     }
 }
 
-static void write_output(struct chore *chore) {
-    struct link *link = CONTAINER_OF(chore, struct link, write);
+static void write_output(struct deferred_call *deferred) {
+    struct link *link = CONTAINER_OF(deferred, struct link, write);
     struct evbuffer *output = output_collect(&link->output);
     if (link->socket < 0 || evbuffer_get_length(output) == 0)
         return;
@@ -181,8 +181,8 @@ bool link_start(struct link *link, int socket, const struct address *address) {
 }
 
 static void close_socket(struct link *link) {
-    chore_cancel(&link->write);
-    alarm_clear(&link->loop->alarms, &link->linger);
+    deferred_cancel(&link->write);
+    timer_clear(&link->loop->timers, &link->linger);
     if (link->readable)
         event_free(link->readable);
     if (link->writable)
@@ -212,8 +212,8 @@ static void on_last_failed(struct bufferevent *tls, short what, void *link) {
     finish_stopping(link);
 }
 
-static void on_lingered(struct alarm *alarm) {
-    finish_stopping(CONTAINER_OF(alarm, struct link, linger));
+static void on_lingered(struct timer *timer) {
+    finish_stopping(CONTAINER_OF(timer, struct link, linger));
 }
 
 /* A bufferevent cannot be flushed, and drops its output when it is freed. */
@@ -222,7 +222,7 @@ static void linger(struct link *link) {
     bufferevent_disable(link->tls, EV_READ);
     bufferevent_setcb(link->tls, NULL, on_last_written, on_last_failed, link);
     bufferevent_write_buffer(link->tls, output_collect(&link->output));
-    alarm_set(&link->loop->alarms, &link->linger, clock_after_ms(LINGER_MS));
+    timer_set(&link->loop->timers, &link->linger, clock_after_ms(LINGER_MS));
     on_last_written(link->tls, link);
 }
 
@@ -241,7 +241,7 @@ bool link_init(struct link *link, struct loop *loop, const struct link_events *e
                           .events = events,
                           .write.run = write_output,
                           .socket = -1,
-                          .linger.ring = on_lingered};
+                          .linger.expired = on_lingered};
     return fit_input(link) && output_init(&link->output);
 }
 

@@ -23,7 +23,7 @@ struct link {
     struct loop *loop;
     const struct link_events *events;
     struct output output;
-    struct chore write;
+    struct deferred_call write;
     bool congested;
     uint8_t *input;
     size_t input_size;
@@ -34,7 +34,7 @@ struct link {
     struct bufferevent *tls; /* or this one. */
     bool handshaking;
     bool tls_failed;
-    struct alarm linger; /* Bounds the last write through TLS. */
+    struct timer linger; /* Bounds the last write through TLS. */
 };
 
 /* False without memory. Destroy it either way. */

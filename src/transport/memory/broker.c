@@ -78,19 +78,19 @@ void mem_broker_lock(struct mem_peer *peer) {
     pthread_mutex_lock(&broker->lock);
     broker->now = clock_now();
     broker->routed = NULL;
-    while (alarms_ring_next(&broker->alarms, broker->now))
+    while (timers_expire_next(&broker->timers, broker->now))
         mem_broker_catch_up(broker);
 }
 
-/* Whoever makes the earliest alarm earlier takes over, so that no other loop has to be woken. */
+/* Whoever makes the earliest timer earlier takes over, so that no other loop has to be woken. */
 static void keep_time(struct mem_broker *broker, struct mem_peer *peer) {
-    const instant due = alarms_next(&broker->alarms);
+    const instant due = timers_next(&broker->timers);
     const struct mem_peer *keeper = broker->timekeeper;
     if (keeper && keeper != peer && keeper->timer_due <= due)
         return;
     broker->timekeeper = peer;
     peer->timer_due = due;
-    alarm_set(&peer->loop->alarms, &peer->timer, due);
+    timer_set(&peer->loop->timers, &peer->timer, due);
 }
 
 void mem_broker_unlock(struct mem_peer *peer) {
@@ -122,12 +122,12 @@ void mem_broker_leave(struct mem_peer *peer) {
     LIST_REMOVE(peer, link);
     if (broker->timekeeper == peer)
         broker->timekeeper = NULL;
-    /* Its turn makes the other peer take over any alarm that nobody watches now. */
-    if (!LIST_EMPTY(&broker->peers) && broker->alarms.earliest)
+    /* Its turn makes the other peer take over any timer that nobody watches now. */
+    if (!LIST_EMPTY(&broker->peers) && broker->timers.earliest)
         mem_peer_rouse(LIST_FIRST(&broker->peers));
     mem_peers_wake(broker);
     pthread_mutex_unlock(&broker->lock);
-    alarm_clear(&peer->loop->alarms, &peer->timer);
+    timer_clear(&peer->loop->timers, &peer->timer);
     peer->broker = NULL;
     mem_broker_release(broker);
 }

@@ -28,8 +28,8 @@ struct mem_broker {
     struct mem_entry_list dying;
     SLIST_HEAD(, mem_peer) to_wake;
 
-    /* One peer's loop at a time keeps a timer for the earliest alarm. */
-    struct alarms alarms;
+    /* One peer's loop at a time keeps a timer for the earliest timer. */
+    struct timer_heap timers;
     struct mem_peer *timekeeper;
 };
 

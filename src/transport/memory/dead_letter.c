@@ -36,7 +36,7 @@ static bool record_says(const struct field *record, const char *name, const char
 }
 
 static const struct field *record_like(const struct mem_entry *entry) {
-    const struct field *record = deaths_of(entry->mail.message);
+    const struct field *record = deaths_of(entry->routed.message);
     while (record && !(record_says(record, "queue", entry->queue->name) &&
                        record_says(record, "reason", reasons[entry->death])))
         record = record->next;
@@ -50,8 +50,8 @@ static struct field text_named(const char *name, const char *text) {
 
 /* Sets x-death to a list of this death alone. */
 static bool set_record(warren_message *letter, const struct mem_entry *entry, int64_t count) {
-    const struct route route = entry->mail.label->route;
-    const char *expiration = message_text(entry->mail.message, PROPERTY_EXPIRATION);
+    const struct route route = entry->routed.label->route;
+    const char *expiration = message_text(entry->routed.message, PROPERTY_EXPIRATION);
     struct field key = text_named(NULL, route.key);
     struct field facts[] = {
         {.name = "count", .kind = FIELD_INTEGER, .integer = count},
@@ -78,7 +78,7 @@ static bool record_death(warren_message *letter, const struct mem_entry *entry) 
     if (!set_record(letter, entry, count + (count < INT64_MAX)))
         return false;
     struct field *last = field_find(letter->headers, HEADER_DEATHS)->items;
-    for (const struct field *old = deaths_of(entry->mail.message); old && last; old = old->next) {
+    for (const struct field *old = deaths_of(entry->routed.message); old && last; old = old->next) {
         if (old == same)
             continue;
         last->next = field_copy(&letter->arena, old);
@@ -89,13 +89,13 @@ static bool record_death(warren_message *letter, const struct mem_entry *entry) 
 
 /* New and sealed. NULL without memory. */
 static warren_message *letter_for(const struct mem_entry *entry) {
-    warren_message *letter = message_clone(entry->mail.message);
+    warren_message *letter = message_clone(entry->routed.message);
     message_set_text(letter, PROPERTY_EXPIRATION, NULL);
     if (!deaths_of(letter)) {
         warren_message_set_header(letter, "x-first-death-reason", reasons[entry->death]);
         warren_message_set_header(letter, "x-first-death-queue", entry->queue->name);
         warren_message_set_header(letter, "x-first-death-exchange",
-                                  entry->mail.label->route.exchange);
+                                  entry->routed.label->route.exchange);
     }
     if (!record_death(letter, entry) || !message_is_sound(letter)) {
         warren_message_release(letter);
@@ -119,15 +119,15 @@ void mem_dead_letter_send(struct mem_entry *entry) {
     struct mem_broker *broker = entry->queue->broker;
     const struct route route = {settings->dead_exchange, settings->dead_key
                                                              ? settings->dead_key
-                                                             : entry->mail.label->route.key};
-    const struct mem_mail mail = {letter_for(entry),
-                                  mem_labels_get(&broker->dead_letter_labels, route)};
+                                                             : entry->routed.label->route.key};
+    const struct mem_routed_message routed = {letter_for(entry),
+                                              mem_labels_get(&broker->dead_letter_labels, route)};
     struct mem_queue *target = NULL;
-    if (mail.message && mail.label)
+    if (routed.message && routed.label)
         mem_route(broker, route, &target);
     for (; target; target = target->next_target)
-        if (!goes_in_circles(mail.message, target))
-            mem_queue_put(target, mail, MEM_NO_LIMIT);
-    warren_message_release(mail.message);
+        if (!goes_in_circles(routed.message, target))
+            mem_queue_put(target, routed, MEM_NO_LIMIT);
+    warren_message_release(routed.message);
     mem_entry_free(entry);
 }

@@ -2,14 +2,14 @@
 #ifndef TRANSPORT_MEMORY_ENTRY_H
 #define TRANSPORT_MEMORY_ENTRY_H
 
-#include "transport/memory/mail.h"
+#include "transport/memory/routed_message.h"
 
 enum mem_death { MEM_EXPIRED, MEM_REJECTED, MEM_OVERFLOWED, MEM_OVER_DELIVERY_LIMIT };
 
 struct mem_entry {
     TAILQ_ENTRY(mem_entry) link;
     struct mem_queue *queue; /* Stays in memory while it has entries, even once it is deleted. */
-    struct mem_mail mail;
+    struct mem_routed_message routed;
     uint64_t position;
     instant expires;
     union {
@@ -24,8 +24,8 @@ struct mem_entry {
 
 TAILQ_HEAD(mem_entry_list, mem_entry);
 
-/* Takes references of its own to `mail`. NULL without memory. */
-struct mem_entry *mem_entry_new(struct mem_queue *queue, struct mem_mail mail);
+/* Takes references of its own to `routed`. NULL without memory. */
+struct mem_entry *mem_entry_new(struct mem_queue *queue, struct mem_routed_message routed);
 void mem_entry_free(struct mem_entry *entry);
 
 #endif

@@ -18,7 +18,7 @@ struct request {
     bool mandatory;
     union {
         struct command *command;
-        struct mem_mail mail;
+        struct mem_routed_message routed;
         struct {
             uint64_t tag;
             enum settlement settlement;
@@ -30,7 +30,7 @@ struct connection {
     struct transport transport;
     const struct transport_events *events;
     void *owner;
-    struct chore submit;
+    struct deferred_call submit;
     struct mem_batch requests;
     struct mem_batch notices; /* Being raised, while the peer gathers the next. */
     struct mem_labels labels;
@@ -48,7 +48,7 @@ static struct connection *connection_of(struct transport *transport) {
 
 static void request_release(const struct request *request) {
     if (request->kind == REQUEST_PUBLISH) {
-        mem_mail_release(request->mail);
+        mem_routed_message_release(request->routed);
     } else if (request->kind == REQUEST_COMMAND) {
         json_decref(request->command->arguments);
         free(request->command);
@@ -94,7 +94,7 @@ static bool carry_out(struct mem_peer *peer, const struct request *request, warr
     }
     switch (request->kind) {
     case REQUEST_PUBLISH:
-        return mem_session_publish(session, request->mail, request->mandatory, error);
+        return mem_session_publish(session, request->routed, request->mandatory, error);
     case REQUEST_SETTLE:
         return mem_session_settle(session, request->tag, request->settlement, error);
     case REQUEST_COMMAND:
@@ -109,8 +109,8 @@ static bool carry_out(struct mem_peer *peer, const struct request *request, warr
     return true;
 }
 
-static void submit(struct chore *chore) {
-    struct connection *connection = CONTAINER_OF(chore, struct connection, submit);
+static void submit(struct deferred_call *deferred) {
+    struct connection *connection = CONTAINER_OF(deferred, struct connection, submit);
     struct mem_peer *peer = &connection->peer;
     const struct request *requests = connection->requests.items;
     warren_error error;
@@ -155,7 +155,7 @@ static void raise_event(struct connection *connection, const struct mem_notice *
         break;
     case MEM_DELIVERED:
         events->on_delivery(owner, channel,
-                            &(struct arrival){notice->mail.label->route, notice->mail.message,
+                            &(struct arrival){notice->routed.label->route, notice->routed.message,
                                               notice->number, notice->redelivered});
         break;
     case MEM_CANCELLED:
@@ -168,7 +168,7 @@ static void raise_event(struct connection *connection, const struct mem_notice *
         events->on_confirm(owner, channel, notice->number, false, false);
         break;
     case MEM_RETURNED:
-        events->on_return(owner, channel, notice->mail.label->route, notice->mail.message);
+        events->on_return(owner, channel, notice->routed.label->route, notice->routed.message);
         break;
     }
 }
@@ -186,7 +186,7 @@ static void raise_events(struct connection *connection, struct mem_batch *batch)
 
 static void disconnect(struct connection *connection) {
     connection->closing = true;
-    chore_cancel(&connection->submit);
+    deferred_cancel(&connection->submit);
     if (connection->peer.broker)
         mem_broker_leave(&connection->peer);
     raise_events(connection, &connection->peer.notices);
@@ -230,8 +230,8 @@ static void on_wake_up(struct work *work) {
         end(connection, starved);
 }
 
-static void on_timer(struct alarm *alarm) {
-    submit_soon(CONTAINER_OF(alarm, struct connection, peer.timer));
+static void on_timer(struct timer *timer) {
+    submit_soon(CONTAINER_OF(timer, struct connection, peer.timer));
 }
 
 static void open_channel(struct transport *transport, channel_number channel) {
@@ -265,11 +265,11 @@ static bool publish(struct transport *transport, channel_number channel, struct 
                          "the exchange name or routing key is over %d bytes", WARREN_NAME_MAX);
     if (!message_check(message, LIMIT_BODY_SIZE, error))
         return false;
-    const struct mem_mail mail = {message, mem_labels_get(&connection->labels, route)};
-    if (!mail.label)
+    const struct mem_routed_message routed = {message, mem_labels_get(&connection->labels, route)};
+    if (!routed.label)
         return error_no_memory(error);
-    enqueue(connection,
-            &(struct request){REQUEST_PUBLISH, channel, mandatory, .mail = mem_mail_ref(mail)});
+    enqueue(connection, &(struct request){REQUEST_PUBLISH, channel, mandatory,
+                                          .routed = mem_routed_message_ref(routed)});
     return true;
 }
 
@@ -319,7 +319,7 @@ struct transport *memory_transport_open(const struct transport_setup *setup, war
             .events = setup->events,
             .owner = setup->owner,
             .submit.run = submit,
-            .peer = {.loop = setup->loop, .wake_up.run = on_wake_up, .timer.ring = on_timer},
+            .peer = {.loop = setup->loop, .wake_up.run = on_wake_up, .timer.expired = on_timer},
         };
         if (mem_broker_join(setup->address->host, &connection->peer))
             return &connection->transport;

@@ -38,7 +38,7 @@ void mem_peers_wake(struct mem_broker *broker) {
 }
 
 void mem_notice_release(const struct mem_notice *notice) {
-    mem_mail_release(notice->mail);
+    mem_routed_message_release(notice->routed);
     if (notice->kind == MEM_CHANNEL_CLOSED)
         error_free(notice->error);
 }

@@ -4,7 +4,7 @@
 #define TRANSPORT_MEMORY_PEER_H
 
 #include "transport/memory/batch.h"
-#include "transport/memory/mail.h"
+#include "transport/memory/routed_message.h"
 
 enum { MEM_CHANNEL_MAX = 2047 };
 
@@ -21,12 +21,12 @@ enum mem_notice_kind {
     MEM_RETURNED,
 };
 
-/* An event that is still to be raised. It owns its mail and its error. */
+/* An event that is still to be raised. It owns its routed message and its error. */
 struct mem_notice {
     enum mem_notice_kind kind;
     channel_number channel;
     bool redelivered;
-    struct mem_mail mail;
+    struct mem_routed_message routed;
     union {
         uint64_t number; /* A delivery's tag or a confirm's sequence. */
         struct answer answer;
@@ -38,7 +38,7 @@ struct mem_peer {
     struct mem_broker *broker;
     struct loop *loop;
     struct work wake_up;
-    struct alarm timer;
+    struct timer timer;
     instant timer_due;
     struct mem_batch notices;
     bool roused;  /* `wake_up` is on its way, and will see all notices. */

@@ -13,12 +13,12 @@ struct mem_queue *mem_queue_find(const struct mem_broker *broker, const char *na
     return queue;
 }
 
-static void on_head_expiry(struct alarm *alarm) {
-    mem_queue_stir(CONTAINER_OF(alarm, struct mem_queue, head_expiry));
+static void on_head_expiry(struct timer *timer) {
+    mem_queue_stir(CONTAINER_OF(timer, struct mem_queue, head_expiry));
 }
 
-static void on_disuse(struct alarm *alarm) {
-    mem_queue_delete(CONTAINER_OF(alarm, struct mem_queue, disuse));
+static void on_disuse(struct timer *timer) {
+    mem_queue_delete(CONTAINER_OF(timer, struct mem_queue, disuse));
 }
 
 struct mem_queue *mem_queue_add(struct mem_broker *broker, const char *name,
@@ -29,8 +29,8 @@ struct mem_queue *mem_queue_add(struct mem_broker *broker, const char *name,
     *queue = (struct mem_queue){.broker = broker,
                                 .holders = 1,
                                 .settings = *settings,
-                                .head_expiry.ring = on_head_expiry,
-                                .disuse.ring = on_disuse,
+                                .head_expiry.expired = on_head_expiry,
+                                .disuse.expired = on_disuse,
                                 .owner = owner};
     text_format(queue->name, sizeof queue->name, "%s", name);
     HASH_ADD_STR(broker->queues, name, queue);
@@ -68,8 +68,8 @@ void mem_queue_delete(struct mem_queue *queue) {
     mem_stream_clear(queue);
     mem_unbind_queue(queue);
     calm(queue);
-    alarm_clear(&broker->alarms, &queue->head_expiry);
-    alarm_clear(&broker->alarms, &queue->disuse);
+    timer_clear(&broker->timers, &queue->head_expiry);
+    timer_clear(&broker->timers, &queue->disuse);
     if (queue->owner)
         LIST_REMOVE(queue, owner_link);
     HASH_DEL(broker->queues, queue);
@@ -86,13 +86,13 @@ void mem_queue_release(struct mem_queue *queue) {
 
 void mem_queue_note_use(struct mem_queue *queue) {
     struct mem_broker *broker = queue->broker;
-    alarm_set(&broker->alarms, &queue->disuse,
+    timer_set(&broker->timers, &queue->disuse,
               queue->consumer_count ? NEVER
                                     : clock_add_ms(broker->now, queue->settings.expires_ms));
 }
 
 static int64_t size_of(const struct mem_entry *entry) {
-    return (int64_t)entry->mail.message->size;
+    return (int64_t)entry->routed.message->size;
 }
 
 /* A NULL `before` stands for the end. */
@@ -126,11 +126,11 @@ static bool is_over_limit(const struct mem_queue *queue, const struct mem_entry 
            queue->bytes + (newcomer ? size_of(newcomer) : 0) > queue->settings.max_bytes;
 }
 
-bool mem_queue_put(struct mem_queue *queue, struct mem_mail mail, int64_t ttl_ms) {
+bool mem_queue_put(struct mem_queue *queue, struct mem_routed_message routed, int64_t ttl_ms) {
     const struct mem_settings *settings = &queue->settings;
     if (settings->type == MEM_STREAM)
-        return mem_stream_append(queue, mail);
-    struct mem_entry *entry = mem_entry_new(queue, mail);
+        return mem_stream_append(queue, routed);
+    struct mem_entry *entry = mem_entry_new(queue, routed);
     if (!entry)
         return false;
     if (settings->overflow != MEM_DROP_HEAD && is_over_limit(queue, entry)) {
@@ -201,7 +201,7 @@ void mem_queue_advance(struct mem_queue *queue) {
     const instant due =
         queue->settings.type == MEM_STREAM ? mem_stream_advance(queue) : advance_waiting(queue);
     calm(queue);
-    /* An alarm that rings too early does no harm, and spares moving it for each message. */
-    if (due < (alarm_is_set(&queue->head_expiry) ? queue->head_expiry.due : NEVER))
-        alarm_set(&queue->broker->alarms, &queue->head_expiry, due);
+    /* An timer that rings too early does no harm, and spares moving it for each message. */
+    if (due < (timer_is_set(&queue->head_expiry) ? queue->head_expiry.due : NEVER))
+        timer_set(&queue->broker->timers, &queue->head_expiry, due);
 }

@@ -4,7 +4,7 @@
 #define TRANSPORT_MEMORY_QUEUE_H
 
 #include "transport/memory/broker.h"
-#include "transport/memory/ledger.h"
+#include "transport/memory/numbered_list.h"
 #include "transport/memory/settings.h"
 
 struct mem_queue {
@@ -18,7 +18,7 @@ struct mem_queue {
 
     struct mem_entry_list waiting; /* By position. */
     struct mem_entry *last_requeued;
-    struct mem_ledger log; /* A stream has this instead. */
+    struct mem_numbered_list log; /* A stream has this instead. */
     uint64_t next_position;
     int64_t length;
     int64_t bytes;
@@ -28,8 +28,8 @@ struct mem_queue {
     uint32_t consumer_count;
 
     struct mem_settings settings;
-    struct alarm head_expiry;
-    struct alarm disuse;
+    struct timer head_expiry;
+    struct timer disuse;
     struct mem_peer *owner; /* If it is exclusive. */
     LIST_ENTRY(mem_queue) owner_link;
     LIST_HEAD(, mem_binding) bindings;
@@ -50,7 +50,7 @@ void mem_queue_purge(struct mem_queue *queue);
 void mem_queue_note_use(struct mem_queue *queue);
 
 /* False if the queue refuses the message, or has no memory for it. */
-bool mem_queue_put(struct mem_queue *queue, struct mem_mail mail, int64_t ttl_ms);
+bool mem_queue_put(struct mem_queue *queue, struct mem_routed_message routed, int64_t ttl_ms);
 
 /* Takes back an entry that was delivered. */
 void mem_queue_settle(struct mem_entry *entry, enum settlement settlement);

@@ -43,11 +43,12 @@ void mem_session_close(struct mem_session *session, const warren_error *error) {
 }
 
 void mem_session_free(struct mem_session *session) {
-    struct mem_ledger *unsettled = &session->unsettled;
+    struct mem_numbered_list *unsettled = &session->unsettled;
     mem_session_cancel(session);
     while (unsettled->kept)
-        mem_queue_settle(mem_ledger_take(unsettled, mem_ledger_seek(unsettled, 0)), SETTLE_REQUEUE);
-    mem_ledger_free(unsettled);
+        mem_queue_settle(mem_numbered_list_take(unsettled, mem_numbered_list_seek(unsettled, 0)),
+                         SETTLE_REQUEUE);
+    mem_numbered_list_free(unsettled);
     session->peer->sessions[session->number] = NULL;
     free(session);
 }
@@ -70,21 +71,22 @@ static void count_publish(struct mem_session *session, bool accepted) {
     }
 }
 
-bool mem_session_publish(struct mem_session *session, struct mem_mail mail, bool mandatory,
-                         warren_error *error) {
+bool mem_session_publish(struct mem_session *session, struct mem_routed_message routed,
+                         bool mandatory, warren_error *error) {
     struct mem_broker *broker = session->peer->broker;
     int64_t ttl_ms = MEM_NO_LIMIT;
-    if (broker->routed != mail.label && !mem_route(broker, mail.label->route, &broker->targets))
-        return mem_refuse_missing(error, "exchange", mail.label->route.exchange);
-    broker->routed = mail.label;
+    if (broker->routed != routed.label && !mem_route(broker, routed.label->route, &broker->targets))
+        return mem_refuse_missing(error, "exchange", routed.label->route.exchange);
+    broker->routed = routed.label;
     struct mem_queue *target = broker->targets;
-    if (!read_expiration(mail.message, &ttl_ms, error))
+    if (!read_expiration(routed.message, &ttl_ms, error))
         return false;
     if (!target && mandatory)
-        notify(session, (struct mem_notice){.kind = MEM_RETURNED, .mail = mem_mail_ref(mail)});
+        notify(session,
+               (struct mem_notice){.kind = MEM_RETURNED, .routed = mem_routed_message_ref(routed)});
     bool accepted = true;
     for (; target; target = target->next_target)
-        accepted = mem_queue_put(target, mail, ttl_ms) && accepted;
+        accepted = mem_queue_put(target, routed, ttl_ms) && accepted;
     if (session->confirming)
         count_publish(session, accepted);
     return true;
@@ -138,21 +140,22 @@ void mem_session_evict(struct mem_session *session) {
 }
 
 /* New references to what the consumer gets. Its message is NULL without memory. */
-static struct mem_mail mail_to_deliver(const struct mem_entry *entry) {
-    struct mem_mail mail = mem_mail_ref(entry->mail);
+static struct mem_routed_message routed_message_to_deliver(const struct mem_entry *entry) {
+    struct mem_routed_message routed = mem_routed_message_ref(entry->routed);
     if (entry->queue->settings.type == MEM_QUORUM && entry->failures) {
-        warren_message_release(mail.message);
-        mail.message =
-            mem_message_with_header(entry->mail.message, "x-delivery-count", entry->failures);
+        warren_message_release(routed.message);
+        routed.message =
+            mem_message_with_header(entry->routed.message, "x-delivery-count", entry->failures);
     }
-    return mail;
+    return routed;
 }
 
 void mem_session_deliver(struct mem_session *session, struct mem_entry *entry) {
-    const struct mem_mail mail = mail_to_deliver(entry);
+    const struct mem_routed_message routed = routed_message_to_deliver(entry);
     leave_takers(session);
-    if (!mail.message || !mem_ledger_add(&session->unsettled, ++session->last_tag, entry)) {
-        mem_mail_release(mail);
+    if (!routed.message ||
+        !mem_numbered_list_add(&session->unsettled, ++session->last_tag, entry)) {
+        mem_routed_message_release(routed);
         mem_queue_settle(entry, SETTLE_HAND_BACK);
         mem_peer_starve(session->peer);
         return;
@@ -160,29 +163,29 @@ void mem_session_deliver(struct mem_session *session, struct mem_entry *entry) {
     session->held++;
     notify(session, (struct mem_notice){.kind = MEM_DELIVERED,
                                         .redelivered = entry->redelivered,
-                                        .mail = mail,
+                                        .routed = routed,
                                         .number = session->last_tag});
     join_takers(session);
 }
 
-static void settle_line(struct mem_session *session, struct mem_line *line,
+static void settle_item(struct mem_session *session, struct mem_numbered_item *line,
                         enum settlement settlement) {
     session->held -= line->number >= session->first_tag;
-    mem_queue_settle(mem_ledger_take(&session->unsettled, line), settlement);
+    mem_queue_settle(mem_numbered_list_take(&session->unsettled, line), settlement);
 }
 
 bool mem_session_settle(struct mem_session *session, uint64_t tag, enum settlement settlement,
                         warren_error *error) {
-    struct mem_line *line = mem_ledger_seek(&session->unsettled, tag);
+    struct mem_numbered_item *line = mem_numbered_list_seek(&session->unsettled, tag);
     if (!line || line->number != tag)
         return mem_refuse_precondition(error, "unknown delivery tag %" PRIu64, tag);
     while (settlement == SETTLE_ACK_THROUGH) {
-        struct mem_line *oldest = mem_ledger_seek(&session->unsettled, 0);
+        struct mem_numbered_item *oldest = mem_numbered_list_seek(&session->unsettled, 0);
         if (oldest == line)
             break;
-        settle_line(session, oldest, settlement);
+        settle_item(session, oldest, settlement);
     }
-    settle_line(session, line, settlement);
+    settle_item(session, line, settlement);
     if (session->queue)
         join_takers(session);
     return true;

@@ -10,7 +10,7 @@ struct mem_session {
     channel_number number;
     uint16_t next_prefetch;
 
-    struct mem_ledger unsettled;
+    struct mem_numbered_list unsettled;
     uint64_t last_tag;
 
     bool confirming;
@@ -37,8 +37,8 @@ void mem_session_close(struct mem_session *session, const warren_error *error);
 void mem_session_free(struct mem_session *session);
 
 /* After false, the channel must be closed with `error`. */
-bool mem_session_publish(struct mem_session *session, struct mem_mail mail, bool mandatory,
-                         warren_error *error);
+bool mem_session_publish(struct mem_session *session, struct mem_routed_message routed,
+                         bool mandatory, warren_error *error);
 bool mem_session_settle(struct mem_session *session, uint64_t tag, enum settlement settlement,
                         warren_error *error);
 

@@ -3,14 +3,14 @@
 
 #include "transport/memory/session.h"
 
-bool mem_stream_append(struct mem_queue *queue, struct mem_mail mail) {
+bool mem_stream_append(struct mem_queue *queue, struct mem_routed_message routed) {
     const uint64_t offset = queue->next_position;
-    mail.message = mem_message_with_header(mail.message, "x-stream-offset", (int64_t)offset);
-    struct mem_entry *entry = mail.message ? mem_entry_new(queue, mail) : NULL;
-    warren_message_release(mail.message);
+    routed.message = mem_message_with_header(routed.message, "x-stream-offset", (int64_t)offset);
+    struct mem_entry *entry = routed.message ? mem_entry_new(queue, routed) : NULL;
+    warren_message_release(routed.message);
     if (!entry)
         return false;
-    if (!mem_ledger_add(&queue->log, offset, entry)) {
+    if (!mem_numbered_list_add(&queue->log, offset, entry)) {
         mem_entry_free(entry);
         return false;
     }
@@ -18,7 +18,7 @@ bool mem_stream_append(struct mem_queue *queue, struct mem_mail mail) {
     entry->expires = clock_add_ms(queue->broker->now, queue->settings.max_age_ms);
     queue->next_position++;
     queue->length++;
-    queue->bytes += (int64_t)entry->mail.message->size;
+    queue->bytes += (int64_t)entry->routed.message->size;
     mem_queue_stir(queue);
     return true;
 }
@@ -28,7 +28,7 @@ static uint64_t first_stored_since(const struct mem_queue *queue, int64_t second
     uint64_t high = queue->next_position;
     while (low < high) {
         const uint64_t middle = low + (high - low) / 2;
-        if (mem_ledger_seek(&queue->log, middle)->entry->stored_ms / MS_PER_SECOND < seconds)
+        if (mem_numbered_list_seek(&queue->log, middle)->entry->stored_ms / MS_PER_SECOND < seconds)
             low = middle + 1;
         else
             high = middle;
@@ -57,10 +57,10 @@ uint64_t mem_stream_locate(const struct mem_queue *queue, struct stream_start st
 /* Each delivery gets an entry of its own, since the log may drop the message before its ack. */
 static void feed(struct mem_queue *queue, struct mem_session *reader) {
     while (reader->is_taker) {
-        const struct mem_line *line = mem_ledger_seek(&queue->log, reader->offset);
+        const struct mem_numbered_item *line = mem_numbered_list_seek(&queue->log, reader->offset);
         if (!line)
             return;
-        struct mem_entry *entry = mem_entry_new(queue, line->entry->mail);
+        struct mem_entry *entry = mem_entry_new(queue, line->entry->routed);
         if (!entry) {
             mem_peer_starve(reader->peer);
             return;
@@ -70,10 +70,10 @@ static void feed(struct mem_queue *queue, struct mem_session *reader) {
     }
 }
 
-static void drop(struct mem_queue *queue, struct mem_line *line) {
-    struct mem_entry *entry = mem_ledger_take(&queue->log, line);
+static void drop(struct mem_queue *queue, struct mem_numbered_item *line) {
+    struct mem_entry *entry = mem_numbered_list_take(&queue->log, line);
     queue->length--;
-    queue->bytes -= (int64_t)entry->mail.message->size;
+    queue->bytes -= (int64_t)entry->routed.message->size;
     mem_entry_free(entry);
 }
 
@@ -83,7 +83,7 @@ instant mem_stream_advance(struct mem_queue *queue) {
         feed(queue, reader);
     /* RabbitMQ drops whole segments and never the newest, so the last message always stays. */
     while (queue->length > 1) {
-        struct mem_line *oldest = mem_ledger_seek(&queue->log, 0);
+        struct mem_numbered_item *oldest = mem_numbered_list_seek(&queue->log, 0);
         if (queue->bytes <= queue->settings.max_bytes &&
             oldest->entry->expires > queue->broker->now)
             return oldest->entry->expires;
@@ -94,6 +94,6 @@ instant mem_stream_advance(struct mem_queue *queue) {
 
 void mem_stream_clear(struct mem_queue *queue) {
     while (queue->log.kept)
-        drop(queue, mem_ledger_seek(&queue->log, 0));
-    mem_ledger_free(&queue->log);
+        drop(queue, mem_numbered_list_seek(&queue->log, 0));
+    mem_numbered_list_free(&queue->log);
 }

@@ -6,7 +6,7 @@
 #include "transport/memory/queue.h"
 
 /* False without memory. */
-bool mem_stream_append(struct mem_queue *queue, struct mem_mail mail);
+bool mem_stream_append(struct mem_queue *queue, struct mem_routed_message routed);
 
 /* The offset at which a new consumer begins. */
 uint64_t mem_stream_locate(const struct mem_queue *queue, struct stream_start start);

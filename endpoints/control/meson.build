@@ -1,0 +1,3 @@
+library_sources += files(
+  'control_bus.c',
+)

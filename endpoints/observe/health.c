@@ -1,0 +1,80 @@
+/* Telling from a process's liveness how busy it is and whether it is stuck. The I/O thread owns the
+ * process's history. */
+#include "endpoints/observe/health.h"
+
+#include <math.h>
+
+static double seconds(int64_t ns) {
+    return (double)ns / NS_PER_SECOND;
+}
+
+static void raise_to(int64_t *counter, int64_t value) {
+    if (*counter < value)
+        *counter = value;
+}
+
+/* How long the present callback has been seen to run. */
+static int64_t follow_progress(warren_process *process, instant now) {
+    struct liveness_history *history = &process->history;
+    const uint64_t beats = thread_liveness_beats(&process->control.liveness);
+    if (beats != history->beats || !thread_liveness_is_busy(&process->control.liveness) ||
+        !history->beats_seen) {
+        history->beats = beats;
+        history->beats_seen = now;
+    }
+    return now - history->beats_seen;
+}
+
+static void note_stuck(warren_process *process, bool is_stuck) {
+    if (is_stuck && !process->history.is_stuck)
+        log_write(process_log(process), WARREN_LOG_WARNING, NULL,
+                  "process \"%s\" is stuck: one callback has run for more than %u ms",
+                  process->name, process->stuck_after_ms);
+    else if (!is_stuck && process->history.is_stuck)
+        log_write(process_log(process), WARREN_LOG_WARNING, NULL,
+                  "process \"%s\" is no longer stuck", process->name);
+    process->history.is_stuck = is_stuck;
+}
+
+warren_process_health health_of(warren_process *process) {
+    struct liveness_history *history = &process->history;
+    const struct reading now = thread_liveness_read(&process->control.liveness);
+    const struct reading *oldest = &history->readings[history->next_reading];
+    const struct reading since = oldest->at ? *oldest : (struct reading){process->opened};
+    const int64_t in_callback = follow_progress(process, now.at);
+    note_stuck(process, in_callback / NS_PER_MS >= process->stuck_after_ms);
+    const double share = seconds(now.busy_ns - since.busy_ns) / seconds(now.at - since.at);
+    raise_to(&history->busy_ns, now.busy_ns);
+    raise_to(&history->idle_ns, now.at - process->opened - now.busy_ns);
+    return (warren_process_health){
+        .name = process->name,
+        .id = process->id,
+        .busy_seconds = seconds(history->busy_ns),
+        .idle_seconds = seconds(history->idle_ns),
+        .saturation = fmin(fmax(share, 0), 1),
+        .callback_seconds = seconds(in_callback),
+        .is_stuck = history->is_stuck,
+    };
+}
+
+/* The second check-up leaves a program a second to finish opening its endpoints. */
+static void note_unattended(warren_process *process) {
+    if (thread_liveness_beats(&process->control.liveness) == 0 &&
+        inbox_has_posts(&process->inbox) && ++process->history.unattended == 2)
+        log_write(process_log(process), WARREN_LOG_WARNING, NULL,
+                  "process \"%s\" has work waiting but no thread: call warren_process_start, "
+                  "warren_process_run or warren_process_step",
+                  process->name);
+}
+
+static void check_up(warren_process *process, void *unused) {
+    struct liveness_history *history = &process->history;
+    history->readings[history->next_reading] = thread_liveness_read(&process->control.liveness);
+    history->next_reading = (history->next_reading + 1) % LIVENESS_HISTORY_READINGS;
+    health_of(process);
+    note_unattended(process);
+}
+
+void health_check_up(warren_node *node) {
+    processes_visit(node, check_up, NULL);
+}

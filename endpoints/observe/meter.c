@@ -1,0 +1,135 @@
+/* Counting and timing the work of endpoints. The I/O thread owns every meter. */
+#include "endpoints/observe/meter.h"
+
+#include "core/error.h"
+
+#include "endpoints/observe/histogram.h"
+#include "endpoints/observe/telemetry.h"
+
+#include <string.h>
+
+/* Whatever has no name of its own within these limits is counted under OTHER. */
+enum { MOST_METERS_OF_A_ROLE = 500, MOST_OPERATIONS_OF_A_CLIENT = 32 };
+#define OTHER "(other)"
+
+static struct series *find_series(const struct meter *meter, const char *operation) {
+    struct series *series = STAILQ_FIRST(&meter->series);
+    while (series && strcmp(series->operation, operation) != 0)
+        series = STAILQ_NEXT(series, link);
+    return series;
+}
+
+static struct series *ensure_series(struct meter *meter, const char *operation) {
+    struct series *series = find_series(meter, operation);
+    const size_t size = strlen(operation) + 1;
+    if (series || !(series = calloc(1, sizeof *series + size)))
+        return series;
+    memcpy(series->operation, operation, size);
+    STAILQ_INSERT_TAIL(&meter->series, series, link);
+    meter->series_count++;
+    return series;
+}
+
+/* A server's operations are those that it declared, so no caller can add one. */
+static struct series *series_for(struct meter *meter, const char *operation) {
+    if (meter->role == WARREN_PUBLISHER || meter->role == WARREN_SUBSCRIBER)
+        return STAILQ_FIRST(&meter->series);
+    struct series *series = operation ? find_series(meter, operation) : NULL;
+    if (series)
+        return series;
+    const bool may_add = operation && meter->role == WARREN_CLIENT &&
+                         meter->series_count < MOST_OPERATIONS_OF_A_CLIENT;
+    return ensure_series(meter, may_add ? operation : OTHER);
+}
+
+void measure_begin(struct measure *measure, struct meter *meter) {
+    if (!meter)
+        return;
+    meter->in_flight++;
+    *measure = (struct measure){meter, telemetry_now(meter->telemetry)};
+}
+
+void measure_end(struct measure *measure, struct meter *meter, const char *operation, size_t count,
+                 bool has_failed) {
+    measure_let_go(measure);
+    struct series *series = meter && measure->began ? series_for(meter, operation) : NULL;
+    if (!series)
+        return;
+    if (meter->telemetry->now == measure->began)
+        meter->telemetry->readings_left = 0; /* It would seem to have taken no time. */
+    const int64_t microseconds = (telemetry_now(meter->telemetry) - measure->began) / NS_PER_US;
+    measure->began = 0;
+    series->total += count;
+    series->failed += has_failed ? count : 0;
+    series->microseconds += (uint64_t)microseconds * count;
+    series->bucket = bucket_near(series->bucket, microseconds);
+    series->buckets[series->bucket] += count;
+}
+
+static struct meter *find_meter(const struct telemetry *telemetry, warren_endpoint_role role,
+                                const char *name) {
+    struct meter *meter = STAILQ_FIRST(&telemetry->meters);
+    while (meter && (meter->role != role || strcmp(meter->name, name) != 0))
+        meter = STAILQ_NEXT(meter, link);
+    return meter;
+}
+
+static struct meter *ensure_meter(struct telemetry *telemetry, warren_endpoint_role role,
+                                  const char *name) {
+    if (telemetry->meter_counts[role] >= MOST_METERS_OF_A_ROLE &&
+        !find_meter(telemetry, role, name))
+        name = OTHER;
+    struct meter *meter = find_meter(telemetry, role, name);
+    const size_t size = strlen(name) + 1;
+    if (meter || !(meter = malloc(sizeof *meter + size)))
+        return meter;
+    *meter = (struct meter){.telemetry = telemetry, .role = role};
+    memcpy(meter->name, name, size);
+    STAILQ_INIT(&meter->series);
+    STAILQ_INSERT_TAIL(&telemetry->meters, meter, link);
+    telemetry->meter_counts[role]++;
+    return meter;
+}
+
+struct opening {
+    struct telemetry *telemetry;
+    warren_endpoint_role role;
+    const char *name;
+    const warren_operation *operations;
+    struct meter *meter;
+};
+
+/* The series that are known start now, so that a graph shows their first rise from zero. */
+static void open_meter(void *argument) {
+    struct opening *opening = argument;
+    struct meter *meter = ensure_meter(opening->telemetry, opening->role, opening->name);
+    const warren_operation *operations = opening->operations;
+    bool is_whole = meter != NULL;
+    if (is_whole && (meter->role == WARREN_PUBLISHER || meter->role == WARREN_SUBSCRIBER))
+        is_whole = ensure_series(meter, "") != NULL;
+    for (size_t i = 0; is_whole && operations && operations[i].name; i++)
+        is_whole = ensure_series(meter, operations[i].name) != NULL;
+    opening->meter = is_whole ? meter : NULL;
+}
+
+bool meter_open(struct meter **meter, warren_node *node, warren_endpoint_role role,
+                const char *name, const warren_operation *operations, warren_error *error) {
+    struct opening opening = {telemetry_of(node, error), role, name, operations};
+    if (!opening.telemetry)
+        return false;
+    if (!node_call(node, open_meter, &opening, error))
+        return false;
+    *meter = opening.meter;
+    return *meter || error_no_memory(error);
+}
+
+void meters_free(struct telemetry *telemetry) {
+    for (struct meter *meter = NULL; (meter = STAILQ_FIRST(&telemetry->meters));) {
+        STAILQ_REMOVE_HEAD(&telemetry->meters, link);
+        for (struct series *series = NULL; (series = STAILQ_FIRST(&meter->series));) {
+            STAILQ_REMOVE_HEAD(&meter->series, link);
+            free(series);
+        }
+        free(meter);
+    }
+}

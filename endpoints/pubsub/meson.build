@@ -1,0 +1,12 @@
+library_sources += files(
+  'event_key.c',
+  'event_publisher.c',
+  'event_subscriber.c',
+  'publication.c',
+  'publisher.c',
+  'pull.c',
+  'stream_publisher.c',
+  'stream_subscriber.c',
+  'subscriber.c',
+  'subscriber_delivery.c',
+)

@@ -1,0 +1,72 @@
+/* The inside of a publisher, on which event and stream publishers are built too. The I/O thread
+ * owns the pending confirms; the rest is for any thread. */
+#ifndef ENDPOINTS_PUBSUB_PUBLISHER_H
+#define ENDPOINTS_PUBSUB_PUBLISHER_H
+
+#include "endpoints/send/publish_window.h"
+#include "endpoints/send/sender.h"
+
+#include <warren/publisher.h>
+
+enum { SOURCE_DIGITS = 16 };
+
+/* What has left the pending confirms, and is still counted in the publish window and among the
+ * operations. */
+struct released_credit {
+    size_t messages;
+    size_t bytes;
+    size_t operations;
+};
+
+/* The publications and flushes that have no outcome yet, oldest first. */
+struct pending_confirms {
+    TAILQ_HEAD(, publication) open;
+    struct timer timer;          /* No later than the oldest one's deadline. */
+    size_t failures;             /* That nobody has been told of. */
+    const warren_error *failure; /* The first of them. */
+    int64_t numbered;            /* The last sequence number that was given out. */
+    struct released_credit credit;
+    struct deferred_call return_credit;
+};
+
+/* What tells publishers, event publishers and stream publishers apart. */
+struct publisher_kind {
+    const char *name; /* As in "this is not an event publisher". */
+    warren_message_kind message_kind;
+    warren_exchange_kind exchange_kind; /* Of its default exchange. */
+    size_t size;                        /* Of a struct that starts with the publisher. */
+};
+
+struct warren_publisher {
+    struct sender sender;
+    const struct publisher_kind *kind;
+    struct command declaration; /* Of its exchange, or of the queue that it sends straight to. */
+    bool has_default_key;
+    char default_key[NAME_SIZE];
+    bool is_persistent;
+    bool is_mandatory;
+    bool is_ordered;
+    bool gives_ids;
+    _Atomic uint64_t ids_given;
+    char source[SOURCE_DIGITS + 1]; /* Tells it from every other publisher. */
+    unsigned timeout_ms;
+    struct publish_window window;
+    struct pending_confirms pending;
+};
+
+/* New, with the rest of `kind->size` zeroed. `default_key` and `options` may be NULL. */
+warren_publisher *publisher_open(warren_process *process, const struct publisher_kind *kind,
+                                 const char *default_key, const warren_publisher_options *options,
+                                 warren_error *error);
+
+/* Checks that `publisher` is there and of that kind. */
+bool publisher_is(const warren_publisher *publisher, const struct publisher_kind *kind,
+                  warren_error *error);
+
+/* Takes `message`, which comes from message_for_sending. `key` is NULL for the default. `options`
+ * may be NULL, and so may `future`, which on success gets a new one for the outcome. */
+bool publisher_send(warren_publisher *publisher, const char *key, warren_message *message,
+                    const warren_publish_options *options, warren_future **future,
+                    warren_error *error);
+
+#endif

@@ -1,0 +1,209 @@
+/* Opening a subscriber, changing its patterns, and running its handler. */
+#include "endpoints/pubsub/subscriber.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "endpoints/pubsub/pull.h"
+#include "endpoints/receive/listener_queue.h"
+#include "endpoints/receive/stage_dedup.h"
+#include "endpoints/security/interceptors.h"
+#include "exchange/names.h"
+#include "exchange/queue.h"
+#include "exchange/sync_command.h"
+
+#include <string.h>
+
+/* On a shared queue, whatever one subscriber holds the others cannot take. */
+enum { PRIVATE_PREFETCH = 256, SHARED_PREFETCH = 32 };
+
+static const struct subscriber_kind topic_subscriber = {
+    .name = "a topic subscriber",
+    .message_kind = WARREN_PUBLICATION,
+    .exchange_kind = WARREN_TOPIC_SPACE,
+    .size = sizeof(warren_subscriber),
+};
+
+bool subscriber_admit(struct delivery *delivery) {
+    const warren_listener *listener = delivery->listener;
+    const struct subscriber_kind *kind = subscriber_of(delivery->listener)->kind;
+    if (kind->read && !kind->read(delivery)) {
+        warren_requeue(public_delivery(delivery));
+        return false;
+    }
+    const warren_envelope envelope = {
+        .kind = kind->message_kind,
+        .destination = warren_delivery_topic(public_delivery(delivery)),
+        .message = delivery->arrived,
+        .exchange = delivery->route.exchange,
+    };
+    delivery->span = span_handle(listener->owner, &envelope, &delivery->conversation);
+    warren_message **message = &delivery->conversation.message;
+    warren_error error;
+    if (message_check(*message, listener->node->settings.max_body_size, &error) &&
+        intercept_inbound(listener->owner, envelope, message, &error) &&
+        (!subscriber_of(delivery->listener)->is_json_only || warren_message_json(*message, &error)))
+        return !listener->repeats || !repeats_take(delivery);
+    /* The first two are not the message's fault, and a reader that closes has skipped nothing. */
+    if (error.kind == WARREN_CLOSED && delivery_begin_settling(delivery))
+        delivery_settle(delivery, SETTLE_REQUEUE, NULL);
+    else if (error.kind == WARREN_NO_RESOURCE)
+        warren_requeue(public_delivery(delivery));
+    else
+        warren_reject(public_delivery(delivery), "%s", error.message);
+    return false;
+}
+
+static void handle(struct delivery *delivery) {
+    const warren_subscriber *subscriber = subscriber_of(delivery->listener);
+    if (!subscriber_admit(delivery))
+        return;
+    subscriber->handler(public_delivery(delivery), subscriber->state);
+    if (!delivery->is_deferred && !delivery->is_settled)
+        warren_ack(public_delivery(delivery));
+}
+
+static void destroy(warren_listener *listener) {
+    pull_buffer_destroy(&subscriber_of(listener)->buffer);
+    free(subscriber_of(listener));
+}
+
+static bool plan_private_queue(warren_subscriber *subscriber, warren_error *error) {
+    static const struct command declare = {.kind = COMMAND_DECLARE_QUEUE, .exclusive = true};
+    struct consumer *consumer = &subscriber->listener.consumer;
+    char prefix[NAME_SIZE];
+    consumer->deletes_queue = consumer->renames_queue = true;
+    return name_format(prefix, "queue name", error, NAME_OF_PRIVATE_QUEUES,
+                       subscriber->listener.node->settings.space) &&
+           consumer_name_privately(consumer, prefix, error) &&
+           declarations_add(&consumer->declarations, &declare, error);
+}
+
+static bool plan_shared_queue(warren_subscriber *subscriber,
+                              const warren_subscriber_options *options, warren_error *error) {
+    struct consumer *consumer = &subscriber->listener.consumer;
+    const warren_queue *queue = options->queue;
+    struct command declare;
+    const char *name = queue_choose(&declare, subscriber->listener.node, WARREN_PLAIN_QUEUE,
+                                    options->queue_name, queue, error);
+    if (!name)
+        return false;
+    text_format(subscriber->queue_name, NAME_SIZE, "%s", name);
+    memcpy(consumer->queue, declare.queue, NAME_SIZE);
+    consumer->hands_back_on_pause = !queue || queue->keeps_order;
+    subscriber->is_retained = queue && queue->is_retained;
+    if (subscriber->is_retained)
+        consumer->start.kind = START_NEXT;
+    return declarations_add(&consumer->declarations, &declare, error);
+}
+
+warren_subscriber *subscriber_new(warren_process *process, const struct subscriber_kind *kind,
+                                  warren_delivery_handler *handler,
+                                  const warren_subscriber_options *options, warren_error *error) {
+    static const struct listener_type handled = {.handle = handle, .destroy = destroy};
+    static const struct listener_type pulled = {.keep = pull_buffer_keep,
+                                                .stop = pull_buffer_stop,
+                                                .resume = pull_buffer_resume,
+                                                .destroy = destroy};
+    static const warren_subscriber_options defaults;
+    options = options ? options : &defaults;
+    if (!process_on_node_given(process, error) || !options_known(options, error))
+        return NULL;
+    warren_subscriber *subscriber = allocate(kind->size, error);
+    if (!subscriber)
+        return NULL;
+    memset(subscriber, 0, kind->size);
+    subscriber->kind = kind;
+    subscriber->handler = handler;
+    subscriber->state = options->state;
+    subscriber->is_json_only = options->json_only;
+    pull_buffer_init(&subscriber->buffer);
+    warren_listener *listener = &subscriber->listener;
+    const bool is_shared = options->queue || options->queue_name;
+    if (listener_init(listener, process, handler ? &handled : &pulled, error) &&
+        listener_set_prefetch(listener, options->prefetch,
+                              is_shared ? SHARED_PREFETCH : PRIVATE_PREFETCH, error) &&
+        listener_set_dispatch(listener, &options->dispatch, options->state, error) &&
+        exchange_choose(&subscriber->exchange, process->node, options->exchange,
+                        kind->exchange_kind, error) &&
+        (is_shared ? plan_shared_queue(subscriber, options, error)
+                   : plan_private_queue(subscriber, error)) &&
+        retry_policy_init(&listener->retry, process->node,
+                          is_shared && !subscriber->is_retained ? subscriber->queue_name : NULL,
+                          &options->retry, error))
+        return subscriber;
+    listener_release(listener);
+    return NULL;
+}
+
+static bool plan_pattern(warren_subscriber *subscriber, const char *pattern, warren_error *error) {
+    const struct command *exchange = &subscriber->exchange;
+    struct declarations *declarations = &subscriber->listener.consumer.declarations;
+    struct command bind;
+    return exchange_binding(&bind, COMMAND_BIND, exchange, pattern, error) &&
+           declarations_add(declarations, exchange, error) &&
+           declarations_add(declarations, &bind, error);
+}
+
+warren_subscriber *subscriber_start(warren_subscriber *subscriber, const char *pattern,
+                                    warren_error *error) {
+    if (!subscriber)
+        return NULL;
+    const char *name = subscriber->queue_name[0] || !pattern ? subscriber->queue_name : pattern;
+    if ((!pattern || plan_pattern(subscriber, pattern, error)) &&
+        meter_open(&subscriber->listener.meter, subscriber->listener.node, WARREN_SUBSCRIBER,
+                   *name ? name : subscriber->exchange.exchange, NULL, error))
+        return listener_open(&subscriber->listener, error) ? subscriber : NULL;
+    listener_release(&subscriber->listener);
+    return NULL;
+}
+
+warren_subscriber *warren_subscriber_open(warren_process *process, const char *pattern,
+                                          warren_delivery_handler *handler,
+                                          const warren_subscriber_options *options,
+                                          warren_error *error) {
+    return subscriber_start(subscriber_new(process, &topic_subscriber, handler, options, error),
+                            pattern, error);
+}
+
+void warren_subscriber_close(warren_subscriber *subscriber) {
+    if (subscriber)
+        listener_close(&subscriber->listener);
+}
+
+warren_listener *warren_subscriber_listener(warren_subscriber *subscriber) {
+    return subscriber ? &subscriber->listener : NULL;
+}
+
+bool subscriber_is(const warren_subscriber *subscriber, const struct subscriber_kind *kind,
+                   warren_error *error) {
+    return handle_given(subscriber, "subscriber", error) &&
+           (subscriber->kind == kind || error_set(error, WARREN_INVALID, "this is %s, not %s",
+                                                  subscriber->kind->name, kind->name));
+}
+
+bool subscriber_change(warren_subscriber *subscriber, enum command_kind kind,
+                       const struct command *exchange, const char *pattern, warren_error *error) {
+    warren_listener *listener = &subscriber->listener;
+    struct command commands[] = {*exchange, {0}};
+    if (!exchange_binding(&commands[1], kind, exchange, pattern, error))
+        return false;
+    if (kind == COMMAND_UNBIND)
+        return listener_change(listener, &commands[1], 1, error);
+    /* Tried on a pooled channel first, where a missing exchange takes no deliveries along. */
+    listener_ref(listener);
+    const bool is_changed = (!connection_is_up(&listener->node->connection) ||
+                             sync_command_run(listener->node, exchange, 1, NULL, error)) &&
+                            listener_change(listener, commands, LENGTH_OF(commands), error);
+    listener_release(listener);
+    return is_changed;
+}
+
+bool warren_subscribe(warren_subscriber *subscriber, const char *pattern, warren_error *error) {
+    return subscriber_is(subscriber, &topic_subscriber, error) &&
+           subscriber_change(subscriber, COMMAND_BIND, &subscriber->exchange, pattern, error);
+}
+
+bool warren_unsubscribe(warren_subscriber *subscriber, const char *pattern, warren_error *error) {
+    return subscriber_is(subscriber, &topic_subscriber, error) &&
+           subscriber_change(subscriber, COMMAND_UNBIND, &subscriber->exchange, pattern, error);
+}

@@ -1,0 +1,319 @@
+/* A listener's life: opening, pausing and closing. See listener.h for who owns what. */
+#include "endpoints/receive/listener.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "core/limits.h"
+#include "dispatch/control.h"
+#include "dispatch/future.h"
+#include "endpoints/receive/stage_dedup.h"
+#include "endpoints/receive/stage_ordering.h"
+#include "endpoints/receive/stage_worker_pool.h"
+
+static warren_listener *listener_of(struct consumer *consumer) {
+    return CONTAINER_OF(consumer, warren_listener, consumer);
+}
+
+warren_listener *listener_ref(warren_listener *listener) {
+    refcount_add(&listener->refs);
+    return listener;
+}
+
+void listener_release(warren_listener *listener) {
+    if (!refcount_drop(&listener->refs))
+        return;
+    warren_process *owner = listener->owner;
+    free(listener->ordering);
+    workers_free(listener->workers);
+    repeats_free(listener->repeats);
+    process_release(listener->process);
+    declarations_clear(&listener->consumer.declarations);
+    warren_future_release(listener->ready);
+    warren_future_release(listener->closed);
+    wait_group_destroy(&listener->running);
+    wait_group_destroy(&listener->sorting);
+    listener->type->destroy(listener);
+    process_release(owner);
+}
+
+/* ---- On the I/O thread ---- */
+
+static void on_arrived(struct consumer *consumer, const struct arrival *arrival) {
+    delivery_receive(listener_of(consumer), arrival);
+}
+
+static void on_ready(struct consumer *consumer) {
+    future_complete(listener_of(consumer)->ready, NULL, NULL);
+}
+
+static void on_interrupted(struct consumer *consumer, const warren_error *error, bool is_lost) {
+    warren_listener *listener = listener_of(consumer);
+    if (is_lost)
+        return;
+    const bool is_final = listener->is_awaited || !error->retryable;
+    const bool is_first = is_final && future_complete(listener->ready, NULL, error);
+    if (!is_first || !listener->is_awaited)
+        log_write(&listener->node->log, WARREN_LOG_WARNING, NULL,
+                  "stopped consuming \"%s\": %s; trying again", consumer->queue, error->message);
+}
+
+/* Before its patience is over, a consumer closes only when all is settled. */
+static void log_given_up(const warren_listener *listener) {
+    const struct consumer *consumer = &listener->consumer;
+    const size_t count = wait_group_count(&listener->running);
+    if (count && consumer->confirm_deadline && clock_now() >= consumer->drain_deadline)
+        log_write(&listener->node->log, WARREN_LOG_WARNING, NULL,
+                  "close_timeout_ms ran out with %zu %s of \"%s\" in hand; the broker takes back "
+                  "whatever is not settled",
+                  count, count == 1 ? "message" : "messages", consumer->queue);
+}
+
+static void on_closed(struct consumer *consumer) {
+    warren_listener *listener = listener_of(consumer);
+    log_given_up(listener);
+    warren_error closed;
+    error_set(&closed, WARREN_CLOSED, "the listener was closed before it was ready");
+    future_complete(listener->ready, NULL, &closed);
+    future_complete(listener->closed, NULL, NULL);
+    connection_forget(consumer->channel.connection, &listener->observer);
+    listener_release(listener);
+}
+
+static void on_watch_ended(struct consumer *consumer) {
+    probation_end(&listener_of(consumer)->probation);
+}
+
+/* A handler may close the node while the listener's own close still waits for that handler. */
+static void on_connection(struct connection_observer *observer, enum connection_event event) {
+    if (event == CONNECTION_LEAVING)
+        consumer_close(&CONTAINER_OF(observer, warren_listener, observer)->consumer, 0);
+}
+
+static void start_consumer(struct work *work) {
+    warren_listener *listener = CONTAINER_OF(work, warren_listener, start);
+    connection_observe(listener->consumer.channel.connection, &listener->observer);
+    consumer_start(&listener->consumer);
+}
+
+static void follow_pause(void *argument) {
+    warren_listener *listener = argument;
+    consumer_pause(&listener->consumer, listener->is_paused);
+}
+
+static void stop_consumer(void *listener) {
+    consumer_stop(&((warren_listener *)listener)->consumer);
+}
+
+static void close_consumer(void *argument) {
+    warren_listener *listener = argument;
+    listener->consumer.confirm_deadline = listener->confirm_deadline;
+    consumer_close(&listener->consumer, listener->close_by);
+}
+
+/* ---- Pausing ---- */
+
+static void unpark_soon(warren_listener *listener) {
+    if (!atomic_exchange(&listener->is_unparking, true) &&
+        !process_post(listener->process, &listener_ref(listener)->unpark))
+        listener_release(listener);
+}
+
+static void unpark(struct work *work) {
+    warren_listener *listener = CONTAINER_OF(work, warren_listener, unpark);
+    atomic_store(&listener->is_unparking, false);
+    if (deliveries_unpark(listener))
+        unpark_soon(listener);
+    listener_release(listener);
+}
+
+void warren_listener_pause(warren_listener *listener) {
+    if (listener && !atomic_exchange(&listener->is_paused, true))
+        loop_call(&listener->node->loop, follow_pause, listener);
+}
+
+void warren_listener_resume(warren_listener *listener) {
+    if (!listener || !atomic_exchange(&listener->is_paused, false))
+        return;
+    unpark_soon(listener);
+    workers_resume(listener->workers);
+    if (listener->type->resume)
+        listener->type->resume(listener);
+    loop_call(&listener->node->loop, follow_pause, listener);
+}
+
+/* ---- Opening and closing ---- */
+
+static void start(struct handle *handle) {
+    warren_listener *listener = CONTAINER_OF(handle, warren_listener, handle);
+    if (listener->type->start)
+        listener->type->start(listener);
+    /* The consumer's reference, which lasts until it has closed. */
+    loop_post(&listener->node->loop, &listener_ref(listener)->start);
+}
+
+void listener_stop(warren_listener *listener) {
+    if (wait_group_is_closed(&listener->running))
+        return;
+    wait_group_close(&listener->sorting);
+    wait_group_close(&listener->running);
+    if (listener->type->stop)
+        listener->type->stop(listener);
+    workers_stop(listener->workers);
+    loop_call(&listener->node->loop, stop_consumer, listener);
+}
+
+warren_process *listener_nearest_process(const warren_listener *listener) {
+    warren_process *worker = workers_current(listener->workers);
+    return worker ? worker : listener->process;
+}
+
+static void drain(warren_listener *listener, instant deadline) {
+    warren_process *nearest = listener_nearest_process(listener);
+    control_await_group(listener->process, &listener->sorting, deadline);
+    workers_drain(listener->workers, !warren_process_is_current(nearest), deadline);
+    control_await_group(nearest, &listener->running, deadline);
+    if (listener->type->drain)
+        listener->type->drain(listener, deadline);
+}
+
+static void finish(warren_listener *listener, instant deadline) {
+    /* The control thread cannot wait for its own handlers, so the consumer does. */
+    const bool must_linger = warren_process_is_current(listener_nearest_process(listener)) &&
+                             wait_group_count(&listener->running);
+    listener->close_by = must_linger ? deadline : 0;
+    listener->confirm_deadline = deadline;
+    unpark_soon(listener);
+    if (listener->ordering)
+        sorter_close(&listener->ordering->sorter);
+    workers_close(listener->workers);
+    loop_call(&listener->node->loop, close_consumer, listener);
+    if (!must_linger)
+        future_block(listener->closed, deadline);
+}
+
+static void take_close_step(struct handle *handle, enum close_step step, instant deadline) {
+    warren_listener *listener = CONTAINER_OF(handle, warren_listener, handle);
+    if (step == CLOSE_STOP)
+        listener_stop(listener);
+    else if (step == CLOSE_DRAIN)
+        drain(listener, deadline);
+    else if (step == CLOSE_FINISH)
+        finish(listener, deadline);
+    else if (step == CLOSE_FREE)
+        listener_release(listener);
+}
+
+bool listener_init(warren_listener *listener, warren_process *owner,
+                   const struct listener_type *type, warren_error *error) {
+    static const struct consumer_events events = {
+        .arrived = on_arrived,
+        .released = delivery_on_released,
+        .ready = on_ready,
+        .interrupted = on_interrupted,
+        .watch_ended = on_watch_ended,
+        .closed = on_closed,
+    };
+    *listener = (warren_listener){
+        .refs = {1},
+        .type = type,
+        .handle = {.start = start, .close = take_close_step},
+        .node = owner->node,
+        .owner = process_ref(owner),
+        .ready = warren_future_new(error),
+        .closed = warren_future_new(error),
+        .unpark.run = unpark,
+        .start.run = start_consumer,
+        .observer.notify = on_connection,
+    };
+    wait_group_init(&listener->running);
+    wait_group_init(&listener->sorting);
+    STAILQ_INIT(&listener->parked);
+    consumer_init(&listener->consumer, &owner->node->connection, &events);
+    listener->consumer.outgoing.pool = owner->node->publishing;
+    listener->consumer.splits_packs = true;
+    return listener->ready && listener->closed &&
+           retry_policy_init(&listener->retry, owner->node, NULL, NULL, error);
+}
+
+bool listener_set_prefetch(warren_listener *listener, unsigned prefetch, unsigned fallback,
+                           warren_error *error) {
+    listener->consumer.prefetch = (uint16_t)(prefetch ? prefetch : fallback);
+    return option_at_most("prefetch", prefetch, LIMIT_PREFETCH, error);
+}
+
+bool listener_set_dispatch(warren_listener *listener, const warren_dispatch_options *options,
+                           void *state, warren_error *error) {
+    const bool is_ordered = options->ordered || options->ordering;
+    const bool is_pooled = options->workers || options->key;
+    if ((is_ordered || is_pooled) && !listener->type->handle)
+        return error_set(error, WARREN_INVALID, "ordering and workers need a handler to call");
+    /* The rest of a pack would come too late for its place in the order. */
+    listener->consumer.splits_packs = !is_ordered;
+    return options_known(options, error) &&
+           (!options->remembered_ids ||
+            (listener->repeats = repeats_new(options->remembered_ids, error))) &&
+           (!is_ordered || ordering_stage_add(listener, options->ordering, error)) &&
+           (!is_pooled || workers_add(listener, options, state, error));
+}
+
+static bool join(warren_listener *listener, warren_error *error) {
+    warren_process *owner = listener->owner;
+    const bool needs_thread = owner->is_basic && listener->type->handle;
+    warren_process *process = needs_thread ? process_open_hidden(owner->node, error) : owner;
+    if (!process)
+        return false;
+    listener->process = process_ref(process);
+    if (listener->ordering)
+        listener->ordering->sorter.process = process;
+    if (process_join(process, &listener->handle, error))
+        return true;
+    if (process != owner)
+        warren_process_close(process);
+    return false;
+}
+
+struct delay {
+    const warren_listener *listener;
+    warren_error *error;
+};
+
+static void explain_delay(void *argument) {
+    const struct delay *delay = argument;
+    connection_explain_delay(&delay->listener->node->connection, "the queue was not set up in time",
+                             delay->error);
+}
+
+static bool await_ready(warren_listener *listener, warren_error *error) {
+    if (future_block(listener->ready, clock_after_ms(listener->node->settings.timeout_ms)))
+        return future_succeeds(listener->ready, error);
+    if (!loop_call(&listener->node->loop, explain_delay, &(struct delay){listener, error}))
+        error_set(error, WARREN_CLOSED, "the node is closed");
+    return false;
+}
+
+bool listener_open(warren_listener *listener, warren_error *error) {
+    const bool is_awaited = connection_is_up(&listener->node->connection);
+    listener->is_awaited = is_awaited;
+    listener_ref(listener); /* Its first handler may close it before we are done here. */
+    const bool has_joined = workers_open(listener->workers, error) && join(listener, error);
+    if (!has_joined)
+        workers_close(listener->workers);
+    const bool is_open = has_joined && (!is_awaited || await_ready(listener, error));
+    if (!has_joined)
+        listener_release(listener);
+    else if (!is_open)
+        listener_close(listener);
+    listener_release(listener);
+    return is_open;
+}
+
+void listener_close(warren_listener *listener) {
+    if (listener->process == listener->owner)
+        process_close_handle(listener->process, &listener->handle);
+    else
+        warren_process_close(listener->process);
+}
+
+warren_future *warren_listener_ready(warren_listener *listener, warren_error *error) {
+    return handle_given(listener, "listener", error) ? future_follow(listener->ready, error) : NULL;
+}

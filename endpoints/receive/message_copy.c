@@ -1,0 +1,72 @@
+/* The copy that takes a message's place. No state. */
+#include "endpoints/receive/message_copy.h"
+
+#include "channel/origin.h"
+#include "core/container.h"
+#include "core/limits.h"
+
+enum {
+    ROOM_FOR_RETRY = 4 << 10,      /* Our own headers, and the broker's account of the wait. */
+    MOST_HEADERS_SIZE = 120 << 10, /* With ours and the properties, a frame of 128 KiB is full. */
+};
+
+static size_t size_alone(const struct field *header) {
+    struct field alone = *header;
+    alone.next = NULL;
+    return fields_size(&alone);
+}
+
+/* Properties must fit one frame, so the largest headers make way. Halving the bound takes a few
+ * passes, however many headers a sender has packed in. */
+static void trim_headers(warren_message *copy) {
+    int64_t dropped = 0;
+    size_t size = fields_size(copy->headers);
+    for (size_t bound = MOST_HEADERS_SIZE; size > MOST_HEADERS_SIZE; bound /= 2) {
+        for (struct field **link = &copy->headers; *link && size > MOST_HEADERS_SIZE;) {
+            if (size_alone(*link) > bound) {
+                size -= size_alone(*link);
+                *link = (*link)->next;
+                dropped++;
+            } else {
+                link = &(*link)->next;
+            }
+        }
+    }
+    if (dropped)
+        warren_message_set_header_integer(copy, HEADER_DROPPED, dropped);
+}
+
+warren_message *copy_for_queue(warren_message *message, struct route route) {
+    static const char *const left_behind[] = {
+        HEADER_CC,
+        HEADER_BCC,
+        "x-death",
+        "x-delivery-count",
+        "x-first-death-exchange",
+        "x-first-death-queue",
+        "x-first-death-reason",
+        "x-last-death-exchange",
+        "x-last-death-queue",
+        "x-last-death-reason",
+        HEADER_STREAM_OFFSET,
+        HEADER_DEAD_REASON,
+        HEADER_DEAD_QUEUE,
+        HEADER_DEAD_AT,
+    };
+    warren_message *copy = message_clone(message);
+    if (copy->sealed || copy->fault_kind == WARREN_NO_RESOURCE)
+        return copy;
+    copy->fault = NULL; /* What could not be decoded is kept as its bytes. */
+    copy->fault_kind = WARREN_OK;
+    for (size_t i = 0; i < LENGTH_OF(left_behind); i++)
+        warren_message_remove_header(copy, left_behind[i]);
+    message_set_text(copy, PROPERTY_EXPIRATION, NULL);
+    message_set_text(copy, PROPERTY_USER_ID, NULL);
+    trim_headers(copy);
+    origin_write(copy, route);
+    return copy;
+}
+
+bool has_room_for_retry(const warren_message *message) {
+    return fields_size(message->headers) <= LIMIT_HEADERS_SIZE - ROOM_FOR_RETRY;
+}

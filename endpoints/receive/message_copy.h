@@ -1,0 +1,13 @@
+/* The copy that takes a message's place in a retry, the dead letters or a replay. No state. */
+#ifndef ENDPOINTS_RECEIVE_MESSAGE_COPY_H
+#define ENDPOINTS_RECEIVE_MESSAGE_COPY_H
+
+#include "transport/transport.h"
+
+/* New and unsealed: the message as it came by `route`, less what would send it astray. */
+warren_message *copy_for_queue(warren_message *message, struct route route);
+
+/* Whether a listener would still accept its headers, with those that a retry adds. */
+bool has_room_for_retry(const warren_message *message);
+
+#endif

@@ -1,0 +1,162 @@
+/* Retries and dead letters. See setback.h for threads, and docs/retries.md for the wire format. */
+#include "endpoints/receive/retry.h"
+
+#include "core/error.h"
+#include "core/headers.h"
+#include "core/limits.h"
+#include "endpoints/receive/digest.h"
+#include "endpoints/receive/listener.h"
+#include "endpoints/receive/message_copy.h"
+#include "exchange/names.h"
+
+#include <limits.h>
+
+enum {
+    DEFAULT_ATTEMPTS = 4,
+    DEFAULT_CRASHES = 3,
+    PRIVATE_LINGER_MS = 10000, /* How long a private queue's retries outlast their delay. */
+};
+
+static const struct backoff usual_delays = {.min_ms = 1000, .max_ms = 300000};
+
+bool retry_policy_init(struct retry_policy *policy, const warren_node *node, const char *name,
+                       const warren_retry_options *options, warren_error *error) {
+    static const warren_retry_options defaults;
+    options = options ? options : &defaults;
+    *policy = (struct retry_policy){
+        .attempts = options->attempts ? options->attempts : DEFAULT_ATTEMPTS,
+        .delays = backoff_choose((struct backoff){options->delay_ms, options->max_delay_ms},
+                                 usual_delays),
+        .crashes = options->crashes ? options->crashes : DEFAULT_CRASHES,
+    };
+    if (policy->crashes > LIMIT_CRASHES)
+        return error_set(error, WARREN_INVALID, "crashes is %u; the most is %d", policy->crashes,
+                         LIMIT_CRASHES);
+    if (options->delay_ms > policy->delays.max_ms)
+        return error_set(error, WARREN_INVALID, "max_delay_ms is %u, less than delay_ms, %u",
+                         policy->delays.max_ms, options->delay_ms);
+    if (policy->delays.max_ms > INT32_MAX)
+        return error_set(error, WARREN_INVALID, "a retry can wait for 24 days at most");
+    name = options->dead_letters ? options->dead_letters : name;
+    return options_known(options, error) &&
+           (!name || (name_check(name, "name of the dead letters", error) &&
+                      name_format(policy->dead_queue, "name of the dead letters", error,
+                                  NAME_OF_DEAD_QUEUE, node->settings.space, name)));
+}
+
+unsigned attempts_before(const warren_message *message) {
+    int64_t attempts = 0;
+    if (!warren_message_header_integer(message, HEADER_ATTEMPTS, &attempts) || attempts < 0)
+        return 0;
+    return attempts < INT_MAX ? (unsigned)attempts : INT_MAX;
+}
+
+bool is_out_of_turn(const warren_message *message) {
+    return field_find(message->headers, HEADER_ATTEMPTS) != NULL;
+}
+
+bool setback_finish_settling(struct delivery *delivery, bool is_final, const char *reason) {
+    delivery->setback = malloc(sizeof *delivery->setback + REASON_SIZE);
+    if (!delivery->setback)
+        return delivery_settle(delivery, SETTLE_REQUEUE, NULL);
+    delivery->setback->is_final = is_final;
+    text_format(delivery->setback->reason, REASON_SIZE, "%s",
+                reason ? reason : "no reason was given");
+    return delivery_settle(delivery, SETTLE_REJECT, NULL);
+}
+
+/* ---- The copy ---- */
+
+static warren_message *copy_of(const struct delivery *delivery) {
+    return copy_for_queue(delivery->arrived, delivery->route);
+}
+
+/* Takes `copy`. */
+static void send_copy(struct delivery *delivery, warren_message *copy,
+                      const struct command *declaration) {
+    struct consumer *consumer = &delivery->listener->consumer;
+    if (!publish_then_ack_copy(consumer, &delivery->receipt, copy, declaration))
+        consumer_settle(consumer, &delivery->receipt, SETTLE_REQUEUE);
+}
+
+void setback_send_alone(struct delivery *delivery) {
+    send_copy(delivery, copy_of(delivery), NULL);
+}
+
+/* ---- Where it goes ---- */
+
+/* A queue in which each message expires after the delay, and is then sent to the consumer's. Only
+ * a quorum queue does that with a confirm, but it would keep a private queue's messages for ever.
+ */
+static bool describe_waiting_room(struct command *declaration, const warren_listener *listener,
+                                  unsigned delay_ms) {
+    const struct consumer *consumer = &listener->consumer;
+    char digest[DIGEST_TEXT_SIZE];
+    *declaration = (struct command){.kind = COMMAND_DECLARE_QUEUE, .durable = true};
+    if (!name_format(declaration->queue, "queue name", NULL, NAME_OF_RETRY_QUEUE,
+                     listener->node->settings.space, delay_ms, consumer->queue) &&
+        !(digest_text(digest, consumer->queue, NULL) &&
+          name_format(declaration->queue, "queue name", NULL, NAME_OF_RETRY_QUEUE,
+                      listener->node->settings.space, delay_ms, digest)))
+        return false;
+    json_t *kind = consumer->deletes_queue
+                       ? json_pack("{s:I}", "x-expires", (json_int_t)delay_ms + PRIVATE_LINGER_MS)
+                       : json_pack("{s:s, s:s, s:s}", "x-queue-type", "quorum", "x-overflow",
+                                   "reject-publish", "x-dead-letter-strategy", "at-least-once");
+    declaration->arguments =
+        json_pack("{s:I, s:s, s:s}", "x-message-ttl", (json_int_t)delay_ms,
+                  "x-dead-letter-exchange", "", "x-dead-letter-routing-key", consumer->queue);
+    return json_object_update_new(declaration->arguments, kind) == 0;
+}
+
+static void retry(struct delivery *delivery, unsigned attempts, const char *reason) {
+    warren_listener *listener = delivery->listener;
+    const unsigned delay_ms = backoff_pause_ms(listener->retry.delays, attempts - 1);
+    log_write(&listener->node->log, WARREN_LOG_INFO, &delivery->conversation,
+              "attempt %u at a message for \"%s\" failed: %s; the next is in %u ms", attempts,
+              delivery->route.key, reason, delay_ms);
+    struct command declaration;
+    if (describe_waiting_room(&declaration, listener, delay_ms)) {
+        warren_message *copy = copy_of(delivery);
+        warren_message_set_header_integer(copy, HEADER_ATTEMPTS, attempts);
+        send_copy(delivery, copy, &declaration);
+    } else {
+        consumer_settle(&listener->consumer, &delivery->receipt, SETTLE_REQUEUE);
+    }
+    json_decref(declaration.arguments);
+}
+
+static void bury(struct delivery *delivery, unsigned attempts, const char *reason) {
+    warren_listener *listener = delivery->listener;
+    struct command declaration = {.kind = COMMAND_DECLARE_QUEUE, .durable = true};
+    memcpy(declaration.queue, listener->retry.dead_queue, NAME_SIZE);
+    log_write(&listener->node->log, WARREN_LOG_WARNING, &delivery->conversation,
+              "rejected a message for \"%s\" on attempt %u: %s%s%s", delivery->route.key, attempts,
+              reason, declaration.queue[0] ? "; it goes to " : "", declaration.queue);
+    if (!declaration.queue[0]) {
+        consumer_settle(&listener->consumer, &delivery->receipt, SETTLE_REJECT);
+        return;
+    }
+    warren_message *copy = copy_of(delivery);
+    warren_message_set_header_integer(copy, HEADER_ATTEMPTS, attempts);
+    warren_message_set_header(copy, HEADER_DEAD_REASON, reason);
+    /* A replay to a retained queue would reach all of its readers. */
+    if (!consumer_reads_stream(&listener->consumer))
+        warren_message_set_header(copy, HEADER_DEAD_QUEUE, listener->consumer.queue);
+    if (warren_message_set_header_integer(copy, HEADER_DEAD_AT, clock_epoch_ms()))
+        copy->persistent = true;
+    send_copy(delivery, copy, &declaration);
+}
+
+void setback_carry_out(struct delivery *delivery, bool is_final, const char *reason) {
+    const warren_listener *listener = delivery->listener;
+    if (!delivery->receipt.is_held)
+        return;
+    const unsigned attempts = attempts_before(delivery->arrived) + 1;
+    /* A copy in a retained queue would reach all of its readers. */
+    if (is_final || attempts >= listener->retry.attempts ||
+        consumer_reads_stream(&listener->consumer) || !has_room_for_retry(delivery->arrived))
+        bury(delivery, attempts, reason);
+    else
+        retry(delivery, attempts, reason);
+}

@@ -1,0 +1,348 @@
+/* One call, from its request to its outcome. The caller's thread builds it; then the I/O thread
+ * owns it until its future is done. */
+#include "endpoints/rpc/client/call.h"
+
+#include "core/block_cache.h"
+#include "core/container.h"
+#include "core/error.h"
+#include "core/headers.h"
+#include "endpoints/dialects/failure.h"
+#include "endpoints/rpc/server/request.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static struct call *call_of(warren_future *future) {
+    return CONTAINER_OF(future, struct call, future);
+}
+
+static void destroy(warren_future *future) {
+    struct call *call = call_of(future);
+    if (call->form->destroy)
+        call->form->destroy(call);
+    warren_future_release(call->cancellation);
+    warren_message_release(call->send.message);
+    warren_conversation_release(call->conversation);
+    sender_release(&call->client->sender);
+    block_free(call, call->form->size);
+}
+
+/* ---- On whichever thread reads the outcome ---- */
+
+bool call_admit_reply(const struct call *call, warren_message **reply, warren_error *error) {
+    const struct sender *sender = &call->client->sender;
+    const warren_envelope envelope = {
+        .kind = is_failure(*reply) ? WARREN_FAILURE_REPLY : WARREN_REPLY,
+        .destination = call->client->service,
+        .operation = call_operation(call),
+    };
+    if (message_check(*reply, sender->node->settings.max_body_size, error) &&
+        intercept_inbound(sender->process, envelope, reply, error))
+        return true;
+    failure_blame_reply(error);
+    return error_prefix(error, "the reply was refused");
+}
+
+static void read_reply(warren_future *future) {
+    if (!future->result)
+        return;
+    warren_error error;
+    if (!call_admit_reply(call_of(future), &future->result, &error)) {
+        warren_message_release(future->result);
+        future->result = NULL;
+    } else if (is_failure(future->result)) {
+        failure_to_error(future->result, &error);
+    } else {
+        return;
+    }
+    future->error = error_clone(&error);
+}
+
+static void run_callback(struct work *work) {
+    struct call *call = CONTAINER_OF(work, struct call, work);
+    warren_conversation *outer = conversation_swap(call->conversation);
+    const warren_error *error = future_outcome(&call->future);
+    call->callback(call->future.result, error, call->state);
+    conversation_swap(outer);
+    wait_group_leave(&call->client->sender.callbacks);
+    warren_future_release(&call->future);
+}
+
+/* ---- On the I/O thread ---- */
+
+static void leave_send_queue(struct call *call) {
+    call->is_in_send_queue = false;
+    warren_future_release(&call->future);
+}
+
+/* Takes `reply`, and drops the reference that the call has had since it was submitted. */
+static void complete(struct call *call, warren_message *reply, const warren_error *error) {
+    struct sender *sender = &call->client->sender;
+    call->client->call_count--;
+    const bool has_failed = error || (reply && is_failure(reply));
+    measure_end(&call->measure, sender->meter, call_operation(call), 1, has_failed);
+    span_end(&call->span, has_failed, reply, error);
+    future_complete(&call->future, reply, error);
+    if (call->callback) {
+        call->work.run = run_callback;
+        warren_future_ref(&call->future);
+        if (!process_post(sender->process, &call->work))
+            warren_future_release(&call->future);
+    }
+    wait_group_leave(&sender->operations);
+    warren_future_release(&call->future);
+}
+
+void call_end(struct call *call, warren_message *reply, const warren_error *error) {
+    warren_rpc_client *client = call->client;
+    call->is_in_flight = false;
+    LIST_REMOVE(call, link);
+    reply_queue_forget(client->replies, &call->awaited);
+    timer_clear(&client->sender.node->loop.timers, &call->timer);
+    if (call->is_in_send_queue && send_queue_withdraw(&client->sender.send_queue, &call->send))
+        leave_send_queue(call);
+    if (call->cancellation)
+        future_unwatch(call->cancellation, &call->on_cancellation);
+    if (call->form->ended)
+        call->form->ended(call);
+    complete(call, reply, error);
+}
+
+void call_abandon(struct call *call, const warren_error *error) {
+    cancel_notice_add(call);
+    call_end(call, NULL, error);
+}
+
+static void on_reply(struct awaited_reply *awaited, warren_message *reply) {
+    struct call *call = CONTAINER_OF(awaited, struct call, awaited);
+    if (call->form->replied)
+        call->form->replied(call, reply);
+    else
+        call_end(call, warren_message_ref(reply), NULL);
+}
+
+static void on_reply_queue_lost(struct awaited_reply *awaited) {
+    struct call *call = CONTAINER_OF(awaited, struct call, awaited);
+    warren_error error;
+    error_set(&error, call->send.was_published ? WARREN_UNCERTAIN : WARREN_UNREACHABLE,
+              "%s.%s: its reply queue was lost with a node of the cluster", call->client->service,
+              call_operation(call));
+    call_end(call, NULL, &error);
+}
+
+static void on_refused(struct call *call, const warren_error *error) {
+    warren_error unknown;
+    if (call->send.was_returned && error->kind == WARREN_NOT_FOUND) {
+        error_set(&unknown, WARREN_NOT_FOUND, "there is no %s \"%s\" in the space \"%s\"",
+                  call->send.route.exchange[0] ? "worker of" : "service", call->client->service,
+                  call->client->sender.node->settings.space);
+        error = &unknown;
+    }
+    if (call->form->refused)
+        call->form->refused(call, error);
+    else
+        call_end(call, NULL, error);
+}
+
+static void on_sent(struct send *send, const warren_error *error) {
+    struct call *call = CONTAINER_OF(send, struct call, send);
+    call->is_in_send_queue = false;
+    if (call->is_in_flight && error)
+        on_refused(call, error);
+    leave_send_queue(call);
+}
+
+void call_send(struct call *call) {
+    call->send.sequence = 0;
+    call->send.was_returned = false;
+    call->is_in_send_queue = true;
+    warren_future_ref(&call->future);
+    send_queue_add(&call->client->sender.send_queue, &call->send);
+}
+
+void call_time_out(struct call *call) {
+    const struct sender *sender = &call->client->sender;
+    const int64_t waited_ms = (call->deadline - call->started) / NS_PER_MS;
+    warren_error error;
+    if (call->send.was_published)
+        error_set(&error, WARREN_TIMEOUT, "no reply within %" PRId64 " ms%s", waited_ms,
+                  connection_is_up(&sender->node->connection) ? "" : ", and the broker is away");
+    else
+        send_queue_explain_delay(&sender->send_queue, &call->send, &error);
+    error_prefix(&error, "%s.%s", call->client->service, call_operation(call));
+    call_end(call, NULL, &error);
+}
+
+static void on_timer(struct timer *timer) {
+    struct call *call = CONTAINER_OF(timer, struct call, timer);
+    if (call->form->timer_expired)
+        call->form->timer_expired(call);
+    else
+        call_time_out(call);
+}
+
+static void report_closed(warren_error *error) {
+    error_set(error, WARREN_CLOSED, "the client was closed before the reply came");
+}
+
+void calls_end_all(warren_rpc_client *client) {
+    warren_error closed;
+    report_closed(&closed);
+    while (!LIST_EMPTY(&client->calls))
+        call_abandon(LIST_FIRST(&client->calls), &closed);
+    cancel_notice_send(client);
+}
+
+static void start(struct work *work) {
+    struct call *call = CONTAINER_OF(work, struct call, work);
+    warren_rpc_client *client = call->client;
+    measure_begin(&call->measure, client->sender.meter);
+    warren_error error;
+    if (client->sender.is_closed)
+        report_closed(&error);
+    if (client->sender.is_closed || !reply_queue_await(client->replies, &call->awaited, &error)) {
+        complete(call, NULL, &error);
+        return;
+    }
+    call->is_in_flight = true;
+    LIST_INSERT_HEAD(&client->calls, call, link);
+    timer_set(&client->sender.node->loop.timers, &call->timer, call->deadline);
+    if (call->cancellation)
+        future_watch(call->cancellation, &call->on_cancellation);
+    if (call->form->launch)
+        call->form->launch(call);
+    else
+        call_send(call);
+}
+
+static void on_cancel(struct work *work) {
+    struct call *call = CONTAINER_OF(work, struct call, cancel);
+    warren_error cancelled;
+    report_cancelled(&cancelled);
+    if (call->is_in_flight)
+        call_abandon(call, &cancelled);
+    warren_future_release(&call->future);
+}
+
+/* ---- On whichever thread cancels ---- */
+
+static void cancel(warren_future *future) {
+    struct call *call = call_of(future);
+    if (atomic_exchange(&call->is_cancelling, true))
+        return;
+    warren_future_ref(future);
+    if (!loop_post(call_loop(call), &call->cancel))
+        warren_future_release(future);
+}
+
+static void follow_request(struct watcher *on_cancellation) {
+    struct call *call = CONTAINER_OF(on_cancellation, struct call, on_cancellation);
+    if (cancellation_has_come(call->cancellation))
+        cancel(&call->future);
+}
+
+/* ---- On the caller's thread ---- */
+
+/* A call that is made for a request is cancelled with it. */
+static bool join_request(struct call *call, warren_conversation *parent, warren_error *error) {
+    struct delivery *request = request_behind(parent);
+    if (!request)
+        return true;
+    call->cancellation = warren_future_ref(request_cancellation(request, error));
+    return call->cancellation &&
+           (!cancellation_has_come(call->cancellation) || report_cancelled(error));
+}
+
+static bool set_deadline(struct call *call, const warren_call_options *options,
+                         const warren_conversation *parent, warren_error *error) {
+    const warren_rpc_client *client = call->client;
+    call->started = clock_now();
+    call->deadline = clock_earlier(
+        clock_add_ms(call->started, options->timeout_ms ? options->timeout_ms : client->timeout_ms),
+        parent ? parent->deadline : NEVER);
+    if (call->deadline <= call->started)
+        return error_set(error, WARREN_TIMEOUT, "%s.%s: the conversation's deadline has passed",
+                         client->service, call_operation(call));
+    warren_message_set_header_integer(call->send.message, HEADER_REPLY_BY,
+                                      reply_by_for(call->deadline));
+    if (client->expire_in_queue) {
+        const int64_t ms = (call->deadline - call->started - 1) / NS_PER_MS + 1;
+        char expiration[sizeof "4294967295"];
+        text_format(expiration, sizeof expiration, "%" PRId64, ms);
+        message_set_text(call->send.message, PROPERTY_EXPIRATION, expiration);
+    }
+    return true;
+}
+
+static bool write_request(struct call *call, const struct call_order *order, warren_error *error) {
+    static const warren_call_options defaults;
+    const warren_call_options *options = order->options ? order->options : &defaults;
+    warren_rpc_client *client = call->client;
+    warren_message *request = call->send.message;
+    if (!options_known(options, error) || !name_check(order->operation, "operation", error))
+        return false;
+    if (!message_set_text(request, PROPERTY_TYPE, order->operation))
+        return message_check(request, 0, error);
+    warren_conversation *parent = sender_conversation(&client->sender, options->conversation);
+    if (order->callback && parent != client->sender.process->context)
+        call->conversation = warren_conversation_ref(parent);
+    reply_queue_address(client->replies, &call->awaited, request);
+    if (call->form->write)
+        call->form->write(call);
+    const warren_envelope envelope = {WARREN_REQUEST, client->service, order->operation, request};
+    call->span = span_send(client->sender.process, &envelope, parent);
+    return join_request(call, parent, error) && set_deadline(call, options, parent, error) &&
+           sender_prepare(&client->sender, &envelope, parent, error);
+}
+
+static bool hand_over(struct call *call, warren_error *error) {
+    warren_rpc_client *client = call->client;
+    warren_future_ref(&call->future);
+    if (++client->call_count > client->max_calls)
+        error_set(error, WARREN_FULL, "%u calls to \"%s\" are in flight, which is the limit",
+                  client->max_calls, client->service);
+    else if (sender_submit(&client->sender, &call->work, call->callback != NULL, error))
+        return true;
+    client->call_count--;
+    warren_future_release(&call->future);
+    return false;
+}
+
+struct call *call_new(warren_rpc_client *client, const struct call_form *form,
+                      const struct call_order *order, warren_error *error) {
+    static const struct future_type one_reply = {
+        .cancel = cancel, .refine = read_reply, .destroy = destroy};
+    static const struct future_type many_replies = {.cancel = cancel, .destroy = destroy};
+    struct call *call = client ? block_allocate(form->size) : NULL;
+    if (!call) {
+        if (handle_given(client, "client", error))
+            error_no_memory(error);
+        warren_message_release(order->arguments);
+        return NULL;
+    }
+    sender_ref(&client->sender);
+    *call = (struct call){
+        .form = form,
+        .client = client,
+        .callback = order->callback,
+        .state = order->state,
+        .work.run = start,
+        .cancel.run = on_cancel,
+        .on_cancellation.notify = follow_request,
+        .send = {{"", client->queue}, message_for_sending(order->arguments), true, on_sent},
+        .awaited = {.arrived = on_reply, .lost = on_reply_queue_lost},
+        .timer.expired = on_timer,
+    };
+    if (form->size > sizeof *call)
+        memset(call + 1, 0, form->size - sizeof *call);
+    future_init(&call->future, form->reads_replies ? &many_replies : &one_reply);
+    return call;
+}
+
+bool call_submit(struct call *call, const struct call_order *order, warren_error *error) {
+    if (write_request(call, order, error) && hand_over(call, error))
+        return true;
+    span_end(&call->span, true, NULL, error);
+    warren_future_release(&call->future);
+    return false;
+}

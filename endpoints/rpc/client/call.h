@@ -1,0 +1,116 @@
+/* One call, from its request to its outcome, and the client that it belongs to. The caller's thread
+ * builds a call; then the I/O thread owns it until its future is done. */
+#ifndef ENDPOINTS_RPC_CLIENT_CALL_H
+#define ENDPOINTS_RPC_CLIENT_CALL_H
+
+#include "dispatch/future.h"
+#include "endpoints/rpc/client/call_cancel.h"
+#include "endpoints/send/reply_queue.h"
+#include "endpoints/send/sender.h"
+
+#include <warren/rpc.h>
+
+struct warren_rpc_client {
+    struct sender sender;
+    struct reply_queue *replies;
+    char service[NAME_SIZE];
+    char queue[NAME_SIZE];
+    unsigned timeout_ms;
+    unsigned max_calls;
+    bool expire_in_queue;
+    atomic_uint call_count;
+    LIST_HEAD(, call) calls;     /* In flight. The I/O thread owns the list, */
+    struct cancel_notice notice; /* and this. */
+};
+
+/* What the caller asks for. `arguments` is taken; the last three may be NULL. */
+struct call_order {
+    const char *operation;
+    warren_message *arguments;
+    const warren_call_options *options;
+    warren_result_callback *callback;
+    void *state;
+};
+
+/* Where a kind of call departs from the plain one. Each function is optional. */
+struct call_form {
+    size_t size;        /* Of the struct that begins with the call. */
+    bool reads_replies; /* Else its future checks the one reply, and runs the interceptors. */
+    /* On the caller's thread, before the interceptors: adds to the request. */
+    void (*write)(struct call *call);
+    /* On the I/O thread, in place of: call_send; call_end with the reply, which is borrowed;
+     * call_end with the broker's refusal; call_time_out. */
+    void (*launch)(struct call *call);
+    void (*replied)(struct call *call, warren_message *reply);
+    void (*refused)(struct call *call, const warren_error *error);
+    void (*timer_expired)(struct call *call);
+    void (*ended)(struct call *call);   /* On the I/O thread, if it was ever in flight. */
+    void (*destroy)(struct call *call); /* On any thread, before it is freed. */
+};
+
+struct call {
+    warren_future future; /* Counts the references. */
+    const struct call_form *form;
+    warren_rpc_client *client;
+    warren_result_callback *callback;
+    void *state;
+    warren_conversation *conversation; /* The one that the callback runs in. */
+    struct work work;                  /* To the I/O thread, and later to the callback. */
+    struct work cancel;
+    atomic_bool is_cancelling;   /* `cancel` has been posted. */
+    warren_future *cancellation; /* Of the request that it is made for, or NULL. */
+    struct watcher on_cancellation;
+    instant started;
+    instant deadline;
+
+    bool is_in_flight;
+    bool is_in_send_queue;
+    struct send send;
+    struct awaited_reply awaited;
+    struct timer timer; /* At the deadline, unless its form moves it. */
+    struct measure measure;
+    struct span *span;
+    LIST_ENTRY(call) link;
+};
+
+static inline const char *call_operation(const struct call *call) {
+    return call->send.message->properties[PROPERTY_TYPE];
+}
+
+static inline struct loop *call_loop(const struct call *call) {
+    return &call->client->sender.node->loop;
+}
+
+/* The reply-by header for a deadline. It is rounded up, as the caller's timer is too, so that no
+ * worker gives up before the caller. */
+static inline int64_t reply_by_for(instant deadline) {
+    return clock_to_epoch_ms(deadline) + 2;
+}
+
+/* ---- On the caller's thread ---- */
+
+/* A call starts in two steps. The form's own fields, which are zeros, are set between them. The
+ * first takes the arguments. The second releases the call if it is refused. */
+struct call *call_new(warren_rpc_client *client, const struct call_form *form,
+                      const struct call_order *order, warren_error *error);
+bool call_submit(struct call *call, const struct call_order *order, warren_error *error);
+
+/* ---- On whichever thread reads a reply ---- */
+
+/* Checks it and runs the interceptors, which may swap the reference in `*reply` for another. */
+bool call_admit_reply(const struct call *call, warren_message **reply, warren_error *error);
+
+/* ---- On the I/O thread, for a call in flight ---- */
+
+/* Puts its request in the send queue, where it must not be. */
+void call_send(struct call *call);
+
+/* Each of these may free the call. `reply` is taken, and either may be NULL. */
+void call_end(struct call *call, warren_message *reply, const warren_error *error);
+void call_abandon(struct call *call, const warren_error *error); /* and tells the workers */
+void call_time_out(struct call *call);
+
+/* Abandons every call in flight with WARREN_CLOSED. */
+void calls_end_all(warren_rpc_client *client);
+
+#endif

@@ -1,0 +1,145 @@
+/* A call to every worker of a service. The I/O thread owns it once it is sent. */
+#include "channel/command_batch.h"
+#include "core/container.h"
+#include "core/error.h"
+#include "core/headers.h"
+#include "endpoints/dialects/failure.h"
+#include "endpoints/rpc/client/answers.h"
+
+#include <inttypes.h>
+
+struct gathering {
+    warren_answers answers;
+    unsigned wanted; /* 0 for as many as come. */
+    unsigned count;
+    json_t *sources; /* The set of those who have answered: a lost connection may repeat a reply. */
+    struct command_batch batch;
+};
+
+static struct gathering *gathering_of(struct call *call) {
+    return CONTAINER_OF(call, struct gathering, answers.call);
+}
+
+/* ---- On the I/O thread ---- */
+
+static void on_declared(struct command_batch *batch, const warren_error *error) {
+    struct call *call = &CONTAINER_OF(batch, struct gathering, batch)->answers.call;
+    /* An unknown outcome is the declaration's. The request has not been sent. */
+    const bool may_try_again = error && error->kind == WARREN_UNCERTAIN;
+    if (call->is_in_flight && may_try_again && clock_now() < call->deadline) {
+        command_batch_run(batch, &call->client->sender.node->pool, call->deadline);
+        return;
+    }
+    if (call->is_in_flight && may_try_again)
+        call_time_out(call);
+    else if (call->is_in_flight && error)
+        call_end(call, NULL, error);
+    else if (call->is_in_flight)
+        call_send(call);
+    warren_future_release(&call->future);
+}
+
+/* A missing exchange would close the channel, and take the client's other calls along. */
+static void launch(struct call *call) {
+    struct gathering *gathering = gathering_of(call);
+    gathering->batch = (struct command_batch){
+        .commands = &gathering->answers.control, .count = 1, .done = on_declared};
+    warren_future_ref(&call->future);
+    command_batch_run(&gathering->batch, &call->client->sender.node->pool, call->deadline);
+}
+
+static bool is_first_from_its_worker(struct gathering *gathering, const warren_message *reply) {
+    const char *source = warren_message_header(reply, HEADER_SOURCE);
+    if (!source)
+        return true;
+    if (json_object_get(gathering->sources, source))
+        return false;
+    if (!gathering->sources)
+        gathering->sources = json_object();
+    json_object_set_new_nocheck(gathering->sources, source, json_true());
+    return true;
+}
+
+static void on_reply(struct call *call, warren_message *reply) {
+    struct gathering *gathering = gathering_of(call);
+    if (!is_first_from_its_worker(gathering, reply) || !answers_add(&gathering->answers, reply))
+        return;
+    if (++gathering->count == (gathering->wanted ? gathering->wanted : MOST_UNREAD_ANSWERS))
+        call_end(call, NULL, NULL);
+}
+
+static void on_deadline(struct call *call) {
+    const struct gathering *gathering = gathering_of(call);
+    if (gathering->count == 0) {
+        call_time_out(call);
+        return;
+    }
+    warren_error too_few;
+    error_set(&too_few, WARREN_TIMEOUT, "%s.%s: %u of %u workers answered within %" PRId64 " ms",
+              call->client->service, call_operation(call), gathering->count, gathering->wanted,
+              (call->deadline - call->started) / NS_PER_MS);
+    call_end(call, NULL, gathering->wanted ? &too_few : NULL);
+}
+
+/* ---- On other threads ---- */
+
+/* A reply that is refused counts as that worker's failure, and the others still come. */
+static warren_message *read_reply(warren_answers *answers, warren_message *reply,
+                                  warren_error *error) {
+    warren_error refusal;
+    if (call_admit_reply(&answers->call, &reply, &refusal))
+        return reply;
+    warren_message *failure = failure_from_error(&refusal);
+    message_copy_header(failure, reply, HEADER_WORKER);
+    message_seal(failure);
+    warren_message_release(reply);
+    if (message_check(failure, SIZE_MAX, error))
+        return failure;
+    warren_message_release(failure);
+    return NULL;
+}
+
+static void destroy(struct call *call) {
+    json_decref(gathering_of(call)->sources);
+    answers_destroy(call);
+}
+
+warren_answers *warren_call_all(warren_rpc_client *client, const char *operation,
+                                warren_message *arguments, const warren_call_all_options *options,
+                                warren_error *error) {
+    static const struct call_form form = {
+        .size = sizeof(struct gathering),
+        .reads_replies = true,
+        .launch = launch,
+        .replied = on_reply,
+        .timer_expired = on_deadline,
+        .destroy = destroy,
+    };
+    static const warren_call_all_options defaults;
+    options = options ? options : &defaults;
+    if (!handle_given(client, "client", error) || !options_known(options, error) ||
+        !option_at_most("count", options->count, MOST_UNREAD_ANSWERS, error)) {
+        warren_message_release(arguments);
+        return NULL;
+    }
+    const warren_call_options plain = {options->timeout_ms, options->conversation};
+    const struct call_order order = {operation, arguments, &plain};
+    warren_answers *answers = answers_new(client, &form, read_reply, &order, error);
+    if (!answers)
+        return NULL;
+    gathering_of(&answers->call)->wanted = options->count;
+    answers->call.send.route.exchange = answers->control.exchange;
+    return answers_submit(answers, &order, error);
+}
+
+const char *warren_answer_worker(const warren_message *answer) {
+    return warren_message_header(answer, HEADER_WORKER);
+}
+
+bool warren_answer_succeeded(warren_message *answer, warren_error *error) {
+    if (!handle_given(answer, "answer", error))
+        return false;
+    if (error && is_failure(answer))
+        failure_to_error(answer, error);
+    return !is_failure(answer);
+}

@@ -1,0 +1,118 @@
+/* A call that is sent again when an attempt fails or meets silence. Every attempt is the same
+ * message, so a late reply to any of them ends the call. The I/O thread owns it once it is sent. */
+#include "endpoints/rpc/client/call_retry.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "endpoints/dialects/failure.h"
+
+enum { DEFAULT_ATTEMPTS = 3, DEFAULT_BACKOFF_MS = 50, LONGEST_BACKOFF_MS = 5000 };
+
+struct retried_call {
+    struct call call;
+    unsigned max_attempts;
+    unsigned attempt_timeout_ms;
+    struct backoff backoff;
+    unsigned attempts;
+    bool is_pausing;
+    struct timer timer; /* The end of an attempt's time, or of the pause after it. */
+};
+
+static struct retried_call *retried_of(struct call *call) {
+    return CONTAINER_OF(call, struct retried_call, call);
+}
+
+static void set_timer(struct retried_call *retried, instant due) {
+    timer_set(&call_loop(&retried->call)->timers, &retried->timer, due);
+}
+
+static void attempt(struct call *call) {
+    struct retried_call *retried = retried_of(call);
+    retried->attempts++;
+    retried->is_pausing = false;
+    if (retried->attempt_timeout_ms)
+        set_timer(retried, clock_after_ms(retried->attempt_timeout_ms));
+    call_send(call);
+}
+
+/* False if there will be no other attempt. */
+static bool try_later(struct retried_call *retried) {
+    if (retried->is_pausing)
+        return true;
+    const instant due = backoff_next(retried->backoff, retried->attempts - 1);
+    if (retried->attempts == retried->max_attempts || due >= retried->call.deadline)
+        return false;
+    retried->is_pausing = true;
+    set_timer(retried, due);
+    return true;
+}
+
+/* After the last attempt, silence lasts until the call's own deadline. */
+static void on_timer(struct timer *timer) {
+    struct retried_call *retried = CONTAINER_OF(timer, struct retried_call, timer);
+    if (!retried->is_pausing)
+        try_later(retried);
+    else if (retried->call.is_in_send_queue) /* A copy would only queue up behind it. */
+        set_timer(retried, clock_after_ms(retried->backoff.min_ms));
+    else
+        attempt(&retried->call);
+}
+
+static bool is_worth_retrying(const struct call *call, warren_message *reply) {
+    if (!is_failure(reply) ||
+        !message_check(reply, call->client->sender.node->settings.max_body_size, NULL))
+        return false;
+    warren_error failure;
+    failure_to_error(reply, &failure);
+    return failure.retryable;
+}
+
+static void on_reply(struct call *call, warren_message *reply) {
+    if (!is_worth_retrying(call, reply) || !try_later(retried_of(call)))
+        call_end(call, warren_message_ref(reply), NULL);
+}
+
+static void on_refused(struct call *call, const warren_error *error) {
+    if (!error->retryable || !try_later(retried_of(call)))
+        call_end(call, NULL, error);
+}
+
+static void on_ended(struct call *call) {
+    set_timer(retried_of(call), NEVER);
+}
+
+/* A server that suppresses duplicates knows them by this. */
+static void give_id(struct call *call) {
+    warren_message *request = call->send.message;
+    if (!request->properties[PROPERTY_MESSAGE_ID])
+        warren_message_set_id(request, message_text(request, PROPERTY_CORRELATION_ID));
+}
+
+struct call *retried_call_new(warren_rpc_client *client, const struct call_order *order,
+                              warren_error *error) {
+    static const struct call_form form = {
+        .size = sizeof(struct retried_call),
+        .write = give_id,
+        .launch = attempt,
+        .replied = on_reply,
+        .refused = on_refused,
+        .ended = on_ended,
+    };
+    const warren_call_options *options = order->options;
+    if (client && !options->idempotent) {
+        warren_message_release(order->arguments);
+        error_set(error, WARREN_INVALID,
+                  "attempts, attempt_timeout_ms and retry_delay_ms are for an idempotent call");
+        return NULL;
+    }
+    struct call *call = call_new(client, &form, order, error);
+    if (!call)
+        return NULL;
+    struct retried_call *retried = retried_of(call);
+    retried->max_attempts = options->attempts ? options->attempts : DEFAULT_ATTEMPTS;
+    retried->attempt_timeout_ms = options->attempt_timeout_ms;
+    retried->backoff = backoff_choose((struct backoff){options->retry_delay_ms},
+                                      (struct backoff){DEFAULT_BACKOFF_MS, LONGEST_BACKOFF_MS});
+    retried->timer.expired = on_timer;
+    return call;
+}

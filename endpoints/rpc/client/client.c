@@ -1,0 +1,136 @@
+/* The RPC client, and the four ways to make a call. Any thread. */
+#include "core/container.h"
+#include "core/error.h"
+#include "dispatch/future.h"
+#include "endpoints/dialects/failure.h"
+#include "endpoints/rpc/client/call_retry.h"
+#include "endpoints/rpc/client/deadlock.h"
+#include "exchange/queue.h"
+
+enum { DEFAULT_TIMEOUT_MS = 30000, DEFAULT_MAX_CALLS = 1000000 };
+
+/* One worker gets a whole pack. */
+enum { CALLS_PER_PACK = 64 };
+
+static void end_calls(struct sender *sender) {
+    calls_end_all(CONTAINER_OF(sender, warren_rpc_client, sender));
+}
+
+static void destroy(struct sender *sender) {
+    free(CONTAINER_OF(sender, warren_rpc_client, sender));
+}
+
+static bool address(warren_rpc_client *client, const char *service, const warren_queue *queue,
+                    warren_error *error) {
+    warren_node *node = client->sender.node;
+    struct command declaration;
+    service = queue_choose(&declaration, node, WARREN_SERVICE_QUEUE, service, queue, error);
+    if (!service)
+        return false;
+    text_format(client->service, sizeof client->service, "%s", service);
+    text_format(client->queue, sizeof client->queue, "%s", declaration.queue);
+    client->replies = reply_queue_of(node, error);
+    if (client->replies)
+        client->sender.preparation = reply_queue_declaration(client->replies);
+    return client->replies != NULL;
+}
+
+warren_rpc_client *warren_rpc_client_open(warren_process *process, const char *service,
+                                          const warren_rpc_client_options *options,
+                                          warren_error *error) {
+    static const struct sender_type type = {.end_operations = end_calls, .destroy = destroy};
+    static const warren_rpc_client_options defaults;
+    options = options ? options : &defaults;
+    if (!process_on_node_given(process, error) || !options_known(options, error))
+        return NULL;
+    warren_rpc_client *client = allocate(sizeof *client, error);
+    if (!client)
+        return NULL;
+    *client = (warren_rpc_client){
+        .timeout_ms = options->timeout_ms ? options->timeout_ms : DEFAULT_TIMEOUT_MS,
+        .max_calls = options->max_calls ? options->max_calls : DEFAULT_MAX_CALLS,
+        .expire_in_queue = options->expire_in_queue,
+    };
+    sender_init(&client->sender, process, &type);
+    client->sender.pack_limit = options->packed ? CALLS_PER_PACK : 0;
+    if (address(client, service, options->queue, error) &&
+        meter_open(&client->sender.meter, process->node, WARREN_CLIENT, client->service, NULL,
+                   error))
+        return sender_open(&client->sender, error) ? client : NULL;
+    sender_release(&client->sender);
+    return NULL;
+}
+
+void warren_rpc_client_close(warren_rpc_client *client) {
+    if (client)
+        sender_close(&client->sender);
+}
+
+/* The call's future, which is new, or NULL if the call was refused. */
+static warren_future *call_start(warren_rpc_client *client, const struct call_order *order,
+                                 warren_error *error) {
+    static const struct call_form plain = {.size = sizeof(struct call)};
+    struct call *call = call_asks_for_retry(order->options)
+                            ? retried_call_new(client, order, error)
+                            : call_new(client, &plain, order, error);
+    return call && call_submit(call, order, error) ? &call->future : NULL;
+}
+
+warren_future *warren_call_future(warren_rpc_client *client, const char *operation,
+                                  warren_message *arguments, const warren_call_options *options,
+                                  warren_error *error) {
+    return call_start(client, &(struct call_order){operation, arguments, options}, error);
+}
+
+bool warren_call_async(warren_rpc_client *client, const char *operation, warren_message *arguments,
+                       const warren_call_options *options, warren_result_callback *callback,
+                       void *state, warren_error *error) {
+    if (!handle_given(client, "client", error) || !callback_given(callback, error)) {
+        warren_message_release(arguments);
+        return false;
+    }
+    warren_future *future = call_start(
+        client, &(struct call_order){operation, arguments, options, callback, state}, error);
+    warren_future_release(future);
+    return future != NULL;
+}
+
+static warren_message *call_and_wait(warren_rpc_client *client, const struct call_order *order,
+                                     warren_error *error) {
+    warren_future *future = call_start(client, order, error);
+    if (!future)
+        return NULL;
+    warren_message *result =
+        future_succeeds(future, error) ? warren_message_ref(future->result) : NULL;
+    if (!warren_future_is_done(future))
+        warren_future_cancel(future);
+    warren_future_release(future);
+    return result;
+}
+
+warren_message *warren_call(warren_rpc_client *client, const char *operation,
+                            warren_message *arguments, const warren_call_options *options,
+                            warren_error *error) {
+    struct call_order order = {operation, arguments, options};
+    struct waiter waiter;
+    warren_message *result = deadlock_begin_waiting(&waiter, client, &order, error)
+                                 ? call_and_wait(client, &order, error)
+                                 : NULL;
+    deadlock_end_waiting(&waiter);
+    return result;
+}
+
+json_t *warren_call_json(warren_rpc_client *client, const char *operation, json_t *arguments,
+                         const warren_call_options *options, warren_error *error) {
+    warren_message *reply =
+        warren_call(client, operation, warren_message_from_json(arguments), options, error);
+    if (!reply)
+        return NULL;
+    json_t *result = reply->size ? message_parse_json(reply, error) : json_null();
+    if (!result) {
+        failure_blame_reply(error);
+        error_prefix(error, "the result of %s", operation);
+    }
+    warren_message_release(reply);
+    return result;
+}

@@ -1,0 +1,168 @@
+/* Asking a space's nodes for their reports. The asker builds a query, and the I/O thread owns it
+ * from the question until its sender closes. */
+#include "endpoints/rpc/client/discovery_query.h"
+
+#include "core/error.h"
+#include "dispatch/future.h"
+#include "endpoints/control/control_bus.h"
+#include "endpoints/observe/directory.h"
+#include "endpoints/send/reply_queue.h"
+#include "endpoints/send/sender.h"
+#include "exchange/sync_command.h"
+
+enum { DEFAULT_WAIT_MS = 500, MOST_ANSWERS = 10000, MOST_BYTES = 64 << 20 };
+
+struct discovery_query {
+    struct sender sender;
+    struct reply_queue *replies;
+    struct command declaration; /* Of the exchange that takes the question. */
+    struct work work;
+    struct send send;
+    struct awaited_reply awaited;
+    bool is_awaiting;
+    warren_future *asked; /* The broker has the question. */
+    warren_future *ended; /* It takes no more answers. */
+    unsigned enough;
+    size_t bytes;
+    struct answers answers;
+};
+
+/* ---- On the I/O thread ---- */
+
+static void end(struct discovery_query *query, const warren_error *error) {
+    if (query->is_awaiting)
+        reply_queue_forget(query->replies, &query->awaited);
+    query->is_awaiting = false;
+    future_complete(query->asked, NULL, error);
+    future_complete(query->ended, NULL, error);
+}
+
+static void on_answer(struct awaited_reply *awaited, warren_message *answer) {
+    struct discovery_query *query = CONTAINER_OF(awaited, struct discovery_query, awaited);
+    query->answers.messages[query->answers.count++] = warren_message_ref(answer);
+    query->bytes += answer->size;
+    if (query->answers.count == query->enough) {
+        end(query, NULL);
+    } else if (query->answers.count == MOST_ANSWERS || query->bytes > MOST_BYTES) {
+        warren_error error;
+        error_set(&error, WARREN_TOO_LARGE,
+                  "the answers reach the limit of %d nodes or %d bytes; ask for one service",
+                  MOST_ANSWERS, MOST_BYTES);
+        end(query, &error);
+    }
+}
+
+static void on_sent(struct send *send, const warren_error *error) {
+    future_complete(CONTAINER_OF(send, struct discovery_query, send)->asked, NULL, error);
+}
+
+static void end_for_close(struct sender *sender) {
+    warren_error closed;
+    error_set(&closed, WARREN_CLOSED, "the node was closed first");
+    end(CONTAINER_OF(sender, struct discovery_query, sender), &closed);
+}
+
+static void ask(struct work *work) {
+    struct discovery_query *query = CONTAINER_OF(work, struct discovery_query, work);
+    warren_error error;
+    if (query->sender.is_closed)
+        end_for_close(&query->sender);
+    else if ((query->is_awaiting = reply_queue_await(query->replies, &query->awaited, &error)))
+        send_queue_add(&query->sender.send_queue, &query->send);
+    else
+        end(query, &error);
+    wait_group_leave(&query->sender.operations);
+    sender_release(&query->sender);
+}
+
+static void end_in_time(void *query) {
+    end(query, NULL);
+}
+
+/* ---- On the asker's thread ---- */
+
+void answers_free(struct answers *answers) {
+    for (size_t i = 0; i < answers->count; i++)
+        warren_message_release(answers->messages[i]);
+    free(answers->messages);
+}
+
+static void destroy(struct sender *sender) {
+    struct discovery_query *query = CONTAINER_OF(sender, struct discovery_query, sender);
+    warren_message_release(query->send.message);
+    warren_future_release(query->asked);
+    warren_future_release(query->ended);
+    answers_free(&query->answers);
+    free(query);
+}
+
+static bool prepare(struct discovery_query *query, const char *service, warren_error *error) {
+    warren_node *node = query->sender.node;
+    query->answers.messages = allocate(MOST_ANSWERS * sizeof(warren_message *), error);
+    query->asked = warren_future_new(error);
+    query->ended = warren_future_new(error);
+    query->replies = reply_queue_of(node, error);
+    if (!query->answers.messages || !query->asked || !query->ended || !query->replies ||
+        (service && !name_check(service, "service name", error)) ||
+        !control_bus_describe_exchange(&query->declaration, node, error))
+        return false;
+    warren_message *question = warren_message_from_json(json_pack("{s:s*}", "service", service));
+    query->send =
+        (struct send){{query->declaration.exchange, KEY_OF_REPORTS}, question, false, on_sent};
+    reply_queue_address(query->replies, &query->awaited, question);
+    message_seal(question);
+    query->sender.preparation = reply_queue_declaration(query->replies);
+    return message_check(question, SIZE_MAX, error) &&
+           sync_command_run(node, &query->declaration, 1, NULL, error);
+}
+
+static bool collect(struct discovery_query *query, unsigned wait_ms, warren_error *error) {
+    warren_node *node = query->sender.node;
+    sender_ref(&query->sender);
+    if (!sender_submit(&query->sender, &query->work, false, error)) {
+        sender_release(&query->sender);
+        return false;
+    }
+    if (!future_await(query->asked, clock_after_ms(node->settings.timeout_ms)))
+        return future_wait_failed(error, "the broker did not take the question in time");
+    if (!future_succeeds(query->asked, error))
+        return false;
+    if (!future_await(query->ended, clock_after_ms(wait_ms))) {
+        if (!future_may_wait(error))
+            return false;
+        loop_call(&node->loop, end_in_time, query);
+    }
+    return future_succeeds(query->ended, error);
+}
+
+bool query(warren_node *node, const warren_discovery_options *options, struct answers *answers,
+           warren_error *error) {
+    static const struct sender_type type = {.end_operations = end_for_close, .destroy = destroy};
+    warren_process *process = warren_basic(node);
+    if (!process)
+        return error_set(error, WARREN_CLOSED, "the node is closing");
+    struct discovery_query *query = allocate(sizeof *query, error);
+    if (!query)
+        return false;
+    *query = (struct discovery_query){
+        .work.run = ask, .awaited.arrived = on_answer, .enough = options->count};
+    sender_init(&query->sender, process, &type);
+    if (!prepare(query, options->service, error)) {
+        sender_release(&query->sender);
+        return false;
+    }
+    /* Ours, since another thread may close the node while we wait. */
+    sender_ref(&query->sender);
+    const bool is_open = sender_open(&query->sender, error);
+    const bool is_collected =
+        is_open &&
+        collect(query, options->timeout_ms ? options->timeout_ms : DEFAULT_WAIT_MS, error);
+    if (is_collected) {
+        *answers = query->answers;
+        query->answers = (struct answers){0};
+    }
+    if (is_open)
+        sender_close(&query->sender);
+    sender_release(&query->sender);
+    return is_collected;
+}

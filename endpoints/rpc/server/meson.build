@@ -1,0 +1,17 @@
+library_sources += files(
+  'cancellation.c',
+  'description.c',
+  'operations.c',
+  'param_accessors.c',
+  'param_schema.c',
+  'process_services.c',
+  'reply.c',
+  'reply_stream.c',
+  'request.c',
+  'request_listener.c',
+  'request_task.c',
+  'server.c',
+  'server_control.c',
+  'stage_deadlock.c',
+  'wait_chain.c',
+)

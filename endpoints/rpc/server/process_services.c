@@ -1,0 +1,133 @@
+/* The servers of one process, and its own queue. Any thread, under the lock here. */
+#include "endpoints/rpc/server/process_services.h"
+
+#include "core/error.h"
+
+struct services {
+    struct attachment attachment;
+    pthread_mutex_t lock;
+    TAILQ_HEAD(, warren_rpc_server) servers;
+    atomic_bool has_queue;
+};
+
+static struct services *services_of(const warren_process *process) {
+    struct attachment *attachment = attachment_peek(&process->attachments[PROCESS_SERVICES]);
+    return attachment ? CONTAINER_OF(attachment, struct services, attachment) : NULL;
+}
+
+static void destroy_services(struct attachment *attachment) {
+    struct services *services = CONTAINER_OF(attachment, struct services, attachment);
+    pthread_mutex_destroy(&services->lock);
+    free(services);
+}
+
+static struct attachment *make_services(void *process, warren_error *error) {
+    struct services *services = allocate(sizeof *services, error);
+    if (!services)
+        return NULL;
+    *services = (struct services){.attachment.destroy = destroy_services};
+    pthread_mutex_init(&services->lock, NULL);
+    TAILQ_INIT(&services->servers);
+    return &services->attachment;
+}
+
+/* The first server with the operation, else the first of all, which will list what it has. */
+static warren_rpc_server *choose(struct services *services, const char *operation) {
+    warren_rpc_server *server = NULL;
+    TAILQ_FOREACH(server, &services->servers, link) {
+        if (operation_table_find(&server->interface, operation))
+            return server;
+    }
+    return TAILQ_FIRST(&services->servers);
+}
+
+static void handle(struct delivery *delivery) {
+    struct services *services = services_of(delivery->listener->owner);
+    pthread_mutex_lock(&services->lock);
+    warren_rpc_server *server = choose(services, message_text(delivery->arrived, PROPERTY_TYPE));
+    const bool is_served = server && delivery_lend(delivery, &server->requests.listener);
+    pthread_mutex_unlock(&services->lock);
+    request_serve(delivery, is_served ? &server->interface : NULL);
+}
+
+static void destroy_listener(warren_listener *listener) {
+    request_listener_destroy(requests_of(listener));
+    free(requests_of(listener));
+}
+
+static bool open_queue(warren_process *process, warren_error *error) {
+    static const struct listener_type type = {
+        .handle = handle,
+        .divert = server_control_divert,
+        .start = server_control_start,
+        .destroy = destroy_listener,
+        .serves_requests = true,
+    };
+    struct request_listener *requests = allocate(sizeof *requests, error);
+    if (!requests)
+        return false;
+    request_listener_init(requests);
+    warren_listener *listener = &requests->listener;
+    if (listener_init(listener, process, &type, error) &&
+        listener_set_prefetch(listener, 0, DEFAULT_REQUEST_PREFETCH, error) &&
+        meter_open(&listener->meter, process->node, WARREN_SERVER, METER_OF_PROCESS_QUEUES, NULL,
+                   error) &&
+        request_listener_address(requests, process->id, NULL, error)) {
+        /* Unlike a service's queue, it goes when the process does. */
+        struct command *declare = &TAILQ_FIRST(&listener->consumer.declarations)->command;
+        declare->durable = false;
+        listener->retry.dead_queue[0] = '\0';
+        declare->exclusive = listener->consumer.deletes_queue = true;
+        return server_control_open(listener, false, error);
+    }
+    listener_release(listener);
+    return false;
+}
+
+bool process_services_open(warren_process *process, warren_error *error) {
+    if (process->is_basic)
+        return true;
+    if (!attachment_get(&process->attachments[PROCESS_SERVICES], &process->attachment_lock,
+                        make_services, process, error))
+        return false;
+    struct services *services = services_of(process);
+    if (atomic_exchange(&services->has_queue, true) || open_queue(process, error))
+        return true;
+    services->has_queue = false;
+    return false;
+}
+
+void process_services_add(warren_rpc_server *server) {
+    struct services *services = services_of(server->requests.listener.owner);
+    if (!services)
+        return;
+    pthread_mutex_lock(&services->lock);
+    TAILQ_INSERT_TAIL(&services->servers, server, link);
+    server->is_listed = true;
+    pthread_mutex_unlock(&services->lock);
+}
+
+void process_services_visit(const warren_process *process,
+                            void (*visit)(const warren_listener *listener, void *state),
+                            void *state) {
+    struct services *services = services_of(process);
+    if (!services)
+        return;
+    const warren_rpc_server *server = NULL;
+    pthread_mutex_lock(&services->lock);
+    TAILQ_FOREACH(server, &services->servers, link) {
+        visit(&server->requests.listener, state);
+    }
+    pthread_mutex_unlock(&services->lock);
+}
+
+void process_services_remove(warren_rpc_server *server) {
+    struct services *services = services_of(server->requests.listener.owner);
+    if (!services)
+        return;
+    pthread_mutex_lock(&services->lock);
+    if (server->is_listed)
+        TAILQ_REMOVE(&services->servers, server, link);
+    server->is_listed = false;
+    pthread_mutex_unlock(&services->lock);
+}

@@ -1,0 +1,167 @@
+/* Answering a request, on whichever thread does it first. */
+#include "endpoints/rpc/server/reply.h"
+
+#include "channel/reply_address.h"
+#include "core/error.h"
+#include "endpoints/dialects/failure.h"
+#include "endpoints/receive/stage_dedup.h"
+#include "endpoints/rpc/server/reply_stream.h"
+#include "endpoints/rpc/server/request_task.h"
+#include "endpoints/security/interceptors.h"
+
+#include <stdio.h>
+
+static void correlate(warren_message *answer, const struct delivery *delivery) {
+    const warren_message *request = delivery->arrived;
+    message_set_property(answer, PROPERTY_CORRELATION_ID,
+                         request->properties[PROPERTY_CORRELATION_ID],
+                         request->property_sizes[PROPERTY_CORRELATION_ID]);
+    if (request_streams(delivery))
+        reply_stream_number(delivery, answer);
+    else if (request_is_broadcast(delivery))
+        server_control_name_worker(delivery, answer);
+}
+
+const char *request_reply_to(const struct delivery *delivery) {
+    const char *reply_to = message_text(delivery->arrived, PROPERTY_REPLY_TO);
+    if (!reply_to || !*reply_to || !reply_address_is_sound(reply_to))
+        return NULL;
+    /* The broker, which makes direct addresses, does not look into packs. */
+    return delivery->receipt.is_packed && reply_address_is_direct(reply_to) ? NULL : reply_to;
+}
+
+bool reply_prepare(const struct delivery *delivery, warren_message *answer, warren_error *error) {
+    warren_envelope envelope =
+        request_envelope(delivery, is_failure(answer) ? WARREN_FAILURE_REPLY : WARREN_REPLY);
+    envelope.message = answer;
+    correlate(answer, delivery);
+    return intercept_and_seal(delivery->listener->owner, &envelope, error);
+}
+
+warren_message *reply_without_interceptors(const struct delivery *delivery,
+                                           const warren_error *reason) {
+    warren_message *failure = failure_from_error(reason);
+    warren_envelope envelope = request_envelope(delivery, WARREN_FAILURE_REPLY);
+    envelope.message = failure;
+    correlate(failure, delivery);
+    intercept_sign_only(delivery->listener->owner, &envelope, NULL);
+    message_seal(failure);
+    if (message_is_sound(failure))
+        return failure;
+    warren_message_release(failure);
+    return NULL;
+}
+
+/* What the caller gets in place of an answer that cannot be sent. NULL only without memory. */
+static warren_message *excuse(const struct delivery *delivery, warren_error *reason) {
+    if (reason->kind != WARREN_FAILED) {
+        warren_error_set(reason, CODE_INTERNAL, NULL, "the reply cannot be sent: %s",
+                         reason->message);
+        log_write(&delivery->listener->node->log, WARREN_LOG_ERROR, &delivery->conversation, "%s",
+                  reason->message);
+    }
+    warren_message *failure = failure_from_error(reason);
+    if (reply_prepare(delivery, failure, NULL))
+        return failure;
+    /* The interceptors refuse this too, but silence would leave the caller waiting. */
+    warren_message_release(failure);
+    return reply_without_interceptors(delivery, reason);
+}
+
+/* A failure that nobody hears of is kept in the dead letters. */
+static bool answer_nobody(struct delivery *delivery, warren_message *answer) {
+    const char *reply_to = message_text(delivery->arrived, PROPERTY_REPLY_TO);
+    if (reply_to && *reply_to)
+        log_write(&delivery->listener->node->log, WARREN_LOG_WARNING, &delivery->conversation,
+                  "a request cannot be answered: RabbitMQ did not make the address \"%s\"",
+                  reply_to);
+    warren_error failure = {0};
+    if (is_failure(answer))
+        failure_to_error(answer, &failure);
+    warren_message_release(answer);
+    return failure.kind == WARREN_OK ? delivery_settle(delivery, SETTLE_ACK, NULL)
+                                     : setback_finish_settling(delivery, true, failure.message);
+}
+
+/* Takes `answer`, which is ours alone to address. */
+static bool settle_with(struct delivery *delivery, warren_message *answer) {
+    if (delivery->remembered)
+        repeats_note_answer(delivery, answer);
+    if (!request_reply_to(delivery))
+        return answer_nobody(delivery, answer);
+    warren_error error;
+    if (reply_prepare(delivery, answer, &error))
+        return delivery_settle(delivery, SETTLE_ACK, answer);
+    warren_message_release(answer);
+    /* What a closed process cannot answer is left to another worker. */
+    warren_message *failure = error.kind == WARREN_CLOSED ? NULL : excuse(delivery, &error);
+    delivery_settle(delivery, failure ? SETTLE_ACK : SETTLE_REQUEUE, failure);
+    return false;
+}
+
+static bool end_stream(struct delivery *delivery, warren_message *answer) {
+    warren_error reason;
+    const enum stream_fate fate = reply_stream_end(delivery, &reason);
+    if (fate == STREAM_WHOLE)
+        return settle_with(delivery, answer);
+    warren_message_release(answer);
+    if (fate == STREAM_BROKEN)
+        settle_with(delivery, failure_from_error(&reason));
+    else
+        delivery_settle(delivery, SETTLE_REQUEUE, NULL);
+    return false;
+}
+
+static bool begin_settling(struct delivery *delivery) {
+    if (!delivery_begin_settling(delivery))
+        return false;
+    request_end_cancellation(delivery);
+    return true;
+}
+
+static bool send_answer(warren_request *request, warren_message *answer) {
+    struct delivery *delivery = delivery_of(request);
+    if (!delivery || !begin_settling(delivery)) {
+        warren_message_release(answer);
+        return delivery && delivery_warn_settled(delivery);
+    }
+    return request_streams(delivery) ? end_stream(delivery, answer) : settle_with(delivery, answer);
+}
+
+void request_requeue(struct delivery *delivery) {
+    if (!begin_settling(delivery))
+        return;
+    if (request_streams(delivery))
+        reply_stream_end(delivery, NULL);
+    delivery_settle(delivery, SETTLE_REQUEUE, NULL);
+}
+
+bool warren_reply(warren_request *request, warren_message *result) {
+    return send_answer(request, message_for_sending(result));
+}
+
+bool warren_reply_json(warren_request *request, json_t *result) {
+    return send_answer(request, warren_message_from_json(result));
+}
+
+bool warren_reply_error(warren_request *request, const warren_error *error) {
+    if (!error || error->kind == WARREN_OK)
+        return warren_reply_failure(request, CODE_INTERNAL, NULL, NULL,
+                                    "the handler gave no reason");
+    if (error->kind == WARREN_CANCELLED && request_task_give_up(delivery_of(request)))
+        return false;
+    return send_answer(request, failure_from_error(error));
+}
+
+bool warren_reply_failure(warren_request *request, int code, const char *name, json_t *details,
+                          const char *format, ...) {
+    char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&text, format, arguments) < 0)
+        text = NULL;
+    va_end(arguments);
+    warren_message *failure = failure_new(code, name, text ? text : format, details);
+    free(text);
+    return send_answer(request, failure);
+}

@@ -1,0 +1,34 @@
+/* Setting up a listener whose deliveries are requests, on the thread that opens it. */
+#include "endpoints/rpc/server/request_listener.h"
+
+#include "core/error.h"
+#include "exchange/queue.h"
+
+void request_listener_init(struct request_listener *listener) {
+    *listener = (struct request_listener){0};
+    cancellations_init(&listener->cancellations);
+}
+
+void request_listener_destroy(struct request_listener *listener) {
+    warren_future_release(listener->control.connected);
+    cancellations_destroy(&listener->cancellations);
+}
+
+bool request_listener_address(struct request_listener *listener, const char *name,
+                              const warren_queue *queue, warren_error *error) {
+    struct consumer *consumer = &listener->listener.consumer;
+    struct command declare;
+    name =
+        queue_choose(&declare, listener->listener.node, WARREN_SERVICE_QUEUE, name, queue, error);
+    if (!name)
+        return false;
+    if (queue && queue->is_retained)
+        return error_set(error, WARREN_INVALID,
+                         "every worker would get every request of a retained queue");
+    text_format(listener->name, sizeof listener->name, "%s", name);
+    text_format(consumer->queue, sizeof consumer->queue, "%s", declare.queue);
+    consumer->hands_back_on_pause = true;
+    return retry_policy_init(&listener->listener.retry, listener->listener.node, name, NULL,
+                             error) &&
+           declarations_add(&consumer->declarations, &declare, error);
+}

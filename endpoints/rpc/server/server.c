@@ -1,0 +1,88 @@
+/* The RPC server: one worker of a service. Any thread opens and closes it. */
+#include "endpoints/rpc/server/server.h"
+
+#include "core/error.h"
+#include "endpoints/rpc/server/process_services.h"
+#include "exchange/queue.h"
+
+static void handle(struct delivery *delivery) {
+    request_serve(delivery, &server_of(delivery->listener)->interface);
+}
+
+static void refuse_duplicate(struct delivery *delivery) {
+    warren_reply_failure(request_of(delivery), CODE_CONFLICT, "duplicate", NULL,
+                         "a request with this number has been served or skipped before");
+}
+
+static void start(warren_listener *listener) {
+    process_services_add(server_of(listener));
+    directory_add(listener->node, &server_of(listener)->listing);
+    server_control_start(listener);
+}
+
+static void stop(warren_listener *listener) {
+    process_services_remove(server_of(listener));
+    directory_remove(listener->node, &server_of(listener)->listing);
+}
+
+static void drain(warren_listener *listener, instant deadline) {
+    task_group_drain(&server_of(listener)->tasks, listener_nearest_process(listener), deadline);
+}
+
+static void destroy(warren_listener *listener) {
+    warren_rpc_server *server = server_of(listener);
+    task_group_destroy(&server->tasks);
+    operation_table_free(&server->interface);
+    request_listener_destroy(&server->requests);
+    free(server);
+}
+
+warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *service,
+                                          const warren_operation *operations,
+                                          const warren_rpc_server_options *options,
+                                          warren_error *error) {
+    static const struct listener_type type = {
+        .handle = handle,
+        .divert = server_control_divert,
+        .start = start,
+        .stop = stop,
+        .drain = drain,
+        .refuse_duplicate = refuse_duplicate,
+        .destroy = destroy,
+        .serves_requests = true,
+    };
+    static const warren_rpc_server_options defaults;
+    options = options ? options : &defaults;
+    if (!process_on_node_given(process, error) || !options_known(options, error))
+        return NULL;
+    warren_rpc_server *server = allocate(sizeof *server, error);
+    if (!server)
+        return NULL;
+    *server = (warren_rpc_server){.listing = {server->requests.name, server_describe}};
+    request_listener_init(&server->requests);
+    task_group_init(&server->tasks);
+    warren_listener *listener = &server->requests.listener;
+    if (!listener_init(listener, process, &type, error) ||
+        !listener_set_prefetch(listener, options->prefetch, DEFAULT_REQUEST_PREFETCH, error) ||
+        !listener_set_dispatch(listener, &options->dispatch, options->state, error) ||
+        !operation_table_copy(&server->interface, operations, options->state, error) ||
+        !request_listener_address(&server->requests, service, options->queue, error) ||
+        !meter_open(&listener->meter, process->node, WARREN_SERVER, server->requests.name,
+                    operations, error) ||
+        !directory_prepare(process->node, error) || !process_services_open(process, error)) {
+        listener_release(listener);
+        return NULL;
+    }
+    listener->consumer.adaptive.is_kept = !options->prefetch && !listener->ordering &&
+                                          (!options->queue || options->queue->takes_turns);
+    return server_control_open(listener, server->interface.streams, error) ? server : NULL;
+}
+
+void warren_rpc_server_close(warren_rpc_server *server) {
+    if (server)
+        listener_close(&server->requests.listener);
+}
+
+warren_listener *warren_rpc_server_listener(warren_rpc_server *server) {
+    return server ? &server->requests.listener : NULL;
+}

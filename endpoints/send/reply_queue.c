@@ -1,0 +1,215 @@
+/* A node's private reply queue, and the calls that wait on it. The I/O thread owns it. */
+#include "endpoints/send/reply_queue.h"
+
+#include "channel/consumer.h"
+#include "core/container.h"
+#include "core/error.h"
+#include "exchange/names.h"
+
+#include <string.h>
+
+/* How long the queue outlasts its connection. */
+enum { QUEUE_EXPIRY_MS = 60000 };
+
+/* A correlation id is the node's id and the call's number, so it also serves as a conversation's.
+ */
+enum {
+    PREFIX_LENGTH = NODE_ID_SIZE - 1,
+    HEXADECIMAL = 16,
+    BITS_PER_DIGIT = 4,
+    MOST_DIGITS = 16,
+};
+
+/* Never changed, and kept until the end, so any thread may read it. */
+struct reply_queue_name {
+    struct reply_queue_name *earlier;
+    char name[NAME_SIZE];
+};
+
+struct reply_queue {
+    struct attachment attachment;
+    warren_node *node;
+    struct command declaration;
+    _Atomic(struct reply_queue_name *) queue;
+    _Atomic uint64_t latest_number;
+    struct work start;
+    struct connection_observer observer;
+    struct consumer consumer;
+    struct awaited_reply *awaited;
+};
+
+static struct reply_queue *reply_queue_from(struct consumer *consumer) {
+    return CONTAINER_OF(consumer, struct reply_queue, consumer);
+}
+
+void reply_queue_address(struct reply_queue *replies, struct awaited_reply *awaited,
+                         warren_message *request) {
+    awaited->number = ++replies->latest_number;
+    char id[PREFIX_LENGTH + MOST_DIGITS];
+    char *start = id + sizeof id;
+    for (uint64_t rest = awaited->number; rest; rest >>= BITS_PER_DIGIT)
+        *--start = "0123456789abcdef"[rest % HEXADECIMAL];
+    start = memcpy(start - PREFIX_LENGTH, replies->node->id, PREFIX_LENGTH);
+    message_set_property(request, PROPERTY_CORRELATION_ID, start, (size_t)(id + sizeof id - start));
+    awaited->queue = replies->queue;
+    message_set_text(request, PROPERTY_REPLY_TO, awaited->queue->name);
+}
+
+/* 0 for an id that is not one of ours. */
+static uint64_t number_of(const struct reply_queue *replies, const warren_message *reply) {
+    const char *id = message_text(reply, PROPERTY_CORRELATION_ID);
+    if (!id || strncmp(id, replies->node->id, PREFIX_LENGTH) != 0)
+        return 0;
+    char *end = NULL;
+    const uint64_t number = strtoull(id + PREFIX_LENGTH, &end, HEXADECIMAL);
+    return *end ? 0 : number;
+}
+
+bool reply_queue_await(struct reply_queue *replies, struct awaited_reply *awaited,
+                       warren_error *error) {
+    if (awaited->queue != replies->queue)
+        return error_set(error, WARREN_UNREACHABLE,
+                         "the request was not sent: its reply queue has just been lost");
+    /* Numbers that follow each other are their own best hash. */
+    HASH_ADD_BYHASHVALUE(hh, replies->awaited, number, sizeof awaited->number,
+                         (unsigned)awaited->number, awaited);
+    return HASH_WAS_ADDED(awaited) || error_no_memory(error);
+}
+
+void reply_queue_forget(struct reply_queue *replies, struct awaited_reply *awaited) {
+    HASH_DELETE(hh, replies->awaited, awaited);
+}
+
+/* Replies mostly come in order, and a search of a large table is mostly cache misses. */
+static struct awaited_reply *find(const struct reply_queue *replies, uint64_t number) {
+    struct awaited_reply *awaited = replies->awaited;
+    if (awaited && awaited->number != number)
+        HASH_FIND_BYHASHVALUE(hh, replies->awaited, &number, sizeof number, (unsigned)number,
+                              awaited);
+    return awaited;
+}
+
+static void on_arrived(struct consumer *consumer, const struct arrival *arrival) {
+    struct reply_queue *replies = reply_queue_from(consumer);
+    struct awaited_reply *awaited = find(replies, number_of(replies, arrival->message));
+    if (awaited)
+        awaited->arrived(awaited, arrival->message);
+    else
+        log_write(&replies->node->log, WARREN_LOG_DEBUG, NULL, "dropped a late or duplicate reply");
+    consumer_pass(consumer, arrival);
+}
+
+static void adopt_name(struct reply_queue *replies, struct reply_queue_name *queue) {
+    queue->earlier = replies->queue;
+    memcpy(queue->name, replies->consumer.queue, NAME_SIZE);
+    memcpy(replies->declaration.queue, queue->name, NAME_SIZE);
+    replies->queue = queue;
+}
+
+static void replace_queue(struct reply_queue *replies) {
+    struct reply_queue_name *queue = malloc(sizeof *queue);
+    if (!queue)
+        return;
+    consumer_rename(&replies->consumer);
+    adopt_name(replies, queue);
+    for (struct awaited_reply *awaited = replies->awaited, *next = NULL; awaited; awaited = next) {
+        next = awaited->hh.next;
+        if (awaited->lost)
+            awaited->lost(awaited);
+    }
+}
+
+static void on_interrupted(struct consumer *consumer, const warren_error *error, bool is_lost) {
+    if (is_lost)
+        return;
+    log_write(&reply_queue_from(consumer)->node->log, WARREN_LOG_WARNING, NULL,
+              "stopped receiving replies: %s; trying again", error->message);
+    /* A queue whose node is down can be neither declared nor deleted. It expires when that is back.
+     */
+    if (error->kind == WARREN_NOT_FOUND && consumer->channel.state == CHANNEL_CLOSED)
+        replace_queue(reply_queue_from(consumer));
+}
+
+static void on_connection(struct connection_observer *observer, enum connection_event event) {
+    if (event == CONNECTION_LEAVING)
+        consumer_close(&CONTAINER_OF(observer, struct reply_queue, observer)->consumer, 0);
+}
+
+static void start(struct work *work) {
+    struct reply_queue *replies = CONTAINER_OF(work, struct reply_queue, start);
+    if (replies->node->connection.leaving)
+        return;
+    connection_observe(&replies->node->connection, &replies->observer);
+    consumer_start(&replies->consumer);
+}
+
+static void destroy(struct attachment *attachment) {
+    struct reply_queue *replies = CONTAINER_OF(attachment, struct reply_queue, attachment);
+    declarations_clear(&replies->consumer.declarations);
+    json_decref(replies->declaration.arguments);
+    for (struct reply_queue_name *queue = replies->queue, *earlier = NULL; queue; queue = earlier) {
+        earlier = queue->earlier;
+        free(queue);
+    }
+    free(replies);
+}
+
+static bool describe_queue(struct reply_queue *replies, warren_error *error) {
+    struct consumer *consumer = &replies->consumer;
+    char prefix[NAME_SIZE];
+    if (!name_format(prefix, "queue name", error, NAME_OF_REPLY_QUEUES,
+                     replies->node->settings.space) ||
+        !consumer_name_privately(consumer, prefix, error))
+        return false;
+    consumer->deletes_queue = true;
+    consumer->channel.acks_at_leisure = true;
+    replies->declaration = (struct command){
+        .kind = COMMAND_DECLARE_QUEUE,
+        .durable = true,
+        .arguments = json_pack("{s:i}", "x-expires", QUEUE_EXPIRY_MS),
+    };
+    if (!replies->declaration.arguments)
+        return error_no_memory(error);
+    /* Recorded while it has no name, so that it follows the consumer's. */
+    struct reply_queue_name *queue =
+        declarations_add(&consumer->declarations, &replies->declaration, error)
+            ? allocate(sizeof *queue, error)
+            : NULL;
+    if (queue)
+        adopt_name(replies, queue);
+    return queue != NULL;
+}
+
+static struct attachment *make_replies(void *owner, warren_error *error) {
+    static const struct consumer_events events = {
+        .arrived = on_arrived,
+        .interrupted = on_interrupted,
+    };
+    warren_node *node = owner;
+    struct reply_queue *replies = allocate(sizeof *replies, error);
+    if (!replies)
+        return NULL;
+    *replies = (struct reply_queue){
+        .attachment.destroy = destroy,
+        .node = node,
+        .start.run = start,
+        .observer.notify = on_connection,
+    };
+    consumer_init(&replies->consumer, &node->connection, &events);
+    if (!describe_queue(replies, error)) {
+        destroy(&replies->attachment);
+        return NULL;
+    }
+    loop_post(&node->loop, &replies->start);
+    return &replies->attachment;
+}
+
+struct reply_queue *reply_queue_of(warren_node *node, warren_error *error) {
+    struct attachment *attachment = attachment_get(
+        &node->attachments[NODE_REPLY_QUEUE], &node->attachment_lock, make_replies, node, error);
+    return attachment ? CONTAINER_OF(attachment, struct reply_queue, attachment) : NULL;
+}
+
+const struct command *reply_queue_declaration(const struct reply_queue *replies) {
+    return &replies->declaration;
+}

@@ -1,0 +1,121 @@
+/* What all sending endpoints share. The I/O thread owns the send queue; the rest is for any thread.
+ */
+#include "endpoints/send/sender.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "core/headers.h"
+#include "dispatch/control.h"
+
+struct sender *sender_ref(struct sender *sender) {
+    refcount_add(&sender->refs);
+    return sender;
+}
+
+void sender_release(struct sender *sender) {
+    if (!refcount_drop(&sender->refs))
+        return;
+    warren_process *process = sender->process;
+    wait_group_destroy(&sender->operations);
+    wait_group_destroy(&sender->callbacks);
+    sender->type->destroy(sender);
+    process_release(process);
+}
+
+static void open_send_queue(struct work *work) {
+    struct sender *sender = CONTAINER_OF(work, struct sender, start);
+    send_queue_open(&sender->send_queue, sender->node->publishing);
+    sender->send_queue.preparation = sender->preparation;
+    sender->send_queue.pack_limit = sender->pack_limit;
+}
+
+static void start(struct handle *handle) {
+    struct sender *sender = CONTAINER_OF(handle, struct sender, handle);
+    loop_post(&sender->node->loop, &sender->start);
+}
+
+static void close_send_queue(void *argument) {
+    struct sender *sender = argument;
+    if (sender->is_closed)
+        return;
+    sender->is_closed = true;
+    if (sender->type->end_operations)
+        sender->type->end_operations(sender);
+    send_queue_close(&sender->send_queue);
+    if (sender->type->closed)
+        sender->type->closed(sender);
+}
+
+static void take_close_step(struct handle *handle, enum close_step step, instant deadline) {
+    struct sender *sender = CONTAINER_OF(handle, struct sender, handle);
+    if (step == CLOSE_FLUSH && sender->type->flushes) {
+        wait_group_close(&sender->operations);
+        wait_group_wait(&sender->operations, deadline);
+    } else if (step == CLOSE_FINISH) {
+        wait_group_close(&sender->operations);
+        wait_group_close(&sender->callbacks);
+        /* What another thread is submitting just now ends as soon as it reaches the I/O thread. */
+        if (loop_call(&sender->node->loop, close_send_queue, sender))
+            wait_group_wait(&sender->operations, NEVER);
+        if (!control_await_group(sender->process, &sender->callbacks, deadline) &&
+            !warren_process_is_current(sender->process))
+            log_write(&sender->node->log, WARREN_LOG_WARNING, NULL,
+                      "an endpoint was closed with callbacks still to run: process \"%s\" is busy",
+                      sender->process->name);
+    } else if (step == CLOSE_FREE) {
+        sender_release(sender);
+    }
+}
+
+void sender_init(struct sender *sender, warren_process *process, const struct sender_type *type) {
+    *sender = (struct sender){
+        .refs = {1},
+        .type = type,
+        .handle = {.start = start, .close = take_close_step, .repeats_steps = true},
+        .process = process_ref(process),
+        .node = process->node,
+        .start.run = open_send_queue,
+    };
+    wait_group_init(&sender->operations);
+    wait_group_init(&sender->callbacks);
+}
+
+bool sender_open(struct sender *sender, warren_error *error) {
+    if (process_join(sender->process, &sender->handle, error))
+        return true;
+    sender_release(sender);
+    return false;
+}
+
+void sender_close(struct sender *sender) {
+    process_close_handle(sender->process, &sender->handle);
+}
+
+warren_conversation *sender_conversation(const struct sender *sender, warren_conversation *named) {
+    warren_conversation *conversation = named ? named : warren_conversation_current();
+    return conversation ? conversation : sender->process->context;
+}
+
+bool sender_prepare(const struct sender *sender, const warren_envelope *envelope,
+                    const warren_conversation *conversation, warren_error *error) {
+    conversation_pass_on(conversation, envelope->message);
+    if (!sender->process->is_basic)
+        warren_message_set_header(envelope->message, HEADER_SENDER, sender->process->id);
+    return intercept_and_seal(sender->process, envelope, error);
+}
+
+bool sender_submit(struct sender *sender, struct work *work, bool has_callback,
+                   warren_error *error) {
+    if (has_callback && !process_expect_callbacks(sender->process, error))
+        return false;
+    if (wait_group_enter(&sender->operations)) {
+        if (!has_callback || wait_group_enter(&sender->callbacks)) {
+            if (loop_post(&sender->node->loop, work))
+                return true;
+            if (has_callback)
+                wait_group_leave(&sender->callbacks);
+        }
+        wait_group_leave(&sender->operations);
+    }
+    return error_set(error, WARREN_CLOSED, "the endpoint is closed");
+}

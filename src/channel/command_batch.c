@@ -1,0 +1,90 @@
+/* Commands that run in order on one pooled channel. The I/O thread owns it. */
+#include "channel/command_batch.h"
+
+#include "core/container.h"
+#include "core/error.h"
+
+static struct command_batch *command_batch_of(struct lease *lease) {
+    return CONTAINER_OF(lease, struct command_batch, lease);
+}
+
+static void finish(struct command_batch *batch, const warren_error *error) {
+    timer_clear(&batch->lease.pool->connection->loop->timers, &batch->timer);
+    batch->done(batch, error);
+}
+
+static void run_next(struct lease *lease) {
+    struct command_batch *batch = command_batch_of(lease);
+    if (batch->next < batch->count) {
+        batch->was_asked = true;
+        /* If this fails the channel is ending, and on_ended follows. */
+        channel_command(lease->channel, &batch->commands[batch->next], NULL);
+        return;
+    }
+    lease_release(lease);
+    finish(batch, NULL);
+}
+
+static void on_answered(struct lease *lease, const struct answer *answer) {
+    command_batch_of(lease)->answer = *answer;
+    command_batch_of(lease)->next++;
+    run_next(lease);
+}
+
+/* Done twice, a removal could take what has come since. */
+static bool may_repeat(const struct command_batch *batch) {
+    for (size_t i = 0; i <= batch->next; i++) {
+        const enum command_kind kind = batch->commands[i].kind;
+        if (kind == COMMAND_PURGE_QUEUE || kind == COMMAND_DELETE_QUEUE ||
+            kind == COMMAND_DELETE_EXCHANGE)
+            return false;
+    }
+    return true;
+}
+
+static void on_ended(struct lease *lease, const warren_error *error, bool is_lost) {
+    struct command_batch *batch = command_batch_of(lease);
+    if (!is_lost) {
+        finish(batch, error);
+    } else if (may_repeat(batch) && !lease->pool->connection->leaving) {
+        batch->next = 0;
+        lease_request(lease);
+    } else {
+        warren_error uncertain;
+        error_set(&uncertain, WARREN_UNCERTAIN, "the broker may or may not have done it: %s",
+                  error->message);
+        finish(batch, &uncertain);
+    }
+}
+
+static void on_deadline(struct timer *timer) {
+    struct command_batch *batch = CONTAINER_OF(timer, struct command_batch, timer);
+    const bool was_asked = batch->was_asked;
+    warren_error error;
+    connection_explain_delay(batch->lease.pool->connection,
+                             was_asked ? "the broker has not answered, and may still do it"
+                                       : "the broker was not asked",
+                             &error);
+    if (was_asked)
+        error_set(&error, WARREN_UNCERTAIN, "%s", error.message);
+    lease_abandon(&batch->lease);
+    finish(batch, &error);
+}
+
+void command_batch_run(struct command_batch *batch, struct pool *pool, instant deadline) {
+    static const struct lease_events events = {
+        .granted = run_next,
+        .ended = on_ended,
+        .answered = on_answered,
+    };
+    batch->lease = (struct lease){
+        .pool = pool, .events = &events, .is_brief = true, .restores = batch->restores};
+    batch->timer.expired = on_deadline;
+    timer_set(&pool->connection->loop->timers, &batch->timer, deadline);
+    lease_request(&batch->lease);
+}
+
+void command_batch_cancel(struct command_batch *batch) {
+    timer_clear(&batch->lease.pool->connection->loop->timers, &batch->timer);
+    lease_abandon(&batch->lease);
+}

@@ -1,0 +1,29 @@
+/* Commands that run in order on one pooled channel. The I/O thread owns it. */
+#ifndef CHANNEL_COMMAND_BATCH_H
+#define CHANNEL_COMMAND_BATCH_H
+
+#include "channel/pool.h"
+
+/* Embedded in whoever waits. Zero it and fill in the first three. */
+struct command_batch {
+    const struct command *commands;
+    size_t count; /* At least one. */
+    /* Once, by the deadline, and never from inside command_batch_run. It may free the command
+     * batch. */
+    void (*done)(struct command_batch *batch, const warren_error *error);
+    /* Optional. It is part of the connection's restoring, and so runs ahead of all other work. */
+    bool restores;
+    bool was_asked;
+    struct answer answer; /* To the latest command. */
+    size_t next;          /* On failure, the command that failed. */
+    struct lease lease;
+    struct timer timer;
+};
+
+/* If the connection is lost it starts again on the next, unless it has purged or deleted. */
+void command_batch_run(struct command_batch *batch, struct pool *pool, instant deadline);
+
+/* Ends a command batch that is running, without its `done`. */
+void command_batch_cancel(struct command_batch *batch);
+
+#endif

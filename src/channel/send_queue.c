@@ -1,0 +1,318 @@
+/* One sender's messages on their way to the broker. The I/O thread owns it. */
+#include "channel/send_queue.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "transport/pack.h"
+
+#include <string.h>
+
+static struct send_queue *send_queue_of(struct lease *lease) {
+    return CONTAINER_OF(lease, struct send_queue, lease);
+}
+
+static struct connection *connection_of(const struct send_queue *send_queue) {
+    return send_queue->lease.pool->connection;
+}
+
+static void pump_soon(struct send_queue *send_queue) {
+    loop_defer(connection_of(send_queue)->loop, &send_queue->pump);
+}
+
+static void doubt(warren_error *uncertain, const warren_error *cause) {
+    error_set(uncertain, WARREN_UNCERTAIN, "the broker may or may not have the message: %s",
+              cause->message);
+}
+
+static void complete(struct send_queue *send_queue, struct send *send, const warren_error *error) {
+    if (send_queue->last_returned == send)
+        send_queue->last_returned = NULL;
+    struct send_list *list = send->sequence ? &send_queue->unconfirmed : &send_queue->waiting;
+    TAILQ_REMOVE(list, send, link);
+    warren_error uncertain;
+    if (error && send->was_lost && error->kind != WARREN_UNCERTAIN) {
+        doubt(&uncertain, error);
+        error = &uncertain;
+    }
+    send->done(send, error);
+}
+
+/* Fails what is in `list` now, but not what the callbacks add to it. */
+static void fail_all(struct send_queue *send_queue, struct send_list *list,
+                     const warren_error *cause, bool is_certain) {
+    warren_error uncertain;
+    doubt(&uncertain, cause);
+    size_t count = 0;
+    struct send *send = NULL;
+    TAILQ_FOREACH(send, list, link)
+        count++;
+    for (; count && (send = TAILQ_FIRST(list)); count--)
+        complete(send_queue, send, is_certain || !send->was_published ? cause : &uncertain);
+}
+
+static bool is_same_text(const char *a, const char *b) {
+    return a == b || strcmp(a, b) == 0;
+}
+
+static bool go_together(const struct send *a, const struct send *b) {
+    return is_same_text(a->route.key, b->route.key) &&
+           is_same_text(a->route.exchange, b->route.exchange) && a->mandatory == b->mandatory &&
+           a->message->persistent == b->message->persistent;
+}
+
+/* New: `first` and those right behind it that can travel with it, or NULL if it goes alone. */
+static warren_message *pack_with_next(const struct send_queue *send_queue, const struct send *first,
+                                      size_t *count) {
+    struct packing packing;
+    packing.count = packing.size = 0;
+    const struct send *send = first;
+    while (send && packing.count < send_queue->pack_limit && go_together(first, send) &&
+           packing_add(&packing, send->message))
+        send = TAILQ_NEXT(send, link);
+    warren_message *pack = packing.count > 1 ? pack_new(&packing) : NULL;
+    *count = pack ? packing.count : 1;
+    return pack;
+}
+
+/* The parts of a pack share its sequence number. */
+static void publish_next(struct send_queue *send_queue, struct channel *channel) {
+    struct send *send = TAILQ_FIRST(&send_queue->waiting);
+    size_t count = 1;
+    warren_message *pack = send_queue->pack_limit ? pack_with_next(send_queue, send, &count) : NULL;
+    warren_error error;
+    const bool is_published =
+        channel_publish(channel, send->route, pack ? pack : send->message, send->mandatory, &error);
+    warren_message_release(pack);
+    if (!is_published) {
+        complete(send_queue, send, &error);
+        return;
+    }
+    send_queue->has_used_lease = true;
+    for (; count; count--, send = TAILQ_FIRST(&send_queue->waiting)) {
+        TAILQ_REMOVE(&send_queue->waiting, send, link);
+        TAILQ_INSERT_TAIL(&send_queue->unconfirmed, send, link);
+        send->sequence = channel->published;
+        send->was_published = true;
+    }
+}
+
+static void publish_waiting(struct send_queue *send_queue) {
+    struct channel *channel = send_queue->lease.channel;
+    if (send_queue->preparation && send_queue->prepared_for != channel->connection->generation &&
+        !TAILQ_EMPTY(&send_queue->waiting)) {
+        send_queue->is_preparing = true;
+        channel_command(channel, send_queue->preparation, NULL);
+        return;
+    }
+    while (!TAILQ_EMPTY(&send_queue->waiting) && !connection_is_congested(channel->connection))
+        publish_next(send_queue, channel);
+}
+
+static void pump(struct deferred_call *deferred) {
+    struct send_queue *send_queue = CONTAINER_OF(deferred, struct send_queue, pump);
+    struct lease *lease = &send_queue->lease;
+    if (send_queue->is_preparing)
+        return;
+    /* While others wait for a channel, each holder sends one batch and then takes its turn. */
+    const bool must_yield =
+        !pool_may_send(lease->pool) || (send_queue->has_used_lease && lease_should_yield(lease));
+    if (lease->channel && lease->channel->is_open && !must_yield)
+        publish_waiting(send_queue);
+    const bool has_more = !TAILQ_EMPTY(&send_queue->waiting);
+    if (TAILQ_EMPTY(&send_queue->unconfirmed) && (!has_more || (must_yield && lease->channel)))
+        lease_release(lease);
+    if (has_more)
+        lease_request(lease);
+}
+
+static void on_granted(struct lease *lease) {
+    struct send_queue *send_queue = send_queue_of(lease);
+    send_queue->has_used_lease = false;
+    pump_soon(send_queue);
+}
+
+static void on_answered(struct lease *lease, const struct answer *answer) {
+    struct send_queue *send_queue = send_queue_of(lease);
+    send_queue->is_preparing = false;
+    send_queue->prepared_for = connection_of(send_queue)->generation;
+    pump_soon(send_queue);
+}
+
+/* Puts the unconfirmed back in front of those that wait, in their order. */
+static void send_again(struct send_queue *send_queue, const warren_error *cause) {
+    struct send_list given_up = TAILQ_HEAD_INITIALIZER(given_up);
+    struct send *send = NULL;
+    while ((send = TAILQ_LAST(&send_queue->unconfirmed, send_list))) {
+        TAILQ_REMOVE(&send_queue->unconfirmed, send, link);
+        if (send->is_given_up) {
+            TAILQ_INSERT_HEAD(&given_up, send, link);
+        } else {
+            send->sequence = 0;
+            send->was_returned = false;
+            send->was_lost = true;
+            TAILQ_INSERT_HEAD(&send_queue->waiting, send, link);
+        }
+    }
+    send_queue->last_returned = NULL;
+    TAILQ_CONCAT(&send_queue->unconfirmed, &given_up, link);
+    fail_all(send_queue, &send_queue->unconfirmed, cause, false);
+}
+
+static void on_ended(struct lease *lease, const warren_error *error, bool is_lost) {
+    struct send_queue *send_queue = send_queue_of(lease);
+    const struct send *first = TAILQ_FIRST(&send_queue->unconfirmed);
+    send_queue->is_preparing = false;
+    send_queue->prepared_for = 0;
+    pump_soon(send_queue);
+    if (is_lost)
+        send_again(send_queue, error);
+    else if (first) /* The broker does not say which one it refused, unless there was only one. */
+        fail_all(send_queue, &send_queue->unconfirmed, error,
+                 first->sequence == TAILQ_LAST(&send_queue->unconfirmed, send_list)->sequence);
+    else
+        fail_all(send_queue, &send_queue->waiting, error, false);
+}
+
+static void confirm(struct send_queue *send_queue, struct send *send, bool accepted) {
+    if (accepted && !send->was_returned) {
+        complete(send_queue, send, NULL);
+        return;
+    }
+    warren_error error;
+    if (send->was_returned)
+        error_set(&error, WARREN_NOT_FOUND, "no queue takes messages for \"%s\"", send->route.key);
+    else
+        error_set(&error, WARREN_FULL,
+                  "the broker refused the message for \"%s\": a queue is full or unavailable",
+                  send->route.key);
+    complete(send_queue, send, &error);
+}
+
+static void on_confirmed(struct lease *lease, uint64_t sequence, bool through, bool accepted) {
+    struct send_queue *send_queue = send_queue_of(lease);
+    struct send *send = TAILQ_FIRST(&send_queue->unconfirmed);
+    while (send && send->sequence <= sequence) {
+        struct send *next = TAILQ_NEXT(send, link);
+        if (through || send->sequence == sequence)
+            confirm(send_queue, send, accepted);
+        send = next;
+    }
+    pump_soon(send_queue);
+}
+
+static bool same_property(const warren_message *a, const warren_message *b, enum property which) {
+    const size_t size = a->property_sizes[which];
+    return size == b->property_sizes[which] &&
+           (size == 0 || memcmp(a->properties[which], b->properties[which], size) == 0);
+}
+
+/* A return carries no sequence number, so it is known by what it holds. */
+static bool is_return_of(const struct send *send, struct route route,
+                         const warren_message *message) {
+    return send->mandatory && !send->was_returned && strcmp(send->route.key, route.key) == 0 &&
+           strcmp(send->route.exchange, route.exchange) == 0 &&
+           same_property(send->message, message, PROPERTY_CORRELATION_ID) &&
+           same_property(send->message, message, PROPERTY_MESSAGE_ID) &&
+           send->message->size == message->size &&
+           memcmp(send->message->body, message->body, message->size) == 0;
+}
+
+/* False if it is none of the sends. */
+static bool note_return(struct send_queue *send_queue, struct route route,
+                        const warren_message *message) {
+    struct send *send = send_queue->last_returned ? send_queue->last_returned
+                                                  : TAILQ_FIRST(&send_queue->unconfirmed);
+    while (send && !is_return_of(send, route, message))
+        send = TAILQ_NEXT(send, link);
+    if (send) {
+        send->was_returned = true;
+        send_queue->last_returned = send;
+    }
+    return send != NULL;
+}
+
+static void on_returned(struct lease *lease, struct route route, warren_message *message) {
+    struct send_queue *send_queue = send_queue_of(lease);
+    /* A pack may be the sender's own message, and not one that was made here. */
+    if (note_return(send_queue, route, message) || !send_queue->pack_limit || !is_pack(message))
+        return;
+    const char *fault = NULL;
+    const size_t count = pack_count(message, &fault);
+    if (count == 0 || count > PACK_PARTS)
+        return;
+    warren_message *parts[PACK_PARTS];
+    if (pack_read(message, PACK_FIRST_PART, count, parts)) {
+        for (size_t i = 0; i < count; i++) {
+            note_return(send_queue, route, parts[i]);
+            warren_message_release(parts[i]);
+        }
+    } else {
+        /* Its confirm must not pass for a success, so all that is unconfirmed goes again. */
+        warren_error error;
+        error_no_memory(&error);
+        lease_abandon(lease);
+        on_ended(lease, &error, true);
+    }
+}
+
+static void on_connection(struct connection_observer *observer, enum connection_event event) {
+    struct send_queue *send_queue = CONTAINER_OF(observer, struct send_queue, observer);
+    if (event == CONNECTION_DRAINED && send_queue->lease.channel)
+        pump_soon(send_queue);
+}
+
+void send_queue_open(struct send_queue *send_queue, struct pool *pool) {
+    static const struct lease_events events = {
+        .granted = on_granted,
+        .ended = on_ended,
+        .answered = on_answered,
+        .confirmed = on_confirmed,
+        .returned = on_returned,
+    };
+    *send_queue = (struct send_queue){
+        .lease = {.pool = pool, .events = &events},
+        .observer.notify = on_connection,
+        .pump.run = pump,
+    };
+    TAILQ_INIT(&send_queue->waiting);
+    TAILQ_INIT(&send_queue->unconfirmed);
+    connection_observe(pool->connection, &send_queue->observer);
+}
+
+void send_queue_close(struct send_queue *send_queue) {
+    if (TAILQ_EMPTY(&send_queue->unconfirmed) && !send_queue->is_preparing)
+        lease_release(&send_queue->lease);
+    else
+        lease_abandon(&send_queue->lease);
+    warren_error closed;
+    error_set(&closed, WARREN_CLOSED, "the sender was closed first");
+    fail_all(send_queue, &send_queue->unconfirmed, &closed, false);
+    fail_all(send_queue, &send_queue->waiting, &closed, false);
+    deferred_cancel(&send_queue->pump);
+    connection_forget(connection_of(send_queue), &send_queue->observer);
+}
+
+void send_queue_add(struct send_queue *send_queue, struct send *send) {
+    TAILQ_INSERT_TAIL(&send_queue->waiting, send, link);
+    pump_soon(send_queue);
+}
+
+bool send_queue_withdraw(struct send_queue *send_queue, struct send *send) {
+    send->is_given_up = true;
+    if (send->sequence)
+        return false;
+    TAILQ_REMOVE(&send_queue->waiting, send, link);
+    pump_soon(send_queue);
+    return true;
+}
+
+bool send_queue_explain_delay(const struct send_queue *send_queue, const struct send *send,
+                              warren_error *error) {
+    if (!send->was_published)
+        return connection_explain_delay(connection_of(send_queue), "the message was not sent",
+                                        error);
+    warren_error cause;
+    connection_explain_delay(connection_of(send_queue),
+                             "the broker may or may not have the message", &cause);
+    return error_set(error, WARREN_UNCERTAIN, "%s", cause.message);
+}

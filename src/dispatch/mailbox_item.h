@@ -1,0 +1,27 @@
+/* One message in a mailbox, with the way back for its reply. It belongs to whoever has it. */
+#ifndef DISPATCH_MAILBOX_ITEM_H
+#define DISPATCH_MAILBOX_ITEM_H
+
+#include "dispatch/round_robin.h"
+
+#include <warren/mailbox.h>
+
+struct mailbox_item {
+    struct job job;
+    warren_message *message;
+    warren_conversation *conversation;
+    warren_future *answer; /* The requester's, or NULL. */
+};
+
+/* New, in the current conversation. Takes `message`; `answer` may be NULL. */
+struct mailbox_item *mailbox_item_new(warren_message *message, warren_future *answer,
+                                      warren_error *error);
+
+/* Whether its requester has given up on it. */
+bool mailbox_item_is_withdrawn(const struct mailbox_item *item);
+
+/* Both take the item. `reason` may be NULL. */
+void mailbox_item_deliver(struct mailbox_item *item, warren_mail_callback *callback, void *state);
+void mailbox_item_discard(struct mailbox_item *item, const warren_error *reason);
+
+#endif

@@ -1,0 +1,102 @@
+/* Seats on processes that take jobs in turn, or by key. The mailbox has a round robin for each type
+ * of message, and a listener has one for its workers. Any thread, under the round robin's lock.
+ *
+ * Parcels wait at their worker and not in its process's inbox, so they can be dealt again when the
+ * worker leaves, whatever its thread is doing. */
+#ifndef DISPATCH_ROUND_ROBIN_H
+#define DISPATCH_ROUND_ROBIN_H
+
+#include "dispatch/process.h"
+
+/* Keys are spread over this many partitions, and each partition stays with one worker. */
+enum { ROUND_ROBIN_PARTITION_BITS = 8, ROUND_ROBIN_PARTITIONS = 1 << ROUND_ROBIN_PARTITION_BITS };
+
+/* Embedded in what is dealt. */
+struct job {
+    STAILQ_ENTRY(job) link;
+    unsigned partition; /* From round_robin_partition_of. Only a keyed round robin reads it. */
+};
+
+STAILQ_HEAD(job_list, job);
+
+struct round_robin;
+struct worker;
+
+struct round_robin_type {
+    /* On the worker's control thread. Takes the job. */
+    void (*serve)(struct worker *worker, struct job *job);
+    /* Takes a job that was waiting when the last worker left. */
+    void (*strand)(struct round_robin *round_robin, struct job *job);
+    /* Optional: the worker has left. This comes once, and with the lock held. */
+    void (*left)(struct worker *worker);
+    /* These keep the worker and its round robin in memory. */
+    void (*ref)(struct worker *worker);
+    void (*release)(struct worker *worker);
+};
+
+struct partition {
+    struct worker *worker;
+    size_t jobs;       /* Waiting or being served. While there are any, the partition stays put. */
+    unsigned arrivals; /* The round robin's, when the partition got its worker. */
+};
+
+struct round_robin {
+    const struct round_robin_type *type;
+    pthread_mutex_t *lock;        /* NULL if one thread does everything. */
+    const atomic_bool *is_paused; /* Optional. Call round_robin_wake after clearing it. */
+    struct partition *partitions; /* NULL unless it is keyed. */
+    TAILQ_HEAD(, worker) workers; /* The one whose turn it is comes first. */
+    unsigned arrivals;            /* Of workers, so far. */
+};
+
+/* Embedded in its owner. */
+struct worker {
+    struct handle handle; /* Of its process, whose close makes it leave. */
+    struct round_robin *round_robin;
+    warren_process *process;
+    struct wait_group serving; /* Around `serve`. Shut once it has left. */
+    struct wait_group
+        unsettled; /* For work that outlasts `serve`, which the process's close awaits. */
+    struct job_list jobs;
+    struct work work;
+    bool is_handle;
+    bool is_posted;
+    bool is_serving;
+    TAILQ_ENTRY(worker) link;
+};
+
+/* Whatever this returns, round_robin_destroy undoes it. */
+bool round_robin_init(struct round_robin *round_robin, const struct round_robin_type *type,
+                      pthread_mutex_t *lock, bool is_keyed, warren_error *error);
+void round_robin_destroy(struct round_robin *round_robin);
+
+static inline void round_robin_lock(pthread_mutex_t *lock) {
+    if (lock)
+        pthread_mutex_lock(lock);
+}
+
+static inline void round_robin_unlock(pthread_mutex_t *lock) {
+    if (lock)
+        pthread_mutex_unlock(lock);
+}
+
+unsigned round_robin_partition_of(uint64_t key);
+
+/* With the lock held. Takes the job, unless there is no worker: then it returns false. */
+bool round_robin_deal(struct round_robin *round_robin, struct job *job);
+
+/* Serves what has gathered during a pause. */
+void round_robin_wake(struct round_robin *round_robin);
+
+void worker_init(struct worker *worker, struct round_robin *round_robin, warren_process *process);
+void worker_destroy(struct worker *worker);
+
+/* Takes the last turn of the present round. From then on the process has a reference to the worker,
+ * until it closes it or it is taken off its handle list. */
+bool worker_join(struct worker *worker, warren_error *error);
+
+/* Serves nothing more, and waits for nothing. Its jobs go to the others; if they are keyed, not
+ * before the one that is being served is done. May be said twice. */
+void worker_leave(struct worker *worker);
+
+#endif
