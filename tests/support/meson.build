@@ -1,6 +1,7 @@
 test_support = static_library(
   'test-support',
   'broker.c',
+  'faults.c',
   'harness.c',
   'loopback.c',
   'numbers.c',

@@ -5,6 +5,7 @@
 #include "support/harness.h"
 #include "support/loopback.h"
 #include "transport/address.h"
+#include "transport/amqp/frame.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
@@ -30,6 +31,9 @@ struct pair {
     struct proxy *proxy;
     struct side client;
     struct side broker;
+    bool is_half_open;        /* The client's end is closed, and the broker has not been told. */
+    struct evbuffer *unread;  /* What the client sent and scan_frames has not yet looked at. */
+    bool has_protocol_header; /* It precedes the first frame. */
     LIST_ENTRY(pair) link;
 };
 
@@ -43,13 +47,16 @@ struct proxy {
     LIST_HEAD(, pair) pairs;
     enum proxy_direction stalled;
     size_t split;
+    void (*on_queue)(const char *name);
     struct proxy_counts counts;
 };
 
 static void pair_free(struct pair *pair) {
     pair->proxy->counts.open--;
     LIST_REMOVE(pair, link);
-    bufferevent_free(pair->client.socket);
+    if (!pair->is_half_open)
+        bufferevent_free(pair->client.socket);
+    evbuffer_free(pair->unread);
     bufferevent_free(pair->broker.socket);
     free(pair);
 }
@@ -67,12 +74,39 @@ static void regulate(struct side *side) {
         bufferevent_enable(side->socket, EV_READ);
 }
 
+static uint32_t big_endian(const uint8_t *bytes) {
+    return (uint32_t)bytes[0] << 24 | (uint32_t)bytes[1] << 16 | (uint32_t)bytes[2] << 8 | bytes[3];
+}
+
+/* Reports the queues that the whole frames in `input` declare. */
+static void scan_frames(struct pair *pair, struct evbuffer *input) {
+    enum { PROTOCOL_HEADER = 8, SIZE_AT = 3, METHOD_AT = 7, NAME_LENGTH_AT = 13, ENVELOPE = 8 };
+    struct evbuffer *unread = pair->unread;
+    evbuffer_add(unread, evbuffer_pullup(input, -1), evbuffer_get_length(input));
+    if (!pair->has_protocol_header && evbuffer_get_length(unread) >= PROTOCOL_HEADER)
+        pair->has_protocol_header = evbuffer_drain(unread, PROTOCOL_HEADER) == 0;
+    for (const uint8_t *frame = NULL; (frame = evbuffer_pullup(unread, ENVELOPE));) {
+        const size_t size = big_endian(frame + SIZE_AT) + ENVELOPE;
+        if (!(frame = evbuffer_pullup(unread, (ssize_t)size)))
+            return;
+        if (frame[0] == AMQP_FRAME_METHOD &&
+            big_endian(frame + METHOD_AT) == AMQP_QUEUE_DECLARE_METHOD) {
+            char name[NAME_SIZE] = "";
+            memcpy(name, frame + NAME_LENGTH_AT + 1, frame[NAME_LENGTH_AT]);
+            pair->proxy->on_queue(name);
+        }
+        evbuffer_drain(unread, size);
+    }
+}
+
 static void on_input(struct bufferevent *socket, void *argument) {
     struct side *side = argument;
     struct proxy_counts *counts = &side->pair->proxy->counts;
     struct evbuffer *input = bufferevent_get_input(socket);
     *(side->direction == PROXY_TO_BROKER ? &counts->bytes_to_broker : &counts->bytes_to_client) +=
         evbuffer_get_length(input);
+    if (side->direction == PROXY_TO_BROKER && side->pair->proxy->on_queue)
+        scan_frames(side->pair, input);
     bufferevent_write_buffer(side->other->socket, input);
     regulate(side);
 }
@@ -92,6 +126,18 @@ static void on_event(struct bufferevent *socket, short what, void *argument) {
     side->ended = true;
     if (side->other->ended || unwritten(side->other) == 0)
         pair_free(side->pair);
+}
+
+static void drop_input(struct bufferevent *socket, void *argument) {
+    struct evbuffer *input = bufferevent_get_input(socket);
+    evbuffer_drain(input, evbuffer_get_length(input));
+}
+
+static void close_client_end(struct pair *pair) {
+    pair->is_half_open = true;
+    bufferevent_free(pair->client.socket);
+    bufferevent_setcb(pair->broker.socket, drop_input, NULL, NULL, NULL);
+    bufferevent_enable(pair->broker.socket, EV_READ);
 }
 
 static void side_init(struct side *side, struct pair *pair, int descriptor,
@@ -114,6 +160,8 @@ static void on_accept(struct evconnlistener *listener, int client, struct sockad
     struct pair *pair = calloc(1, sizeof *pair);
     ck_assert_ptr_nonnull(pair);
     pair->proxy = proxy;
+    pair->unread = evbuffer_new();
+    ck_assert_ptr_nonnull(pair->unread);
     proxy->counts.accepted++;
     proxy->counts.open++;
     LIST_INSERT_HEAD(&proxy->pairs, pair, link);
@@ -130,9 +178,20 @@ static void on_accept(struct evconnlistener *listener, int client, struct sockad
 /* What another thread asks of the proxy's. */
 struct order {
     struct proxy *proxy;
-    enum { ORDER_CUT, ORDER_REFUSE, ORDER_LISTEN, ORDER_STALL, ORDER_SPLIT, ORDER_COUNT } kind;
+    enum {
+        ORDER_CUT,
+        ORDER_CUT_UNNOTICED,
+        ORDER_NOTICE,
+        ORDER_REPORT,
+        ORDER_REFUSE,
+        ORDER_LISTEN,
+        ORDER_STALL,
+        ORDER_SPLIT,
+        ORDER_COUNT
+    } kind;
     enum proxy_direction stalled;
     size_t split;
+    void (*on_queue)(const char *name);
     struct proxy_counts counts;
 };
 
@@ -143,6 +202,17 @@ static void start_listening(struct proxy *proxy) {
                                 LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
                                 -1, (const struct sockaddr *)&address, sizeof address);
     ck_assert_ptr_nonnull(proxy->listener);
+}
+
+static void apply_to_pair(const struct order *order, struct pair *pair) {
+    if (order->kind == (pair->is_half_open ? ORDER_NOTICE : ORDER_CUT)) {
+        pair_free(pair);
+    } else if (!pair->is_half_open && order->kind == ORDER_CUT_UNNOTICED) {
+        close_client_end(pair);
+    } else if (!pair->is_half_open) {
+        regulate(&pair->client);
+        regulate(&pair->broker);
+    }
 }
 
 static void obey(void *argument) {
@@ -158,12 +228,11 @@ static void obey(void *argument) {
         proxy->stalled = order->stalled;
     if (order->kind == ORDER_SPLIT)
         proxy->split = order->split;
+    if (order->kind == ORDER_REPORT)
+        proxy->on_queue = order->on_queue;
     for (struct pair *pair = LIST_FIRST(&proxy->pairs), *next = NULL; pair; pair = next) {
         next = LIST_NEXT(pair, link);
-        regulate(&pair->client);
-        regulate(&pair->broker);
-        if (order->kind == ORDER_CUT)
-            pair_free(pair);
+        apply_to_pair(order, pair);
     }
     order->counts = proxy->counts;
 }
@@ -175,6 +244,18 @@ static struct proxy_counts give(struct order order) {
 
 void proxy_cut(struct proxy *proxy) {
     give((struct order){proxy, ORDER_CUT});
+}
+
+void proxy_cut_unnoticed(struct proxy *proxy) {
+    give((struct order){proxy, ORDER_CUT_UNNOTICED});
+}
+
+void proxy_notice(struct proxy *proxy) {
+    give((struct order){proxy, ORDER_NOTICE});
+}
+
+void proxy_report_queues(struct proxy *proxy, void (*on_queue)(const char *name)) {
+    give((struct order){proxy, ORDER_REPORT, .on_queue = on_queue});
 }
 
 void proxy_refuse(struct proxy *proxy, bool refuse) {
@@ -233,6 +314,7 @@ struct proxy *proxy_open(const char *url) {
 void proxy_close(struct proxy *proxy) {
     proxy_refuse(proxy, true);
     proxy_cut(proxy);
+    proxy_notice(proxy);
     loop_stop(&proxy->loop);
     loop_destroy(&proxy->loop);
     close(proxy->port_holder);

@@ -20,6 +20,11 @@ const char *proxy_url(const struct proxy *proxy);
 /* Closes every connection, dropping what was on its way. New ones are still accepted. */
 void proxy_cut(struct proxy *proxy);
 
+/* Closes only the clients' ends. The broker keeps its ends, and what it sends there is dropped,
+ * until proxy_notice closes them too. */
+void proxy_cut_unnoticed(struct proxy *proxy);
+void proxy_notice(struct proxy *proxy);
+
 /* While it refuses, the port is closed to new connections. Those that exist go on. */
 void proxy_refuse(struct proxy *proxy, bool refuse);
 
@@ -29,6 +34,10 @@ void proxy_stall(struct proxy *proxy, enum proxy_direction stalled);
 
 /* Passes bytes on in writes of at most `size`, both ways. 0 ends that. */
 void proxy_split(struct proxy *proxy, size_t size);
+
+/* Has the proxy's thread report the name in each queue.declare. Call it before the first
+ * connection, and not for TLS. */
+void proxy_report_queues(struct proxy *proxy, void (*on_queue)(const char *name));
 
 struct proxy_counts {
     long accepted; /* Connections so far, */

@@ -8,6 +8,7 @@ test_programs += [
   'transport/conformance_limits',
   'transport/conformance_topology',
   'transport/dialer',
+  'transport/faults',
   'transport/memory',
   'transport/tls',
 ]

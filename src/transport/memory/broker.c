@@ -3,6 +3,7 @@
 
 #include "transport/memory/dead_letter.h"
 #include "transport/memory/exchange.h"
+#include "transport/memory/fault_injector.h"
 #include "transport/memory/session.h"
 
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -73,13 +74,24 @@ void mem_broker_catch_up(struct mem_broker *broker) {
     }
 }
 
-void mem_broker_lock(struct mem_peer *peer) {
-    struct mem_broker *broker = peer->broker;
+void mem_broker_lock_from_outside(struct mem_broker *broker) {
     pthread_mutex_lock(&broker->lock);
     broker->now = clock_now();
     broker->routed = NULL;
     while (timers_expire_next(&broker->timers, broker->now))
         mem_broker_catch_up(broker);
+}
+
+void mem_broker_unlock_from_outside(struct mem_broker *broker) {
+    /* Its turn makes a peer take over any timer that nobody watches now. */
+    if (!LIST_EMPTY(&broker->peers) && broker->timers.earliest)
+        mem_peer_rouse(LIST_FIRST(&broker->peers));
+    mem_peers_wake(broker);
+    pthread_mutex_unlock(&broker->lock);
+}
+
+void mem_broker_lock(struct mem_peer *peer) {
+    mem_broker_lock_from_outside(peer->broker);
 }
 
 /* Whoever makes the earliest timer earlier takes over, so that no other loop has to be woken. */
@@ -99,34 +111,38 @@ void mem_broker_unlock(struct mem_peer *peer) {
     pthread_mutex_unlock(&peer->broker->lock);
 }
 
-bool mem_broker_join(const char *name, struct mem_peer *peer) {
-    peer->broker = mem_broker_acquire(name);
+bool mem_broker_join(const struct address *address, struct mem_peer *peer) {
+    text_format(peer->user, sizeof peer->user, "%s", address->user);
+    peer->broker = mem_broker_acquire(address->host);
     if (!peer->broker)
         return false;
     mem_broker_lock(peer);
     LIST_INSERT_HEAD(&peer->broker->peers, peer, link);
-    mem_peer_notify(peer, &(struct mem_notice){.kind = MEM_CONNECTED});
+    if (mem_is_refused(peer))
+        mem_peer_fail(peer, "was refused");
+    else
+        mem_peer_notify(peer, &(struct mem_notice){.kind = MEM_CONNECTED});
     mem_broker_unlock(peer);
     return true;
 }
 
-void mem_broker_leave(struct mem_peer *peer) {
-    struct mem_broker *broker = peer->broker;
-    mem_broker_lock(peer);
+void mem_broker_drop_resources(struct mem_peer *peer) {
     for (size_t number = 1; number <= MEM_CHANNEL_MAX; number++)
         if (peer->sessions[number])
             mem_session_free(peer->sessions[number]);
     while (!LIST_EMPTY(&peer->exclusive_queues))
         mem_queue_delete(LIST_FIRST(&peer->exclusive_queues));
-    mem_broker_catch_up(broker);
+    mem_broker_catch_up(peer->broker);
+}
+
+void mem_broker_leave(struct mem_peer *peer) {
+    struct mem_broker *broker = peer->broker;
+    mem_broker_lock(peer);
+    mem_broker_drop_resources(peer);
     LIST_REMOVE(peer, link);
     if (broker->timekeeper == peer)
         broker->timekeeper = NULL;
-    /* Its turn makes the other peer take over any timer that nobody watches now. */
-    if (!LIST_EMPTY(&broker->peers) && broker->timers.earliest)
-        mem_peer_rouse(LIST_FIRST(&broker->peers));
-    mem_peers_wake(broker);
-    pthread_mutex_unlock(&broker->lock);
+    mem_broker_unlock_from_outside(broker);
     timer_clear(&peer->loop->timers, &peer->timer);
     peer->broker = NULL;
     mem_broker_release(broker);

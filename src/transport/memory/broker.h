@@ -22,6 +22,7 @@ struct mem_broker {
     struct mem_queue *targets;
     struct mem_labels dead_letter_labels;
     LIST_HEAD(, mem_peer) peers;
+    LIST_HEAD(, mem_fault_injector) injectors;
 
     /* What a change has set off, to be worked off in a loop rather than by recursion. */
     TAILQ_HEAD(, mem_queue) stirred;
@@ -37,8 +38,8 @@ struct mem_broker {
 struct mem_broker *mem_broker_acquire(const char *name);
 void mem_broker_release(struct mem_broker *broker);
 
-/* Acquires the broker of that name for a peer. False without memory. */
-bool mem_broker_join(const char *name, struct mem_peer *peer);
+/* Acquires the broker at that address for a peer. False without memory. */
+bool mem_broker_join(const struct address *address, struct mem_peer *peer);
 
 /* Ends the peer's channels and exclusive queues. Takes the lock itself. */
 void mem_broker_leave(struct mem_peer *peer);
@@ -46,6 +47,13 @@ void mem_broker_leave(struct mem_peer *peer);
 /* For the peer's own loop. Locking lets the messages and queues expire that are due. */
 void mem_broker_lock(struct mem_peer *peer);
 void mem_broker_unlock(struct mem_peer *peer);
+
+/* The same for a thread that has no peer. */
+void mem_broker_lock_from_outside(struct mem_broker *broker);
+void mem_broker_unlock_from_outside(struct mem_broker *broker);
+
+/* Ends a peer's channels and exclusive queues, under the lock. */
+void mem_broker_drop_resources(struct mem_peer *peer);
 
 /* Makes the deliveries and dead letters that are due after a change. */
 void mem_broker_catch_up(struct mem_broker *broker);

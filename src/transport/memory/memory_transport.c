@@ -115,7 +115,7 @@ static void submit(struct deferred_call *deferred) {
     const struct request *requests = connection->requests.items;
     warren_error error;
     mem_broker_lock(peer);
-    for (size_t i = 0; i < connection->requests.count && !peer->starved; i++) {
+    for (size_t i = 0; i < connection->requests.count && !peer->failure; i++) {
         if (!carry_out(peer, &requests[i], &error))
             mem_session_close(peer->sessions[requests[i].channel], &error);
         mem_broker_catch_up(peer->broker);
@@ -201,12 +201,13 @@ static void connection_free(struct connection *connection) {
     free(connection);
 }
 
-static void end(struct connection *connection, bool starved) {
+static void end(struct connection *connection, const char *failure) {
     warren_error error;
-    error_set(&error, WARREN_UNREACHABLE, "the connection to mem://%s ran out of memory",
-              connection->peer.broker->name);
+    if (failure)
+        error_set(&error, WARREN_UNREACHABLE, "the connection to mem://%s %s",
+                  connection->peer.broker->name, failure);
     disconnect(connection);
-    connection->events->on_closed(connection->owner, starved ? &error : NULL);
+    connection->events->on_closed(connection->owner, failure ? &error : NULL);
 }
 
 static void on_wake_up(struct work *work) {
@@ -220,14 +221,14 @@ static void on_wake_up(struct work *work) {
     }
     mem_broker_lock(peer);
     const struct mem_batch notices = peer->notices;
-    const bool starved = peer->starved;
+    const char *failure = peer->failure;
     peer->notices = connection->notices;
     connection->notices = notices;
     peer->roused = false;
     mem_broker_unlock(peer);
     raise_events(connection, &connection->notices);
-    if (starved || (connection->closing && !connection->submit.list))
-        end(connection, starved);
+    if (failure || (connection->closing && !connection->submit.list))
+        end(connection, failure);
 }
 
 static void on_timer(struct timer *timer) {
@@ -321,7 +322,7 @@ struct transport *memory_transport_open(const struct transport_setup *setup, war
             .submit.run = submit,
             .peer = {.loop = setup->loop, .wake_up.run = on_wake_up, .timer.expired = on_timer},
         };
-        if (mem_broker_join(setup->address->host, &connection->peer))
+        if (mem_broker_join(setup->address, &connection->peer))
             return &connection->transport;
     }
     free(connection);

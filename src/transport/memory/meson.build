@@ -5,6 +5,7 @@ library_sources += files(
   'dead_letter.c',
   'entry.c',
   'exchange.c',
+  'fault_injector.c',
   'memory_transport.c',
   'numbered_list.c',
   'peer.c',

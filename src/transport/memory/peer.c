@@ -12,13 +12,18 @@ void mem_peer_rouse(struct mem_peer *peer) {
     SLIST_INSERT_HEAD(&peer->broker->to_wake, peer, waking);
 }
 
-void mem_peer_starve(struct mem_peer *peer) {
-    peer->starved = true;
+void mem_peer_fail(struct mem_peer *peer, const char *failure) {
+    if (!peer->failure)
+        peer->failure = failure;
     mem_peer_rouse(peer);
 }
 
+void mem_peer_starve(struct mem_peer *peer) {
+    mem_peer_fail(peer, "ran out of memory");
+}
+
 void mem_peer_notify(struct mem_peer *peer, const struct mem_notice *notice) {
-    struct mem_notice *room = peer->starved ? NULL : mem_batch_add(&peer->notices, sizeof *room);
+    struct mem_notice *room = peer->failure ? NULL : mem_batch_add(&peer->notices, sizeof *room);
     if (!room) {
         mem_notice_release(notice);
         mem_peer_starve(peer);

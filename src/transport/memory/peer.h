@@ -41,8 +41,9 @@ struct mem_peer {
     struct timer timer;
     instant timer_due;
     struct mem_batch notices;
-    bool roused;  /* `wake_up` is on its way, and will see all notices. */
-    bool starved; /* Memory ran out for something of its own, which ends the connection. */
+    bool roused;         /* `wake_up` is on its way, and will see all notices. */
+    const char *failure; /* What ends the connection, such as "was cut", or NULL. */
+    char user[NAME_SIZE];
     LIST_ENTRY(mem_peer) link;
     SLIST_ENTRY(mem_peer) waking;
     LIST_HEAD(, mem_queue) exclusive_queues;
@@ -56,6 +57,10 @@ void mem_peer_notify(struct mem_peer *peer, const struct mem_notice *notice);
 /* Has its loop take a turn. */
 void mem_peer_rouse(struct mem_peer *peer);
 
+/* Ends the connection on its loop's next turn. `failure` is a string literal. */
+void mem_peer_fail(struct mem_peer *peer, const char *failure);
+
+/* The same, because memory ran out for something of its own. */
 void mem_peer_starve(struct mem_peer *peer);
 
 /* Comes last under the lock, so that the loops do not wake only to wait for it. */

@@ -101,7 +101,7 @@ static void leave_takers(struct mem_session *session) {
 /* Puts a consumer at the end of the line for its queue's messages, if it may have one. */
 static void join_takers(struct mem_session *session) {
     struct mem_queue *queue = session->queue;
-    if (session->is_taker || session->peer->starved ||
+    if (session->is_taker || session->peer->failure ||
         (session->prefetch && session->held >= session->prefetch) ||
         (queue->settings.single_active && session != TAILQ_FIRST(&queue->consumers)))
         return;
