@@ -16,13 +16,13 @@ static void raise_to(int64_t *counter, int64_t value) {
 /* How long the present callback has been seen to run. */
 static int64_t follow_progress(warren_process *process, instant now) {
     struct liveness_history *history = &process->history;
-    const uint64_t beats = thread_liveness_beats(&process->control.liveness);
-    if (beats != history->beats || !thread_liveness_is_busy(&process->control.liveness) ||
-        !history->beats_seen) {
-        history->beats = beats;
-        history->beats_seen = now;
+    const uint64_t progress = thread_liveness_progress(&process->control.liveness);
+    if (progress != history->progress || !thread_liveness_is_busy(&process->control.liveness) ||
+        !history->progress_seen_at) {
+        history->progress = progress;
+        history->progress_seen_at = now;
     }
-    return now - history->beats_seen;
+    return now - history->progress_seen_at;
 }
 
 static void note_stuck(warren_process *process, bool is_stuck) {
@@ -59,7 +59,7 @@ warren_process_health health_of(warren_process *process) {
 
 /* The second check-up leaves a program a second to finish opening its endpoints. */
 static void note_unattended(warren_process *process) {
-    if (thread_liveness_beats(&process->control.liveness) == 0 &&
+    if (thread_liveness_progress(&process->control.liveness) == 0 &&
         inbox_has_posts(&process->inbox) && ++process->history.unattended == 2)
         log_write(process_log(process), WARREN_LOG_WARNING, NULL,
                   "process \"%s\" has work waiting but no thread: call warren_process_start, "

@@ -40,7 +40,7 @@ static json_t *workers_of(struct telemetry *telemetry) {
 
 static void add_process(warren_process *process, void *list) {
     /* The basic process has no thread until a callback needs one. */
-    if (process->is_basic && thread_liveness_beats(&process->control.liveness) == 0)
+    if (process->is_basic && thread_liveness_progress(&process->control.liveness) == 0)
         return;
     const warren_process_health health = health_of(process);
     snapshot_append(

@@ -1,4 +1,4 @@
-/* Memory that is handed out in pieces and freed all at once. It belongs to its owner's thread. */
+/* An arena allocator: many allocations that are freed together. Its owner's thread uses it. */
 #include "core/arena.h"
 
 #include <stdalign.h>
@@ -10,22 +10,23 @@ enum { BLOCK_SIZE = 512, ALIGNMENT = alignof(int64_t) };
 
 struct arena_block {
     struct arena_block *next;
-    alignas(max_align_t) char room[];
+    alignas(max_align_t) char buffer[];
 };
 
-void arena_init(struct arena *arena, void *room, size_t size) {
-    *arena = (struct arena){.next = room, .end = (char *)room + size};
+void arena_init(struct arena *arena, void *buffer, size_t size) {
+    *arena = (struct arena){.next = buffer, .end = (char *)buffer + size};
 }
 
 void *arena_allocate(struct arena *arena, size_t size) {
     size = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     if (size > (size_t)(arena->end - arena->next)) {
-        const size_t room = size > BLOCK_SIZE ? size : BLOCK_SIZE;
-        struct arena_block *block = malloc(sizeof *block + room);
+        const size_t capacity = size > BLOCK_SIZE ? size : BLOCK_SIZE;
+        struct arena_block *block = malloc(sizeof *block + capacity);
         if (!block)
             return NULL;
         block->next = arena->blocks;
-        *arena = (struct arena){.next = block->room, .end = block->room + room, .blocks = block};
+        *arena =
+            (struct arena){.next = block->buffer, .end = block->buffer + capacity, .blocks = block};
     }
     void *piece = arena->next;
     arena->next += size;

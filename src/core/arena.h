@@ -1,4 +1,4 @@
-/* Memory that is handed out in pieces and freed all at once. It belongs to its owner's thread. */
+/* An arena allocator: many allocations that are freed together. Its owner's thread uses it. */
 #ifndef CORE_ARENA_H
 #define CORE_ARENA_H
 
@@ -10,13 +10,13 @@ struct arena {
     struct arena_block *blocks;
 };
 
-/* Starts with `size` bytes at `room`, which stay the caller's, and goes to the heap after them. */
-void arena_init(struct arena *arena, void *room, size_t size);
+/* Allocates from the caller's `size` bytes at `buffer` first, and then from the heap. */
+void arena_init(struct arena *arena, void *buffer, size_t size);
 
-/* Aligned for any of our structs. NULL without memory. */
+/* The result is aligned for any of Warren's structs. Returns NULL if out of memory. */
 void *arena_allocate(struct arena *arena, size_t size);
 
-/* A copy with a zero byte after it. NULL without memory. */
+/* Copies `data` and appends a zero byte. Returns NULL if out of memory. */
 char *arena_copy(struct arena *arena, const void *data, size_t size);
 
 void arena_free(struct arena *arena);

@@ -1,4 +1,4 @@
-/* State that a higher layer keeps on a node or a process. Any thread. */
+/* Creates attachments on first use and destroys them. Safe on any thread. */
 #include "core/attachment.h"
 
 struct attachment *attachment_get(struct attachment_slot *slot, pthread_mutex_t *lock,

@@ -1,5 +1,7 @@
-/* State that a higher layer keeps on a node or a process, made when it is first needed and
- * destroyed with its owner. Any thread. */
+/*
+ * An attachment is state that a higher layer keeps on a node, a process or a conversation. It is
+ * created on first use and destroyed with its owner. Any thread may use it.
+ */
 #ifndef CORE_ATTACHMENT_H
 #define CORE_ATTACHMENT_H
 
@@ -7,24 +9,24 @@
 #include <stdatomic.h>
 #include <warren/error.h>
 
-/* Embedded in that state. */
+/* Embed this in the state to attach. */
 struct attachment {
     void (*destroy)(struct attachment *attachment);
 };
 
-/* Starts as zeros. */
+/* Initialise it to zero. */
 struct attachment_slot {
     _Atomic(struct attachment *) attachment;
 };
 
 typedef struct attachment *attachment_maker(void *owner, warren_error *error);
 
-/* NULL if it has not been made. */
+/* Returns NULL if the attachment has not been created. */
 static inline struct attachment *attachment_peek(const struct attachment_slot *slot) {
     return atomic_load_explicit(&slot->attachment, memory_order_acquire);
 }
 
-/* Calls `make`, with `lock` held, if the slot is empty. */
+/* Returns the attachment. If the slot is empty, first calls `make` with `lock` held. */
 struct attachment *attachment_get(struct attachment_slot *slot, pthread_mutex_t *lock,
                                   attachment_maker *make, void *owner, warren_error *error);
 

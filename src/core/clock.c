@@ -1,4 +1,4 @@
-/* Time: monotonic instants for deadlines, and the wall clock for the wire. Any thread. */
+/* Monotonic time for deadlines, and wall-clock time for the wire. Safe on any thread. */
 #include "core/clock.h"
 
 static int64_t read_ns(clockid_t clock) {
@@ -30,8 +30,11 @@ int64_t clock_epoch_ms(void) {
     return read_ns(CLOCK_REALTIME) / NS_PER_MS;
 }
 
-/* The coarse clocks are cheap, and differ by as much as the precise ones. Both functions read them
- * in the order in which a tick between the two makes the result later, never earlier. */
+/*
+ * The coarse clocks are cheap to read, and have the same offset from each other as the precise
+ * ones. The order of the two reads matters in both functions: if the clocks tick in between, the
+ * result must come out later, never earlier.
+ */
 int64_t clock_to_epoch_ms(instant at) {
     const instant tick = read_ns(CLOCK_MONOTONIC_COARSE);
     return (read_ns(CLOCK_REALTIME_COARSE) + (at - tick)) / NS_PER_MS;

@@ -1,4 +1,4 @@
-/* Time: monotonic instants for deadlines, and the wall clock for the wire. Any thread. */
+/* Monotonic time for deadlines, and wall-clock time for the wire. Safe on any thread. */
 #ifndef CORE_CLOCK_H
 #define CORE_CLOCK_H
 
@@ -15,17 +15,20 @@ enum { NS_PER_US = 1000, NS_PER_MS = 1000000, NS_PER_SECOND = 1000000000, MS_PER
 
 instant clock_now(void);
 
-/* Both give NEVER for a span too long to count. */
+/* Both return NEVER if the sum would overflow. */
 instant clock_add_ms(instant start, int64_t ms);
 instant clock_after_ms(int64_t ms);
 
-/* Rounded up, and 0 once it has passed. */
+/* Rounds up. Returns 0 if the deadline has passed. */
 int64_t clock_ms_until(instant deadline);
 
 int64_t clock_epoch_ms(void);
 
-/* Between the two clocks, for far less than a reading of either costs. The first rounds down, and
- * takes no NEVER. The second gives a recent instant for any time that has passed. */
+/*
+ * Convert between monotonic and wall-clock time, for far less than it costs to read either clock.
+ * clock_to_epoch_ms rounds down, and must not be given NEVER. clock_from_epoch_ms returns a recent
+ * instant for any time in the past.
+ */
 int64_t clock_to_epoch_ms(instant at);
 instant clock_from_epoch_ms(int64_t ms);
 

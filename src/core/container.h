@@ -1,4 +1,4 @@
-/* From an embedded field back to the struct that holds it, and the length of an array. */
+/* Macros to find the struct that contains a field, and the length of an array. */
 #ifndef CORE_CONTAINER_H
 #define CORE_CONTAINER_H
 

@@ -1,5 +1,7 @@
-/* A conversation is a view of the message that began it. Any thread may read one; which one is
- * current belongs to each thread. */
+/*
+ * A conversation reads its id, security context and trace from the message that started it. Any
+ * thread may read a conversation. Each thread has its own current conversation.
+ */
 #include "core/conversation.h"
 
 #include "core/container.h"
@@ -12,7 +14,8 @@
 
 static _Thread_local warren_conversation *current;
 
-/* Version, trace id, parent id and flags, in lower-case hexadecimal. No id is all zeros. */
+/* A W3C traceparent is a version, a trace id, a parent id and flags, in lower-case hexadecimal.
+ * Neither id may be all zeros. */
 static bool is_traceparent(const char *text) {
     static const struct {
         size_t digits;
@@ -37,7 +40,7 @@ static void set_if_given(warren_message *message, const char *name, const char *
         warren_message_set_header(message, name, value);
 }
 
-static warren_message *describe(const warren_conversation_options *options) {
+static warren_message *message_from_options(const warren_conversation_options *options) {
     warren_message *message = message_new(0);
     set_if_given(message, HEADER_CONVERSATION, options->id);
     set_if_given(message, HEADER_ACTOR, options->actor);
@@ -70,7 +73,7 @@ warren_conversation *conversation_new(const warren_conversation_options *options
     *conversation = (warren_conversation){
         .refs = {1},
         .destroy = free_conversation,
-        .message = describe(options),
+        .message = message_from_options(options),
         .deadline = options->timeout_ms ? clock_after_ms(options->timeout_ms) : NEVER,
     };
     if (message_check(conversation->message, 0, error))
@@ -119,7 +122,7 @@ instant conversation_deadline_of(const warren_message *request) {
     int64_t ms = 0;
     if (warren_message_header_integer(request, HEADER_REPLY_BY, &ms))
         return clock_from_epoch_ms(ms);
-    /* Its time in the queue is unknown, so this is the latest that the deadline can be. */
+    /* We do not know how long the request was queued, so assume the latest possible deadline. */
     const char *expiration = message_text(request, PROPERTY_EXPIRATION);
     if (expiration && text_to_integer(expiration, strlen(expiration), &ms) && ms > 0)
         return clock_after_ms(ms);
@@ -177,8 +180,8 @@ const char *warren_conversation_tracestate(const warren_conversation *conversati
                : NULL;
 }
 
-/* Roles that were typed as one string: "admin, billing". */
-static bool is_among(const char *role, const char *roles) {
+/* For roles given as one comma-separated string, such as "admin, billing". */
+static bool is_in_comma_list(const char *role, const char *roles) {
     while (*roles) {
         roles += strspn(roles, ", ");
         const size_t span = strcspn(roles, ",");
@@ -198,7 +201,7 @@ bool warren_conversation_has_role(const warren_conversation *conversation, const
     if (!roles)
         return false;
     if (roles->kind != FIELD_LIST)
-        return field_text(roles) && is_among(role, roles->text);
+        return field_text(roles) && is_in_comma_list(role, roles->text);
     for (const struct field *item = roles->items; item; item = item->next)
         if (field_text(item) && strcmp(item->text, role) == 0)
             return true;

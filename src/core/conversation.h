@@ -1,5 +1,7 @@
-/* A conversation is a view of the message that began it. Any thread may read one; which one is
- * current belongs to each thread. */
+/*
+ * A conversation reads its id, security context and trace from the message that started it. Any
+ * thread may read a conversation. Each thread has its own current conversation.
+ */
 #ifndef CORE_CONVERSATION_H
 #define CORE_CONVERSATION_H
 
@@ -16,28 +18,28 @@ enum conversation_attachment {
     CONVERSATION_ATTACHMENT_COUNT
 };
 
-/* Embedded in whatever it is about, and counting the references to that. */
+/* It is embedded in a larger object, such as a delivery, and counts that object's references. */
 struct warren_conversation {
     struct refcount refs;
     void (*destroy)(warren_conversation *conversation);
-    warren_message *message; /* A reference, which is released before `destroy`. */
+    warren_message *message; /* A reference, released before `destroy` runs. */
     instant deadline;
     struct attachment_slot attachments[CONVERSATION_ATTACHMENT_COUNT]; /* Destroyed first. */
 };
 
-/* As warren_conversation_new, but it has no id unless `options` name one. */
+/* Like warren_conversation_new, but generates no id if `options` give none. */
 warren_conversation *conversation_new(const warren_conversation_options *options,
                                       warren_error *error);
 
-/* The deadline that a request states, or NEVER. */
+/* Returns the deadline that a request carries, or NEVER. */
 instant conversation_deadline_of(const warren_message *request);
 
-/* Gives `message` the id, security context and trace of `parent`, which may be NULL. What the
- * sender set on the message itself stays. */
+/* Copies the id, security context and trace of `parent` to `message`, except those that the sender
+ * has already set. `parent` may be NULL. */
 void conversation_pass_on(const warren_conversation *parent, warren_message *message);
 
-/* Makes `conversation`, borrowed and possibly NULL, current on this thread. Returns the one that
- * was, to be put back. */
+/* Makes `conversation` current on this thread. It is borrowed, and may be NULL. Returns the
+ * previous one, which the caller must restore. */
 warren_conversation *conversation_swap(warren_conversation *conversation);
 
 #endif

@@ -1,4 +1,4 @@
-/* Filling in errors. Any thread. */
+/* Fills in errors. Safe on any thread. */
 #include "core/error.h"
 
 #include "core/container.h"
@@ -8,13 +8,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct meaning {
+struct error_class {
     const char *name;
     int code;
     bool retryable;
 };
 
-static const struct meaning kinds[] = {
+static const struct error_class kinds[] = {
     [WARREN_OK] = {"ok", 0, false},
     [WARREN_FAILED] = {"error", CODE_INTERNAL, false},
     [WARREN_INVALID] = {"invalid", CODE_BAD_REQUEST, false},
@@ -33,7 +33,7 @@ static const struct meaning kinds[] = {
     [WARREN_NO_RESOURCE] = {"no_resource", CODE_UNAVAILABLE, true},
 };
 
-static const struct meaning codes[] = {
+static const struct error_class codes[] = {
     {"bad_request", CODE_BAD_REQUEST, false}, {"unauthorized", CODE_UNAUTHORIZED, false},
     {"forbidden", CODE_FORBIDDEN, false},     {"not_found", CODE_NOT_FOUND, false},
     {"timeout", CODE_TIMEOUT, true},          {"conflict", CODE_CONFLICT, false},
@@ -50,32 +50,33 @@ static const warren_error out_of_memory = {
     .message = "out of memory",
 };
 
-static struct meaning meaning_of_code(int code) {
+static struct error_class class_of_code(int code) {
     for (size_t i = 0; i < LENGTH_OF(codes); i++)
         if (codes[i].code == code)
             return codes[i];
-    return (struct meaning){"error", code, false};
+    return (struct error_class){"error", code, false};
 }
 
 WARREN_PRINTF(4, 0)
-static void fill(warren_error *error, warren_error_kind kind, struct meaning meaning,
+static void fill(warren_error *error, warren_error_kind kind, struct error_class error_class,
                  const char *format, va_list arguments) {
     if (!error)
         return;
-    /* Built aside, because the arguments may point into the error that is being replaced. */
-    warren_error filled = {.kind = kind, .code = meaning.code, .retryable = meaning.retryable};
-    text_format(filled.name, sizeof filled.name, "%s", meaning.name);
+    /* Build it in a local, because the arguments may point into the error being replaced. */
+    warren_error filled = {
+        .kind = kind, .code = error_class.code, .retryable = error_class.retryable};
+    text_format(filled.name, sizeof filled.name, "%s", error_class.name);
     text_vformat(filled.message, sizeof filled.message, format, arguments);
     *error = filled;
 }
 
 bool warren_error_set(warren_error *error, int code, const char *name, const char *format, ...) {
-    struct meaning meaning = meaning_of_code(code);
+    struct error_class error_class = class_of_code(code);
     if (name)
-        meaning.name = name;
+        error_class.name = name;
     va_list arguments;
     va_start(arguments, format);
-    fill(error, WARREN_FAILED, meaning, format, arguments);
+    fill(error, WARREN_FAILED, error_class, format, arguments);
     va_end(arguments);
     return false;
 }
@@ -156,5 +157,5 @@ bool error_unless_zero(const uint64_t *reserved, size_t count, warren_error *err
 }
 
 const char *error_code_name(int code) {
-    return meaning_of_code(code).name;
+    return class_of_code(code).name;
 }

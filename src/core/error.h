@@ -1,5 +1,7 @@
-/* Filling in errors. Any thread. Each function accepts a NULL `error`, and those that report a
- * failure return false, so that `return error_set(...)` does both. */
+/*
+ * Fills in errors. Safe on any thread. Every function accepts a NULL `error`. Those that report a
+ * failure return false, so a caller can write `return error_set(...)`.
+ */
 #ifndef CORE_ERROR_H
 #define CORE_ERROR_H
 
@@ -22,15 +24,16 @@ enum {
     CODE_DEADLOCK = 508,
 };
 
-/* The code, the name and whether to retry follow from `kind`. */
+/* `kind` determines the error's code, its name and whether it is retryable. */
 bool error_set(warren_error *error, warren_error_kind kind, const char *format, ...)
     WARREN_PRINTF(3, 4);
 
-/* WARREN_NO_RESOURCE: "out of memory", or "cannot ACTION: " and the text of an errno value. */
+/* Both set WARREN_NO_RESOURCE. The message is "out of memory", or "cannot ACTION: " followed by the
+ * text of the errno value `number`. */
 bool error_no_memory(warren_error *error);
 bool error_system(warren_error *error, int number, const char *action);
 
-/* The text of an errno value, and nothing else. */
+/* The message is only the text of the errno value `number`. */
 bool error_from_errno(warren_error *error, warren_error_kind kind, int number);
 
 bool error_copy(warren_error *error, const warren_error *from);
@@ -38,11 +41,13 @@ bool error_copy(warren_error *error, const warren_error *from);
 /* Puts "CONTEXT: " in front of the message. */
 bool error_prefix(warren_error *error, const char *format, ...) WARREN_PRINTF(2, 3);
 
-/* A copy on the heap, for error_free. Without memory it is a shared error that says so. */
+/* Returns a heap copy, to be freed with error_free. If out of memory, returns a shared "out of
+ * memory" error instead. */
 const warren_error *error_clone(const warren_error *error);
 void error_free(const warren_error *error);
 
-/* Reports a NULL handle, keeping the failure that made it NULL if `error` still holds one. */
+/* Reports a NULL handle. If `error` already holds a failure, that one is kept, because it probably
+ * explains why the handle is NULL. */
 void error_missing_handle(warren_error *error, const char *what);
 
 static inline bool handle_given(const void *handle, const char *what, warren_error *error) {
@@ -54,7 +59,7 @@ static inline bool handle_given(const void *handle, const char *what, warren_err
 #define callback_given(callback, error)                                                            \
     ((callback) || error_set(error, WARREN_INVALID, "the callback is NULL"))
 
-/* malloc, reporting its failure. */
+/* Calls malloc, and fills in `error` if it fails. */
 static inline void *allocate(size_t size, warren_error *error) {
     void *memory = malloc(size);
     if (!memory)
@@ -70,7 +75,7 @@ bool error_unless_zero(const uint64_t *reserved, size_t count, warren_error *err
 /* Refuses an option whose value is over `most`. */
 bool option_at_most(const char *name, uint64_t value, uint64_t most, warren_error *error);
 
-/* "not_found" for 404, and so on; "error" for a code with no usual name. Static. */
+/* Returns a static name: "not_found" for 404 and so on, or "error" for an unknown code. */
 const char *error_code_name(int code);
 
 #endif

@@ -1,4 +1,4 @@
-/* A header's typed value. It belongs to the message that holds it. */
+/* The typed value of a header. A field belongs to the message that holds it. */
 #include "core/field.h"
 
 #include "core/text.h"

@@ -1,5 +1,8 @@
-/* A header's typed value. Fields are chained into lists and tables, and live in an arena.
- * Whoever builds them keeps their depth within LIMIT_HEADER_DEPTH, so walking them may recurse. */
+/*
+ * The typed value of a header. Fields are linked into lists and tables, and live in an arena. Code
+ * that builds fields must keep their depth within LIMIT_HEADER_DEPTH, so that code that walks them
+ * can recurse safely.
+ */
 #ifndef CORE_FIELD_H
 #define CORE_FIELD_H
 
@@ -40,22 +43,23 @@ struct field {
     };
 };
 
-/* The first field of that name in a chain, or NULL. */
+/* Returns the first of the linked fields that has this name, or NULL. */
 const struct field *field_find(const struct field *fields, const char *name);
 
-/* The value as a C string. NULL for no field, another kind, or text with a zero byte inside. */
+/* Returns the value as a C string. Returns NULL if `field` is NULL, is neither text nor bytes, or
+ * contains a zero byte. */
 const char *field_text(const struct field *field);
 
-/* Reads an integer or a decimal string. False for no field. */
+/* Reads an integer or a decimal string. Returns false if `field` is neither, or is NULL. */
 bool field_integer(const struct field *field, int64_t *value);
 
-/* A deep copy of one field, without its `next`. NULL without memory. */
+/* Makes a deep copy of one field, without its `next`. Returns NULL if out of memory. */
 struct field *field_copy(struct arena *arena, const struct field *field);
 
-/* At most this many bytes on the wire, for the whole chain. */
+/* Returns an upper bound on the encoded size of all the linked fields. */
 size_t fields_size(const struct field *fields);
 
-/* New JSON object of a table's chain. */
+/* Returns a new JSON object with the fields of a table. */
 json_t *fields_to_json(const struct field *fields);
 
 #endif

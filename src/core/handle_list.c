@@ -1,4 +1,7 @@
-/* The handles that were opened on a node or a process. Any thread, under the handle list's lock. */
+/*
+ * The handles that are open on a node or a process. Safe on any thread: the list's lock guards its
+ * state.
+ */
 #include "core/handle_list.h"
 
 #include <stddef.h>
@@ -49,8 +52,8 @@ static void take_step(struct handle *handle, enum close_step step, instant deadl
         handle->close(handle, step, deadline);
 }
 
-/* It stays on the handle list to the end, so that an owner who closes meanwhile waits for it too.
- */
+/* The handle stays in the list until the end, so that an owner that closes meanwhile also waits for
+ * it. */
 void handle_list_close_one(struct handle_list *handles, struct handle *handle,
                            unsigned timeout_ms) {
     /* A callback that runs during the close may ask for it again. */
@@ -63,8 +66,8 @@ void handle_list_close_one(struct handle_list *handles, struct handle *handle,
         handle->close(handle, CLOSE_FREE, 0);
 }
 
-/* Members may still join meanwhile, but none leaves. */
-static void tell_all(struct handle_list *handles, enum close_step step, instant deadline) {
+/* Handles may still join while the lock is released, but none can leave. */
+static void step_all(struct handle_list *handles, enum close_step step, instant deadline) {
     pthread_mutex_lock(&handles->lock);
     handles->closing = true;
     struct handle *handle = NULL;
@@ -84,7 +87,7 @@ void handle_list_step(struct handle_list *handles, enum close_step step, instant
         handles->sealed = true;
         pthread_mutex_unlock(&handles->lock);
     }
-    tell_all(handles, step, deadline);
+    step_all(handles, step, deadline);
 }
 
 void handle_list_pin(struct handle_list *handles) {

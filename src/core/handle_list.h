@@ -1,5 +1,7 @@
-/* The handles that were opened on a node or a process, and the steps in which they close together.
- * Any thread. */
+/*
+ * The handles that are open on a node or a process, which is called their owner. A close takes them
+ * all through a fixed series of steps. Safe on any thread.
+ */
 #ifndef CORE_HANDLE_LIST_H
 #define CORE_HANDLE_LIST_H
 
@@ -9,26 +11,33 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
-/* Every handle takes one step before any takes the next. So a handler that is draining can still
- * use any client of its node. The first two may come more than once and from several threads. */
+/*
+ * Every handle finishes a step before any handle starts the next. So a handler that is draining can
+ * still use any client of its node. CLOSE_STOP and CLOSE_DRAIN may run more than once, and on
+ * several threads.
+ */
 enum close_step {
     CLOSE_STOP,   /* Take no new work. Does not wait. */
     CLOSE_DRAIN,  /* Wait for the work that has started. */
     CLOSE_FLUSH,  /* Wait for what was sent. */
-    CLOSE_FINISH, /* Complete whatever is left, and let go of the broker. */
+    CLOSE_FINISH, /* Complete what is left, and release the broker's resources. */
     CLOSE_QUIT,   /* End control threads. */
-    CLOSE_FREE,   /* Drop the handle's own reference. Comes once no callback can be using it. */
+    CLOSE_FREE,   /* Drop the handle's own reference, once no callback can be using it. */
 };
 
-/* Embedded in the handle. Fill in `close`. */
+/* Embed this in the object to close, and fill in `close`. */
 struct handle {
-    /* Optional. Runs as it joins, so that no step of a close comes first. Must not block. */
+    /* Optional. Runs while the handle is added to the list, so no close step can come before it. It
+     * must not block. */
     void (*start)(struct handle *handle);
     void (*close)(struct handle *handle, enum close_step step, instant deadline);
-    /* It and its owner may close at once. With this, each takes every step but the last, and so
-     * gets what the step promises. Without, those from CLOSE_FLUSH on are left to the first. */
+    /*
+     * A handle and its owner may be closed at the same time. If this is true, both closers run
+     * every step except CLOSE_FREE, so each can rely on the step having finished. If it is false,
+     * each step from CLOSE_FLUSH on runs only for the closer that reaches it first.
+     */
     bool repeats_steps;
-    atomic_bool is_closing; /* For its own sake. */
+    atomic_bool is_closing; /* The handle itself is being closed, not only its owner. */
     atomic_uint steps_taken;
     TAILQ_ENTRY(handle) link;
 };
@@ -36,34 +45,34 @@ struct handle {
 struct handle_list {
     pthread_mutex_t lock;
     TAILQ_HEAD(, handle) handles;
-    bool closing; /* Members stay until the handle list frees them. */
-    bool sealed;  /* Nobody joins. */
+    bool closing; /* Handles now stay in the list until the list frees them. */
+    bool sealed;  /* No more handles may join. */
     struct refcount pins;
 };
 
-/* Starts with one pin, the owner's. */
+/* The list starts with one pin, which belongs to the owner. */
 void handle_list_init(struct handle_list *handles);
 void handle_list_destroy(struct handle_list *handles);
 
-/* False if the owner's close is past draining. */
+/* Adds the handle. Returns false if the owner is closing and has finished CLOSE_DRAIN. */
 bool handle_list_join(struct handle_list *handles, struct handle *handle);
 
-/* False if the owner is closing, and so will take the handle through its steps. */
+/* Removes the handle. Returns false if the owner is closing: the handle then stays in the list, and
+ * the owner runs its close steps. */
 bool handle_list_leave(struct handle_list *handles, struct handle *handle);
 
-/* Closes one handle for its own sake, within `timeout_ms`. The caller has pinned the handle list.
- */
+/* Closes only this handle, within `timeout_ms`. The caller must have pinned the list. */
 void handle_list_close_one(struct handle_list *handles, struct handle *handle, unsigned timeout_ms);
 
-/* Takes all handles through one step, up to CLOSE_QUIT. */
+/* Runs one step on every handle. `step` must not be CLOSE_FREE. */
 void handle_list_step(struct handle_list *handles, enum close_step step, instant deadline);
 
-/* When `step` must be over, in a close that began at `start`: the later steps keep some time. */
+/* Returns the deadline of `step` in a close that began at `start`. Each step gets a share of the
+ * timeout, so that the later steps have time left. */
 instant close_deadline(enum close_step step, instant start, unsigned timeout_ms);
 
-/* A thread that runs callbacks pins the handle list. The last unpin frees the handles and returns
- * true.
- */
+/* A thread pins the list while it runs callbacks, to keep the handles in memory. The last unpin
+ * frees the handles and returns true. */
 void handle_list_pin(struct handle_list *handles);
 bool handle_list_unpin(struct handle_list *handles);
 

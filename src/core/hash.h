@@ -5,7 +5,7 @@
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 
-/* Whether the HASH_ADD just made, on a handle named hh, found the memory. */
+/* Whether the preceding HASH_ADD succeeded. The item's UT_hash_handle must be named hh. */
 #define HASH_WAS_ADDED(item) ((item)->hh.tbl != NULL)
 
 #endif

@@ -26,7 +26,7 @@
 #define HEADER_DROPPED "dropped-headers"
 #define HEADER_ORIGINAL_EXCHANGE "original-exchange"
 #define HEADER_ORIGINAL_KEY "original-key"
-#define HEADER_REDELIVERED "redelivered" /* On the rest of a pack. */
+#define HEADER_REDELIVERED "redelivered" /* On the republished remainder of a pack. */
 #define HEADER_ATTEMPTS "failed-attempts"
 #define HEADER_DEAD_REASON "dead-reason"
 #define HEADER_DEAD_QUEUE "dead-queue"
@@ -35,11 +35,12 @@
 /* The values of HEADER_NOTICE, and the type property of a streamed part. */
 #define NOTICE_CANCEL "cancel"
 #define NOTICE_CREDIT "credit"
-#define NOTICE_GONE "gone" /* From a caller to itself. */
+#define NOTICE_GONE "gone" /* A caller sends this one to itself. */
 #define TYPE_PART "part"
 
-/* These describe one trip, so a message that is sent on leaves them behind. */
-#define HEADERS_OF_ONE_TRIP                                                                        \
+/* These headers describe one hop from a sender to a receiver. They are removed when a received
+ * message is sent again. */
+#define PER_HOP_HEADERS                                                                            \
     HEADER_SIGNATURE, HEADER_REPLY_BY, HEADER_SENDER, HEADER_CONVERSATION, HEADER_ACTOR,           \
         HEADER_ROLES, HEADER_TRACEPARENT, HEADER_TRACESTATE, HEADER_WAITING, HEADER_STREAM_ID,     \
         HEADER_STREAM_OFFSET, HEADER_SEQUENCE, HEADER_SOURCE, HEADER_ORIGINAL_EXCHANGE,            \

@@ -11,8 +11,10 @@ enum {
     LIMIT_PREFETCH = 65535,
     LIMIT_POOL_SIZE = 1000,
     LIMIT_CRASHES = 16,
-    LIMIT_REMEMBERED_BYTES = 64 << 20, /* In the replies that a server keeps for repeats. */
-    LIMIT_TASKS = 25000, /* Each takes two of the 65,530 mappings that Linux gives by default. */
+    /* For the replies that a server caches to answer duplicate requests. */
+    LIMIT_REMEMBERED_BYTES = 64 << 20,
+    /* A task takes two of the 65,530 memory mappings that Linux allows by default. */
+    LIMIT_TASKS = 25000,
     LIMIT_LEAST_STACK_SIZE = 64 << 10,
     LIMIT_DEFAULT_STACK_SIZE = 256 << 10,
     LIMIT_STACK_SIZE = 1 << 30,

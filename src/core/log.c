@@ -1,4 +1,7 @@
-/* A node's log. Any thread writes without blocking; the callback runs on the log's own thread. */
+/*
+ * A node's log. Any thread may write to it without blocking. The log callback runs on the log's own
+ * thread.
+ */
 #include "core/log.h"
 
 #include "core/container.h"
@@ -9,8 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A callback that cannot keep up costs records, not memory. */
-enum { MOST_WAITING = 1024, LINE_SIZE = 1024, TRACE_DIGITS = 32 };
+/* If the callback cannot keep up, records are dropped so that memory stays bounded. */
+enum { MAX_QUEUED_RECORDS = 1024, LINE_SIZE = 1024, TRACE_DIGITS = 32 };
 
 struct entry {
     struct work work;
@@ -75,14 +78,14 @@ void warren_log_json(const warren_log_record *record, void *file) {
 static void deliver(struct work *work) {
     struct entry *entry = CONTAINER_OF(work, struct entry, work);
     struct log *log = entry->log;
-    if (!log->afterwards)
+    if (!log->after_close)
         log->callback(&entry->record, log->state);
 
     pthread_mutex_lock(&log->lock);
     const unsigned dropped = --log->waiting == 0 ? log->dropped : 0;
     log->dropped -= dropped;
     pthread_mutex_unlock(&log->lock);
-    if (dropped && !log->afterwards) {
+    if (dropped && !log->after_close) {
         text_format(entry->message, sizeof entry->message,
                     "%u log records were dropped because the log could not keep up", dropped);
         log->callback(&(warren_log_record){WARREN_LOG_WARNING, clock_epoch_ms(), entry->message, 0},
@@ -99,12 +102,12 @@ static void *run(void *argument) {
         while (inbox_run_next(&log->inbox))
             continue;
     }
-    if (log->afterwards)
-        log->afterwards->run(log->afterwards);
+    if (log->after_close)
+        log->after_close->run(log->after_close);
     return NULL;
 }
 
-static void note_stop(struct work *work) {
+static void on_stop(struct work *work) {
     CONTAINER_OF(work, struct log, stop)->stopping = true;
 }
 
@@ -113,7 +116,7 @@ void log_init(struct log *log, warren_log_callback *callback, void *state, warre
         .callback = callback ? callback : print_record,
         .state = state,
         .level = level == WARREN_LOG_DEFAULT ? WARREN_LOG_WARNING : level,
-        .stop.run = note_stop,
+        .stop.run = on_stop,
     };
     inbox_init(&log->inbox);
     pthread_mutex_init(&log->lock, NULL);
@@ -129,14 +132,14 @@ void log_close(struct log *log) {
     pthread_join(log->thread, NULL);
 }
 
-bool log_close_from_callback(struct log *log, struct work *afterwards) {
+bool log_close_from_callback(struct log *log, struct work *after_close) {
     pthread_mutex_lock(&log->lock);
     const bool is_current = log->started && pthread_equal(log->thread, pthread_self());
     log->closed |= is_current;
     pthread_mutex_unlock(&log->lock);
     if (!is_current)
         return false;
-    log->afterwards = afterwards;
+    log->after_close = after_close;
     inbox_post(&log->inbox, &log->stop);
     pthread_detach(log->thread);
     return true;
@@ -147,8 +150,8 @@ void log_destroy(struct log *log) {
     pthread_mutex_destroy(&log->lock);
 }
 
-/* With the lock held. */
-static bool has_thread(struct log *log) {
+/* Call with the lock held. */
+static bool ensure_thread(struct log *log) {
     if (!log->started && !log->closed)
         log->started = thread_start_without_signals(&log->thread, "warren-log", run, log, NULL);
     return log->started && !log->closed;
@@ -156,14 +159,14 @@ static bool has_thread(struct log *log) {
 
 bool log_post(struct log *log, struct work *work) {
     pthread_mutex_lock(&log->lock);
-    const bool accepted = has_thread(log) && inbox_post(&log->inbox, work);
+    const bool accepted = ensure_thread(log) && inbox_post(&log->inbox, work);
     pthread_mutex_unlock(&log->lock);
     return accepted;
 }
 
 static bool enqueue(struct log *log, struct entry *entry) {
     pthread_mutex_lock(&log->lock);
-    const bool accepted = has_thread(log) && log->waiting < MOST_WAITING;
+    const bool accepted = ensure_thread(log) && log->waiting < MAX_QUEUED_RECORDS;
     if (accepted) {
         log->waiting++;
         inbox_post(&log->inbox, &entry->work);
@@ -201,9 +204,9 @@ static void fill_in(struct entry *entry, warren_log_level level, struct log_sour
     entry->record.trace_id = entry->trace_id;
 }
 
-/* The two levels that are for options mean nothing in a record. */
-static bool is_logged(warren_log_level level, warren_log_level least) {
-    return level >= least && level < WARREN_LOG_NONE;
+/* WARREN_LOG_DEFAULT and WARREN_LOG_NONE are only for options, so a record never has them. */
+static bool is_logged(warren_log_level level, warren_log_level threshold) {
+    return level >= threshold && level < WARREN_LOG_NONE;
 }
 
 void log_vwrite(struct log *log, warren_log_level level, struct log_source source,

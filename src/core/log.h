@@ -1,5 +1,7 @@
-/* A node's log. Any thread writes without blocking; the callback runs on the log's own thread,
- * which starts with the first record. */
+/*
+ * A node's log. Any thread may write to it without blocking. The log callback runs on the log's own
+ * thread, which starts with the first record.
+ */
 #ifndef CORE_LOG_H
 #define CORE_LOG_H
 
@@ -16,8 +18,8 @@ struct log {
     warren_log_level level;
     struct inbox inbox;
     struct work stop;
-    struct work *afterwards; /* Of a close from the callback. */
-    bool stopping;           /* The log's thread owns it. */
+    struct work *after_close; /* Set if the callback itself closed the log. */
+    bool stopping;            /* The log's thread owns it. */
     pthread_mutex_t lock;
     pthread_t thread;
     bool started;
@@ -29,21 +31,25 @@ struct log {
 /* A NULL `callback` writes lines to standard error. */
 void log_init(struct log *log, warren_log_callback *callback, void *state, warren_log_level level);
 
-/* Delivers the records that wait, and drops any later one. */
+/* Delivers the queued records. Later records are dropped. */
 void log_close(struct log *log);
 
-/* If the caller is in the log's callback, which log_close cannot wait for: drops all other records,
- * runs `afterwards` once the callback has returned, and returns true. */
-bool log_close_from_callback(struct log *log, struct work *afterwards);
+/*
+ * Closes the log from inside its own callback, where log_close would wait for itself. Drops all
+ * other records, and runs `after_close` once the callback has returned. Returns false, and does
+ * nothing, on any other thread.
+ */
+bool log_close_from_callback(struct log *log, struct work *after_close);
 
 void log_destroy(struct log *log);
 
-/* Runs `work` on the log's thread, in order with the records. False if it will not run. */
+/* Runs `work` on the log's thread, in order with the records. Returns false if it cannot. */
 bool log_post(struct log *log, struct work *work);
 
-/* On the log's thread: whether a callback has closed the log, so that no other may follow. */
+/* Whether a callback has closed the log, after which no other callback may run. Call it on the
+ * log's thread. */
 static inline bool log_is_abandoned(const struct log *log) {
-    return log->afterwards != NULL;
+    return log->after_close != NULL;
 }
 
 /* `log` and `about` may be NULL. */
@@ -59,7 +65,7 @@ struct log_source {
 void log_vwrite(struct log *log, warren_log_level level, struct log_source source,
                 const char *format, va_list arguments) WARREN_PRINTF(4, 0);
 
-/* Where there is no log: prints a warning or an error at once. */
+/* For callers that have no log: prints a warning or an error to standard error at once. */
 void log_print(warren_log_level level, struct log_source source, const char *format,
                va_list arguments) WARREN_PRINTF(3, 0);
 

@@ -1,4 +1,4 @@
-/* A node's I/O thread, which owns everything here but the inbox's posting end. */
+/* A node's I/O thread. It owns all the state here; other threads only post to its inbox. */
 #include "core/loop.h"
 
 #include "core/block_cache.h"
@@ -11,7 +11,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-enum { BUSY_TURN_WORK = 32, GENTLE_TURNS = 32 };
+enum { BUSY_TURN_WORK = 32, BATCH_POLICY_TURNS = 32 };
 
 static void enqueue(struct deferred_list *list, struct deferred_call *deferred) {
     if (deferred->list)
@@ -59,7 +59,7 @@ static void on_timer(evutil_socket_t descriptor, short what, void *argument) {
         continue;
 }
 
-/* Most timers are cleared before they ring, so the timer is only ever moved earlier. */
+/* Most timers are cleared before they expire, so the libevent timer is only ever moved earlier. */
 static void arm_timer(struct loop *loop) {
     const instant due = timers_next(&loop->timers);
     if (due >= loop->timer_due)
@@ -69,14 +69,17 @@ static void arm_timer(struct loop *loop) {
         loop->timer_due = due;
 }
 
-/* Under load, a thread that interrupts others for each message costs a write for each. But one that
- * always waits its turn adds milliseconds to a lone call when the cores are busy. */
-static void choose_waking(struct loop *loop, unsigned work_done) {
+/*
+ * Under load, an I/O thread that preempts other threads for each message makes one write for each
+ * message. SCHED_BATCH stops that, but adds milliseconds to a lone call when the cores are busy. So
+ * use it only for a while after a busy turn.
+ */
+static void choose_scheduling_policy(struct loop *loop, unsigned work_done) {
     if (work_done >= BUSY_TURN_WORK) {
-        if (loop->gentle_turns || thread_wake_gently())
-            loop->gentle_turns = GENTLE_TURNS;
-    } else if (loop->gentle_turns && --loop->gentle_turns == 0) {
-        thread_wake_promptly();
+        if (loop->batch_policy_turns || thread_use_batch_policy())
+            loop->batch_policy_turns = BATCH_POLICY_TURNS;
+    } else if (loop->batch_policy_turns && --loop->batch_policy_turns == 0) {
+        thread_use_normal_policy();
     }
 }
 
@@ -88,7 +91,7 @@ static void *run(void *argument) {
         unsigned work_done = 0;
         while (inbox_run_next(&loop->inbox))
             work_done++;
-        choose_waking(loop, work_done);
+        choose_scheduling_policy(loop, work_done);
         run_deferred(loop);
         inbox_flush_wakeups();
         if (loop->stopping)
@@ -117,8 +120,8 @@ static void free_events(struct loop *loop) {
         event_base_free(loop->base);
 }
 
-/* libevent ends the program if it cannot make the pipe that each base has for signals. So this
- * shows first that there are descriptors for that and for the poller. */
+/* libevent exits the program if it cannot create the signal pipe that each base has. So check first
+ * that there are enough free descriptors for that pipe and for epoll. */
 static bool has_spare_descriptors(const struct loop *loop, warren_error *error) {
     enum { NEEDED = 3 };
     int spares[NEEDED];
@@ -150,12 +153,12 @@ static bool make_events(struct loop *loop, warren_error *error) {
            error_no_memory(error);
 }
 
-static void note_stop(struct work *work) {
+static void on_stop(struct work *work) {
     CONTAINER_OF(work, struct loop, stop)->stopping = true;
 }
 
 bool loop_start(struct loop *loop, warren_error *error) {
-    *loop = (struct loop){.timer_due = NEVER, .stop.run = note_stop};
+    *loop = (struct loop){.timer_due = NEVER, .stop.run = on_stop};
     inbox_init(&loop->inbox);
     TAILQ_INIT(&loop->deferred_calls);
     TAILQ_INIT(&loop->writes);

@@ -1,5 +1,8 @@
-/* A node's I/O thread: libevent, an inbox, timers, and deferred calls for the end of each turn.
- * That thread owns all of it, and never blocks or runs a user's code. */
+/*
+ * A node's I/O thread and its event loop: libevent, an inbox, timers and deferred calls. That
+ * thread owns all of this state. It never blocks and never runs user code. A turn is one iteration
+ * of the loop.
+ */
 #ifndef CORE_LOOP_H
 #define CORE_LOOP_H
 
@@ -9,11 +12,12 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
-/* Work that many events in one turn ask for and that is done once. Zero it and fill in `run`. */
+/* A call that runs once at the end of the turn, however often it was requested. Zero it and fill in
+ * `run`. */
 struct deferred_call {
     void (*run)(struct deferred_call *deferred);
     TAILQ_ENTRY(deferred_call) link;
-    struct deferred_list *list; /* Where it waits, or NULL. */
+    struct deferred_list *list; /* The list that it is queued in, or NULL. */
 };
 
 TAILQ_HEAD(deferred_list, deferred_call);
@@ -27,39 +31,42 @@ struct loop {
     struct event *wakeup;
     struct event *timer_event;
     instant timer_due;
-    unsigned gentle_turns; /* Left until the thread wakes promptly again, or 0 if it does. */
+    unsigned batch_policy_turns; /* Turns left under SCHED_BATCH, or 0 if it is not in use. */
     pthread_t thread;
     struct work stop;
     bool stopping;
 };
 
-/* The owner's thread. On failure there is nothing to stop or destroy. */
+/* Call it on the owner's thread. After a failure there is nothing to stop or destroy. */
 bool loop_start(struct loop *loop, warren_error *error);
 
-/* The owner's thread. Runs what was posted, refuses more and ends the thread. Every event on
- * `base` must have been freed by then. */
+/* Call it on the owner's thread, after freeing every event on `base`. Runs the work already posted,
+ * refuses more, and ends the I/O thread. */
 void loop_stop(struct loop *loop);
 
-/* Any thread, once nobody can post any more. */
+/* Any thread may call this, once nothing can post to the loop any more. */
 void loop_destroy(struct loop *loop);
 
-/* Any thread. False if the loop has stopped. */
+/* Any thread may call this. Returns false if the loop has stopped. */
 static inline bool loop_post(struct loop *loop, struct work *work) {
     return inbox_post(&loop->inbox, work);
 }
 
-/* Any other thread: runs `function` on the loop and waits for it. False if the loop has stopped. */
+/* Runs `function` on the I/O thread and waits for it, so call it from another thread. Returns false
+ * if the loop has stopped. */
 bool loop_call(struct loop *loop, void (*function)(void *argument), void *argument);
 
 /* Runs the deferred call before the loop next sleeps. */
 void loop_defer(struct loop *loop, struct deferred_call *deferred);
 
-/* The same, but after all other deferred calls, so that one write carries what they produce. */
+/* Like loop_defer, but runs after all other deferred calls, so that one write sends all their
+ * output. */
 void loop_defer_write(struct loop *loop, struct deferred_call *deferred);
 
 void deferred_cancel(struct deferred_call *deferred);
 
-/* Call first in a libevent callback that has much to do, to spare posters a needless wake-up. */
+/* Call this first in a libevent callback that has much to do. Threads that post meanwhile then skip
+ * the system call that wakes the loop. */
 static inline void loop_note_awake(struct loop *loop) {
     inbox_wake_up(&loop->inbox);
 }

@@ -1,5 +1,7 @@
-/* A message's life: making, sharing, copying on write and freeing. One thread builds it; once it
- * is sealed, any thread may read it. */
+/*
+ * Creates, shares, copies and frees messages. One thread builds a message. Once it is sealed, any
+ * thread may read it.
+ */
 #include "core/message.h"
 
 #include "core/block_cache.h"
@@ -13,16 +15,16 @@
 #include <string.h>
 
 /* One allocation holds the message, room for the usual properties and headers, and the body. */
-enum { SPARE_ROOM = 200 };
+enum { ARENA_SIZE = 200 };
 
 struct message_block {
     warren_message message;
     size_t size;
-    alignas(int64_t) char spare[SPARE_ROOM];
+    alignas(int64_t) char arena_buffer[ARENA_SIZE];
     char body[];
 };
 
-/* Shared by all who found no memory. The reference that it starts with is never dropped. */
+/* Every failed allocation returns this message. Its first reference is never dropped. */
 static warren_message out_of_memory = {
     .refs = {1},
     .sealed = true,
@@ -32,14 +34,14 @@ static warren_message out_of_memory = {
 };
 
 warren_message *message_new(size_t size) {
-    const size_t whole = sizeof(struct message_block) + size + 1;
-    struct message_block *block = size <= LIMIT_BODY_SIZE ? block_allocate(whole) : NULL;
+    const size_t block_size = sizeof(struct message_block) + size + 1;
+    struct message_block *block = size <= LIMIT_BODY_SIZE ? block_allocate(block_size) : NULL;
     if (!block)
         return warren_message_ref(&out_of_memory);
     block->message = (warren_message){.refs = {1}, .body = block->body, .size = size};
-    block->size = whole;
+    block->size = block_size;
     block->body[size] = '\0';
-    arena_init(&block->message.arena, block->spare, sizeof block->spare);
+    arena_init(&block->message.arena, block->arena_buffer, sizeof block->arena_buffer);
     return &block->message;
 }
 
@@ -58,7 +60,7 @@ bool message_set_fault(warren_message *message, warren_error_kind kind, const ch
     return false;
 }
 
-/* Why these bytes cannot be a body, or NULL. */
+/* Returns why these bytes cannot be a body, or NULL if they can. */
 static const char *body_fault(const void *data, size_t size, warren_error_kind *kind) {
     *kind = size > LIMIT_BODY_SIZE ? WARREN_TOO_LARGE : WARREN_INVALID;
     if (size > LIMIT_BODY_SIZE)
@@ -116,7 +118,7 @@ bool warren_message_set_body(warren_message *message, const void *data, size_t s
     const char *fault = body_fault(data, size, &kind);
     if (fault)
         return message_set_fault(message, kind, fault);
-    /* An old body of our own stays in place, since other messages may share it. */
+    /* Do not overwrite the old body, because other messages may share it. */
     char *body = arena_copy(&message->arena, data, size);
     if (!body)
         return message_set_fault(message, WARREN_NO_RESOURCE, out_of_memory.fault);
@@ -128,25 +130,26 @@ bool warren_message_set_body(warren_message *message, const void *data, size_t s
     return true;
 }
 
-static bool is_of_one_trip(const char *header) {
-    static const char *const names[] = {HEADERS_OF_ONE_TRIP};
+static bool is_per_hop(const char *header) {
+    static const char *const names[] = {PER_HOP_HEADERS};
     for (size_t i = 0; i < LENGTH_OF(names); i++)
         if (strcmp(header, names[i]) == 0)
             return true;
     return false;
 }
 
-static warren_message *copy(warren_message *from, bool keep_trip) {
+static warren_message *copy(warren_message *from, bool keep_per_hop) {
     warren_message *message = warren_message_from_body(from);
     if (message == &out_of_memory)
         return message;
-    copy_properties(message, from, PROPERTY_MESSAGE_ID, keep_trip ? PROPERTY_COUNT : PROPERTY_TYPE);
-    message->persistent = keep_trip && from->persistent;
+    copy_properties(message, from, PROPERTY_MESSAGE_ID,
+                    keep_per_hop ? PROPERTY_COUNT : PROPERTY_TYPE);
+    message->persistent = keep_per_hop && from->persistent;
     message->priority = from->priority;
     message->timestamp = from->timestamp;
     struct field **tail = &message->headers;
     for (const struct field *header = from->headers; header; header = header->next) {
-        if (!keep_trip && is_of_one_trip(header->name))
+        if (!keep_per_hop && is_per_hop(header->name))
             continue;
         *tail = field_copy(&message->arena, header);
         if (!*tail) {

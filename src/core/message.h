@@ -1,4 +1,9 @@
-/* The inside of a message. One thread builds it; once it is sealed, any thread may read it. */
+/*
+ * The private side of a message. One thread builds a message and then seals it, which makes it
+ * immutable. After that, any thread may read it.
+ *
+ * A message that could not be built or decoded carries a fault, which is reported when it is used.
+ */
 #ifndef CORE_MESSAGE_H
 #define CORE_MESSAGE_H
 
@@ -15,7 +20,7 @@ enum property {
     PROPERTY_CONTENT_ENCODING,
     PROPERTY_MESSAGE_ID,
     PROPERTY_APP_ID,
-    /* From here on they describe one trip. */
+    /* The rest describe one hop, from a sender to a receiver. */
     PROPERTY_TYPE,
     PROPERTY_REPLY_TO,
     PROPERTY_CORRELATION_ID,
@@ -27,28 +32,31 @@ enum property {
 struct warren_message {
     struct refcount refs;
     atomic_bool sealed;
-    bool travelled;         /* It was sent or received, so it holds the properties of a trip. */
-    bool has_small_headers; /* It is sealed, and they are known to be within their limit. */
+    bool travelled;         /* It was sent or received, so it has per-hop properties. */
+    bool has_small_headers; /* It is sealed, and its headers are known to be within the limit. */
     bool persistent;
     uint8_t priority;
     uint8_t property_sizes[PROPERTY_COUNT];
     warren_error_kind fault_kind;
-    const char *fault; /* Static: why it could not be built or decoded whole, or NULL. */
-    const char *properties[PROPERTY_COUNT]; /* NULL, or with a zero byte after them. */
+    const char *fault; /* Why building or decoding failed, as static text, or NULL. */
+    const char *properties[PROPERTY_COUNT]; /* Each is NULL or zero-terminated. */
     int64_t timestamp;                      /* Seconds since the epoch, or 0. */
     struct field *headers;
-    char *body; /* With a zero byte after it. */
+    char *body; /* Followed by a zero byte. */
     size_t size;
     warren_message *body_owner; /* Set if the body is another message's. */
     _Atomic(json_t *) json;
     struct arena arena;
 };
 
-/* New, with room for a body of `size` bytes that the caller fills in. Never NULL: without memory
- * it is a sealed message with a fault and no room, which message_is_sound tells. */
+/*
+ * Returns a new message with a body of `size` bytes for the caller to fill in. It never returns
+ * NULL. If out of memory, it returns a sealed message with a fault and no body, so check
+ * message_is_sound before writing the body.
+ */
 warren_message *message_new(size_t size);
 
-/* New, and sealed: stands for a message that could not be built. */
+/* Returns a new, sealed message with a fault, in place of one that could not be built. */
 warren_message *message_faulty(warren_error_kind kind, const char *fault);
 
 /* Marks an unsealed message as not fit to send or handle. Returns false. */
@@ -58,21 +66,24 @@ static inline bool message_is_sound(const warren_message *message) {
     return message->fault == NULL;
 }
 
-/* Ends all changes, as a message is sent or once it has been received. */
+/* Makes the message immutable. This happens when it is sent, or once it has been received. */
 void message_seal(warren_message *message);
 
-/* New and unsealed, with everything that `message` has and sharing its body. */
+/* Returns a new, unsealed copy of `message` that shares its body. */
 warren_message *message_clone(warren_message *message);
 
-/* Takes `message`, or NULL for an empty one, and returns one that the caller alone may address:
- * the same if nobody else holds it, else a copy without the marks of an earlier trip. */
+/*
+ * Takes ownership of `message`, and returns a message that only the caller holds and may change.
+ * That is `message` itself if it is unsealed and not shared. Otherwise it is a copy, without the
+ * per-hop headers and properties of an earlier send. For NULL it is an empty message.
+ */
 warren_message *message_for_sending(warren_message *message);
 
-/* Reports a message's fault, or a body or headers past their limit. */
+/* Fails if the message has a fault, or if its body or headers exceed their limit. */
 bool message_check(const warren_message *message, size_t max_body_size, warren_error *error);
 
-/* The setters copy their arguments. They return false on a sealed message, and also set a fault
- * when they fail on any other. A NULL `data` or `text` removes the property. */
+/* The setters copy their arguments. On a sealed message they only return false. Any other failure
+ * also gives the message a fault. A NULL `data` or `text` removes the property. */
 bool message_set_property(warren_message *message, enum property property, const void *data,
                           size_t size);
 bool message_set_text(warren_message *message, enum property property, const char *text);
@@ -84,10 +95,10 @@ bool message_set_list(warren_message *message, const char *name, const char *con
 /* Copies the header of that name if `from` has it. */
 void message_copy_header(warren_message *message, const warren_message *from, const char *name);
 
-/* New, and the caller's to change, unlike what warren_message_json shares. */
+/* Returns a new value that the caller may change. (warren_message_json returns a shared one.) */
 json_t *message_parse_json(const warren_message *message, warren_error *error);
 
-/* A property as a C string. NULL if it is absent or has a zero byte inside. */
+/* Returns a property as a C string, or NULL if it is absent or contains a zero byte. */
 const char *message_text(const warren_message *message, enum property property);
 
 #endif

@@ -1,5 +1,7 @@
-/* Reading and changing a message's properties and headers. Changes come from the one thread that
- * builds it; reads from any. */
+/*
+ * Reads and changes a message's properties and headers. Only the thread that builds a message
+ * changes it. Any thread may read a sealed one.
+ */
 #include "core/headers.h"
 #include "core/limits.h"
 #include "core/message.h"
@@ -7,7 +9,7 @@
 
 #include <string.h>
 
-static bool is_open(const warren_message *message) {
+static bool is_mutable(const warren_message *message) {
     return message && !atomic_load_explicit(&message->sealed, memory_order_relaxed);
 }
 
@@ -17,7 +19,7 @@ static bool no_memory(warren_message *message) {
 
 bool message_set_property(warren_message *message, enum property property, const void *data,
                           size_t size) {
-    if (!is_open(message))
+    if (!is_mutable(message))
         return false;
     if (size > WARREN_NAME_MAX)
         return message_set_fault(message, WARREN_TOO_LARGE,
@@ -36,7 +38,7 @@ const char *message_text(const warren_message *message, enum property property) 
     return text && strlen(text) == message->property_sizes[property] ? text : NULL;
 }
 
-/* Unlinks every header of that name, and returns the end of the chain. */
+/* Unlinks every header of that name, and returns the link at the end of the list. */
 static struct field **remove_named(warren_message *message, const char *name) {
     struct field **link = &message->headers;
     while (*link) {
@@ -49,18 +51,18 @@ static struct field **remove_named(warren_message *message, const char *name) {
 }
 
 /* RabbitMQ closes the channel if such a header is not a list. */
-static bool names_routes(const char *name) {
+static bool is_routing_header(const char *name) {
     return strcmp(name, HEADER_CC) == 0 || strcmp(name, HEADER_BCC) == 0;
 }
 
 bool message_set_field(warren_message *message, const struct field *field) {
-    if (!is_open(message))
+    if (!is_mutable(message))
         return false;
     if (!field->name || !*field->name)
         return message_set_fault(message, WARREN_INVALID, "a header's name is empty");
     if (strlen(field->name) > WARREN_NAME_MAX)
         return message_set_fault(message, WARREN_TOO_LARGE, "a header's name is over 255 bytes");
-    if (field->kind != FIELD_LIST && names_routes(field->name))
+    if (field->kind != FIELD_LIST && is_routing_header(field->name))
         return message_set_fault(
             message, WARREN_INVALID,
             "the headers CC and BCC are the broker's, for lists of routing keys");
@@ -84,7 +86,7 @@ static bool text_field(warren_message *message, const char *value, struct field 
 
 bool warren_message_set_header(warren_message *message, const char *name, const char *value) {
     struct field field = {0};
-    if (!is_open(message) || !text_field(message, value, &field))
+    if (!is_mutable(message) || !text_field(message, value, &field))
         return false;
     field.name = name;
     return message_set_field(message, &field);
@@ -119,7 +121,7 @@ void message_copy_header(warren_message *message, const warren_message *from, co
 }
 
 bool warren_message_remove_header(warren_message *message, const char *name) {
-    if (!is_open(message) || !name)
+    if (!is_mutable(message) || !name)
         return false;
     remove_named(message, name);
     return true;

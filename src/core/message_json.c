@@ -1,4 +1,7 @@
-/* JSON bodies: printed when a message is made, and parsed when first asked for. Any thread. */
+/*
+ * JSON bodies. They are printed when a message is created, and parsed on first use. Safe on any
+ * thread.
+ */
 #include "core/error.h"
 #include "core/limits.h"
 #include "core/message.h"
@@ -19,7 +22,7 @@ static int digits_for_real(double real, int digits) {
     return digits;
 }
 
-/* The fewest digits that print every real in `value` exactly, so that 19.99 stays 19.99. */
+/* Returns the fewest digits that print every real in `value` exactly, so 19.99 stays 19.99. */
 static int digits_for(json_t *value, int digits, int depth) {
     if (json_is_real(value))
         return digits_for_real(json_real_value(value), digits);
@@ -27,9 +30,9 @@ static int digits_for(json_t *value, int digits, int depth) {
         return TOO_DEEP;
     for (size_t i = 0; i < json_array_size(value) && digits != TOO_DEEP; i++)
         digits = digits_for(json_array_get(value, i), digits, depth + 1);
-    for (void *handle = json_object_iter(value); handle && digits != TOO_DEEP;
-         handle = json_object_iter_next(value, handle))
-        digits = digits_for(json_object_iter_value(handle), digits, depth + 1);
+    for (void *iterator = json_object_iter(value); iterator && digits != TOO_DEEP;
+         iterator = json_object_iter_next(value, iterator))
+        digits = digits_for(json_object_iter_value(iterator), digits, depth + 1);
     return digits;
 }
 
@@ -86,7 +89,7 @@ json_t *message_parse_json(const warren_message *message, warren_error *error) {
                   LIMIT_JSON_DEPTH);
         return NULL;
     }
-    /* jansson overlooks one that follows a number or a word. */
+    /* jansson misses a zero byte that follows a number or a keyword. */
     const char *zero = memchr(text, '\0', size);
     if (zero) {
         error_set(error, WARREN_INVALID, "malformed JSON: a zero byte at offset %td", zero - text);
@@ -103,12 +106,12 @@ json_t *message_parse_json(const warren_message *message, warren_error *error) {
 json_t *warren_message_json(warren_message *message, warren_error *error) {
     if (!handle_given(message, "message", error))
         return NULL;
-    json_t *known = atomic_load_explicit(&message->json, memory_order_acquire);
-    if (known)
-        return known;
+    json_t *cached = atomic_load_explicit(&message->json, memory_order_acquire);
+    if (cached)
+        return cached;
     json_t *parsed = message_parse_json(message, error);
-    if (!parsed || atomic_compare_exchange_strong(&message->json, &known, parsed))
+    if (!parsed || atomic_compare_exchange_strong(&message->json, &cached, parsed))
         return parsed;
     json_decref(parsed); /* Another reader was first. */
-    return known;
+    return cached;
 }

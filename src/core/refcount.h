@@ -17,7 +17,7 @@ static inline void refcount_add(struct refcount *refs) {
     atomic_fetch_add_explicit(&refs->count, 1, memory_order_relaxed);
 }
 
-/* True for the last one, whose holder frees the object. */
+/* Returns true if that was the last reference. The caller then frees the object. */
 static inline bool refcount_drop(struct refcount *refs) {
     return atomic_fetch_sub_explicit(&refs->count, 1, memory_order_acq_rel) == 1;
 }

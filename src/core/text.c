@@ -1,4 +1,4 @@
-/* Text in fixed buffers, and names that must fit the wire. Any thread. */
+/* Text in fixed-size buffers, and names that must fit AMQP's limits. Safe on any thread. */
 #include "core/text.h"
 
 #include "core/error.h"
@@ -15,13 +15,13 @@ enum { DECIMAL = 10, QUOTED_NAME_BYTES = 40, DELETE = 0x7f, LAST_CONTROL = 0x9f 
 
 static const char replacement[] = "\xEF\xBF\xBD";
 
-/* The length of the character that starts `data`, or 0 if none does. */
+/* Returns the length of the first character of `data`, or 0 if it is not valid UTF-8. */
 static size_t character_at(const char *data, size_t size, ucs4_t *character) {
     const int length = u8_mbtoucr(character, (const uint8_t *)data, size);
     return length > 0 ? (size_t)length : 0;
 }
 
-static void drop_cut_character(char *text, size_t length) {
+static void drop_partial_character(char *text, size_t length) {
     enum { INCOMPLETE = -2, LONGEST_PART = 3 };
     for (size_t part = 1; part <= LONGEST_PART && part <= length; part++) {
         ucs4_t character = 0;
@@ -37,7 +37,7 @@ bool text_vformat(char *buffer, size_t size, const char *format, va_list argumen
     if (length < 0)
         buffer[0] = '\0';
     else
-        drop_cut_character(buffer, size - 1);
+        drop_partial_character(buffer, size - 1);
     return false;
 }
 
@@ -56,10 +56,10 @@ bool text_is_utf8(const char *data, size_t size) {
 json_t *text_to_json(const char *data, size_t size) {
     if (text_is_utf8(data, size))
         return json_stringn_nocheck(data, size);
-    char *mended = malloc(size * strlen(replacement));
-    if (!mended)
+    char *repaired = malloc(size * strlen(replacement));
+    if (!repaired)
         return NULL;
-    char *end = mended;
+    char *end = repaired;
     for (size_t at = 0; at < size;) {
         ucs4_t character = 0;
         const size_t length = character_at(data + at, size - at, &character);
@@ -67,8 +67,8 @@ json_t *text_to_json(const char *data, size_t size) {
                      : mempcpy(end, replacement, strlen(replacement));
         at += length ? length : 1;
     }
-    json_t *string = json_stringn_nocheck(mended, (size_t)(end - mended));
-    free(mended);
+    json_t *string = json_stringn_nocheck(repaired, (size_t)(end - repaired));
+    free(repaired);
     return string;
 }
 
@@ -137,13 +137,13 @@ bool name_format(char name[NAME_SIZE], const char *what, warren_error *error, co
     va_end(arguments);
     if (length > WARREN_NAME_MAX)
         return refuse_length(name, length, what, error);
-    /* RabbitMQ drops these from a name that is declared, but not from one that is used. */
+    /* RabbitMQ strips line breaks from a name when it is declared, but not when it is used. */
     return !strpbrk(name, "\r\n") || refuse_line_break(name, what, error);
 }
 
 void text_random_hex(char *buffer, size_t size) {
     static const char digits[] = "0123456789abcdef";
-    /* A request of up to 256 bytes never comes up short. */
+    /* getrandom never returns fewer bytes than asked for, up to 256. */
     while (getrandom(buffer, size - 1, 0) < 0 && errno == EINTR)
         continue;
     for (size_t i = 0; i + 1 < size; i++)

@@ -1,4 +1,4 @@
-/* Starting threads and waiting on them, with monotonic deadlines. Any thread. */
+/* Starts threads, and waits with monotonic deadlines. Safe on any thread. */
 #include "core/thread.h"
 
 #include "core/error.h"
@@ -32,12 +32,12 @@ bool thread_start_without_signals(pthread_t *thread, const char *name, thread_fu
     return started;
 }
 
-bool thread_wake_gently(void) {
+bool thread_use_batch_policy(void) {
     return sched_getscheduler(0) == SCHED_OTHER &&
            sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0}) == 0;
 }
 
-void thread_wake_promptly(void) {
+void thread_use_normal_policy(void) {
     sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
 }
 

@@ -1,4 +1,4 @@
-/* Starting threads and waiting on them, with monotonic deadlines. Any thread. */
+/* Starts threads, and waits with monotonic deadlines. Safe on any thread. */
 #ifndef CORE_THREAD_H
 #define CORE_THREAD_H
 
@@ -10,26 +10,30 @@
 
 typedef void *thread_function(void *argument);
 
-/* `name` is cut to the 15 bytes that the system keeps. */
+/* `name` is truncated to the 15 bytes that Linux keeps. */
 bool thread_start(pthread_t *thread, const char *name, thread_function *function, void *argument,
                   warren_error *error);
 
-/* For the library's own threads: the program's signals go elsewhere, and SIGPIPE is EPIPE. */
+/* Starts a thread with all signals blocked, for the library's own use. The program's signals go to
+ * other threads, and a write to a broken socket fails with EPIPE instead of raising SIGPIPE. */
 bool thread_start_without_signals(pthread_t *thread, const char *name, thread_function *function,
                                   void *argument, warren_error *error);
 
-/* Waits for a post that is certain to come. */
+/* Waits on the semaphore with no deadline, so the post must be certain to come. */
 void thread_await(sem_t *semaphore);
 
 void condvar_init(pthread_cond_t *condition);
 
-/* False once `deadline` has passed. */
+/* Returns false once `deadline` has passed. */
 bool condvar_wait(pthread_cond_t *condition, pthread_mutex_t *lock, instant deadline);
 
-/* From now on, waking the calling thread interrupts no other. It still starts at once on an idle
- * core; on busy ones its work gathers into batches. False, with no change, if the program has
- * chosen a policy of its own. The second undoes it. */
-bool thread_wake_gently(void);
-void thread_wake_promptly(void);
+/*
+ * Switches the calling thread to SCHED_BATCH, so that it preempts no other thread when it wakes. It
+ * still starts at once on an idle core. On busy cores its work builds up into batches. Returns
+ * false, and changes nothing, if the program has chosen its own policy. thread_use_normal_policy
+ * switches back.
+ */
+bool thread_use_batch_policy(void);
+void thread_use_normal_policy(void);
 
 #endif

@@ -1,10 +1,10 @@
-/* A pairing heap of timers: setting one is constant work. It belongs to one thread. */
+/* A pairing heap of timers, so setting one takes constant time. Each heap belongs to one thread. */
 #include "core/timer.h"
 
 #include <stddef.h>
 
-/* Joins two heaps. Of two that are due together, `first` stays ahead. */
-static struct timer *join(struct timer *first, struct timer *second) {
+/* Merges two heaps. If both roots are due at the same instant, `first` stays ahead. */
+static struct timer *merge(struct timer *first, struct timer *second) {
     if (!first || !second)
         return first ? first : second;
     struct timer *parent = second->due < first->due ? second : first;
@@ -17,21 +17,21 @@ static struct timer *join(struct timer *first, struct timer *second) {
     return parent;
 }
 
-/* Joins a row of siblings in pairs from the left, then the pairs from the right. */
-static struct timer *join_siblings(struct timer *row) {
+/* Merges a list of siblings in pairs from the left, and then merges the pairs from the right. */
+static struct timer *merge_siblings(struct timer *siblings) {
     struct timer *pairs = NULL;
-    while (row) {
-        struct timer *second = row->sibling;
+    while (siblings) {
+        struct timer *second = siblings->sibling;
         struct timer *rest = second ? second->sibling : NULL;
-        struct timer *pair = join(row, second);
+        struct timer *pair = merge(siblings, second);
         pair->sibling = pairs;
         pairs = pair;
-        row = rest;
+        siblings = rest;
     }
     struct timer *heap = NULL;
     while (pairs) {
         struct timer *rest = pairs->sibling;
-        heap = join(heap, pairs);
+        heap = merge(heap, pairs);
         pairs = rest;
     }
     return heap;
@@ -59,7 +59,7 @@ void timer_clear(struct timer_heap *timers, struct timer *timer) {
         if (timer->sibling)
             timer->sibling->before = timer->before;
     }
-    set_root(timers, join(rest, join_siblings(timer->child)));
+    set_root(timers, merge(rest, merge_siblings(timer->child)));
     timer->before = timer->child = timer->sibling = NULL;
 }
 
@@ -67,7 +67,7 @@ void timer_set(struct timer_heap *timers, struct timer *timer, instant due) {
     timer_clear(timers, timer);
     timer->due = due;
     if (due != NEVER)
-        set_root(timers, join(timers->earliest, timer));
+        set_root(timers, merge(timers->earliest, timer));
 }
 
 bool timers_expire_next(struct timer_heap *timers, instant now) {

@@ -1,4 +1,4 @@
-/* Things that are due at an instant, in a heap that never allocates. It belongs to one thread. */
+/* Timers, kept in a heap that never allocates. Each heap belongs to one thread. */
 #ifndef CORE_TIMER_H
 #define CORE_TIMER_H
 
@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-/* Embedded in whatever it is about. Zero it and fill in `ring`. */
+/* Embed this in the object that needs a timer. Zero it and fill in `expired`. */
 struct timer {
     void (*expired)(struct timer *timer);
     instant due;
@@ -32,7 +32,7 @@ static inline instant timers_next(const struct timer_heap *timers) {
     return timers->earliest ? timers->earliest->due : NEVER;
 }
 
-/* Clears and rings the earliest timer if it is due by `now`. */
+/* If the earliest timer is due by `now`, clears it, calls its `expired` and returns true. */
 bool timers_expire_next(struct timer_heap *timers, instant now);
 
 #endif

@@ -1,9 +1,12 @@
-/* Counts the work that is under way behind a handle, so that closing it can wait. Any thread. */
+/*
+ * Counts a handle's operations in progress, so that closing the handle can wait for them. Safe on
+ * any thread.
+ */
 #include "core/wait_group.h"
 
 #include "core/thread.h"
 
-enum { SHUT = 1, ONE_INSIDE = 2 };
+enum { CLOSED_BIT = 1, COUNT_UNIT = 2 };
 
 void wait_group_init(struct wait_group *group) {
     atomic_init(&group->state, 0);
@@ -17,7 +20,7 @@ void wait_group_destroy(struct wait_group *group) {
 }
 
 bool wait_group_enter(struct wait_group *group) {
-    if (!(atomic_fetch_add(&group->state, ONE_INSIDE) & SHUT))
+    if (!(atomic_fetch_add(&group->state, COUNT_UNIT) & CLOSED_BIT))
         return true;
     wait_group_leave(group);
     return false;
@@ -28,7 +31,7 @@ void wait_group_leave(struct wait_group *group) {
 }
 
 void wait_group_leave_many(struct wait_group *group, size_t count) {
-    if (atomic_fetch_sub(&group->state, count * ONE_INSIDE) != (count * ONE_INSIDE | SHUT))
+    if (atomic_fetch_sub(&group->state, count * COUNT_UNIT) != (count * COUNT_UNIT | CLOSED_BIT))
         return;
     pthread_mutex_lock(&group->lock);
     pthread_cond_broadcast(&group->emptied);
@@ -36,15 +39,15 @@ void wait_group_leave_many(struct wait_group *group, size_t count) {
 }
 
 void wait_group_close(struct wait_group *group) {
-    atomic_fetch_or(&group->state, SHUT);
+    atomic_fetch_or(&group->state, CLOSED_BIT);
 }
 
 bool wait_group_is_closed(const struct wait_group *group) {
-    return atomic_load(&group->state) & SHUT;
+    return atomic_load(&group->state) & CLOSED_BIT;
 }
 
 size_t wait_group_count(const struct wait_group *group) {
-    return atomic_load(&group->state) / ONE_INSIDE;
+    return atomic_load(&group->state) / COUNT_UNIT;
 }
 
 bool wait_group_wait(struct wait_group *group, instant deadline) {

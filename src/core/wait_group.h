@@ -1,4 +1,7 @@
-/* Counts the work that is under way behind a handle, so that closing it can wait. Any thread. */
+/*
+ * Counts a handle's operations in progress, so that closing the handle can wait for them. Safe on
+ * any thread.
+ */
 #ifndef CORE_WAIT_GROUP_H
 #define CORE_WAIT_GROUP_H
 
@@ -9,7 +12,7 @@
 #include <stdbool.h>
 
 struct wait_group {
-    atomic_size_t state; /* Twice the number inside, plus one if it is shut. */
+    atomic_size_t state; /* Twice the count, plus one if the group is closed. */
     pthread_mutex_t lock;
     pthread_cond_t emptied;
 };
@@ -17,8 +20,8 @@ struct wait_group {
 void wait_group_init(struct wait_group *group);
 void wait_group_destroy(struct wait_group *group);
 
-/* False if the wait group is shut. Whoever enters keeps the wait group's owner alive until after
- * leaving. */
+/* Adds one to the count. Returns false if the group is closed. The caller must keep the group's
+ * owner alive until wait_group_leave has returned. */
 bool wait_group_enter(struct wait_group *group);
 void wait_group_leave(struct wait_group *group);
 void wait_group_leave_many(struct wait_group *group, size_t count);
@@ -27,7 +30,7 @@ void wait_group_close(struct wait_group *group);
 bool wait_group_is_closed(const struct wait_group *group);
 size_t wait_group_count(const struct wait_group *group);
 
-/* Waits for a shut wait group to empty. False if `deadline` passes first. */
+/* Waits for the count of a closed group to reach zero. Returns false if `deadline` passes first. */
 bool wait_group_wait(struct wait_group *group, instant deadline);
 
 #endif

@@ -1,26 +1,30 @@
-/* Futures made of other futures: all of them, or the first. Any thread.
+/*
+ * A future that combines other futures, its parts. It waits for all of them, or for the first. Safe
+ * on any thread.
  *
- * A part completes the whole while its own lock is held, so the whole never takes a part's lock
- * while it holds its own. The parts hold no reference to it: once released, it leaves no trace. */
+ * A part completes the combination while holding its own lock. To avoid deadlock, the combination
+ * never takes a part's lock while holding its own. The parts hold no reference to the combination,
+ * so releasing it frees it even if they never complete.
+ */
 #include "core/container.h"
 #include "core/error.h"
 #include "dispatch/future.h"
 
 #include <limits.h>
 
-enum { NOBODY = -1 };
+enum { NO_PART = -1 };
 
 struct part {
     struct watcher watcher;
     warren_future *future;
-    struct combination *whole;
+    struct combination *combination;
 };
 
 struct combination {
     warren_future future;
     bool is_race;
-    atomic_int missing; /* How many more parts must be done. */
-    atomic_int decider; /* The part that brought `missing` to zero. */
+    atomic_int remaining;     /* How many more parts must be done. */
+    atomic_int deciding_part; /* The part that brought `remaining` to zero. */
     int count;
     struct part parts[];
 };
@@ -31,31 +35,32 @@ static struct combination *combination_of(const warren_future *future) {
 
 static void on_part_done(struct watcher *watcher) {
     const struct part *part = CONTAINER_OF(watcher, struct part, watcher);
-    struct combination *whole = part->whole;
-    if (atomic_fetch_sub(&whole->missing, 1) != 1 || warren_future_is_done(&whole->future))
+    struct combination *combination = part->combination;
+    if (atomic_fetch_sub(&combination->remaining, 1) != 1 ||
+        warren_future_is_done(&combination->future))
         return;
-    whole->decider = (int)(part - whole->parts);
-    future_complete(&whole->future, NULL, NULL);
+    combination->deciding_part = (int)(part - combination->parts);
+    future_complete(&combination->future, NULL, NULL);
 }
 
-/* The winner of a race; otherwise the first part that failed. */
+/* Returns the winner of a race, or otherwise the first part that failed. */
 static warren_future *source(warren_future *future) {
-    const struct combination *whole = combination_of(future);
-    if (whole->decider == NOBODY)
+    const struct combination *combination = combination_of(future);
+    if (combination->deciding_part == NO_PART)
         return NULL;
-    if (whole->is_race)
-        return whole->parts[whole->decider].future;
-    for (int i = 0; i < whole->count; i++)
-        if (future_outcome(whole->parts[i].future))
-            return whole->parts[i].future;
+    if (combination->is_race)
+        return combination->parts[combination->deciding_part].future;
+    for (int i = 0; i < combination->count; i++)
+        if (future_outcome(combination->parts[i].future))
+            return combination->parts[i].future;
     return NULL;
 }
 
-static void let_go(warren_future *future) {
-    struct combination *whole = combination_of(future);
-    for (int i = 0; i < whole->count; i++) {
-        future_unwatch(whole->parts[i].future, &whole->parts[i].watcher);
-        warren_future_release(whole->parts[i].future);
+static void release_parts(warren_future *future) {
+    struct combination *combination = combination_of(future);
+    for (int i = 0; i < combination->count; i++) {
+        future_unwatch(combination->parts[i].future, &combination->parts[i].watcher);
+        warren_future_release(combination->parts[i].future);
     }
 }
 
@@ -63,7 +68,8 @@ static void destroy(warren_future *future) {
     free(combination_of(future));
 }
 
-static const struct future_type type = {.source = source, .let_go = let_go, .destroy = destroy};
+static const struct future_type type = {
+    .source = source, .on_last_release = release_parts, .destroy = destroy};
 
 static bool check_parts(warren_future *const *futures, size_t count, warren_error *error) {
     if (count > INT_MAX)
@@ -78,25 +84,27 @@ static bool check_parts(warren_future *const *futures, size_t count, warren_erro
 
 static warren_future *combine(warren_future *const *futures, size_t count, bool is_race,
                               warren_error *error) {
-    struct combination *whole = check_parts(futures, count, error)
-                                    ? allocate(sizeof *whole + count * sizeof *whole->parts, error)
-                                    : NULL;
-    if (!whole)
+    struct combination *combination =
+        check_parts(futures, count, error)
+            ? allocate(sizeof *combination + count * sizeof *combination->parts, error)
+            : NULL;
+    if (!combination)
         return NULL;
-    *whole = (struct combination){
+    *combination = (struct combination){
         .is_race = is_race,
-        .missing = is_race ? 1 : (int)count,
-        .decider = NOBODY,
+        .remaining = is_race ? 1 : (int)count,
+        .deciding_part = NO_PART,
         .count = (int)count,
     };
-    future_init(&whole->future, &type);
+    future_init(&combination->future, &type);
     for (size_t i = 0; i < count; i++) {
-        whole->parts[i] = (struct part){{on_part_done}, warren_future_ref(futures[i]), whole};
-        future_watch(futures[i], &whole->parts[i].watcher);
+        combination->parts[i] =
+            (struct part){{on_part_done}, warren_future_ref(futures[i]), combination};
+        future_watch(futures[i], &combination->parts[i].watcher);
     }
     if (count == 0)
-        future_complete(&whole->future, NULL, NULL);
-    return &whole->future;
+        future_complete(&combination->future, NULL, NULL);
+    return &combination->future;
 }
 
 warren_future *warren_future_all(warren_future *const *futures, size_t count, warren_error *error) {
@@ -113,8 +121,8 @@ warren_future *warren_future_first(warren_future *const *futures, size_t count,
 
 int warren_future_winner(const warren_future *race) {
     if (!warren_future_is_done(race) || race->type != &type || !combination_of(race)->is_race)
-        return NOBODY;
-    return combination_of(race)->decider;
+        return NO_PART;
+    return combination_of(race)->deciding_part;
 }
 
 bool warren_future_wait_all(warren_future *const *futures, size_t count, unsigned timeout_ms,
@@ -126,7 +134,7 @@ bool warren_future_wait_all(warren_future *const *futures, size_t count, unsigne
         future_await(all, deadline_for(timeout_ms))
             ? future_succeeds(all, error)
             : future_wait_failed(error, "%d of %zu futures are not done after %u ms",
-                                 combination_of(all)->missing, count, timeout_ms);
+                                 combination_of(all)->remaining, count, timeout_ms);
     warren_future_release(all);
     return succeeded;
 }
@@ -135,10 +143,10 @@ int warren_future_wait_first(warren_future *const *futures, size_t count, unsign
                              warren_error *error) {
     warren_future *race = warren_future_first(futures, count, error);
     if (!race)
-        return NOBODY;
+        return NO_PART;
     future_await(race, deadline_for(timeout_ms));
     const int winner = warren_future_winner(race);
-    if (winner == NOBODY)
+    if (winner == NO_PART)
         future_wait_failed(error, "none of %zu futures is done after %u ms", count, timeout_ms);
     warren_future_release(race);
     return winner;

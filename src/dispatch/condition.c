@@ -1,4 +1,7 @@
-/* A change that can be waited for again and again. Any thread, under the notice's lock. */
+/*
+ * A condition variable that both threads and tasks can wait on. Safe on any thread: the condition's
+ * lock guards its state.
+ */
 #include "dispatch/condition.h"
 
 void condition_init(struct condition *condition) {

@@ -1,7 +1,9 @@
-/* A change that threads and tasks can wait for again and again, and that costs nothing to announce
- * while nobody waits. Any thread.
+/*
+ * A condition variable that both threads and tasks can wait on. A broadcast costs almost nothing
+ * while nobody waits. Safe on any thread.
  *
- * A waiter takes the future, then looks at its condition, and only then waits. */
+ * To miss no broadcast, a waiter first gets the future, then checks its predicate, and then waits.
+ */
 #ifndef DISPATCH_CONDITION_H
 #define DISPATCH_CONDITION_H
 
@@ -15,7 +17,7 @@ struct condition {
 void condition_init(struct condition *condition);
 void condition_destroy(struct condition *condition);
 
-/* A new reference to a future that the next condition_broadcast completes. */
+/* Returns a new reference to a future that the next condition_broadcast completes. */
 warren_future *condition_future(struct condition *condition, warren_error *error);
 
 /* `error` may be NULL. */

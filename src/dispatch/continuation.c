@@ -1,5 +1,7 @@
-/* A callback that follows a future, on the process that it was attached with. Any thread attaches
- * one; that process's control thread runs and frees it. */
+/*
+ * A continuation is a callback that runs on a given process once a future is done. Any thread may
+ * attach one. That process's control thread runs and frees it.
+ */
 #include "core/container.h"
 #include "core/error.h"
 #include "dispatch/future.h"

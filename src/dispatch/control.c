@@ -1,5 +1,7 @@
-/* The control thread of a process. Whichever thread drives the process owns its inbox and timers;
- * the control's lock guards who that is. */
+/*
+ * Runs a process's callbacks. The thread that drives the process owns its inbox and timers. The
+ * lock in struct control guards which thread that is.
+ */
 #include "dispatch/control.h"
 
 #include "core/container.h"
@@ -11,12 +13,13 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-/* A closer that drives is not woken when another thread leaves the wait group, so it looks this
- * often. */
+/* A closing thread that drives the process is not woken when another thread leaves the wait group.
+ * So it polls the group at this interval. */
 enum { WAIT_GROUP_CHECK_MS = 2 };
 
-/* For an idle thread to wake and end, when a busy one has used up a node's time to close. */
-enum { WAKING_MS = 250 };
+/* The time that an idle control thread gets to wake and exit, even if a busy one has used up the
+ * node's close timeout. */
+enum { IDLE_EXIT_MS = 250 };
 
 static _Thread_local warren_process *current;
 
@@ -40,19 +43,19 @@ bool control_is_driven(warren_process *process) {
     return is_driven;
 }
 
-static void on_nudge(struct work *work) {
-    atomic_store(&CONTAINER_OF(work, struct control, nudge)->is_nudged, false);
+static void on_wakeup(struct work *work) {
+    atomic_store(&CONTAINER_OF(work, struct control, wakeup)->is_wakeup_posted, false);
 }
 
-/* Wakes the driver, so that it looks at the flags. */
-static void nudge(warren_process *process) {
-    if (!atomic_exchange(&process->control.is_nudged, true))
-        process_post(process, &process->control.nudge);
+/* Wakes the driving thread, so that it checks `is_quitting` and `must_stop`. */
+static void wake_driver(warren_process *process) {
+    if (!atomic_exchange(&process->control.is_wakeup_posted, true))
+        process_post(process, &process->control.wakeup);
 }
 
 void control_init(struct control *control) {
     *control =
-        (struct control){.nudge.run = on_nudge, .poll_descriptor = -1, .timer_descriptor = -1};
+        (struct control){.wakeup.run = on_wakeup, .poll_descriptor = -1, .timer_descriptor = -1};
     pthread_mutex_init(&control->lock, NULL);
     condvar_init(&control->changed);
 }
@@ -73,13 +76,13 @@ void control_destroy(struct control *control) {
 
 /* ---- Driving ---- */
 
-/* With the lock held. */
+/* Call with the lock held. */
 static void claim(warren_process *process) {
     process->control.is_driven = true;
     process_pin(process);
 }
 
-/* With the lock held. */
+/* Call with the lock held. */
 static bool can_claim(const warren_process *process, warren_error *error) {
     if (process->control.is_quitting)
         return error_set(error, WARREN_CLOSED, "process \"%s\" is closed", process->name);
@@ -102,10 +105,10 @@ static bool refuse_signals(const warren_process *process, warren_error *error) {
         process->name);
 }
 
-/* With the lock held. For any way of driving that a stop does not end. */
-static bool can_claim_unstoppably(const warren_process *process, warren_error *error) {
-    return process->control.is_only_run ? refuse_signals(process, error)
-                                        : can_claim(process, error);
+/* Call with the lock held. For the ways of driving that warren_process_stop does not end. */
+static bool can_claim_unstoppable(const warren_process *process, warren_error *error) {
+    return process->control.stops_on_signals ? refuse_signals(process, error)
+                                             : can_claim(process, error);
 }
 
 bool control_reserve_for_run(warren_process *process, warren_error *error) {
@@ -114,24 +117,24 @@ bool control_reserve_for_run(warren_process *process, warren_error *error) {
     struct control *control = &process->control;
     pthread_mutex_lock(&control->lock);
     const bool is_free = !control->has_thread && control->poll_descriptor < 0;
-    control->is_only_run = is_free;
+    control->stops_on_signals = is_free;
     pthread_mutex_unlock(&control->lock);
     return is_free || refuse_signals(process, error);
 }
 
-static bool try_claim(warren_process *process, bool heeds_stop, warren_error *error) {
+static bool try_claim(warren_process *process, bool is_stoppable, warren_error *error) {
     if (!is_for_user_to_run(process, error))
         return false;
     pthread_mutex_lock(&process->control.lock);
     const bool claimed =
-        heeds_stop ? can_claim(process, error) : can_claim_unstoppably(process, error);
+        is_stoppable ? can_claim(process, error) : can_claim_unstoppable(process, error);
     if (claimed)
         claim(process);
     pthread_mutex_unlock(&process->control.lock);
     return claimed;
 }
 
-/* What the thread was doing before it took on this process. */
+/* The thread's current process and conversation from before it began to drive this process. */
 struct outer {
     warren_process *process;
     warren_conversation *conversation;
@@ -142,11 +145,11 @@ static struct outer begin_driving(warren_process *process) {
     current = process;
     atomic_store(&process->control.driver, this_thread());
     inbox_wake_up(&process->inbox);
-    thread_liveness_wake(&process->control.liveness);
+    thread_liveness_begin_busy(&process->control.liveness);
     return outer;
 }
 
-/* Leaves the application's descriptor readable for exactly as long as there is work. */
+/* Makes the application's poll descriptor readable exactly while there is work. */
 static void arm_descriptor(warren_process *process) {
     const instant due = timers_next(&process->timers);
     const struct itimerspec when = {.it_value = clock_timespec(due == NEVER ? 0 : due)};
@@ -166,7 +169,7 @@ static void end_driving(warren_process *process, struct outer outer) {
     } else if (control->poll_descriptor >= 0) {
         arm_descriptor(process);
     }
-    thread_liveness_rest(&control->liveness);
+    thread_liveness_end_busy(&control->liveness);
     atomic_store(&control->driver, NULL);
     control->last_driver = this_thread();
     control->is_driven = false;
@@ -177,54 +180,54 @@ static void end_driving(warren_process *process, struct outer outer) {
     process_unpin(process);
 }
 
-static bool is_interrupted(const warren_process *process, bool heeds_stop) {
-    return process->control.is_quitting || (heeds_stop && process->control.must_stop);
+static bool is_interrupted(const warren_process *process, bool is_stoppable) {
+    return process->control.is_quitting || (is_stoppable && process->control.must_stop);
 }
 
 /* Sleeps unless there is work. */
 static void await_work(warren_process *process, instant deadline) {
     if (inbox_collect(&process->inbox))
         return;
-    thread_liveness_rest(&process->control.liveness);
+    thread_liveness_end_busy(&process->control.liveness);
     inbox_wait(&process->inbox, clock_earlier(deadline, timers_next(&process->timers)));
-    thread_liveness_wake(&process->control.liveness);
+    thread_liveness_begin_busy(&process->control.liveness);
 }
 
-/* One batch of posted work, with the timers that fall due along the way. */
-static void run_turn(warren_process *process, bool heeds_stop) {
+/* Runs one batch of posted work, and the timers that expire meanwhile. */
+static void run_turn(warren_process *process, bool is_stoppable) {
     inbox_collect(&process->inbox);
     do {
-        thread_liveness_beat(&process->control.liveness);
+        thread_liveness_note_progress(&process->control.liveness);
         const instant now = process->timers.earliest ? clock_now() : 0;
-        while (!is_interrupted(process, heeds_stop) && timers_expire_next(&process->timers, now))
-            thread_liveness_beat(&process->control.liveness);
-    } while (!is_interrupted(process, heeds_stop) && inbox_run_next(&process->inbox));
+        while (!is_interrupted(process, is_stoppable) && timers_expire_next(&process->timers, now))
+            thread_liveness_note_progress(&process->control.liveness);
+    } while (!is_interrupted(process, is_stoppable) && inbox_run_next(&process->inbox));
 }
 
-static void drive(warren_process *process, bool heeds_stop) {
+static void drive(warren_process *process, bool is_stoppable) {
     const struct outer outer = begin_driving(process);
-    while (!is_interrupted(process, heeds_stop)) {
+    while (!is_interrupted(process, is_stoppable)) {
         await_work(process, NEVER);
-        run_turn(process, heeds_stop);
+        run_turn(process, is_stoppable);
     }
     atomic_store(&process->control.must_stop, false);
     end_driving(process, outer);
 }
 
-/* ---- The three ways ---- */
+/* ---- Ways to drive: an own thread, warren_process_run, or the application's event loop ---- */
 
 static void *run_thread(void *process) {
     drive(process, false);
     return NULL;
 }
 
-/* With the lock held. */
+/* Call with the lock held. */
 static bool start_thread(warren_process *process, warren_error *error) {
     struct control *control = &process->control;
-    if (!can_claim_unstoppably(process, error) ||
+    if (!can_claim_unstoppable(process, error) ||
         !thread_start(&control->thread, process->name, run_thread, process, error))
         return false;
-    /* In time, since the thread takes the lock before it lets go. */
+    /* Claiming after the start is safe: the new thread needs our lock to give up the claim. */
     claim(process);
     control->has_thread = true;
     return true;
@@ -251,10 +254,10 @@ bool warren_process_run(warren_process *process, warren_error *error) {
 void warren_process_stop(warren_process *process) {
     if (!process)
         return;
-    /* The runner may free the process as soon as it sees the flag. */
+    /* The thread in warren_process_run may free the process as soon as it sees the flag. */
     process_ref(process);
     atomic_store(&process->control.must_stop, true);
-    nudge(process);
+    wake_driver(process);
     process_release(process);
 }
 
@@ -272,7 +275,7 @@ static bool watch(int poll_descriptor, int descriptor) {
     return epoll_ctl(poll_descriptor, EPOLL_CTL_ADD, descriptor, &readable) == 0;
 }
 
-/* With the lock held, and nobody driving. */
+/* Call with the lock held, while no thread is driving. */
 static bool make_descriptors(warren_process *process, warren_error *error) {
     struct control *control = &process->control;
     if (!inbox_use_descriptor(&process->inbox, error))
@@ -296,7 +299,7 @@ int warren_process_fd(warren_process *process, warren_error *error) {
         return -1;
     struct control *control = &process->control;
     pthread_mutex_lock(&control->lock);
-    if (control->poll_descriptor < 0 && can_claim_unstoppably(process, error))
+    if (control->poll_descriptor < 0 && can_claim_unstoppable(process, error))
         make_descriptors(process, error);
     const int descriptor = control->poll_descriptor;
     pthread_mutex_unlock(&control->lock);
@@ -305,7 +308,8 @@ int warren_process_fd(warren_process *process, warren_error *error) {
 
 /* ---- Closing ---- */
 
-/* A process on an event loop is idle between steps, yet belongs to that loop's thread. */
+/* A process on an application's event loop is not driven between steps. It still belongs to that
+ * loop's thread, so no other thread may claim it. */
 static bool claim_if_threadless(warren_process *process) {
     struct control *control = &process->control;
     pthread_mutex_lock(&control->lock);
@@ -318,7 +322,7 @@ static bool claim_if_threadless(warren_process *process) {
 }
 
 bool control_await_group(warren_process *process, struct wait_group *group, instant deadline) {
-    /* A thread that is running the process now may stop at any time, so keep asking. */
+    /* The thread that drives the process now may stop at any time, so keep trying to claim it. */
     while (wait_group_count(group) && !warren_process_is_current(process) &&
            clock_now() < deadline) {
         const instant soon = clock_earlier(deadline, clock_after_ms(WAIT_GROUP_CHECK_MS));
@@ -346,8 +350,8 @@ void control_quit(warren_process *process, instant deadline) {
         return;
     }
     if (!thread_liveness_is_busy(&control->liveness))
-        deadline = clock_later(deadline, clock_after_ms(WAKING_MS));
-    nudge(process);
+        deadline = clock_later(deadline, clock_after_ms(IDLE_EXIT_MS));
+    wake_driver(process);
     while (!is_current && !control->has_finished &&
            condvar_wait(&control->changed, &control->lock, deadline))
         continue;

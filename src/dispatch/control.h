@@ -1,5 +1,7 @@
-/* The control thread of a process: who has the right to run its callbacks, and how that ends.
- * Any thread. */
+/*
+ * Decides which thread is a process's control thread, the one that runs its callbacks. That thread
+ * is said to drive the process, and only one does so at a time. Safe on any thread.
+ */
 #ifndef DISPATCH_CONTROL_H
 #define DISPATCH_CONTROL_H
 
@@ -11,23 +13,25 @@ void control_destroy(struct control *control);
 /* Gives the process a thread of its own, unless it has one. */
 bool control_ensure_thread(warren_process *process, warren_error *error);
 
-/* From now on only warren_process_run may drive the process. Fails if it has another way already.
- */
+/* From now on, only warren_process_run may drive the process. Fails if the process already has its
+ * own thread or a poll descriptor. */
 bool control_reserve_for_run(warren_process *process, warren_error *error);
 
-/* The process whose callback the calling thread is in, or NULL. */
+/* Returns the process whose callback the calling thread is running, or NULL. */
 warren_process *control_current(void);
 
-/* Whether any thread has the right to run the process's callbacks just now. */
+/* Whether any thread is driving the process at this moment. */
 bool control_is_driven(warren_process *process);
 
-/* Waits for a shut wait group behind which callbacks of `process` have work to do. If the process
- * has no thread, the caller runs them. On the control thread nothing can happen, so it returns at
- * once. True if the wait group is empty. */
+/*
+ * Waits for a closed wait group whose work is done by callbacks of `process`. If no thread drives
+ * the process, the caller runs those callbacks itself. On the control thread the work cannot
+ * progress, so this returns at once. Returns true if the group is empty.
+ */
 bool control_await_group(warren_process *process, struct wait_group *group, instant deadline);
 
-/* Has the work that was posted run, and nothing after it. Waits for that until `deadline`, unless
- * it is called on the control thread. */
+/* Lets the work already posted run, and refuses later work. Waits for it until `deadline`, unless
+ * called on the control thread. */
 void control_quit(warren_process *process, instant deadline);
 
 #endif

@@ -1,6 +1,8 @@
-/* Waiting for time to pass: timer futures, and sleep. Any thread makes and cancels a timer future.
- * Its timer belongs to the node's I/O thread, so that it rings even while the control thread waits
- * for it; a process on no node has only its control thread. */
+/*
+ * Timer futures and warren_sleep. Any thread may create or cancel a timer future. The node's I/O
+ * thread owns its timer, so that it expires even while the control thread waits for the future. A
+ * standalone process has no I/O thread, so there the control thread owns the timer.
+ */
 #include "core/container.h"
 #include "core/error.h"
 #include "dispatch/future.h"
@@ -8,7 +10,7 @@
 #include "dispatch/task.h"
 
 struct delay {
-    /* Besides the user's, it has a reference as a handle, and one until it is disarmed. */
+    /* It has three references: the user's, the handle list's, and one until it is disarmed. */
     warren_future future;
     struct handle handle;
     struct watcher on_done;
@@ -27,7 +29,7 @@ static void destroy(warren_future *future) {
     free(delay);
 }
 
-static void ring(struct timer *timer) {
+static void on_expired(struct timer *timer) {
     future_complete(&CONTAINER_OF(timer, struct delay, timer)->future, NULL, NULL);
 }
 
@@ -44,7 +46,7 @@ static void disarm(struct work *work) {
     warren_future_release(&delay->future);
 }
 
-/* However it was completed, that is no later than CLOSE_FINISH, so the work will run. */
+/* The future is always done by CLOSE_FINISH, so the inbox still accepts this work. */
 static void disarm_soon(struct watcher *watcher) {
     struct delay *delay = CONTAINER_OF(watcher, struct delay, on_done);
     inbox_post(delay->inbox, &delay->disarm);
@@ -84,7 +86,7 @@ warren_future *warren_future_after(warren_process *process, unsigned delay_ms,
         .inbox = process->node ? &process->node->loop.inbox : &process->inbox,
         .timers = process->node ? &process->node->loop.timers : &process->timers,
         .due = clock_after_ms(delay_ms),
-        .timer.expired = ring,
+        .timer.expired = on_expired,
         .arm.run = arm,
         .disarm.run = disarm,
     };
@@ -105,7 +107,7 @@ static void await_time(instant due) {
 
 bool warren_sleep(unsigned delay_ms, warren_error *error) {
     warren_task *task = task_current();
-    /* An timer that is due would ring ahead of the work that waits. */
+    /* A timer that is already due would run before the posted work, so yield instead. */
     if (task && delay_ms == 0)
         task_yield(task);
     else

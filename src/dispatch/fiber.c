@@ -1,4 +1,4 @@
-/* A guarded stack and the switch to it, by ucontext. It belongs to one thread at a time. */
+/* Fibers, built on ucontext. One thread uses a fiber at a time. */
 #include "dispatch/fiber.h"
 
 #include "core/error.h"
@@ -13,7 +13,8 @@
 #define VALGRIND_STACK_DEREGISTER(id) (void)(id)
 #endif
 
-/* Weak, and NULL without their sanitizer, so that a plain build also serves a sanitized program. */
+/* These symbols are weak, and NULL unless their sanitizer is linked. So a plain build of the
+ * library also works in a sanitized program. */
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 #define WEAK __attribute__((weak))
 WEAK void __sanitizer_start_switch_fiber(void **frames, const void *stack, size_t size);
@@ -24,7 +25,7 @@ WEAK void __tsan_destroy_fiber(void *fiber);
 WEAK void __tsan_switch_to_fiber(void *fiber, unsigned flags);
 /* NOLINTEND(bugprone-reserved-identifier) */
 
-/* Whole pages on any machine, and wide enough that a large frame does not step over it. */
+/* A multiple of any page size, and large enough that a big stack frame cannot skip over it. */
 enum { GUARD_SIZE = 64 << 10 };
 
 /* makecontext cannot pass a pointer. */
@@ -64,10 +65,10 @@ void fiber_free(struct fiber *fiber) {
     free(fiber);
 }
 
-/* Does not return, so it is inlined, lest TSan's record of the calls grow with every switch.
- * `asan_frames` is NULL if the side that it leaves is finished. */
+/* This never returns, so it must be inlined: otherwise TSan's shadow call stack would grow with
+ * every switch. `asan_frames` is NULL if the context being left has finished. */
 __attribute__((always_inline)) static inline void jump(void **asan_frames,
-                                                       const struct fiber_side *to) {
+                                                       const struct fiber_context *to) {
     if (__sanitizer_start_switch_fiber)
         __sanitizer_start_switch_fiber(asan_frames, to->stack, to->stack_size);
     if (__tsan_switch_to_fiber)
@@ -75,28 +76,28 @@ __attribute__((always_inline)) static inline void jump(void **asan_frames,
     setcontext(&to->context);
 }
 
-static void land(const struct fiber_side *here, struct fiber_side *from) {
+static void finish_switch(const struct fiber_context *here, struct fiber_context *from) {
     if (__sanitizer_finish_switch_fiber)
         __sanitizer_finish_switch_fiber(here->asan_frames, &from->stack, &from->stack_size);
 }
 
-/* Not swapcontext: ASan answers that with a warning, and forgets what it knew of the stack. */
-static void switch_sides(struct fiber_side *from, struct fiber_side *to) {
+/* Avoids swapcontext, which makes ASan print a warning and forget what it knew of the stack. */
+static void switch_context(struct fiber_context *from, struct fiber_context *to) {
     volatile bool is_back = false;
     getcontext(&from->context);
     if (!is_back) {
         is_back = true;
         jump(&from->asan_frames, to);
     }
-    land(from, to);
+    finish_switch(from, to);
 }
 
 static void enter(void) {
     struct fiber *fiber = resumed;
-    land(&fiber->inside, &fiber->outside);
+    finish_switch(&fiber->inside, &fiber->caller);
     fiber->function(fiber->argument);
     fiber->has_returned = true;
-    jump(NULL, &fiber->outside);
+    jump(NULL, &fiber->caller);
 }
 
 void fiber_load(struct fiber *fiber, void (*function)(void *argument), void *argument) {
@@ -113,13 +114,13 @@ void fiber_load(struct fiber *fiber, void (*function)(void *argument), void *arg
 
 bool fiber_resume(struct fiber *fiber) {
     resumed = fiber;
-    fiber->outside.tsan_fiber = __tsan_get_current_fiber ? __tsan_get_current_fiber() : NULL;
-    switch_sides(&fiber->outside, &fiber->inside);
+    fiber->caller.tsan_fiber = __tsan_get_current_fiber ? __tsan_get_current_fiber() : NULL;
+    switch_context(&fiber->caller, &fiber->inside);
     if (fiber->has_returned && __tsan_destroy_fiber)
         __tsan_destroy_fiber(fiber->inside.tsan_fiber);
     return fiber->has_returned;
 }
 
 void fiber_suspend(struct fiber *fiber) {
-    switch_sides(&fiber->inside, &fiber->outside);
+    switch_context(&fiber->inside, &fiber->caller);
 }

@@ -1,4 +1,7 @@
-/* A guarded stack, and the switch to and from the code that runs on it. One thread at a time. */
+/*
+ * A fiber is a stack with a guard region, and the context switches to and from the code that runs
+ * on it. One thread uses it at a time.
+ */
 #ifndef DISPATCH_FIBER_H
 #define DISPATCH_FIBER_H
 
@@ -6,8 +9,8 @@
 #include <ucontext.h>
 #include <warren/error.h>
 
-/* One side of a switch, with what the sanitizers need to follow it. */
-struct fiber_side {
+/* A saved execution context, with what the sanitizers need to follow a switch. */
+struct fiber_context {
     ucontext_t context;
     const void *stack;
     size_t stack_size;
@@ -16,28 +19,29 @@ struct fiber_side {
 };
 
 struct fiber {
-    struct fiber_side inside;
-    struct fiber_side outside; /* Whoever resumed it last, which may be another fiber. */
-    char *mapping;             /* The guard, and above it the stack. */
+    struct fiber_context inside;
+    struct fiber_context caller; /* The code that last resumed it, which may be another fiber. */
+    char *mapping;               /* The guard region, with the stack above it. */
     unsigned valgrind_stack;
     void (*function)(void *argument);
     void *argument;
     bool has_returned;
-    SLIST_ENTRY(fiber) link; /* Among the spare. */
+    SLIST_ENTRY(fiber) link; /* In the task host's list of spare fibers. */
 };
 
 struct fiber *fiber_new(size_t stack_size, warren_error *error);
 
-/* Not while a function is under way on it. */
+/* The fiber's function must not be running or suspended. */
 void fiber_free(struct fiber *fiber);
 
-/* Sets what the next fiber_resume begins. Once that has returned, the fiber can take another. */
+/* Sets the function that the next fiber_resume starts. Once that function has returned, the fiber
+ * can be loaded again. */
 void fiber_load(struct fiber *fiber, void (*function)(void *argument), void *argument);
 
-/* Runs the function until it suspends, or returns: then this is true. */
+/* Runs the function until it suspends or returns. Returns true if it has returned. */
 bool fiber_resume(struct fiber *fiber);
 
-/* On the fiber: goes back to whoever resumed it. */
+/* Call it on the fiber. Switches back to the code that resumed it. */
 void fiber_suspend(struct fiber *fiber);
 
 #endif

@@ -1,4 +1,4 @@
-/* Completing a future and waiting for it. Any thread, under the future's lock. */
+/* Completes futures and waits for them. Safe on any thread: each future's lock guards its state. */
 #include "dispatch/future.h"
 
 #include "core/container.h"
@@ -38,8 +38,8 @@ warren_future *warren_future_ref(warren_future *future) {
 void warren_future_release(warren_future *future) {
     if (!future || !refcount_drop(&future->refs))
         return;
-    if (future->type->let_go)
-        future->type->let_go(future);
+    if (future->type->on_last_release)
+        future->type->on_last_release(future);
     warren_message_release(future->result);
     error_free(future->error);
     pthread_mutex_destroy(&future->lock);
@@ -66,7 +66,8 @@ bool future_complete(warren_future *future, warren_message *result, const warren
     return is_first;
 }
 
-/* A user's only reference may belong to a waiter, who drops it as soon as the future is done. */
+/* Holds an extra reference, because the user's only one may belong to a waiter that drops it as
+ * soon as the future is done. */
 static bool complete_for_user(warren_future *future, warren_message *result,
                               const warren_error *error, bool is_cancel) {
     if (!future) {
@@ -131,27 +132,27 @@ bool future_unwatch(warren_future *future, struct watcher *watcher) {
     return was_watching;
 }
 
-struct sleeper {
+struct waiter {
     struct watcher watcher;
     pthread_cond_t woken;
 };
 
 static void wake(struct watcher *watcher) {
-    pthread_cond_signal(&CONTAINER_OF(watcher, struct sleeper, watcher)->woken);
+    pthread_cond_signal(&CONTAINER_OF(watcher, struct waiter, watcher)->woken);
 }
 
 bool future_block(warren_future *future, instant deadline) {
     if (warren_future_is_done(future))
         return true;
-    struct sleeper sleeper = {.watcher.notify = wake};
-    condvar_init(&sleeper.woken);
-    future_watch(future, &sleeper.watcher);
+    struct waiter waiter = {.watcher.notify = wake};
+    condvar_init(&waiter.woken);
+    future_watch(future, &waiter.watcher);
     pthread_mutex_lock(&future->lock);
-    while (!future->is_done && condvar_wait(&sleeper.woken, &future->lock, deadline))
+    while (!future->is_done && condvar_wait(&waiter.woken, &future->lock, deadline))
         continue;
     pthread_mutex_unlock(&future->lock);
-    future_unwatch(future, &sleeper.watcher);
-    pthread_cond_destroy(&sleeper.woken);
+    future_unwatch(future, &waiter.watcher);
+    pthread_cond_destroy(&waiter.woken);
     return warren_future_is_done(future);
 }
 
@@ -179,7 +180,7 @@ bool future_wait_failed(warren_error *error, const char *format, ...) {
     return future_may_wait(error) && error_set(error, WARREN_TIMEOUT, "%s", text);
 }
 
-/* False if this thread is in the middle of refining it, or its source. */
+/* Returns false if this thread is already refining the future or its source. */
 static bool refine(warren_future *future) {
     static _Thread_local char this_thread;
     warren_future *source = future->type->source ? future->type->source(future) : NULL;

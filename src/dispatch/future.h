@@ -1,4 +1,4 @@
-/* The inside of a future. Any thread, under the future's lock. */
+/* The private side of a future. Safe on any thread: the future's lock guards its state. */
 #ifndef DISPATCH_FUTURE_H
 #define DISPATCH_FUTURE_H
 
@@ -9,25 +9,31 @@
 #include <sys/queue.h>
 #include <warren/future.h>
 
-/* For a future that is embedded in the operation behind it. */
+/* Callbacks for a future that is embedded in the operation that it represents. */
 struct future_type {
-    /* Optional. After warren_future_cancel has completed the future, on the canceller's thread. */
-    void (*cancel)(warren_future *future);
-    /* Optional. Once, on the first thread that reads the outcome, which it may replace. This keeps
-     * parsing and users' interceptors off the thread that completed it. Other readers wait for it,
-     * but the future's lock is not held. */
-    void (*refine)(warren_future *future);
-    /* Optional, in place of `refine`, and with no lock held: a future that is done and whose
-     * outcome stands for this one's success, or NULL. */
-    warren_future *(*source)(warren_future *future);
-    /* Optional. The last reference is gone; until this returns, the future may still be completed.
+    /*
+     * Optional. Runs on the cancelling thread, after warren_future_cancel has completed the future.
      */
-    void (*let_go)(warren_future *future);
+    void (*cancel)(warren_future *future);
+    /*
+     * Optional. Post-processes the outcome, and may replace it. It runs once, on the first thread
+     * that reads the outcome, which keeps parsing and users' interceptors off the completing
+     * thread. Other readers wait for it. The future's lock is not held.
+     */
+    void (*refine)(warren_future *future);
+    /* Optional, as an alternative to `refine`. If this future succeeded, it takes its outcome from
+     * the completed future that this returns, unless that is NULL. No lock is held. */
+    warren_future *(*source)(warren_future *future);
+    /* Optional. Runs when the last reference is gone. Another thread may still complete the future
+     * until this returns. */
+    void (*on_last_release)(warren_future *future);
     void (*destroy)(warren_future *future);
 };
 
 struct watcher {
-    /* Runs on the completing thread with the future's lock held: it only hands the news on. */
+    /*
+     * Runs on the completing thread with the future's lock held, so it should only post or signal.
+     */
     void (*notify)(struct watcher *watcher);
     bool is_watching;
     TAILQ_ENTRY(watcher) link;
@@ -40,7 +46,7 @@ struct warren_future {
     atomic_bool is_done;
     atomic_bool is_refined;
     pthread_mutex_t refining;
-    _Atomic(const void *) refiner; /* Stands for the thread that holds `refining`, or NULL. */
+    _Atomic(const void *) refiner; /* Identifies the thread that holds `refining`, or NULL. */
     warren_message *result;
     const warren_error *error; /* From error_clone, or NULL. */
     TAILQ_HEAD(, watcher) watchers;
@@ -49,12 +55,14 @@ struct warren_future {
 /* Starts with one reference. */
 void future_init(warren_future *future, const struct future_type *type);
 
-/* Takes `result` and copies `error`; either may be NULL. False if it was done already. The caller
- * holds a reference throughout. */
+/* Takes ownership of `result` and copies `error`. Either may be NULL. Returns false if the future
+ * was already done. The caller must hold a reference during the call. */
 bool future_complete(warren_future *future, warren_message *result, const warren_error *error);
 
-/* New, with the outcome of `shared`, for a user: to cancel or complete it touches nobody else.
- * NULL if `shared` is, whose maker has filled in the error. */
+/*
+ * Returns a new future that gets the outcome of `shared`. A user can cancel or complete it without
+ * affecting other users of `shared`. If `shared` is NULL, returns NULL and leaves `error` as it is.
+ */
 static inline warren_future *future_follow(warren_future *shared, warren_error *error) {
     return shared ? warren_future_all(&shared, 1, error) : NULL;
 }
@@ -62,34 +70,41 @@ static inline warren_future *future_follow(warren_future *shared, warren_error *
 /* Notifies the watcher when the future is done, which may be at once. */
 void future_watch(warren_future *future, struct watcher *watcher);
 
-/* True if the watcher had not been notified. Either way it will not be touched again. */
+/* Returns true if the watcher had not been notified yet. Either way, the future will not touch the
+ * watcher again. */
 bool future_unwatch(warren_future *future, struct watcher *watcher);
 
-/* Blocks the thread. For opening and closing, which let no other callback in. */
+/* Blocks the thread, even in a task. Opening and closing use this, because no other callback may
+ * run during them. */
 bool future_block(warren_future *future, instant deadline);
 
-/* Every other wait of the library goes through here. Both return whether the future is done.
- * In a task it suspends, so hold no lock, and hold a reference to whatever you use afterwards. */
+/*
+ * Every other wait in the library uses this. Like future_block, it returns whether the future is
+ * done. In a task it suspends the task. So hold no lock, and hold a reference to whatever you use
+ * afterwards.
+ */
 bool future_await(warren_future *future, instant deadline);
 
-/* The deadline for a user's timeout argument. For 0, future_await does not even suspend a task. */
+/* Converts a user's timeout to a deadline. With a timeout of 0, future_await does not even suspend
+ * a task. */
 enum { AT_ONCE = 0 };
 static inline instant deadline_for(unsigned timeout_ms) {
     return timeout_ms ? clock_after_ms(timeout_ms) : AT_ONCE;
 }
 
-/* Reports a future_await that returned false: WARREN_CANCELLED in a task that was cancelled, else
- * WARREN_TIMEOUT with this text. Returns false. */
+/* Fills in the error after future_await returned false: WARREN_CANCELLED in a cancelled task,
+ * otherwise WARREN_TIMEOUT with this text. Returns false. */
 bool future_wait_failed(warren_error *error, const char *format, ...) WARREN_PRINTF(2, 3);
 
 /* Fails with WARREN_CANCELLED in a task that was cancelled. */
 bool future_may_wait(warren_error *error);
 
-/* Waits for a future whose operation keeps a deadline of its own, and reports its outcome. */
+/* Waits with no deadline and reports the outcome. The future's operation must have its own
+ * deadline. */
 bool future_succeeds(warren_future *future, warren_error *error);
 
-/* The error of a future that is done, or NULL. Call it before reading `result`. From inside the
- * future's own `refine` it is WARREN_DEADLOCK. */
+/* Returns the error of a future that is done, or NULL. Call it before reading `result`. Inside the
+ * future's own `refine`, it returns WARREN_DEADLOCK. */
 const warren_error *future_outcome(warren_future *future);
 
 #endif

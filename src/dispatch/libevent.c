@@ -1,4 +1,6 @@
-/* A process on the application's event_base. The thread that runs that base owns the event. */
+/*
+ * Drives a process from the application's event_base. The thread that runs the base owns the event.
+ */
 #include "core/container.h"
 #include "core/error.h"
 #include "dispatch/process.h"
@@ -15,7 +17,7 @@ static void step(evutil_socket_t descriptor, short what, void *process) {
     warren_process_step(process, NULL);
 }
 
-/* The last step may come on any thread, so the event goes in the one before. */
+/* CLOSE_FREE may run on any thread, so the event is freed in the step before it. */
 static void take_close_step(struct handle *handle, enum close_step close_step, instant deadline) {
     struct adapter *adapter = CONTAINER_OF(handle, struct adapter, handle);
     if (close_step == CLOSE_QUIT)

@@ -1,5 +1,7 @@
-/* The round-robin mailbox: a round robin of receivers for each type of message. Any thread, under
- * the one lock that the mailbox shares with its rotas. */
+/*
+ * The in-process mailbox, which gives each message to one receiver of its type, in round-robin
+ * order. Safe on any thread. The mailbox and its round robins share one lock.
+ */
 #include "core/container.h"
 #include "core/error.h"
 #include "core/hash.h"
@@ -9,12 +11,12 @@
 
 enum { DEFAULT_MAX_MESSAGES = 1000000 };
 
-/* The receivers of one type. It is in the mailbox's table for as long as it has any. */
-struct list {
-    struct refcount refs; /* One for each receiver in memory. */
+/* The receivers of one message type. The list is in the mailbox's table while it has receivers. */
+struct receiver_list {
+    struct refcount refs; /* One for each receiver that has not been freed. */
     warren_mailbox *mailbox;
     struct round_robin round_robin;
-    size_t members; /* Receivers that are joining or seated. */
+    size_t receiver_count; /* Those that are in the round robin or are joining it. */
     UT_hash_handle hh;
     char type[NAME_SIZE];
 };
@@ -24,7 +26,7 @@ struct warren_mailbox {
     warren_mailbox_options options;
     pthread_mutex_t mutex;
     pthread_mutex_t *lock; /* The mutex, or NULL. */
-    struct list *lists;
+    struct receiver_list *lists;
     _Atomic uint64_t delivered, dropped, waiting;
 };
 
@@ -80,9 +82,9 @@ warren_mailbox_stats warren_mailbox_get_stats(warren_mailbox *mailbox) {
 
 /* ---- Sending ---- */
 
-/* With the lock held. */
-static struct list *find_list(const warren_mailbox *mailbox, const char *type) {
-    struct list *list = NULL;
+/* Call with the lock held. */
+static struct receiver_list *find_list(const warren_mailbox *mailbox, const char *type) {
+    struct receiver_list *list = NULL;
     HASH_FIND(hh, mailbox->lists, type, (unsigned)strlen(type), list);
     return list;
 }
@@ -92,10 +94,10 @@ static bool count_dropped(warren_mailbox *mailbox, const char *type, warren_erro
     return error_set(error, WARREN_NOT_FOUND, "the mailbox has no receiver for \"%s\"", type);
 }
 
-/* With the lock held. */
-static bool deal(warren_mailbox *mailbox, const char *type, struct mailbox_item *item,
-                 warren_error *error) {
-    struct list *list = find_list(mailbox, type);
+/* Call with the lock held. */
+static bool dispatch(warren_mailbox *mailbox, const char *type, struct mailbox_item *item,
+                     warren_error *error) {
+    struct receiver_list *list = find_list(mailbox, type);
     if (!list || TAILQ_EMPTY(&list->round_robin.workers))
         return count_dropped(mailbox, type, error);
     if (mailbox->waiting >= mailbox->options.max_messages)
@@ -118,11 +120,11 @@ static bool send_mailbox_item(warren_mailbox *mailbox, const char *type, warren_
     if (options->key)
         item->job.partition = round_robin_partition_of(options->key(item->message, options->state));
     round_robin_lock(mailbox->lock);
-    const bool is_dealt = deal(mailbox, type, item, error);
+    const bool is_dispatched = dispatch(mailbox, type, item, error);
     round_robin_unlock(mailbox->lock);
-    if (!is_dealt)
+    if (!is_dispatched)
         mailbox_item_discard(item, NULL);
-    return is_dealt;
+    return is_dispatched;
 }
 
 bool warren_mailbox_send(warren_mailbox *mailbox, const char *type, warren_message *message,
@@ -145,8 +147,8 @@ warren_future *warren_mailbox_request(warren_mailbox *mailbox, const char *type,
 
 /* ---- Receiving ---- */
 
-static struct list *list_of(struct round_robin *round_robin) {
-    return CONTAINER_OF(round_robin, struct list, round_robin);
+static struct receiver_list *list_of(struct round_robin *round_robin) {
+    return CONTAINER_OF(round_robin, struct receiver_list, round_robin);
 }
 
 static warren_receiver *receiver_of(struct worker *worker) {
@@ -157,7 +159,7 @@ static void serve(struct worker *worker, struct job *job) {
     struct mailbox_item *item = CONTAINER_OF(job, struct mailbox_item, job);
     warren_mailbox *mailbox = list_of(worker->round_robin)->mailbox;
     mailbox->waiting--;
-    if (mailbox_item_is_withdrawn(item)) {
+    if (mailbox_item_is_cancelled(item)) {
         mailbox_item_discard(item, NULL);
         return;
     }
@@ -166,17 +168,17 @@ static void serve(struct worker *worker, struct job *job) {
 }
 
 static void strand(struct round_robin *round_robin, struct job *job) {
-    struct list *list = list_of(round_robin);
+    struct receiver_list *list = list_of(round_robin);
     warren_error reason;
     list->mailbox->waiting--;
     count_dropped(list->mailbox, list->type, &reason);
     mailbox_item_discard(CONTAINER_OF(job, struct mailbox_item, job), &reason);
 }
 
-/* With the lock held. */
+/* Call with the lock held. */
 static void leave_list(struct worker *worker) {
-    struct list *list = list_of(worker->round_robin);
-    if (--list->members == 0)
+    struct receiver_list *list = list_of(worker->round_robin);
+    if (--list->receiver_count == 0)
         HASH_DEL(list->mailbox->lists, list);
 }
 
@@ -187,7 +189,7 @@ static void ref(struct worker *worker) {
 static void release(struct worker *worker) {
     if (!refcount_drop(&receiver_of(worker)->refs))
         return;
-    struct list *list = list_of(worker->round_robin);
+    struct receiver_list *list = list_of(worker->round_robin);
     worker_destroy(worker);
     free(receiver_of(worker));
     if (!refcount_drop(&list->refs))
@@ -197,8 +199,8 @@ static void release(struct worker *worker) {
     free(list);
 }
 
-/* With the lock held. */
-static struct list *add_list(warren_mailbox *mailbox, const char *type) {
+/* Call with the lock held. */
+static struct receiver_list *add_list(warren_mailbox *mailbox, const char *type) {
     static const struct round_robin_type round_robin_type = {
         .serve = serve,
         .strand = strand,
@@ -206,7 +208,7 @@ static struct list *add_list(warren_mailbox *mailbox, const char *type) {
         .ref = ref,
         .release = release,
     };
-    struct list *list = calloc(1, sizeof *list);
+    struct receiver_list *list = calloc(1, sizeof *list);
     if (!list)
         return NULL;
     list->mailbox = mailbox;
@@ -223,11 +225,11 @@ static struct list *add_list(warren_mailbox *mailbox, const char *type) {
     return NULL;
 }
 
-static struct list *enter_list(warren_mailbox *mailbox, const char *type) {
+static struct receiver_list *enter_list(warren_mailbox *mailbox, const char *type) {
     round_robin_lock(mailbox->lock);
-    struct list *list = find_list(mailbox, type);
+    struct receiver_list *list = find_list(mailbox, type);
     if (list || (list = add_list(mailbox, type))) {
-        list->members++;
+        list->receiver_count++;
         refcount_add(&list->refs);
     }
     round_robin_unlock(mailbox->lock);
@@ -251,7 +253,7 @@ warren_receiver *warren_receiver_open(warren_process *process, warren_mailbox *m
         !check_options(options, error))
         return NULL;
     warren_receiver *receiver = malloc(sizeof *receiver);
-    struct list *list = receiver ? enter_list(mailbox, type) : NULL;
+    struct receiver_list *list = receiver ? enter_list(mailbox, type) : NULL;
     if (!list) {
         free(receiver);
         error_no_memory(error);
@@ -265,7 +267,7 @@ warren_receiver *warren_receiver_open(warren_process *process, warren_mailbox *m
         leave_list(&receiver->worker);
         round_robin_unlock(mailbox->lock);
     }
-    release(&receiver->worker);          /* The handle is the process's reference. */
+    release(&receiver->worker); /* The process's handle list now holds its own reference. */
     return has_joined ? receiver : NULL; /* NOLINT(clang-analyzer-unix.Malloc): as above. */
 }
 

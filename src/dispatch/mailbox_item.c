@@ -1,12 +1,14 @@
-/* One message in a mailbox, with the way back for its reply. It belongs to whoever has it. */
+/*
+ * One message in a mailbox, and the future for its reply. The thread that holds the item owns it.
+ */
 #include "dispatch/mailbox_item.h"
 
 #include "core/container.h"
 #include "core/error.h"
 #include "dispatch/future.h"
 
-/* The receiver's end of a request. It is a future of its own so that its last release shows that
- * nobody is going to answer. */
+/* The future that the receiver completes. It is separate from the requester's future, so that its
+ * last release shows that no reply will come. */
 struct reply {
     warren_future future;
     struct watcher watcher;
@@ -21,9 +23,9 @@ static void forward(struct watcher *watcher) {
 static void destroy_reply(warren_future *future) {
     struct reply *reply = CONTAINER_OF(future, struct reply, future);
     if (!warren_future_is_done(reply->answer)) {
-        warren_error silence;
-        warren_error_set(&silence, CODE_INTERNAL, NULL, "the receiver did not reply");
-        future_complete(reply->answer, NULL, &silence);
+        warren_error no_reply;
+        warren_error_set(&no_reply, CODE_INTERNAL, NULL, "the receiver did not reply");
+        future_complete(reply->answer, NULL, &no_reply);
     }
     warren_future_release(reply->answer);
     free(reply);
@@ -57,7 +59,7 @@ struct mailbox_item *mailbox_item_new(warren_message *message, warren_future *an
     return item;
 }
 
-bool mailbox_item_is_withdrawn(const struct mailbox_item *item) {
+bool mailbox_item_is_cancelled(const struct mailbox_item *item) {
     return warren_future_is_done(item->answer);
 }
 

@@ -1,4 +1,6 @@
-/* One message in a mailbox, with the way back for its reply. It belongs to whoever has it. */
+/*
+ * One message in a mailbox, and the future for its reply. The thread that holds the item owns it.
+ */
 #ifndef DISPATCH_MAILBOX_ITEM_H
 #define DISPATCH_MAILBOX_ITEM_H
 
@@ -13,14 +15,15 @@ struct mailbox_item {
     warren_future *answer; /* The requester's, or NULL. */
 };
 
-/* New, in the current conversation. Takes `message`; `answer` may be NULL. */
+/* Returns a new item in the current conversation. Takes ownership of `message`. `answer` may be
+ * NULL. */
 struct mailbox_item *mailbox_item_new(warren_message *message, warren_future *answer,
                                       warren_error *error);
 
-/* Whether its requester has given up on it. */
-bool mailbox_item_is_withdrawn(const struct mailbox_item *item);
+/* Whether the requester has cancelled or otherwise completed its future. */
+bool mailbox_item_is_cancelled(const struct mailbox_item *item);
 
-/* Both take the item. `reason` may be NULL. */
+/* Both free the item. `reason` may be NULL. */
 void mailbox_item_deliver(struct mailbox_item *item, warren_mail_callback *callback, void *state);
 void mailbox_item_discard(struct mailbox_item *item, const warren_error *reason);
 

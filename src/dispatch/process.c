@@ -1,4 +1,4 @@
-/* Opening and closing a process, and posting work to it. Any thread. */
+/* Opens and closes processes, and posts work to them. Safe on any thread. */
 #include "dispatch/process.h"
 
 #include "core/container.h"
@@ -127,7 +127,8 @@ warren_process *process_open_hidden(warren_node *node, warren_error *error) {
     return NULL;
 }
 
-/* The node's memory outlasts the process, which is freed as the node closes. */
+/* The node's pointer to its basic process. It is a separate allocation because the process is freed
+ * when the node closes, and attachments live until the node is freed. */
 struct basic {
     struct attachment attachment;
     warren_process *process;

@@ -1,5 +1,7 @@
-/* The inside of a process. Its control thread owns `timers` and reads `inbox`; the rest is for any
- * thread. */
+/*
+ * The private side of a process. Its control thread owns `timers` and reads `inbox`. Any thread may
+ * use the rest.
+ */
 #ifndef DISPATCH_PROCESS_H
 #define DISPATCH_PROCESS_H
 
@@ -16,69 +18,74 @@ enum process_attachment {
     PROCESS_ATTACHMENT_COUNT
 };
 
-/* Who runs the process's callbacks: see control.h. */
+/* Records which thread runs the process's callbacks. See control.h. */
 struct control {
     struct thread_liveness liveness;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     bool is_driven; /* A thread has the right to run callbacks. */
     bool has_thread;
-    bool is_reaped;           /* A close has taken on joining or detaching it. */
-    bool is_only_run;         /* It stops on signals, which only warren_process_run heeds. */
+    bool is_reaped;           /* A close has undertaken to join or detach `thread`. */
+    bool stops_on_signals;    /* If so, only warren_process_run may drive it. */
     atomic_bool has_finished; /* Its last callback has returned. */
     pthread_t thread;
     const void *last_driver;
-    _Atomic(const void *) driver; /* Stands for the thread that is running callbacks, or NULL. */
+    _Atomic(const void *) driver; /* Identifies the thread that is running callbacks, or NULL. */
     atomic_bool is_quitting;
     atomic_bool must_stop;
-    atomic_bool is_nudged;
-    struct work nudge;
+    atomic_bool is_wakeup_posted;
+    struct work wakeup;
     int poll_descriptor; /* For an application's event loop, or -1. */
     int timer_descriptor;
 };
 
 struct warren_process {
-    struct refcount refs; /* Its memory outlasts its close while anything refers to it. */
-    struct handle handle; /* Of its node. */
-    warren_node *node;    /* NULL if it stands alone. */
+    struct refcount refs; /* A closed process stays in memory while it has references. */
+    struct handle handle; /* Its entry in the node's handle list. */
+    warren_node *node;    /* NULL for a standalone process. */
     char name[NAME_SIZE];
     char id[NAME_SIZE];
     bool is_basic;
     instant opened;
     unsigned stuck_after_ms;
     struct liveness_history history;
-    atomic_bool is_closing;       /* For its own sake. */
+    atomic_bool is_closing;       /* The process itself is being closed, not only its node. */
     warren_conversation *context; /* Its own actor and roles, or NULL. */
     struct handle_list handles;   /* Its endpoints, timers and continuations. */
     pthread_mutex_t attachment_lock;
     struct attachment_slot attachments[PROCESS_ATTACHMENT_COUNT];
 
-    _Atomic(int64_t) blocked_on; /* Stands for the call that its control thread waits for, or 0. */
+    _Atomic(int64_t) blocked_on; /* Identifies the call that its control thread waits for, or 0. */
     struct control control;
     struct inbox inbox;
     struct timer_heap timers;
 };
 
-/* New, and started: the control thread of one basic listener. */
+/* Opens and starts an internal process, to be the control thread of one basic listener. */
 warren_process *process_open_hidden(warren_node *node, warren_error *error);
 
 warren_process *process_ref(warren_process *process);
 void process_release(warren_process *process);
 
-/* Between these, the handles of the process and of its node stay in memory even if they close. */
+/* While a process is pinned, its handles and its node's handles stay in memory even if they are
+ * closed. */
 void process_pin(warren_process *process);
 void process_unpin(warren_process *process);
 
-/* Runs the work on the control thread. False if the process has quit: it will not run. Work that a
- * handle posts no later than its CLOSE_FINISH always runs, and before its CLOSE_FREE. */
+/*
+ * Runs the work on the control thread. Returns false, without running it, if the process has quit.
+ * Work that a handle posts during or before its CLOSE_FINISH always runs, and does so before its
+ * CLOSE_FREE.
+ */
 static inline bool process_post(warren_process *process, struct work *work) {
     return inbox_post(&process->inbox, work);
 }
 
-/* Checks that `process` is there and can have endpoints. */
+/* Checks that `process` is not NULL and is on a node, so that it can have endpoints. */
 bool process_on_node_given(const warren_process *process, warren_error *error);
 
-/* Fails with WARREN_CLOSED if the process is closing and past draining. */
+/* Adds the handle to the process. Fails with WARREN_CLOSED if the process is closing and has
+ * finished CLOSE_DRAIN. */
 bool process_join(warren_process *process, struct handle *handle, warren_error *error);
 
 /* Calls `visit`, which must not block, for each open process of the node. */
@@ -87,10 +94,11 @@ void processes_visit(warren_node *node, void (*visit)(warren_process *process, v
 
 unsigned process_close_timeout_ms(const warren_process *process);
 
-/* Closes one handle for its own sake, within the close timeout. */
+/* Closes one handle, but not the process, within the close timeout. */
 void process_close_handle(warren_process *process, struct handle *handle);
 
-/* Call before accepting a callback for `process`: the basic one gets its thread only then. */
+/* Call this before accepting a callback for `process`. The basic process starts its thread only
+ * when it first needs one. */
 bool process_expect_callbacks(warren_process *process, warren_error *error);
 
 /* Its node's log, or NULL. */

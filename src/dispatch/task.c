@@ -1,4 +1,7 @@
-/* A task's life: created, bound, resumed until it returns. See task.h for who owns what. */
+/*
+ * Creates a task, binds it to a process, and resumes it until it returns. task.h says which thread
+ * owns what.
+ */
 #include "dispatch/task.h"
 
 #include "core/container.h"
@@ -13,7 +16,8 @@ static warren_task *task_of(warren_future *future) {
     return CONTAINER_OF(future, warren_task, future);
 }
 
-/* A task that closes another process may run that one's callbacks, which are no part of it. */
+/* A task that closes another process may run that process's callbacks on its own stack. Those
+ * callbacks are not part of the task. */
 warren_task *task_current(void) {
     return running && running->process == control_current() ? running : NULL;
 }
@@ -36,12 +40,13 @@ static void run_function(void *argument) {
         warren_future_resolve(&task->future, result);
 }
 
-static void retire(warren_task *task) {
+static void finish(warren_task *task) {
     task->phase = TASK_RETURNED;
-    task_host_take_back(task->host, task->fiber);
-    task_group_leave(&task->of_endpoint);
-    task_group_leave(&task->of_process);
-    /* Only now, since a handler's conversation keeps its endpoint's group in memory. */
+    task_host_release_fiber(task->host, task->fiber);
+    task_group_leave(&task->in_endpoint_group);
+    task_group_leave(&task->in_process_group);
+    /* Release this last, because a handler's conversation keeps its endpoint's task group in
+     * memory. */
     warren_conversation_release(task->conversation);
     task->conversation = NULL;
     warren_future_release(&task->future);
@@ -59,7 +64,7 @@ void task_resume(warren_task *task) {
     conversation_swap(outer_conversation);
     task_swap(outer_task);
     if (has_returned)
-        retire(task);
+        finish(task);
 }
 
 static void on_wake(struct work *work) {
@@ -82,7 +87,7 @@ void task_await(warren_task *task, warren_future *future, instant deadline) {
     warren_conversation *conversation = warren_conversation_current();
     future_watch(future, &task->watcher);
     timer_set(&task->process->timers, &task->timer, deadline);
-    /* A wake may be left over from an earlier wait. */
+    /* Loop, because a wake-up may be left over from an earlier wait. */
     do {
         task->phase = TASK_WAITING;
         fiber_suspend(task->fiber);
@@ -97,7 +102,8 @@ static void wake(warren_task *task);
 
 void task_yield(warren_task *task) {
     warren_conversation *conversation = warren_conversation_current();
-    /* A wake that is left over from an earlier wait is too far ahead in the inbox. */
+    /* A wake-up left over from an earlier wait is ahead of work that was posted since. In that
+     * case, suspend twice. */
     for (int turns = task->is_waking ? 2 : 1; turns > 0 && !task->is_cancelled; turns--) {
         wake(task);
         task->phase = TASK_WAITING;
@@ -161,8 +167,8 @@ warren_task *warren_task_new(warren_task_function *function, void *state,
         .is_endless = options->endless,
         .conversation = warren_conversation_ref(
             options->conversation ? options->conversation : warren_conversation_current()),
-        .of_process.task = task,
-        .of_endpoint.task = task,
+        .in_process_group.task = task,
+        .in_endpoint_group.task = task,
         .watcher.notify = on_future_done,
         .timer.expired = on_timer,
         .wake.run = on_wake,
@@ -176,17 +182,17 @@ void warren_task_discard(warren_task *task) {
         warren_future_release(&task->future);
 }
 
-/* On success the task is on its way to run, with a reference of its own until it has returned. */
+/* On success, the task holds a reference to itself until it has returned. */
 static bool bind_to(warren_task *task, warren_process *process, warren_error *error) {
     task->process = process_ref(process);
     task->host = task_host_of(process, error);
-    task->fiber = task->host ? task_host_lend(task->host, task->stack_size, error) : NULL;
+    task->fiber = task->host ? task_host_acquire_fiber(task->host, task->stack_size, error) : NULL;
     if (!task->fiber)
         return false;
     warren_future_ref(&task->future);
-    if (task_group_join(task_host_group(task->host, task->is_endless), &task->of_process))
+    if (task_group_join(task_host_group(task->host, task->is_endless), &task->in_process_group))
         return true;
-    task_host_take_back(task->host, task->fiber);
+    task_host_release_fiber(task->host, task->fiber);
     warren_future_release(&task->future);
     return error_set(error, WARREN_CLOSED, "process \"%s\" is closing", process->name);
 }
@@ -203,9 +209,9 @@ warren_future *warren_task_start(warren_process *process, warren_task *task, war
 
 bool task_run_in_group(warren_task *task, struct task_group *group, warren_error *error) {
     bool is_accepted = bind_to(task, control_current(), error);
-    if (is_accepted && !task_group_join(group, &task->of_endpoint)) {
+    if (is_accepted && !task_group_join(group, &task->in_endpoint_group)) {
         is_accepted = error_set(error, WARREN_CLOSED, "the endpoint is closed");
-        retire(task);
+        finish(task);
     }
     if (is_accepted)
         task_resume(task);

@@ -1,5 +1,7 @@
-/* The inside of a task. Until it is started it belongs to whoever holds it. Then its control thread
- * owns it, and any thread may wake or cancel it. */
+/*
+ * The private side of a task. Before it starts, the thread that holds it owns it. After that its
+ * control thread owns it, and any thread may wake or cancel it.
+ */
 #ifndef DISPATCH_TASK_H
 #define DISPATCH_TASK_H
 
@@ -10,17 +12,17 @@
 #include <warren/task.h>
 
 struct warren_task {
-    warren_future future; /* Counts the references. */
+    warren_future future; /* Its reference count is also the task's. */
     warren_task_function *function;
     void *state;
     size_t stack_size;
     bool is_endless;
-    warren_conversation *conversation; /* A reference, until it has returned. */
+    warren_conversation *conversation; /* A reference, held until the task has returned. */
 
     warren_process *process;
     struct task_host *host;
-    struct membership of_process;
-    struct membership of_endpoint; /* Its group is NULL unless the task is a handler. */
+    struct membership in_process_group;
+    struct membership in_endpoint_group; /* Its group is NULL unless the task is a handler. */
     struct fiber *fiber;
     enum { TASK_NEW, TASK_RUNNING, TASK_WAITING, TASK_RETURNED } phase;
     struct watcher watcher;
@@ -34,28 +36,33 @@ struct warren_task {
 /* Checks a stack size that a user gave, where 0 stands for the default. */
 bool task_check_stack_size(size_t stack_size, warren_error *error);
 
-/* On a control thread: takes `task`, binds it to that process and runs it as far as its first wait.
- * Fails with WARREN_CLOSED if `group` or the process has cancelled its tasks. */
+/*
+ * Call it on a control thread. Takes ownership of `task`, binds it to the current process, and runs
+ * it until its first wait. Fails with WARREN_CLOSED if `group` or the process has already cancelled
+ * its tasks.
+ */
 bool task_run_in_group(warren_task *task, struct task_group *group, warren_error *error);
 
-/* The task that the caller is in, or NULL. */
+/* Returns the task that the caller is running in, or NULL. */
 warren_task *task_current(void);
 
-/* Makes `task` the one that this thread is in, and returns the one that was, to be put back.
- * With NULL, waits block. */
+/* Makes `task` current on this thread. Returns the previous one, which the caller must restore.
+ * While the current task is NULL, waits block the thread. */
 warren_task *task_swap(warren_task *task);
 
-/* In `task`: suspends it until the future is done, the deadline passes or it is cancelled. */
+/* Call it inside `task`. Suspends the task until the future is done, the deadline passes or the
+ * task is cancelled. */
 void task_await(warren_task *task, warren_future *future, instant deadline);
 
-/* In `task`: suspends it behind all work that has been posted, unless it is cancelled. */
+/* Call it inside `task`. Suspends the task until the work already posted has run. Returns at once
+ * if the task is cancelled. */
 void task_yield(warren_task *task);
 
-/* Any thread. Makes its waits fail. */
+/* Makes the task's current and future waits fail. Any thread may call this. */
 void task_cancel(warren_task *task);
 
-/* On its control thread: lets it go on, unless it is running or has returned. The caller holds a
- * reference. */
+/* Resumes the task, unless it is running or has returned. Call it on the task's control thread,
+ * holding a reference. */
 void task_resume(warren_task *task);
 
 #endif

@@ -1,4 +1,7 @@
-/* Tasks that end together. Any thread, under the group's lock. */
+/*
+ * A group of tasks that are cancelled together. Safe on any thread: the group's lock guards its
+ * state.
+ */
 #include "dispatch/task_group.h"
 
 #include "dispatch/control.h"
@@ -36,7 +39,8 @@ void task_group_leave(struct membership *membership) {
     wait_group_leave(&group->unfinished);
 }
 
-/* Returns a chain of those that are the calling thread's to run, each with a reference. */
+/* Cancels every task. Returns a list of those that belong to the calling thread, with a reference
+ * to each. */
 static struct membership *cancel_members(struct task_group *group) {
     struct membership *own = NULL;
     struct membership *membership = NULL;
@@ -83,10 +87,10 @@ static bool has_tasks_on_other_threads(struct task_group *group) {
 void task_group_drain(struct task_group *group, warren_process *process, instant deadline) {
     control_await_group(process, &group->unfinished, deadline);
     task_group_cancel(group);
-    const instant confirm_deadline = deadline + task_group_grace(process);
-    control_await_group(process, &group->unfinished, confirm_deadline);
-    /* A control thread has not waited. It may be inside a task, so the wait group need never empty.
-     */
-    while (has_tasks_on_other_threads(group) && clock_now() < confirm_deadline)
+    const instant grace_deadline = deadline + task_group_grace(process);
+    control_await_group(process, &group->unfinished, grace_deadline);
+    /* On a control thread, the calls above returned at once. The caller may itself be a task, so
+     * the group may never empty. Wait only for the tasks of other threads. */
+    while (has_tasks_on_other_threads(group) && clock_now() < grace_deadline)
         wait_group_wait(&group->unfinished, clock_after_ms(1));
 }

@@ -1,4 +1,7 @@
-/* What a process keeps for its tasks, and their part in its close. Any thread, under the lock. */
+/*
+ * Holds a process's task groups and spare fibers, and ends the tasks when the process closes. Safe
+ * on any thread: the host's lock guards the spare fibers.
+ */
 #include "dispatch/task_host.h"
 
 #include "core/container.h"
@@ -6,7 +9,7 @@
 #include "core/limits.h"
 #include "dispatch/control.h"
 
-/* Enough for a server's default prefetch twice over. What a burst took beyond it goes back. */
+/* Twice a server's default prefetch. Fibers beyond this are freed after a burst. */
 enum { SPARE_FIBERS = 64 };
 
 struct task_host {
@@ -20,8 +23,9 @@ struct task_host {
     unsigned spare_count;
 };
 
-/* Of the whole program, as is the kernel's limit on mappings, which malloc needs a share of. */
-static atomic_uint lent_count;
+/* This count is global because the kernel's limit on memory mappings is, and malloc needs some of
+ * those mappings too. */
+static atomic_uint fibers_in_use;
 
 static void take_close_step(struct handle *handle, enum close_step step, instant deadline) {
     struct task_host *host = CONTAINER_OF(handle, struct task_host, handle);
@@ -29,7 +33,7 @@ static void take_close_step(struct handle *handle, enum close_step step, instant
         task_group_cancel(&host->endless);
     } else if (step == CLOSE_DRAIN) {
         task_group_drain(&host->endless, host->process, deadline);
-        /* Other members may still be draining, and their handlers may start tasks. */
+        /* Other handles may still be draining, and their handlers may start tasks. */
         if (!control_await_group(host->process, &host->finite.unfinished, deadline))
             task_group_drain(&host->finite, host->process, deadline);
     } else if (step == CLOSE_FLUSH) {
@@ -90,18 +94,19 @@ static struct fiber *take_spare(struct task_host *host, size_t stack_size) {
     return spare;
 }
 
-struct fiber *task_host_lend(struct task_host *host, size_t stack_size, warren_error *error) {
+struct fiber *task_host_acquire_fiber(struct task_host *host, size_t stack_size,
+                                      warren_error *error) {
     struct fiber *fiber = NULL;
-    if (++lent_count > LIMIT_TASKS)
+    if (++fibers_in_use > LIMIT_TASKS)
         error_set(error, WARREN_FULL, "%d tasks are under way, which is the limit", LIMIT_TASKS);
     else if (!(fiber = take_spare(host, stack_size)))
         fiber = fiber_new(stack_size, error);
     if (!fiber)
-        lent_count--;
+        fibers_in_use--;
     return fiber;
 }
 
-void task_host_take_back(struct task_host *host, struct fiber *fiber) {
+void task_host_release_fiber(struct task_host *host, struct fiber *fiber) {
     pthread_mutex_lock(&host->lock);
     const bool is_kept = host->spare_count < SPARE_FIBERS;
     if (is_kept) {
@@ -111,5 +116,5 @@ void task_host_take_back(struct task_host *host, struct fiber *fiber) {
     pthread_mutex_unlock(&host->lock);
     if (!is_kept)
         fiber_free(fiber);
-    lent_count--;
+    fibers_in_use--;
 }

@@ -1,5 +1,8 @@
-/* The signs of life that a control thread gives: a beat for each callback, and its busy time, for
- * which it reads the clock only as it sleeps and wakes. That thread writes; any may read. */
+/*
+ * Shows whether a control thread is making progress and how busy it is. The thread increments a
+ * counter for each callback. It reads the clock only when it sleeps or wakes. That thread writes
+ * the fields, and any thread may read them.
+ */
 #ifndef DISPATCH_THREAD_LIVENESS_H
 #define DISPATCH_THREAD_LIVENESS_H
 
@@ -8,11 +11,14 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-/* Starts as zeros, which is idle. */
+/* Initialise it to zero, which means idle. */
 struct thread_liveness {
-    _Atomic(uint64_t) beats;
-    /* The nanoseconds so far. While it is busy the clock's reading has been taken off them, which
-     * leaves a negative number. So one load tells both. */
+    _Atomic(uint64_t) progress;
+    /*
+     * Total busy time in nanoseconds. While the thread is busy, the time at which it woke has been
+     * subtracted, so the value is negative. One atomic load thus gives both the state and the
+     * total.
+     */
     _Atomic(int64_t) busy;
 };
 
@@ -23,25 +29,28 @@ struct reading {
 
 enum { LIVENESS_HISTORY_READINGS = 5 };
 
-/* What the I/O thread, which owns it, has seen of a liveness. Starts as zeros. */
+/* What the health checks have seen of a control thread. The I/O thread owns it. Initialise it to
+ * zero. */
 struct liveness_history {
     struct reading readings[LIVENESS_HISTORY_READINGS];
     unsigned next_reading;
-    uint64_t beats;
-    instant beats_seen; /* When it first saw that many. */
+    uint64_t progress;
+    instant progress_seen_at; /* When `progress` first had this value. */
     bool is_stuck;
-    unsigned unattended; /* Check-ups that found work waiting for its first thread. */
-    /* As last reported. A reading can be a little ahead, and these must never fall. */
+    /* Checks that found work waiting on a process that no thread has driven yet. */
+    unsigned unattended;
+    /* The values last reported. A reading can be slightly too high, and reported totals must never
+     * decrease. */
     int64_t busy_ns;
     int64_t idle_ns;
 };
 
-static inline uint64_t thread_liveness_beats(const struct thread_liveness *liveness) {
-    return atomic_load_explicit(&liveness->beats, memory_order_relaxed);
+static inline uint64_t thread_liveness_progress(const struct thread_liveness *liveness) {
+    return atomic_load_explicit(&liveness->progress, memory_order_relaxed);
 }
 
-static inline void thread_liveness_beat(struct thread_liveness *liveness) {
-    atomic_store_explicit(&liveness->beats, thread_liveness_beats(liveness) + 1,
+static inline void thread_liveness_note_progress(struct thread_liveness *liveness) {
+    atomic_store_explicit(&liveness->progress, thread_liveness_progress(liveness) + 1,
                           memory_order_relaxed);
 }
 
@@ -53,13 +62,13 @@ static inline bool thread_liveness_is_busy(const struct thread_liveness *livenes
     return thread_liveness_busy(liveness) < 0;
 }
 
-static inline void thread_liveness_wake(struct thread_liveness *liveness) {
-    thread_liveness_beat(liveness);
+static inline void thread_liveness_begin_busy(struct thread_liveness *liveness) {
+    thread_liveness_note_progress(liveness);
     atomic_store_explicit(&liveness->busy, thread_liveness_busy(liveness) - clock_now(),
                           memory_order_relaxed);
 }
 
-static inline void thread_liveness_rest(struct thread_liveness *liveness) {
+static inline void thread_liveness_end_busy(struct thread_liveness *liveness) {
     atomic_store_explicit(&liveness->busy, thread_liveness_busy(liveness) + clock_now(),
                           memory_order_relaxed);
 }

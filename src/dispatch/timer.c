@@ -1,4 +1,7 @@
-/* Timers. Any thread opens and closes one; its timer belongs to the control thread. */
+/*
+ * The public warren_timer. Any thread may open or close one. The control thread owns its entry in
+ * the timer heap.
+ */
 #include "core/container.h"
 #include "core/error.h"
 #include "dispatch/control.h"
@@ -7,7 +10,7 @@
 
 struct warren_timer {
     struct handle handle;
-    struct refcount refs; /* The handle's, and one until it is disarmed. */
+    struct refcount refs; /* One for the handle, and one until it is disarmed. */
     warren_process *process;
     warren_work_callback *callback;
     void *state;
@@ -37,8 +40,8 @@ static void on_expired(struct timer *expired) {
     if (!timer->repeat_ms)
         return;
     const int64_t period = (int64_t)timer->repeat_ms * NS_PER_MS;
-    const int64_t beats = (clock_now() - expired->due) / period + 1;
-    timer_set(&timer->process->timers, expired, expired->due + beats * period);
+    const int64_t periods = (clock_now() - expired->due) / period + 1;
+    timer_set(&timer->process->timers, expired, expired->due + periods * period);
 }
 
 static void arm(struct work *work) {
@@ -57,7 +60,7 @@ static void start(struct handle *handle) {
     process_post(timer->process, &timer->arm);
 }
 
-/* Timers run on while their process drains, since deferred work may be waiting for one. */
+/* Timers keep running while their process drains, because deferred work may be waiting for one. */
 static void take_close_step(struct handle *handle, enum close_step step, instant deadline) {
     warren_timer *timer = CONTAINER_OF(handle, warren_timer, handle);
     if (step == CLOSE_FINISH) {
