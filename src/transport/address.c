@@ -1,4 +1,4 @@
-/* Takes a broker's URL apart. Runs on the caller's thread. */
+/* Parses a broker URL. Runs on the caller's thread. */
 #include "transport/address.h"
 
 #include "core/container.h"
@@ -51,7 +51,7 @@ static bool take_scheme(char **url, struct address *address, warren_error *error
     return error_set(error, WARREN_INVALID, "the URL must start with amqp://, amqps:// or mem://");
 }
 
-/* Cut off before the rest is parsed, so that no error about the rest can quote a password. */
+/* Removes the login before the rest is parsed, so that no later error can quote the password. */
 static bool take_login(char **url, struct address *address, warren_error *error) {
     char *user = *url;
     char *end = strrchr(user, '@');
@@ -83,7 +83,7 @@ static bool read_host(const struct evhttp_uri *uri, struct address *address, war
     return true;
 }
 
-static bool read_parts(const struct evhttp_uri *uri, struct address *address, warren_error *error) {
+static bool read_uri(const struct evhttp_uri *uri, struct address *address, warren_error *error) {
     const int port = evhttp_uri_get_port(uri);
     const char *path = evhttp_uri_get_path(uri);
     const bool has_vhost = path && strlen(path) > 1;
@@ -101,8 +101,11 @@ static bool read_parts(const struct evhttp_uri *uri, struct address *address, wa
            address_apply_query(address, evhttp_uri_get_query(uri), error);
 }
 
-/* `rest` follows a "//" or a login, so there is room to put "//" in front of it. */
-static bool read_rest(char *rest, struct address *address, warren_error *error) {
+/*
+ * Parses the host, port, vhost and query. libevent wants "//" before the host. `rest` follows the
+ * scheme or the login in the same buffer, so the two bytes before it can be overwritten.
+ */
+static bool parse_after_login(char *rest, struct address *address, warren_error *error) {
     rest[-1] = rest[-2] = '/';
     errno = 0;
     struct evhttp_uri *uri = evhttp_uri_parse_with_flags(rest - 2, EVHTTP_URI_NONCONFORMANT);
@@ -112,7 +115,7 @@ static bool read_rest(char *rest, struct address *address, warren_error *error) 
         return error_set(error, WARREN_INVALID,
                          "the URL's host or port is malformed: expected HOST, HOST:PORT or "
                          "[IPV6]:PORT, with a port from 1 to 65535");
-    const bool read = read_parts(uri, address, error);
+    const bool read = read_uri(uri, address, error);
     evhttp_uri_free(uri);
     return read;
 }
@@ -151,7 +154,7 @@ bool address_parse(const char *url, struct address *address, warren_error *error
         return error_set(error, WARREN_INVALID, "the URL is over %d bytes", URL_SIZE - 1);
     char *rest = trim(copy);
     if (!take_scheme(&rest, address, error) || !take_login(&rest, address, error) ||
-        !read_rest(rest, address, error))
+        !parse_after_login(rest, address, error))
         return false;
     write_label(address);
     return true;

@@ -1,4 +1,4 @@
-/* A broker's URL, taken apart. Any thread may read one. */
+/* A parsed broker URL. It does not change after parsing, so any thread may read it. */
 #ifndef TRANSPORT_ADDRESS_H
 #define TRANSPORT_ADDRESS_H
 
@@ -16,18 +16,21 @@ struct address {
     char user[NAME_SIZE];
     char password[ADDRESS_SECRET_SIZE];
     uint16_t heartbeat_seconds;
-    unsigned connect_timeout_ms;    /* 0 if the URL does not say. */
-    bool external_login;            /* The client's certificate stands for user and password. */
+    unsigned connect_timeout_ms;    /* 0 if the URL does not set it. */
+    bool external_login;            /* Log in with the client certificate (SASL EXTERNAL). */
     struct ssl_ctx_st *tls;         /* For amqps://, else NULL. */
-    char tls_name[NAME_SIZE];       /* What the broker's certificate must be for. */
+    char tls_name[NAME_SIZE];       /* The name that the broker's certificate must match. */
     char label[ADDRESS_LABEL_SIZE]; /* For errors and logs: it never holds the password. */
 };
 
-/* Reads the files that the URL names, so it is not for the I/O thread. The error names the part
- * that is wrong, and never quotes the password. After a failure there is nothing to free. */
+/*
+ * Parses `url` and reads the files that it names. That can block, so do not call it on the I/O
+ * thread. An error names the part that is wrong and never quotes the password. After a failure
+ * there is nothing to free.
+ */
 bool address_parse(const char *url, struct address *address, warren_error *error);
 
-/* Once for each address_parse, after its transports are gone. Harmless on a zeroed address. */
+/* Call it after the address's transports are destroyed. A zeroed address is allowed. */
 void address_free(struct address *address);
 
 #endif

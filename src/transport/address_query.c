@@ -1,4 +1,4 @@
-/* The settings after a URL's question mark. Runs on the caller's thread. */
+/* Applies the settings in a broker URL's query string. Runs on the caller's thread. */
 #include "transport/address_query.h"
 
 #include "core/error.h"
@@ -19,7 +19,7 @@ enum key {
     KEY_PASSWORD_FILE,
     KEY_CREDENTIALS_FILE,
     KEY_AUTH_MECHANISM,
-    /* From here on they need TLS. */
+    /* The keys from here on need amqps://. */
     KEY_CACERTFILE,
     KEY_CERTFILE,
     KEY_KEYFILE,
@@ -44,7 +44,7 @@ struct settings {
     const char *of[KEY_COUNT];
 };
 
-static bool refuse_key(const char *name, warren_error *error) {
+static bool fail_unknown_key(const char *name, warren_error *error) {
     char known[NAME_SIZE] = "";
     for (enum key key = 0; key < KEY_COUNT; key++)
         text_format(known + strlen(known), sizeof known - strlen(known), "%s%s", key ? ", " : "",
@@ -55,15 +55,15 @@ static bool refuse_key(const char *name, warren_error *error) {
                      printable, known);
 }
 
-static bool collect(const struct evkeyvalq *pairs, enum scheme scheme, struct settings *settings,
-                    warren_error *error) {
+static bool collect_settings(const struct evkeyvalq *pairs, enum scheme scheme,
+                             struct settings *settings, warren_error *error) {
     const struct evkeyval *pair = NULL;
     TAILQ_FOREACH(pair, pairs, next) {
         enum key key = 0;
         while (key < KEY_COUNT && strcmp(keys[key], pair->key) != 0)
             key++;
         if (key == KEY_COUNT)
-            return refuse_key(pair->key, error);
+            return fail_unknown_key(pair->key, error);
         if (!*pair->value)
             return error_set(error, WARREN_INVALID, "the URL's %s is empty", keys[key]);
         if (key >= KEY_CACERTFILE && scheme != SCHEME_AMQPS)
@@ -73,19 +73,19 @@ static bool collect(const struct evkeyvalq *pairs, enum scheme scheme, struct se
     return true;
 }
 
-/* Leaves `number` alone if the key is absent. */
+/* Leaves `number` unchanged if the key is absent. */
 static bool read_number(const struct settings *settings, enum key key, const char *unit,
-                        int64_t least, int64_t most, int64_t *number, warren_error *error) {
+                        int64_t min, int64_t max, int64_t *number, warren_error *error) {
     const char *text = settings->of[key];
     return !text ||
-           (text_to_integer(text, strlen(text), number) && *number >= least && *number <= most) ||
+           (text_to_integer(text, strlen(text), number) && *number >= min && *number <= max) ||
            error_set(error, WARREN_INVALID,
                      "the URL's %s must be a number of %s from %" PRId64 " to %" PRId64, keys[key],
-                     unit, least, most);
+                     unit, min, max);
 }
 
-static bool apply_times(struct address *address, const struct settings *settings,
-                        warren_error *error) {
+static bool apply_timeouts(struct address *address, const struct settings *settings,
+                           warren_error *error) {
     int64_t heartbeat = address->heartbeat_seconds;
     int64_t timeout = 0;
     if (!read_number(settings, KEY_HEARTBEAT, "seconds", 0, UINT16_MAX, &heartbeat, error) ||
@@ -154,8 +154,8 @@ bool address_apply_query(struct address *address, const char *query, warren_erro
                                            "the URL's query must read KEY=VALUE&KEY=VALUE");
     struct settings settings = {0};
     const bool applied =
-        collect(&pairs, address->scheme, &settings, error) &&
-        apply_times(address, &settings, error) && apply_secret(address, &settings, error) &&
+        collect_settings(&pairs, address->scheme, &settings, error) &&
+        apply_timeouts(address, &settings, error) && apply_secret(address, &settings, error) &&
         apply_mechanism(address, &settings, error) && apply_tls(address, &settings, error);
     evhttp_clear_headers(&pairs);
     return applied;

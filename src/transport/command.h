@@ -1,4 +1,7 @@
-/* What a channel can ask of the broker and then wait for. Plain values, owned by one thread. */
+/*
+ * The synchronous AMQP commands that a channel can send, and their answers. Plain values, each
+ * owned by one thread. The comment on a kind lists the fields that it uses.
+ */
 #ifndef TRANSPORT_COMMAND_H
 #define TRANSPORT_COMMAND_H
 
@@ -12,10 +15,10 @@ enum command_kind {
     COMMAND_PURGE_QUEUE,      /* queue */
     COMMAND_BIND,             /* queue, exchange, key */
     COMMAND_UNBIND,           /* queue, exchange, key */
-    COMMAND_CONFIRM,          /* Confirms every later publish, counting from 1. */
+    COMMAND_CONFIRM,          /* The broker confirms every later publish, counting from 1. */
     COMMAND_PREFETCH,         /* prefetch, for the next consumer; 0 is no limit */
     COMMAND_CONSUME,          /* queue, arguments, start. A channel has one consumer at a time. */
-    COMMAND_CANCEL,           /* No delivery follows its answer. Also due after on_cancelled. */
+    COMMAND_CANCEL,           /* No delivery follows its answer. Send it after on_cancelled too. */
 };
 
 enum exchange_type { EXCHANGE_TOPIC, EXCHANGE_DIRECT, EXCHANGE_FANOUT };
@@ -34,10 +37,10 @@ struct command {
     enum exchange_type exchange_type;
     bool durable;
     bool exclusive;
-    bool passive; /* Only checks that it exists. */
+    bool passive; /* Only checks that the queue or exchange exists. */
     uint16_t prefetch;
     struct stream_start start;
-    json_t *arguments; /* NULL, or an object of strings, integers and booleans. Never changed. */
+    json_t *arguments; /* NULL, or an immutable object of strings, integers and booleans. */
 };
 
 /* A passive declaration, whose answer has the queue's counts. */
@@ -47,7 +50,7 @@ static inline struct command command_count_queue(const char *queue) {
     return command;
 }
 
-/* Declaring a queue gives both counts; deleting and purging give the messages that were removed. */
+/* A queue declaration fills in both counts. A delete or purge counts the messages it removed. */
 struct answer {
     uint32_t messages;
     uint32_t consumers;

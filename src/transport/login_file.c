@@ -1,4 +1,4 @@
-/* A password, or USER:PASSWORD, from a file. Runs on the caller's thread. */
+/* Reads a password, or USER:PASSWORD, from a file. Runs on the caller's thread. */
 #include "transport/login_file.h"
 
 #include "core/error.h"
@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Reads the one line of a file, without what an editor puts around it. */
+/* Reads the file's only line, without a byte order mark or trailing line ends. */
 static bool read_secret(const char *path, char secret[ADDRESS_SECRET_SIZE], warren_error *error) {
     static const char byte_order_mark[] = "\xEF\xBB\xBF";
     FILE *file = fopen(path, "re");
@@ -30,14 +30,14 @@ static bool read_secret(const char *path, char secret[ADDRESS_SECRET_SIZE], warr
     return true;
 }
 
-/* Moves what stands before the password's first colon to the user. */
+/* Splits USER:PASSWORD, which was read into `address->password`, at its first colon. */
 static bool split_credentials(struct address *address, warren_error *error) {
-    char *both = address->password;
-    const size_t user_size = strcspn(both, ":");
-    if (both[user_size] != ':' || user_size >= sizeof address->user)
+    char *credentials = address->password;
+    const size_t user_size = strcspn(credentials, ":");
+    if (credentials[user_size] != ':' || user_size >= sizeof address->user)
         return error_set(error, WARREN_INVALID, "it must hold USER:PASSWORD");
-    text_format(address->user, sizeof address->user, "%.*s", (int)user_size, both);
-    memmove(both, both + user_size + 1, strlen(both + user_size));
+    text_format(address->user, sizeof address->user, "%.*s", (int)user_size, credentials);
+    memmove(credentials, credentials + user_size + 1, strlen(credentials + user_size));
     return true;
 }
 

@@ -1,4 +1,6 @@
-/* Several messages as the body of one: see docs/packed.md for the format. No state. */
+/*
+ * A pack is one message whose body holds several others. docs/packed.md has the format. No state.
+ */
 #ifndef TRANSPORT_PACK_H
 #define TRANSPORT_PACK_H
 
@@ -9,10 +11,10 @@
 #define CONTENT_TYPE_PACK "application/x-warren-pack"
 
 enum {
-    PACK_SIZE = 64 << 10,   /* What Warren fills one with, in bytes */
-    PACK_PARTS = 256,       /* and in parts. */
-    PACK_READ_PARTS = 4096, /* What it accepts. */
-    PACK_FIRST_PART = 1,    /* The offset, after the version. */
+    PACK_SIZE = 64 << 10,   /* The most bytes that Warren puts in a pack. */
+    PACK_PARTS = 256,       /* The most parts that Warren puts in a pack. */
+    PACK_READ_PARTS = 4096, /* The most parts that Warren accepts in a pack. */
+    PACK_FIRST_PART = 1,    /* The first part's offset, after the version byte. */
 };
 
 static inline bool is_pack(const warren_message *message) {
@@ -20,33 +22,41 @@ static inline bool is_pack(const warren_message *message) {
            strcmp(message->properties[PROPERTY_CONTENT_TYPE], CONTENT_TYPE_PACK) == 0;
 }
 
-/* The messages for one pack. Starts with `count` and `size` zero. */
+/* Collects the messages for one pack. Set `count` and `size` to zero first. */
 struct packing {
     size_t count;
     size_t size;
     warren_message *parts[PACK_PARTS]; /* Borrowed. */
 };
 
-/* False if there is no room for `part`. */
+/* Returns false if `part` does not fit. */
 bool packing_add(struct packing *packing, warren_message *part);
 
-/* New and sealed, or NULL without memory. It is persistent if its first part is, and expires when
- * all of its parts have. */
+/*
+ * Returns a new, sealed pack, or NULL if out of memory. The pack is persistent if its first part
+ * is, and expires when all of its parts have expired.
+ */
 warren_message *pack_new(const struct packing *packing);
 
 /* Checks the framing and returns the number of parts. If that is 0, `*fault` says why. */
 size_t pack_count(const warren_message *pack, const char **fault);
 
-/* In the rest, `pack` has passed pack_count, and an offset is where a part or the pack ends. */
+/*
+ * For the functions below, `pack` must have passed pack_count, and an offset must be the start of a
+ * part or the end of the pack.
+ */
 
-/* Fills in one more offset than there are parts: where each starts, and where the last ends. */
+/* Stores the offset of each part, followed by the offset of the pack's end. */
 void pack_index(const warren_message *pack, uint32_t *offsets);
 
-/* Stores `count` new, sealed messages. One that cannot be decoded has a fault, and its bytes for a
- * body. False without memory, with none stored. */
+/*
+ * Decodes `count` parts from `offset` into new, sealed messages. A part that cannot be decoded
+ * becomes a message with a fault, whose body is the part's raw bytes. If out of memory, it returns
+ * false and keeps no message.
+ */
 bool pack_read(const warren_message *pack, uint32_t offset, size_t count, warren_message **parts);
 
-/* New and unsealed: a pack of the parts for which `is_chosen` is true. */
+/* Returns a new, unsealed pack of the parts for which `is_chosen` is true. */
 warren_message *pack_select(const warren_message *pack, const uint32_t *offsets, size_t count,
                             bool (*is_chosen)(const void *state, size_t index), const void *state);
 

@@ -1,4 +1,7 @@
-/* What Warren asks of OpenSSL. A context is made on the caller's thread, and then serves any. */
+/*
+ * Warren's use of OpenSSL: contexts, sessions and error messages. A context is created on the
+ * caller's thread, and then any thread may use it.
+ */
 #include "transport/tls.h"
 
 #include "core/error.h"
@@ -14,7 +17,7 @@ static const char *reason_of(unsigned long code) {
     return reason ? reason : "OpenSSL gives no reason";
 }
 
-static bool refuse_file(const char *key, const char *path, warren_error *error) {
+static bool fail_for_file(const char *key, const char *path, warren_error *error) {
     const unsigned long code = ERR_peek_error();
     if (ERR_GET_LIB(code) == ERR_LIB_SYS)
         error_from_errno(error, WARREN_INVALID, ERR_GET_REASON(code));
@@ -27,7 +30,7 @@ static bool load_authorities(SSL_CTX *context, const char *path, warren_error *e
     if (!path)
         return SSL_CTX_set_default_verify_paths(context) || error_no_memory(error);
     return SSL_CTX_load_verify_locations(context, path, NULL) ||
-           refuse_file("cacertfile", path, error);
+           fail_for_file("cacertfile", path, error);
 }
 
 static bool load_identity(SSL_CTX *context, const struct tls_files *files, warren_error *error) {
@@ -37,15 +40,17 @@ static bool load_identity(SSL_CTX *context, const struct tls_files *files, warre
     static char empty_passphrase[] = "";
     SSL_CTX_set_default_passwd_cb_userdata(context, empty_passphrase);
     if (!SSL_CTX_use_certificate_chain_file(context, files->certificate))
-        return refuse_file("certfile", files->certificate, error);
+        return fail_for_file("certfile", files->certificate, error);
     const char *key = files->key ? files->key : files->certificate;
     return (SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM) &&
             SSL_CTX_check_private_key(context)) ||
-           refuse_file("keyfile", key, error);
+           fail_for_file("keyfile", key, error);
 }
 
 SSL_CTX *tls_context_new(const struct tls_files *files, warren_error *error) {
-    /* Else exit() frees OpenSSL under a node that is still open. The program's first use decides.
+    /*
+     * Without NO_ATEXIT, exit() would free OpenSSL while an open node still uses it. The flag has
+     * no effect if the program has already initialised OpenSSL.
      */
     OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL);
     ERR_clear_error();
@@ -56,7 +61,7 @@ SSL_CTX *tls_context_new(const struct tls_files *files, warren_error *error) {
     }
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
 #ifdef SSL_OP_IGNORE_UNEXPECTED_EOF
-    /* AMQP's frames show where a stream was cut, so that is no failure of TLS. */
+    /* AMQP's framing detects a truncated stream, so report it as a closed socket. */
     SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
 #endif
     if (SSL_CTX_get_min_proto_version(context) < TLS1_2_VERSION)
@@ -73,9 +78,11 @@ void tls_context_free(SSL_CTX *context) {
     SSL_CTX_free(context);
 }
 
-/* SNI may carry neither an IP address nor the final dot of an absolute name, and a certificate
- * has no such dot either. */
-static bool demand_name(SSL *session, const char *name) {
+/*
+ * Sets the name that the certificate must match, and SNI. SNI may not be an IP address. Neither SNI
+ * nor a certificate has the final dot of an absolute name.
+ */
+static bool set_expected_name(SSL *session, const char *name) {
     if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session), name))
         return true;
     char host[NAME_SIZE];
@@ -88,28 +95,31 @@ static bool demand_name(SSL *session, const char *name) {
 
 SSL *tls_session_new(SSL_CTX *context, const char *name) {
     SSL *session = SSL_new(context);
-    if (session && demand_name(session, name))
+    if (session && set_expected_name(session, name))
         return session;
     SSL_free(session);
     return NULL;
 }
 
-void tls_take_leave(SSL *session) {
+void tls_shutdown(SSL *session) {
     SSL_shutdown(session);
     ERR_clear_error();
 }
 
-unsigned long tls_parting_alert(SSL *session) {
+unsigned long tls_unread_alert(SSL *session) {
     ERR_clear_error();
     SSL_peek(session, &(char){0}, 1);
     const unsigned long code = ERR_get_error();
     ERR_clear_error();
-    /* From OpenSSL 3.0, reasons that are no alert have flags in their higher bits. */
+    /* From OpenSSL 3.0, a reason that is not an alert has flags in its higher bits. */
     const int alert = ERR_GET_REASON(code) - SSL_AD_REASON_OFFSET;
     return alert >= 0 && alert <= UINT8_MAX ? code : 0;
 }
 
-/* Other alerts, such as for a damaged record or the peer's own fault, may pass with a retry. */
+/*
+ * Whether an alert is a permanent refusal. After others, such as for a damaged record or an
+ * internal error at the peer, a retry may succeed.
+ */
 static bool is_refusal(int reason) {
     switch (reason - SSL_AD_REASON_OFFSET) {
     case SSL_AD_ACCESS_DENIED:
@@ -131,21 +141,24 @@ static bool is_refusal(int reason) {
     }
 }
 
-/* Some releases of OpenSSL, such as 3.5.4, judge a record by its length before its version. */
-static bool is_plain_answer(const SSL *session, int reason) {
+/*
+ * Whether the peer answered without TLS. There are two reasons for that, because some releases of
+ * OpenSSL, such as 3.5.4, check a record's length before its version.
+ */
+static bool is_plaintext_peer(const SSL *session, int reason) {
     return !SSL_get_current_cipher(session) &&
            (reason == SSL_R_WRONG_VERSION_NUMBER || reason == SSL_R_PACKET_LENGTH_TOO_LONG);
 }
 
 bool tls_explain(const SSL *session, unsigned long code, warren_error *error) {
-    const long verdict = SSL_get_verify_result(session);
+    const long verify_result = SSL_get_verify_result(session);
     const int reason = ERR_GET_REASON(code);
-    if (verdict != X509_V_OK)
+    if (verify_result != X509_V_OK)
         error_set(error, WARREN_DENIED, "the broker's certificate is not trusted: %s",
-                  X509_verify_cert_error_string(verdict));
+                  X509_verify_cert_error_string(verify_result));
     else if (ERR_GET_LIB(code) != ERR_LIB_SSL)
         return false;
-    else if (is_plain_answer(session, reason))
+    else if (is_plaintext_peer(session, reason))
         error_set(error, WARREN_UNREACHABLE, "that port does not speak TLS; try amqp://");
     else if (is_refusal(reason))
         error_set(error, WARREN_DENIED, "the broker refused TLS or the client's certificate: %s",

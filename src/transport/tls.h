@@ -1,4 +1,7 @@
-/* What Warren asks of OpenSSL. A context is made on the caller's thread, and then serves any. */
+/*
+ * Warren's use of OpenSSL: contexts, sessions and error messages. A context is created on the
+ * caller's thread, and then any thread may use it.
+ */
 #ifndef TRANSPORT_TLS_H
 #define TRANSPORT_TLS_H
 
@@ -9,7 +12,7 @@ struct ssl_st;
 
 /* Paths of PEM files. */
 struct tls_files {
-    const char *authorities; /* NULL for the system's. */
+    const char *authorities; /* NULL for the system's trust store. */
     const char *certificate; /* NULL for none. */
     const char *key;         /* NULL if it is in the certificate's file. */
 };
@@ -17,16 +20,19 @@ struct tls_files {
 struct ssl_ctx_st *tls_context_new(const struct tls_files *files, warren_error *error);
 void tls_context_free(struct ssl_ctx_st *context);
 
-/* New: accepts only a certificate for `name`, a host name or an IP address. NULL without memory. */
+/*
+ * Returns a new session that accepts only a certificate for `name`, which is a host name or an IP
+ * address. Returns NULL if out of memory.
+ */
 struct ssl_st *tls_session_new(struct ssl_ctx_st *context, const char *name);
 
-/* Sends close_notify if the socket takes it. Not for a session that has failed. */
-void tls_take_leave(struct ssl_st *session);
+/* Sends close_notify if the socket accepts it. Do not call it on a session that has failed. */
+void tls_shutdown(struct ssl_st *session);
 
-/* After a failed write: OpenSSL's code for the alert that the peer left unread, or 0. */
-unsigned long tls_parting_alert(struct ssl_st *session);
+/* Call it after a failed write. Returns OpenSSL's code for an unread alert from the peer, or 0. */
+unsigned long tls_unread_alert(struct ssl_st *session);
 
-/* Says why a session failed with OpenSSL's `code`. False if TLS was not the cause. */
+/* Turns OpenSSL's error `code` into `error`. Returns false if TLS was not the cause. */
 bool tls_explain(const struct ssl_st *session, unsigned long code, warren_error *error);
 
 #endif

@@ -1,4 +1,4 @@
-/* The broker's primitives behind one interface. A transport is one connection, from its first
+/* The interface to a broker, real or in memory. A transport is one connection, from its first
  * attempt to its end; connecting again makes a new one. Its loop's thread owns it.
  *
  * The rules, which tests/transport/conformance_test.c holds every transport to:
@@ -6,12 +6,13 @@
  * - An event's handler may call any operation but `destroy`.
  * - Operations take effect at the broker in the order that they were made on a channel.
  * - Arguments are borrowed for the length of a call, in both directions. Messages are sealed, and
- *   whoever keeps one takes a reference.
+ *   code that keeps one takes a reference.
  * - An operation on a channel that the broker has just closed is dropped, and
  *   on_channel_closed follows.
  * - on_closed comes exactly once, unless `destroy` comes first, and nothing follows it. It ends
- *   every channel without a word: their unsettled deliveries go back to their queues, and their
- *   unconfirmed messages have an unknown fate. Running out of memory ends the connection too.
+ *   every channel with no further event: their unsettled deliveries go back to their queues, and
+ *   their unconfirmed messages have an unknown fate. Running out of memory ends the connection
+ *   too.
  */
 #ifndef TRANSPORT_TRANSPORT_H
 #define TRANSPORT_TRANSPORT_H
@@ -21,15 +22,15 @@
 #include "transport/address.h"
 #include "transport/command.h"
 
-/* From 1 to `channel_max`, chosen by the caller, and free again after on_channel_closed. */
+/* The caller chooses it, from 1 to `channel_max`. It can be reused after on_channel_closed. */
 typedef uint16_t channel_number;
 
 enum settlement {
     SETTLE_ACK,
     SETTLE_ACK_THROUGH, /* This delivery, and every earlier one that is unsettled. */
-    SETTLE_HAND_BACK,   /* Requeues one that was never tried (basic.nack). */
-    SETTLE_REQUEUE,     /* Requeues one that was tried (basic.reject), which a broker may count. */
-    SETTLE_REJECT,      /* Drops it, or dead-letters it if its queue says so. */
+    SETTLE_HAND_BACK,   /* Requeues a delivery that no handler saw (basic.nack). */
+    SETTLE_REQUEUE,     /* Requeues a failed attempt (basic.reject), which a broker may count. */
+    SETTLE_REJECT,      /* Drops it, or dead-letters it if its queue is set up for that. */
 };
 
 struct route {
@@ -39,7 +40,7 @@ struct route {
 
 struct arrival {
     struct route route;
-    warren_message *message; /* Has a fault if it could not be decoded whole. */
+    warren_message *message; /* Has a fault set if it could not be fully decoded. */
     uint64_t tag;            /* Counts from 1 on each channel. */
     bool redelivered;
 };
@@ -49,21 +50,24 @@ struct transport_events {
     /* `error` names the cause: WARREN_UNREACHABLE, or WARREN_DENIED for a refused login, vhost or
      * certificate. It is NULL after a `close` that the broker acknowledged. */
     void (*on_closed)(void *owner, const warren_error *error);
-    /* The broker stopped reading for `reason`, or with NULL has resumed. */
+    /* The broker has blocked the connection for `reason`, or unblocked it if `reason` is NULL. */
     void (*on_blocked)(void *owner, const char *reason);
     /* is_congested was true and no longer is. */
     void (*on_drained)(void *owner);
 
     void (*on_channel_opened)(void *owner, channel_number channel);
-    /* Once for each open_channel. `error` is NULL after close_channel, else the broker's words:
-     * WARREN_DENIED (403), WARREN_NOT_FOUND (404) or WARREN_CONFLICT (405, which is retryable, and
-     * 406). A command that fails gets this in place of an answer. */
+    /*
+     * Called once for each open_channel. `error` is NULL after close_channel. Otherwise it has the
+     * broker's text, and the kind WARREN_DENIED (403), WARREN_NOT_FOUND (404) or WARREN_CONFLICT
+     * (405, which is retryable, or 406). A command that fails causes this event instead of
+     * on_answer.
+     */
     void (*on_channel_closed)(void *owner, channel_number channel, const warren_error *error);
     void (*on_answer)(void *owner, channel_number channel, const struct answer *answer);
     void (*on_delivery)(void *owner, channel_number channel, const struct arrival *arrival);
     /* The broker ended the channel's consumer, as it does when the queue is deleted. */
     void (*on_cancelled)(void *owner, channel_number channel);
-    /* For publish number `sequence`, and with `through` for all unconfirmed ones before it. */
+    /* Confirms or nacks publish number `sequence`, and with `through` all earlier ones too. */
     void (*on_confirm)(void *owner, channel_number channel, uint64_t sequence, bool through,
                        bool accepted);
     /* A mandatory message reached no queue. Its confirm follows. */
@@ -73,24 +77,27 @@ struct transport_events {
 
 struct transport;
 
-/* All but `close` and `destroy` are for the time between on_connected and on_closed. */
+/* Except for `close` and `destroy`, call these only between on_connected and on_closed. */
 struct transport_operations {
     void (*open_channel)(struct transport *transport, channel_number channel);
-    /* After on_channel_opened. No event but on_channel_closed follows on that channel. */
+    /* Allowed after on_channel_opened. The channel's only later event is on_channel_closed. */
     void (*close_channel)(struct transport *transport, channel_number channel);
-    /* One at a time on a channel: the next waits for on_answer. */
+    /* A channel runs one command at a time: wait for on_answer before sending the next. */
     void (*command)(struct transport *transport, channel_number channel,
                     const struct command *command);
-    /* False, with nothing sent or counted, for a message that this connection cannot carry. */
+    /*
+     * Returns false if this connection cannot carry the message. Then nothing is sent, and no
+     * confirm sequence number is used.
+     */
     bool (*publish)(struct transport *transport, channel_number channel, struct route route,
                     warren_message *message, bool mandatory, warren_error *error);
     void (*settle)(struct transport *transport, channel_number channel, uint64_t tag,
                    enum settlement settlement);
-    /* Whether so much waits to be written that a sender with a choice should hold back. */
+    /* Whether so much output is pending that senders should wait for on_drained if they can. */
     bool (*is_congested)(struct transport *transport);
-    /* Sends what waits and takes leave of the broker. Has no deadline of its own. */
+    /* Sends pending output and closes the connection cleanly. The caller must set a deadline. */
     void (*close)(struct transport *transport);
-    /* Frees it at once, in any state, as a cut cable would end it. */
+    /* Frees the transport at once, in any state. To the broker it is a lost connection. */
     void (*destroy)(struct transport *transport);
 };
 
@@ -110,11 +117,17 @@ struct transport_setup {
     void *owner;
 };
 
-/* Starts connecting with the transport that the address names. NULL only without resources. */
+/*
+ * Starts connecting with the transport for the address's scheme. Returns NULL only if memory or
+ * another resource runs out.
+ */
 struct transport *transport_open(const struct transport_setup *setup, warren_error *error);
 
-/* A mem:// broker ends with its last connection. An anchor keeps it, queues and all, for one that
- * is lost and will be back. Take it while connected. NULL, which may be dropped, for any other. */
+/*
+ * A mem:// broker is freed with its last connection. An anchor is a reference that keeps the broker
+ * and its queues alive while a lost connection is being restored. Take it while connected. For
+ * other schemes it is NULL, which transport_drop_anchor accepts.
+ */
 struct mem_broker *transport_anchor(const struct address *address);
 void transport_drop_anchor(struct mem_broker *anchor);
 

@@ -1,5 +1,7 @@
-/* The transport for amqp:// and amqps://: dials, and hands each frame to the part that reads it.
- * The loop's thread owns it. */
+/*
+ * The transport for amqp:// and amqps:// URLs. It connects, and passes each incoming frame to the
+ * handshake or to its channel. The loop's thread owns it.
+ */
 #include "transport/amqp/amqp_transport.h"
 
 #include "core/container.h"
@@ -82,7 +84,7 @@ static void on_dialed(struct dialer *dialer, int socket, const warren_error *err
     else if (link_start(&connection->link, socket, connection->setup.address))
         handshake_begin(connection);
     else
-        connection_lacks_memory(connection);
+        connection_fail_no_memory(connection);
 }
 
 static void dial(struct deferred_call *deferred) {
@@ -101,7 +103,7 @@ static bool is_congested(struct transport *transport) {
     return link_is_congested(&CONTAINER_OF(transport, struct connection, transport)->link);
 }
 
-static void take_leave(struct transport *transport) {
+static void close_connection(struct transport *transport) {
     struct connection *connection = CONTAINER_OF(transport, struct connection, transport);
     if (connection->stage < STAGE_OPEN) {
         connection_fail(connection, WARREN_UNREACHABLE, "closed while %s",
@@ -115,7 +117,7 @@ static void take_leave(struct transport *transport) {
 
 static void destroy(struct transport *transport) {
     struct connection *connection = CONTAINER_OF(transport, struct connection, transport);
-    link_destroy(&connection->link); /* First, so that what waits is not written. */
+    link_destroy(&connection->link); /* First, so that pending output is not written. */
     connection_end(connection, NULL);
     deferred_cancel(&connection->report_end);
     for (size_t number = 1; number <= transport->channel_max; number++)
@@ -134,7 +136,7 @@ static const struct transport_operations operations = {
     .publish = request_publish,
     .settle = request_settle,
     .is_congested = is_congested,
-    .close = take_leave,
+    .close = close_connection,
     .destroy = destroy,
 };
 

@@ -1,4 +1,4 @@
-/* The transport for amqp:// and amqps://. */
+/* The transport for amqp:// and amqps:// URLs. The loop's thread owns it. */
 #ifndef TRANSPORT_AMQP_AMQP_TRANSPORT_H
 #define TRANSPORT_AMQP_AMQP_TRANSPORT_H
 

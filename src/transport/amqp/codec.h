@@ -1,4 +1,7 @@
-/* rabbitmq-c, of which only the codec is used, and a cursor over received bytes. Any thread. */
+/*
+ * Includes rabbitmq-c, of which Warren uses only the codec, and adds helpers that read and write
+ * AMQP's numbers and strings. No state.
+ */
 #ifndef TRANSPORT_AMQP_CODEC_H
 #define TRANSPORT_AMQP_CODEC_H
 
@@ -15,7 +18,10 @@
 #include <limits.h>
 #include <string.h>
 
-/* Reading past the end gives zeros and sets `overrun`, so one check serves many reads. */
+/*
+ * A read position in received bytes. A read past the end returns zeros and sets `overrun`, so the
+ * caller can check once after many reads.
+ */
 struct cursor {
     uint8_t *at;
     size_t left;
@@ -33,7 +39,7 @@ static inline struct cursor cursor_take(struct cursor *cursor, size_t size) {
     return taken;
 }
 
-/* An unsigned big-endian number of `width` bytes. */
+/* Reads an unsigned big-endian number of `width` bytes. */
 static inline uint64_t cursor_number(struct cursor *cursor, size_t width) {
     const struct cursor digits = cursor_take(cursor, width);
     uint64_t number = 0;
@@ -42,7 +48,7 @@ static inline uint64_t cursor_number(struct cursor *cursor, size_t width) {
     return number;
 }
 
-/* A length of `width` bytes, and then that many bytes. */
+/* Reads a length of `width` bytes, and returns a cursor over that many bytes after it. */
 static inline struct cursor cursor_sized(struct cursor *cursor, size_t width) {
     return cursor_take(cursor, cursor_number(cursor, width));
 }
@@ -51,7 +57,7 @@ static inline amqp_bytes_t cursor_bytes(struct cursor cursor) {
     return (amqp_bytes_t){.len = cursor.left, .bytes = cursor.at};
 }
 
-/* Writes a big-endian number, and returns its end. */
+/* Writes a big-endian number and returns the position after it. */
 static inline uint8_t *put_number(uint8_t *at, uint64_t number, size_t width) {
     for (size_t i = width; i > 0; i--, number >>= CHAR_BIT)
         at[i - 1] = (uint8_t)number;
@@ -62,11 +68,11 @@ static inline void name_from_bytes(char name[NAME_SIZE], amqp_bytes_t short_stri
     *(char *)mempcpy(name, short_string.bytes, short_string.len) = '\0';
 }
 
-/* The peer's words, made fit for an error or a log. */
-static inline void words_from_bytes(char words[NAME_SIZE], amqp_bytes_t short_string) {
+/* Copies text from the broker, escaped so that it is safe in an error message or a log. */
+static inline void escape_from_bytes(char escaped[NAME_SIZE], amqp_bytes_t short_string) {
     char raw[NAME_SIZE];
     name_from_bytes(raw, short_string);
-    text_escape(words, NAME_SIZE, raw);
+    text_escape(escaped, NAME_SIZE, raw);
 }
 
 #endif

@@ -1,10 +1,10 @@
-/* One AMQP connection: its methods and its end. The loop's thread owns it. */
+/* Sends and decodes the methods of an AMQP connection, and ends it. The loop's thread owns it. */
 #include "transport/amqp/connection.h"
 
 #include "core/container.h"
 #include "core/error.h"
 
-/* Holds any method that has no table or password. */
+/* Large enough for any method without a table or a password. */
 enum { USUAL_METHOD_SIZE = 1024 };
 
 void connection_end(struct connection *connection, const warren_error *cause) {
@@ -28,43 +28,43 @@ void connection_end(struct connection *connection, const warren_error *cause) {
 
 void connection_fail(struct connection *connection, warren_error_kind kind, const char *format,
                      ...) {
-    char words[WARREN_ERROR_MESSAGE_SIZE];
+    char text[WARREN_ERROR_MESSAGE_SIZE];
     va_list arguments;
     va_start(arguments, format);
-    text_vformat(words, sizeof words, format, arguments);
+    text_vformat(text, sizeof text, format, arguments);
     va_end(arguments);
     warren_error cause;
-    error_set(&cause, kind, "%s", words);
+    error_set(&cause, kind, "%s", text);
     connection_end(connection, &cause);
 }
 
-void connection_lacks_memory(struct connection *connection) {
+void connection_fail_no_memory(struct connection *connection) {
     connection_fail(connection, WARREN_UNREACHABLE, "out of memory");
 }
 
-void connection_refuse_method(struct connection *connection, amqp_method_number_t method) {
+void connection_fail_unexpected_method(struct connection *connection, amqp_method_number_t method) {
     const char *name = amqp_method_name(method);
     connection_fail(connection, WARREN_UNREACHABLE, "the broker sent %s out of turn",
                     name ? name : "an unknown method");
 }
 
-uint8_t *connection_room(struct connection *connection, size_t size) {
-    uint8_t *room = output_room(&connection->link.output, size);
-    if (room)
+uint8_t *connection_reserve(struct connection *connection, size_t size) {
+    uint8_t *buffer = output_reserve(&connection->link.output, size);
+    if (buffer)
         link_send(&connection->link);
     else
-        connection_lacks_memory(connection);
-    return room;
+        connection_fail_no_memory(connection);
+    return buffer;
 }
 
 void connection_send(struct connection *connection, channel_number channel,
                      amqp_method_number_t method, void *fields) {
     const size_t capacities[] = {USUAL_METHOD_SIZE, connection->frame_max};
     for (size_t i = 0; i < LENGTH_OF(capacities); i++) {
-        uint8_t *room = connection_room(connection, capacities[i]);
-        if (!room)
+        uint8_t *buffer = connection_reserve(connection, capacities[i]);
+        if (!buffer)
             return;
-        const size_t size = frame_encode_method(room, capacities[i], channel, method, fields);
+        const size_t size = frame_encode_method(buffer, capacities[i], channel, method, fields);
         output_advance(&connection->link.output, size);
         if (size)
             return;
@@ -81,7 +81,7 @@ const void *connection_decode(struct connection *connection, amqp_method_number_
     if (status == AMQP_STATUS_OK)
         return fields;
     if (status == AMQP_STATUS_NO_MEMORY)
-        connection_lacks_memory(connection);
+        connection_fail_no_memory(connection);
     else
         connection_fail(connection, WARREN_UNREACHABLE, "the broker sent a malformed %s",
                         amqp_method_name(method));

@@ -1,4 +1,4 @@
-/* One AMQP connection: what the transport's parts share. The loop's thread owns it. */
+/* The state of one AMQP connection, shared by this folder's files. The loop's thread owns it. */
 #ifndef TRANSPORT_AMQP_CONNECTION_H
 #define TRANSPORT_AMQP_CONNECTION_H
 
@@ -8,11 +8,11 @@
 
 enum stage {
     STAGE_DIALING,
-    STAGE_GREETING, /* Awaits connection.start, */
-    STAGE_LOGIN,    /* connection.tune, */
-    STAGE_VHOST,    /* and connection.open-ok. */
+    STAGE_GREETING, /* Waits for connection.start. */
+    STAGE_LOGIN,    /* Waits for connection.tune. */
+    STAGE_VHOST,    /* Waits for connection.open-ok. */
     STAGE_OPEN,
-    STAGE_CLOSING, /* Awaits connection.close-ok. */
+    STAGE_CLOSING, /* Waits for connection.close-ok. */
     STAGE_ENDED,
 };
 
@@ -25,36 +25,45 @@ struct connection {
     struct dialer dialer;
     struct timer connect_timeout;
     struct link link;
-    amqp_pool_t pool;       /* Recycled after each frame that is read, */
-    amqp_pool_t write_pool; /* and this after each that is written. */
+    amqp_pool_t pool;       /* For decoding. Recycled after each frame. */
+    amqp_pool_t write_pool; /* For encoding. Recycled after each frame. */
     size_t frame_max;
-    bool has_long_login;            /* It is over AMQP's least frame size. */
-    struct wire_channel **channels; /* By number; NULL for one that is not open. */
+    bool has_long_login;            /* The login frame exceeded AMQP_FRAME_MIN_SIZE. */
+    struct wire_channel **channels; /* Indexed by number; NULL if not open. */
 
     struct timer heartbeat;
     uint16_t heartbeat_seconds;
-    unsigned silent_beats;
+    unsigned silent_ticks;
 
     struct deferred_call report_end;
-    warren_error cause; /* WARREN_OK after a close that the broker acknowledged. */
+    warren_error cause; /* Why it ended. WARREN_OK after a close that the broker acknowledged. */
 };
 
-/* These end the connection unless it has ended. on_closed follows once its link has stopped. */
+/*
+ * These four end the connection, or do nothing if it has already ended. The owner gets on_closed
+ * once the link has stopped.
+ */
 void connection_end(struct connection *connection, const warren_error *cause);
 void connection_fail(struct connection *connection, warren_error_kind kind, const char *format, ...)
     WARREN_PRINTF(3, 4);
-void connection_lacks_memory(struct connection *connection);
-void connection_refuse_method(struct connection *connection, amqp_method_number_t method);
+void connection_fail_no_memory(struct connection *connection);
+void connection_fail_unexpected_method(struct connection *connection, amqp_method_number_t method);
 
-/* Room in the output. NULL if that ended the connection. */
-uint8_t *connection_room(struct connection *connection, size_t size);
+/*
+ * Reserves `size` bytes of output and schedules a write. If out of memory, it ends the connection
+ * and returns NULL.
+ */
+uint8_t *connection_reserve(struct connection *connection, size_t size);
 
-/* `fields` is the method's struct. */
+/* Sends a method frame. `fields` is rabbitmq-c's struct for that method. */
 void connection_send(struct connection *connection, channel_number channel,
                      amqp_method_number_t method, void *fields);
 
-/* The method's struct, which lasts as long as its frame. NULL if that ended the connection.
- * Never for a method that holds a table: see table.c. */
+/*
+ * Decodes a method into rabbitmq-c's struct, which is valid until the next frame is read. On
+ * failure it ends the connection and returns NULL. Do not use it for a method that contains a
+ * table: table.c says why.
+ */
 const void *connection_decode(struct connection *connection, amqp_method_number_t method,
                               struct cursor arguments);
 

@@ -1,4 +1,4 @@
-/* The content header frame: a message's size, properties and headers. No state. */
+/* Encodes and decodes content headers: a message's size, properties and headers. No state. */
 #include "transport/amqp/content.h"
 
 #include "core/error.h"
@@ -19,7 +19,7 @@ enum {
 static const struct {
     amqp_flags_t flag;
     size_t offset;
-} texts[PROPERTY_COUNT] = {
+} text_properties[PROPERTY_COUNT] = {
     TEXT_PROPERTY(CONTENT_TYPE, content_type),
     TEXT_PROPERTY(CONTENT_ENCODING, content_encoding),
     TEXT_PROPERTY(MESSAGE_ID, message_id),
@@ -32,10 +32,10 @@ static const struct {
 };
 
 static amqp_bytes_t *text_of(amqp_basic_properties_t *properties, enum property property) {
-    return (amqp_bytes_t *)(void *)((char *)properties + texts[property].offset);
+    return (amqp_bytes_t *)(void *)((char *)properties + text_properties[property].offset);
 }
 
-/* False without memory. */
+/* Keeps a table that cannot be decoded as raw bytes. Returns false if out of memory. */
 static bool read_headers(warren_message *message, struct cursor table) {
     const enum table_status status = table_read(table, &message->arena, &message->headers);
     if (status == TABLE_READ)
@@ -54,11 +54,11 @@ static bool read_headers(warren_message *message, struct cursor table) {
     return true;
 }
 
-/* Reads the headers and cuts them out of `properties`, so that rabbitmq-c never sees them. */
+/* Decodes the headers and removes them from `properties`, so rabbitmq-c never parses them. */
 static int take_headers(warren_message *message, struct cursor *properties) {
     struct cursor rest = *properties;
     const uint64_t flags = cursor_number(&rest, sizeof(uint16_t));
-    /* The lowest bit announces more flags, which no class has. */
+    /* The lowest bit means that another word of flags follows, which no AMQP class needs. */
     if (flags & 1)
         return AMQP_STATUS_BAD_AMQP_DATA;
     if (!(flags & AMQP_BASIC_HEADERS_FLAG))
@@ -89,7 +89,7 @@ static int read_properties(warren_message *message, struct cursor encoded, amqp_
     amqp_basic_properties_t *properties = decoded;
     for (enum property property = 0; property < PROPERTY_COUNT; property++) {
         const amqp_bytes_t *text = text_of(properties, property);
-        if ((properties->_flags & texts[property].flag) &&
+        if ((properties->_flags & text_properties[property].flag) &&
             !message_set_property(message, property, text->bytes, text->len))
             return AMQP_STATUS_NO_MEMORY;
     }
@@ -134,7 +134,7 @@ size_t content_size_bound(const warren_message *message) {
     return size;
 }
 
-int content_encode(const warren_message *message, amqp_pool_t *pool, uint8_t *room,
+int content_encode(const warren_message *message, amqp_pool_t *pool, uint8_t *buffer,
                    size_t capacity) {
     amqp_basic_properties_t properties = {
         ._flags = (message->headers ? AMQP_BASIC_HEADERS_FLAG : 0U) |
@@ -148,16 +148,16 @@ int content_encode(const warren_message *message, amqp_pool_t *pool, uint8_t *ro
     for (enum property property = 0; property < PROPERTY_COUNT; property++) {
         if (!message->properties[property])
             continue;
-        properties._flags |= texts[property].flag;
+        properties._flags |= text_properties[property].flag;
         *text_of(&properties, property) = (amqp_bytes_t){message->property_sizes[property],
                                                          (void *)message->properties[property]};
     }
     if (message->headers && !table_from_fields(message->headers, pool, &properties.headers))
         return AMQP_STATUS_NO_MEMORY;
-    room = put_number(room, AMQP_BASIC_CLASS, sizeof(uint16_t));
-    room = put_number(room, 0, sizeof(uint16_t));
-    room = put_number(room, message->size, sizeof(uint64_t));
+    buffer = put_number(buffer, AMQP_BASIC_CLASS, sizeof(uint16_t));
+    buffer = put_number(buffer, 0, sizeof(uint16_t));
+    buffer = put_number(buffer, message->size, sizeof(uint64_t));
     const int size = amqp_encode_properties(AMQP_BASIC_CLASS, &properties,
-                                            (amqp_bytes_t){capacity - PREAMBLE_SIZE, room});
+                                            (amqp_bytes_t){capacity - PREAMBLE_SIZE, buffer});
     return size < 0 ? size : PREAMBLE_SIZE + size;
 }

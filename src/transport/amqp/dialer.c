@@ -1,4 +1,7 @@
-/* From a host's name to a connected socket. The loop's thread owns a dialer. */
+/*
+ * Resolves a host name and tries its addresses in turn until a socket connects. The loop's thread
+ * owns a dialer.
+ */
 #include "transport/amqp/dialer.h"
 
 #include "core/error.h"
@@ -11,7 +14,7 @@
 
 static void try_next(struct dialer *dialer);
 
-/* Returns the attempt's socket. */
+/* Stops watching the attempt's socket and returns it, still open. */
 static int end_attempt(struct dialer *dialer) {
     const int descriptor = event_get_fd(dialer->attempt);
     event_free(dialer->attempt);
@@ -35,7 +38,7 @@ static void finish(struct dialer *dialer, int descriptor, const warren_error *er
     dialer->on_done(dialer, descriptor, error);
 }
 
-/* That this machine lacks IPv6 says less than what an IPv4 address answered. */
+/* Prefers an error from the remote host to a local one, such as that this machine has no IPv6. */
 static void note_failure(struct dialer *dialer, int failure) {
     const bool is_local =
         failure == EAFNOSUPPORT || failure == EADDRNOTAVAIL || failure == ENETUNREACH;
@@ -59,14 +62,17 @@ static void on_attempt(evutil_socket_t descriptor, short what, void *argument) {
     try_next(dialer);
 }
 
-/* An address that never answers must leave time for those after it. */
+/*
+ * Waits for connect() to finish. Each address gets an equal share of the remaining time, so that
+ * one that never answers leaves time for the others.
+ */
 static bool watch_attempt(struct dialer *dialer, int descriptor) {
-    int64_t sharers = 1;
+    int64_t remaining = 1;
     for (const struct evutil_addrinfo *other = dialer->untried; other; other = other->ai_next)
-        sharers++;
-    const struct timeval share = clock_timeval(clock_ms_until(dialer->deadline) / sharers);
+        remaining++;
+    const struct timeval share = clock_timeval(clock_ms_until(dialer->deadline) / remaining);
     dialer->attempt = event_new(dialer->loop->base, descriptor, EV_WRITE, on_attempt, dialer);
-    if (dialer->attempt && event_add(dialer->attempt, sharers > 1 ? &share : NULL) == 0)
+    if (dialer->attempt && event_add(dialer->attempt, remaining > 1 ? &share : NULL) == 0)
         return true;
     if (dialer->attempt)
         end_attempt(dialer);

@@ -1,4 +1,4 @@
-/* AMQP's frames. No state. */
+/* Reads and writes AMQP frames: method, content header, body and heartbeat. No state. */
 #include "transport/amqp/frame.h"
 
 #include "core/error.h"
@@ -20,11 +20,15 @@ enum frame_status frame_read(struct cursor *input, struct frame *frame, warren_e
         error_set(error, WARREN_UNREACHABLE, "a frame of unknown type %u", frame->type);
         return FRAME_MALFORMED;
     }
-    /* A header frame cannot be split, so RabbitMQ sends it whole whatever was agreed. It outgrows
-     * that with the broker's own headers, or when it came in by another protocol. */
-    const size_t most = frame->type == AMQP_FRAME_HEADER ? LIMIT_BODY_SIZE : FRAME_MAX;
-    if (size > most) {
-        error_set(error, WARREN_UNREACHABLE, "a frame of %zu bytes; the limit is %zu", size, most);
+    /*
+     * A header frame cannot be split, so RabbitMQ sends it whole even if it exceeds the negotiated
+     * frame_max. That happens when the broker adds headers of its own, or when the message was
+     * published over another protocol.
+     */
+    const size_t max_size = frame->type == AMQP_FRAME_HEADER ? LIMIT_BODY_SIZE : FRAME_MAX;
+    if (size > max_size) {
+        error_set(error, WARREN_UNREACHABLE, "a frame of %zu bytes; the limit is %zu", size,
+                  max_size);
         return FRAME_MALFORMED;
     }
     if (rest.left <= size)
@@ -44,29 +48,29 @@ static void put_head(uint8_t *at, uint8_t type, uint16_t channel, size_t size) {
     put_number(at, size, sizeof(uint32_t));
 }
 
-size_t frame_wrap(uint8_t *room, uint8_t type, uint16_t channel, size_t size) {
-    put_head(room, type, channel, size);
-    room[FRAME_HEAD_SIZE + size] = AMQP_FRAME_END;
+size_t frame_wrap(uint8_t *buffer, uint8_t type, uint16_t channel, size_t size) {
+    put_head(buffer, type, channel, size);
+    buffer[FRAME_HEAD_SIZE + size] = AMQP_FRAME_END;
     return size + FRAME_OVERHEAD;
 }
 
-size_t frame_encode_method(uint8_t *room, size_t capacity, uint16_t channel,
+size_t frame_encode_method(uint8_t *buffer, size_t capacity, uint16_t channel,
                            amqp_method_number_t method, void *fields) {
     const amqp_bytes_t space = {
-        .bytes = put_number(room + FRAME_HEAD_SIZE, method, sizeof method),
+        .bytes = put_number(buffer + FRAME_HEAD_SIZE, method, sizeof method),
         .len = capacity - FRAME_OVERHEAD - sizeof method,
     };
     const int size = amqp_encode_method(method, fields, space);
     return size < 0 ? 0
-                    : frame_wrap(room, AMQP_FRAME_METHOD, channel, sizeof method + (size_t)size);
+                    : frame_wrap(buffer, AMQP_FRAME_METHOD, channel, sizeof method + (size_t)size);
 }
 
 bool frame_add_body(struct output *output, uint16_t channel, warren_message *message,
                     size_t frame_max) {
     static const uint8_t end = AMQP_FRAME_END;
-    const size_t most = frame_max - FRAME_OVERHEAD;
-    for (size_t offset = 0; offset < message->size; offset += most) {
-        const size_t size = message->size - offset < most ? message->size - offset : most;
+    const size_t max_size = frame_max - FRAME_OVERHEAD;
+    for (size_t offset = 0; offset < message->size; offset += max_size) {
+        const size_t size = message->size - offset < max_size ? message->size - offset : max_size;
         uint8_t head[FRAME_HEAD_SIZE];
         put_head(head, AMQP_FRAME_BODY, channel, size);
         if (!output_add(output, head, sizeof head) ||

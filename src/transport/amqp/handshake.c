@@ -1,4 +1,7 @@
-/* The methods of channel 0. The loop's thread owns their connection. */
+/*
+ * Handles the connection methods on channel 0: start, tune, open, blocked and close. The loop's
+ * thread owns the connection.
+ */
 #include "transport/amqp/handshake.h"
 
 #include "core/container.h"
@@ -15,7 +18,7 @@ void handshake_begin(struct connection *connection) {
     if (output_add(&connection->link.output, header, sizeof header))
         link_send(&connection->link);
     else
-        connection_lacks_memory(connection);
+        connection_fail_no_memory(connection);
 }
 
 void handshake_check_peer(struct connection *connection, uint8_t first_byte) {
@@ -40,7 +43,7 @@ const char *handshake_activity(const struct connection *connection) {
         return "waiting for the AMQP greeting (is this the broker's AMQP port?)";
     if (connection->stage == STAGE_VHOST)
         return "opening the vhost";
-    /* RabbitMQ hangs up on such a login without a word. */
+    /* If the login frame is too large, RabbitMQ closes the socket and sends no reason. */
     return connection->has_long_login
                ? "logging in (does so long a password fit the broker's initial_frame_max?)"
                : "logging in";
@@ -64,7 +67,7 @@ static void log_in(struct connection *connection, const char *mechanism, amqp_by
         entry("version", table_text(warren_version())),
         entry("platform", table_text("C")),
         entry("capabilities", capability_table),
-        entry("connection_name", table_text(connection->name)), /* Last, to be left out. */
+        entry("connection_name", table_text(connection->name)), /* Last: omitted if empty. */
     };
     amqp_connection_start_ok_t login = {
         .client_properties = {(int)LENGTH_OF(properties) - !*connection->name, properties},
@@ -115,17 +118,17 @@ static void on_start(struct connection *connection, struct cursor arguments) {
         log_in_with_password(connection);
 }
 
-/* An offer of 0 sets no bound. */
-static uint32_t at_most(uint32_t wish, uint32_t offer) {
-    return offer && offer < wish ? offer : wish;
+/* Negotiates a limit. An offer of 0 means that the broker has none. */
+static uint32_t negotiate(uint32_t wanted, uint32_t offer) {
+    return offer && offer < wanted ? offer : wanted;
 }
 
 static void on_tune(struct connection *connection, const amqp_connection_tune_t *offer) {
     const struct address *address = connection->setup.address;
     amqp_connection_tune_ok_t agreed = {
-        .channel_max = (uint16_t)at_most(CHANNEL_MAX, offer->channel_max),
-        .frame_max = at_most(FRAME_MAX, offer->frame_max),
-        .heartbeat = (uint16_t)at_most(address->heartbeat_seconds, offer->heartbeat),
+        .channel_max = (uint16_t)negotiate(CHANNEL_MAX, offer->channel_max),
+        .frame_max = negotiate(FRAME_MAX, offer->frame_max),
+        .heartbeat = (uint16_t)negotiate(address->heartbeat_seconds, offer->heartbeat),
     };
     if (agreed.frame_max < AMQP_FRAME_MIN_SIZE) {
         connection_fail(connection, WARREN_UNREACHABLE,
@@ -135,7 +138,7 @@ static void on_tune(struct connection *connection, const amqp_connection_tune_t 
     }
     connection->channels = calloc(agreed.channel_max + 1U, sizeof(struct wire_channel *));
     if (!connection->channels) {
-        connection_lacks_memory(connection);
+        connection_fail_no_memory(connection);
         return;
     }
     connection->transport.channel_max = agreed.channel_max;
@@ -154,40 +157,43 @@ static void on_open(struct connection *connection) {
     connection->setup.events->on_connected(connection->setup.owner);
 }
 
-/* RabbitMQ has one code for a vhost that is forbidden and for one that is only full. */
-static bool is_refusal(uint16_t code, const char *words) {
+/*
+ * Whether a close denies access. RabbitMQ sends NOT_ALLOWED both for a forbidden vhost and for one
+ * at its connection limit. Only the text tells them apart, and the second is worth a retry.
+ */
+static bool is_access_denied(uint16_t code, const char *text) {
     return code == AMQP_ACCESS_REFUSED || code == AMQP_INVALID_PATH ||
-           (code == AMQP_NOT_ALLOWED && !strstr(words, "connection limit"));
+           (code == AMQP_NOT_ALLOWED && !strstr(text, "connection limit"));
 }
 
 static void on_close(struct connection *connection, const amqp_connection_close_t *close) {
-    char words[NAME_SIZE];
-    words_from_bytes(words, close->reply_text);
+    char text[NAME_SIZE];
+    escape_from_bytes(text, close->reply_text);
     connection_send(connection, 0, AMQP_CONNECTION_CLOSE_OK_METHOD,
                     &(amqp_connection_close_ok_t){0});
-    const bool refused = is_refusal(close->reply_code, words);
+    const bool refused = is_access_denied(close->reply_code, text);
     const struct address *address = connection->setup.address;
     char user[NAME_SIZE];
     text_escape(user, sizeof user, address->user);
     if (refused && connection->stage == STAGE_LOGIN && address->external_login)
-        connection_fail(connection, WARREN_DENIED, "no user for the certificate: %s", words);
+        connection_fail(connection, WARREN_DENIED, "no user for the certificate: %s", text);
     else if (refused && connection->stage == STAGE_LOGIN)
         connection_fail(connection, WARREN_DENIED, "wrong user or password for \"%s\": %s", user,
-                        words);
+                        text);
     else if (refused && connection->stage == STAGE_VHOST)
-        connection_fail(connection, WARREN_DENIED, "the broker refused the vhost: %s", words);
+        connection_fail(connection, WARREN_DENIED, "the broker refused the vhost: %s", text);
     else
         connection_fail(connection, WARREN_UNREACHABLE, "the broker closed it: %u %s",
-                        close->reply_code, words);
+                        close->reply_code, text);
 }
 
 static void on_blocked(struct connection *connection, const amqp_connection_blocked_t *blocked) {
     char reason[NAME_SIZE];
-    words_from_bytes(reason, blocked->reason);
+    escape_from_bytes(reason, blocked->reason);
     connection->setup.events->on_blocked(connection->setup.owner, reason);
 }
 
-static bool is_due(enum stage stage, amqp_method_number_t method) {
+static bool is_expected(enum stage stage, amqp_method_number_t method) {
     switch (method) {
     case AMQP_CONNECTION_START_METHOD:
         return stage == STAGE_GREETING;
@@ -207,9 +213,9 @@ static bool is_due(enum stage stage, amqp_method_number_t method) {
 
 void handshake_receive(struct connection *connection, amqp_method_number_t method,
                        struct cursor arguments) {
-    if (!is_due(connection->stage, method)) {
+    if (!is_expected(connection->stage, method)) {
         if (connection->stage != STAGE_CLOSING)
-            connection_refuse_method(connection, method);
+            connection_fail_unexpected_method(connection, method);
         return;
     }
     if (method == AMQP_CONNECTION_START_METHOD) {

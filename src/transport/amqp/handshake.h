@@ -1,5 +1,7 @@
-/* The methods of channel 0: greeting, login, tuning, blocking and leave-taking. The loop's thread
- * owns their connection. */
+/*
+ * Handles the connection methods on channel 0: start, tune, open, blocked and close. The loop's
+ * thread owns the connection.
+ */
 #ifndef TRANSPORT_AMQP_HANDSHAKE_H
 #define TRANSPORT_AMQP_HANDSHAKE_H
 
@@ -8,13 +10,13 @@
 /* Sends the protocol header. */
 void handshake_begin(struct connection *connection);
 
-/* Ends the connection unless `first_byte` can begin a broker's greeting. */
+/* Ends the connection, with a hint, unless `first_byte` can begin a connection.start frame. */
 void handshake_check_peer(struct connection *connection, uint8_t first_byte);
 
 void handshake_receive(struct connection *connection, amqp_method_number_t method,
                        struct cursor arguments);
 
-/* What a connection that is not yet open is doing: "logging in". Static. */
+/* Returns a static phrase for errors that says how far the handshake is, such as "logging in". */
 const char *handshake_activity(const struct connection *connection);
 
 #endif

@@ -1,8 +1,10 @@
-/* A connected socket, plain or with TLS. The loop's thread owns it.
+/*
+ * Reads and writes a connected socket, plain or TLS. The loop's thread owns it.
  *
- * A plain link does its own reading and writing, because a bufferevent reads 4 KiB a call and puts
- * each write off until the next turn. Neither libevent nor OpenSSL writes with MSG_NOSIGNAL, so
- * both kinds rely on that thread having SIGPIPE blocked. */
+ * A plain link does not use a bufferevent, because that reads only 4 KiB per call and delays each
+ * write until the next turn of the loop. Neither libevent nor OpenSSL writes with MSG_NOSIGNAL, so
+ * the loop's thread must have SIGPIPE blocked.
+ */
 #include "transport/amqp/link.h"
 
 #include "core/container.h"
@@ -34,7 +36,7 @@ bool link_is_congested(struct link *link) {
     return link->congested;
 }
 
-static void note_progress(struct link *link) {
+static void check_drained(struct link *link) {
     if (link->congested && backlog(link) <= DRAINED_SIZE) {
         link->congested = false;
         link->events->on_drained(link);
@@ -42,7 +44,7 @@ static void note_progress(struct link *link) {
 }
 
 /* `failure` is an errno value, or 0 for the end of the stream. */
-static void report_break(struct link *link, int failure) {
+static void report_broken(struct link *link, int failure) {
     warren_error error;
     if (failure)
         error_from_errno(&error, WARREN_UNREACHABLE, failure);
@@ -51,8 +53,8 @@ static void report_break(struct link *link, int failure) {
     link->events->on_broken(link, &error);
 }
 
-/* Grows the input while an oversized frame arrives, and shrinks it afterwards. */
-static bool fit_input(struct link *link) {
+/* Grows the input buffer while an oversized frame arrives, and shrinks it afterwards. */
+static bool resize_input(struct link *link) {
     size_t capacity = link->input_size < USUAL_CAPACITY ? USUAL_CAPACITY : link->input_capacity;
     if (link->input_size == capacity)
         capacity *= 2;
@@ -66,24 +68,24 @@ static bool fit_input(struct link *link) {
     return true;
 }
 
-static void hand_over(struct link *link, size_t added) {
+static void deliver_input(struct link *link, size_t added) {
     struct cursor input = {.at = link->input, .left = link->input_size + added};
     link->events->on_input(link, &input);
     if (input.at != link->input)
         memmove(link->input, input.at, input.left);
     link->input_size = input.left;
-    if (link->socket >= 0 && !fit_input(link))
-        report_break(link, ENOMEM);
+    if (link->socket >= 0 && !resize_input(link))
+        report_broken(link, ENOMEM);
 }
 
-/* False if there was nothing to read. */
+/* Returns false if nothing was read. */
 static bool read_plain(struct link *link) {
     const ssize_t size = recv(link->socket, link->input + link->input_size,
                               link->input_capacity - link->input_size, 0);
     if (size > 0)
-        hand_over(link, (size_t)size);
+        deliver_input(link, (size_t)size);
     else if (size == 0 || (errno != EAGAIN && errno != EINTR))
-        report_break(link, size == 0 ? 0 : errno);
+        report_broken(link, size == 0 ? 0 : errno);
     return size > 0;
 }
 
@@ -100,15 +102,15 @@ static void on_writable(evutil_socket_t descriptor, short what, void *link) {
 static void write_plain(struct link *link, struct evbuffer *output) {
     if (evbuffer_write(output, link->socket) < 0 && errno != EAGAIN && errno != EINTR) {
         const int failure = errno;
-        /* The broker may have said why before it hung up. */
+        /* Read what is left: the broker may have sent a reason before it closed the socket. */
         while (link->socket >= 0 && read_plain(link))
             continue;
         if (link->socket >= 0)
-            report_break(link, failure);
+            report_broken(link, failure);
     } else if (evbuffer_get_length(output) && event_add(link->writable, NULL) != 0) {
-        report_break(link, ENOMEM);
+        report_broken(link, ENOMEM);
     } else {
-        note_progress(link);
+        check_drained(link);
     }
 }
 
@@ -120,19 +122,19 @@ static void write_output(struct deferred_call *deferred) {
     if (!link->tls)
         write_plain(link, output);
     else if (bufferevent_write_buffer(link->tls, output) != 0)
-        report_break(link, ENOMEM);
+        report_broken(link, ENOMEM);
 }
 
 static void on_tls_input(struct bufferevent *tls, void *argument) {
     struct link *link = argument;
     loop_note_awake(link->loop);
     while (link->socket >= 0 && evbuffer_get_length(bufferevent_get_input(tls)))
-        hand_over(link, bufferevent_read(tls, link->input + link->input_size,
-                                         link->input_capacity - link->input_size));
+        deliver_input(link, bufferevent_read(tls, link->input + link->input_size,
+                                             link->input_capacity - link->input_size));
 }
 
 static void on_tls_written(struct bufferevent *tls, void *link) {
-    note_progress(link);
+    check_drained(link);
 }
 
 static void on_tls_event(struct bufferevent *tls, short what, void *argument) {
@@ -146,14 +148,17 @@ static void on_tls_event(struct bufferevent *tls, short what, void *argument) {
     struct ssl_st *session = bufferevent_openssl_get_ssl(tls);
     link->tls_failed = true;
     bool explained = false;
-    /* The codes come latest first, and the earliest names the cause. */
+    /* libevent returns the newest error first. The oldest is the cause, so the last one wins. */
     for (unsigned long code = 0; (code = bufferevent_get_openssl_error(tls));)
         explained = tls_explain(session, code, &error) || explained;
-    /* In TLS 1.3 the broker judges our certificate after we have begun to write. */
-    if (explained || tls_explain(session, tls_parting_alert(session), &error))
+    /*
+     * In TLS 1.3 the broker checks our certificate after our side of the handshake is done. So a
+     * rejection can appear as a failed write, with the alert still unread.
+     */
+    if (explained || tls_explain(session, tls_unread_alert(session), &error))
         link->events->on_broken(link, &error);
     else
-        report_break(link, failure == EAGAIN ? 0 : failure);
+        report_broken(link, failure == EAGAIN ? 0 : failure);
 }
 
 static bool start_tls(struct link *link, const struct address *address) {
@@ -204,7 +209,7 @@ static void finish_stopping(struct link *link) {
 static void on_last_written(struct bufferevent *tls, void *link) {
     if (evbuffer_get_length(bufferevent_get_output(tls)))
         return;
-    tls_take_leave(bufferevent_openssl_get_ssl(tls));
+    tls_shutdown(bufferevent_openssl_get_ssl(tls));
     finish_stopping(link);
 }
 
@@ -212,11 +217,14 @@ static void on_last_failed(struct bufferevent *tls, short what, void *link) {
     finish_stopping(link);
 }
 
-static void on_lingered(struct timer *timer) {
+static void on_linger_timeout(struct timer *timer) {
     finish_stopping(CONTAINER_OF(timer, struct link, linger));
 }
 
-/* A bufferevent cannot be flushed, and drops its output when it is freed. */
+/*
+ * Gives pending TLS output up to LINGER_MS to be written. A bufferevent cannot be flushed, and it
+ * drops its output when it is freed.
+ */
 static void linger(struct link *link) {
     link->socket = -1; /* The bufferevent closes it. */
     bufferevent_disable(link->tls, EV_READ);
@@ -241,8 +249,8 @@ bool link_init(struct link *link, struct loop *loop, const struct link_events *e
                           .events = events,
                           .write.run = write_output,
                           .socket = -1,
-                          .linger.expired = on_lingered};
-    return fit_input(link) && output_init(&link->output);
+                          .linger.expired = on_linger_timeout};
+    return resize_input(link) && output_init(&link->output);
 }
 
 void link_destroy(struct link *link) {

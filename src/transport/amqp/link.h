@@ -1,5 +1,7 @@
-/* A connected socket, plain or with TLS: big reads, and one write for each turn of the loop.
- * The loop's thread owns it. */
+/*
+ * A link is a connected socket, plain or TLS, with its buffers. It reads in large blocks and writes
+ * once per turn of the loop. The loop's thread owns it.
+ */
 #ifndef TRANSPORT_AMQP_LINK_H
 #define TRANSPORT_AMQP_LINK_H
 
@@ -11,11 +13,11 @@ struct link;
 
 /* A handler may stop the link, but not destroy it. */
 struct link_events {
-    /* Moves `input` past what it has used. The rest comes again. */
+    /* The handler advances `input` past what it used. The rest is offered again with more data. */
     void (*on_input)(struct link *link, struct cursor *input);
     void (*on_drained)(struct link *link);
     void (*on_broken)(struct link *link, const warren_error *error);
-    /* Ends a link_stop, maybe inside it. */
+    /* Reports that link_stop has finished. May be called from inside link_stop. */
     void (*on_stopped)(struct link *link);
 };
 
@@ -28,33 +30,35 @@ struct link {
     uint8_t *input;
     size_t input_size;
     size_t input_capacity;
-    int socket;             /* -1 unless the link runs. */
-    struct event *readable; /* These two for a plain link, */
+    int socket;             /* -1 before link_start and after link_stop. */
+    struct event *readable; /* `readable` and `writable` are for a plain link. */
     struct event *writable;
-    struct bufferevent *tls; /* or this one. */
+    struct bufferevent *tls; /* NULL for a plain link. */
     bool handshaking;
     bool tls_failed;
-    struct timer linger; /* Bounds the last write through TLS. */
+    struct timer linger; /* Limits how long link_stop waits for TLS output to be written. */
 };
 
-/* False without memory. Destroy it either way. */
+/* Returns false if out of memory. Call link_destroy in either case. */
 bool link_init(struct link *link, struct loop *loop, const struct link_events *events);
 void link_destroy(struct link *link);
 
-/* Takes `socket`. False without memory. */
+/* Takes ownership of `socket`. Returns false if out of memory. */
 bool link_start(struct link *link, int socket, const struct address *address);
 
-/* Once. Writes what the socket takes, at once or through TLS within a moment, and closes it. No
- * event but on_stopped follows. */
+/*
+ * Writes as much pending output as the socket accepts, and closes it. A plain link does so at once,
+ * and a TLS link waits briefly. Call it only once. The only event that follows is on_stopped.
+ */
 void link_stop(struct link *link);
 
-/* Has the output written at the end of this turn. */
+/* Schedules a write of the output for the end of this turn of the loop. */
 static inline void link_send(struct link *link) {
     if (!link->write.list)
         loop_defer_write(link->loop, &link->write);
 }
 
-/* Once this is true, it stays so until on_drained. */
+/* Whether too much output is pending. Once true, it stays true until on_drained. */
 bool link_is_congested(struct link *link);
 
 #endif

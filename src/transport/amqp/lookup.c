@@ -1,4 +1,4 @@
-/* Finds a host's addresses with evdns. The loop's thread owns a lookup. */
+/* Resolves a host name with libevent's evdns. The loop's thread owns a lookup. */
 #include "transport/amqp/lookup.h"
 
 #include "core/text.h"
@@ -7,11 +7,11 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
-/* Each lookup has its own resolver, so that a reconnect sees the system's settings of the day. */
+/* Each lookup has its own resolver, so that a reconnect uses the system's current DNS settings. */
 struct lookup {
     struct evdns_base *resolver;
     struct evdns_getaddrinfo_request *request;
-    struct event *end;
+    struct event *free_later;
     lookup_callback *callback; /* NULL once it is cancelled. */
     void *owner;
 };
@@ -19,30 +19,33 @@ struct lookup {
 static void lookup_free(struct lookup *lookup) {
     if (lookup->resolver)
         evdns_base_free(lookup->resolver, false);
-    if (lookup->end)
-        event_free(lookup->end);
+    if (lookup->free_later)
+        event_free(lookup->free_later);
     free(lookup);
 }
 
-static void on_end(evutil_socket_t descriptor, short what, void *lookup) {
+static void on_free_later(evutil_socket_t descriptor, short what, void *lookup) {
     lookup_free(lookup);
 }
 
 static void on_answer(int status, struct evutil_addrinfo *found, void *argument) {
     struct lookup *lookup = argument;
-    /* evdns may have queued callbacks that use the resolver. This goes behind them. */
-    event_active(lookup->end, EV_TIMEOUT, 0);
+    /* Free the lookup later: evdns may have queued callbacks that still use the resolver. */
+    event_active(lookup->free_later, EV_TIMEOUT, 0);
     if (lookup->callback)
         lookup->callback(status, found, lookup->owner);
     else if (found)
         evutil_freeaddrinfo(found);
 }
 
-/* evdns asks the servers in turn, and 3 s after one kind of address is answered it gives up on the
- * other. Its own pause of 5 s would never get past a dead server. The dialer's owner has the
- * deadline, so evdns need not give up on a server, which it would announce on standard error. */
-static void retry_briskly(struct evdns_base *resolver) {
-    evdns_base_set_option(resolver, "timeout", "5e-1"); /* A point would depend on the locale. */
+/*
+ * evdns tries the name servers in turn. Once A or AAAA is answered, it waits only 3 s for the
+ * other, so its default timeout of 5 s would never get past a dead server. The limits are high
+ * because evdns writes to standard error when it gives up on a server. The dialer's owner enforces
+ * the real deadline.
+ */
+static void set_retry_options(struct evdns_base *resolver) {
+    evdns_base_set_option(resolver, "timeout", "5e-1"); /* "0.5" would depend on the locale. */
     evdns_base_set_option(resolver, "attempts", "255");
     evdns_base_set_option(resolver, "max-timeouts", "255");
 }
@@ -51,15 +54,15 @@ static struct lookup *lookup_new(struct loop *loop, const char *resolver_file) {
     struct lookup *lookup = calloc(1, sizeof *lookup);
     if (!lookup)
         return NULL;
-    lookup->end = event_new(loop->base, -1, 0, on_end, lookup);
+    lookup->free_later = event_new(loop->base, -1, 0, on_free_later, lookup);
     lookup->resolver = evdns_base_new(loop->base, 0);
-    if (!lookup->end || !lookup->resolver) {
+    if (!lookup->free_later || !lookup->resolver) {
         lookup_free(lookup);
         return NULL;
     }
-    /* If the file is missing, /etc/hosts and a name server on this machine still serve. */
+    /* If the file is missing, evdns still uses /etc/hosts and a name server on localhost. */
     evdns_base_resolv_conf_parse(lookup->resolver, DNS_OPTIONS_ALL, resolver_file);
-    retry_briskly(lookup->resolver);
+    set_retry_options(lookup->resolver);
     return lookup;
 }
 

@@ -1,4 +1,4 @@
-/* Finds a host's addresses without blocking. The loop's thread owns a lookup. */
+/* Resolves a host name without blocking. The loop's thread owns a lookup. */
 #ifndef TRANSPORT_AMQP_LOOKUP_H
 #define TRANSPORT_AMQP_LOOKUP_H
 
@@ -6,16 +6,20 @@
 
 #include <event2/util.h>
 
-/* Takes `found`, for evutil_freeaddrinfo. It is NULL if `status`, an EVUTIL_EAI_ value, is not 0.
+/*
+ * `status` is 0 or an EVUTIL_EAI_ error. On success the callee must free `found` with
+ * evutil_freeaddrinfo. On failure `found` is NULL.
  */
 typedef void lookup_callback(int status, struct evutil_addrinfo *found, void *owner);
 
-/* Calls back once, unless cancelled. Returns NULL if it has done so already, as it does for a
- * numeric host. `resolver_file` is in the format of /etc/resolv.conf. */
+/*
+ * Calls `callback` once, unless the lookup is cancelled. Returns NULL if the callback has already
+ * run, as it has for a numeric host. `resolver_file` has the format of /etc/resolv.conf.
+ */
 struct lookup *lookup_start(struct loop *loop, const char *resolver_file, const char *host,
                             uint16_t port, lookup_callback *callback, void *owner);
 
-/* Only before the callback. */
+/* Allowed only before the callback has run. */
 void lookup_cancel(struct lookup *lookup);
 
 #endif

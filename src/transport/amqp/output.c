@@ -1,11 +1,11 @@
-/* The bytes that wait to be written. The loop's thread owns them. */
+/* The buffer of bytes that wait to be written to a socket. The loop's thread owns it. */
 #include "transport/amqp/output.h"
 
 #include <event2/buffer.h>
 #include <string.h>
 
-/* With libevent's own header a piece comes to just under 16 KiB, which is also one TLS record. */
-enum { PIECE_SIZE = 16000, WORTH_SHARING = 8 << 10 };
+/* With libevent's own header, a chunk is just under 16 KiB, which is also one TLS record. */
+enum { CHUNK_SIZE = 16000, MIN_REFERENCED_SIZE = 8 << 10 };
 
 bool output_init(struct output *output) {
     *output = (struct output){.buffer = evbuffer_new()};
@@ -18,30 +18,30 @@ void output_destroy(struct output *output) {
 }
 
 struct evbuffer *output_collect(struct output *output) {
-    struct evbuffer_iovec piece = {.iov_base = output->start, .iov_len = output->used};
+    struct evbuffer_iovec chunk = {.iov_base = output->start, .iov_len = output->used};
     if (output->used)
-        evbuffer_commit_space(output->buffer, &piece, 1);
+        evbuffer_commit_space(output->buffer, &chunk, 1);
     *output = (struct output){.buffer = output->buffer};
     return output->buffer;
 }
 
-uint8_t *output_room(struct output *output, size_t size) {
+uint8_t *output_reserve(struct output *output, size_t size) {
     if (size > output->capacity - output->used) {
-        struct evbuffer_iovec piece;
-        const size_t wanted = size > PIECE_SIZE ? size : PIECE_SIZE;
-        if (evbuffer_reserve_space(output_collect(output), (ev_ssize_t)wanted, &piece, 1) != 1)
+        struct evbuffer_iovec chunk;
+        const size_t wanted = size > CHUNK_SIZE ? size : CHUNK_SIZE;
+        if (evbuffer_reserve_space(output_collect(output), (ev_ssize_t)wanted, &chunk, 1) != 1)
             return NULL;
-        output->start = piece.iov_base;
-        output->capacity = piece.iov_len;
+        output->start = chunk.iov_base;
+        output->capacity = chunk.iov_len;
     }
     return output->start + output->used;
 }
 
 bool output_add(struct output *output, const void *data, size_t size) {
-    uint8_t *room = output_room(output, size);
-    if (!room)
+    uint8_t *buffer = output_reserve(output, size);
+    if (!buffer)
         return false;
-    memcpy(room, data, size);
+    memcpy(buffer, data, size);
     output_advance(output, size);
     return true;
 }
@@ -52,7 +52,7 @@ static void release_body(const void *data, size_t size, void *message) {
 
 bool output_add_body(struct output *output, warren_message *message, size_t offset, size_t size) {
     const char *part = message->body + offset;
-    if (size < WORTH_SHARING)
+    if (size < MIN_REFERENCED_SIZE)
         return output_add(output, part, size);
     if (evbuffer_add_reference(output_collect(output), part, size, release_body, message) != 0)
         return false;

@@ -1,5 +1,8 @@
-/* A pack is a version byte and then its parts. Each is the size of an AMQP content header, that
- * header, and the body, so any AMQP library has the code to read one. No state. */
+/*
+ * Encodes and decodes packs. A pack is a version byte followed by parts. Each part is a 4-byte
+ * length, an AMQP content header of that length, and the body, so any AMQP library has the code to
+ * decode one. No state.
+ */
 #include "transport/pack.h"
 
 #include "transport/amqp/content.h"
@@ -26,25 +29,25 @@ bool packing_add(struct packing *packing, warren_message *part) {
     return true;
 }
 
-/* NULL if some part never expires. */
+/* Returns NULL if any part has no expiration. */
 static const char *latest_expiration(const struct packing *packing) {
     const char *latest = NULL;
-    int64_t most = -1;
+    int64_t latest_ms = -1;
     for (size_t i = 0; i < packing->count; i++) {
         const char *text = message_text(packing->parts[i], PROPERTY_EXPIRATION);
         int64_t ms = 0;
         if (!text || !text_to_integer(text, strlen(text), &ms))
             return NULL;
-        if (ms > most) {
-            most = ms;
+        if (ms > latest_ms) {
+            latest_ms = ms;
             latest = text;
         }
     }
     return latest;
 }
 
-/* Empty, with room for `size` bytes of parts. */
-static warren_message *begin(size_t size, bool persistent) {
+/* Returns an empty pack with space for `size` bytes of parts. */
+static warren_message *new_empty_pack(size_t size, bool persistent) {
     warren_message *pack = message_new(VERSION_SIZE + size);
     if (!message_set_text(pack, PROPERTY_CONTENT_TYPE, CONTENT_TYPE_PACK))
         return pack;
@@ -73,24 +76,24 @@ static bool append_part(warren_message *pack, size_t capacity, const warren_mess
 }
 
 warren_message *pack_new(const struct packing *packing) {
-    warren_message *pack = begin(packing->size, packing->parts[0]->persistent);
-    bool is_whole = message_set_text(pack, PROPERTY_EXPIRATION, latest_expiration(packing));
+    warren_message *pack = new_empty_pack(packing->size, packing->parts[0]->persistent);
+    bool succeeded = message_set_text(pack, PROPERTY_EXPIRATION, latest_expiration(packing));
     amqp_pool_t pool;
     init_amqp_pool(&pool, POOL_PAGE_SIZE);
-    for (size_t i = 0; i < packing->count && is_whole; i++) {
-        is_whole = append_part(pack, VERSION_SIZE + packing->size, packing->parts[i], &pool);
+    for (size_t i = 0; i < packing->count && succeeded; i++) {
+        succeeded = append_part(pack, VERSION_SIZE + packing->size, packing->parts[i], &pool);
         if (packing->parts[i]->headers)
             recycle_amqp_pool(&pool);
     }
     empty_amqp_pool(&pool);
     message_seal(pack);
-    if (is_whole)
+    if (succeeded)
         return pack;
     warren_message_release(pack);
     return NULL;
 }
 
-static struct cursor from(const warren_message *pack, size_t offset) {
+static struct cursor cursor_at(const warren_message *pack, size_t offset) {
     return (struct cursor){.at = (uint8_t *)pack->body + offset, .left = pack->size - offset};
 }
 
@@ -104,7 +107,7 @@ static inline struct part take_part(struct cursor *rest) {
 }
 
 size_t pack_count(const warren_message *pack, const char **fault) {
-    struct cursor rest = from(pack, 0);
+    struct cursor rest = cursor_at(pack, 0);
     if (cursor_number(&rest, VERSION_SIZE) != VERSION) {
         *fault = "the pack is of a version that this release cannot read";
         return 0;
@@ -117,16 +120,16 @@ size_t pack_count(const warren_message *pack, const char **fault) {
 }
 
 void pack_index(const warren_message *pack, uint32_t *offsets) {
-    for (struct cursor rest = from(pack, VERSION_SIZE);; take_part(&rest)) {
+    for (struct cursor rest = cursor_at(pack, VERSION_SIZE);; take_part(&rest)) {
         *offsets++ = (uint32_t)(pack->size - rest.left);
         if (!rest.left)
             return;
     }
 }
 
-/* NULL without memory. */
+/* Returns NULL if out of memory. */
 static warren_message *read_part(struct part part, amqp_pool_t *pool) {
-    /* Reading overwrites a header, and the pack is shared. */
+    /* Copy the header: content_read overwrites it, and the pack is shared. */
     uint8_t *header = amqp_pool_alloc(pool, part.header.left);
     if (!header)
         return NULL;
@@ -149,7 +152,7 @@ static warren_message *read_part(struct part part, amqp_pool_t *pool) {
 }
 
 bool pack_read(const warren_message *pack, uint32_t offset, size_t count, warren_message **parts) {
-    struct cursor rest = from(pack, offset);
+    struct cursor rest = cursor_at(pack, offset);
     amqp_pool_t pool;
     init_amqp_pool(&pool, POOL_PAGE_SIZE);
     size_t done = 0;
@@ -165,7 +168,7 @@ bool pack_read(const warren_message *pack, uint32_t offset, size_t count, warren
 
 warren_message *pack_select(const warren_message *pack, const uint32_t *offsets, size_t count,
                             bool (*is_chosen)(const void *state, size_t index), const void *state) {
-    warren_message *rest = begin(pack->size, pack->persistent);
+    warren_message *rest = new_empty_pack(pack->size, pack->persistent);
     for (size_t i = 0; i < count && message_is_sound(rest); i++)
         if (is_chosen(state, i))
             append(rest, pack->body + offsets[i], offsets[i + 1] - offsets[i]);

@@ -12,21 +12,22 @@
 /* The method, a reserved number, two names and the flags. */
 enum { PUBLISH_FRAME_SIZE = FRAME_OVERHEAD + 4 + 2 + 2 * NAME_SIZE + 1 };
 
-/* NULL if operations on that channel are to be dropped. */
-static struct wire_channel *usable(struct transport *transport, channel_number number) {
+/* Returns NULL if the channel is closed or closing, in which case the operation is dropped. */
+static struct wire_channel *find_usable_channel(struct transport *transport,
+                                                channel_number number) {
     struct wire_channel *channel =
         wire_channel_find(CONTAINER_OF(transport, struct connection, transport), number);
     return channel && !channel->closing ? channel : NULL;
 }
 
-static void tell(struct wire_channel *channel, amqp_method_number_t method, void *fields) {
+static void send_method(struct wire_channel *channel, amqp_method_number_t method, void *fields) {
     connection_send(channel->connection, channel->number, method, fields);
 }
 
-static void ask(struct wire_channel *channel, amqp_method_number_t method, void *fields) {
-    /* An answer has the number after its question's. Only exchange.unbind, unused, differs. */
-    channel->awaited = method + 1;
-    tell(channel, method, fields);
+static void send_request(struct wire_channel *channel, amqp_method_number_t method, void *fields) {
+    /* A reply's method id is the request's plus one, except for exchange.unbind (not used). */
+    channel->expected_reply = method + 1;
+    send_method(channel, method, fields);
 }
 
 void request_open_channel(struct transport *transport, channel_number number) {
@@ -39,21 +40,21 @@ void request_open_channel(struct transport *transport, channel_number number) {
     }
     struct wire_channel *channel = malloc(sizeof *channel);
     if (!channel) {
-        connection_lacks_memory(connection);
+        connection_fail_no_memory(connection);
         return;
     }
     *channel = (struct wire_channel){.connection = connection, .number = number};
     connection->channels[number] = channel;
-    ask(channel, AMQP_CHANNEL_OPEN_METHOD, &(amqp_channel_open_t){0});
+    send_request(channel, AMQP_CHANNEL_OPEN_METHOD, &(amqp_channel_open_t){0});
 }
 
 void request_close_channel(struct transport *transport, channel_number number) {
-    struct wire_channel *channel = usable(transport, number);
+    struct wire_channel *channel = find_usable_channel(transport, number);
     if (!channel)
         return;
     channel->closing = true;
-    tell(channel, AMQP_CHANNEL_CLOSE_METHOD,
-         &(amqp_channel_close_t){.reply_code = AMQP_REPLY_SUCCESS});
+    send_method(channel, AMQP_CHANNEL_CLOSE_METHOD,
+                &(amqp_channel_close_t){.reply_code = AMQP_REPLY_SUCCESS});
 }
 
 static amqp_field_value_t stream_offset(struct stream_start start) {
@@ -78,10 +79,10 @@ static void consume(struct wire_channel *channel, const struct command *command,
         arguments.entries[arguments.num_entries++] = (amqp_table_entry_t){
             amqp_cstring_bytes("x-stream-offset"), stream_offset(command->start)};
     text_format(channel->consumer_tag, sizeof channel->consumer_tag, "%u", ++channel->consumers);
-    ask(channel, AMQP_BASIC_CONSUME_METHOD,
-        &(amqp_basic_consume_t){.queue = amqp_cstring_bytes(command->queue),
-                                .consumer_tag = amqp_cstring_bytes(channel->consumer_tag),
-                                .arguments = arguments});
+    send_request(channel, AMQP_BASIC_CONSUME_METHOD,
+                 &(amqp_basic_consume_t){.queue = amqp_cstring_bytes(command->queue),
+                                         .consumer_tag = amqp_cstring_bytes(channel->consumer_tag),
+                                         .arguments = arguments});
 }
 
 static void send_command(struct wire_channel *channel, const struct command *command,
@@ -93,50 +94,54 @@ static void send_command(struct wire_channel *channel, const struct command *com
     const amqp_bytes_t key = amqp_cstring_bytes(command->key);
     switch (command->kind) {
     case COMMAND_DECLARE_EXCHANGE:
-        ask(channel, AMQP_EXCHANGE_DECLARE_METHOD,
-            &(amqp_exchange_declare_t){
-                .exchange = exchange,
-                .type = amqp_cstring_bytes(exchange_types[command->exchange_type]),
-                .passive = command->passive,
-                .durable = command->durable});
+        send_request(channel, AMQP_EXCHANGE_DECLARE_METHOD,
+                     &(amqp_exchange_declare_t){
+                         .exchange = exchange,
+                         .type = amqp_cstring_bytes(exchange_types[command->exchange_type]),
+                         .passive = command->passive,
+                         .durable = command->durable});
         break;
     case COMMAND_DELETE_EXCHANGE:
-        ask(channel, AMQP_EXCHANGE_DELETE_METHOD, &(amqp_exchange_delete_t){.exchange = exchange});
+        send_request(channel, AMQP_EXCHANGE_DELETE_METHOD,
+                     &(amqp_exchange_delete_t){.exchange = exchange});
         break;
     case COMMAND_DECLARE_QUEUE:
-        ask(channel, AMQP_QUEUE_DECLARE_METHOD,
-            &(amqp_queue_declare_t){.queue = queue,
-                                    .passive = command->passive,
-                                    .durable = command->durable,
-                                    .exclusive = command->exclusive,
-                                    .arguments = arguments});
+        send_request(channel, AMQP_QUEUE_DECLARE_METHOD,
+                     &(amqp_queue_declare_t){.queue = queue,
+                                             .passive = command->passive,
+                                             .durable = command->durable,
+                                             .exclusive = command->exclusive,
+                                             .arguments = arguments});
         break;
     case COMMAND_DELETE_QUEUE:
-        ask(channel, AMQP_QUEUE_DELETE_METHOD, &(amqp_queue_delete_t){.queue = queue});
+        send_request(channel, AMQP_QUEUE_DELETE_METHOD, &(amqp_queue_delete_t){.queue = queue});
         break;
     case COMMAND_PURGE_QUEUE:
-        ask(channel, AMQP_QUEUE_PURGE_METHOD, &(amqp_queue_purge_t){.queue = queue});
+        send_request(channel, AMQP_QUEUE_PURGE_METHOD, &(amqp_queue_purge_t){.queue = queue});
         break;
     case COMMAND_BIND:
-        ask(channel, AMQP_QUEUE_BIND_METHOD,
+        send_request(
+            channel, AMQP_QUEUE_BIND_METHOD,
             &(amqp_queue_bind_t){.queue = queue, .exchange = exchange, .routing_key = key});
         break;
     case COMMAND_UNBIND:
-        ask(channel, AMQP_QUEUE_UNBIND_METHOD,
+        send_request(
+            channel, AMQP_QUEUE_UNBIND_METHOD,
             &(amqp_queue_unbind_t){.queue = queue, .exchange = exchange, .routing_key = key});
         break;
     case COMMAND_CONFIRM:
-        ask(channel, AMQP_CONFIRM_SELECT_METHOD, &(amqp_confirm_select_t){0});
+        send_request(channel, AMQP_CONFIRM_SELECT_METHOD, &(amqp_confirm_select_t){0});
         break;
     case COMMAND_PREFETCH:
-        ask(channel, AMQP_BASIC_QOS_METHOD,
-            &(amqp_basic_qos_t){.prefetch_count = command->prefetch});
+        send_request(channel, AMQP_BASIC_QOS_METHOD,
+                     &(amqp_basic_qos_t){.prefetch_count = command->prefetch});
         break;
     case COMMAND_CONSUME:
         consume(channel, command, arguments);
         break;
     case COMMAND_CANCEL:
-        ask(channel, AMQP_BASIC_CANCEL_METHOD,
+        send_request(
+            channel, AMQP_BASIC_CANCEL_METHOD,
             &(amqp_basic_cancel_t){.consumer_tag = amqp_cstring_bytes(channel->consumer_tag)});
         break;
     }
@@ -144,7 +149,7 @@ static void send_command(struct wire_channel *channel, const struct command *com
 
 void request_command(struct transport *transport, channel_number number,
                      const struct command *command) {
-    struct wire_channel *channel = usable(transport, number);
+    struct wire_channel *channel = find_usable_channel(transport, number);
     if (!channel)
         return;
     amqp_pool_t *pool = &channel->connection->write_pool;
@@ -152,28 +157,29 @@ void request_command(struct transport *transport, channel_number number,
     if (table_from_json(command->arguments, pool, &arguments))
         send_command(channel, command, arguments);
     else
-        connection_lacks_memory(channel->connection);
+        connection_fail_no_memory(channel->connection);
     recycle_amqp_pool(pool);
 }
 
-/* Adds the method and the content header, or neither. Returns an amqp_status_enum. */
-static int add_heading(struct wire_channel *channel, amqp_basic_publish_t *publish,
-                       const warren_message *message) {
+/* Appends the basic.publish and content header frames, or neither. Returns an amqp_status_enum. */
+static int add_publish_and_header(struct wire_channel *channel, amqp_basic_publish_t *publish,
+                                  const warren_message *message) {
     struct connection *connection = channel->connection;
     const size_t bound = content_size_bound(message);
-    const size_t most = connection->frame_max - FRAME_OVERHEAD;
-    const size_t capacity = bound < most ? bound : most;
-    uint8_t *room = connection_room(connection, PUBLISH_FRAME_SIZE + FRAME_OVERHEAD + capacity);
-    if (!room)
+    const size_t max_size = connection->frame_max - FRAME_OVERHEAD;
+    const size_t capacity = bound < max_size ? bound : max_size;
+    uint8_t *buffer =
+        connection_reserve(connection, PUBLISH_FRAME_SIZE + FRAME_OVERHEAD + capacity);
+    if (!buffer)
         return AMQP_STATUS_NO_MEMORY;
-    size_t size = frame_encode_method(room, PUBLISH_FRAME_SIZE, channel->number,
+    size_t size = frame_encode_method(buffer, PUBLISH_FRAME_SIZE, channel->number,
                                       AMQP_BASIC_PUBLISH_METHOD, publish);
     const int header_size =
-        content_encode(message, &connection->write_pool, room + size + FRAME_HEAD_SIZE, capacity);
+        content_encode(message, &connection->write_pool, buffer + size + FRAME_HEAD_SIZE, capacity);
     recycle_amqp_pool(&connection->write_pool);
     if (header_size < 0)
         return header_size;
-    size += frame_wrap(room + size, AMQP_FRAME_HEADER, channel->number, (size_t)header_size);
+    size += frame_wrap(buffer + size, AMQP_FRAME_HEADER, channel->number, (size_t)header_size);
     output_advance(&connection->link.output, size);
     return AMQP_STATUS_OK;
 }
@@ -186,34 +192,35 @@ bool request_publish(struct transport *transport, channel_number number, struct 
     if (publish.exchange.len > WARREN_NAME_MAX || publish.routing_key.len > WARREN_NAME_MAX)
         return error_set(error, WARREN_TOO_LARGE, "the exchange or routing key is over %d bytes",
                          WARREN_NAME_MAX);
-    struct wire_channel *channel = usable(transport, number);
+    struct wire_channel *channel = find_usable_channel(transport, number);
     if (!channel)
         return true;
     struct connection *connection = channel->connection;
-    const int status = add_heading(channel, &publish, message);
+    const int status = add_publish_and_header(channel, &publish, message);
     if (status != AMQP_STATUS_OK && status != AMQP_STATUS_NO_MEMORY)
         return error_set(error, WARREN_TOO_LARGE,
                          "the headers and properties do not fit the broker's frame of %zu bytes",
                          connection->frame_max);
     if (status != AMQP_STATUS_OK ||
         !frame_add_body(&connection->link.output, number, message, connection->frame_max))
-        connection_lacks_memory(connection);
+        connection_fail_no_memory(connection);
     return true;
 }
 
 void request_settle(struct transport *transport, channel_number number, uint64_t tag,
                     enum settlement settlement) {
-    struct wire_channel *channel = usable(transport, number);
+    struct wire_channel *channel = find_usable_channel(transport, number);
     if (!channel)
         return;
     if (settlement == SETTLE_ACK || settlement == SETTLE_ACK_THROUGH)
-        tell(
+        send_method(
             channel, AMQP_BASIC_ACK_METHOD,
             &(amqp_basic_ack_t){.delivery_tag = tag, .multiple = settlement == SETTLE_ACK_THROUGH});
     else if (settlement == SETTLE_HAND_BACK)
-        tell(channel, AMQP_BASIC_NACK_METHOD,
-             &(amqp_basic_nack_t){.delivery_tag = tag, .requeue = true});
+        send_method(channel, AMQP_BASIC_NACK_METHOD,
+                    &(amqp_basic_nack_t){.delivery_tag = tag, .requeue = true});
     else
-        tell(channel, AMQP_BASIC_REJECT_METHOD,
-             &(amqp_basic_reject_t){.delivery_tag = tag, .requeue = settlement == SETTLE_REQUEUE});
+        send_method(
+            channel, AMQP_BASIC_REJECT_METHOD,
+            &(amqp_basic_reject_t){.delivery_tag = tag, .requeue = settlement == SETTLE_REQUEUE});
 }

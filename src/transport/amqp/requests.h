@@ -1,4 +1,4 @@
-/* The transport's operations on channels, as transport.h describes them. The loop's thread. */
+/* The AMQP side of the channel operations in transport.h. Runs on the loop's thread. */
 #ifndef TRANSPORT_AMQP_REQUESTS_H
 #define TRANSPORT_AMQP_REQUESTS_H
 

@@ -1,7 +1,10 @@
-/* AMQP's field tables, to and from Warren's fields. No state.
+/*
+ * Converts between AMQP field tables and Warren's struct field. No state.
  *
- * rabbitmq-c writes tables but never reads one here: it allocates for each, and before 0.14 it
- * recurses as deep as a publisher likes. The walk that bounds the depth builds the fields too. */
+ * rabbitmq-c encodes tables, but Warren decodes them itself. rabbitmq-c allocates for each table,
+ * and before 0.14 it recurses without limit, so a publisher could overflow the stack. One pass here
+ * both limits the depth and builds the fields.
+ */
 #include "transport/amqp/table.h"
 
 #include "core/limits.h"
@@ -49,7 +52,7 @@ static enum table_status read_scalar(struct cursor *input, uint8_t kind, struct 
     case AMQP_FIELD_KIND_I32:
         return set_integer(field, FIELD_INTEGER, (int32_t)cursor_number(input, sizeof(int32_t)));
     case AMQP_FIELD_KIND_I64:
-    case AMQP_FIELD_KIND_U64: /* Only rabbitmq-c takes 'L' as unsigned; AMQP and RabbitMQ do not. */
+    case AMQP_FIELD_KIND_U64: /* AMQP and RabbitMQ read 'L' as signed, unlike rabbitmq-c. */
         return set_integer(field, FIELD_INTEGER, (int64_t)cursor_number(input, sizeof(int64_t)));
     case AMQP_FIELD_KIND_U8:
         return set_integer(field, FIELD_INTEGER, (uint8_t)cursor_number(input, sizeof(uint8_t)));
@@ -91,7 +94,7 @@ static enum table_status read_value(struct cursor *input, int depth, struct aren
 
 static enum table_status read_name(struct cursor *input, struct arena *arena, struct field *field) {
     const struct cursor name = cursor_sized(input, sizeof(uint8_t));
-    /* As a C string, "actor\0x" would pass for "actor". */
+    /* Refuse a zero byte: as a C string, "actor\0x" would be mistaken for "actor". */
     if (memchr(name.at, '\0', name.left))
         return TABLE_MALFORMED;
     field->name = arena_copy(arena, name.at, name.left);
@@ -141,7 +144,7 @@ static size_t count_of(const struct field *fields) {
 static bool value_from_field(const struct field *field, amqp_pool_t *pool,
                              amqp_field_value_t *value);
 
-/* For no items the pool gives NULL, which is no failure. */
+/* The pool returns NULL for an empty array, which is not a failure. */
 static bool array_from_fields(const struct field *items, amqp_pool_t *pool, amqp_array_t *array) {
     *array =
         (amqp_array_t){.entries = amqp_pool_alloc(pool, count_of(items) * sizeof *array->entries)};
@@ -164,7 +167,7 @@ static bool value_from_field(const struct field *field, amqp_pool_t *pool,
         *value = table_integer(field->integer);
         break;
     case FIELD_REAL:
-        /* Erlang has no NaN or infinity, and RabbitMQ ends the connection over one. */
+        /* Erlang has no NaN or infinity, and RabbitMQ closes a connection that sends one. */
         if (isfinite(field->real))
             *value = (amqp_field_value_t){AMQP_FIELD_KIND_F64, {.f64 = field->real}};
         break;
@@ -190,7 +193,7 @@ static bool value_from_field(const struct field *field, amqp_pool_t *pool,
     return true;
 }
 
-/* Empty, with room for `count` entries and one more. */
+/* Makes an empty table with space for `count` + 1 entries. */
 static bool table_init(amqp_table_t *table, size_t count, amqp_pool_t *pool) {
     *table = (amqp_table_t){.entries = amqp_pool_alloc(pool, (count + 1) * sizeof *table->entries)};
     return table->entries != NULL;

@@ -1,4 +1,4 @@
-/* AMQP's field tables, to and from Warren's fields. No state. */
+/* Converts between AMQP field tables and Warren's struct field. No state. */
 #ifndef TRANSPORT_AMQP_TABLE_H
 #define TRANSPORT_AMQP_TABLE_H
 
@@ -7,13 +7,13 @@
 
 enum table_status { TABLE_READ, TABLE_TOO_DEEP, TABLE_MALFORMED, TABLE_NO_MEMORY };
 
-/* Builds in `arena` the fields of a table, given its bytes after the length. */
+/* Decodes a table into fields allocated in `arena`. `entries` is the bytes after its length. */
 enum table_status table_read(struct cursor entries, struct arena *arena, struct field **fields);
 
-/* The table lives in `pool` and borrows the fields' text. False without memory. */
+/* The table is allocated in `pool` and borrows the fields' text. False if out of memory. */
 bool table_from_fields(const struct field *fields, amqp_pool_t *pool, amqp_table_t *table);
 
-/* The same for a command's arguments, which may be NULL, with one free entry after them. */
+/* The same for a command's arguments, which may be NULL. Leaves space for one more entry. */
 bool table_from_json(json_t *object, amqp_pool_t *pool, amqp_table_t *table);
 
 amqp_field_value_t table_text(const char *text);

@@ -13,7 +13,7 @@ void wire_channel_free(struct wire_channel *channel) {
     free(channel);
 }
 
-static void end(struct wire_channel *channel, const warren_error *error) {
+static void end_channel(struct wire_channel *channel, const warren_error *error) {
     const struct transport_setup *setup = &channel->connection->setup;
     const channel_number number = channel->number;
     wire_channel_free(channel);
@@ -33,13 +33,13 @@ static warren_error_kind kind_of_reply(uint16_t code) {
 
 static void on_close(struct wire_channel *channel, const void *fields) {
     const amqp_channel_close_t *close = fields;
-    char words[NAME_SIZE];
-    words_from_bytes(words, close->reply_text);
+    char text[NAME_SIZE];
+    escape_from_bytes(text, close->reply_text);
     warren_error error;
-    error_set(&error, kind_of_reply(close->reply_code), "%s", words);
+    error_set(&error, kind_of_reply(close->reply_code), "%s", text);
     error.retryable = close->reply_code == AMQP_RESOURCE_LOCKED;
     acknowledge_close(channel);
-    end(channel, &error);
+    end_channel(channel, &error);
 }
 
 static struct answer answer_of(amqp_method_number_t method, const void *fields) {
@@ -58,11 +58,11 @@ static struct answer answer_of(amqp_method_number_t method, const void *fields) 
     }
 }
 
-static void on_awaited(struct wire_channel *channel, const void *fields) {
+static void on_expected_reply(struct wire_channel *channel, const void *fields) {
     const struct transport_setup *setup = &channel->connection->setup;
-    const amqp_method_number_t method = channel->awaited;
+    const amqp_method_number_t method = channel->expected_reply;
     const struct answer answer = answer_of(method, fields);
-    channel->awaited = 0;
+    channel->expected_reply = 0;
     if (method == AMQP_BASIC_CANCEL_OK_METHOD)
         channel->consumer_tag[0] = '\0';
     if (method == AMQP_CHANNEL_OPEN_OK_METHOD)
@@ -80,7 +80,7 @@ static void on_cancel(struct wire_channel *channel, const void *fields) {
     const amqp_basic_cancel_t *cancel = fields;
     const struct transport_setup *setup = &channel->connection->setup;
     if (is_consumer(channel, cancel->consumer_tag) &&
-        channel->awaited != AMQP_BASIC_CANCEL_OK_METHOD)
+        channel->expected_reply != AMQP_BASIC_CANCEL_OK_METHOD)
         setup->events->on_cancelled(setup->owner, channel->number);
 }
 
@@ -122,7 +122,7 @@ static void on_return(struct wire_channel *channel, const void *fields) {
 
 typedef void method_handler(struct wire_channel *channel, const void *fields);
 
-/* NULL for a method that has no place here. */
+/* Returns NULL for a method that is not expected now. */
 static method_handler *handler_of(const struct wire_channel *channel, amqp_method_number_t method) {
     if (method == AMQP_CHANNEL_CLOSE_METHOD)
         return on_close;
@@ -140,16 +140,20 @@ static method_handler *handler_of(const struct wire_channel *channel, amqp_metho
     case AMQP_BASIC_CANCEL_METHOD:
         return on_cancel;
     default:
-        return channel->awaited && method == channel->awaited ? on_awaited : NULL;
+        return channel->expected_reply && method == channel->expected_reply ? on_expected_reply
+                                                                            : NULL;
     }
 }
 
-/* When both sides close at once, each answers the other, and the number is free only after that. */
+/*
+ * If both sides send channel.close at once, each must still answer with close-ok. The channel
+ * number is free only after the broker's close-ok.
+ */
 static void receive_while_closing(struct wire_channel *channel, amqp_method_number_t method) {
     if (method == AMQP_CHANNEL_CLOSE_METHOD)
         acknowledge_close(channel);
     else if (method == AMQP_CHANNEL_CLOSE_OK_METHOD)
-        end(channel, NULL);
+        end_channel(channel, NULL);
 }
 
 void wire_channel_receive_method(struct wire_channel *channel, amqp_method_number_t method,
@@ -160,7 +164,7 @@ void wire_channel_receive_method(struct wire_channel *channel, amqp_method_numbe
     }
     method_handler *handler = handler_of(channel, method);
     if (!handler) {
-        connection_refuse_method(channel->connection, method);
+        connection_fail_unexpected_method(channel->connection, method);
         return;
     }
     const void *fields = connection_decode(channel->connection, method, arguments);
@@ -168,7 +172,7 @@ void wire_channel_receive_method(struct wire_channel *channel, amqp_method_numbe
         handler(channel, fields);
 }
 
-static void complete(struct wire_channel *channel) {
+static void finish_incoming(struct wire_channel *channel) {
     const struct transport_setup *setup = &channel->connection->setup;
     struct incoming *incoming = &channel->incoming;
     struct arrival *arrival = &incoming->arrival;
@@ -177,7 +181,7 @@ static void complete(struct wire_channel *channel) {
         setup->events->on_delivery(setup->owner, channel->number, arrival);
     else if (incoming->kind == INCOMING_RETURN)
         setup->events->on_return(setup->owner, channel->number, arrival->route, arrival->message);
-    else /* A stream keeps its messages, and takes nothing back. */
+    else /* Nobody consumes it. A stream cannot requeue, and keeps an acknowledged message. */
         request_settle(&channel->connection->transport, channel->number, arrival->tag,
                        channel->reads_stream ? SETTLE_ACK : SETTLE_HAND_BACK);
     warren_message_release(arrival->message);
@@ -210,9 +214,9 @@ void wire_channel_receive_content(struct wire_channel *channel, const struct fra
     warren_error error;
     if (take_content(channel, frame, &error)) {
         if (channel->incoming.filled == channel->incoming.arrival.message->size)
-            complete(channel);
+            finish_incoming(channel);
     } else if (error.kind == WARREN_NO_RESOURCE) {
-        connection_lacks_memory(channel->connection);
+        connection_fail_no_memory(channel->connection);
     } else {
         connection_fail(channel->connection, WARREN_UNREACHABLE, "the broker sent %s",
                         error.message);

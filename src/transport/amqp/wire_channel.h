@@ -1,4 +1,4 @@
-/* What the protocol itself must remember of a channel. The loop's thread owns it. */
+/* The protocol state of one AMQP channel. The loop's thread owns it. */
 #ifndef TRANSPORT_AMQP_WIRE_CHANNEL_H
 #define TRANSPORT_AMQP_WIRE_CHANNEL_H
 
@@ -9,7 +9,7 @@ struct incoming {
     enum {
         INCOMING_NOTHING,
         INCOMING_DELIVERY,
-        INCOMING_STRAY, /* A delivery for a consumer whose cancel has been answered. */
+        INCOMING_STRAY, /* A delivery that arrived after basic.cancel-ok. */
         INCOMING_RETURN,
     } kind;
     struct arrival arrival; /* Its message is NULL until the header has come. */
@@ -22,14 +22,14 @@ struct wire_channel {
     struct connection *connection;
     channel_number number;
     bool closing;
-    amqp_method_number_t awaited;           /* The answer that is due, or 0. */
-    uint32_t consumers;                     /* So far. Each takes the next number as its tag. */
+    amqp_method_number_t expected_reply;    /* The reply that is expected, or 0. */
+    uint32_t consumers;                     /* Counts consumers, to give each a new tag. */
     char consumer_tag[sizeof "4294967295"]; /* Empty while there is no consumer. */
     bool reads_stream;
     struct incoming incoming;
 };
 
-/* NULL unless the channel is open on the wire. */
+/* Returns NULL unless both the connection and the channel are open. */
 static inline struct wire_channel *wire_channel_find(const struct connection *connection,
                                                      channel_number number) {
     return connection->stage == STAGE_OPEN && number <= connection->transport.channel_max
@@ -39,7 +39,7 @@ static inline struct wire_channel *wire_channel_find(const struct connection *co
 
 void wire_channel_free(struct wire_channel *channel);
 
-/* Each may free the channel. */
+/* Either of these may free the channel. */
 void wire_channel_receive_method(struct wire_channel *channel, amqp_method_number_t method,
                                  struct cursor arguments);
 void wire_channel_receive_content(struct wire_channel *channel, const struct frame *frame);
