@@ -9,6 +9,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
+import abi
+
 ROOT = Path(__file__).resolve().parents[2]
 HELLO = ROOT / "examples" / "hello.c"
 BASELINE = ROOT / "packaging" / "warren.abi"
@@ -107,9 +109,6 @@ class Contents(unittest.TestCase):
 
 
 class Abi(unittest.TestCase):
-    def compare_with(self, baseline):
-        return attempt("abidiff", "--no-added-syms", "--no-architecture", baseline, self.dump())
-
     def dump(self):
         brief = ["--no-corpus-path", "--no-comp-dir-path", "--no-show-locs", "--no-architecture"]
         brief += ["--no-elf-needed", "--drop-undefined-syms", "--type-id-style", "hash"]
@@ -130,15 +129,13 @@ class Abi(unittest.TestCase):
     def test_it_keeps_all_that_the_baseline_has(self):
         if os.environ.get("WARREN_ACCEPT_ABI"):
             shutil.copy(self.dump(), BASELINE)
-        result = self.compare_with(BASELINE)
-        self.assertEqual(result.returncode, 0, result.stdout)
+        if report := abi.breaks(BASELINE, self.dump()):
+            self.fail(report)
 
     def test_a_struct_that_changes_its_size_would_be_noticed(self):
         size = r"(name='warren_rpc_client_options' size-in-bits=')\d+"
         (WORK / "other.abi").write_text(re.sub(size, r"\g<1>64", self.dump().read_text()))
-        result = self.compare_with(WORK / "other.abi")
-        self.assertNotEqual(result.returncode, 0)
-        self.assertIn("warren_rpc_client_options", result.stdout)
+        self.assertIn("warren_rpc_client_options", abi.breaks(WORK / "other.abi", self.dump()))
 
 
 class Using(unittest.TestCase):
