@@ -26,6 +26,7 @@ subdir('scripts')
 subdir('cli')
 subdir('interop')
 subdir('examples')
+subdir('compat')
 subdir('docs')
 subdir('transport')
 

@@ -1,4 +1,4 @@
-"""Sums up Meson's testlog.json: what failed and why, then `N passed, N failed` for its cases."""
+"""Sums up Meson's testlog.json: what failed or was skipped and why, then `N passed, N failed`."""
 
 import json
 import re
@@ -37,11 +37,15 @@ def main(log: Path) -> None:
     counts = []
     for line in log.read_text(encoding="utf-8").splitlines():
         program = json.loads(line)
-        if program["result"] != "SKIP":
-            output = f"{program.get('stdout', '')}\n{program.get('stderr', '')}"
-            counts.append(count_program(output, program["result"] == "OK"))
-            if program["result"] != "OK":
-                print(f"{program['result']} {program['name']}", *telling_lines(output), sep="\n  ")
+        heading = f"{program['result']} {program['name']}"
+        if program["result"] == "SKIP":
+            if reason := program.get("stderr"):
+                print(heading, *reason.splitlines(), sep="\n  ")
+            continue
+        output = f"{program.get('stdout', '')}\n{program.get('stderr', '')}"
+        counts.append(count_program(output, program["result"] == "OK"))
+        if program["result"] != "OK":
+            print(heading, *telling_lines(output), sep="\n  ")
     print(f"{sum(c[0] for c in counts)} passed, {sum(c[1] for c in counts)} failed")
 
 

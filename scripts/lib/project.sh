@@ -8,9 +8,10 @@ readonly BUILD_PACKAGES=(
     libedit-dev libevent-dev libjansson-dev librabbitmq-dev libssl-dev libunistring-dev uthash-dev
 )
 readonly BROKER_PACKAGES=(rabbitmq-server)
-readonly TEST_PACKAGES=(check openssl python3-pika universal-ctags)
-readonly BENCH_PACKAGES=(libzmq3-dev)
+readonly TEST_PACKAGES=(check git openssl python3-pika universal-ctags)
+readonly BENCH_PACKAGES=(git libzmq3-dev)
 readonly LINT_PACKAGES=(clang-format clang-tidy git mypy shellcheck)
+readonly RELEASE_OPTIONS=(-Dbuildtype=release -Db_lto=true)
 
 die() {
     echo "${0##*/}: $*" >&2
@@ -51,6 +52,6 @@ configure_build() {
 # shellcheck disable=SC2120 # Its arguments are more Meson options, which most callers do without.
 build_release() {
     echo "Building in build-release" >&2
-    configure_build build-release -Dbuildtype=release -Db_lto=true "$@"
+    configure_build build-release "${RELEASE_OPTIONS[@]}" "$@"
     ninja -C build-release >build-release/output.log || die "$(<build-release/output.log)"
 }

@@ -1,0 +1,2 @@
+python_tests += ['compat/crash_marks', 'compat/programs', 'compat/queues', 'compat/services']
+test_helpers += executable('peer', 'peer.c', dependencies: warren)
