@@ -1,22 +1,18 @@
 """Runs `warren bench` and its baselines by turns, and prints medians and ratios."""
 
 import argparse
-import json
-import statistics
-import subprocess
-import sys
 from pathlib import Path
 
+import against
 import chart
 from idle import describe_idle_worker
-from jobs import JOBS, Contender, Job
+from jobs import JOBS, Job
+from measuring import Figures, measure, median, spread
 
-Figures = dict[str, float]
 Results = dict[str, list[Figures]]
 
 NAMES = [*JOBS, "idle"]
 IDLE_SECONDS = 30
-PATIENCE_SECONDS = 300
 ROW = "{:<16}{:>11}{:>7}{:>18}{:>8}{:>7}{:>9}{:>9}{:>9}".format
 
 
@@ -31,7 +27,14 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"{', '.join(NAMES)} (all)")
     parser.add_argument("--runs", type=positive, default=5, help="of each program (5)")
     parser.add_argument("--shorten", type=positive, default=1, help="divides each run's length")
-    parser.add_argument("--chart", type=Path, metavar="FILE", help="draws the ratios as SVG")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--chart", type=Path, metavar="FILE", help="draws the ratios as SVG")
+    mode.add_argument(
+        "--against",
+        type=against.commit,
+        metavar="REV",
+        help="compares with that commit's build, in place of the baselines",
+    )
     parser.add_argument("--build", type=Path, default="build", help=argparse.SUPPRESS)
     parser.add_argument("--check-arguments", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -40,30 +43,14 @@ def parse_arguments() -> argparse.Namespace:
     return options
 
 
-def measure(contender: Contender, options: argparse.Namespace) -> Figures:
-    count = max(contender.count // options.shorten, 1)
-    program, *arguments = contender.command.format(count=count).split()
-    # A child starts with its parent's peak memory, so a small program stands in between.
-    command = ["timeout", str(PATIENCE_SECONDS), str(options.build / program), *arguments]
-    result = subprocess.run(command, stdout=subprocess.PIPE, check=False)
-    if result.returncode != 0:
-        sys.exit(f"{' '.join(command)} exited with {result.returncode}")
-    figures: Figures = json.loads(result.stdout)
-    return figures
-
-
 def run_job(job: Job, options: argparse.Namespace) -> Results:
     results: Results = {contender.name: [] for contender in job.contenders}
-    measure(job.contenders[0], options)  # Warms the broker up.
+    measure(job.contenders[0], options.build, options.shorten)  # Warms the broker up.
     for run in range(options.runs):
         first = run % len(job.contenders)  # Each takes its turn at going first.
         for contender in job.contenders[first:] + job.contenders[:first]:
-            results[contender.name].append(measure(contender, options))
+            results[contender.name].append(measure(contender, options.build, options.shorten))
     return results
-
-
-def median(runs: list[Figures], figure: str) -> float:
-    return statistics.median(run[figure] for run in runs)
 
 
 def ratio(results: Results, name: str, figure: str = "per_second") -> float:
@@ -74,13 +61,12 @@ def print_table(job: Job, results: Results) -> None:
     print(job.title + (f" (target {job.target:g}x)" if job.target else ""))
     print(ROW("", "per second", "ratio", "range", "CPU us", "ratio", "p50 us", "p99 us", "MiB"))
     for name, runs in results.items():
-        rates = [run["per_second"] for run in runs]
         print(
             ROW(
                 name,
                 f"{median(runs, 'per_second'):.0f}",
                 f"{ratio(results, name):.2f}",
-                f"{min(rates):.0f}-{max(rates):.0f}",
+                spread([run["per_second"] for run in runs], decimals=0),
                 f"{median(runs, 'cpu_us_per_message'):.2f}",
                 f"{ratio(results, name, 'cpu_us_per_message'):.2f}",
                 *(f"{median(runs, p):.0f}" for p in ("p50_us", "p99_us")),
@@ -90,10 +76,19 @@ def print_table(job: Job, results: Results) -> None:
     print(flush=True)
 
 
-def main() -> None:
-    options = parse_arguments()
-    if options.check_arguments:
-        return
+def compare_with_commit(options: argparse.Namespace) -> None:
+    other = against.build(options.against)
+    for name in options.jobs or NAMES:
+        if name == "idle":
+            for label, build in (("today", options.build), (options.against, other)):
+                print(f"{describe_idle_worker(build, IDLE_SECONDS / options.shorten)} ({label})")
+            continue
+        job = JOBS[name]
+        results = against.run_job(job, options.build, other, options.runs, options.shorten)
+        against.print_table(job, options.against, results)
+
+
+def compare_with_baselines(options: argparse.Namespace) -> None:
     ratios: dict[str, float] = {}
     for name in options.jobs or NAMES:
         if name == "idle":
@@ -106,6 +101,16 @@ def main() -> None:
             ratios[job.title] = ratio(results, "warren")
     if options.chart:
         options.chart.write_text(chart.draw(ratios), encoding="utf-8")
+
+
+def main() -> None:
+    options = parse_arguments()
+    if options.check_arguments:
+        return
+    if options.against:
+        compare_with_commit(options)
+    else:
+        compare_with_baselines(options)
 
 
 if __name__ == "__main__":

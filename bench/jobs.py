@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+WARREN = "cli/warren"
 MEMORY = "--url mem://bench"
 
 
@@ -12,6 +13,10 @@ class Contender:
     name: str
     count: int
     command: str
+
+    @property
+    def is_warren(self) -> bool:
+        return self.command.startswith(WARREN)
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ def zeromq(pattern: str, count: int, rest: str) -> Contender:
 
 
 def warren(kind: str, count: int, window: int, flags: str = "", name: str = "warren") -> Contender:
-    command = f"cli/warren bench {kind} --json --count {{count}} --window {window} {flags}"
+    command = f"{WARREN} bench {kind} --json --count {{count}} --window {window} {flags}"
     return Contender(name, count, command)
 
 
