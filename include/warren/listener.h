@@ -1,5 +1,7 @@
-/* What every endpoint that consumes a queue can do. Get one with warren_rpc_server_listener and
- * its like; it lives as long as its endpoint. */
+/* Operations common to every endpoint that consumes a queue.
+ *
+ * Get an endpoint's listener with warren_rpc_server_listener or warren_subscriber_listener. The
+ * listener lives as long as its endpoint. */
 #ifndef WARREN_LISTENER_H
 #define WARREN_LISTENER_H
 
@@ -13,39 +15,43 @@ WARREN_BEGIN_API
 /* The consuming side of a server or a subscriber. */
 typedef struct warren_listener warren_listener;
 
-/* The way from the queue to the handler: first into order, then to a worker. It is part of the
- * options of every endpoint that has a handler, as in `{.dispatch.ordered = true}`. */
+/* How messages get from the queue to the handler. Ordering applies first, and then the worker pool.
+ * Every endpoint that has a handler has these options, as in `{.dispatch.ordered = true}`. */
 typedef struct warren_dispatch_options {
-    /* Numbered messages reach the handler in order, without duplicates. Those that wait stay
-     * unacknowledged, and come on top of the prefetch. One that is requeued is waited for again. */
+    /* Passes numbered messages to the handler in order, without duplicates. Messages that wait for
+     * an earlier one stay unacknowledged and do not count against the prefetch. If the handler
+     * requeues a message, later ones wait for it to come again. */
     bool ordered;
-    const warren_ordering_options *ordering; /* As `ordered`, with your own settings. */
-    /* Ends with NULL. Handlers run on these processes in turn, while the endpoint's own deals the
-     * messages out. One that closes leaves its share to the others; after the last, the listener
-     * stops and its messages stay in the queue. */
+    const warren_ordering_options *ordering; /* Turns ordering on, with your own settings. */
+    /* A worker pool: a list of processes that ends with NULL. The endpoint's own process
+     * distributes the messages round robin, and the handlers run on these processes. If one of them
+     * closes, the others take its share. If all close, the listener stops and its messages stay in
+     * the queue. */
     warren_process *const *workers;
-    warren_key_function *key; /* Picks the worker in place of turns. Gets the endpoint's state. */
-    /* Remembers this many message ids, and does not handle one of them again: a copy is just
-     * acknowledged, and a request gets the reply that the first one got. Default: none. */
+    /* Picks the pool worker by key instead of round robin. It receives the endpoint's `state`. */
+    warren_key_function *key;
+    /* How many message ids to remember, to suppress duplicates. A duplicate is acknowledged without
+     * being handled. A duplicate request gets the same reply as the first. Default: none. */
     unsigned remembered_ids;
     WARREN_RESERVED;
 } warren_dispatch_options;
 
-/* New: succeeds when the listener first consumes. An endpoint that was opened while its node was
- * connected is ready by the time it is returned. */
+/* Returns a new future that succeeds when the listener first starts to consume. If the node was
+ * connected when you opened the endpoint, the listener is already ready. */
 warren_future *warren_listener_ready(warren_listener *listener, warren_error *error);
 
-/* No further handler starts, and nothing can be pulled, until warren_listener_resume. Nothing is
- * lost or reordered. A worker, or a subscriber on a shared classic queue, leaves its messages to
- * the others; any other holds up to its prefetch. Calls to a process's id are still served. */
+/* While a listener is paused, no handler starts and nothing can be pulled. No message is lost or
+ * reordered. A server, or a subscriber on a named classic queue, returns its waiting messages to
+ * the queue for other consumers. Any other listener keeps them, up to its prefetch. Calls to a
+ * process's id are still served. */
 void warren_listener_pause(warren_listener *listener);
 void warren_listener_resume(warren_listener *listener);
 
-/* Asks the broker, and waits for its answer. */
+/* Asks the broker for the counts of the listener's queue, and waits for the answer. */
 bool warren_listener_get_stats(warren_listener *listener, warren_queue_stats *stats,
                                warren_error *error);
 
-/* All zeros unless it is ordered. */
+/* Returns the ordering's counts. They are all zero if the listener is not ordered. */
 warren_ordering_stats warren_listener_get_ordering_stats(const warren_listener *listener);
 
 WARREN_END_API

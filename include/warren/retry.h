@@ -1,7 +1,8 @@
-/* What becomes of a message that its handler fails on: retries, then the dead letters.
+/* Retries and dead letters, for messages that a handler fails to process.
  *
- * A retry waits at the broker, so it outlasts the program and holds up no other message. The
- * delivery is acknowledged only once the broker has confirmed the copy that takes its place. */
+ * A retry waits at the broker, so it survives the program's exit and delays no other message.
+ * Warren publishes a copy of the message, and acknowledges the delivery only after the broker has
+ * confirmed that copy. */
 #ifndef WARREN_RETRY_H
 #define WARREN_RETRY_H
 
@@ -11,14 +12,17 @@ WARREN_BEGIN_API
 
 /* Part of a subscriber's options, as in `{.queue_name = "jobs", .retry.attempts = 10}`. */
 typedef struct warren_retry_options {
-    unsigned attempts; /* In all, so 1 is no retry. Default 4. */
-    unsigned delay_ms; /* Before the first retry, and doubled for each later one. Default 1 s. */
-    unsigned max_delay_ms; /* Default 5 minutes, or `delay_ms` if that is more. */
-    /* A message goes to the dead letters when its program has died this often while handling it,
-     * not counting the first time. Default 3, at most 16. */
+    unsigned attempts; /* Total attempts, including the first, so 1 means no retry. Default 4. */
+    /* The delay before the first retry. It doubles for each later retry. Default 1 s. */
+    unsigned delay_ms;
+    /* The longest delay. Default 5 minutes, or `delay_ms` if that is more. */
+    unsigned max_delay_ms;
+    /* A message goes to the dead letters after this many crashes of a program that was handling it.
+     * The first crash is not counted. Default 3, at most 16. */
     unsigned crashes;
-    /* The NAME in SPACE.dead.NAME. Default: the shared queue's. A private or retained queue has no
-     * dead letters unless they are named here: what would go there is logged. */
+    /* Names the dead-letter queue: the NAME in SPACE.dead.NAME. Default: the name of the
+     * subscriber's named queue. A private or retained queue has dead letters only if you set this.
+     * Otherwise a message that would go there is logged and dropped. */
     const char *dead_letters;
     WARREN_RESERVED;
 } warren_retry_options;

@@ -9,65 +9,76 @@ WARREN_BEGIN_API
 
 /* ---- Calling ---- */
 
-/* Calls one service, from any thread. */
+/* Calls one service. Any thread may use it. */
 typedef struct warren_rpc_client warren_rpc_client;
 
 typedef struct warren_rpc_client_options {
-    unsigned timeout_ms; /* For each call. Default 30 s. */
-    unsigned max_calls;  /* In flight; one more is refused with WARREN_FULL. Default 1,000,000. */
-    /* Has the broker drop a request that is still queued at its deadline, so that a service with
-     * no workers collects no backlog. Workers skip such requests either way. It slows the broker.
-     */
+    unsigned timeout_ms; /* The timeout of each call. Default 30 s. */
+    /* The most calls in flight. Further calls fail with WARREN_FULL. Default 1,000,000. */
+    unsigned max_calls;
+    /* Makes the broker drop a request that is still queued at its deadline, so that a service with
+     * no workers collects no backlog. This slows the broker. Workers skip expired requests with or
+     * without this option. */
     bool expire_in_queue;
-    /* Calls that are ready together travel as one message, and so do their replies, which is many
-     * times faster. Only workers that use Warren can read that. A lone call is not delayed. */
+    /* Sends calls that are ready at the same time as one AMQP message, and their replies likewise.
+     * This is many times faster, but only workers that use Warren can read it. A single call is not
+     * delayed. */
     bool packed;
-    const warren_queue *queue; /* The service's queue, in place of its name. */
+    const warren_queue *queue; /* The service's queue. Use it instead of the service's name. */
     WARREN_RESERVED;
 } warren_rpc_client_options;
 
 typedef struct warren_call_options {
-    unsigned timeout_ms; /* Default: the client's. Never more than the conversation has left. */
-    warren_conversation *conversation; /* Default: the current one. */
-    /* Running the operation twice does no harm, so the call is sent again after a failure that is
-     * retryable, within the one timeout. The next three need it. */
+    /* Default: the client's timeout. It is cut to the time that the conversation has left. */
+    unsigned timeout_ms;
+    warren_conversation *conversation; /* Default: the current conversation. */
+    /* Declares that running the operation twice does no harm. Warren then sends the call again
+     * after a retryable failure. All attempts share the one timeout. The next three fields require
+     * this one. */
     bool idempotent;
-    unsigned attempts;           /* The first included. Default 3. */
-    unsigned attempt_timeout_ms; /* Also sends it again after this much silence. Default: never. */
-    unsigned retry_delay_ms;     /* Before the second attempt, and then doubled. Default 50 ms. */
+    unsigned attempts; /* Total attempts, including the first. Default 3. */
+    /* Also sends the call again if an attempt has had no reply for this long. Default: never. */
+    unsigned attempt_timeout_ms;
+    /* The delay before the second attempt. It doubles for each later one. Default 50 ms. */
+    unsigned retry_delay_ms;
     WARREN_RESERVED;
 } warren_call_options;
 
-/* New. `service` is a service's name or a process's id; it need not exist yet. */
+/* Returns a new client. `service` is a service's name or a process's id. The service need not exist
+ * yet. */
 warren_rpc_client *warren_rpc_client_open(warren_process *process, const char *service,
                                           const warren_rpc_client_options *options,
                                           warren_error *error);
 
-/* Calls in flight complete with WARREN_CLOSED, and their workers are told. Their callbacks have run
- * when this returns, unless it is called on the control thread: there they run next, ahead of any
- * work posted afterwards. */
+/* Closes the client. Calls in flight complete with WARREN_CLOSED, and their workers are told to
+ * cancel them. Their callbacks run before this returns. If you call this on the control thread,
+ * they run next instead, before any work that is posted later. */
 void warren_rpc_client_close(warren_rpc_client *client);
 
-/* Each form of call takes `arguments`. A message may be NULL for none, and carries the headers. */
+/* Every form of call takes ownership of `arguments`. Set any headers on that message. Where
+ * `arguments` is a message, NULL means no arguments. */
 
-/* Waits for the result, which is new. A task steps aside meanwhile; any other callback holds up its
- * process, and gets WARREN_DEADLOCK if the call could only be served there. */
+/* Calls an operation, waits, and returns the result as a new message. A task yields while it waits.
+ * Any other callback blocks its process, and gets WARREN_DEADLOCK if only that process could serve
+ * the call. */
 warren_message *warren_call(warren_rpc_client *client, const char *operation,
                             warren_message *arguments, const warren_call_options *options,
                             warren_error *error);
 
-/* As warren_call, with JSON both ways. Here NULL is a fault, as when json_pack has failed: for no
- * arguments, give json_object(). The result is new; an empty one is JSON null. */
+/* Like warren_call, with JSON arguments and a new JSON result. NULL `arguments` is an error here,
+ * so that a failed json_pack is noticed. For no arguments, pass json_object(). An empty reply is
+ * returned as JSON null. */
 json_t *warren_call_json(warren_rpc_client *client, const char *operation, json_t *arguments,
                          const warren_call_options *options, warren_error *error);
 
-/* Returns at once. If it returns true, `callback` runs exactly once, on the client's process. */
+/* Starts a call and returns at once. If it returns true, `callback` runs exactly once, on the
+ * client's process. */
 bool warren_call_async(warren_rpc_client *client, const char *operation, warren_message *arguments,
                        const warren_call_options *options, warren_result_callback *callback,
                        void *state, warren_error *error);
 
-/* Returns at once with a new future, which is done by the call's deadline. Cancelling it tells the
- * service's workers. */
+/* Starts a call and returns a new future, which completes by the call's deadline. If you cancel the
+ * future, the service's workers are told. */
 warren_future *warren_call_future(warren_rpc_client *client, const char *operation,
                                   warren_message *arguments, const warren_call_options *options,
                                   warren_error *error);
@@ -80,94 +91,103 @@ typedef struct warren_rpc_server warren_rpc_server;
 /* One call, as its handler sees it. */
 typedef struct warren_request warren_request;
 
-/* Replies to `request` or defers it; if it does neither, the caller gets a 500. The request is
- * borrowed until the handler returns. */
+/* Handles one request, which is borrowed until the handler returns. The handler must reply or defer
+ * the request. If it does neither, the caller gets a 500. */
 typedef void warren_request_handler(warren_request *request, void *state);
 
 typedef struct warren_operation {
-    const char *name; /* What callers ask for. */
-    /* The members of the JSON object that it takes, as in "sku:string count:integer note?:string".
-     * A `?` marks an optional one. The types are string, number, integer, boolean, object, array
-     * and any. Anything else in a request is answered with a 400, and "" takes no arguments.
-     * NULL checks nothing, so the body may be any bytes. */
+    const char *name; /* The name that callers use. */
+    /* The members of the JSON object that the operation accepts, as in "sku:string count:integer
+     * note?:string". A `?` marks an optional member. The types are string, number, integer,
+     * boolean, object, array and any. A request that does not match gets a 400. "" means no
+     * arguments. NULL turns the check off, so the body may be any bytes. */
     const char *params;
     warren_request_handler *handler; /* Required. */
-    const char *description;         /* For people: `warren describe` shows it. */
-    void *state;                     /* For this handler. Default: the server's. */
-    /* Runs the handler as a task (task.h), so that others are served while it waits: as many at
-     * once as the server's prefetch. Closing the server cancels it as it would any task. If it then
-     * passes that error on, or does not reply, the request goes to another worker. */
+    const char *description;         /* Shown by `warren describe`. */
+    void *state;                     /* Passed to this handler. Default: the server's `state`. */
+    /* Runs the handler as a task (task.h), so that other requests are served while it waits. The
+     * server's prefetch limits how many run at once. Closing the server cancels these tasks. If a
+     * cancelled handler replies with that error, or does not reply, the request goes to another
+     * worker. */
     bool as_task;
-    bool streams; /* It answers in parts (parts.h), and refuses a plain call with a 400. */
-    /* Of its task, with `as_task`. Default 256 KiB. */
+    /* The operation sends a streaming reply (parts.h). A plain call to it gets a 400. */
+    bool streams;
+    /* The size of the task's stack, with `as_task`. Default 256 KiB. */
     size_t stack_size;
     WARREN_RESERVED;
 } warren_operation;
 
 typedef struct warren_rpc_server_options {
-    void *state; /* For the handlers. */
-    /* Requests that this worker holds at once, at most 65,535. Default: 32, but 2 while it is too
-     * slow for them and other workers may be idle. */
+    void *state; /* Passed to the handlers. */
+    /* The most requests that this worker holds at once, up to 65,535. The default adapts: it is 32,
+     * but drops to 2 while requests wait here and other workers may be idle. */
     unsigned prefetch;
-    const warren_queue *queue; /* The service's queue with its settings, in place of its name. */
-    warren_dispatch_options dispatch; /* Ordering, and a pool of workers. */
+    /* The service's queue. Use it instead of the service's name for a queue with settings. */
+    const warren_queue *queue;
+    warren_dispatch_options dispatch; /* Ordering, a worker pool and duplicate suppression. */
     WARREN_RESERVED;
 } warren_rpc_server_options;
 
-/* New: one worker of `service`. All workers of a service share its queue, in whatever program they
- * are. `operations` ends with {0} and is copied. */
+/* Returns a new server, which is one worker of `service`. All workers of a service share its queue,
+ * even if they are in different programs. `operations` ends with {0} and is copied. */
 warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *service,
                                           const warren_operation *operations,
                                           const warren_rpc_server_options *options,
                                           warren_error *error);
 
-/* Requests that have not started go to other workers. Those that have, deferred ones too, get the
- * node's close timeout to be answered; this waits for them unless it is on the control thread.
- * There, handlers that are tasks are cancelled at once, and clean up before this returns. */
+/* Closes the server. Requests whose handler has not started go to other workers. Those that have
+ * started, including deferred ones, may be answered until the node's close timeout, and this
+ * function waits for them. If you call it on the control thread, it does not wait. Instead it
+ * cancels the handlers that are tasks at once, and they clean up before it returns. */
 void warren_rpc_server_close(warren_rpc_server *server);
 
-/* For pausing it and for its queue's counts. Borrowed. */
+/* Returns the server's listener (borrowed), with which you pause it or get its queue's counts. */
 warren_listener *warren_rpc_server_listener(warren_rpc_server *server);
 
-/* All of these are borrowed from the request. */
+/* Each result is borrowed from the request. */
 const char *warren_request_operation(const warren_request *request);
 warren_message *warren_request_message(warren_request *request);
 warren_conversation *warren_request_conversation(warren_request *request);
 json_t *warren_request_json(warren_request *request); /* NULL if the body is empty or not JSON */
 
-/* One argument by name: NULL, 0 or false if it was left out. Pointers are borrowed.
- * A name or a type that disagrees with the operation's `params` gives the same, and is logged. */
+/* Each returns one argument by name, or NULL, 0 or false if the caller left it out. Pointers are
+ * borrowed. If the name or the type disagrees with the operation's `params`, the result is also
+ * NULL, 0 or false, and the mistake is logged. */
 json_t *warren_param(warren_request *request, const char *name);
 const char *warren_param_string(warren_request *request, const char *name);
 double warren_param_number(warren_request *request, const char *name);
 int64_t warren_param_integer(warren_request *request, const char *name);
 bool warren_param_boolean(warren_request *request, const char *name);
 
-/* Whether its caller has cancelled it. If so, the calls made in its conversation fail with
- * WARREN_CANCELLED, a handler that is a task is cancelled, and any handler may return without a
- * reply. A deferred request still needs one, to be freed. */
+/* Whether the caller has cancelled the request. After a cancellation, calls made in the request's
+ * conversation fail with WARREN_CANCELLED, and a handler that is a task is cancelled. Any handler
+ * may then return without replying. A deferred request still needs a reply, which frees it. */
 bool warren_request_is_cancelled(warren_request *request);
 
-/* New: succeeds when the request is cancelled, and fails with WARREN_CLOSED when it is
- * answered first. */
+/* Returns a new future that succeeds when the request is cancelled. It fails with WARREN_CLOSED if
+ * the request is answered first. */
 warren_future *warren_request_cancellation(warren_request *request, warren_error *error);
 
-/* Called in the handler: keeps the request until you reply to it, once, from any thread. */
+/* Call this in the handler to keep the request after the handler returns. You must then reply
+ * exactly once, from any thread. */
 void warren_request_defer(warren_request *request);
 
-/* Each of these answers the request, and frees it if it was deferred. The request is acknowledged
- * after the answer is sent. False means that the caller does not get this answer: it has had one,
- * or the node is closed, or this one cannot be sent and a failure that says why went instead.
- * An answer that comes second or cannot be built is also logged. */
+/* Each of these replies to the request, and frees it if it was deferred. Warren acknowledges the
+ * request after it has sent the reply. They return false if the caller will not get this reply:
+ *   - The request was already answered. This is logged.
+ *   - The node is closed.
+ *   - The reply cannot be sent, so the caller gets a failure that says why. A reply that could not
+ *     be built is also logged. */
 bool warren_reply(warren_request *request, warren_message *result); /* takes; may be NULL */
 bool warren_reply_json(warren_request *request, json_t *result);    /* takes */
 
-/* As warren_reply, with the code, name, message and details of `error`, whatever its kind. So the
- * failure of your own call becomes your caller's: a missing service is its 404. */
+/* Like warren_reply, but replies with a failure that has the code, name, message and details of
+ * `error`, whatever its kind. So if a call of yours fails with a 404 for a missing service, your
+ * caller gets that 404. */
 bool warren_reply_error(warren_request *request, const warren_error *error);
 
-/* As warren_reply, with a failure whose message is the format's. Takes `details`, which may be
- * NULL. A NULL `name` stands for the code's usual one. */
+/* Like warren_reply, but replies with a failure that has the formatted message. Takes `details`,
+ * which may be NULL. If `name` is NULL, the usual name for `code` is used. */
 bool warren_reply_failure(warren_request *request, int code, const char *name, json_t *details,
                           const char *format, ...) WARREN_PRINTF(5, 6);
 

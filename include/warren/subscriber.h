@@ -1,4 +1,5 @@
-/* Receiving messages by topic. In a pattern, `*` stands for one word and `#` for any number. */
+/* Receiving messages by topic. In a pattern, `*` matches one word and `#` matches any number of
+ * words. */
 #ifndef WARREN_SUBSCRIBER_H
 #define WARREN_SUBSCRIBER_H
 
@@ -8,96 +9,109 @@
 
 WARREN_BEGIN_API
 
-/* Receives topics, or else events (event.h) or packets (stream.h). */
+/* Receives messages by topic. The same type receives events (event.h) and stream packets
+ * (stream.h). */
 typedef struct warren_subscriber warren_subscriber;
 
-/* One message that a subscriber has received, until it is settled. */
+/* One message that a subscriber has received. It exists until it is settled. */
 typedef struct warren_delivery warren_delivery;
 
-/* The delivery is borrowed until this returns, and is then acknowledged unless the handler settled
- * or deferred it. */
+/* Handles one delivery, which is borrowed until the handler returns. Warren then acknowledges it,
+ * unless the handler settled or deferred it. */
 typedef void warren_delivery_handler(warren_delivery *delivery, void *state);
 
 typedef struct warren_subscriber_options {
-    void *state; /* For the handler. */
-    /* A durable queue, by name or by handle. It collects while nobody listens, and all who name it
-     * take its messages in turn. Default: a private queue, which goes with the subscriber. */
+    void *state; /* Passed to the handler. */
+    /* The name of a durable queue. It collects messages while no subscriber is open, and
+     * subscribers that name the same queue share its messages. Default: a private queue, which is
+     * deleted when the subscriber closes. */
     const char *queue_name;
-    const warren_queue *queue;       /* In place of `queue_name`, for a queue with settings. */
-    const warren_exchange *exchange; /* Where patterns apply. Default: the node's space. */
-    unsigned prefetch; /* Unsettled deliveries held at once. Default 256; on a shared queue, 32. */
-    warren_dispatch_options dispatch; /* Ordering, a pool of workers, and dropping repeats. */
-    warren_retry_options retry;       /* For warren_retry and warren_reject. */
-    bool json_only; /* A body that is not JSON goes to the dead letters, and to no handler. */
+    const warren_queue *queue; /* Use this instead of `queue_name` for a queue with settings. */
+    /* The exchange that patterns are bound to. Default: the exchange of the node's space. */
+    const warren_exchange *exchange;
+    /* The most unsettled deliveries held at once. Default 256, or 32 on a named queue. */
+    unsigned prefetch;
+    warren_dispatch_options dispatch; /* Ordering, a worker pool and duplicate suppression. */
+    warren_retry_options retry;       /* Settings for warren_retry and warren_reject. */
+    /* Sends a message whose body is not JSON to the dead letters, without calling the handler. */
+    bool json_only;
     WARREN_RESERVED;
 } warren_subscriber_options;
 
-/* New. `pattern` may be NULL, to start with none. With a NULL `handler`, you pull. */
+/* Returns a new subscriber. If `pattern` is NULL, it starts with no pattern. If `handler` is NULL,
+ * you fetch the deliveries yourself with warren_pull. */
 warren_subscriber *warren_subscriber_open(warren_process *process, const char *pattern,
                                           warren_delivery_handler *handler,
                                           const warren_subscriber_options *options,
                                           warren_error *error);
 
-/* Deliveries that have not started go back to a shared queue. Those that have, deferred ones too,
- * get the node's close timeout to be settled; this waits for them unless it is on the control
- * thread. Pulled ones go back at once, and settling them then only frees them. */
+/* Closes the subscriber. Deliveries whose handler has not started go back to a named queue. Those
+ * that have started, including deferred ones, may be settled until the node's close timeout. This
+ * function waits for them, unless you call it on the control thread. Pulled deliveries go back to
+ * the queue at once, and settling one afterwards only frees it. */
 void warren_subscriber_close(warren_subscriber *subscriber);
 
-/* For pausing it and for its queue's counts. Borrowed. */
+/* Returns the subscriber's listener (borrowed), with which you pause it or get its queue's
+ * counts. */
 warren_listener *warren_subscriber_listener(warren_subscriber *subscriber);
 
-/* These add a pattern and remove one. They wait for the broker; while it is away they return at
- * once and apply when it is back. What is already queued still arrives. A shared queue's patterns
- * hold for all who share it. */
+/* Add or remove a pattern. Both wait for the broker. While the node is disconnected they return at
+ * once, and the change is applied after it reconnects. Messages that are already queued still
+ * arrive. The patterns of a named queue apply to every subscriber that shares it. */
 bool warren_subscribe(warren_subscriber *subscriber, const char *pattern, warren_error *error);
 bool warren_unsubscribe(warren_subscriber *subscriber, const char *pattern, warren_error *error);
 
 /* ---- Pulling: each delivery is yours until you settle it ---- */
 
-/* The next delivery, or NULL with WARREN_TIMEOUT. */
+/* Returns the next delivery, or NULL with WARREN_TIMEOUT if none arrives in time. */
 warren_delivery *warren_pull(warren_subscriber *subscriber, unsigned timeout_ms,
                              warren_error *error);
 
-/* Waits for `least` deliveries, adds those that have already arrived up to `most`, and returns how
- * many it stored. Fewer than `least` come with an error. No more than the prefetch ever arrive. */
+/* Waits for `least` deliveries, then adds any others that have already arrived, up to `most` in
+ * all. Returns how many it stored. If that is fewer than `least`, it also fills in `error`. The
+ * prefetch limits how many can arrive. */
 size_t warren_pull_many(warren_subscriber *subscriber, warren_delivery **deliveries, size_t least,
                         size_t most, unsigned timeout_ms, warren_error *error);
 
-/* New: succeeds when there is something to pull. It consumes nothing,
- * so it can race other futures. */
+/* Returns a new future that succeeds when there is a delivery to pull. The future consumes nothing,
+ * so you can race it against other futures. */
 warren_future *warren_subscriber_readable(warren_subscriber *subscriber, warren_error *error);
 
 /* ---- A delivery ---- */
 
-/* All of these are borrowed from it. */
+/* Each result is borrowed from the delivery. */
 const char *warren_delivery_topic(const warren_delivery *delivery);
 warren_message *warren_delivery_message(warren_delivery *delivery);
 warren_conversation *warren_delivery_conversation(warren_delivery *delivery);
 json_t *warren_delivery_json(warren_delivery *delivery); /* NULL if the body is not JSON */
 
-/* Whether it was delivered before, and so may have been handled. */
+/* Whether the message was delivered before, in which case it may already have been handled. */
 bool warren_delivery_is_redelivered(const warren_delivery *delivery);
 
-/* Counts from 1, and up with each warren_retry. */
+/* Returns the attempt number, which starts at 1 and goes up with each warren_retry. */
 unsigned warren_delivery_attempt(const warren_delivery *delivery);
 
-/* Called in the handler: keeps the delivery until you settle it, once, from any thread. */
+/* Call this in the handler to keep the delivery after the handler returns. You must then settle it
+ * exactly once, from any thread. */
 void warren_delivery_defer(warren_delivery *delivery);
 
-/* Each of these settles the delivery, and frees it if it was deferred or pulled. False if it was
- * settled before, which is logged, or if the node is closed, which has handed it back. */
+/* Acknowledges the delivery.
+ *
+ * This function and the next three settle the delivery, and free it if it was deferred or pulled.
+ * They return false if it was already settled, which is logged. They also return false if the node
+ * is closed, because closing has returned the message to its queue. */
 bool warren_ack(warren_delivery *delivery);
 
-/* To be delivered again, at once. A retained stream cannot do that: there it is rejected, with its
- * offset in the reason, and this returns false. */
+/* Returns the message to its queue, to be delivered again at once. A retained stream cannot
+ * requeue. There the message is rejected, with its offset in the reason, and this returns false. */
 bool warren_requeue(warren_delivery *delivery);
 
-/* To be delivered again after a pause; when the attempts are used up, to the dead letters. The
- * reader of a retained stream has one attempt. The reason is logged, and kept with a dead letter.
- */
+/* Has the message delivered again after a delay. After its last attempt, it goes to the dead
+ * letters instead. A subscriber to a retained stream has only one attempt. The formatted reason is
+ * logged, and is stored with the dead letter. */
 bool warren_retry(warren_delivery *delivery, const char *format, ...) WARREN_PRINTF(2, 3);
 
-/* To the dead letters now. */
+/* Sends the message to the dead letters now, with the formatted reason. */
 bool warren_reject(warren_delivery *delivery, const char *format, ...) WARREN_PRINTF(2, 3);
 
 WARREN_END_API
