@@ -1,5 +1,7 @@
-/* A node's open servers, and its answer to whoever asks for its report. Any thread, under the
- * telemetry's lock; the I/O thread answers. */
+/*
+ * Lists a node's open servers, and answers discovery requests with the node's report. Any thread
+ * may change the list, under the telemetry's lock. The I/O thread answers the requests.
+ */
 #include "endpoints/observe/directory.h"
 
 #include "core/error.h"
@@ -8,8 +10,8 @@
 
 #include <string.h>
 
-/* A question that is longer is not worth the I/O thread's time to parse. */
-enum { MOST_QUESTION_BYTES = 4096 };
+/* Larger requests are ignored, so that parsing one cannot hold up the I/O thread. */
+enum { MAX_REQUEST_BYTES = 4096 };
 
 static bool serves(struct telemetry *telemetry, const char *service) {
     pthread_mutex_lock(&telemetry->lock);
@@ -20,18 +22,18 @@ static bool serves(struct telemetry *telemetry, const char *service) {
     return listing != NULL;
 }
 
-static void answer(struct subscription *subscription, const struct arrival *arrival) {
+static void on_discovery_request(struct subscription *subscription, const struct arrival *arrival) {
     struct telemetry *telemetry = CONTAINER_OF(subscription, struct telemetry, subscription);
-    warren_message *question = arrival->message;
-    if (!message_check(question, MOST_QUESTION_BYTES, NULL))
+    warren_message *request = arrival->message;
+    if (!message_check(request, MAX_REQUEST_BYTES, NULL))
         return;
-    const json_t *service = json_object_get(warren_message_json(question, NULL), "service");
+    const json_t *service = json_object_get(warren_message_json(request, NULL), "service");
     if (serves(telemetry, json_string_value(service)))
-        control_bus_reply(telemetry->bus, question,
+        control_bus_reply(telemetry->bus, request,
                           warren_message_from_json(snapshot_take(telemetry)));
 }
 
-struct opening {
+struct open_args {
     struct telemetry *telemetry;
     struct control_bus *bus;
     warren_error *error;
@@ -39,19 +41,19 @@ struct opening {
 };
 
 static void open_subscription(void *argument) {
-    struct opening *opening = argument;
-    struct telemetry *telemetry = opening->telemetry;
-    telemetry->bus = opening->bus;
-    telemetry->subscription.received = answer;
-    opening->is_listening = telemetry->subscription.binding ||
-                            control_bus_subscribe(telemetry->bus, &telemetry->subscription,
-                                                  KEY_OF_REPORTS, opening->error);
+    struct open_args *open_args = argument;
+    struct telemetry *telemetry = open_args->telemetry;
+    telemetry->bus = open_args->bus;
+    telemetry->subscription.received = on_discovery_request;
+    open_args->is_listening = telemetry->subscription.binding ||
+                              control_bus_subscribe(telemetry->bus, &telemetry->subscription,
+                                                    DISCOVERY_KEY, open_args->error);
 }
 
 bool directory_prepare(warren_node *node, warren_error *error) {
-    struct opening opening = {telemetry_of(node, error), control_bus_of(node, error), error};
-    return opening.telemetry && opening.bus &&
-           node_call(node, open_subscription, &opening, error) && opening.is_listening;
+    struct open_args open_args = {telemetry_of(node, error), control_bus_of(node, error), error};
+    return open_args.telemetry && open_args.bus &&
+           node_call(node, open_subscription, &open_args, error) && open_args.is_listening;
 }
 
 void directory_add(warren_node *node, struct listing *listing) {

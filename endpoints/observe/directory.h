@@ -1,5 +1,7 @@
-/* A node's open servers, and its answer to whoever asks for its report. Any thread, under the
- * telemetry's lock; the I/O thread answers. */
+/*
+ * Lists a node's open servers, and answers discovery requests with the node's report. Any thread
+ * may change the list, under the telemetry's lock. The I/O thread answers the requests.
+ */
 #ifndef ENDPOINTS_OBSERVE_DIRECTORY_H
 #define ENDPOINTS_OBSERVE_DIRECTORY_H
 
@@ -7,22 +9,22 @@
 #include <sys/queue.h>
 #include <warren/node.h>
 
-/* The routing key on SPACE.control that asks for reports. */
-#define KEY_OF_REPORTS "report"
+/* The routing key of discovery requests on the exchange SPACE.control. */
+#define DISCOVERY_KEY "report"
 
-/* Embedded in the server. Zero it and fill in the first two. */
+/* A server's entry in the list, embedded in the server. Zero it and set the first two fields. */
 struct listing {
     const char *service;
-    /* On the I/O thread. New: the server's entry in the report, or NULL without memory. */
+    /* Runs on the I/O thread. Returns the server's part of the report, or NULL if out of memory. */
     json_t *(*describe)(const struct listing *listing);
     bool is_listed;
     TAILQ_ENTRY(listing) link;
 };
 
-/* Before a server opens: has its node answer requests for its report from now on. */
+/* Makes the node answer discovery requests from now on. Call it before a server opens. */
 bool directory_prepare(warren_node *node, warren_error *error);
 
-/* Neither blocks. A listing may be removed more than once. */
+/* Neither waits for the I/O thread. Removing a listing twice is harmless. */
 void directory_add(warren_node *node, struct listing *listing);
 void directory_remove(warren_node *node, struct listing *listing);
 

@@ -1,5 +1,7 @@
-/* Telling from a process's liveness how busy it is and whether it is stuck. The I/O thread owns the
- * process's history. */
+/*
+ * Works out how busy a process is and whether it is stuck. The I/O thread owns each process's
+ * `history`.
+ */
 #include "endpoints/observe/health.h"
 
 #include <math.h>
@@ -13,8 +15,11 @@ static void raise_to(int64_t *counter, int64_t value) {
         *counter = value;
 }
 
-/* How long the present callback has been seen to run. */
-static int64_t follow_progress(warren_process *process, instant now) {
+/*
+ * Updates the history. Returns the nanoseconds for which the current callback has been seen
+ * running.
+ */
+static int64_t track_callback_time(warren_process *process, instant now) {
     struct liveness_history *history = &process->history;
     const uint64_t progress = thread_liveness_progress(&process->control.liveness);
     if (progress != history->progress || !thread_liveness_is_busy(&process->control.liveness) ||
@@ -25,7 +30,7 @@ static int64_t follow_progress(warren_process *process, instant now) {
     return now - history->progress_seen_at;
 }
 
-static void note_stuck(warren_process *process, bool is_stuck) {
+static void set_stuck(warren_process *process, bool is_stuck) {
     if (is_stuck && !process->history.is_stuck)
         log_write(process_log(process), WARREN_LOG_WARNING, NULL,
                   "process \"%s\" is stuck: one callback has run for more than %u ms",
@@ -41,8 +46,8 @@ warren_process_health health_of(warren_process *process) {
     const struct reading now = thread_liveness_read(&process->control.liveness);
     const struct reading *oldest = &history->readings[history->next_reading];
     const struct reading since = oldest->at ? *oldest : (struct reading){process->opened};
-    const int64_t in_callback = follow_progress(process, now.at);
-    note_stuck(process, in_callback / NS_PER_MS >= process->stuck_after_ms);
+    const int64_t in_callback = track_callback_time(process, now.at);
+    set_stuck(process, in_callback / NS_PER_MS >= process->stuck_after_ms);
     const double share = seconds(now.busy_ns - since.busy_ns) / seconds(now.at - since.at);
     raise_to(&history->busy_ns, now.busy_ns);
     raise_to(&history->idle_ns, now.at - process->opened - now.busy_ns);
@@ -57,8 +62,8 @@ warren_process_health health_of(warren_process *process) {
     };
 }
 
-/* The second check-up leaves a program a second to finish opening its endpoints. */
-static void note_unattended(warren_process *process) {
+/* Warns only at the second check, which gives a program time to finish opening its endpoints. */
+static void warn_if_no_thread(warren_process *process) {
     if (thread_liveness_progress(&process->control.liveness) == 0 &&
         inbox_has_posts(&process->inbox) && ++process->history.unattended == 2)
         log_write(process_log(process), WARREN_LOG_WARNING, NULL,
@@ -67,14 +72,14 @@ static void note_unattended(warren_process *process) {
                   process->name);
 }
 
-static void check_up(warren_process *process, void *unused) {
+static void check_process(warren_process *process, void *unused) {
     struct liveness_history *history = &process->history;
     history->readings[history->next_reading] = thread_liveness_read(&process->control.liveness);
     history->next_reading = (history->next_reading + 1) % LIVENESS_HISTORY_READINGS;
     health_of(process);
-    note_unattended(process);
+    warn_if_no_thread(process);
 }
 
-void health_check_up(warren_node *node) {
-    processes_visit(node, check_up, NULL);
+void health_check(warren_node *node) {
+    processes_visit(node, check_process, NULL);
 }

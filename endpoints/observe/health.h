@@ -1,4 +1,4 @@
-/* Telling from a process's liveness how busy it is and whether it is stuck. On the I/O thread. */
+/* Works out how busy a process is and whether it is stuck. Runs on the I/O thread. */
 #ifndef ENDPOINTS_OBSERVE_HEALTH_H
 #define ENDPOINTS_OBSERVE_HEALTH_H
 
@@ -6,12 +6,15 @@
 
 #include <warren/report.h>
 
-enum { CHECKUP_MS = 1000 };
+enum { HEALTH_CHECK_MS = 1000 };
 
-/* Every CHECKUP_MS. Logs each process that is newly stuck or loose, or has never been run. */
-void health_check_up(warren_node *node);
+/*
+ * Call it every HEALTH_CHECK_MS. It logs a warning for each process that became stuck, recovered,
+ * or has work but no thread to run it.
+ */
+void health_check(warren_node *node);
 
-/* Its strings are the process's own. */
+/* The result borrows its strings from the process. */
 warren_process_health health_of(warren_process *process);
 
 #endif

@@ -1,4 +1,4 @@
-/* Arithmetic on counts and their buckets. Any thread. */
+/* Sums, differences and quantiles of duration histograms. No state. */
 #include "endpoints/observe/histogram.h"
 
 #include <math.h>
@@ -33,7 +33,7 @@ void warren_counts_add(warren_counts *sum, const warren_counts *later,
         sum->buckets[i] += growth(later->buckets[i], earlier->buckets[i]);
 }
 
-/* As Prometheus does it: the work in a bucket is taken to be spread evenly over its width. */
+/* Interpolates linearly within a bucket, as Prometheus's histogram_quantile does. */
 double warren_counts_quantile_seconds(const warren_counts *counts, double share) {
     if (!counts)
         return NAN;

@@ -1,4 +1,4 @@
-/* The buckets that durations are counted in. Any thread. */
+/* The buckets of the duration histograms. No state. */
 #ifndef ENDPOINTS_OBSERVE_HISTOGRAM_H
 #define ENDPOINTS_OBSERVE_HISTOGRAM_H
 
@@ -6,10 +6,10 @@
 
 enum { US_PER_SECOND = 1000000 };
 
-/* In microseconds. The last is INT64_MAX. */
+/* Each bucket's inclusive upper limit, in microseconds. The last is INT64_MAX. */
 extern const int64_t bucket_limits[WARREN_BUCKET_COUNT];
 
-/* The bucket for a duration, which is found soonest if `bucket` is close to it. */
+/* Returns the bucket for a duration. The search starts at `bucket`, so a good guess is fast. */
 static inline size_t bucket_near(size_t bucket, int64_t microseconds) {
     while (microseconds > bucket_limits[bucket])
         bucket++;

@@ -1,4 +1,4 @@
-/* Counting and timing the work of endpoints. The I/O thread owns every meter. */
+/* Counts and times calls, publications and deliveries. The I/O thread owns every meter. */
 #include "endpoints/observe/meter.h"
 
 #include "core/error.h"
@@ -8,8 +8,8 @@
 
 #include <string.h>
 
-/* Whatever has no name of its own within these limits is counted under OTHER. */
-enum { MOST_METERS_OF_A_ROLE = 500, MOST_OPERATIONS_OF_A_CLIENT = 32 };
+/* These limit the metrics' cardinality. Names beyond them are counted together under OTHER. */
+enum { MAX_METERS_PER_ROLE = 500, MAX_OPERATIONS_PER_CLIENT = 32 };
 #define OTHER "(other)"
 
 static struct series *find_series(const struct meter *meter, const char *operation) {
@@ -30,7 +30,7 @@ static struct series *ensure_series(struct meter *meter, const char *operation) 
     return series;
 }
 
-/* A server's operations are those that it declared, so no caller can add one. */
+/* A server has a series only for the operations it declared, so callers cannot add any. */
 static struct series *series_for(struct meter *meter, const char *operation) {
     if (meter->role == WARREN_PUBLISHER || meter->role == WARREN_SUBSCRIBER)
         return STAILQ_FIRST(&meter->series);
@@ -38,7 +38,7 @@ static struct series *series_for(struct meter *meter, const char *operation) {
     if (series)
         return series;
     const bool may_add = operation && meter->role == WARREN_CLIENT &&
-                         meter->series_count < MOST_OPERATIONS_OF_A_CLIENT;
+                         meter->series_count < MAX_OPERATIONS_PER_CLIENT;
     return ensure_series(meter, may_add ? operation : OTHER);
 }
 
@@ -56,7 +56,7 @@ void measure_end(struct measure *measure, struct meter *meter, const char *opera
     if (!series)
         return;
     if (meter->telemetry->now == measure->began)
-        meter->telemetry->readings_left = 0; /* It would seem to have taken no time. */
+        meter->telemetry->now_uses_left = 0; /* Read the clock, or the duration would be 0. */
     const int64_t microseconds = (telemetry_now(meter->telemetry) - measure->began) / NS_PER_US;
     measure->began = 0;
     series->total += count;
@@ -76,8 +76,7 @@ static struct meter *find_meter(const struct telemetry *telemetry, warren_endpoi
 
 static struct meter *ensure_meter(struct telemetry *telemetry, warren_endpoint_role role,
                                   const char *name) {
-    if (telemetry->meter_counts[role] >= MOST_METERS_OF_A_ROLE &&
-        !find_meter(telemetry, role, name))
+    if (telemetry->meter_counts[role] >= MAX_METERS_PER_ROLE && !find_meter(telemetry, role, name))
         name = OTHER;
     struct meter *meter = find_meter(telemetry, role, name);
     const size_t size = strlen(name) + 1;
@@ -91,7 +90,7 @@ static struct meter *ensure_meter(struct telemetry *telemetry, warren_endpoint_r
     return meter;
 }
 
-struct opening {
+struct open_args {
     struct telemetry *telemetry;
     warren_endpoint_role role;
     const char *name;
@@ -99,27 +98,27 @@ struct opening {
     struct meter *meter;
 };
 
-/* The series that are known start now, so that a graph shows their first rise from zero. */
+/* Creates the known series now, so that a graph shows their first increase from zero. */
 static void open_meter(void *argument) {
-    struct opening *opening = argument;
-    struct meter *meter = ensure_meter(opening->telemetry, opening->role, opening->name);
-    const warren_operation *operations = opening->operations;
-    bool is_whole = meter != NULL;
-    if (is_whole && (meter->role == WARREN_PUBLISHER || meter->role == WARREN_SUBSCRIBER))
-        is_whole = ensure_series(meter, "") != NULL;
-    for (size_t i = 0; is_whole && operations && operations[i].name; i++)
-        is_whole = ensure_series(meter, operations[i].name) != NULL;
-    opening->meter = is_whole ? meter : NULL;
+    struct open_args *open_args = argument;
+    struct meter *meter = ensure_meter(open_args->telemetry, open_args->role, open_args->name);
+    const warren_operation *operations = open_args->operations;
+    bool succeeded = meter != NULL;
+    if (succeeded && (meter->role == WARREN_PUBLISHER || meter->role == WARREN_SUBSCRIBER))
+        succeeded = ensure_series(meter, "") != NULL;
+    for (size_t i = 0; succeeded && operations && operations[i].name; i++)
+        succeeded = ensure_series(meter, operations[i].name) != NULL;
+    open_args->meter = succeeded ? meter : NULL;
 }
 
 bool meter_open(struct meter **meter, warren_node *node, warren_endpoint_role role,
                 const char *name, const warren_operation *operations, warren_error *error) {
-    struct opening opening = {telemetry_of(node, error), role, name, operations};
-    if (!opening.telemetry)
+    struct open_args open_args = {telemetry_of(node, error), role, name, operations};
+    if (!open_args.telemetry)
         return false;
-    if (!node_call(node, open_meter, &opening, error))
+    if (!node_call(node, open_meter, &open_args, error))
         return false;
-    *meter = opening.meter;
+    *meter = open_args.meter;
     return *meter || error_no_memory(error);
 }
 

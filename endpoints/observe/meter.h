@@ -1,5 +1,7 @@
-/* Counting and timing the work of endpoints. Every call, publication and delivery begins and ends
- * on the I/O thread, so that thread owns the counters, and they need no atomics. */
+/*
+ * Counts and times calls, publications and deliveries. Each of them begins and ends on the I/O
+ * thread, so that thread owns the counters and they need no atomics.
+ */
 #ifndef ENDPOINTS_OBSERVE_METER_H
 #define ENDPOINTS_OBSERVE_METER_H
 
@@ -11,20 +13,21 @@
 
 struct telemetry;
 
-/* The name of the queues through which processes are called by their ids. */
+/* The one meter name for all the queues on which processes are called by id. */
 #define METER_OF_PROCESS_QUEUES "(direct)"
 
+/* The counters and the duration histogram of one operation. */
 struct series {
     STAILQ_ENTRY(series) link;
     uint64_t total;
     uint64_t failed;
     uint64_t microseconds;
-    size_t bucket; /* Of the latest, which the next is likely to be near. */
+    size_t bucket; /* The latest duration's bucket, where the next search starts. */
     uint64_t buckets[WARREN_BUCKET_COUNT];
     char operation[];
 };
 
-/* Shared by a node's endpoints of one role and name. It lasts as long as the node's memory. */
+/* The counters that a node's endpoints of one role and name share. Freed with the node. */
 struct meter {
     struct telemetry *telemetry;
     STAILQ_ENTRY(meter) link;
@@ -35,27 +38,29 @@ struct meter {
     char name[];
 };
 
-/* Embedded in a piece of work. Zero it. */
+/* Times one call, publication or delivery, in which it is embedded. Starts zeroed. */
 struct measure {
-    struct meter *meter; /* While it counts as in flight. */
+    struct meter *meter; /* Set while the work counts as in flight. */
     instant began;
 };
 
-/* Any thread but the I/O thread. `operations` are a server's, else NULL. */
+/* Finds or creates a meter. Not for the I/O thread. `operations` is NULL except for a server. */
 bool meter_open(struct meter **meter, warren_node *node, warren_endpoint_role role,
                 const char *name, const warren_operation *operations, warren_error *error);
 
 void meters_free(struct telemetry *telemetry);
 
-/* In both of these, `meter` is NULL for an endpoint that nobody watches. */
+/* In both of these, `meter` is NULL for an endpoint that has no metrics. */
 void measure_begin(struct measure *measure, struct meter *meter);
 
-/* Counts `count` pieces of work, which began together, unless it has before. `operation` may be
- * NULL. */
+/*
+ * Records the duration `count` times, for items that began together. A second call does nothing.
+ * `operation` may be NULL.
+ */
 void measure_end(struct measure *measure, struct meter *meter, const char *operation, size_t count,
                  bool has_failed);
 
-/* It is no longer in flight, whether or not it ends. */
+/* Stops counting the work as in flight, without recording a duration. */
 static inline void measure_let_go(struct measure *measure) {
     if (measure->meter)
         measure->meter->in_flight--;

@@ -1,4 +1,7 @@
-/* The HTTP endpoint. Any thread opens and closes it; the I/O thread owns it in between. */
+/*
+ * The monitor: an HTTP server for metrics and health checks. Any thread opens and closes it, and
+ * the I/O thread owns it in between.
+ */
 #include "core/error.h"
 #include "endpoints/observe/http_limits.h"
 #include "endpoints/observe/pages.h"
@@ -13,15 +16,15 @@
 
 enum {
     DEFAULT_PORT = 9464,
-    MOST_HEADER_BYTES = 16384,
-    SILENCE_SECONDS = 5,
+    MAX_HEADER_BYTES = 16384,
+    IDLE_TIMEOUT_SECONDS = 5,
 };
 
 struct warren_monitor {
-    struct handle handle; /* Of its node. */
+    struct handle handle; /* In the node's list of handles. */
     struct telemetry *telemetry;
     unsigned port;
-    int socket; /* Until the listener has it; then -1. */
+    int socket; /* -1 once libevent's listener owns it. */
     struct work start;
     struct evhttp *http;
     struct http_limits limits;
@@ -45,9 +48,9 @@ static void start_serving(struct work *work) {
         return;
     }
     evhttp_set_allowed_methods(monitor->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
-    evhttp_set_max_headers_size(monitor->http, MOST_HEADER_BYTES);
+    evhttp_set_max_headers_size(monitor->http, MAX_HEADER_BYTES);
     evhttp_set_max_body_size(monitor->http, 0);
-    evhttp_set_timeout(monitor->http, SILENCE_SECONDS);
+    evhttp_set_timeout(monitor->http, IDLE_TIMEOUT_SECONDS);
     evhttp_set_gencb(monitor->http, pages_serve, monitor->telemetry);
     http_limits_open(&monitor->limits, &node->loop, monitor->http, listener);
 }
@@ -85,9 +88,9 @@ static bool listen_at(warren_monitor *monitor, const struct addrinfo *address,
                       warren_error *error) {
     union {
         struct sockaddr any;
-        struct sockaddr_in four;
-        struct sockaddr_in6 six;
-    } bound = {.six = {0}};
+        struct sockaddr_in ipv4;
+        struct sockaddr_in6 ipv6;
+    } bound = {.ipv6 = {0}};
     socklen_t size = sizeof bound;
     monitor->socket = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (monitor->socket < 0 || evutil_make_listen_socket_reuseable(monitor->socket) != 0 ||
@@ -97,7 +100,7 @@ static bool listen_at(warren_monitor *monitor, const struct addrinfo *address,
         return error_from_errno(error, errno == EADDRINUSE ? WARREN_CONFLICT : WARREN_INVALID,
                                 errno);
     monitor->port =
-        ntohs(address->ai_family == AF_INET ? bound.four.sin_port : bound.six.sin6_port);
+        ntohs(address->ai_family == AF_INET ? bound.ipv4.sin_port : bound.ipv6.sin6_port);
     return true;
 }
 
@@ -112,12 +115,12 @@ static bool open_socket(warren_monitor *monitor, const warren_monitor_options *o
     char port[sizeof "65535"];
     text_format(port, sizeof port, "%u",
                 options->port || options->any_port ? options->port : DEFAULT_PORT);
-    const struct addrinfo wanted = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     struct addrinfo *found = NULL;
-    const int fault = getaddrinfo(host, port, &wanted, &found);
-    const bool is_open = fault ? error_set(error, WARREN_INVALID, "%s", gai_strerror(fault))
-                               : listen_at(monitor, found, error);
-    if (!fault)
+    const int status = getaddrinfo(host, port, &hints, &found);
+    const bool is_open = status ? error_set(error, WARREN_INVALID, "%s", gai_strerror(status))
+                                : listen_at(monitor, found, error);
+    if (!status)
         freeaddrinfo(found);
     return is_open || error_prefix(error, "cannot listen on %s port %s", host, port);
 }
@@ -153,7 +156,7 @@ void warren_monitor_close(warren_monitor *monitor) {
     if (!monitor)
         return;
     warren_node *node = node_ref(monitor->telemetry->node);
-    /* The node's close waits for this one, which needs the I/O thread. */
+    /* Make a concurrent close of the node wait, because this close needs the I/O thread. */
     if (wait_group_enter(&node->departures)) {
         node_pin(node);
         handle_list_close_one(&node->handles, &monitor->handle, 0);

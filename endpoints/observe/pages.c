@@ -1,4 +1,4 @@
-/* What the HTTP endpoint answers. On the I/O thread. */
+/* The monitor's HTTP pages: /metrics, /health, /alive and /report. Runs on the I/O thread. */
 #include "endpoints/observe/pages.h"
 
 #include "endpoints/observe/report.h"
@@ -10,24 +10,25 @@
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 
-/* Returns the status. */
+/* Writes a page's body and returns its HTTP status. */
 typedef int page_writer(struct evbuffer *body, const warren_report *report);
 
 static int put_metrics(struct evbuffer *body, const warren_report *report) {
     char *text = warren_report_to_prometheus(report, NULL);
-    const bool is_put = text && evbuffer_add(body, text, strlen(text)) == 0;
+    const bool is_written = text && evbuffer_add(body, text, strlen(text)) == 0;
     free(text);
-    return is_put ? HTTP_OK : HTTP_INTERNAL;
+    return is_written ? HTTP_OK : HTTP_INTERNAL;
 }
 
-static int put_piece(const char *piece, size_t size, void *body) {
-    return evbuffer_add(body, piece, size);
+static int put_json_chunk(const char *chunk, size_t size, void *body) {
+    return evbuffer_add(body, chunk, size);
 }
 
 static int put_report(struct evbuffer *body, const warren_report *report) {
-    const bool is_put = json_dump_callback(report->json, put_piece, body, JSON_COMPACT) == 0;
+    const bool is_written =
+        json_dump_callback(report->json, put_json_chunk, body, JSON_COMPACT) == 0;
     evbuffer_add_printf(body, "\n");
-    return is_put ? HTTP_OK : HTTP_INTERNAL;
+    return is_written ? HTTP_OK : HTTP_INTERNAL;
 }
 
 static int put_liveness(struct evbuffer *body, const warren_report *report) {

@@ -1,4 +1,4 @@
-/* What the HTTP endpoint answers: metrics, health and the report. On the I/O thread. */
+/* The monitor's HTTP pages: /metrics, /health, /alive and /report. Runs on the I/O thread. */
 #ifndef ENDPOINTS_OBSERVE_PAGES_H
 #define ENDPOINTS_OBSERVE_PAGES_H
 

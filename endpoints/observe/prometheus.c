@@ -1,4 +1,4 @@
-/* A report in the text format of Prometheus. Any thread. */
+/* Formats a report in Prometheus's text format. No state. */
 #include "core/container.h"
 #include "core/error.h"
 #include "endpoints/observe/histogram.h"
@@ -67,7 +67,7 @@ static void put_processes(FILE *out, const warren_report *report) {
 
 /* ---- Endpoints ---- */
 
-/* Up to the closing brace. `operation` may be NULL. */
+/* Writes a sample's name and labels, without the closing brace. `operation` may be NULL. */
 static void put_series(FILE *out, const char *name, const char *suffix,
                        const warren_endpoint_metrics *endpoint,
                        const warren_operation_metrics *operation) {
@@ -93,7 +93,9 @@ static void put_failed(FILE *out, const char *name, const warren_endpoint_metric
     fprintf(out, "} %" PRIu64 "\n", operation->counts.failed);
 }
 
-/* Each bucket is a series for Prometheus to keep, so it gets three a decade, from 100 us up. */
+/*
+ * Prometheus stores a series for each bucket, so only three per decade are exported, from 100 us.
+ */
 static bool is_exported(int64_t limit) {
     enum { DECIMAL = 10, ONE = 100, TWO_AND_A_HALF = 250, FIVE = 500 };
     while (limit > FIVE && limit % DECIMAL == 0)
@@ -104,13 +106,13 @@ static bool is_exported(int64_t limit) {
 static void put_histogram(FILE *out, const char *name, const warren_endpoint_metrics *endpoint,
                           const warren_operation_metrics *operation) {
     const warren_counts *counts = &operation->counts;
-    uint64_t within = 0;
+    uint64_t cumulative = 0;
     for (size_t i = 0; i < WARREN_BUCKET_COUNT - 1; i++) {
-        within += counts->buckets[i];
+        cumulative += counts->buckets[i];
         if (!is_exported(bucket_limits[i]))
             continue;
         put_series(out, name, "_bucket", endpoint, operation);
-        fprintf(out, ",le=\"%g\"} %" PRIu64 "\n", warren_bucket_limit_seconds(i), within);
+        fprintf(out, ",le=\"%g\"} %" PRIu64 "\n", warren_bucket_limit_seconds(i), cumulative);
     }
     put_series(out, name, "_bucket", endpoint, operation);
     fprintf(out, ",le=\"+Inf\"} %" PRIu64 "\n", counts->total);
@@ -148,18 +150,18 @@ static void put_endpoints(FILE *out, const warren_report *report) {
     }
 }
 
-/* The program's locale may write a decimal comma. */
+/* Writes in the C locale, because the program's locale may use a decimal comma. */
 static bool put_report(FILE *out, const warren_report *report) {
-    const locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
-    if (!plain)
+    const locale_t c_locale = newlocale(LC_ALL_MASK, "C", NULL);
+    if (!c_locale)
         return false;
-    const locale_t previous = uselocale(plain);
+    const locale_t previous = uselocale(c_locale);
     put_heading(out, "warren_connected", "gauge", "1 while the node has its broker.");
     fprintf(out, "warren_connected %d\n", report->is_connected);
     put_processes(out, report);
     put_endpoints(out, report);
     uselocale(previous);
-    freelocale(plain);
+    freelocale(c_locale);
     return !ferror(out);
 }
 

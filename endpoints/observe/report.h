@@ -1,10 +1,10 @@
-/* Reading a report, which may come from anyone. Any thread. */
+/* Parses a node's report, which is untrusted input. No state. */
 #ifndef ENDPOINTS_OBSERVE_REPORT_H
 #define ENDPOINTS_OBSERVE_REPORT_H
 
 #include <warren/report.h>
 
-/* New. Takes `json`, where NULL means that memory ran out. */
+/* Returns a new report, which takes over `json`. A NULL `json` is reported as out of memory. */
 warren_report *report_read(json_t *json, warren_error *error);
 
 #endif

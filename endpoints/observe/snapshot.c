@@ -1,4 +1,7 @@
-/* Writing a node's report. On the I/O thread, so it never waits for a control thread. */
+/*
+ * Builds a node's report. Runs on the I/O thread and never waits for a control thread, so it works
+ * while a handler is stuck.
+ */
 #include "endpoints/observe/snapshot.h"
 
 #include "core/error.h"
@@ -39,7 +42,7 @@ static json_t *workers_of(struct telemetry *telemetry) {
 /* ---- Processes ---- */
 
 static void add_process(warren_process *process, void *list) {
-    /* The basic process has no thread until a callback needs one. */
+    /* Leave out the node's built-in process until a callback has started its thread. */
     if (process->is_basic && thread_liveness_progress(&process->control.liveness) == 0)
         return;
     const warren_process_health health = health_of(process);
@@ -109,21 +112,22 @@ json_t *snapshot_take(struct telemetry *telemetry) {
                      endpoints_of(telemetry));
 }
 
-/* ---- For any other thread ---- */
+/* ---- Taking a snapshot from another thread ---- */
 
-struct order {
+struct snapshot_args {
     struct telemetry *telemetry;
     json_t *json;
 };
 
 static void take_snapshot(void *argument) {
-    struct order *order = argument;
-    order->json = snapshot_take(order->telemetry);
+    struct snapshot_args *snapshot_args = argument;
+    snapshot_args->json = snapshot_take(snapshot_args->telemetry);
 }
 
 warren_report *warren_node_report(warren_node *node, warren_error *error) {
-    struct order order = {handle_given(node, "node", error) ? telemetry_of(node, error) : NULL};
-    return order.telemetry && node_call(node, take_snapshot, &order, error)
-               ? report_read(order.json, error)
+    struct snapshot_args snapshot_args = {
+        handle_given(node, "node", error) ? telemetry_of(node, error) : NULL};
+    return snapshot_args.telemetry && node_call(node, take_snapshot, &snapshot_args, error)
+               ? report_read(snapshot_args.json, error)
                : NULL;
 }

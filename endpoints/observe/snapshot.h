@@ -1,16 +1,19 @@
-/* Writing a node's report, as docs/monitoring.md describes it. On the I/O thread. */
+/* Builds a node's report as JSON, in the format of docs/monitoring.md. Runs on the I/O thread. */
 #ifndef ENDPOINTS_OBSERVE_SNAPSHOT_H
 #define ENDPOINTS_OBSERVE_SNAPSHOT_H
 
 #include "endpoints/observe/telemetry.h"
 
-/* New, or NULL without memory. */
+/* Returns the report, or NULL if out of memory. */
 json_t *snapshot_take(struct telemetry *telemetry);
 
-/* New: a JSON string, which is empty for NULL. */
+/* Returns a new JSON string, which is empty if `bytes` is NULL. */
 json_t *snapshot_text(const char *bytes);
 
-/* Takes `item`. Without memory the whole list becomes NULL, and in the end the report does. */
+/*
+ * Appends `item` and takes its reference. If out of memory, it frees the list and sets it to NULL,
+ * which later makes snapshot_take return NULL.
+ */
 void snapshot_append(json_t **list, json_t *item);
 
 #endif

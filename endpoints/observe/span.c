@@ -1,5 +1,7 @@
-/* Spans, and the tracer whose thread runs their end hook. A span belongs to its piece of work until
- * it ends, and then to that thread. */
+/*
+ * Tracing spans, and the tracer whose thread runs the user's end hook. A span belongs to its call,
+ * publication or delivery until it ends, and then to the tracer's thread.
+ */
 #include "endpoints/observe/span.h"
 
 #include "core/error.h"
@@ -9,7 +11,7 @@
 #include <string.h>
 #include <warren/trace.h>
 
-/* Where the parts of a traceparent are: 00-TRACE-SPAN-FLAGS. */
+/* The layout of a W3C traceparent: 00-TRACE-SPAN-FLAGS. */
 enum {
     TRACE_DIGITS = 32,
     SPAN_DIGITS = 16,
@@ -20,21 +22,21 @@ enum {
     TRACEPARENT_SIZE = FLAGS_AT + FLAG_DIGITS + 1,
 };
 
-/* An end hook that cannot keep up costs spans, not memory. */
-enum { MOST_ENDED = 16384 };
+/* If the end hook falls this far behind, new work gets no spans. That bounds the memory. */
+enum { MAX_ENDED_SPANS = 16384 };
 
 struct tracer {
     struct attachment attachment;
-    struct handle handle; /* Of the node. */
+    struct handle handle; /* In the node's list of handles. */
     warren_trace_options options;
     warren_node *node;
-    warren_process *process; /* Stands alone, so that it does not keep the node in memory. */
-    atomic_uint ended;       /* Spans that wait for their hook. */
+    warren_process *process; /* Standalone, so that it holds no reference to the node. */
+    atomic_uint ended;       /* Ended spans that wait for the end hook. */
     atomic_bool has_warned;
 };
 
 struct span {
-    warren_span shown;
+    warren_span view;
     struct tracer *tracer;
     struct work work;
     bool has_failed;
@@ -56,19 +58,20 @@ static int64_t epoch_ns(void) {
 
 /* ---- Starting ---- */
 
-static const char *keep(char copy[NAME_SIZE], const char *text) {
+static const char *copy_name(char copy[NAME_SIZE], const char *text) {
     if (!text)
         return NULL;
     text_format(copy, NAME_SIZE, "%s", text);
     return copy;
 }
 
-static bool has_room(struct tracer *tracer) {
-    if (tracer->ended < MOST_ENDED)
+static bool may_start_span(struct tracer *tracer) {
+    if (tracer->ended < MAX_ENDED_SPANS)
         return !tracer->process->is_closing;
     if (!atomic_exchange(&tracer->has_warned, true))
         log_write(&tracer->node->log, WARREN_LOG_WARNING, NULL,
-                  "work goes without spans while %d of them wait for the end hook", MOST_ENDED);
+                  "work goes without spans while %d of them wait for the end hook",
+                  MAX_ENDED_SPANS);
     return false;
 }
 
@@ -76,18 +79,18 @@ static struct span *span_new(const warren_process *process, const warren_envelop
                              warren_endpoint_role role, const char *conversation) {
     struct tracer *tracer = CONTAINER_OF(attachment_peek(&telemetry_peek(process->node)->tracer),
                                          struct tracer, attachment);
-    struct span *span = has_room(tracer) ? calloc(1, sizeof *span) : NULL;
+    struct span *span = may_start_span(tracer) ? calloc(1, sizeof *span) : NULL;
     if (!span)
         return NULL;
     node_ref(tracer->node);
     span->tracer = tracer;
-    span->shown = (warren_span){
+    span->view = (warren_span){
         .role = role,
         .kind = envelope->kind,
-        .process = keep(span->process, process->name),
-        .destination = keep(span->destination, envelope->destination),
-        .operation = keep(span->operation, envelope->operation),
-        .conversation = keep(span->conversation, conversation),
+        .process = copy_name(span->process, process->name),
+        .destination = copy_name(span->destination, envelope->destination),
+        .operation = copy_name(span->operation, envelope->operation),
+        .conversation = copy_name(span->conversation, conversation),
         .trace_id = span->trace_id,
         .id = span->id,
         .is_sampled = true,
@@ -96,23 +99,26 @@ static struct span *span_new(const warren_process *process, const warren_envelop
     return span;
 }
 
-/* Makes the span a child of `traceparent`, which is sound or NULL, and the parent on `message`. */
+/*
+ * Makes the span a child of `traceparent`, which is valid or NULL. Then sets the traceparent of
+ * `message` to this span, and runs the start hook.
+ */
 static struct span *start(struct span *span, const char *traceparent, warren_message *message) {
     text_random_hex(span->id, sizeof span->id);
     if (traceparent) {
         memcpy(span->trace_id, traceparent + TRACE_AT, TRACE_DIGITS);
-        span->shown.parent_id = memcpy(span->parent_id, traceparent + SPAN_AT, SPAN_DIGITS);
-        span->shown.is_sampled = strchr("13579bdf", traceparent[FLAGS_AT + 1]) != NULL;
+        span->view.parent_id = memcpy(span->parent_id, traceparent + SPAN_AT, SPAN_DIGITS);
+        span->view.is_sampled = strchr("13579bdf", traceparent[FLAGS_AT + 1]) != NULL;
     } else {
         text_random_hex(span->trace_id, sizeof span->trace_id);
         warren_message_remove_header(message, HEADER_TRACESTATE);
     }
     char own[TRACEPARENT_SIZE];
-    text_format(own, sizeof own, "00-%s-%s-%02d", span->trace_id, span->id, span->shown.is_sampled);
+    text_format(own, sizeof own, "00-%s-%s-%02d", span->trace_id, span->id, span->view.is_sampled);
     warren_message_set_header(message, HEADER_TRACEPARENT, own);
     const warren_trace_options *options = &span->tracer->options;
     if (options->start)
-        options->start(&span->shown, options->state);
+        options->start(&span->view, options->state);
     return span;
 }
 
@@ -159,34 +165,35 @@ static void span_free(struct span *span) {
     warren_node *node = span->tracer->node;
     span->tracer->ended--;
     warren_message_release(span->failure);
-    error_free(span->shown.error);
+    error_free(span->view.error);
     free(span);
     node_release(node);
 }
 
 static void run_end_hook(struct work *work) {
     struct span *span = CONTAINER_OF(work, struct span, work);
-    if (span->has_failed && !span->shown.error) {
+    if (span->has_failed && !span->view.error) {
         warren_error error;
         if (span->failure)
             failure_to_error(span->failure, &error);
         else
             warren_error_set(&error, CODE_INTERNAL, NULL,
                              "it was refused, rejected or handed back");
-        span->shown.error = error_clone(&error);
+        span->view.error = error_clone(&error);
     }
-    span->tracer->options.end(&span->shown, span->tracer->options.state);
+    span->tracer->options.end(&span->view, span->tracer->options.state);
     span_free(span);
 }
 
 void span_finish(struct span *span, bool has_failed, warren_message *reply,
                  const warren_error *error) {
     struct tracer *tracer = span->tracer;
-    warren_node *node = node_ref(tracer->node); /* The span's own may go while it is posted. */
-    span->shown.end_ns = epoch_ns();
+    warren_node *node =
+        node_ref(tracer->node); /* Once posted, the span may release its reference. */
+    span->view.end_ns = epoch_ns();
     span->has_failed = has_failed;
     if (has_failed && error)
-        span->shown.error = error_clone(error);
+        span->view.error = error_clone(error);
     else if (has_failed && reply && is_failure(reply))
         span->failure = warren_message_ref(reply);
     span->work.run = run_end_hook;
@@ -209,15 +216,15 @@ static void destroy(struct attachment *attachment) {
     free(tracer);
 }
 
-struct order {
+struct tracer_args {
     warren_node *node;
     const warren_trace_options *options;
-    bool was_taken;
+    bool was_used;
 };
 
 static struct attachment *make_tracer(void *argument, warren_error *error) {
-    struct order *order = argument;
-    order->was_taken = true;
+    struct tracer_args *tracer_args = argument;
+    tracer_args->was_used = true;
     warren_process *process = warren_process_open_standalone("warren-trace", error);
     struct tracer *tracer =
         warren_process_start(process, error) ? allocate(sizeof *tracer, error) : NULL;
@@ -225,11 +232,11 @@ static struct attachment *make_tracer(void *argument, warren_error *error) {
         *tracer = (struct tracer){
             .attachment.destroy = destroy,
             .handle.close = take_close_step,
-            .options = *order->options,
-            .node = order->node,
+            .options = *tracer_args->options,
+            .node = tracer_args->node,
             .process = process_ref(process),
         };
-        if (node_join(order->node, &tracer->handle, error))
+        if (node_join(tracer_args->node, &tracer->handle, error))
             return &tracer->attachment;
         destroy(&tracer->attachment);
     }
@@ -239,11 +246,13 @@ static struct attachment *make_tracer(void *argument, warren_error *error) {
 
 bool warren_trace(warren_node *node, const warren_trace_options *options, warren_error *error) {
     static const warren_trace_options defaults;
-    struct order order = {node, options ? options : &defaults};
-    if (!handle_given(node, "node", error) || !options_known(order.options, error))
+    struct tracer_args tracer_args = {node, options ? options : &defaults};
+    if (!handle_given(node, "node", error) || !options_known(tracer_args.options, error))
         return false;
     struct telemetry *telemetry = telemetry_of(node, error);
     return telemetry &&
-           attachment_get(&telemetry->tracer, &node->attachment_lock, make_tracer, &order, error) &&
-           (order.was_taken || error_set(error, WARREN_WRONG_STATE, "the node is already traced"));
+           attachment_get(&telemetry->tracer, &node->attachment_lock, make_tracer, &tracer_args,
+                          error) &&
+           (tracer_args.was_used ||
+            error_set(error, WARREN_WRONG_STATE, "the node is already traced"));
 }

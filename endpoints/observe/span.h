@@ -1,4 +1,7 @@
-/* Spans, for a node that has been given hooks. One thread starts a span, and any one ends it. */
+/*
+ * Tracing spans, for a node on which warren_trace was called. One thread starts a span, and any
+ * thread may end it.
+ */
 #ifndef ENDPOINTS_OBSERVE_SPAN_H
 #define ENDPOINTS_OBSERVE_SPAN_H
 
@@ -19,26 +22,32 @@ struct span *span_start_sending(const warren_process *process, const warren_enve
 struct span *span_start_handling(const warren_process *process, const warren_envelope *envelope,
                                  warren_conversation *conversation);
 
-/* Each of these two gives NULL unless the node is traced. Neither is for the I/O thread. */
+/* The next two return NULL unless the node is traced. Do not call them on the I/O thread. */
 
-/* Before sender_prepare: puts the span's context on the envelope's message. */
+/* Starts a sending span and puts its context on the message. Call it before sender_prepare. */
 static inline struct span *span_send(const warren_process *process, const warren_envelope *envelope,
                                      const warren_conversation *parent) {
     return process_is_traced(process) ? span_start_sending(process, envelope, parent) : NULL;
 }
 
-/* Before the interceptors: gives `conversation` a copy of its message with the span's context. */
+/*
+ * Starts a handling span, and replaces the conversation's message by a copy with the span's
+ * context. Call it before the interceptors run.
+ */
 static inline struct span *span_handle(const warren_process *process,
                                        const warren_envelope *envelope,
                                        warren_conversation *conversation) {
     return process_is_traced(process) ? span_start_handling(process, envelope, conversation) : NULL;
 }
 
-/* A span that has failed says why with `error`, else with the failure `reply`, if it has either. */
+/*
+ * Ends a span. If it failed, the reason is `error`, or else the failure in `reply`. Both may be
+ * NULL.
+ */
 void span_finish(struct span *span, bool has_failed, warren_message *reply,
                  const warren_error *error);
 
-/* The same if there is a span, which it then forgets. */
+/* Calls span_finish unless `*span` is NULL, and then sets it to NULL. */
 static inline void span_end(struct span **span, bool has_failed, warren_message *reply,
                             const warren_error *error) {
     if (!*span)

@@ -1,34 +1,34 @@
-/* What a node keeps for those who telemetry it. The I/O thread owns it: see telemetry.h. */
+/* Creates a node's monitoring state and runs its health timer. The I/O thread owns the state. */
 #include "endpoints/observe/telemetry.h"
 
 #include "core/error.h"
 #include "endpoints/observe/health.h"
 #include "endpoints/observe/meter.h"
 
-enum { READINGS_SHARED = 64 };
+enum { USES_PER_CLOCK_READ = 64 };
 
 static void end_turn(struct deferred_call *deferred) {
-    CONTAINER_OF(deferred, struct telemetry, end_of_turn)->readings_left = 0;
+    CONTAINER_OF(deferred, struct telemetry, end_of_turn)->now_uses_left = 0;
 }
 
 instant telemetry_now(struct telemetry *telemetry) {
-    if (telemetry->readings_left == 0) {
+    if (telemetry->now_uses_left == 0) {
         telemetry->now = clock_now();
-        telemetry->readings_left = READINGS_SHARED;
+        telemetry->now_uses_left = USES_PER_CLOCK_READ;
         loop_defer(&telemetry->node->loop, &telemetry->end_of_turn);
     }
-    telemetry->readings_left--;
+    telemetry->now_uses_left--;
     return telemetry->now;
 }
 
-static void check_up(struct timer *timer) {
-    warren_node *node = CONTAINER_OF(timer, struct telemetry, checkup)->node;
-    health_check_up(node);
-    timer_set(&node->loop.timers, timer, clock_after_ms(CHECKUP_MS));
+static void on_health_timer(struct timer *timer) {
+    warren_node *node = CONTAINER_OF(timer, struct telemetry, health_timer)->node;
+    health_check(node);
+    timer_set(&node->loop.timers, timer, clock_after_ms(HEALTH_CHECK_MS));
 }
 
 static void start(struct work *work) {
-    check_up(&CONTAINER_OF(work, struct telemetry, start)->checkup);
+    on_health_timer(&CONTAINER_OF(work, struct telemetry, start)->health_timer);
 }
 
 static void destroy(struct attachment *attachment) {
@@ -48,7 +48,7 @@ static struct attachment *make_telemetry(void *node, warren_error *error) {
         .node = node,
         .began = clock_now(),
         .start.run = start,
-        .checkup.expired = check_up,
+        .health_timer.expired = on_health_timer,
         .end_of_turn.run = end_turn,
     };
     pthread_mutex_init(&telemetry->lock, NULL);

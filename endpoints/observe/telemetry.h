@@ -1,4 +1,6 @@
-/* What a node keeps for those who telemetry it. The I/O thread owns it, except where a field says.
+/*
+ * A node's monitoring state: its meters, server list, tracer and health timer. The I/O thread owns
+ * it, except where a field says otherwise.
  */
 #ifndef ENDPOINTS_OBSERVE_TELEMETRY_H
 #define ENDPOINTS_OBSERVE_TELEMETRY_H
@@ -18,32 +20,33 @@ struct telemetry {
     struct attachment_slot tracer; /* Any thread reads it for each message. */
 
     pthread_mutex_t lock;
-    TAILQ_HEAD(, listing) listings; /* Under the lock. */
+    TAILQ_HEAD(, listing) listings; /* Protected by `lock`. */
     struct control_bus *bus;
-    struct subscription subscription; /* On which it is asked for its report. */
+    struct subscription subscription; /* Receives discovery requests. */
     struct work start;
-    struct timer checkup;
+    struct timer health_timer;
 
-    /* These change with each message, so they keep a cache subscription's distance from `tracer`.
-     */
+    /* These change with each message. They are last so as not to share `tracer`'s cache line. */
     instant now;
-    unsigned readings_left; /* Until `now` is too old. */
+    unsigned now_uses_left; /* Uses of `now` before the clock is read again. */
     struct deferred_call end_of_turn;
     STAILQ_HEAD(, meter) meters;
     unsigned meter_counts[ROLE_COUNT];
 };
 
-/* Any thread, but not while another of the node's attachments is being made. The node's one, which
- * lasts as long as the node's memory. */
+/*
+ * Returns the node's telemetry, which is created on first use and freed with the node. Any thread
+ * may call it, but not while it is creating another of the node's attachments.
+ */
 struct telemetry *telemetry_of(warren_node *node, warren_error *error);
 
-/* Any thread. NULL if it has not been made. */
+/* Any thread may call it. Returns NULL if the telemetry has not been created. */
 static inline struct telemetry *telemetry_peek(const warren_node *node) {
     struct attachment *attachment = attachment_peek(&node->attachments[NODE_TELEMETRY]);
     return attachment ? CONTAINER_OF(attachment, struct telemetry, attachment) : NULL;
 }
 
-/* The time, from one reading of the clock that a batch of messages shares. */
+/* The current time, cached: up to 64 calls in one turn of the loop share one clock read. */
 instant telemetry_now(struct telemetry *telemetry);
 
 #endif

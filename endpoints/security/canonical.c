@@ -1,5 +1,8 @@
-/* The bytes that a signature covers. Every value starts with a tag and a 64-bit number, which for
- * anything longer is its length, so no two messages share a form. Any thread. */
+/*
+ * Writes a message's canonical form: the bytes that a signature covers. Each value starts with a
+ * tag and a 64-bit number, which is the value itself or else its length. So different messages
+ * never have the same form. No state.
+ */
 #include "endpoints/security/canonical.h"
 
 #include "channel/reply_address.h"
@@ -26,7 +29,7 @@ enum tag {
 
 enum { BUFFER_SIZE = 1024, DECIMAL_VALUE_BITS = 32 };
 
-/* Small pieces are gathered, since each call into OpenSSL costs more than hashing one. */
+/* Buffers small writes, because a call into OpenSSL costs more than hashing a few bytes. */
 struct writer {
     EVP_MD_CTX *mac;
     warren_error *error;
@@ -35,14 +38,14 @@ struct writer {
     unsigned char buffer[BUFFER_SIZE];
 };
 
-static void fail_without_memory(struct writer *writer) {
+static void fail_no_memory(struct writer *writer) {
     writer->has_failed = true;
     error_no_memory(writer->error);
 }
 
 static void feed(struct writer *writer, const void *data, size_t size) {
     if (EVP_DigestSignUpdate(writer->mac, data, size) != 1)
-        fail_without_memory(writer);
+        fail_no_memory(writer);
 }
 
 static void put_raw(struct writer *writer, const void *data, size_t size) {
@@ -77,8 +80,8 @@ static void put_text(struct writer *writer, const char *text) {
 
 typedef bool header_filter(const char *name);
 
-/* All but those that Warren or the broker adds or removes once the message is signed. */
-static bool is_covered_in_answer(const char *name) {
+/* A signature covers every header but those that Warren or the broker changes after signing. */
+static bool is_covered_in_reply(const char *name) {
     static const char *const names[] = {
         HEADER_SIGNATURE,   HEADER_ORIGINAL_EXCHANGE, HEADER_ORIGINAL_KEY, HEADER_ATTEMPTS,
         HEADER_DEAD_REASON, HEADER_DEAD_QUEUE,        HEADER_DEAD_AT,      HEADER_CC,
@@ -90,10 +93,13 @@ static bool is_covered_in_answer(const char *name) {
     return !text_starts_with(name, "x-");
 }
 
-/* Only the parts of an answer have their numbers by the time they are signed. */
+/*
+ * Only the parts of a streamed reply are numbered before signing. Other messages get their sequence
+ * number and source afterwards, so those headers are left out.
+ */
 static bool is_covered(const char *name) {
     return strcmp(name, HEADER_SEQUENCE) != 0 && strcmp(name, HEADER_SOURCE) != 0 &&
-           is_covered_in_answer(name);
+           is_covered_in_reply(name);
 }
 
 static size_t count_of(const struct field *fields) {
@@ -109,17 +115,19 @@ static int compare_names(const void *first, const void *second) {
 
 static void put_value(struct writer *writer, const struct field *field);
 
-/* In order of their names, since brokers and clients reorder a table as they please. Of two with
- * one name, readers disagree on which counts. */
-static void put_table(struct writer *writer, const struct field *fields, header_filter *keeps) {
+/*
+ * Sorts the fields by name, because brokers and clients may reorder a table. A duplicate name is an
+ * error, because readers disagree on which value counts.
+ */
+static void put_table(struct writer *writer, const struct field *fields, header_filter *filter) {
     struct field *sorted = malloc((count_of(fields) + 1) * sizeof *sorted);
     if (!sorted) {
-        fail_without_memory(writer);
+        fail_no_memory(writer);
         return;
     }
     size_t count = 0;
     for (; fields; fields = fields->next)
-        if (!keeps || keeps(fields->name))
+        if (!filter || filter(fields->name))
             sorted[count++] = *fields;
     qsort(sorted, count, sizeof *sorted, compare_names);
     put_head(writer, TAG_TABLE, count);
@@ -202,7 +210,7 @@ static void put_property(struct writer *writer, const warren_message *message,
     put_bytes(writer, message->properties[property], message->property_sizes[property]);
 }
 
-/* The broker completes a direct reply-to address, so its sender cannot sign the end of it. */
+/* The broker adds a suffix to a direct reply-to address, so only the prefix can be signed. */
 static void put_reply_to(struct writer *writer, const warren_message *message) {
     if (reply_address_is_direct(message_text(message, PROPERTY_REPLY_TO)))
         put_text(writer, "amq.rabbitmq.reply-to");
@@ -210,7 +218,7 @@ static void put_reply_to(struct writer *writer, const warren_message *message) {
         put_property(writer, message, PROPERTY_REPLY_TO);
 }
 
-/* Dead-lettering removes it, so it is covered only where it is the deadline. */
+/* Dead-lettering removes the expiration, so it is signed only if it is a request's deadline. */
 static void put_expiration(struct writer *writer, const warren_envelope *envelope) {
     int64_t reply_by = 0;
     if (envelope->kind == WARREN_REQUEST &&
@@ -227,7 +235,7 @@ bool canonical_write(EVP_MD_CTX *mac, const char *key_id, const char *space,
         PROPERTY_MESSAGE_ID, PROPERTY_APP_ID,       PROPERTY_CORRELATION_ID,
     };
     const warren_message *message = envelope->message;
-    const bool is_answer = envelope->kind == WARREN_REPLY || envelope->kind == WARREN_FAILURE_REPLY;
+    const bool is_reply = envelope->kind == WARREN_REPLY || envelope->kind == WARREN_FAILURE_REPLY;
     struct writer writer = {.mac = mac, .error = error};
     put_text(&writer, "warren-" SIGNATURE_VERSION);
     put_text(&writer, key_id);
@@ -241,7 +249,7 @@ bool canonical_write(EVP_MD_CTX *mac, const char *key_id, const char *space,
     put_reply_to(&writer, message);
     put_expiration(&writer, envelope);
     put_head(&writer, TAG_INTEGER, (uint64_t)message->timestamp);
-    put_table(&writer, message->headers, is_answer ? is_covered_in_answer : is_covered);
+    put_table(&writer, message->headers, is_reply ? is_covered_in_reply : is_covered);
     put_bytes(&writer, message->body, message->size);
     feed(&writer, writer.buffer, writer.used);
     return !writer.has_failed;

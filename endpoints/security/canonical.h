@@ -1,14 +1,17 @@
-/* The bytes that a signature covers, as docs/security.md defines them. Any thread. */
+/*
+ * A message's canonical form: the bytes that a signature covers. docs/security.md defines it. No
+ * state.
+ */
 #ifndef ENDPOINTS_SECURITY_CANONICAL_H
 #define ENDPOINTS_SECURITY_CANONICAL_H
 
 #include <openssl/evp.h>
 #include <warren/interceptor.h>
 
-/* Changes whenever the form does. */
+/* Change this whenever the canonical form changes. */
 #define SIGNATURE_VERSION "v1"
 
-/* Feeds the message's canonical form to `mac`. A header that occurs twice is WARREN_INVALID. */
+/* Feeds the canonical form to `mac`. Fails with WARREN_INVALID if a header occurs twice. */
 bool canonical_write(EVP_MD_CTX *mac, const char *key_id, const char *space,
                      const warren_envelope *envelope, warren_error *error);
 

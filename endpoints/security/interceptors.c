@@ -13,7 +13,7 @@ struct link {
 struct chains {
     struct attachment attachment;
     _Atomic(struct link *) first[WARREN_OUTBOUND + 1];
-    _Atomic(struct stock_interceptor *) stock[STOCK_PLACE_COUNT];
+    _Atomic(struct builtin_interceptor *) builtin[BUILTIN_COUNT];
 };
 
 static void destroy_chains(struct attachment *attachment) {
@@ -24,10 +24,10 @@ static void destroy_chains(struct attachment *attachment) {
             free(link);
         }
     }
-    for (size_t i = 0; i < LENGTH_OF(chains->stock); i++) {
-        struct stock_interceptor *stock = chains->stock[i];
-        if (stock)
-            stock->attachment.destroy(&stock->attachment);
+    for (size_t i = 0; i < LENGTH_OF(chains->builtin); i++) {
+        struct builtin_interceptor *builtin = chains->builtin[i];
+        if (builtin)
+            builtin->attachment.destroy(&builtin->attachment);
     }
     free(chains);
 }
@@ -45,22 +45,22 @@ static struct chains *chains_of(const warren_process *process) {
     return attachment ? CONTAINER_OF(attachment, struct chains, attachment) : NULL;
 }
 
-static struct chains *chains_for(warren_process *process, warren_error *error) {
+static struct chains *ensure_chains(warren_process *process, warren_error *error) {
     attachment_get(&process->attachments[PROCESS_INTERCEPTORS], &process->attachment_lock,
                    make_chains, process, error);
     return chains_of(process);
 }
 
-bool interceptors_install(warren_process *process, enum stock_place place,
-                          struct stock_interceptor *stock, warren_error *error) {
-    struct chains *chains = chains_for(process, error);
-    struct stock_interceptor *present = NULL;
-    if (chains && atomic_compare_exchange_strong(&chains->stock[place], &present, stock))
+bool interceptors_install(warren_process *process, enum builtin_position position,
+                          struct builtin_interceptor *builtin, warren_error *error) {
+    struct chains *chains = ensure_chains(process, error);
+    struct builtin_interceptor *installed = NULL;
+    if (chains && atomic_compare_exchange_strong(&chains->builtin[position], &installed, builtin))
         return true;
-    if (present)
-        present->update(present, stock);
-    stock->attachment.destroy(&stock->attachment);
-    return present != NULL;
+    if (installed)
+        installed->update(installed, builtin);
+    builtin->attachment.destroy(&builtin->attachment);
+    return installed != NULL;
 }
 
 bool warren_intercept(warren_process *process, warren_direction direction,
@@ -69,7 +69,7 @@ bool warren_intercept(warren_process *process, warren_direction direction,
         return false;
     if ((unsigned)direction > WARREN_OUTBOUND)
         return error_set(error, WARREN_INVALID, "%d is not a direction", (int)direction);
-    struct chains *chains = chains_for(process, error);
+    struct chains *chains = ensure_chains(process, error);
     struct link *link = chains ? allocate(sizeof *link, error) : NULL;
     if (!link)
         return false;
@@ -83,7 +83,10 @@ bool warren_intercept(warren_process *process, warren_direction direction,
 
 static bool run_chain(const warren_process *process, const struct link *link,
                       const warren_envelope *envelope, warren_error *refusal) {
-    /* A deferred request or unread future outlasts its process; interceptors' state may not. */
+    /*
+     * A deferred request or an unread future can outlive its process. By then the program may have
+     * freed its interceptors' state.
+     */
     if (link && process->control.has_finished)
         return error_set(refusal, WARREN_CLOSED,
                          "process \"%s\" is closed, so its interceptors cannot run", process->name);
@@ -104,8 +107,8 @@ static bool run_chain(const warren_process *process, const struct link *link,
 bool intercept_sign_only(const warren_process *process, const warren_envelope *envelope,
                          warren_error *refusal) {
     const struct chains *chains = chains_of(process);
-    struct stock_interceptor *signing = chains ? chains->stock[STOCK_SIGNING] : NULL;
-    return !signing || signing->mark(signing, envelope, refusal);
+    struct builtin_interceptor *signing = chains ? chains->builtin[BUILTIN_SIGNING] : NULL;
+    return !signing || signing->outbound(signing, envelope, refusal);
 }
 
 bool intercept_and_seal(const warren_process *process, const warren_envelope *envelope,
@@ -120,11 +123,11 @@ bool intercept_and_seal(const warren_process *process, const warren_envelope *en
     return true;
 }
 
-static bool run_stock(struct stock_interceptor *stock, warren_envelope envelope,
-                      warren_message **message, warren_error *refusal) {
+static bool run_builtin(struct builtin_interceptor *builtin, warren_envelope envelope,
+                        warren_message **message, warren_error *refusal) {
     if (!envelope.message)
         envelope.message = *message;
-    return !stock || stock->admit(stock, &envelope, message, refusal);
+    return !builtin || builtin->inbound(builtin, &envelope, message, refusal);
 }
 
 static bool run_chain_on_copy(const warren_process *process, const struct link *first,
@@ -145,7 +148,7 @@ bool intercept_inbound(const warren_process *process, warren_envelope envelope,
                        warren_message **message, warren_error *refusal) {
     const struct chains *chains = chains_of(process);
     return !chains ||
-           (run_stock(chains->stock[STOCK_SIGNING], envelope, message, refusal) &&
+           (run_builtin(chains->builtin[BUILTIN_SIGNING], envelope, message, refusal) &&
             run_chain_on_copy(process, chains->first[WARREN_INBOUND], envelope, message, refusal) &&
-            run_stock(chains->stock[STOCK_ROLES], envelope, message, refusal));
+            run_builtin(chains->builtin[BUILTIN_ROLES], envelope, message, refusal));
 }

@@ -1,4 +1,7 @@
-/* Reading keys from a file. Its text is wiped afterwards, and no error quotes it. Any thread. */
+/*
+ * Reads signing keys from a file. The text is wiped afterwards, and no error quotes it. Runs on the
+ * caller's thread.
+ */
 #include "core/error.h"
 #include "core/text.h"
 #include "endpoints/security/keyring.h"
@@ -8,18 +11,18 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { FILE_SIZE_MAX = 64 << 10, ROOM = FILE_SIZE_MAX + 2 };
+enum { FILE_SIZE_MAX = 64 << 10, BUFFER_SIZE = FILE_SIZE_MAX + 2 };
 
 static const char byte_order_mark[] = "\xef\xbb\xbf";
 static const char blanks[] = " \t\r";
 
-/* `text` has ROOM bytes: one more than the limit, to notice it, and a terminator. */
+/* `text` has BUFFER_SIZE bytes: the limit, one more to detect a larger file, and a terminator. */
 static bool read_text(const char *path, char *text, warren_error *error) {
     FILE *file = fopen(path, "re");
     if (!file)
         return error_from_errno(error, WARREN_INVALID, errno);
-    setvbuf(file, NULL, _IONBF, 0); /* A buffer would keep a copy. */
-    const size_t size = fread(text, 1, ROOM - 1, file);
+    setvbuf(file, NULL, _IONBF, 0); /* A stdio buffer would keep a copy of the secrets. */
+    const size_t size = fread(text, 1, BUFFER_SIZE - 1, file);
     const int failure = ferror(file) ? errno : 0;
     fclose(file);
     text[size] = '\0';
@@ -31,7 +34,7 @@ static bool read_text(const char *path, char *text, warren_error *error) {
            error_set(error, WARREN_INVALID, "it is not UTF-8 text");
 }
 
-/* The next word of a line, or NULL at its end or at a comment. */
+/* Returns the line's next word, or NULL at the line's end or at a comment. */
 static const char *next_word(char **line) {
     const char *word = "";
     while (*line && !*word)
@@ -67,11 +70,11 @@ static bool add_lines(struct keyring *keyring, char *text, warren_error *error) 
 bool keyring_read(struct keyring *keyring, const char *path, warren_error *error) {
     if (!path)
         return error_set(error, WARREN_INVALID, "the key file's path is NULL");
-    char *text = allocate(ROOM, error);
+    char *text = allocate(BUFFER_SIZE, error);
     if (!text)
         return false;
     const bool is_read = read_text(path, text, error) && add_lines(keyring, text, error);
-    OPENSSL_cleanse(text, ROOM);
+    OPENSSL_cleanse(text, BUFFER_SIZE);
     free(text);
     return is_read || error_prefix(error, "the key file %s", path);
 }

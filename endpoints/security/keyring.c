@@ -1,4 +1,7 @@
-/* A set of keys, ready for HMAC-SHA256. One thread at a time. */
+/*
+ * A set of HMAC-SHA256 keys. OpenSSL holds the only copy of each secret, and wipes it when the key
+ * is freed. Only one thread at a time may use a keyring.
+ */
 #include "endpoints/security/keyring.h"
 
 #include "core/error.h"
@@ -7,7 +10,7 @@
 #include <openssl/err.h>
 #include <string.h>
 
-/* HMAC hashes a long secret down to 32 bytes, so one of this size is some other file or buffer. */
+/* HMAC hashes a long secret down to 32 bytes, so a secret over this size must be a mistake. */
 enum { SECRET_MAX = 1024 };
 
 size_t key_id_span(const char *text) {
@@ -32,7 +35,7 @@ static bool check_id(const struct keyring *keyring, const char *id, warren_error
 }
 
 static EVP_MD_CTX *new_mac(const void *secret, size_t size, warren_error *error) {
-    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL); /* As in transport/tls.c. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL); /* See tls_context_new. */
     EVP_PKEY *key = EVP_PKEY_new_raw_private_key(EVP_PKEY_HMAC, NULL, secret, size);
     EVP_MD_CTX *mac = EVP_MD_CTX_new();
     const bool is_ready = key && mac && EVP_DigestSignInit(mac, NULL, EVP_sha256(), NULL, key) == 1;
@@ -78,7 +81,7 @@ EVP_MD_CTX *key_start_mac(const struct key *key) {
         EVP_MD_CTX_free(mac);
         return NULL;
     }
-    /* It is finished once, so OpenSSL need not work on yet another copy. */
+    /* The context is finalised only once, so OpenSSL need not copy it to do that. */
     EVP_MD_CTX_set_flags(mac, EVP_MD_CTX_FLAG_FINALISE);
     return mac;
 }

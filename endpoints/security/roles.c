@@ -1,4 +1,7 @@
-/* The roles that each operation of a process requires. Any thread, under the lock here. */
+/*
+ * Checks that a request's actor has a role that the operation requires. Any thread may check or
+ * replace the rules, under `lock`.
+ */
 #include "core/container.h"
 #include "core/error.h"
 #include "endpoints/security/interceptors.h"
@@ -19,23 +22,23 @@ struct rule {
     struct role *roles;
 };
 
-struct rulebook {
+struct rule_set {
     struct rule *rules;
     struct arena arena;
 };
 
-struct access {
-    struct stock_interceptor stock;
+struct role_checker {
+    struct builtin_interceptor builtin;
     pthread_mutex_t lock;
-    struct rulebook book;
+    struct rule_set rule_set;
 };
 
-static struct access *access_of(struct stock_interceptor *stock) {
-    return CONTAINER_OF(stock, struct access, stock);
+static struct role_checker *role_checker_of(struct builtin_interceptor *builtin) {
+    return CONTAINER_OF(builtin, struct role_checker, builtin);
 }
 
-static const struct rule *find_rule(const struct rulebook *book, const char *operation) {
-    const struct rule *rule = book->rules;
+static const struct rule *find_rule(const struct rule_set *rule_set, const char *operation) {
+    const struct rule *rule = rule_set->rules;
     while (rule && strcmp(rule->operation, operation) != 0)
         rule = rule->next;
     return rule;
@@ -43,10 +46,10 @@ static const struct rule *find_rule(const struct rulebook *book, const char *ope
 
 /* ---- Checking ---- */
 
-static bool check(const struct rulebook *book, const warren_envelope *envelope,
+static bool check(const struct rule_set *rule_set, const warren_envelope *envelope,
                   warren_message *message, warren_error *refusal) {
     const char *operation = envelope->operation;
-    const struct rule *rule = find_rule(book, operation);
+    const struct rule *rule = find_rule(rule_set, operation);
     if (!rule)
         return warren_error_set(refusal, CODE_FORBIDDEN, NULL,
                                 "\"%s\" has no role rule for \"%s\", so nobody may call it",
@@ -67,15 +70,15 @@ static bool check(const struct rulebook *book, const warren_envelope *envelope,
                             rule->listed);
 }
 
-static bool admit(struct stock_interceptor *stock, const warren_envelope *envelope,
-                  warren_message **message, warren_error *refusal) {
-    /* A request that names no operation has no handler, and gets a 400 that says so. */
+static bool inbound(struct builtin_interceptor *builtin, const warren_envelope *envelope,
+                    warren_message **message, warren_error *refusal) {
+    /* A request without an operation reaches no handler: the server answers it with a 400. */
     if (envelope->kind != WARREN_REQUEST || !envelope->operation)
         return true;
-    struct access *access = access_of(stock);
-    pthread_mutex_lock(&access->lock);
-    const bool is_allowed = check(&access->book, envelope, *message, refusal);
-    pthread_mutex_unlock(&access->lock);
+    struct role_checker *role_checker = role_checker_of(builtin);
+    pthread_mutex_lock(&role_checker->lock);
+    const bool is_allowed = check(&role_checker->rule_set, envelope, *message, refusal);
+    pthread_mutex_unlock(&role_checker->lock);
     return is_allowed;
 }
 
@@ -109,66 +112,69 @@ static bool check_audience(const struct rule *rule, warren_error *error) {
                      "WARREN_ANYONE");
 }
 
-static bool add_rule(struct rulebook *book, const warren_role_rule *given, warren_error *error) {
+static bool add_rule(struct rule_set *rule_set, const warren_role_rule *given,
+                     warren_error *error) {
     if (!given->operation)
         return error_set(error, WARREN_INVALID, "it names no operation");
     if (!options_known(given, error) || !name_check(given->operation, "operation", error))
         return false;
-    if (find_rule(book, given->operation))
+    if (find_rule(rule_set, given->operation))
         return error_set(error, WARREN_INVALID, "\"%s\" has a rule already", given->operation);
     const char *roles = given->roles ? given->roles : "";
-    struct rule *rule = arena_allocate(&book->arena, sizeof *rule);
+    struct rule *rule = arena_allocate(&rule_set->arena, sizeof *rule);
     if (!rule)
         return error_no_memory(error);
     *rule = (struct rule){
-        .next = book->rules,
-        .operation = arena_copy(&book->arena, given->operation, strlen(given->operation)),
+        .next = rule_set->rules,
+        .operation = arena_copy(&rule_set->arena, given->operation, strlen(given->operation)),
         .audience = given->allow,
-        .listed = arena_copy(&book->arena, roles, strlen(roles)),
+        .listed = arena_copy(&rule_set->arena, roles, strlen(roles)),
     };
     if (!rule->operation || !rule->listed)
         return error_no_memory(error);
-    book->rules = rule;
-    return split_roles(&book->arena, rule, error) && check_audience(rule, error);
+    rule_set->rules = rule;
+    return split_roles(&rule_set->arena, rule, error) && check_audience(rule, error);
 }
 
-static bool add_rules(struct rulebook *book, const warren_role_rule *rules, warren_error *error) {
+static bool add_rules(struct rule_set *rule_set, const warren_role_rule *rules,
+                      warren_error *error) {
     if (!rules)
         return error_set(error, WARREN_INVALID, "the rules are NULL");
     for (size_t i = 0; rules[i].operation || rules[i].roles || rules[i].allow; i++)
-        if (!add_rule(book, &rules[i], error))
+        if (!add_rule(rule_set, &rules[i], error))
             return error_prefix(error, "rules[%zu]", i);
     return true;
 }
 
-static void update(struct stock_interceptor *stock, struct stock_interceptor *newer) {
-    struct access *access = access_of(stock);
-    pthread_mutex_lock(&access->lock);
-    const struct rulebook old = access->book;
-    access->book = access_of(newer)->book;
-    pthread_mutex_unlock(&access->lock);
-    access_of(newer)->book = old;
+static void update(struct builtin_interceptor *builtin, struct builtin_interceptor *newer) {
+    struct role_checker *role_checker = role_checker_of(builtin);
+    pthread_mutex_lock(&role_checker->lock);
+    const struct rule_set old = role_checker->rule_set;
+    role_checker->rule_set = role_checker_of(newer)->rule_set;
+    pthread_mutex_unlock(&role_checker->lock);
+    role_checker_of(newer)->rule_set = old;
 }
 
 static void destroy(struct attachment *attachment) {
-    struct access *access = CONTAINER_OF(attachment, struct access, stock.attachment);
-    arena_free(&access->book.arena);
-    pthread_mutex_destroy(&access->lock);
-    free(access);
+    struct role_checker *role_checker =
+        CONTAINER_OF(attachment, struct role_checker, builtin.attachment);
+    arena_free(&role_checker->rule_set.arena);
+    pthread_mutex_destroy(&role_checker->lock);
+    free(role_checker);
 }
 
 bool warren_require_roles(warren_process *process, const warren_role_rule *rules,
                           warren_error *error) {
-    struct access *access =
-        process_on_node_given(process, error) ? allocate(sizeof *access, error) : NULL;
-    if (!access)
+    struct role_checker *role_checker =
+        process_on_node_given(process, error) ? allocate(sizeof *role_checker, error) : NULL;
+    if (!role_checker)
         return false;
-    *access = (struct access){
-        .stock = {.attachment.destroy = destroy, .admit = admit, .update = update},
+    *role_checker = (struct role_checker){
+        .builtin = {.attachment.destroy = destroy, .inbound = inbound, .update = update},
     };
-    pthread_mutex_init(&access->lock, NULL);
-    if (add_rules(&access->book, rules, error))
-        return interceptors_install(process, STOCK_ROLES, &access->stock, error);
-    destroy(&access->stock.attachment);
+    pthread_mutex_init(&role_checker->lock, NULL);
+    if (add_rules(&role_checker->rule_set, rules, error))
+        return interceptors_install(process, BUILTIN_ROLES, &role_checker->builtin, error);
+    destroy(&role_checker->builtin.attachment);
     return false;
 }

@@ -1,5 +1,7 @@
-/* Signing what a process sends and verifying what it receives. Any thread: the lock is held only to
- * pick a key, never while a message is hashed. */
+/*
+ * Signs what a process sends and verifies what it receives. Runs on any thread. The lock is held
+ * only to pick a key, never while a message is hashed.
+ */
 #include "core/container.h"
 #include "core/error.h"
 #include "core/headers.h"
@@ -21,8 +23,8 @@ enum {
 };
 
 struct signing {
-    struct stock_interceptor stock;
-    const warren_process *process; /* Which owns this. */
+    struct builtin_interceptor builtin;
+    const warren_process *process; /* The owner of this struct. */
     atomic_bool accepts_unsigned;
     pthread_mutex_t lock;
     struct keyring keyring;
@@ -33,11 +35,11 @@ struct signature {
     char mac[MAC_TEXT_SIZE];
 };
 
-static struct signing *signing_of(struct stock_interceptor *stock) {
-    return CONTAINER_OF(stock, struct signing, stock);
+static struct signing *signing_of(struct builtin_interceptor *builtin) {
+    return CONTAINER_OF(builtin, struct signing, builtin);
 }
 
-/* New. An empty `key_id` picks the signing key, and is filled in. */
+/* Returns a new MAC context. If `key_id` is empty, it uses the signing key and stores its id. */
 static EVP_MD_CTX *start_mac(struct signing *signing, char key_id[KEY_ID_SIZE],
                              warren_error *error) {
     pthread_mutex_lock(&signing->lock);
@@ -75,19 +77,22 @@ static bool compute(struct signing *signing, const warren_envelope *envelope,
 
 /* ---- Outbound ---- */
 
-static bool fits_between_commas(const char *role) {
+static bool can_be_joined(const char *role) {
     return role && *role && !strchr(role, ',') && *role != ' ' && role[strlen(role) - 1] != ' ';
 }
 
-/* RabbitMQ drops a header that is a list from what it retains in a stream, which would break the
- * signature. One string means the same, unless a role is oddly named. */
+/*
+ * Turns a list of roles into one comma-separated string, which means the same. RabbitMQ drops list
+ * headers from messages in a stream, and that would break the signature. The list stays if some
+ * role would not survive being joined.
+ */
 static bool join_roles(warren_message *message, warren_error *error) {
     const struct field *roles = field_find(message->headers, HEADER_ROLES);
     if (!roles || roles->kind != FIELD_LIST)
         return true;
     size_t size = 1;
     for (const struct field *role = roles->items; role; role = role->next) {
-        if (!fits_between_commas(field_text(role)))
+        if (!can_be_joined(field_text(role)))
             return true;
         size += role->size + 1;
     }
@@ -103,12 +108,12 @@ static bool join_roles(warren_message *message, warren_error *error) {
     return true;
 }
 
-static bool sign(struct stock_interceptor *stock, const warren_envelope *envelope,
+static bool sign(struct builtin_interceptor *builtin, const warren_envelope *envelope,
                  warren_error *refusal) {
     struct signature signature = {0};
     const bool may_be_retained = envelope->exchange != NULL;
     if ((may_be_retained && !join_roles(envelope->message, refusal)) ||
-        !compute(signing_of(stock), envelope, &signature, refusal))
+        !compute(signing_of(builtin), envelope, &signature, refusal))
         return false;
     char text[SIGNATURE_SIZE];
     text_format(text, sizeof text, SIGNATURE_PREFIX "%s:%s", signature.key_id, signature.mac);
@@ -154,35 +159,41 @@ static bool check(struct signing *signing, const warren_envelope *envelope,
                             signing->process->name, given.key_id);
 }
 
-/* Or the handler's own calls would pass the claims on, with this process's signature. */
-static bool drop_claims(warren_message **message, warren_error *refusal) {
+/*
+ * Removes the identity headers from an unsigned message. Otherwise the handler's own calls would
+ * pass them on under this process's signature.
+ */
+static bool remove_identity(warren_message **message, warren_error *refusal) {
     warren_message *anonymous = message_clone(*message);
     warren_message_remove_header(anonymous, HEADER_ACTOR);
     warren_message_remove_header(anonymous, HEADER_ROLES);
     warren_message_remove_header(anonymous, HEADER_SENDER);
     message_seal(anonymous);
-    const bool is_sound = message_check(anonymous, SIZE_MAX, refusal);
-    warren_message_release(is_sound ? *message : anonymous);
-    if (is_sound)
+    const bool is_valid = message_check(anonymous, SIZE_MAX, refusal);
+    warren_message_release(is_valid ? *message : anonymous);
+    if (is_valid)
         *message = anonymous;
-    return is_sound;
+    return is_valid;
 }
 
-/* When caller and worker have different keys, the caller cannot verify the failure that says so. */
+/*
+ * Adds the text of an unverified failure reply to the error. If caller and server have different
+ * keys, the caller cannot verify the very reply that says so.
+ */
 static void quote_failure(warren_message *failure, warren_error *refusal) {
-    warren_error said;
-    failure_to_error(failure, &said);
+    warren_error unverified;
+    failure_to_error(failure, &unverified);
     const warren_error own = *refusal;
     warren_error_set(refusal, own.code, own.name, "%s (unverified, it says: %d %s: %s)",
-                     own.message, said.code, said.name, said.message);
+                     own.message, unverified.code, unverified.name, unverified.message);
 }
 
-static bool verify(struct stock_interceptor *stock, const warren_envelope *envelope,
+static bool verify(struct builtin_interceptor *builtin, const warren_envelope *envelope,
                    warren_message **message, warren_error *refusal) {
-    struct signing *signing = signing_of(stock);
+    struct signing *signing = signing_of(builtin);
     const struct field *header = field_find(envelope->message->headers, HEADER_SIGNATURE);
     if (!header && signing->accepts_unsigned)
-        return drop_claims(message, refusal);
+        return remove_identity(message, refusal);
     warren_error reason;
     if (!header)
         warren_error_set(&reason, CODE_UNAUTHORIZED, "unsigned",
@@ -198,14 +209,14 @@ static bool verify(struct stock_interceptor *stock, const warren_envelope *envel
 /* ---- Setting up ---- */
 
 static void destroy(struct attachment *attachment) {
-    struct signing *signing = CONTAINER_OF(attachment, struct signing, stock.attachment);
+    struct signing *signing = CONTAINER_OF(attachment, struct signing, builtin.attachment);
     keyring_clear(&signing->keyring);
     pthread_mutex_destroy(&signing->lock);
     free(signing);
 }
 
-static void update(struct stock_interceptor *stock, struct stock_interceptor *newer) {
-    struct signing *signing = signing_of(stock);
+static void update(struct builtin_interceptor *builtin, struct builtin_interceptor *newer) {
+    struct signing *signing = signing_of(builtin);
     pthread_mutex_lock(&signing->lock);
     const struct keyring old = signing->keyring;
     signing->keyring = signing_of(newer)->keyring;
@@ -214,7 +225,7 @@ static void update(struct stock_interceptor *stock, struct stock_interceptor *ne
     signing_of(newer)->keyring = old;
 }
 
-/* New, with no keys yet. */
+/* Returns a new signing state with no keys. */
 static struct signing *signing_new(const warren_process *process,
                                    const warren_signing_options *options, warren_error *error) {
     if (!process_on_node_given(process, error) || (options && !options_known(options, error)))
@@ -223,7 +234,10 @@ static struct signing *signing_new(const warren_process *process,
     if (!signing)
         return NULL;
     *signing = (struct signing){
-        .stock = {.attachment.destroy = destroy, .admit = verify, .mark = sign, .update = update},
+        .builtin = {.attachment.destroy = destroy,
+                    .inbound = verify,
+                    .outbound = sign,
+                    .update = update},
         .process = process,
         .accepts_unsigned = options && options->accept_unsigned,
     };
@@ -238,12 +252,12 @@ static bool add_keys(struct keyring *keyring, const warren_signing_key *keys, wa
     return keyring->count || error_set(error, WARREN_INVALID, "there is no key to sign with");
 }
 
-/* Takes `signing`. */
+/* Takes ownership of `signing`. */
 static bool install(warren_process *process, struct signing *signing, bool has_keys,
                     warren_error *error) {
     if (has_keys)
-        return interceptors_install(process, STOCK_SIGNING, &signing->stock, error);
-    destroy(&signing->stock.attachment);
+        return interceptors_install(process, BUILTIN_SIGNING, &signing->builtin, error);
+    destroy(&signing->builtin.attachment);
     return false;
 }
 
