@@ -47,7 +47,7 @@ static void open_subscription(void *argument) {
     telemetry->subscription.received = on_discovery_request;
     open_args->is_listening = telemetry->subscription.binding ||
                               control_bus_subscribe(telemetry->bus, &telemetry->subscription,
-                                                    DISCOVERY_KEY, open_args->error);
+                                                    KEY_OF_REPORTS, open_args->error);
 }
 
 bool directory_prepare(warren_node *node, warren_error *error) {

@@ -10,7 +10,7 @@
 #include <warren/node.h>
 
 /* The routing key of discovery requests on the exchange SPACE.control. */
-#define DISCOVERY_KEY "report"
+#define KEY_OF_REPORTS "report"
 
 /* A server's entry in the list, embedded in the server. Zero it and set the first two fields. */
 struct listing {
