@@ -90,6 +90,30 @@ START_TEST(the_future_of_a_deferred_request_tells_a_cancel_from_an_answer) {
     warren_node_close(node);
 }
 
+static void wait_for_cancellation(warren_request *request, void *state) {
+    tally_add(&began);
+    warren_error failure;
+    ck_assert(!warren_sleep(PATIENCE_MS, &failure));
+    warren_reply_error(request, &failure);
+    tally_add(&ended);
+}
+
+START_TEST(one_notice_cancels_every_attempt_of_a_call) {
+    open_desk(rig_node(_i, NULL), NULL);
+    rig_server(
+        worker, "slow",
+        (warren_operation[]){{"wait", .handler = wait_for_cancellation, .as_task = true}, {0}},
+        NULL);
+    const warren_call_options options = {
+        .idempotent = true, .attempts = 3, .attempt_timeout_ms = 1, .retry_delay_ms = 1};
+    warren_future *future =
+        warren_call_future(rig_client(caller, "slow"), "wait", NULL, &options, &error);
+    tally_await(&began, 3);
+    cancel(future);
+    tally_await(&ended, 3);
+    warren_node_close(node);
+}
+
 static void await_cancellation_of_held(void) {
     warren_future *cancellation = warren_request_cancellation(held, &error);
     assert_ok(warren_future_wait(cancellation, PATIENCE_MS, &error), &error);
@@ -209,6 +233,7 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, a_request_whose_notice_came_first_is_skipped_and_no_other);
     add_on_both_transports(tests, a_handler_that_holds_its_thread_sees_it_and_need_not_reply);
     add_on_both_transports(tests, the_future_of_a_deferred_request_tells_a_cancel_from_an_answer);
+    add_on_both_transports(tests, one_notice_cancels_every_attempt_of_a_call);
     add_on_both_transports(tests, it_spreads_through_tasks_and_blocking_handlers_at_any_depth);
     add_on_both_transports(tests,
                            a_handler_that_is_a_task_is_cancelled_and_its_request_is_not_requeued);

@@ -1,4 +1,4 @@
-/* A worker's side of cancelling. Any thread, under the lock of the listener's cancellations. */
+/* The server's side of cancellation. Any thread, under the lock in `struct cancellations`. */
 #include "endpoints/rpc/server/cancellation.h"
 
 #include "core/error.h"
@@ -7,11 +7,11 @@
 
 #include <string.h>
 
-/* A call is remembered until its deadline, or this long if it has none, unless newer ones push it
- * out. */
+/* A cancelled call is remembered until its deadline, or this long if it has none. Beyond
+ * MOST_CANCELLATIONS, the oldest is forgotten sooner. */
 enum { DEFAULT_MEMORY_MS = 600000 };
 
-/* A correlation id is only unique to its caller, so a call is known by reply_to, a zero, and it. */
+/* A correlation id is only unique to its caller, so the key is reply_to, a zero byte and the id. */
 struct call_key {
     unsigned size;
     char bytes[2 * NAME_SIZE];
@@ -23,12 +23,14 @@ struct cancelled_call {
     char key[];
 };
 
-/* Kept on the conversation of a request that somebody has asked about. */
+/* A request's cancellation future. It is attached to the request's conversation on first use. */
 struct interest {
     struct attachment attachment;
     struct delivery *delivery;
     warren_future *future;
-    LIST_ENTRY(interest) link;
+    bool is_in_table;
+    UT_hash_handle hh;
+    char key[];
 };
 
 static struct cancellations *cancellations_of(const struct delivery *delivery) {
@@ -44,7 +46,7 @@ static struct interest *interest_in(struct delivery *delivery) {
     return attachment ? CONTAINER_OF(attachment, struct interest, attachment) : NULL;
 }
 
-/* ---- The memory, with the lock held ---- */
+/* ---- Cancelled calls, with the lock held ---- */
 
 static bool make_key(struct call_key *key, const warren_message *message, const char *id,
                      size_t id_size) {
@@ -64,12 +66,10 @@ static struct cancelled_call *find(const struct cancellations *cancellations,
     return call;
 }
 
-static bool is_remembered(const struct cancellations *cancellations,
-                          const warren_message *request) {
-    struct call_key key;
-    return make_key(&key, request, request->properties[PROPERTY_CORRELATION_ID],
-                    request->property_sizes[PROPERTY_CORRELATION_ID]) &&
-           find(cancellations, &key);
+/* Returns false for a request that no notice can name. */
+static bool make_request_key(struct call_key *key, const warren_message *request) {
+    return make_key(key, request, request->properties[PROPERTY_CORRELATION_ID],
+                    request->property_sizes[PROPERTY_CORRELATION_ID]);
 }
 
 static void remember(struct cancellations *cancellations, const struct call_key *key,
@@ -99,6 +99,26 @@ static void forget_old(struct cancellations *cancellations, instant now) {
     /* NOLINTEND(clang-analyzer-unix.Malloc) */
 }
 
+/* ---- Interests, with the lock held ---- */
+
+static void remove_from_table(struct cancellations *cancellations, struct interest *interest) {
+    if (interest->is_in_table)
+        HASH_DELETE(hh, cancellations->interests, interest);
+    interest->is_in_table = false;
+}
+
+/* Several requests have the same key if the call was retried or redelivered. */
+static void cancel_requests(struct cancellations *cancellations, const struct call_key *key) {
+    for (;;) {
+        struct interest *interest = NULL;
+        HASH_FIND(hh, cancellations->interests, key->bytes, key->size, interest);
+        if (!interest)
+            return;
+        remove_from_table(cancellations, interest);
+        future_complete(interest->future, NULL, NULL);
+    }
+}
+
 /* ---- The listener ---- */
 
 void cancellations_init(struct cancellations *cancellations) {
@@ -119,13 +139,10 @@ void cancellations_note(struct cancellations *cancellations, warren_message *not
     for (size_t i = 0; i < json_array_size(ids); i++) {
         const json_t *id = json_array_get(ids, i);
         struct call_key key;
-        if (make_key(&key, notice, json_string_value(id), json_string_length(id)))
-            remember(cancellations, &key, forget_at);
-    }
-    const struct interest *interest = NULL;
-    LIST_FOREACH(interest, &cancellations->interests, link) {
-        if (is_remembered(cancellations, interest->delivery->arrived))
-            future_complete(interest->future, NULL, NULL);
+        if (!make_key(&key, notice, json_string_value(id), json_string_length(id)))
+            continue;
+        remember(cancellations, &key, forget_at);
+        cancel_requests(cancellations, &key);
     }
     forget_old(cancellations, clock_now());
     pthread_mutex_unlock(&cancellations->lock);
@@ -138,13 +155,14 @@ bool request_is_cancelled(struct delivery *delivery) {
     if (interest)
         return cancellation_has_come(interest->future);
     struct cancellations *cancellations = cancellations_of(delivery);
-    if (cancellations->count == 0)
+    struct call_key key;
+    if (cancellations->count == 0 || !make_request_key(&key, delivery->arrived))
         return false;
     pthread_mutex_lock(&cancellations->lock);
     forget_old(cancellations, clock_now());
-    const bool is_cancelled = is_remembered(cancellations, delivery->arrived);
+    const bool is_cancelled = find(cancellations, &key) != NULL;
     pthread_mutex_unlock(&cancellations->lock);
-    if (is_cancelled) /* So that it stays so when the memory has moved on. */
+    if (is_cancelled) /* The future keeps the answer after the call is forgotten. */
         request_cancellation(delivery, NULL);
     return is_cancelled;
 }
@@ -159,26 +177,45 @@ static void destroy_interest(struct attachment *attachment) {
     struct interest *interest = CONTAINER_OF(attachment, struct interest, attachment);
     struct cancellations *cancellations = cancellations_of(interest->delivery);
     pthread_mutex_lock(&cancellations->lock);
-    LIST_REMOVE(interest, link);
+    remove_from_table(cancellations, interest);
     pthread_mutex_unlock(&cancellations->lock);
     warren_future_release(interest->future);
     free(interest);
 }
 
+/* With the lock held. Returns false without memory. */
+static bool await_notice(struct cancellations *cancellations, struct interest *interest,
+                         const struct call_key *key) {
+    if (find(cancellations, key)) {
+        future_complete(interest->future, NULL, NULL);
+        return true;
+    }
+    memcpy(interest->key, key->bytes, key->size);
+    HASH_ADD(hh, cancellations->interests, key, key->size, interest);
+    interest->is_in_table = HASH_WAS_ADDED(interest);
+    return interest->is_in_table;
+}
+
 /* With the lock held. */
 static struct interest *add_interest(struct delivery *delivery, warren_error *error) {
     struct cancellations *cancellations = cancellations_of(delivery);
-    struct interest *interest = allocate(sizeof *interest, error);
+    struct call_key key;
+    if (!make_request_key(&key, delivery->arrived))
+        key.size = 0;
+    struct interest *interest = allocate(sizeof *interest + key.size, error);
     warren_future *future = interest ? warren_future_new(error) : NULL;
     if (!future) {
         free(interest);
         return NULL;
     }
     *interest = (struct interest){{destroy_interest}, delivery, future};
-    if (is_remembered(cancellations, delivery->arrived))
-        future_complete(future, NULL, NULL);
-    LIST_INSERT_HEAD(&cancellations->interests, interest, link);
-    /* Whoever settles it does these two the other way round, so one of us sees the other. */
+    if (key.size && !await_notice(cancellations, interest, &key)) {
+        warren_future_release(future);
+        free(interest);
+        error_no_memory(error);
+        return NULL;
+    }
+    /* A settling thread sets is_settled and then reads the slot, so one of us sees the other. */
     atomic_store(&slot_of(delivery)->attachment, &interest->attachment);
     if (delivery->is_settled)
         report_answered(future);
@@ -211,7 +248,7 @@ bool report_cancelled(warren_error *error) {
 bool warren_request_is_cancelled(warren_request *request) {
     if (!request)
         return false;
-    /* Whoever asks will ask again, perhaps when the memory has moved on. */
+    /* The handler will ask again, perhaps after the call has been forgotten. */
     request_cancellation(delivery_of(request), NULL);
     return request_is_cancelled(delivery_of(request));
 }
