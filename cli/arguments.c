@@ -1,4 +1,4 @@
-/* Tables of flags on top of getopt_long. Main thread. */
+/* Parses the command line with getopt_long, from tables of flags. Main thread. */
 #include "arguments.h"
 
 #include "report.h"
@@ -10,40 +10,40 @@
 
 enum { MAX_FLAGS = 64, FIRST_LONG_CODE = 256, HELP_COLUMN = 26 };
 
-struct grammar {
+struct getopt_spec {
     const struct flag *flags[MAX_FLAGS];
     struct option options[MAX_FLAGS + 1];
     char letters[sizeof "+:" + (size_t)2 * MAX_FLAGS];
     int count;
 };
 
-static void add_flag(struct grammar *grammar, const struct flag *flag) {
-    const int index = grammar->count++;
-    grammar->flags[index] = flag;
-    grammar->options[index] = (struct option){
+static void add_flag(struct getopt_spec *getopt_spec, const struct flag *flag) {
+    const int index = getopt_spec->count++;
+    getopt_spec->flags[index] = flag;
+    getopt_spec->options[index] = (struct option){
         .name = flag->name,
         .has_arg = flag->value ? required_argument : no_argument,
         .val = flag->letter ? flag->letter : FIRST_LONG_CODE + index,
     };
     if (flag->letter) {
-        char *end = strchr(grammar->letters, '\0');
+        char *end = strchr(getopt_spec->letters, '\0');
         end[0] = flag->letter;
         end[1] = flag->value ? ':' : '\0';
     }
 }
 
-static const struct flag *flag_of_code(const struct grammar *grammar, int code) {
-    for (int i = 0; i < grammar->count; i++)
-        if (grammar->options[i].val == code)
-            return grammar->flags[i];
+static const struct flag *flag_of_code(const struct getopt_spec *getopt_spec, int code) {
+    for (int i = 0; i < getopt_spec->count; i++)
+        if (getopt_spec->options[i].val == code)
+            return getopt_spec->flags[i];
     return NULL;
 }
 
-static bool read_option(const struct grammar *grammar, int code, const char *word) {
-    const struct flag *flag = flag_of_code(grammar, code);
+static bool read_option(const struct getopt_spec *getopt_spec, int code, const char *word) {
+    const struct flag *flag = flag_of_code(getopt_spec, code);
     if (flag)
         return flag->read(flag, optarg);
-    flag = flag_of_code(grammar, optopt);
+    flag = flag_of_code(getopt_spec, optopt);
     if (flag)
         return complain("--%s %s", flag->name, flag->value ? "needs a value" : "takes no value");
     return complain("unknown option %.*s", arguments_quotable(word), word);
@@ -55,11 +55,11 @@ static bool is_negative_number(const char *word) {
 
 bool arguments_next(struct arguments *arguments, const struct flag *const *tables,
                     const char **operand) {
-    /* "+" keeps the words in order, and ":" leaves the complaining to us. */
-    struct grammar grammar = {.letters = "+:"};
+    /* "+" stops getopt from reordering the arguments, and ":" from printing its own errors. */
+    struct getopt_spec getopt_spec = {.letters = "+:"};
     for (; *tables; tables++)
-        for (const struct flag *flag = *tables; flag->name && grammar.count < MAX_FLAGS; flag++)
-            add_flag(&grammar, flag);
+        for (const struct flag *flag = *tables; flag->name && getopt_spec.count < MAX_FLAGS; flag++)
+            add_flag(&getopt_spec, flag);
 
     *operand = NULL;
     while (!*operand && optind < arguments->count) {
@@ -71,9 +71,9 @@ bool arguments_next(struct arguments *arguments, const struct flag *const *table
             arguments->past_options = true;
             optind++;
         } else {
-            const int code = getopt_long(arguments->count, arguments->words, grammar.letters,
-                                         grammar.options, NULL);
-            if (!read_option(&grammar, code, word))
+            const int code = getopt_long(arguments->count, arguments->words, getopt_spec.letters,
+                                         getopt_spec.options, NULL);
+            if (!read_option(&getopt_spec, code, word))
                 return false;
         }
     }

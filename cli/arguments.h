@@ -1,4 +1,4 @@
-/* Reads the command line against tables of flags, and prints those tables as help. Main thread. */
+/* Parses the command line with tables of flags, and prints those tables as help. Main thread. */
 #ifndef CLI_ARGUMENTS_H
 #define CLI_ARGUMENTS_H
 
@@ -10,12 +10,17 @@ struct arguments {
     bool past_options; /* `--` was seen. */
 };
 
-/* Reads options from `tables`, which ends with NULL, up to the next operand. That is NULL at the
- * end of the line. If it returns false, it has said why. */
+/*
+ * Reads options up to the next operand, and stores that in `*operand`, or NULL at the end. `tables`
+ * ends with NULL. On bad usage it prints an error and returns false.
+ */
 bool arguments_next(struct arguments *arguments, const struct flag *const *tables,
                     const char **operand);
 
-/* How much of a misplaced word is safe to repeat: what follows may be a URL's password. */
+/*
+ * Returns how many bytes of a bad argument an error may quote. What follows an "=" or a ":" may be
+ * a URL's password.
+ */
 int arguments_quotable(const char *word);
 
 void arguments_describe(const struct flag *flags);

@@ -15,11 +15,11 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_BYTES_IN_FLIGHT = 1 << 30, PATIENCE_SECONDS = 30 };
+enum { MAX_BYTES_IN_FLIGHT = 1 << 30, STALL_TIMEOUT_SECONDS = 30 };
 
 struct benchmark_settings benchmark_settings = {.count = 100000, .window = 256, .size = 128};
 
-static bool refuse(warren_error *error, warren_error_kind kind, const char *reason) {
+static bool fail(warren_error *error, warren_error_kind kind, const char *reason) {
     warren_error_set(error, INTERNAL_ERROR, NULL, "%s", reason);
     error->kind = kind;
     return false;
@@ -27,8 +27,11 @@ static bool refuse(warren_error *error, warren_error_kind kind, const char *reas
 
 /* ---- The worker ---- */
 
-/* Tells its parent how its start went, then works until SIGTERM, which the parent's death sends. */
-static _Noreturn void be_worker(benchmark_worker *worker, int parent) {
+/*
+ * The forked worker's main function. It writes the outcome of its start to the pipe `parent`, and
+ * runs until SIGTERM, which it also gets if the parent dies.
+ */
+static _Noreturn void worker_main(benchmark_worker *worker, int parent) {
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     warren_error error = {0};
     warren_node *node = connection_open(&error);
@@ -44,33 +47,33 @@ static bool fork_worker(struct benchmark *benchmark, benchmark_worker *worker) {
     warren_error *error = &benchmark->error;
     int ends[2];
     if (pipe(ends) != 0)
-        return refuse(error, WARREN_NO_RESOURCE, strerror(errno));
+        return fail(error, WARREN_NO_RESOURCE, strerror(errno));
     benchmark->worker = fork();
     if (benchmark->worker == 0) {
         close(ends[0]);
-        be_worker(worker, ends[1]);
+        worker_main(worker, ends[1]);
     }
     close(ends[1]);
     if (read(ends[0], error, sizeof *error) != sizeof *error)
-        refuse(error, WARREN_NO_RESOURCE, "the worker did not start");
+        fail(error, WARREN_NO_RESOURCE, "the worker did not start");
     close(ends[0]);
     return error->kind == WARREN_OK;
 }
 
-static bool start_worker_here(struct benchmark *benchmark, benchmark_worker *worker) {
+static bool start_worker_in_process(struct benchmark *benchmark, benchmark_worker *worker) {
     warren_error *error = &benchmark->error;
     warren_process *process = connection_process(benchmark->node, "bench-worker", NULL, error);
     return worker(process, error) && warren_process_start(process, error);
 }
 
-static void end_worker(struct benchmark *benchmark) {
+static void stop_worker(struct benchmark *benchmark) {
     if (benchmark->worker <= 0)
         return;
     int status = 0;
     kill(benchmark->worker, SIGTERM);
     waitpid(benchmark->worker, &status, 0);
     if (status != 0 && benchmark->error.kind == WARREN_OK)
-        refuse(&benchmark->error, WARREN_NO_RESOURCE, "the worker failed");
+        fail(&benchmark->error, WARREN_NO_RESOURCE, "the worker failed");
 }
 
 bool benchmark_open(struct benchmark *benchmark, benchmark_worker *worker) {
@@ -79,23 +82,23 @@ bool benchmark_open(struct benchmark *benchmark, benchmark_worker *worker) {
     if (settings->window > settings->count)
         settings->window = settings->count;
     if (settings->window * settings->size > MAX_BYTES_IN_FLIGHT)
-        return refuse(error, WARREN_TOO_LARGE, "--window times --size is over 1 GiB");
+        return fail(error, WARREN_TOO_LARGE, "--window times --size is over 1 GiB");
     benchmark->copies += !benchmark->copies;
-    while ((settings->count - 1) >> benchmark->stride >= BENCHMARK_SAMPLES)
-        benchmark->stride++;
-    void *shared = mmap(NULL, sizeof *benchmark->score, PROT_READ | PROT_WRITE,
+    while ((settings->count - 1) >> benchmark->sample_shift >= BENCHMARK_SAMPLES)
+        benchmark->sample_shift++;
+    void *shared = mmap(NULL, sizeof *benchmark->progress, PROT_READ | PROT_WRITE,
                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED || !benchmark_bodies_init(settings->size, settings->json_bodies))
-        return refuse(error, WARREN_NO_RESOURCE, "out of memory");
-    benchmark->score = shared;
-    sem_init(&benchmark->score->finished, true, 0);
+        return fail(error, WARREN_NO_RESOURCE, "out of memory");
+    benchmark->progress = shared;
+    sem_init(&benchmark->progress->finished, true, 0);
 
     const bool in_memory = connection_is_in_memory();
     if (!in_memory && !fork_worker(benchmark, worker))
         return false;
     benchmark->node = connection_open(error);
     benchmark->process = connection_process(benchmark->node, "bench", NULL, error);
-    return benchmark->process && (!in_memory || start_worker_here(benchmark, worker));
+    return benchmark->process && (!in_memory || start_worker_in_process(benchmark, worker));
 }
 
 /* ---- The run ---- */
@@ -107,11 +110,11 @@ static int64_t now_ns(void) {
 }
 
 static bool is_sampled(const struct benchmark *benchmark, uint64_t number) {
-    return number >> benchmark->stride << benchmark->stride == number;
+    return number >> benchmark->sample_shift << benchmark->sample_shift == number;
 }
 
 static _Atomic int64_t *sample_of(const struct benchmark *benchmark, uint64_t number) {
-    return &benchmark->score->sampled_ns[number >> benchmark->stride];
+    return &benchmark->progress->sampled_ns[number >> benchmark->sample_shift];
 }
 
 void benchmark_start(struct benchmark *benchmark) {
@@ -125,15 +128,15 @@ warren_message *benchmark_send(struct benchmark *benchmark, uint64_t number) {
 }
 
 void benchmark_fail(struct benchmark *benchmark, const warren_error *error) {
-    if (atomic_exchange(&benchmark->score->has_failed, true))
+    if (atomic_exchange(&benchmark->progress->has_failed, true))
         return;
-    benchmark->score->error = *error;
-    sem_post(&benchmark->score->finished);
+    benchmark->progress->error = *error;
+    sem_post(&benchmark->progress->finished);
 }
 
 bool benchmark_receive(struct benchmark *benchmark, warren_message *message, uint64_t number,
                        bool is_first_copy) {
-    struct scoreboard *score = benchmark->score;
+    struct benchmark_progress *progress = benchmark->progress;
     if (number >= benchmark_settings.count || !benchmark_matches(message, number)) {
         warren_error mismatch;
         warren_error_set(&mismatch, INTERNAL_ERROR, NULL,
@@ -145,35 +148,35 @@ bool benchmark_receive(struct benchmark *benchmark, warren_message *message, uin
         _Atomic int64_t *sample = sample_of(benchmark, number);
         atomic_store_explicit(sample, now_ns() - *sample, memory_order_relaxed);
     }
-    const uint64_t done = atomic_load_explicit(&score->done, memory_order_relaxed) + 1;
-    atomic_store_explicit(&score->done, done, memory_order_relaxed);
+    const uint64_t done = atomic_load_explicit(&progress->done, memory_order_relaxed) + 1;
+    atomic_store_explicit(&progress->done, done, memory_order_relaxed);
     if (done < benchmark_settings.count * benchmark->copies)
         return true;
-    score->ended_ns = now_ns();
-    sem_post(&score->finished);
+    progress->ended_ns = now_ns();
+    sem_post(&progress->finished);
     return false;
 }
 
 void benchmark_await(struct benchmark *benchmark) {
-    struct scoreboard *score = benchmark->score;
-    for (uint64_t seen = UINT64_MAX; seen != score->done;) {
-        seen = score->done;
+    struct benchmark_progress *progress = benchmark->progress;
+    for (uint64_t seen = UINT64_MAX; seen != progress->done;) {
+        seen = progress->done;
         struct timespec until;
         clock_gettime(CLOCK_MONOTONIC, &until);
-        until.tv_sec += PATIENCE_SECONDS;
-        if (sem_clockwait(&score->finished, CLOCK_MONOTONIC, &until) == 0) {
-            benchmark->error = score->error;
+        until.tv_sec += STALL_TIMEOUT_SECONDS;
+        if (sem_clockwait(&progress->finished, CLOCK_MONOTONIC, &until) == 0) {
+            benchmark->error = progress->error;
             return;
         }
     }
-    refuse(&benchmark->error, WARREN_TIMEOUT, "nothing more arrives");
+    fail(&benchmark->error, WARREN_TIMEOUT, "nothing more arrives");
 }
 
 enum exit_status benchmark_close(struct benchmark *benchmark) {
     warren_node_close(benchmark->node);
-    end_worker(benchmark);
+    stop_worker(benchmark);
     enum exit_status status = report(&benchmark->error);
-    if (status == EXIT_DONE && !benchmark_print_figures(benchmark))
+    if (status == EXIT_DONE && !benchmark_print_results(benchmark))
         status = EXIT_USAGE;
     benchmark_bodies_free();
     return status;

@@ -1,4 +1,7 @@
-/* What the benchmarks share: their options, the worker at the far end, and the figures. */
+/*
+ * What the `warren bench` commands share: their options, the worker that receives the messages, and
+ * the results. Main thread, except for struct benchmark_progress.
+ */
 #ifndef CLI_BENCHMARK_H
 #define CLI_BENCHMARK_H
 
@@ -10,7 +13,7 @@
 #include <sys/types.h>
 #include <warren/process.h>
 
-/* The prefetch is that of bench/bare.c, the baseline. */
+/* The prefetch equals that of bench/bare.c, the baseline. */
 enum { BENCHMARK_PREFETCH = 512, BENCHMARK_SAMPLES = 1 << 16, NS_PER_SECOND = 1000000000 };
 
 extern struct benchmark_settings {
@@ -25,64 +28,69 @@ extern struct benchmark_settings {
 /* clang-format off */
 #define BENCHMARK_FLAGS                                                                            \
     {"count", "N", flag_number, &benchmark_settings.count,                                         \
-     "Messages to send. Default: 100000.", .least = 1, .most = 100000000},                         \
+     "Messages to send. Default: 100000.", .min = 1, .max = 100000000},                            \
     {"window", "N", flag_number, &benchmark_settings.window,                                       \
-     "Messages in flight. Default: 256.", .least = 1, .most = 100000},                             \
+     "Messages in flight. Default: 256.", .min = 1, .max = 100000},                                \
     {"size", "BYTES", flag_number, &benchmark_settings.size,                                       \
-     "Of each body. Default: 128.", .most = MAX_BODY_SIZE},                                        \
+     "Of each body. Default: 128.", .max = MAX_BODY_SIZE},                                         \
     {"packed", NULL, flag_switch, &benchmark_settings.packed, "Sends in packed mode."},            \
     {"json-bodies", NULL, flag_switch, &benchmark_settings.json_bodies,                            \
      "Builds and parses JSON, in place of raw bytes."},                                            \
     {"json", NULL, flag_switch, &benchmark_settings.json, "Prints the figures as a JSON object."}
 /* clang-format on */
 
-/* Opens the far end's endpoints on `process`. */
+/* Opens the worker's endpoints on `process`. */
 typedef bool benchmark_worker(warren_process *process, warren_error *error);
 
-/* In memory that the worker shares. Whichever thread receives the messages owns it. */
-struct scoreboard {
-    sem_t finished;     /* Posted when all are done, or one has failed. */
-    warren_error error; /* The first thing that went wrong with a message. */
+/* Lives in memory shared with the forked worker. The thread that receives the messages owns it. */
+struct benchmark_progress {
+    sem_t finished;     /* Posted when all messages are done, or one has failed. */
+    warren_error error; /* The first error. */
     _Atomic bool has_failed;
     int64_t ended_ns;
     _Atomic uint64_t done;
-    _Atomic int64_t sampled_ns[BENCHMARK_SAMPLES]; /* When it was sent; later, how long it took. */
+    _Atomic int64_t sampled_ns[BENCHMARK_SAMPLES]; /* Send times, later replaced by latencies. */
 };
 
-/* Owned by the main thread, but for the scoreboard. */
+/* The main thread owns it, except for `progress`. */
 struct benchmark {
     warren_node *node;
     warren_process *process;
     warren_error error;
-    uint64_t copies; /* That arrive of each message. Set before benchmark_open; 0 is one. */
-    unsigned stride; /* One message in two to this power is timed. */
-    struct scoreboard *score;
+    uint64_t copies;       /* Deliveries per message; 0 means 1. Set it before benchmark_open. */
+    unsigned sample_shift; /* One message in 2^sample_shift is timed. */
+    struct benchmark_progress *progress;
     int64_t started_ns;
     pid_t worker;
 };
 
-/* Starts the worker and connects. Call it before any thread exists, and benchmark_close after it
- * whatever it returns. */
+/*
+ * Starts the worker and connects. It forks, so call it before any thread exists. Call
+ * benchmark_close afterwards even if it fails.
+ */
 bool benchmark_open(struct benchmark *benchmark, benchmark_worker *worker);
 
 void benchmark_start(struct benchmark *benchmark);
 
-/* New: message `number`, whose time starts now. */
+/* Returns a new message with this number, and records its send time. */
 warren_message *benchmark_send(struct benchmark *benchmark, uint64_t number);
 
-/* Counts `message` as done. False if the run is over: it was the last, or is not `number`. */
+/*
+ * Counts `message` as done. Returns false if the run is over, because this was the last message or
+ * its body is not that of message `number`.
+ */
 bool benchmark_receive(struct benchmark *benchmark, warren_message *message, uint64_t number,
                        bool is_first_copy);
 
 void benchmark_fail(struct benchmark *benchmark, const warren_error *error);
 
-/* Waits for the run to be over, for as long as it makes progress. */
+/* Waits for the run to end. Times out only if the run stops making progress. */
 void benchmark_await(struct benchmark *benchmark);
 
-/* For benchmark_close, once the worker has ended. If it returns false, it has said why. */
-bool benchmark_print_figures(const struct benchmark *benchmark);
+/* benchmark_close calls this after the worker has exited. On failure it prints an error. */
+bool benchmark_print_results(const struct benchmark *benchmark);
 
-/* Ends the worker, and prints the figures or the error. */
+/* Stops the worker, and prints the results or the error. */
 enum exit_status benchmark_close(struct benchmark *benchmark);
 
 #endif

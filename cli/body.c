@@ -1,4 +1,7 @@
-/* Bodies are checked and then forwarded: printing them again would change their numbers. */
+/*
+ * Makes messages from text. JSON is validated but sent as it came, because parsing and printing it
+ * again could change its numbers. No state.
+ */
 #include "body.h"
 
 #include "report.h"
@@ -12,31 +15,31 @@
 
 static const char json_content_type[] = "application/json";
 static const char byte_order_mark[] = "\xEF\xBB\xBF";
-enum { MARK_SIZE = sizeof byte_order_mark - 1 };
+enum { BOM_SIZE = sizeof byte_order_mark - 1 };
 
 static bool check_json(const char *text, size_t size, json_error_t *problem) {
-    /* As reals, so that an integer of over 63 bits passes. */
+    /* Parse integers as reals, so that one of over 63 bits is accepted. */
     const size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL;
     json_t *value = json_loadb(text, size, flags, problem);
     const bool is_json = value != NULL;
     json_decref(value);
     if (!is_json || !memchr(text, '\0', size))
         return is_json;
-    /* jansson overlooks a zero byte that follows a number or a word. */
+    /* jansson ignores a zero byte after a number or a literal. */
     if (problem)
         *problem = (json_error_t){
             .line = 1, .column = (int)strlen(text) + 1, .text = "a zero byte is not JSON"};
     return false;
 }
 
-size_t body_mark_size(const char *text, size_t size) {
-    return size >= MARK_SIZE && memcmp(text, byte_order_mark, MARK_SIZE) == 0 ? MARK_SIZE : 0;
+size_t body_bom_size(const char *text, size_t size) {
+    return size >= BOM_SIZE && memcmp(text, byte_order_mark, BOM_SIZE) == 0 ? BOM_SIZE : 0;
 }
 
 warren_message *body_from_line(const char *text, size_t size, uint64_t number) {
-    const size_t mark = body_mark_size(text, size);
-    text += mark;
-    size -= mark;
+    const size_t bom_size = body_bom_size(text, size);
+    text += bom_size;
+    size -= bom_size;
     json_error_t problem;
     if (size > MAX_BODY_SIZE)
         complain("the body is over the limit of %d bytes", MAX_BODY_SIZE);
@@ -50,10 +53,10 @@ warren_message *body_from_line(const char *text, size_t size, uint64_t number) {
 }
 
 static warren_message *read_standard_input(void) {
-    enum { ROOM = MARK_SIZE + MAX_BODY_SIZE + 1 };
+    enum { BUFFER_SIZE = BOM_SIZE + MAX_BODY_SIZE + 1 };
     warren_message *message = NULL;
-    char *text = malloc(ROOM);
-    const size_t size = text ? fread(text, 1, ROOM, stdin) : 0;
+    char *text = malloc(BUFFER_SIZE);
+    const size_t size = text ? fread(text, 1, BUFFER_SIZE, stdin) : 0;
     if (!text || ferror(stdin))
         complain("cannot read standard input: %s", strerror(errno));
     else

@@ -1,4 +1,4 @@
-/* Makes messages from what the user typed or a command printed. Any thread. */
+/* Makes messages from the user's input or a command's output. No state. */
 #ifndef CLI_BODY_H
 #define CLI_BODY_H
 
@@ -6,28 +6,31 @@
 
 #include <warren/message.h>
 
-/* A node's default limit, known here so that endless input is refused before it fills memory. */
+/* A node's default limit. The command needs it to refuse endless input before memory fills. */
 enum { MAX_BODY_SIZE = 16 << 20 };
 
 #define HEADER_FLAG(pairs)                                                                         \
     { "header", "KEY=VALUE", flag_pair, pairs, "Adds a header. May be repeated.", .letter = 'H' }
 
-/* Each of these is new, or NULL once it has said why. The text goes out as it is, less a BOM. */
+/*
+ * The next two return a new message, or print an error and return NULL. The body is the text
+ * unchanged, except that a byte order mark is removed.
+ */
 
-/* From JSON text that starts on the line `number` of the input. */
+/* `text` is JSON. `number` is its first line's number in the input, for errors. */
 warren_message *body_from_line(const char *text, size_t size, uint64_t number);
 
-/* From JSON text, from standard input if `operand` is "-", or empty if it is NULL. */
+/* `operand` is JSON text, "-" to read standard input, or NULL for an empty body. */
 warren_message *body_from_operand(const char *operand);
 
 void body_add_headers(warren_message *message, const struct pairs *headers);
 
-/* The size of the byte order mark that `text` starts with, or 0. */
-size_t body_mark_size(const char *text, size_t size);
+/* Returns the size of the byte order mark that `text` starts with, or 0. */
+size_t body_bom_size(const char *text, size_t size);
 
 bool body_is_json(const void *data, size_t size);
 
-/* JSON, plain text or a stream of bytes. Static. */
+/* Returns a static content type: JSON, plain text or binary. */
 const char *body_content_type(const void *data, size_t size);
 
 #endif

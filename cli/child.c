@@ -1,5 +1,8 @@
-/* Runs a shell command. Its input is a file in memory, so that nobody blocks on writing it, and its
- * two outputs are read together. The calling thread owns it; a signal handler may kill it. */
+/*
+ * Runs a shell command. Its input is a memfd, so writing the input never blocks. Its standard
+ * output and error are polled together. The calling thread owns the state, but a signal handler may
+ * kill the command.
+ */
 #include "child.h"
 
 #include "body.h"
@@ -21,13 +24,15 @@
 
 enum { STREAM_COUNT = 3, CHUNK_SIZE = 16384 };
 
-/* Escaping at most doubles it, so it fits an error's details. */
+/*
+ * Bytes of standard error to keep. Escaping at most doubles them, so they fit an error's details.
+ */
 enum { ERRORS_KEPT = 1000 };
 
 struct child {
-    int theirs[STREAM_COUNT]; /* By the descriptor that each becomes, or -1. */
-    struct pollfd ours[STREAM_COUNT];
-    char *output; /* With room for one byte too many. */
+    int child_fds[STREAM_COUNT]; /* The child's ends, indexed by stream, or -1. */
+    struct pollfd parent_fds[STREAM_COUNT];
+    char *output; /* Has one spare byte, to detect output over the limit. */
     size_t output_size;
     char errors[ERRORS_KEPT + CHUNK_SIZE + 1];
     size_t errors_size;
@@ -50,7 +55,7 @@ static void close_stream(int *descriptor) {
 static bool open_input(struct child *child, const warren_message *input) {
     const size_t size = warren_message_size(input);
     const int file = memfd_create("body", MFD_CLOEXEC);
-    child->theirs[STDIN_FILENO] = file;
+    child->child_fds[STDIN_FILENO] = file;
     return file >= 0 && pwrite(file, warren_message_data(input), size, 0) == (ssize_t)size;
 }
 
@@ -58,8 +63,8 @@ static bool open_pipe(struct child *child, int stream) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return false;
-    child->ours[stream] = (struct pollfd){.fd = ends[0], .events = POLLIN};
-    child->theirs[stream] = ends[1];
+    child->parent_fds[stream] = (struct pollfd){.fd = ends[0], .events = POLLIN};
+    child->child_fds[stream] = ends[1];
     return true;
 }
 
@@ -68,7 +73,7 @@ static bool capture_output(struct child *child) {
     return child->output && open_pipe(child, STDOUT_FILENO);
 }
 
-/* It gets a session of its own, so that Ctrl-C drains the worker without ending the command. */
+/* The command gets its own session, so that Ctrl-C drains the worker without killing it. */
 static bool spawn(struct child *child, const char *command) {
     sigset_t ignored;
     sigemptyset(&ignored);
@@ -81,8 +86,8 @@ static bool spawn(struct child *child, const char *command) {
     posix_spawn_file_actions_t actions;
     int problem = posix_spawn_file_actions_init(&actions);
     for (int stream = 0; stream < STREAM_COUNT && !problem; stream++)
-        if (child->theirs[stream] >= 0)
-            problem = posix_spawn_file_actions_adddup2(&actions, child->theirs[stream], stream);
+        if (child->child_fds[stream] >= 0)
+            problem = posix_spawn_file_actions_adddup2(&actions, child->child_fds[stream], stream);
 
     pid_t id = 0;
     const char *const words[] = {"sh", "-c", command, NULL};
@@ -95,7 +100,7 @@ static bool spawn(struct child *child, const char *command) {
     return !problem;
 }
 
-/* Appends what the stream has ready, and closes it at its end. */
+/* Appends the bytes that are ready, and closes the stream at end of file. */
 static void read_stream(struct pollfd *stream, char *buffer, size_t *size, size_t capacity) {
     if (stream->fd < 0 || !stream->revents)
         return;
@@ -107,10 +112,10 @@ static void read_stream(struct pollfd *stream, char *buffer, size_t *size, size_
 }
 
 static bool read_outputs(struct child *child, warren_error *failure) {
-    struct pollfd *output = &child->ours[STDOUT_FILENO];
-    struct pollfd *errors = &child->ours[STDERR_FILENO];
+    struct pollfd *output = &child->parent_fds[STDOUT_FILENO];
+    struct pollfd *errors = &child->parent_fds[STDERR_FILENO];
     while (output->fd >= 0 || errors->fd >= 0) {
-        if (TEMP_FAILURE_RETRY(poll(child->ours, STREAM_COUNT, -1)) < 0)
+        if (TEMP_FAILURE_RETRY(poll(child->parent_fds, STREAM_COUNT, -1)) < 0)
             return warren_error_set(failure, INTERNAL_ERROR, NULL,
                                     "cannot wait for the command: %s", strerror(errno));
         read_stream(output, child->output, &child->output_size, MAX_BODY_SIZE + 1);
@@ -130,7 +135,7 @@ static bool read_outputs(struct child *child, warren_error *failure) {
     return true;
 }
 
-/* The end of its standard error as a string that JSON can hold, without the last line break. */
+/* Returns the kept standard error as text that is valid in JSON, without final line breaks. */
 static const char *errors_as_text(struct child *child) {
     uint8_t *text = (uint8_t *)child->errors;
     size_t size = child->errors_size;
@@ -165,19 +170,20 @@ static bool describe_failure(struct child *child, int status, warren_error *fail
 
 static bool finish(struct child *child, warren_error *failure) {
     for (int stream = 0; stream < STREAM_COUNT; stream++)
-        close_stream(&child->theirs[stream]);
-    const bool is_whole = read_outputs(child, failure);
-    if (!is_whole)
+        close_stream(&child->child_fds[stream]);
+    const bool was_read = read_outputs(child, failure);
+    if (!was_read)
         child_kill();
     int status = 0;
     TEMP_FAILURE_RETRY(waitpid(running, &status, 0));
     running = 0;
-    return is_whole && (status == 0 || describe_failure(child, status, failure));
+    return was_read && (status == 0 || describe_failure(child, status, failure));
 }
 
 bool child_run(const char *command, const warren_message *input, warren_message **output,
                warren_error *failure) {
-    struct child child = {.theirs = {-1, -1, -1}, .ours = {{.fd = -1}, {.fd = -1}, {.fd = -1}}};
+    struct child child = {.child_fds = {-1, -1, -1},
+                          .parent_fds = {{.fd = -1}, {.fd = -1}, {.fd = -1}}};
     const bool started = open_input(&child, input) && (!output || capture_output(&child)) &&
                          open_pipe(&child, STDERR_FILENO) && spawn(&child, command);
     const bool succeeded = started
@@ -189,8 +195,8 @@ bool child_run(const char *command, const warren_message *input, warren_message 
                                             body_content_type(child.output, child.output_size));
 
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
-        close_stream(&child.theirs[stream]);
-        close_stream(&child.ours[stream].fd);
+        close_stream(&child.child_fds[stream]);
+        close_stream(&child.parent_fds[stream].fd);
     }
     free(child.output);
     return succeeded;

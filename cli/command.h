@@ -1,4 +1,4 @@
-/* What a command of `warren` is. Each has a file in commands/ and a line in command_list.h. */
+/* Describes a subcommand of `warren`. Each has a file in commands/ and a line in command_list.h. */
 #ifndef CLI_COMMAND_H
 #define CLI_COMMAND_H
 
@@ -8,10 +8,10 @@
 struct command {
     const char *name;     /* One word, or two as in "bench rpc". */
     const char *operands; /* As the help shows them. */
-    int least_operands;
-    int most_operands;
+    int min_operands;
+    int max_operands;
     const char *summary;
-    const char *notes;        /* Ends its help. */
+    const char *notes;        /* Printed at the end of its help. */
     const struct flag *flags; /* Ends with {0}. */
     /* Runs once the flags are read. `operands` ends with NULL. */
     enum exit_status (*run)(const char *const *operands);

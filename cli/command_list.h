@@ -1,4 +1,4 @@
-/* Every command, in the order of the help. Whoever includes this defines COMMAND. */
+/* Every subcommand, in the order of the help. Define COMMAND before including this file. */
 COMMAND(call_command)
 COMMAND(serve_command)
 COMMAND(pub_command)

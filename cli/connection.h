@@ -1,4 +1,4 @@
-/* The options that every command has, and the node that they describe. Main thread. */
+/* The connection options that every command has, and the node that they describe. Main thread. */
 #ifndef CLI_CONNECTION_H
 #define CLI_CONNECTION_H
 
@@ -8,10 +8,12 @@
 
 extern const struct flag connection_flags[];
 
-/* New. Whatever keeps it from the broker counts as unreachable, a timeout too. */
+/* Opens a node. Any failure to reach the broker, even a timeout, becomes WARREN_UNREACHABLE. */
 warren_node *connection_open(warren_error *error);
 
-/* As warren_process_open and warren_basic, with the keys of --key-file. They close with the node.
+/*
+ * Like warren_process_open and warren_basic, but they also install the keys of --key-file. The
+ * process closes with the node.
  */
 warren_process *connection_process(warren_node *node, const char *name,
                                    const warren_process_options *identity, warren_error *error);

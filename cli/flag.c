@@ -1,4 +1,4 @@
-/* Reads the values of options. Main thread. */
+/* Parses the values of options. Main thread. */
 #include "flag.h"
 
 #include "report.h"
@@ -24,17 +24,17 @@ bool flag_text(const struct flag *flag, const char *text) {
 bool flag_number(const struct flag *flag, const char *text) {
     errno = 0;
     const uint64_t number = strtoull(text, NULL, 10);
-    const bool is_whole = *text && !text[strspn(text, digits)] && errno == 0;
-    if (!is_whole || number < flag->least || number > flag->most)
+    const bool is_integer = *text && !text[strspn(text, digits)] && errno == 0;
+    if (!is_integer || number < flag->min || number > flag->max)
         return complain("--%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not \"%s\"",
-                        flag->name, flag->least, flag->most, text);
+                        flag->name, flag->min, flag->max, text);
     *(uint64_t *)flag->target = number;
     return true;
 }
 
 struct unit {
     const char *name;
-    double worth;
+    double factor;
 };
 
 static const struct unit size_units[] = {
@@ -51,13 +51,13 @@ static const struct unit age_units[] = {
     {"", 1}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}, {0},
 };
 
-/* At least 1, and no more than a double counts exactly. */
+/* Parses a number and a unit. The result must be from 1 to 2^53, where a double is still exact. */
 static bool read_amount(const char *text, const struct unit *units, uint64_t *amount) {
     char *rest = NULL;
     const double number = strtod(text, &rest);
     while (units->name && strcasecmp(rest + strspn(rest, " "), units->name) != 0)
         units++;
-    const double product = number * units->worth;
+    const double product = number * units->factor;
     if (!(product >= 1 && product <= 0x1p53))
         return false;
     *amount = (uint64_t)product;

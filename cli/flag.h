@@ -1,4 +1,4 @@
-/* A command's options as a table, and the readers for their values. Main thread. */
+/* Describes a command's options as a table, and parses their values. Main thread. */
 #ifndef CLI_FLAG_H
 #define CLI_FLAG_H
 
@@ -6,7 +6,7 @@
 
 struct flag;
 
-/* Stores `text` in the flag's target. If it returns false, it has said why. */
+/* Parses `text` into the flag's target. On a bad value it prints an error and returns false. */
 typedef bool flag_reader(const struct flag *flag, const char *text);
 
 struct flag {
@@ -16,8 +16,8 @@ struct flag {
     void *target;
     const char *help;
     char letter;
-    uint64_t least; /* For flag_number. */
-    uint64_t most;
+    uint64_t min; /* The range for flag_number. */
+    uint64_t max;
 };
 
 /* The values of an option that may be given many times. */
@@ -32,13 +32,13 @@ struct pairs {
 
 flag_reader flag_switch;   /* bool */
 flag_reader flag_text;     /* const char * */
-flag_reader flag_number;   /* uint64_t, from `least` to `most` */
+flag_reader flag_number;   /* uint64_t, from `min` to `max` */
 flag_reader flag_duration; /* unsigned milliseconds, from 250ms, 1.5s, 2m, 1h or plain seconds */
 flag_reader flag_size;     /* uint64_t bytes, from 4096, 64KiB or 1.5GB */
 flag_reader flag_age;      /* uint64_t seconds, from 90, 90s, 5m, 12h or 7d */
 flag_reader flag_pair;     /* struct pairs, from NAME=VALUE */
 
-/* As flag_age, but says nothing if `text` is no age. */
+/* Parses as flag_age does, but prints no error. */
 bool read_age(const char *text, uint64_t *seconds);
 
 #endif

@@ -1,5 +1,7 @@
-/* Cuts standard input into lines. Unlike getline, it stops at a limit, and says when it is about to
- * block. One thread. */
+/*
+ * Splits standard input into lines. Unlike getline, it limits a line's length and calls back before
+ * it blocks. Main thread.
+ */
 #include "lines.h"
 
 #include "body.h"
@@ -10,15 +12,15 @@
 #include <string.h>
 #include <unistd.h>
 
-/* A line that fills its room is over the limit, even less a byte order mark and CRLF. */
-enum { LINE_ROOM = MAX_BODY_SIZE + 8, READ_SIZE = 64 << 10 };
+/* A line of LINE_CAPACITY is over the limit even without a byte order mark and CRLF. */
+enum { LINE_CAPACITY = MAX_BODY_SIZE + 8, READ_SIZE = 64 << 10 };
 
 static bool fail(struct lines *lines) {
     lines->has_failed = true;
     return complain("cannot read standard input: %s", strerror(errno));
 }
 
-/* The unfinished line moves to the front, so that short lines touch little of the buffer. */
+/* Moves the partial line to the front first, so that short lines touch few pages of the buffer. */
 static bool read_more(struct lines *lines) {
     if (!lines->wait(lines->state))
         return false;
@@ -31,7 +33,7 @@ static bool read_more(struct lines *lines) {
     if (count < 0)
         return fail(lines);
     lines->end += (size_t)count;
-    lines->has_ended = count == 0 || lines->end >= LINE_ROOM + READ_SIZE;
+    lines->has_ended = count == 0 || lines->end >= LINE_CAPACITY + READ_SIZE;
     return true;
 }
 
@@ -53,13 +55,13 @@ static bool cut_line(struct lines *lines) {
 }
 
 bool lines_next(struct lines *lines) {
-    if (!lines->buffer && !(lines->buffer = malloc(LINE_ROOM + 2 * READ_SIZE)))
+    if (!lines->buffer && !(lines->buffer = malloc(LINE_CAPACITY + 2 * READ_SIZE)))
         return fail(lines);
     while (cut_line(lines)) {
         lines->number++;
-        const size_t mark = body_mark_size(lines->line, lines->length);
-        lines->line += mark;
-        lines->length -= mark;
+        const size_t bom_size = body_bom_size(lines->line, lines->length);
+        lines->line += bom_size;
+        lines->length -= bom_size;
         if (lines->length && lines->line[lines->length - 1] == '\r')
             lines->length--;
         lines->line[lines->length] = '\0';

@@ -1,4 +1,4 @@
-/* The life of a listening command. Main thread. */
+/* Starts, runs and stops a listening command. Main thread. */
 #include "listening.h"
 
 #include "child.h"
@@ -20,7 +20,7 @@ static uint64_t handled;
 static enum exit_status outcome;
 static atomic_bool is_draining;
 
-/* A second signal is for a command that hangs. Its message goes back to the queue. */
+/* The first signal drains. A second kills a hung command, whose message returns to the queue. */
 static void on_signal(int number) {
     if (atomic_exchange(&is_draining, true)) {
         child_kill();

@@ -1,5 +1,7 @@
-/* What every listening command does: say `ready`, count, and drain on a signal. Main thread, which
- * is also the process's control thread. */
+/*
+ * What the listening commands share: printing `ready`, counting messages, and draining on a signal.
+ * Main thread, which is also the process's control thread.
+ */
 #ifndef CLI_LISTENING_H
 #define CLI_LISTENING_H
 
@@ -8,33 +10,35 @@
 
 #include <warren/listener.h>
 
-extern uint64_t listening_limit;    /* 0 for none. */
+extern uint64_t listening_limit;    /* 0 for no limit. */
 extern uint64_t listening_prefetch; /* 0 for the endpoint's default. */
 
 #define COUNT_FLAG                                                                                 \
     {                                                                                              \
-        "count", "N", flag_number, &listening_limit, "Exits after N messages.", .least = 1,        \
-                                                                                .most = INT64_MAX  \
+        "count", "N", flag_number, &listening_limit, "Exits after N messages.", .min = 1,          \
+                                                                                .max = INT64_MAX   \
     }
 
 #define PREFETCH_FLAG                                                                              \
     {                                                                                              \
         "prefetch", "N", flag_number, &listening_prefetch, "Holds up to N messages at once.",      \
-            .least = 1, .most = UINT16_MAX                                                         \
+            .min = 1, .max = UINT16_MAX                                                            \
     }
 
-/* Connects and returns the process to open an endpoint on, or NULL. Follow it with listening_run
- * either way. */
+/*
+ * Connects and returns the process to open an endpoint on, or NULL. Call listening_run in either
+ * case.
+ */
 warren_process *listening_open(const char *name, warren_error *error);
 
 /* Runs the handlers until the count is reached or a signal comes, then closes everything. With a
  * NULL `listener`, it only reports `error` and closes. */
 enum exit_status listening_run(warren_listener *listener, warren_error *error);
 
-/* A handler calls this for each message that counts. */
+/* A handler calls this for each message that counts towards --count. */
 void listening_count(void);
 
-/* From a handler: starts no other, and makes listening_run return `status`. */
+/* For a handler to call: no further handler starts, and listening_run returns `status`. */
 void listening_stop(enum exit_status status);
 
 #endif

@@ -24,7 +24,7 @@ static const struct flag general_flags[] = {
     {0},
 };
 
-/* Whether `name` is the command's name or its first words. Every name begins with "". */
+/* Whether `name` is the command's name or its first words. "" matches every command. */
 static bool begins_with(const struct command *command, const char *name) {
     const size_t length = strlen(name);
     return !length || (strncmp(command->name, name, length) == 0 &&
@@ -93,9 +93,9 @@ static bool read_operands(struct arguments *arguments, const struct command *com
     for (int count = 0; arguments_next(arguments, tables, &operands[count]); count++) {
         const char *word = operands[count];
         if (!word)
-            return wants_help || wants_version || count >= command->least_operands ||
+            return wants_help || wants_version || count >= command->min_operands ||
                    complain("%s needs %s", command->name, command->operands);
-        if (count == command->most_operands || count == MAX_OPERANDS)
+        if (count == command->max_operands || count == MAX_OPERANDS)
             return complain("one argument too many: \"%.*s\"", arguments_quotable(word), word);
     }
     return false;
@@ -107,7 +107,9 @@ static enum exit_status point_to_help(const char *name) {
 }
 
 int main(int argc, char **argv) {
-    /* A reader that goes away is an error to handle, and a command's status must be ours to get. */
+    /*
+     * A closed pipe should give EPIPE. An inherited SIG_IGN for SIGCHLD would hide exit statuses.
+     */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
 

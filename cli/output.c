@@ -43,7 +43,7 @@ static bool set_body(json_t *envelope, const char *data, size_t size) {
                 : set_base64_body(envelope, data, size);
 }
 
-/* JSON has line breaks only between its tokens, where they can go. */
+/* JSON can have line breaks only between tokens, so removing them is safe. */
 static void print_on_one_line(FILE *stream, const char *json) {
     while (*json) {
         const size_t length = strcspn(json, "\r\n");
@@ -96,9 +96,9 @@ warren_message *output_envelope_of(warren_message *message, json_t *metadata) {
     size_t size = 0;
     FILE *stream = open_memstream(&text, &size);
     const bool printed = stream && print_envelope(stream, message, metadata);
-    const bool is_whole = (stream && fclose(stream) == 0) || complain("out of memory");
+    const bool is_closed = (stream && fclose(stream) == 0) || complain("out of memory");
     warren_message *envelope =
-        printed && is_whole ? warren_message_from_bytes(text, size, NULL) : NULL;
+        printed && is_closed ? warren_message_from_bytes(text, size, NULL) : NULL;
     free(text);
     json_decref(metadata);
     return envelope;

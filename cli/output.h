@@ -1,5 +1,4 @@
-/* Prints messages on standard output, each as it was sent or in an envelope. One thread at a time.
- */
+/* Prints messages on standard output, bare or in a JSON envelope. One thread at a time. */
 #ifndef CLI_OUTPUT_H
 #define CLI_OUTPUT_H
 
@@ -22,29 +21,34 @@ extern bool output_is_raw;
     {"raw", NULL, flag_switch, &output_is_raw, "Prints the bytes as they are, adding no line ends."}
 /* clang-format on */
 
-/* For a command with both flags. If it returns false, it has said why. */
+/* Prints an error and returns false if both --raw and --envelope were given. */
 bool output_check_flags(void);
 
-/* Takes `metadata`, an object with the envelope's first members. If it returns false, it has said
- * why. */
+/*
+ * Takes ownership of `metadata`, an object with the envelope's first members. On failure it returns
+ * false, and prints an error unless the pipe was closed.
+ */
 bool output_message(warren_message *message, json_t *metadata);
 
-/* New: the line that --envelope prints, or NULL once it has said why. Takes `metadata`. */
+/*
+ * Returns the line that --envelope prints as a new message, or prints an error and returns NULL.
+ * Takes ownership of `metadata`.
+ */
 warren_message *output_envelope_of(warren_message *message, json_t *metadata);
 
-/* Takes `value`, and prints it as a line of ASCII. The next flush tells whether that worked. */
+/* Prints `value` as one line of ASCII and releases it. The next flush reports a write error. */
 void output_json(json_t *value);
 
-/* Whether the reader of a pipe has left, as `head` does. Printing then fails without a word. */
+/* Whether the reader closed the pipe, as `head` does. Printing then fails with no message. */
 bool output_has_no_reader(void);
 
-/* Whether all that was printed has been written. If it returns false, it has said why. */
+/* Returns false if any output was not written. Prints an error unless the pipe was closed. */
 bool output_flush(void);
 
-/* What a failure to print means: it is none if the reader has had enough. */
+/* The exit status after a failed write. A closed pipe counts as success. */
 enum exit_status output_failure_status(void);
 
-/* Flushes, and returns `status` unless the output's fate is worse. */
+/* Flushes and returns `status`. If that is EXIT_DONE, a failed write can replace it. */
 enum exit_status output_finish(enum exit_status status);
 
 #endif

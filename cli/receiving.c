@@ -1,4 +1,4 @@
-/* From a delivery to standard output or a command, and on to its settlement. Main thread. */
+/* Prints a delivery or runs --exec on it, and settles it. Main thread. */
 #include "receiving.h"
 
 #include "child.h"
@@ -21,14 +21,14 @@ bool receiving_prepare(warren_subscriber_options *options) {
         return complain("only --exec is retried, and there is none");
     options->retry.attempts = attempts =
         1 + (has_retries ? (unsigned)receiving_retries : DEFAULT_RETRIES);
-    /* Commands are slow, and a message that waits here could be running elsewhere. */
+    /* Commands are slow, so do not prefetch messages that another worker could be running. */
     if (!listening_prefetch && receiving_command && options->queue_name)
         listening_prefetch = 1;
     options->prefetch = (unsigned)listening_prefetch;
     return true;
 }
 
-/* Or else `warren sub … | head -1` would last until a second message came. */
+/* Without this check, `warren sub … | head -1` would run until a second message came. */
 static void stop_without_reader(void *state) {
     if (output_has_no_reader())
         listening_stop(EXIT_DONE);
@@ -42,18 +42,18 @@ enum exit_status receiving_run(warren_process *process, warren_subscriber *subsc
     return listening_run(is_open ? warren_subscriber_listener(subscriber) : NULL, error);
 }
 
-/* A delivery that was not printed goes back to its queue, and ends the command. */
+/* If a delivery could not be printed, it is requeued and the command stops. */
 static void settle(warren_delivery *delivery, bool was_printed) {
     if (was_printed) {
         listening_count();
         return;
     }
     listening_stop(output_failure_status());
-    if (!receiving_is_replay) /* A retained stream keeps it anyway. */
+    if (!receiving_is_replay) /* A retained stream keeps the message anyway. */
         warren_requeue(delivery);
 }
 
-/* A message counts once it is done with. The node's log tells of the last attempt. */
+/* A message counts towards --count after its last attempt, which the library logs itself. */
 static void retry(warren_delivery *delivery, const char *reason) {
     const unsigned attempt = warren_delivery_attempt(delivery);
     if (attempt < attempts)
@@ -63,7 +63,7 @@ static void retry(warren_delivery *delivery, const char *reason) {
         listening_count();
 }
 
-/* A command that could not print for want of a reader says nothing against its message. */
+/* If the command failed because our output pipe is closed, that is not a failed attempt. */
 static void run_command(warren_delivery *delivery, warren_message *input) {
     warren_error failure;
     if (input && child_run(receiving_command, input, NULL, &failure)) {

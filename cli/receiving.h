@@ -1,5 +1,4 @@
-/* What the commands that subscribe do with a delivery: print it, or give it to a command. Main
- * thread. */
+/* What the subscribing commands do with a delivery: print it, or run --exec on it. Main thread. */
 #ifndef CLI_RECEIVING_H
 #define CLI_RECEIVING_H
 
@@ -16,22 +15,24 @@ extern bool receiving_is_replay;
     {"queue", "NAME", flag_text, &(options).queue_name,                                            \
      "Takes turns on a durable queue, which collects while nobody listens."},                      \
     {"exec", "COMMAND", flag_text, &receiving_command,                                             \
-     "Runs COMMAND for each message, with the body on its standard input."},                 \
+     "Runs COMMAND for each message, with the body on its standard input."},                       \
     {"retries", "N", flag_number, &receiving_retries,                                              \
-     "Runs a failing COMMAND N more times, then gives up. Default: 3.", .most = INT32_MAX},        \
+     "Runs a failing COMMAND N more times, then gives up. Default: 3.", .max = INT32_MAX},         \
     {"retry-delay", "DURATION", flag_duration, &(options).retry.delay_ms,                          \
      "Before the first retry; it then doubles. Default: 1s."}
 /* clang-format on */
 
-/* Fills in what the flags say about a subscriber. If it returns false, it has said why. */
+/* Applies the flags to `options`. On bad usage it prints an error and returns false. */
 bool receiving_prepare(warren_subscriber_options *options);
 
-/* As listening_run. It also ends once nobody reads standard output. */
+/* Like listening_run, but also stops when the reader of standard output closes it. */
 enum exit_status receiving_run(warren_process *process, warren_subscriber *subscriber,
                                warren_error *error);
 
-/* Prints the delivery or runs the command, and settles it. Takes `metadata`, which is for the
- * envelope and is NULL without one. */
+/*
+ * Prints the delivery or runs the command, and then settles it. Takes ownership of `metadata`,
+ * which is for --envelope and otherwise NULL.
+ */
 void receiving_handle(warren_delivery *delivery, json_t *metadata);
 
 #endif

@@ -1,4 +1,4 @@
-/* Errors as lines on standard error and as exit statuses. Any thread. */
+/* Prints errors on standard error, and maps them to exit statuses. No state. */
 #include "report.h"
 
 #include <ctype.h>

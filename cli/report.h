@@ -1,4 +1,4 @@
-/* What the command says on standard error, and how it exits. Any thread. */
+/* Error messages on standard error, and exit statuses. No state. */
 #ifndef CLI_REPORT_H
 #define CLI_REPORT_H
 
@@ -11,22 +11,27 @@ enum exit_status {
     EXIT_USAGE,  /* Bad usage or input, or output that cannot be written. */
     EXIT_TIMEOUT,
     EXIT_NOT_FOUND,
-    EXIT_BROKER, /* Unreachable or refusing. */
+    EXIT_BROKER, /* The broker is unreachable or refused the request. */
 };
 
 /* The code of a failure that is the fault of neither the caller nor the broker. */
 enum { INTERNAL_ERROR = 500 };
 
-/* Writes a stranger's text so that none of it can steer the terminal or forge a line. */
+/*
+ * Writes untrusted text with control characters escaped, so that it cannot control the terminal or
+ * fake a line.
+ */
 void report_bytes(FILE *stream, const char *bytes, size_t size);
 
-/* Prints one line. Returns false, so that `return complain(...)` reports a fault. */
+/* Prints one line of error. Always returns false, to allow `return complain(...)`. */
 bool complain(const char *format, ...) WARREN_PRINTF(1, 2);
 
-/* Prints `error` unless it is WARREN_OK, and returns the status that stands for it. */
+/* Prints `error` unless it is WARREN_OK, and returns the matching exit status. */
 enum exit_status report(const warren_error *error);
 
-/* The same for a call. `failure`, which may be NULL, has the details that an error has no room for.
+/*
+ * The same for a failed call. It also prints details from the `failure` reply, which may be NULL,
+ * if they were too long for `error`.
  */
 enum exit_status report_call(const warren_error *error, warren_message *failure);
 

@@ -1,5 +1,7 @@
-/* What every sending command does: make messages of its input, send them, and wait for the
- * confirms. Main thread. */
+/*
+ * What the sending commands share: making messages from the input, sending them, and waiting for
+ * the confirms. Main thread.
+ */
 #ifndef CLI_SENDING_H
 #define CLI_SENDING_H
 
@@ -21,7 +23,7 @@
 
 struct sending {
     warren_publisher *publisher; /* If NULL, `error` says why. */
-    /* Takes `message`. */
+    /* Takes ownership of `message`. */
     bool (*send)(warren_publisher *publisher, warren_message *message, warren_error *error);
     struct pairs headers;
     uint64_t sent;
@@ -30,15 +32,15 @@ struct sending {
     warren_error error;
 };
 
-/* Each of these sends, waits for the confirms, and says what went wrong if anything did. */
+/* Each of these three sends, waits for the confirms, and prints any error. */
 
-/* Takes `message`. */
+/* Takes ownership of `message`. */
 enum exit_status sending_one(struct sending *sending, warren_message *message);
 
-/* A JSON message per line of standard input that is not blank, up to the first malformed one. */
+/* Sends each non-blank line of standard input as JSON. Stops at the first malformed line. */
 enum exit_status sending_lines(struct sending *sending);
 
-/* Standard input as it is, in messages of `size` bytes and a shorter last one. */
+/* Sends standard input unchanged, in messages of `size` bytes. The last may be shorter. */
 enum exit_status sending_chunks(struct sending *sending, size_t size);
 
 #endif

@@ -1,4 +1,4 @@
-/* Signals as a descriptor. Main thread. */
+/* Delivers signals through a signalfd, for the commands that poll. Main thread. */
 #include "signals.h"
 
 #include <signal.h>

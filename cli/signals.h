@@ -1,4 +1,4 @@
-/* Signals as a descriptor, for the commands that poll. Main thread. */
+/* Delivers signals through a signalfd, for the commands that poll. Main thread. */
 #ifndef CLI_SIGNALS_H
 #define CLI_SIGNALS_H
 
@@ -6,7 +6,7 @@
  * one has come, or -1 with errno set. */
 int signals_open(const int *numbers);
 
-/* The number of the signal that has come, or 0. */
+/* Reads one signal and returns its number, or 0 if the read fails. */
 int signals_take(int descriptor);
 
 #endif

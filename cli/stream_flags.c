@@ -1,4 +1,4 @@
-/* Reads a place in a stream. Main thread. */
+/* Parses --from, the position at which to start reading a stream. Main thread. */
 #include "stream_flags.h"
 
 #include "report.h"
@@ -6,7 +6,7 @@
 #include <string.h>
 #include <time.h>
 
-/* Local time, unless it names a zone. */
+/* The date is in local time unless it has a zone. */
 static bool read_date(const char *text, int64_t *seconds) {
     static const char *const formats[] = {"%F", "%FT%R", "%FT%T", "%F %R", "%F %T"};
     for (size_t i = 0; i < sizeof formats / sizeof *formats; i++) {
@@ -43,11 +43,11 @@ bool flag_start(const struct flag *flag, const char *text) {
     for (options->from = WARREN_FROM_FIRST; options->from <= WARREN_FROM_NEXT; options->from++)
         if (strcasecmp(text, names[options->from]) == 0)
             return true;
-    /* A number with no unit is meant as an offset, even if it cannot be one. */
+    /* Treat any bare number as an offset, so that "1.5" is an error and not an age. */
     if (*text && !text[strspn(text, "0123456789.")]) {
         options->from = WARREN_FROM_OFFSET;
-        return flag_number(
-            &(struct flag){flag->name, .target = &options->offset, .most = INT64_MAX}, text);
+        return flag_number(&(struct flag){flag->name, .target = &options->offset, .max = INT64_MAX},
+                           text);
     }
     options->from = WARREN_FROM_TIME;
     return read_time(text, &options->time_seconds) ||

@@ -16,6 +16,6 @@
      "Keeps packets about this long, such as 12h or 7d."}
 /* clang-format on */
 
-flag_reader flag_start; /* The start in warren_stream_subscriber_options */
+flag_reader flag_start; /* Sets the start in a warren_stream_subscriber_options. */
 
 #endif

@@ -9,18 +9,18 @@
 #include <warren/queue.h>
 #include <warren/subscriber.h>
 
-enum { MOST_SUBSCRIBERS = 2000 };
+enum { MAX_SUBSCRIBERS = 2000 };
 
 static const char queue_name[] = "warren-bench";
 
 static struct benchmark benchmark;
-static uint64_t next_numbers[MOST_SUBSCRIBERS];
+static uint64_t next_numbers[MAX_SUBSCRIBERS];
 
 static const struct flag flags[] = {
     BENCHMARK_FLAGS,
     {"subscribers", "N", flag_number, &benchmark.copies,
-     "Each gets every message, and the figures count deliveries. Default: 1.", .least = 1,
-     .most = MOST_SUBSCRIBERS},
+     "Each gets every message, and the figures count deliveries. Default: 1.", .min = 1,
+     .max = MAX_SUBSCRIBERS},
     {0},
 };
 
@@ -30,13 +30,15 @@ static void check(warren_delivery *delivery, void *state) {
                       next_number == next_numbers);
 }
 
-/* A lone subscriber has a durable queue, like bench/bare.c. That stays bound, so several
- * subscribers, whose queues are private, have another topic. */
+/*
+ * A single subscriber uses a durable queue, like bench/bare.c. That queue stays bound after the
+ * run, so runs with several subscribers, whose queues are private, use another topic.
+ */
 static const char *topic(void) {
     return benchmark.copies == 1 ? "warren-bench.one" : "warren-bench.many";
 }
 
-/* Of what an interrupted run left. */
+/* Removes any messages that an interrupted run left. */
 static bool empty_queue(warren_node *node, warren_error *error) {
     warren_queue *queue = warren_queue_open(node, WARREN_PLAIN_QUEUE, queue_name, NULL, error);
     const bool is_empty =
@@ -46,13 +48,13 @@ static bool empty_queue(warren_node *node, warren_error *error) {
 }
 
 static bool open_worker(warren_process *process, warren_error *error) {
-    const bool is_alone = benchmark.copies == 1;
-    if (is_alone && !empty_queue(warren_process_node(process), error))
+    const bool is_single = benchmark.copies == 1;
+    if (is_single && !empty_queue(warren_process_node(process), error))
         return false;
     for (uint64_t i = 0; i < benchmark.copies; i++) {
         const warren_subscriber_options options = {
             .state = &next_numbers[i],
-            .queue_name = is_alone ? queue_name : NULL,
+            .queue_name = is_single ? queue_name : NULL,
             .prefetch = BENCHMARK_PREFETCH,
         };
         if (!warren_subscriber_open(process, topic(), check, &options, error))
@@ -61,14 +63,16 @@ static bool open_worker(warren_process *process, warren_error *error) {
     return true;
 }
 
-/* RabbitMQ holds back a publisher that outruns a queue, and so does ZeroMQ; mem:// does not.
- * Waits until `number` may be sent, and returns the first that may not. */
-static uint64_t keep_near_subscribers(uint64_t number) {
+/*
+ * RabbitMQ slows down a publisher that outruns its queue, but mem:// does not, so this does. It
+ * waits until message `number` may be sent, and returns the first number that may not be sent yet.
+ */
+static uint64_t wait_for_subscribers(uint64_t number) {
     enum { WINDOWS_AHEAD = 2, PAUSE_NS = 20000 };
     for (;;) {
         const uint64_t limit =
-            benchmark.score->done / benchmark.copies + WINDOWS_AHEAD * benchmark_settings.window;
-        if (number < limit || benchmark.score->has_failed)
+            benchmark.progress->done / benchmark.copies + WINDOWS_AHEAD * benchmark_settings.window;
+        if (number < limit || benchmark.progress->has_failed)
             return limit;
         nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL);
     }
@@ -86,7 +90,7 @@ static bool publish_all(warren_error *error) {
     uint64_t limit = connection_is_in_memory() ? 0 : UINT64_MAX;
     for (uint64_t number = 0; number < benchmark_settings.count; number++) {
         if (number >= limit)
-            limit = keep_near_subscribers(number);
+            limit = wait_for_subscribers(number);
         if (!warren_publish(publisher, NULL, benchmark_send(&benchmark, number), NULL, error))
             return false;
     }

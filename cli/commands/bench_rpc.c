@@ -1,4 +1,5 @@
-/* `warren bench rpc`: echo calls, a window of them in flight. The main thread runs the callbacks.
+/*
+ * `warren bench rpc`: keeps a window of echo calls in flight. The main thread runs the callbacks.
  */
 #include "benchmark.h"
 #include "command.h"

@@ -1,5 +1,7 @@
-/* `warren call`: one call, and its answers on standard output. The main thread waits, while the
- * node's basic process prints. */
+/*
+ * `warren call`: makes one call and prints its replies. The main thread waits, and the node's
+ * built-in process prints.
+ */
 #include "body.h"
 #include "command.h"
 #include "connection.h"
@@ -13,16 +15,16 @@
 enum { DEFAULT_ALL_TIMEOUT_MS = 2000 };
 
 static unsigned timeout_ms;
-static bool asks_all;
+static bool calls_all;
 static uint64_t worker_count;
 static struct pairs headers;
 
 static const struct flag flags[] = {
     {"timeout", "DURATION", flag_duration, &timeout_ms,
      "How long to wait, such as 250ms or 5s. Default: 30s, or 2s with --all."},
-    {"all", NULL, flag_switch, &asks_all, "Calls every worker, and prints a reply a line."},
+    {"all", NULL, flag_switch, &calls_all, "Calls every worker, and prints a reply a line."},
     {"count", "N", flag_number, &worker_count, "With --all, ends when N workers have answered.",
-     .least = 1, .most = UINT16_MAX},
+     .min = 1, .max = UINT16_MAX},
     RAW_FLAG,
     HEADER_FLAG(&headers),
     ENVELOPE_FLAG,
@@ -36,16 +38,16 @@ struct printer {
     bool cannot_print;
 };
 
-static sem_t over;
+static sem_t finished;
 static atomic_int caught_signal;
 
 static void on_signal(int number) {
     caught_signal = number;
-    sem_post(&over);
+    sem_post(&finished);
 }
 
 static void on_end(warren_message *failure, const warren_error *error, void *state) {
-    sem_post(&over);
+    sem_post(&finished);
 }
 
 static bool print(const struct printer *printer, warren_message *answer, const char *worker) {
@@ -65,16 +67,16 @@ static void on_answer(warren_message *answer, void *state) {
         printer->has_seen_failure = true;
     } else if (!printer->cannot_print && !print(printer, answer, worker)) {
         printer->cannot_print = true;
-        sem_post(&over);
+        sem_post(&finished);
     }
 }
 
-/* Any operation takes a streaming call, so the user need not know which ones stream. */
+/* Every operation accepts a streaming call, so the user need not know which ones stream. */
 static warren_answers *start(warren_node *node, const struct printer *printer,
                              warren_message *arguments, warren_error *error) {
     warren_rpc_client *client =
         warren_rpc_client_open(connection_basic(node, error), printer->service, NULL, error);
-    if (!asks_all)
+    if (!calls_all)
         return warren_call_stream(client, printer->operation, arguments,
                                   &(warren_call_stream_options){.timeout_ms = timeout_ms}, error);
     const warren_call_all_options options = {
@@ -84,18 +86,18 @@ static warren_answers *start(warren_node *node, const struct printer *printer,
     return warren_call_all(client, printer->operation, arguments, &options, error);
 }
 
-/* Makes the call, and closes the node. A call that is cut short is cancelled at its worker. */
+/* Makes the call and closes the node. An interrupted call is cancelled at its worker. */
 static warren_future *call(warren_node *node, struct printer *printer, warren_message *arguments,
                            warren_error *error) {
     const struct sigaction action = {.sa_handler = on_signal,
                                      .sa_flags = (int)(SA_RESTART | SA_RESETHAND)};
-    sem_init(&over, 0, 0);
+    sem_init(&finished, 0, 0);
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
     warren_future *end =
         warren_answers_each(start(node, printer, arguments, error), on_answer, printer, error);
     if (warren_future_then(end, warren_basic(node), on_end, NULL, error))
-        while (sem_wait(&over) != 0)
+        while (sem_wait(&finished) != 0)
             continue;
     warren_future_cancel(end);
     warren_node_close(node);
@@ -105,7 +107,7 @@ static warren_future *call(warren_node *node, struct printer *printer, warren_me
 }
 
 static bool check_flags(void) {
-    if (worker_count && !asks_all)
+    if (worker_count && !calls_all)
         return complain("--count needs --all");
     return output_check_flags();
 }
@@ -133,8 +135,8 @@ static enum exit_status run(const char *const *operands) {
 const struct command call_command = {
     .name = "call",
     .operands = "SERVICE OPERATION [JSON|-]",
-    .least_operands = 2,
-    .most_operands = 3,
+    .min_operands = 2,
+    .max_operands = 3,
     .summary = "Calls an operation of a service and prints the result.",
     .notes = "With -, the JSON comes from standard input. A failure goes to standard error.\n"
              "A streaming reply is printed a part a line, and the timeout is for each part.\n"

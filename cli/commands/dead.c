@@ -15,20 +15,20 @@ static warren_dead_letter_options options;
 static const char *topic;
 
 /* clang-format off */
-#define CHOICE_FLAGS                                                                               \
-    {"count", "N", flag_number, &options.count, "Only the oldest N.", .least = 1,                  \
-     .most = INT64_MAX},                                                                           \
+#define FILTER_FLAGS                                                                               \
+    {"count", "N", flag_number, &options.count, "Only the oldest N.", .min = 1,                    \
+     .max = INT64_MAX},                                                                            \
     {"topic", "TOPIC", flag_text, &topic, "Only those with exactly this topic."}
 /* clang-format on */
 
-static const struct flag list_flags[] = {CHOICE_FLAGS, ENVELOPE_FLAG, {0}};
-static const struct flag removal_flags[] = {CHOICE_FLAGS, {0}};
+static const struct flag list_flags[] = {FILTER_FLAGS, ENVELOPE_FLAG, {0}};
+static const struct flag removal_flags[] = {FILTER_FLAGS, {0}};
 
 static bool has_topic(const warren_dead_letter *letter, void *state) {
     return strcmp(letter->topic, topic) == 0;
 }
 
-/* New: as in 2030-01-31T12:00:00Z, or NULL. */
+/* Returns a new string such as 2030-01-31T12:00:00Z, or NULL. */
 static json_t *time_of(const warren_dead_letter *letter) {
     const time_t seconds = letter->time_ms / MS_PER_SECOND;
     struct tm parts;
@@ -39,7 +39,7 @@ static json_t *time_of(const warren_dead_letter *letter) {
                : NULL;
 }
 
-/* Text that is not UTF-8 is left out; the headers show it. */
+/* json_string drops text that is not UTF-8. The envelope's headers still show it. */
 static json_t *describe(const warren_dead_letter *letter) {
     json_t *metadata = json_object();
     json_object_set_new(metadata, "topic", json_string(letter->topic));
@@ -92,8 +92,8 @@ static enum exit_status run_purge(const char *const *operands) {
 const struct command dead_list_command = {
     .name = "dead list",
     .operands = "NAME",
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .summary = "Prints the messages that a queue or a service gave up, oldest first.",
     .notes = "They all stay. --envelope adds the topic, the reason, the attempts and the time.\n"
              "Example: warren dead list jobs --envelope",
@@ -104,8 +104,8 @@ const struct command dead_list_command = {
 const struct command dead_replay_command = {
     .name = "dead replay",
     .operands = "NAME",
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .summary = "Sends dead letters back to the queue where they failed.",
     .notes =
         "Other subscribers of the topic do not get them again. Interrupting it loses nothing.\n"
@@ -117,8 +117,8 @@ const struct command dead_replay_command = {
 const struct command dead_purge_command = {
     .name = "dead purge",
     .operands = "NAME",
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .summary = "Drops dead letters for good.",
     .notes = "Example: warren dead purge jobs",
     .flags = removal_flags,

@@ -1,8 +1,8 @@
-/* `warren describe`: a service's operations, as one of its workers has them. Main thread. */
+/* `warren describe`: prints a service's operations, as one worker reports them. Main thread. */
 #include "command.h"
 #include "connection.h"
+#include "display/writer.h"
 #include "output.h"
-#include "watch/pen.h"
 
 #include <limits.h>
 #include <string.h>
@@ -35,43 +35,46 @@ static void print_json(const warren_service_info *service) {
         json_array_append_new(operations,
                               json_pack("{s:s, s:s, s:o}", "name", each->name, "description",
                                         each->description, "params", params_to_json(each)));
-    json_t *whole = json_pack("{s:s, s:o}", "service", service->name, "operations", operations);
-    output_json(whole);
+    json_t *object = json_pack("{s:s, s:o}", "service", service->name, "operations", operations);
+    output_json(object);
 }
 
-/* Each of its lines is indented, so that none can pass for an operation. */
-static void print_description(struct pen *pen, const char *description) {
+/* Indents every line, so that none can be mistaken for an operation. */
+static void print_description(struct writer *writer, const char *description) {
     char *copy = strdup(description);
     char *rest = NULL;
     for (const char *line = copy ? strtok_r(copy, "\r\n", &rest) : NULL; line;
          line = strtok_r(NULL, "\r\n", &rest)) {
-        pen_skip(pen, INDENT);
-        pen_write(pen, PLAIN, line);
-        pen_end_line(pen);
+        writer_skip(writer, INDENT);
+        writer_write(writer, PLAIN, line);
+        writer_end_line(writer);
     }
     free(copy);
 }
 
-static void print_operation(struct pen *pen, const warren_service_info *service,
+static void print_operation(struct writer *writer, const warren_service_info *service,
                             const warren_operation_info *operation) {
-    pen_printf(pen, PLAIN, "%s.%s(%s", service->name, operation->name,
-               operation->takes_anything ? "..." : "");
+    writer_printf(writer, PLAIN, "%s.%s(%s", service->name, operation->name,
+                  operation->takes_anything ? "..." : "");
     for (const warren_param_info *each = operation->params; each; each = each->next)
-        pen_printf(pen, PLAIN, "%s%s: %s%s", each->name, each->is_optional ? "?" : "", each->type,
-                   each->next ? ", " : "");
-    pen_write(pen, PLAIN, ")");
-    pen_end_line(pen);
-    print_description(pen, operation->description);
+        writer_printf(writer, PLAIN, "%s%s: %s%s", each->name, each->is_optional ? "?" : "",
+                      each->type, each->next ? ", " : "");
+    writer_write(writer, PLAIN, ")");
+    writer_end_line(writer);
+    print_description(writer, operation->description);
 }
 
 static void print_service(const warren_service_info *service) {
-    struct pen pen = {stdout, INT_MAX};
+    struct writer writer = {stdout, INT_MAX};
     for (const warren_operation_info *each = service->operations; each; each = each->next)
-        print_operation(&pen, service, each);
+        print_operation(&writer, service, each);
 }
 
-/* The broker can tell a wrong name from a service that is down, and either from a silent one. */
-static enum exit_status explain_silence(warren_node *node, warren_error *error) {
+/*
+ * No worker answered. The service's queue shows whether the name is wrong, the service has no
+ * workers, or its workers are just not answering.
+ */
+static enum exit_status explain_no_answer(warren_node *node, warren_error *error) {
     warren_queue_stats stats = {0};
     warren_queue *queue =
         warren_queue_open(node, WARREN_SERVICE_QUEUE, options.service, NULL, error);
@@ -100,7 +103,7 @@ static enum exit_status run(const char *const *operands) {
     if (!survey)
         status = report(&error);
     else if (!survey->services)
-        status = explain_silence(node, &error);
+        status = explain_no_answer(node, &error);
     else if (in_json)
         print_json(survey->services);
     else
@@ -113,8 +116,8 @@ static enum exit_status run(const char *const *operands) {
 const struct command describe_service_command = {
     .name = "describe",
     .operands = "SERVICE",
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .summary = "Shows a service's operations, with their parameters and descriptions.",
     .notes = "A ? marks an optional parameter, and (...) an operation that takes any body.\n"
              "Example: warren describe calc",

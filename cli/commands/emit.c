@@ -1,4 +1,4 @@
-/* `warren emit`: one event, or one for each line of input. Main thread. */
+/* `warren emit`: emits one event, or one for each line of input. Main thread. */
 #include "command.h"
 #include "connection.h"
 #include "sending.h"
@@ -28,7 +28,7 @@ static bool emit(warren_publisher *publisher, warren_message *message, warren_er
     return warren_emit(publisher, type, message, &options, error);
 }
 
-/* A terminal and /dev/null are devices. */
+/* Whether standard input is a pipe or a file. A terminal and /dev/null are character devices. */
 static bool has_input(void) {
     struct stat input;
     return fstat(STDIN_FILENO, &input) == 0 && !S_ISCHR(input.st_mode);
@@ -54,8 +54,8 @@ static enum exit_status run(const char *const *operands) {
 const struct command emit_command = {
     .name = "emit",
     .operands = "TYPE [JSON|-]",
-    .least_operands = 1,
-    .most_operands = 2,
+    .min_operands = 1,
+    .max_operands = 2,
     .summary = "Emits an event.",
     .notes = "With no JSON: an event per line of a pipe or a file, or else one with no body.\n"
              "Example: warren emit order.placed '{\"id\": 7}' --origin shop-1",

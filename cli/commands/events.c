@@ -21,7 +21,7 @@ static const struct flag flags[] = {
     {0},
 };
 
-/* A name that is not UTF-8, as another client may send, is left out. */
+/* Another client may send a name that is not UTF-8. json_string leaves it out. */
 static json_t *describe(const warren_delivery *event) {
     json_t *metadata = json_object();
     json_object_set_new(metadata, "type", json_string(warren_event_type(event)));

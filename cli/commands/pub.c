@@ -1,4 +1,4 @@
-/* `warren pub`: one message to a topic, or one for each line of input. Main thread. */
+/* `warren pub`: publishes one message, or one for each line of input. Main thread. */
 #include "command.h"
 #include "connection.h"
 #include "sending.h"
@@ -37,8 +37,8 @@ static enum exit_status run(const char *const *operands) {
 const struct command pub_command = {
     .name = "pub",
     .operands = "TOPIC [JSON|-]",
-    .least_operands = 1,
-    .most_operands = 2,
+    .min_operands = 1,
+    .max_operands = 2,
     .summary = "Publishes to a topic, and waits for the broker to confirm.",
     .notes = "With no JSON, each line of standard input is a message; with -, all of it is one.\n"
              "Example: warren pub oslo.temperature -3.5",

@@ -35,12 +35,12 @@ static const struct flag binding_flags[] = {
     {0},
 };
 
-struct job {
+struct action {
     const char *name;
-    bool may_be_service; /* The command takes --service, and no kind was chosen. */
+    bool may_be_service; /* The command accepts --service, but no kind of queue was given. */
     warren_node *node;
     warren_queue *queue;
-    warren_queue_stats stats; /* From before the action. */
+    warren_queue_stats stats; /* Read before the action. */
     json_t *result;
     warren_error error;
 };
@@ -53,30 +53,32 @@ static warren_queue_kind chosen_kind(void) {
     return is_foreign ? WARREN_FOREIGN_QUEUE : WARREN_PLAIN_QUEUE;
 }
 
-/* False if the queue does not exist, or for any other failure. */
-static bool open_job(struct job *job, const char *const *operands) {
-    *job = (struct job){
+/* Returns false if the queue does not exist, and on any other failure. */
+static bool open_action(struct action *action, const char *const *operands) {
+    *action = (struct action){
         .name = operands[0],
         .may_be_service = !operands[1] && chosen_kind() == WARREN_PLAIN_QUEUE,
     };
-    job->node = connection_open(&job->error);
-    job->queue = warren_queue_open(job->node, chosen_kind(), job->name, NULL, &job->error);
-    return warren_queue_get_stats(job->queue, &job->stats, &job->error);
+    action->node = connection_open(&action->error);
+    action->queue =
+        warren_queue_open(action->node, chosen_kind(), action->name, NULL, &action->error);
+    return warren_queue_get_stats(action->queue, &action->stats, &action->error);
 }
 
-static bool names_a_service(const struct job *job) {
+static bool names_a_service(const struct action *action) {
     warren_queue_stats stats;
     return warren_queue_get_stats(
-        warren_queue_open(job->node, WARREN_SERVICE_QUEUE, job->name, NULL, NULL), &stats, NULL);
+        warren_queue_open(action->node, WARREN_SERVICE_QUEUE, action->name, NULL, NULL), &stats,
+        NULL);
 }
 
-static enum exit_status close_job(struct job *job) {
-    const enum exit_status status = report(&job->error);
-    if (status == EXIT_NOT_FOUND && job->may_be_service && names_a_service(job))
+static enum exit_status close_action(struct action *action) {
+    const enum exit_status status = report(&action->error);
+    if (status == EXIT_NOT_FOUND && action->may_be_service && names_a_service(action))
         complain("there is a service of that name: add --service");
-    warren_node_close(job->node);
-    if (job->result)
-        output_json(job->result);
+    warren_node_close(action->node);
+    if (action->result)
+        output_json(action->result);
     return output_finish(status);
 }
 
@@ -91,36 +93,39 @@ static bool stop_listing(const warren_dead_letter *letter, void *state) {
     return false;
 }
 
-/* Their queue is made for the first of them, so until then a name that is right has none. */
-static bool has_no_dead_letters(struct job *job) {
-    if (!is_dead || job->error.kind != WARREN_NOT_FOUND)
+/*
+ * A dead-letter queue is created with its first dead letter. So "not found" means zero dead letters
+ * if the name itself is valid.
+ */
+static bool has_no_dead_letters(struct action *action) {
+    if (!is_dead || action->error.kind != WARREN_NOT_FOUND)
         return false;
-    job->error = (warren_error){0};
-    return warren_dead_letters_list(job->node, job->name, stop_listing, NULL, &job->error);
+    action->error = (warren_error){0};
+    return warren_dead_letters_list(action->node, action->name, stop_listing, NULL, &action->error);
 }
 
 static enum exit_status run_stats(const char *const *operands) {
-    struct job job;
+    struct action action;
     if (!check_flags())
         return EXIT_USAGE;
-    if (open_job(&job, operands) || has_no_dead_letters(&job))
-        job.result =
-            json_pack("{sssIsI}", "queue", warren_queue_name(job.queue), "messages",
-                      (json_int_t)job.stats.messages, "consumers", (json_int_t)job.stats.consumers);
-    return close_job(&job);
+    if (open_action(&action, operands) || has_no_dead_letters(&action))
+        action.result = json_pack("{sssIsI}", "queue", warren_queue_name(action.queue), "messages",
+                                  (json_int_t)action.stats.messages, "consumers",
+                                  (json_int_t)action.stats.consumers);
+    return close_action(&action);
 }
 
 typedef bool removal(warren_queue *queue, uint64_t *removed, warren_error *error);
 
 static enum exit_status run_removal(const char *const *operands, removal *remove_from) {
-    struct job job;
+    struct action action;
     uint64_t removed = 0;
     if (!check_flags())
         return EXIT_USAGE;
-    if (open_job(&job, operands) && remove_from(job.queue, &removed, &job.error))
-        job.result = json_pack("{sssI}", "queue", warren_queue_name(job.queue), "removed",
-                               (json_int_t)removed);
-    return close_job(&job);
+    if (open_action(&action, operands) && remove_from(action.queue, &removed, &action.error))
+        action.result = json_pack("{sssI}", "queue", warren_queue_name(action.queue), "removed",
+                                  (json_int_t)removed);
+    return close_action(&action);
 }
 
 static enum exit_status run_purge(const char *const *operands) {
@@ -131,29 +136,29 @@ static enum exit_status run_delete(const char *const *operands) {
     return run_removal(operands, warren_queue_delete);
 }
 
-static warren_exchange *open_exchange(struct job *job) {
+static warren_exchange *open_exchange(struct action *action) {
     if (point)
-        return warren_exchange_open(job->node, WARREN_POINT, point, &job->error);
+        return warren_exchange_open(action->node, WARREN_POINT, point, &action->error);
     if (foreign_exchange)
-        return warren_exchange_open(job->node, WARREN_FOREIGN_EXCHANGE, foreign_exchange,
-                                    &job->error);
-    return warren_exchange_open(job->node, binds_events ? WARREN_EVENT_SPACE : WARREN_TOPIC_SPACE,
-                                NULL, &job->error);
+        return warren_exchange_open(action->node, WARREN_FOREIGN_EXCHANGE, foreign_exchange,
+                                    &action->error);
+    return warren_exchange_open(
+        action->node, binds_events ? WARREN_EVENT_SPACE : WARREN_TOPIC_SPACE, NULL, &action->error);
 }
 
 static enum exit_status run_binding(const char *const *operands, bool binds) {
-    struct job job;
+    struct action action;
     if (!check_flags())
         return EXIT_USAGE;
-    if (!open_job(&job, operands) && binds && job.error.kind == WARREN_NOT_FOUND) {
-        job.error = (warren_error){0};
-        warren_queue_declare(job.queue, &job.error);
+    if (!open_action(&action, operands) && binds && action.error.kind == WARREN_NOT_FOUND) {
+        action.error = (warren_error){0};
+        warren_queue_declare(action.queue, &action.error);
     }
-    const warren_exchange *exchange = job.error.kind ? NULL : open_exchange(&job);
-    for (const char *const *pattern = operands + 1; *pattern && !job.error.kind; pattern++)
-        (binds ? warren_queue_bind : warren_queue_unbind)(job.queue, exchange, *pattern,
-                                                          &job.error);
-    return close_job(&job);
+    const warren_exchange *exchange = action.error.kind ? NULL : open_exchange(&action);
+    for (const char *const *pattern = operands + 1; *pattern && !action.error.kind; pattern++)
+        (binds ? warren_queue_bind : warren_queue_unbind)(action.queue, exchange, *pattern,
+                                                          &action.error);
+    return close_action(&action);
 }
 
 static enum exit_status run_bind(const char *const *operands) {
@@ -167,8 +172,8 @@ static enum exit_status run_unbind(const char *const *operands) {
 const struct command queue_stats_command = {
     .name = "queue stats",
     .operands = "NAME",
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .summary = "Counts a queue's waiting messages and its consumers.",
     .notes = "Messages that a consumer holds are not counted.\n"
              "AMQP cannot list queues; `rabbitmqctl list_queues` does.\n"
@@ -180,8 +185,8 @@ const struct command queue_stats_command = {
 const struct command queue_purge_command = {
     .name = "queue purge",
     .operands = "NAME",
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .summary = "Drops the messages that wait in a queue.",
     .notes = "Example: warren queue purge --service calc",
     .flags = queue_flags,
@@ -191,8 +196,8 @@ const struct command queue_purge_command = {
 const struct command queue_bind_command = {
     .name = "queue bind",
     .operands = "NAME PATTERN...",
-    .least_operands = 2,
-    .most_operands = INT_MAX,
+    .min_operands = 2,
+    .max_operands = INT_MAX,
     .summary = "Has a queue collect the topics that match, and creates it if need be.",
     .notes = "Example: warren queue bind jobs 'job.#'",
     .flags = binding_flags,
@@ -202,8 +207,8 @@ const struct command queue_bind_command = {
 const struct command queue_unbind_command = {
     .name = "queue unbind",
     .operands = "NAME PATTERN...",
-    .least_operands = 2,
-    .most_operands = INT_MAX,
+    .min_operands = 2,
+    .max_operands = INT_MAX,
     .summary = "Takes a pattern from a queue. What it has collected stays.",
     .notes = "Example: warren queue unbind jobs 'job.#'",
     .flags = binding_flags,
@@ -213,8 +218,8 @@ const struct command queue_unbind_command = {
 const struct command queue_delete_command = {
     .name = "queue delete",
     .operands = "NAME",
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .summary = "Deletes a queue with its messages and patterns.",
     .notes = "A subscriber that still runs creates it again.\n"
              "Example: warren queue delete jobs",

@@ -7,7 +7,7 @@
 
 static bool offers_echo;
 static struct pairs commands;
-static warren_operation operations[MAX_PAIRS + 2]; /* With echo and the end. */
+static warren_operation operations[MAX_PAIRS + 2]; /* Plus echo and the terminator. */
 
 static const struct flag flags[] = {
     {"echo", NULL, flag_switch, &offers_echo, "Offers \"echo\", which returns its request's body."},
@@ -50,7 +50,7 @@ static bool list_operations(void) {
 static enum exit_status run(const char *const *operands) {
     if (!list_operations())
         return EXIT_USAGE;
-    /* Commands are slow, and a request that waits here could be running on another worker. */
+    /* Commands are slow, so do not prefetch requests that another worker could be running. */
     if (!listening_prefetch && commands.count)
         listening_prefetch = 1;
     const warren_rpc_server_options options = {.prefetch = (unsigned)listening_prefetch};
@@ -65,8 +65,8 @@ static enum exit_status run(const char *const *operands) {
 const struct command serve_command = {
     .name = "serve",
     .operands = "SERVICE",
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .summary = "Runs one worker of a service, whose operations are shell commands.",
     .notes =
         "COMMAND gets the request's body on standard input, and what it prints is the result.\n"

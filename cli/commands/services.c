@@ -1,12 +1,12 @@
-/* `warren services`: the live services, with their workers and backlog. Main thread. */
+/* `warren services`: lists the live services, with their workers and backlog. Main thread. */
 #include "command.h"
 #include "connection.h"
+#include "display/format.h"
 #include "output.h"
-#include "watch/figures.h"
 
 #include <limits.h>
 
-enum { NUMBER_WIDTH = 9, MOST_NAME_WIDTH = 40 };
+enum { NUMBER_WIDTH = 9, MAX_NAME_WIDTH = 40 };
 
 static warren_discovery_options options;
 static bool in_json;
@@ -32,36 +32,36 @@ static void print_json(const warren_service_info *service) {
     output_json(line);
 }
 
-static void print_row(struct pen *pen, const warren_service_info *service, int name_width) {
-    /* A name is never cut, since it is there to be copied. */
-    pen_write(pen, PLAIN, service->name);
-    pen_skip(pen, name_width - pen->column);
-    pen_right(pen, PLAIN, figure_of_count(service->workers).text, NUMBER_WIDTH);
-    pen_right(pen, PLAIN, figure_of_count(backlog_of(service)).text, NUMBER_WIDTH);
-    pen_skip(pen, 2);
+static void print_row(struct writer *writer, const warren_service_info *service, int name_width) {
+    /* Never truncate a name, because users copy it. */
+    writer_write(writer, PLAIN, service->name);
+    writer_skip(writer, name_width - writer->column);
+    writer_align_right(writer, PLAIN, format_count(service->workers).text, NUMBER_WIDTH);
+    writer_align_right(writer, PLAIN, format_count(backlog_of(service)).text, NUMBER_WIDTH);
+    writer_skip(writer, 2);
     for (const warren_operation_info *each = service->operations; each; each = each->next)
-        pen_printf(pen, PLAIN, "%s%s", each->name, each->next ? ", " : "");
+        writer_printf(writer, PLAIN, "%s%s", each->name, each->next ? ", " : "");
     if (service->stuck)
-        pen_printf(pen, PLAIN, "  (%u stuck)", service->stuck);
+        writer_printf(writer, PLAIN, "  (%u stuck)", service->stuck);
     if (service->paused)
-        pen_printf(pen, PLAIN, "  (%u paused)", service->paused);
-    pen_end_line(pen);
+        writer_printf(writer, PLAIN, "  (%u paused)", service->paused);
+    writer_end_line(writer);
 }
 
 static void print_table(const warren_service_info *services) {
     int name_width = text_width("SERVICE");
     for (const warren_service_info *each = services; each; each = each->next) {
         const int width = text_width(each->name);
-        name_width = width > name_width && width <= MOST_NAME_WIDTH ? width : name_width;
+        name_width = width > name_width && width <= MAX_NAME_WIDTH ? width : name_width;
     }
-    struct pen pen = {stdout, INT_MAX};
-    pen_left(&pen, PLAIN, "SERVICE", name_width);
-    pen_right(&pen, PLAIN, "WORKERS", NUMBER_WIDTH);
-    pen_right(&pen, PLAIN, "BACKLOG", NUMBER_WIDTH);
-    pen_write(&pen, PLAIN, "  OPERATIONS");
-    pen_end_line(&pen);
+    struct writer writer = {stdout, INT_MAX};
+    writer_align_left(&writer, PLAIN, "SERVICE", name_width);
+    writer_align_right(&writer, PLAIN, "WORKERS", NUMBER_WIDTH);
+    writer_align_right(&writer, PLAIN, "BACKLOG", NUMBER_WIDTH);
+    writer_write(&writer, PLAIN, "  OPERATIONS");
+    writer_end_line(&writer);
     for (const warren_service_info *each = services; each; each = each->next)
-        print_row(&pen, each, name_width);
+        print_row(&writer, each, name_width);
 }
 
 static enum exit_status run(const char *const *operands) {

@@ -16,13 +16,13 @@ static warren_rpc_client_options call_options;
 static warren_process *process;
 static warren_publisher *publisher;
 static warren_subscriber *subscriber;
-static json_t *patterns; /* As the keys of an object. */
+static json_t *patterns; /* The subscribed patterns, as an object's keys. */
 static bool wants_to_quit;
 
-/* Cuts the first word off `*rest`. It is empty at the end of the line. */
+/* Removes the first word from `*rest` and returns it. At the end of the line it is empty. */
 static char *next_word(char **rest) {
     char *word = *rest + strspn(*rest, blanks);
-    /* People quote `#` and `*` out of habit. */
+    /* Accept quotes: people put them around `#` and `*` out of habit. */
     const char quote[] = {*word, '\0'};
     const bool is_quoted = (*word == '\'' || *word == '"') && strchr(word + 1, *word);
     word += is_quoted;
@@ -33,7 +33,10 @@ static char *next_word(char **rest) {
     return word;
 }
 
-/* New, or NULL once it has said why. JSON never starts with a single quote, so a pair can go. */
+/*
+ * Returns a new message, or prints an error and returns NULL. Single quotes around the text are
+ * removed, which is safe because JSON never starts with one.
+ */
 static warren_message *body_of(const char *text) {
     size_t size = strlen(text);
     while (size && strchr(blanks, text[size - 1]))
@@ -45,7 +48,7 @@ static warren_message *body_of(const char *text) {
     return size ? body_from_line(text, size, number) : body_from_operand(NULL);
 }
 
-static enum exit_status misuse(const char *usage) {
+static enum exit_status usage_error(const char *usage) {
     complain("usage: %s", usage);
     return EXIT_USAGE;
 }
@@ -72,7 +75,7 @@ static enum exit_status subscribe(char *rest) {
 static enum exit_status unsubscribe(char *rest) {
     warren_error error = {0};
     if (!*rest)
-        return misuse("unsub PATTERN...");
+        return usage_error("unsub PATTERN...");
     while (*rest && !error.kind) {
         const char *pattern = next_word(&rest);
         if (json_object_del(patterns, pattern) != 0) {
@@ -84,7 +87,7 @@ static enum exit_status unsubscribe(char *rest) {
     return report(&error);
 }
 
-/* ---- Waiting for an answer, with messages still coming in ---- */
+/* ---- Waiting for a result while messages keep arriving ---- */
 
 struct outcome {
     bool is_done;
@@ -92,17 +95,17 @@ struct outcome {
     enum exit_status status;
 };
 
-static void take_outcome(warren_message *result, const warren_error *error, void *state) {
+static void on_outcome(warren_message *result, const warren_error *error, void *state) {
     struct outcome *outcome = state;
     outcome->is_done = true;
     if (error && !outcome->is_abandoned)
         outcome->status = report_call(error, result);
 }
 
-/* Takes `future`. If that is NULL, `error` says why. */
+/* Takes ownership of `future`. If it is NULL, `error` says why. */
 static enum exit_status await(warren_future *future, bool has_result, warren_error *error) {
     struct outcome outcome = {0};
-    if (!warren_future_then(future, process, take_outcome, &outcome, error)) {
+    if (!warren_future_then(future, process, on_outcome, &outcome, error)) {
         outcome.status = report(error);
     } else if (!console_await(&outcome.is_done)) {
         outcome.is_abandoned = true;
@@ -121,7 +124,7 @@ static enum exit_status await(warren_future *future, bool has_result, warren_err
 static enum exit_status publish(char *rest) {
     const char *topic = next_word(&rest);
     if (!*rest)
-        return misuse("pub TOPIC JSON");
+        return usage_error("pub TOPIC JSON");
     warren_message *body = body_of(rest);
     warren_error error = {0};
     return body ? await(warren_publish_future(publisher, topic, body, NULL, &error), false, &error)
@@ -132,7 +135,7 @@ static enum exit_status call(char *rest) {
     const char *service = next_word(&rest);
     const char *operation = next_word(&rest);
     if (!*operation)
-        return misuse("call SERVICE OPERATION [JSON]");
+        return usage_error("call SERVICE OPERATION [JSON]");
     warren_message *body = body_of(rest);
     if (!body)
         return EXIT_USAGE;
@@ -190,9 +193,12 @@ static enum exit_status run_line(char *line) {
     return EXIT_USAGE;
 }
 
-/* So that a script sees its own messages: once nothing more can come in and the queue is empty, a
- * last round trip on the subscriber's channel follows whatever is on its way. */
-static void print_the_rest(void) {
+/*
+ * Lets a script see the messages that it published. This unsubscribes and waits for the queue to
+ * empty. Then one more round trip on the subscriber's channel ensures that the last deliveries have
+ * arrived.
+ */
+static void drain_subscriber(void) {
     const char *pattern = NULL;
     json_t *unused = NULL;
     json_object_foreach(patterns, pattern, unused)
@@ -200,13 +206,13 @@ static void print_the_rest(void) {
     warren_queue_stats stats = {0};
     while (warren_listener_get_stats(warren_subscriber_listener(subscriber), &stats, NULL) &&
            stats.messages)
-        console_catch_up();
+        console_run_ready();
     warren_unsubscribe(subscriber, "#", NULL);
-    console_catch_up();
+    console_run_ready();
 }
 
-/* A person goes on after a mistake; a script stops there. */
-static enum exit_status converse(void) {
+/* After an error an interactive session continues, but a script stops. */
+static enum exit_status run_session(void) {
     const bool is_script = !console_is_interactive();
     enum exit_status status = EXIT_DONE;
     if (!is_script)
@@ -218,7 +224,7 @@ static enum exit_status converse(void) {
     if (status != EXIT_DONE)
         complain("stopped at line %" PRIu64, console_line_number());
     if (is_script)
-        print_the_rest();
+        drain_subscriber();
     return status;
 }
 
@@ -230,7 +236,7 @@ static enum exit_status run(const char *const *operands) {
     subscriber = warren_subscriber_open(process, NULL, print_delivery, NULL, &error);
     patterns = json_object();
     const enum exit_status status =
-        !error.kind && console_open(process, &error) ? converse() : report(&error);
+        !error.kind && console_open(process, &error) ? run_session() : report(&error);
     warren_node_close(node);
     json_decref(patterns);
     return console_close() || status != EXIT_DONE ? status : EXIT_USAGE;

@@ -1,4 +1,4 @@
-/* `warren stream read`: prints packets as they pass, or replays a retained route. Main thread. */
+/* `warren stream read`: prints live packets, or replays a retained route. Main thread. */
 #include "command.h"
 #include "output.h"
 #include "receiving.h"
@@ -16,7 +16,7 @@ static const struct flag flags[] = {
     {0},
 };
 
-/* A name that is not UTF-8, as another client may send, is left out. */
+/* Another client may send a name that is not UTF-8. json_string leaves it out. */
 static json_t *describe(const warren_delivery *packet) {
     json_t *metadata = json_object();
     json_object_set_new(metadata, "point", json_string(warren_packet_point(packet)));
@@ -46,8 +46,8 @@ static enum exit_status run(const char *const *operands) {
 const struct command stream_read_command = {
     .name = "stream read",
     .operands = "ROUTE",
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .summary = "Prints a route's packets, new or kept.",
     .notes = "Without --from it prints packets as they pass, and ROUTE may have * and #.\n"
              "--envelope shows each offset; to resume, give --from the last one plus 1.\n"

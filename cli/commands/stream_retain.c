@@ -1,5 +1,7 @@
-/* `warren stream retain` and `warren stream delete`: the start and the end of keeping a route's
- * packets. Main thread. */
+/*
+ * `warren stream retain` and `warren stream delete`: start and stop storing a route's packets at
+ * the broker. Main thread.
+ */
 #include "command.h"
 #include "connection.h"
 #include "stream_flags.h"
@@ -26,8 +28,8 @@ static enum exit_status delete_stream(const char *const *operands) {
 const struct command stream_retain_command = {
     .name = "stream retain",
     .operands = "ROUTE",
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .summary = "Has the broker keep a route's packets from now on.",
     .notes = "With * or #, all that ROUTE matches goes into one stream, read by the same ROUTE.\n"
              "Example: warren stream retain '*.wind' --retain-size 500MB",
@@ -38,8 +40,8 @@ const struct command stream_retain_command = {
 const struct command stream_delete_command = {
     .name = "stream delete",
     .operands = "ROUTE",
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .summary = "Deletes the packets that are kept for a route, and keeps no more.",
     .notes = "Example: warren stream delete oslo.wind",
     .flags = (const struct flag[]){POINT_FLAG(&point), {0}},

@@ -1,4 +1,4 @@
-/* `warren stream send`: packets along a route, which it retains. Main thread. */
+/* `warren stream send`: sends packets on a route, and by default retains it. Main thread. */
 #include "command.h"
 #include "connection.h"
 #include "sending.h"
@@ -53,8 +53,8 @@ static enum exit_status run(const char *const *operands) {
 const struct command stream_send_command = {
     .name = "stream send",
     .operands = "ROUTE [JSON|-]",
-    .least_operands = 1,
-    .most_operands = 2,
+    .min_operands = 1,
+    .max_operands = 2,
     .summary = "Sends packets along a route, and has the broker keep them.",
     .notes = "With no JSON, each line of standard input is a packet.\n"
              "Example: seq 3 | warren stream send oslo.wind --retain-for 7d",

@@ -20,7 +20,7 @@ static const struct flag flags[] = {
     {0},
 };
 
-/* A topic that is not UTF-8, as another client may send, is left out. */
+/* Another client may send a topic that is not UTF-8. json_string leaves it out. */
 static json_t *describe(const warren_delivery *delivery) {
     json_t *metadata = json_object();
     json_object_set_new(metadata, "topic", json_string(warren_delivery_topic(delivery)));
@@ -57,7 +57,7 @@ static enum exit_status run(const char *const *patterns) {
 const struct command sub_command = {
     .name = "sub",
     .operands = "PATTERN...",
-    .most_operands = INT_MAX,
+    .max_operands = INT_MAX,
     .summary = "Prints the messages whose topics match, or runs a command for each.",
     .notes = "In a pattern, * is one word and # any number; quote it for the shell.\n"
              "A queue keeps every pattern that it was ever given, and then needs none.\n"

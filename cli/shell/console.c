@@ -1,5 +1,8 @@
-/* One loop for input, signals and a process's callbacks, so that nothing here needs a lock. A
- * terminal's lines come from the editor, and any others as they are. Main thread. */
+/*
+ * One poll loop serves input, signals and a process's callbacks, so nothing here needs a lock.
+ * Input from a terminal goes through the line editor, and other input is read directly. Main
+ * thread.
+ */
 #include "console.h"
 
 #include "editor.h"
@@ -25,8 +28,8 @@ static bool is_interactive;
 static bool is_over;
 static bool has_failed;
 
-/* False if it interrupts what is being typed or awaited. */
-static bool take_signal(void) {
+/* Returns false if the signal interrupts the current line or wait. */
+static bool handle_signal(void) {
     const int number = signals_take(sources[SIGNALS].fd);
     if (!number)
         return true;
@@ -38,11 +41,11 @@ static bool take_signal(void) {
     return false;
 }
 
-/* Waits once, for any of the first `count` sources. False if it was interrupted. */
-static bool attend(nfds_t count) {
+/* Polls the first `count` sources once and serves them. Returns false if interrupted. */
+static bool poll_once(nfds_t count) {
     if (!is_over)
         is_over = TEMP_FAILURE_RETRY(poll(sources, count, -1)) < 0 || sources[READER].revents;
-    if (is_over || (sources[SIGNALS].revents && !take_signal()))
+    if (is_over || (sources[SIGNALS].revents && !handle_signal()))
         return false;
     if (sources[CALLBACKS].revents)
         warren_process_step(process, NULL);
@@ -51,19 +54,19 @@ static bool attend(nfds_t count) {
 }
 
 static bool await_input(void *state) {
-    while (attend(SOURCE_COUNT))
+    while (poll_once(SOURCE_COUNT))
         if (sources[INPUT].revents)
             return true;
     return false;
 }
 
 bool console_await(const bool *is_done) {
-    while (!*is_done && attend(INPUT))
+    while (!*is_done && poll_once(INPUT))
         continue;
     return *is_done;
 }
 
-void console_catch_up(void) {
+void console_run_ready(void) {
     while (poll(&sources[CALLBACKS], 1, 0) == 1 && warren_process_step(process, NULL))
         continue;
 }
@@ -75,7 +78,7 @@ bool console_open(warren_process *owner, warren_error *error) {
     if (sources[CALLBACKS].fd < 0)
         return false;
     sources[SIGNALS] = (struct pollfd){signals_open(caught), POLLIN};
-    sources[READER] = (struct pollfd){STDOUT_FILENO}; /* Only its hang-up is of interest. */
+    sources[READER] = (struct pollfd){STDOUT_FILENO}; /* Polled only for a hang-up. */
     sources[INPUT] = (struct pollfd){STDIN_FILENO, POLLIN};
     lines.wait = await_input;
     is_interactive = isatty(STDIN_FILENO) && isatty(STDERR_FILENO);
@@ -103,7 +106,7 @@ char *console_read(void) {
         return editor_read();
     if (!lines_next(&lines))
         return NULL;
-    /* Either would hide the rest of the line, or make one command of many. */
+    /* A zero byte would hide the rest of the line, and a lone CR would join several commands. */
     if (strcspn(lines.line, "\r") == lines.length)
         return lines.line;
     complain("line %" PRIu64 " holds a zero byte or a lone CR; save it as UTF-8, with LF or CRLF",

@@ -16,20 +16,20 @@ enum { HISTORY_LINES = 1000, DEFAULT_COLUMNS = 80 };
 static char prompt[] = "warren> ";
 
 static EditLine *editor;
-static History *past;
+static History *line_history;
 static char history_path[PATH_MAX];
 static lines_wait *wait_for_key;
 static char *line;
-static enum { IDLE, SHOWN, HIDDEN, GIVEN_UP } state;
+static enum { IDLE, SHOWN, HIDDEN, ABANDONED } state;
 
-static char *give_prompt(EditLine *unused) {
+static char *get_prompt(EditLine *unused) {
     return prompt;
 }
 
-/* As libedit wants it: 1 with a character, 0 at the end, -1 if interrupted. */
+/* libedit's read callback: returns 1 for a character, 0 at end of file, -1 if interrupted. */
 static int read_character(EditLine *unused, wchar_t *character) {
     mbstate_t partial = {0};
-    for (char byte = 0; state != GIVEN_UP && wait_for_key(NULL);) {
+    for (char byte = 0; state != ABANDONED && wait_for_key(NULL);) {
         if (read(STDIN_FILENO, &byte, 1) != 1)
             return 0;
         const size_t result = mbrtowc(character, &byte, 1, &partial);
@@ -38,32 +38,32 @@ static int read_character(EditLine *unused, wchar_t *character) {
         if (result == (size_t)-1)
             partial = (mbstate_t){0};
     }
-    state = GIVEN_UP;
+    state = ABANDONED;
     return -1;
 }
 
 static void load_history(void) {
     HistEvent event;
-    history(past, &event, H_SETSIZE, HISTORY_LINES);
-    history(past, &event, H_SETUNIQUE, 1);
+    history(line_history, &event, H_SETSIZE, HISTORY_LINES);
+    history(line_history, &event, H_SETUNIQUE, 1);
     const char *home = getenv("HOME");
     if (home)
         snprintf(history_path, sizeof history_path, "%s/.warren_history", home);
-    history(past, &event, H_LOAD, history_path);
+    history(line_history, &event, H_LOAD, history_path);
 }
 
 bool editor_open(lines_wait *await_key) {
     setlocale(LC_CTYPE, "C.UTF-8"); /* Topics and JSON are UTF-8, whatever the user's locale. */
     wait_for_key = await_key;
-    if (!(past = history_init()) || !(editor = el_init("warren", stdin, stderr, stderr)))
+    if (!(line_history = history_init()) || !(editor = el_init("warren", stdin, stderr, stderr)))
         return false;
     load_history();
     el_set(editor, EL_EDITOR, "emacs");
     el_set(editor, EL_BIND, "^R", "em-inc-search-prev", NULL);
     el_set(editor, EL_BIND, "^W", "ed-delete-prev-word", NULL);
     el_set(editor, EL_BIND, "\033[3~", "ed-delete-next-char", NULL);
-    el_set(editor, EL_PROMPT, give_prompt);
-    el_set(editor, EL_HIST, history, past);
+    el_set(editor, EL_PROMPT, get_prompt);
+    el_set(editor, EL_HIST, history, line_history);
     el_set(editor, EL_GETCFN, read_character);
     el_source(editor, NULL);
     return true;
@@ -72,36 +72,36 @@ bool editor_open(lines_wait *await_key) {
 void editor_close(void) {
     if (editor)
         el_end(editor);
-    if (past)
-        history_end(past);
+    if (line_history)
+        history_end(line_history);
     free(line);
 }
 
-static void remember(const char *text) {
+static void add_to_history(const char *text) {
     HistEvent event;
-    if (text[0] && text[0] != ' ' && history(past, &event, H_ENTER, text) > 0)
-        history(past, &event, H_SAVE, history_path);
+    if (text[0] && text[0] != ' ' && history(line_history, &event, H_ENTER, text) > 0)
+        history(line_history, &event, H_SAVE, history_path);
 }
 
 char *editor_read(void) {
     int size = 0;
     state = SHOWN;
-    el_set(editor, EL_PREP_TERM, 1); /* Before the prompt, or a quick key is echoed twice. */
+    el_set(editor, EL_PREP_TERM, 1); /* Before the prompt, or an early key echoes twice. */
     const char *typed = el_gets(editor, &size);
-    const bool is_given_up = state == GIVEN_UP;
+    const bool is_abandoned = state == ABANDONED;
     state = IDLE;
     if (!typed)
         fputc('\n', stderr);
-    if (is_given_up)
+    if (is_abandoned)
         typed = "";
     free(line);
     line = typed ? strndup(typed, strcspn(typed, "\r\n")) : NULL;
     if (line)
-        remember(line);
+        add_to_history(line);
     return line;
 }
 
-/* How far a line that wraps has taken the cursor below its prompt. */
+/* How many rows below the prompt the cursor is, when the line wraps. */
 static int rows_below_prompt(void) {
     struct winsize window = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);

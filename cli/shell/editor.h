@@ -1,24 +1,28 @@
-/* Line editing and history on a terminal, from libedit. Until it is open, or while no line is being
- * typed, the functions that draw do nothing. Main thread. */
+/*
+ * Line editing and history with libedit. The drawing functions do nothing unless a line is being
+ * typed. Main thread.
+ */
 #ifndef CLI_SHELL_EDITOR_H
 #define CLI_SHELL_EDITOR_H
 
 #include "lines.h"
 
-/* `await_key` runs before each byte is read. If it returns false, the line is given up. */
+/* `await_key` is called before each byte is read. If it returns false, the line is abandoned. */
 bool editor_open(lines_wait *await_key);
 
 void editor_close(void);
 
-/* The next line, which is empty if it was given up, or NULL after Ctrl-D. Borrowed until the next.
+/*
+ * Returns the next line, "" if it was abandoned, or NULL after Ctrl-D. The line is valid until the
+ * next call.
  */
 char *editor_read(void);
 
-/* Takes the line that is being typed off the screen, and puts it back below what was printed. */
+/* editor_hide erases the line being typed. editor_show redraws it below any new output. */
 void editor_hide(void);
 void editor_show(void);
 
-/* After a change of the window's size, or after another program has had the terminal. */
+/* Call it after the window was resized, or after the program was suspended and resumed. */
 void editor_regain_terminal(bool was_suspended);
 
 #endif

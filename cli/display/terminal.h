@@ -1,6 +1,6 @@
-/* The whole screen of a terminal, and its keys. Main thread. */
-#ifndef CLI_WATCH_TERMINAL_H
-#define CLI_WATCH_TERMINAL_H
+/* Full-screen terminal mode and key decoding. Main thread. */
+#ifndef CLI_DISPLAY_TERMINAL_H
+#define CLI_DISPLAY_TERMINAL_H
 
 #include <stdbool.h>
 
@@ -9,19 +9,21 @@ struct screen_size {
     int lines;
 };
 
-/* Any other key is its own character. */
+/* Any other key is represented by its character. */
 enum { KEY_UP = 256, KEY_DOWN, KEY_PAGE_UP, KEY_PAGE_DOWN, KEY_HOME, KEY_END };
 
 /* Whether standard output is a terminal that can be drawn on. */
-bool terminal_is_there(void);
+bool terminal_is_drawable(void);
 
-/* Takes the screen over, and reads keys as they are pressed. terminal_leave puts all of it back. */
+/* terminal_enter switches to full screen and unbuffered keys. terminal_leave undoes both. */
 void terminal_enter(void);
 void terminal_leave(void);
 
 struct screen_size terminal_size(void);
 
-/* Replaces one line, counted from 0, with the first of `text`. Returns the text after that. */
+/*
+ * Replaces screen line `number` (from 0) by the first line of `text`. Returns the rest of `text`.
+ */
 const char *terminal_put_line(int number, const char *text);
 
 /* Takes the next key from the front of what was typed. */

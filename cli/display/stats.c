@@ -1,12 +1,12 @@
-/* Turning one survey after another into rates and their history. Main thread. */
-#include "board.h"
+/* Turns successive surveys into rates and their history. Main thread. */
+#include "stats.h"
 
-#include "figures.h"
+#include "format.h"
 
 #include <math.h>
 
-/* Anyone can answer a survey, and a row takes 5 KiB. */
-enum { MOST_SERVICES = 2000, MOST_OPERATIONS = 64 };
+/* These bound memory: any node can answer a survey, and a row takes 5 KiB. */
+enum { MAX_SERVICES = 2000, MAX_OPERATIONS = 64 };
 
 static const double median = 0.5;
 static const double ninety_ninth = 0.99;
@@ -40,30 +40,30 @@ static struct row *find_row(struct row *rows, const char *name) {
     return row;
 }
 
-/* NULL if there is no room. */
-static struct row *ensure_row(struct row **rows, const char *name, unsigned most) {
+/* Finds or adds a row. Returns NULL at the limit, or if out of memory. */
+static struct row *ensure_row(struct row **rows, const char *name, unsigned max) {
     struct row *row = find_row(*rows, name);
-    if (row || HASH_COUNT(*rows) >= most || !(row = calloc(1, sizeof *row)))
+    if (row || HASH_COUNT(*rows) >= max || !(row = calloc(1, sizeof *row)))
         return row;
     if (!(row->name = strdup(name))) {
         free(row);
         return NULL;
     }
-    for (int kind = 0; kind < FIGURE_KINDS; kind++)
+    for (int kind = 0; kind < METRIC_COUNT; kind++)
         for (int i = 0; i < HISTORY; i++)
             row->history[kind][i] = NAN;
     HASH_ADD_KEYPTR(hh, *rows, row->name, strlen(row->name), row);
     return row;
 }
 
-static void set_latest(struct row *row, enum figure_kind kind, double value) {
+static void set_latest(struct row *row, enum metric kind, double value) {
     row->history[kind][HISTORY - 1] = value;
 }
 
-/* Makes room for the next survey. */
-static void age(struct row *rows) {
+/* Shifts each row's history by one, to make space for the next survey. */
+static void shift_history(struct row *rows) {
     for (struct row *row = rows; row; row = row->hh.next) {
-        for (enum figure_kind kind = 0; kind < FIGURE_KINDS; kind++) {
+        for (enum metric kind = 0; kind < METRIC_COUNT; kind++) {
             memmove(row->history[kind], row->history[kind] + 1, (HISTORY - 1) * sizeof(double));
             set_latest(row, kind, NAN);
         }
@@ -71,7 +71,7 @@ static void age(struct row *rows) {
         row->window[WINDOW - 1] = (warren_counts){0};
         row->service = NULL;
         row->absences++;
-        age(row->operations);
+        shift_history(row->operations);
     }
 }
 
@@ -105,37 +105,37 @@ static void add_server(struct row *service, const warren_endpoint_metrics *serve
         warren_counts growth = {0};
         warren_counts_add(&growth, &each->counts, counts_in(earlier, each->name));
         add_growth(service, &growth, seconds);
-        add_growth(growth.total ? ensure_row(&service->operations, each->name, MOST_OPERATIONS)
+        add_growth(growth.total ? ensure_row(&service->operations, each->name, MAX_OPERATIONS)
                                 : find_row(service->operations, each->name),
                    &growth, seconds);
     }
 }
 
-/* The time between two reports is by the node's own clock, so a slow answer skews no rate. */
-static void add_report(struct board *board, const warren_report *report,
+/* Uses the node's own clock for the time between reports, so a slow answer does not skew a rate. */
+static void add_report(struct stats *stats, const warren_report *report,
                        const warren_report *earlier) {
-    static const double least_seconds = 1e-6;
+    static const double min_seconds = 1e-6;
     const double seconds = report->seconds - earlier->seconds;
-    for (const warren_endpoint_metrics *each = report->endpoints; each && seconds > least_seconds;
+    for (const warren_endpoint_metrics *each = report->endpoints; each && seconds > min_seconds;
          each = each->next) {
-        struct row *service = find_row(board->services, each->name);
+        struct row *service = find_row(stats->services, each->name);
         if (service && service->service && each->role == WARREN_SERVER)
             add_server(service, each, server_in(earlier, each->name), seconds);
     }
 }
 
-/* Both lists are in the order of the nodes' ids. */
-static void add_reports(struct board *board, const warren_report *reports,
+/* Both lists are sorted by node id. */
+static void add_reports(struct stats *stats, const warren_report *reports,
                         const warren_report *earlier) {
     for (const warren_report *report = reports; report; report = report->next) {
         while (earlier && strcmp(earlier->node_id, report->node_id) < 0)
             earlier = earlier->next;
         if (earlier && strcmp(earlier->node_id, report->node_id) == 0)
-            add_report(board, report, earlier);
+            add_report(stats, report, earlier);
     }
 }
 
-static void sum_up(struct row **rows) {
+static void summarize(struct row **rows) {
     for (struct row *row = *rows, *next = NULL; row; row = next) {
         next = row->hh.next;
         if (row->absences >= HISTORY) {
@@ -149,14 +149,14 @@ static void sum_up(struct row **rows) {
             set_latest(row, ERRORS, fmin((double)recent.failed / (double)recent.total, 1));
         set_latest(row, P50, warren_counts_quantile_seconds(&recent, median));
         set_latest(row, P99, warren_counts_quantile_seconds(&recent, ninety_ninth));
-        sum_up(&row->operations);
+        summarize(&row->operations);
     }
 }
 
-void board_update(struct board *board, warren_survey *survey) {
-    age(board->services);
+void stats_update(struct stats *stats, warren_survey *survey) {
+    shift_history(stats->services);
     for (const warren_service_info *each = survey->services; each; each = each->next) {
-        struct row *row = ensure_row(&board->services, each->name, MOST_SERVICES);
+        struct row *row = ensure_row(&stats->services, each->name, MAX_SERVICES);
         if (!row)
             continue;
         row->service = each;
@@ -164,21 +164,21 @@ void board_update(struct board *board, warren_survey *survey) {
         set_latest(row, BACKLOG, backlog_of(each));
         set_latest(row, SATURATION, each->saturation);
     }
-    add_reports(board, survey->reports, board->survey ? board->survey->reports : NULL);
-    sum_up(&board->services);
-    warren_survey_free(board->survey);
-    board->survey = survey;
-    board->surveys++;
+    add_reports(stats, survey->reports, stats->survey ? stats->survey->reports : NULL);
+    summarize(&stats->services);
+    warren_survey_free(stats->survey);
+    stats->survey = survey;
+    stats->surveys++;
 }
 
-static int compare_rows(const struct row *left, const struct row *right, enum figure_kind by) {
-    const double first = by < FIGURE_KINDS ? fmax(row_latest(left, by), 0) : 0;
-    const double second = by < FIGURE_KINDS ? fmax(row_latest(right, by), 0) : 0;
+static int compare_rows(const struct row *left, const struct row *right, enum metric by) {
+    const double first = by < METRIC_COUNT ? fmax(row_latest(left, by), 0) : 0;
+    const double second = by < METRIC_COUNT ? fmax(row_latest(right, by), 0) : 0;
     const int order = (first < second) - (first > second);
     return order ? order : strcmp(left->name, right->name);
 }
 
-static void sort_rows(struct row **rows, enum figure_kind by) {
+static void sort_rows(struct row **rows, enum metric by) {
 #define COMPARE(left, right) compare_rows(left, right, by)
     HASH_SORT(*rows, COMPARE);
 #undef COMPARE
@@ -186,11 +186,11 @@ static void sort_rows(struct row **rows, enum figure_kind by) {
         sort_rows(&row->operations, by);
 }
 
-void board_sort(struct board *board, enum figure_kind by) {
-    sort_rows(&board->services, by);
+void stats_sort(struct stats *stats, enum metric by) {
+    sort_rows(&stats->services, by);
 }
 
-void board_free(struct board *board) {
-    free_rows(&board->services);
-    warren_survey_free(board->survey);
+void stats_free(struct stats *stats) {
+    free_rows(&stats->services);
+    warren_survey_free(stats->survey);
 }

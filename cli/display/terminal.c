@@ -1,4 +1,4 @@
-/* The whole screen of a terminal, and its keys. Main thread. */
+/* Full-screen terminal mode and key decoding. Main thread. */
 #include "terminal.h"
 
 #include <stdio.h>
@@ -8,23 +8,23 @@
 #include <termios.h>
 #include <unistd.h>
 
-/* The second screen, with no cursor and no wrapping; and back. */
+/* ENTER selects the alternate screen, hides the cursor and disables wrapping. LEAVE undoes it. */
 #define ENTER "\033[?1049h\033[?25l\033[?7l"
 #define LEAVE "\033[?7h\033[?25h\033[?1049l"
 
-enum { USUAL_COLUMNS = 80, USUAL_LINES = 24 };
+enum { DEFAULT_COLUMNS = 80, DEFAULT_LINES = 24 };
 
-static struct termios before;
+static struct termios saved_mode;
 static bool has_keys;
 
-bool terminal_is_there(void) {
+bool terminal_is_drawable(void) {
     const char *kind = getenv("TERM");
     return isatty(STDOUT_FILENO) && !(kind && strcmp(kind, "dumb") == 0);
 }
 
 void terminal_enter(void) {
-    has_keys = tcgetattr(STDIN_FILENO, &before) == 0;
-    struct termios raw = before;
+    has_keys = tcgetattr(STDIN_FILENO, &saved_mode) == 0;
+    struct termios raw = saved_mode;
     raw.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
     raw.c_cc[VMIN] = 1;
     raw.c_cc[VTIME] = 0;
@@ -37,14 +37,14 @@ void terminal_leave(void) {
     fputs(LEAVE, stdout);
     fflush(stdout);
     if (has_keys)
-        tcsetattr(STDIN_FILENO, TCSANOW, &before);
+        tcsetattr(STDIN_FILENO, TCSANOW, &saved_mode);
 }
 
 struct screen_size terminal_size(void) {
     struct winsize size = {0};
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
-    return (struct screen_size){size.ws_col ? size.ws_col : USUAL_COLUMNS,
-                                size.ws_row ? size.ws_row : USUAL_LINES};
+    return (struct screen_size){size.ws_col ? size.ws_col : DEFAULT_COLUMNS,
+                                size.ws_row ? size.ws_row : DEFAULT_LINES};
 }
 
 const char *terminal_put_line(int number, const char *text) {
