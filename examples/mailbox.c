@@ -7,7 +7,8 @@ static void greet(warren_message *city, warren_future *reply, void *process) {
     warren_future_resolve(reply, city);
 }
 
-static warren_process *hire(const char *name, warren_mailbox *mailbox, warren_error *error) {
+static warren_process *start_receiver(const char *name, warren_mailbox *mailbox,
+                                      warren_error *error) {
     warren_process *process = warren_process_open_standalone(name, error);
     warren_receiver_open(process, mailbox, "greet", greet,
                          &(warren_receiver_options){.state = process}, error);
@@ -18,8 +19,8 @@ static warren_process *hire(const char *name, warren_mailbox *mailbox, warren_er
 int main(void) {
     warren_error error = {0};
     warren_mailbox *mailbox = warren_mailbox_new(NULL, &error);
-    warren_process *ada = hire("ada", mailbox, &error);
-    warren_process *bob = hire("bob", mailbox, &error);
+    warren_process *ada = start_receiver("ada", mailbox, &error);
+    warren_process *bob = start_receiver("bob", mailbox, &error);
 
     const char *const cities[] = {"Oslo", "Lima", "Rome"};
     for (int i = 0; i < 3; i++) {

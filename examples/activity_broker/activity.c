@@ -1,10 +1,10 @@
-/* Taking the source's lines apart. It keeps no state. */
+/* Parses the lines that an event source sends. No state. */
 #include "activity.h"
 
 #include <ctype.h>
 #include <string.h>
 
-enum { MOST_FIELDS = 4, MOST_DIGITS = 18, DECIMAL = 10 };
+enum { MAX_FIELDS = 4, MAX_DIGITS = 18, DECIMAL = 10 };
 
 struct span {
     const char *text;
@@ -32,12 +32,12 @@ bool user_id_parse(const char *text, size_t size, char id[MAX_USER_ID + 1]) {
 }
 
 /* Returns how many fields there are, which may be more than it stored. */
-static size_t split(struct span line, struct span fields[MOST_FIELDS]) {
+static size_t split(struct span line, struct span fields[MAX_FIELDS]) {
     size_t count = 0;
     for (size_t start = 0, end = 0; end <= line.size; end++) {
         if (end < line.size && line.text[end] != '|')
             continue;
-        if (count < MOST_FIELDS)
+        if (count < MAX_FIELDS)
             fields[count] = trimmed((struct span){line.text + start, end - start});
         count++;
         start = end + 1;
@@ -45,10 +45,10 @@ static size_t split(struct span line, struct span fields[MOST_FIELDS]) {
     return count;
 }
 
-static int64_t number_in(struct span field) {
+static int64_t parse_number(struct span field) {
     int64_t number = 0;
     for (size_t i = 0; i < field.size; i++) {
-        if (i == MOST_DIGITS || !isdigit((unsigned char)field.text[i]))
+        if (i == MAX_DIGITS || !isdigit((unsigned char)field.text[i]))
             return 0;
         number = number * DECIMAL + (field.text[i] - '0');
     }
@@ -71,9 +71,9 @@ static size_t fields_of_kind(struct span kind) {
 }
 
 const char *activity_parse(const char *line, size_t size, struct activity *activity) {
-    struct span fields[MOST_FIELDS] = {0};
+    struct span fields[MAX_FIELDS] = {0};
     const size_t count = split((struct span){line, size}, fields);
-    activity->number = number_in(fields[0]);
+    activity->number = parse_number(fields[0]);
     activity->from[0] = activity->to[0] = '\0';
     if (activity->number == 0)
         return "it does not start with a number from 1 up";

@@ -1,4 +1,4 @@
-/* One line from the source, taken apart. */
+/* An activity is one parsed line from an event source. No state. */
 #ifndef ACTIVITY_ACTIVITY_H
 #define ACTIVITY_ACTIVITY_H
 
@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* In bytes. A line's end counts towards its length. */
+/* In bytes. A line's length includes its line end. */
 enum { MAX_LINE = 1024, MAX_USER_ID = 64 };
 
 enum activity_kind {
@@ -28,7 +28,7 @@ struct activity {
  * and is 0 otherwise. */
 const char *activity_parse(const char *line, size_t size, struct activity *activity);
 
-/* Copies a user id without the white space around it. False if `text` is not one. */
+/* Copies a user id without the white space around it. Returns false if it is not valid. */
 bool user_id_parse(const char *text, size_t size, char id[MAX_USER_ID + 1]);
 
 #endif

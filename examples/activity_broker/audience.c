@@ -1,4 +1,4 @@
-/* The subscribers' connections. The main thread owns them. */
+/* The audience is the subscribers' TCP connections. The main thread owns it. */
 #include "audience.h"
 
 #include <err.h>
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 struct subscriber {
-    struct presence presence; /* First, so that the one is the other. */
+    struct session session; /* First, so that a pointer to it can be cast. */
     struct audience *audience;
     struct bufferevent *connection;
     char id[MAX_USER_ID + 1];
@@ -27,10 +27,10 @@ static void count_backlog(struct evbuffer *output, const struct evbuffer_cb_info
     ((struct audience *)audience)->backlog += change->n_added - change->n_deleted;
 }
 
-static void dismiss(struct subscriber *subscriber) {
+static void disconnect(struct subscriber *subscriber) {
     struct audience *audience = subscriber->audience;
-    if (subscriber->presence.user)
-        users_disconnect(&audience->users, &subscriber->presence);
+    if (subscriber->session.user)
+        users_disconnect(&audience->users, &subscriber->session);
     audience->backlog -= backlog_of(subscriber);
     evbuffer_remove_cb(output_of(subscriber), count_backlog, audience);
     bufferevent_free(subscriber->connection);
@@ -40,32 +40,32 @@ static void dismiss(struct subscriber *subscriber) {
 
 /* ---- Writing ---- */
 
-/* Better an end than a stream with a hole in it. */
-static void tell(struct presence *presence, const char *line, size_t size) {
-    struct subscriber *subscriber = (struct subscriber *)presence;
+/* If the line cannot be queued, this disconnects the subscriber, who must not miss one silently. */
+static void notify(struct session *session, const char *line, size_t size) {
+    struct subscriber *subscriber = (struct subscriber *)session;
     if (subscriber->has_missed_a_line || evbuffer_add(output_of(subscriber), line, size) == 0)
         return;
     subscriber->has_missed_a_line = true;
     bufferevent_trigger_event(subscriber->connection, BEV_EVENT_ERROR, BEV_TRIG_DEFER_CALLBACKS);
 }
 
-static void dismiss_the_slowest(struct audience *audience) {
+static void disconnect_slowest(struct audience *audience) {
     struct subscriber *slowest = LIST_FIRST(&audience->subscribers);
     for (struct subscriber *other = slowest; other; other = LIST_NEXT(other, link))
         if (backlog_of(other) > backlog_of(slowest))
             slowest = other;
     warnx("disconnected user %s, who is %zu bytes behind", slowest->id, backlog_of(slowest));
-    dismiss(slowest);
+    disconnect(slowest);
 }
 
-void audience_tell(struct audience *audience, const char *line, size_t size) {
+void audience_notify(struct audience *audience, const char *line, size_t size) {
     struct activity activity;
     if (activity_parse(line, size, &activity))
         return;
     if (!users_apply(&audience->users, &activity, line, size))
         warnx("no memory to note that %s follows %s", activity.from, activity.to);
     if (audience->backlog > audience->max_backlog)
-        dismiss_the_slowest(audience);
+        disconnect_slowest(audience);
 }
 
 /* ---- Reading the id ---- */
@@ -76,12 +76,12 @@ static void identify(struct subscriber *subscriber, size_t size) {
     if (size > sizeof line || evbuffer_remove(input, line, size) < 0 ||
         !user_id_parse(line, size, subscriber->id)) {
         warnx("disconnected a subscriber whose first line is not a user id");
-        dismiss(subscriber);
-    } else if (users_connect(&subscriber->audience->users, subscriber->id, &subscriber->presence)) {
+        disconnect(subscriber);
+    } else if (users_connect(&subscriber->audience->users, subscriber->id, &subscriber->session)) {
         warnx("user %s connected", subscriber->id);
     } else {
         warnx("no memory for user %s", subscriber->id);
-        dismiss(subscriber);
+        disconnect(subscriber);
     }
 }
 
@@ -89,7 +89,7 @@ static void on_readable(struct bufferevent *connection, void *argument) {
     struct subscriber *subscriber = argument;
     struct evbuffer *input = bufferevent_get_input(connection);
     const size_t waiting = evbuffer_get_length(input);
-    if (subscriber->presence.user)
+    if (subscriber->session.user)
         evbuffer_drain(input, waiting);
     else if (line_size(input))
         identify(subscriber, line_size(input));
@@ -97,17 +97,17 @@ static void on_readable(struct bufferevent *connection, void *argument) {
         identify(subscriber, waiting);
 }
 
-/* One who has only finished writing, as `echo 7 | nc` does, may still be reading. */
+/* End of input need not mean a disconnect: a client such as `echo 7 | nc` is still reading. */
 static void on_event(struct bufferevent *connection, short what, void *argument) {
     struct subscriber *subscriber = argument;
     const size_t waiting = evbuffer_get_length(bufferevent_get_input(connection));
-    if (what != (BEV_EVENT_EOF | BEV_EVENT_READING) || (!subscriber->presence.user && !waiting))
-        dismiss(subscriber);
-    else if (!subscriber->presence.user)
+    if (what != (BEV_EVENT_EOF | BEV_EVENT_READING) || (!subscriber->session.user && !waiting))
+        disconnect(subscriber);
+    else if (!subscriber->session.user)
         identify(subscriber, waiting);
 }
 
-/* ---- Coming and going ---- */
+/* ---- Opening and closing ---- */
 
 static bool accept_subscriber(struct bufferevent *connection, void *state) {
     struct audience *audience = state;
@@ -116,8 +116,8 @@ static bool accept_subscriber(struct bufferevent *connection, void *state) {
         free(subscriber);
         return false;
     }
-    *subscriber =
-        (struct subscriber){.presence.tell = tell, .audience = audience, .connection = connection};
+    *subscriber = (struct subscriber){
+        .session.notify = notify, .audience = audience, .connection = connection};
     LIST_INSERT_HEAD(&audience->subscribers, subscriber, link);
     bufferevent_set_max_single_write(connection, audience->max_backlog);
     bufferevent_setcb(connection, on_readable, NULL, on_event, subscriber);
@@ -137,7 +137,7 @@ void audience_close(struct audience *audience) {
     for (struct subscriber *subscriber = LIST_FIRST(&audience->subscribers), *next = NULL;
          subscriber; subscriber = next) {
         next = LIST_NEXT(subscriber, link);
-        dismiss(subscriber);
+        disconnect(subscriber);
     }
     users_clear(&audience->users);
 }

@@ -1,4 +1,4 @@
-/* The subscribers' connections. The main thread owns them. */
+/* The audience is the subscribers' TCP connections. The main thread owns it. */
 #ifndef ACTIVITY_AUDIENCE_H
 #define ACTIVITY_AUDIENCE_H
 
@@ -6,21 +6,21 @@
 #include "settings.h"
 #include "users.h"
 
-/* Starts as zeros. */
+/* Starts zeroed. */
 struct audience {
     struct users users;
     struct port port;
     LIST_HEAD(, subscriber) subscribers;
-    size_t backlog; /* Bytes that wait to be written, to all of them together. */
+    size_t backlog; /* Unwritten bytes, summed over all subscribers. */
     size_t max_backlog;
 };
 
-/* Whatever this returns, audience_close undoes it. */
+/* Call audience_close even if this fails. */
 bool audience_open(struct audience *audience, struct event_base *base,
                    const struct settings *settings);
 void audience_close(struct audience *audience);
 
-/* Carries out the next event, and never waits for anybody to read it. */
-void audience_tell(struct audience *audience, const char *line, size_t size);
+/* Applies the next event and queues it for the users that it concerns. Never blocks. */
+void audience_notify(struct audience *audience, const char *line, size_t size);
 
 #endif

@@ -1,8 +1,9 @@
-/* activity-broker: takes numbered events in any order and tells each user theirs in order.
+/*
+ * activity-broker: takes numbered events in any order and sends each user theirs in order. All of
+ * it runs on the main thread's event loop. docs/dispatch.md has the protocol.
  *
  *   sources -> pipeline (Warren: publish, order, deliver) -> audience -> users
- *
- * All of it runs on the main thread's event loop. docs/dispatch.md has the protocol. */
+ */
 #include "sources.h"
 
 #include <err.h>

@@ -1,4 +1,4 @@
-/* The part that is Warren. Its process runs on the main thread's event loop. */
+/* The part that uses Warren. Its process runs on the main thread's event loop. */
 #include "pipeline.h"
 
 #include <err.h>
@@ -6,27 +6,30 @@
 #include <inttypes.h>
 #include <warren/libevent.h>
 
-/* A queue takes all that it is sent, so a fast source has to be held back here. */
-enum { MOST_UNDER_WAY = 2048, CHECK_MS = 20, STALLED_CHECKS = 100 };
+/* The queue is unbounded, so backpressure on a fast source has to come from here. */
+enum { MAX_IN_FLIGHT = 2048, CHECK_MS = 20, STALLED_CHECKS = 100 };
 
-/* Events that were published and have not reached the ordering. */
-static int64_t under_way(const struct pipeline *pipeline) {
+/* Counts events that were published but have not yet reached the ordered subscriber. */
+static int64_t in_flight(const struct pipeline *pipeline) {
     const warren_ordering_stats stats = warren_listener_get_ordering_stats(pipeline->listener);
     return pipeline->published - (int64_t)(stats.delivered + stats.duplicates + stats.held);
 }
 
-static void look_for_room(struct pipeline *pipeline) {
-    if (!pipeline->is_full || under_way(pipeline) > MOST_UNDER_WAY / 2)
+static void resume_if_drained(struct pipeline *pipeline) {
+    if (!pipeline->is_full || in_flight(pipeline) > MAX_IN_FLIGHT / 2)
         return;
     pipeline->is_full = false;
-    event_active(pipeline->room, 0, 0);
+    event_active(pipeline->resume, 0, 0);
 }
 
-/* A lost connection takes its private queue along, and what was in that never arrives. */
-static void write_off_losses(struct pipeline *pipeline) {
-    const int64_t count = under_way(pipeline);
-    pipeline->stalled_checks = count == pipeline->last_under_way ? pipeline->stalled_checks + 1 : 0;
-    pipeline->last_under_way = count;
+/*
+ * A lost connection deletes the private queue and the events in it. So if nothing has moved for a
+ * while and the queue is empty, stop counting the missing events as in flight.
+ */
+static void forget_lost_events(struct pipeline *pipeline) {
+    const int64_t count = in_flight(pipeline);
+    pipeline->stalled_checks = count == pipeline->last_in_flight ? pipeline->stalled_checks + 1 : 0;
+    pipeline->last_in_flight = count;
     if (pipeline->stalled_checks < STALLED_CHECKS)
         return;
     pipeline->stalled_checks = 0;
@@ -35,21 +38,21 @@ static void write_off_losses(struct pipeline *pipeline) {
         pipeline->published -= count;
 }
 
-/* Events that are held or dropped make room too, with no handler to notice. */
+/* A timer checks too, because events that are held or dropped never reach on_event. */
 static void on_check(void *state) {
     struct pipeline *pipeline = state;
     if (pipeline->is_full)
-        write_off_losses(pipeline);
+        forget_lost_events(pipeline);
     else
         pipeline->stalled_checks = 0;
-    look_for_room(pipeline);
+    resume_if_drained(pipeline);
 }
 
 static void on_event(warren_delivery *delivery, void *state) {
     struct pipeline *pipeline = state;
     const warren_message *line = warren_delivery_message(delivery);
-    audience_tell(pipeline->audience, warren_message_data(line), warren_message_size(line));
-    look_for_room(pipeline);
+    audience_notify(pipeline->audience, warren_message_data(line), warren_message_size(line));
+    resume_if_drained(pipeline);
 }
 
 static void on_gap(const warren_gap *gap, void *state) {
@@ -67,7 +70,7 @@ void pipeline_send(struct pipeline *pipeline, const char *source, int64_t number
         pipeline->published++;
     else
         warnx("lost event %" PRId64 ": %s", number, error.message);
-    pipeline->is_full |= under_way(pipeline) >= MOST_UNDER_WAY;
+    pipeline->is_full |= in_flight(pipeline) >= MAX_IN_FLIGHT;
 }
 
 bool pipeline_open(struct pipeline *pipeline, struct event_base *base,

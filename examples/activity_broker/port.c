@@ -23,15 +23,15 @@ static void on_accepted(struct evconnlistener *listener, evutil_socket_t descrip
         evutil_closesocket(descriptor);
 }
 
-/* With no descriptor left, trying again at once would only spin. */
+/* Probably out of file descriptors. Retrying at once would spin, so wait a second. */
 static void on_failed(struct evconnlistener *listener, void *argument) {
     struct port *port = argument;
     warn("cannot accept %s", port->purpose);
     evconnlistener_disable(listener);
-    evtimer_add(port->rest, &(struct timeval){.tv_sec = 1});
+    evtimer_add(port->retry_timer, &(struct timeval){.tv_sec = 1});
 }
 
-static void on_rested(evutil_socket_t descriptor, short what, void *port) {
+static void on_retry_timer(evutil_socket_t descriptor, short what, void *port) {
     evconnlistener_enable(((struct port *)port)->listener);
 }
 
@@ -55,11 +55,11 @@ bool port_open(struct port *port, struct event_base *base, const char *host, uns
         warnx("cannot listen on \"%s\": %s", host, gai_strerror(failure));
         return false;
     }
-    port->rest = evtimer_new(base, on_rested, port);
+    port->retry_timer = evtimer_new(base, on_retry_timer, port);
     port->listener = evconnlistener_new_bind(
         base, on_accepted, port, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
         SOMAXCONN, found->ai_addr, (int)found->ai_addrlen);
-    const bool is_open = port->listener && port->rest;
+    const bool is_open = port->listener && port->retry_timer;
     if (is_open) {
         evconnlistener_set_error_cb(port->listener, on_failed);
         announce(port, host);
@@ -73,8 +73,8 @@ bool port_open(struct port *port, struct event_base *base, const char *host, uns
 void port_close(struct port *port) {
     if (port->listener)
         evconnlistener_free(port->listener);
-    if (port->rest)
-        event_free(port->rest);
+    if (port->retry_timer)
+        event_free(port->retry_timer);
 }
 
 size_t line_size(struct evbuffer *input) {

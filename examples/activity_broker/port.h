@@ -6,21 +6,21 @@
 #include <event2/bufferevent.h>
 #include <stdbool.h>
 
-/* Fill in the first three. */
+/* Zero it and set the first three fields. */
 struct port {
     const char *purpose;
-    /* Takes the connection, unless it returns false for want of memory. */
+    /* Takes ownership of the connection, or returns false if out of memory. */
     bool (*accept)(struct bufferevent *connection, void *state);
     void *state;
     struct evconnlistener *listener;
-    struct event *rest;
+    struct event *retry_timer;
 };
 
-/* Says where it listens, or why it cannot. Either way port_close undoes it. */
+/* Prints where it listens, or an error. Call port_close in either case. */
 bool port_open(struct port *port, struct event_base *base, const char *host, unsigned number);
 void port_close(struct port *port);
 
-/* The size of the first line with its end, or 0 if it is not all there. */
+/* Returns the size of the first line with its line end, or 0 if it is incomplete. */
 size_t line_size(struct evbuffer *input);
 
 #endif

@@ -43,19 +43,19 @@ static const struct option options[] = {
     {0},
 };
 
-static bool read_number(const char *name, unsigned least, unsigned most, unsigned *value) {
+static bool read_number(const char *name, unsigned min, unsigned max, unsigned *value) {
     enum { DECIMAL = 10 };
     char *end = NULL;
     const unsigned long long number = strtoull(optarg, &end, DECIMAL);
     *value = (unsigned)number;
-    if (isdigit((unsigned char)*optarg) && !*end && number >= least && number <= most)
+    if (isdigit((unsigned char)*optarg) && !*end && number >= min && number <= max)
         return true;
-    warnx("--%s takes a number from %u to %u, not \"%s\"", name, least, most, optarg);
+    warnx("--%s takes a number from %u to %u, not \"%s\"", name, min, max, optarg);
     return false;
 }
 
 static bool read_option(struct settings *settings, int letter, const char *name) {
-    enum { MOST_HELD = 60000 };
+    enum { MAX_HELD = 60000 };
     switch (letter) {
     case 'e':
         return read_number(name, 0, UINT16_MAX, &settings->event_source_port);
@@ -64,7 +64,7 @@ static bool read_option(struct settings *settings, int letter, const char *name)
     case 'g':
         return read_number(name, 1, UINT_MAX, &settings->gap_timeout_ms);
     case 'm':
-        return read_number(name, 1, MOST_HELD, &settings->max_held);
+        return read_number(name, 1, MAX_HELD, &settings->max_held);
     case 'b':
         return read_number(name, 1, UINT_MAX, &settings->max_backlog);
     case 'a':

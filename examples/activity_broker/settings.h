@@ -1,4 +1,4 @@
-/* The command line. */
+/* The settings from the command line. They do not change after parsing. */
 #ifndef ACTIVITY_SETTINGS_H
 #define ACTIVITY_SETTINGS_H
 
@@ -14,7 +14,7 @@ struct settings {
     unsigned max_backlog;
 };
 
-/* Returns KEEP_GOING, or the status to exit with, having said why. */
+/* Returns KEEP_GOING, or prints help or an error and returns an exit status. */
 int settings_parse(struct settings *settings, int count, char **arguments);
 
 #endif

@@ -8,48 +8,53 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A bad line that starts with a number may be that event, which nothing should then wait for, or
- * noise ahead of the real one. So its number is written off after a grace, and only once a later
- * event shows that the source has got that far. */
-enum { MOST_DOUBTS = 256, GRACE_US = 250000 };
+/*
+ * A malformed line that starts with a number may be that event, damaged, so that nothing should
+ * wait for it. Or it may be noise, with the real event still to come. So its number is skipped only
+ * after a grace period, and only once the source has sent an event with that number or a higher
+ * one.
+ */
+enum { MAX_BAD_NUMBERS = 256, GRACE_US = 250000 };
 
 struct source {
     struct sources *sources;
     struct bufferevent *connection;
     char name[sizeof "18446744073709551615"];
     uint64_t lines;
-    bool is_skipping; /* The rest of a line that is too long. */
+    bool is_skipping; /* Discarding the rest of a line that is too long. */
     int64_t highest;
-    int64_t doubts[MOST_DOUBTS];
-    size_t doubt_count;
+    int64_t bad_numbers[MAX_BAD_NUMBERS];
+    size_t bad_count;
     struct event *grace;
     LIST_ENTRY(source) link;
 };
 
-static void write_off_doubts(struct source *source) {
+static void skip_bad_numbers(struct source *source) {
     size_t kept = 0;
-    for (size_t i = 0; i < source->doubt_count; i++) {
-        if (source->doubts[i] <= source->highest)
-            pipeline_send(source->sources->pipeline, source->name, source->doubts[i], NULL, 0);
+    for (size_t i = 0; i < source->bad_count; i++) {
+        if (source->bad_numbers[i] <= source->highest)
+            pipeline_send(source->sources->pipeline, source->name, source->bad_numbers[i], NULL, 0);
         else
-            source->doubts[kept++] = source->doubts[i];
+            source->bad_numbers[kept++] = source->bad_numbers[i];
     }
-    source->doubt_count = kept;
+    source->bad_count = kept;
 }
 
 static void on_grace_over(evutil_socket_t descriptor, short what, void *source) {
-    write_off_doubts(source);
+    skip_bad_numbers(source);
 }
 
 static void skip_line(struct source *source, int64_t number, const char *reason) {
     warnx("skipped line %" PRIu64 " of source %s: %s", source->lines, source->name, reason);
-    if (source->doubt_count == MOST_DOUBTS)
-        write_off_doubts(source);
-    if (number && source->doubt_count < MOST_DOUBTS)
-        source->doubts[source->doubt_count++] = number;
+    if (source->bad_count == MAX_BAD_NUMBERS)
+        skip_bad_numbers(source);
+    if (number && source->bad_count < MAX_BAD_NUMBERS)
+        source->bad_numbers[source->bad_count++] = number;
 }
 
-/* Looks at the first `size` bytes of the input, which are a line unless they are too many. */
+/*
+ * Handles the first `size` bytes of the input: a whole line, or the start of one that is too long.
+ */
 static void take_line(struct source *source, struct evbuffer *input, size_t size) {
     char line[MAX_LINE + 1] = "";
     const size_t kept = size < MAX_LINE ? size : MAX_LINE;
@@ -80,13 +85,13 @@ static void on_readable(struct bufferevent *connection, void *argument) {
         evbuffer_drain(input, size);
         source->is_skipping = !whole;
     }
-    if (source->doubt_count && !evtimer_pending(source->grace, NULL))
+    if (source->bad_count && !evtimer_pending(source->grace, NULL))
         evtimer_add(source->grace, &(struct timeval){.tv_usec = GRACE_US});
     if (source->sources->pipeline->is_full)
         bufferevent_disable(connection, EV_READ);
 }
 
-static void on_room(evutil_socket_t descriptor, short what, void *sources) {
+static void on_resume(evutil_socket_t descriptor, short what, void *sources) {
     for (struct source *source = LIST_FIRST(&((struct sources *)sources)->open); source;
          source = LIST_NEXT(source, link))
         bufferevent_enable(source->connection, EV_READ);
@@ -102,11 +107,11 @@ static void close_source(struct source *source) {
 static void on_ended(struct bufferevent *connection, short what, void *argument) {
     struct source *source = argument;
     struct evbuffer *input = bufferevent_get_input(connection);
-    /* A last line needs no end of its own, unless the connection broke in the middle of it. */
+    /* The last line needs no line end, unless the connection broke in the middle of it. */
     if ((what & BEV_EVENT_EOF) && evbuffer_unfreeze(input, 0) == 0 &&
         evbuffer_add(input, "\n", 1) == 0)
         on_readable(connection, source);
-    write_off_doubts(source);
+    skip_bad_numbers(source);
     close_source(source);
 }
 
@@ -131,10 +136,10 @@ bool sources_open(struct sources *sources, struct event_base *base, const struct
                   struct pipeline *pipeline) {
     sources->pipeline = pipeline;
     sources->port = (struct port){"events", accept_source, sources};
-    pipeline->room = event_new(base, -1, 0, on_room, sources);
-    if (!pipeline->room)
+    pipeline->resume = event_new(base, -1, 0, on_resume, sources);
+    if (!pipeline->resume)
         warnx("out of memory");
-    return pipeline->room &&
+    return pipeline->resume &&
            port_open(&sources->port, base, settings->host, settings->event_source_port);
 }
 
@@ -144,6 +149,6 @@ void sources_close(struct sources *sources) {
         next = LIST_NEXT(source, link);
         close_source(source);
     }
-    if (sources->pipeline && sources->pipeline->room)
-        event_free(sources->pipeline->room);
+    if (sources->pipeline && sources->pipeline->resume)
+        event_free(sources->pipeline->resume);
 }

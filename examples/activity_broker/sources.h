@@ -4,7 +4,7 @@
 
 #include "pipeline.h"
 
-/* Starts as zeros. */
+/* Starts zeroed. */
 struct sources {
     struct pipeline *pipeline;
     struct port port;
@@ -12,7 +12,7 @@ struct sources {
     uint64_t accepted;
 };
 
-/* Whatever this returns, sources_close undoes it. */
+/* Call sources_close even if this fails. */
 bool sources_open(struct sources *sources, struct event_base *base, const struct settings *settings,
                   struct pipeline *pipeline);
 void sources_close(struct sources *sources);

@@ -1,4 +1,6 @@
-/* Who follows whom and who is connected, and so who is told of an event. The main thread owns it.
+/*
+ * Tracks who follows whom and who is connected, and sends each event to the right users. The main
+ * thread owns the state.
  */
 #include "users.h"
 
@@ -14,7 +16,7 @@ struct user {
     char id[MAX_USER_ID + 1];
     struct follow *followers;
     size_t following;
-    LIST_HEAD(, presence) connections;
+    LIST_HEAD(, session) connections;
     UT_hash_handle hh;
 };
 
@@ -44,19 +46,19 @@ static void forget_if_unused(struct users *users, struct user *user) {
     free(user);
 }
 
-bool users_connect(struct users *users, const char *id, struct presence *presence) {
-    presence->user = find_or_add(users, id);
-    if (!presence->user)
+bool users_connect(struct users *users, const char *id, struct session *session) {
+    session->user = find_or_add(users, id);
+    if (!session->user)
         return false;
-    LIST_INSERT_HEAD(&presence->user->connections, presence, of_user);
-    LIST_INSERT_HEAD(&users->present, presence, of_all);
+    LIST_INSERT_HEAD(&session->user->connections, session, of_user);
+    LIST_INSERT_HEAD(&users->sessions, session, of_all);
     return true;
 }
 
-void users_disconnect(struct users *users, struct presence *presence) {
-    LIST_REMOVE(presence, of_user);
-    LIST_REMOVE(presence, of_all);
-    forget_if_unused(users, presence->user);
+void users_disconnect(struct users *users, struct session *session) {
+    LIST_REMOVE(session, of_user);
+    LIST_REMOVE(session, of_all);
+    forget_if_unused(users, session->user);
 }
 
 /* ---- Following ---- */
@@ -101,43 +103,43 @@ static void stop_following(struct users *users, const struct activity *activity)
     forget_if_unused(users, to);
 }
 
-/* ---- Telling ---- */
+/* ---- Notifying ---- */
 
-static void tell(const struct user *user, const char *line, size_t size) {
-    for (struct presence *presence = user ? LIST_FIRST(&user->connections) : NULL; presence;
-         presence = LIST_NEXT(presence, of_user))
-        presence->tell(presence, line, size);
+static void notify(const struct user *user, const char *line, size_t size) {
+    for (struct session *session = user ? LIST_FIRST(&user->connections) : NULL; session;
+         session = LIST_NEXT(session, of_user))
+        session->notify(session, line, size);
 }
 
-static void tell_followers(const struct user *user, const char *line, size_t size) {
+static void notify_followers(const struct user *user, const char *line, size_t size) {
     for (const struct follow *follow = user ? user->followers : NULL; follow;
          follow = follow->hh.next)
-        tell(follow->follower, line, size);
+        notify(follow->follower, line, size);
 }
 
-static void tell_all(const struct users *users, const char *line, size_t size) {
-    for (struct presence *presence = LIST_FIRST(&users->present); presence;
-         presence = LIST_NEXT(presence, of_all))
-        presence->tell(presence, line, size);
+static void notify_all(const struct users *users, const char *line, size_t size) {
+    for (struct session *session = LIST_FIRST(&users->sessions); session;
+         session = LIST_NEXT(session, of_all))
+        session->notify(session, line, size);
 }
 
 bool users_apply(struct users *users, const struct activity *activity, const char *line,
                  size_t size) {
     switch (activity->kind) {
     case ACTIVITY_FOLLOW:
-        tell(find(users, activity->to), line, size);
+        notify(find(users, activity->to), line, size);
         return start_following(users, activity);
     case ACTIVITY_UNFOLLOW:
         stop_following(users, activity);
         break;
     case ACTIVITY_BROADCAST:
-        tell_all(users, line, size);
+        notify_all(users, line, size);
         break;
     case ACTIVITY_PRIVATE:
-        tell(find(users, activity->to), line, size);
+        notify(find(users, activity->to), line, size);
         break;
     case ACTIVITY_STATUS:
-        tell_followers(find(users, activity->from), line, size);
+        notify_followers(find(users, activity->from), line, size);
         break;
     }
     return true;

@@ -1,4 +1,6 @@
-/* Who follows whom and who is connected, and so who is told of an event. The main thread owns it.
+/*
+ * Tracks who follows whom and who is connected, and sends each event to the right users. The main
+ * thread owns the state.
  */
 #ifndef ACTIVITY_USERS_H
 #define ACTIVITY_USERS_H
@@ -8,28 +10,28 @@
 #include <sys/queue.h>
 
 /* One connection of a user, who may have several. */
-struct presence {
-    void (*tell)(struct presence *presence, const char *line, size_t size);
+struct session {
+    void (*notify)(struct session *session, const char *line, size_t size);
     struct user *user;
-    LIST_ENTRY(presence) of_user;
-    LIST_ENTRY(presence) of_all;
+    LIST_ENTRY(session) of_user;
+    LIST_ENTRY(session) of_all;
 };
 
-/* Starts as zeros. */
+/* Starts zeroed. */
 struct users {
     struct user *table; /* Only those who are connected, follow or are followed. */
-    LIST_HEAD(, presence) present;
+    LIST_HEAD(, session) sessions;
 };
 
-/* False without memory, as is users_apply. */
-bool users_connect(struct users *users, const char *id, struct presence *presence);
-void users_disconnect(struct users *users, struct presence *presence);
+/* Returns false if out of memory, as does users_apply. */
+bool users_connect(struct users *users, const char *id, struct session *session);
+void users_disconnect(struct users *users, struct session *session);
 
-/* Carries out the event, and tells `line` to those it concerns. */
+/* Applies the event, and sends `line` to the users that it concerns. */
 bool users_apply(struct users *users, const struct activity *activity, const char *line,
                  size_t size);
 
-/* Once all have disconnected. */
+/* Call it after all users have disconnected. */
 void users_clear(struct users *users);
 
 #endif

@@ -1,9 +1,9 @@
-/* The customers, who tell the story. They call from the main thread. */
+/* The customers, whose orders drive the demo. They call from the main thread. */
 #include "shop.h"
 
 #include <stdio.h>
 
-enum { PATIENCE_MS = 20000, CROWD = 3 };
+enum { TIMEOUT_MS = 20000, CONCURRENT_ORDERS = 3 };
 
 struct customer {
     const char *name;
@@ -20,26 +20,26 @@ struct visit {
     warren_error *error;
 };
 
-/* Takes `order`, and returns at once. */
+/* Takes ownership of `order`, and returns without waiting for the reply. */
 static warren_future *send_order(const struct visit *visit, const struct customer *customer,
                                  json_t *order) {
     warren_message *message = warren_message_from_json(order);
     say(visit->process, "%s orders %s", customer->name, (const char *)warren_message_data(message));
 
-    const warren_conversation_options who = {
-        .actor = customer->name, .roles = customer->roles, .timeout_ms = PATIENCE_MS};
+    const warren_conversation_options identity = {
+        .actor = customer->name, .roles = customer->roles, .timeout_ms = TIMEOUT_MS};
     const warren_call_options options = {.conversation =
-                                             warren_conversation_new(&who, visit->error)};
+                                             warren_conversation_new(&identity, visit->error)};
     warren_future *receipt =
         warren_call_future(visit->orders, "place", message, &options, visit->error);
     warren_conversation_release(options.conversation);
     return receipt;
 }
 
-/* Takes `receipt`. A refusal is part of the story; any other error ends it. */
+/* Waits for `receipt` and releases it. A refusal is expected; any other error ends the demo. */
 static void await_receipt(const struct visit *visit, warren_future *receipt) {
     warren_error error = *visit->error;
-    if (warren_future_wait(receipt, PATIENCE_MS, &error))
+    if (warren_future_wait(receipt, TIMEOUT_MS, &error))
         say(visit->process, "receipt: %s",
             (const char *)warren_message_data(warren_future_result(receipt)));
     else if (error.kind == WARREN_FAILED && error.code < 500)
@@ -68,10 +68,10 @@ bool customers_visit(warren_process *process, warren_error *error) {
     buy(&visit, &ada, order_of(2, "kettle"));
 
     puts("\n2. Orders that come together are shared among the workers.");
-    warren_future *receipts[CROWD];
-    for (int i = 0; i < CROWD; i++)
+    warren_future *receipts[CONCURRENT_ORDERS];
+    for (int i = 0; i < CONCURRENT_ORDERS; i++)
         receipts[i] = send_order(&visit, &cafe, order_of(4 * (i + 1), "mug"));
-    for (int i = 0; i < CROWD; i++)
+    for (int i = 0; i < CONCURRENT_ORDERS; i++)
         await_receipt(&visit, receipts[i]);
 
     puts("\n3. A failure comes back through both calls, with its details.");

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 enum { LINE_SIZE = 4096 };
-enum { REFUSALS = 2, SALES = 5 }; /* What the customers' visit comes to at the stock service. */
+enum { REFUSALS = 2, SALES = 5 }; /* The totals that the customers' orders lead to. */
 
 static const struct service {
     const char *name;
@@ -51,11 +51,11 @@ static bool run_customers(warren_node *node, warren_error *error) {
         return false;
 
     puts("\n6. Each refusal was also an event, for whoever cares to listen.");
-    if (!office_hear(office, refusals, REFUSALS, error))
+    if (!office_print_refusals(office, refusals, REFUSALS, error))
         return false;
 
     puts("\n7. Each sale went into a retained stream, which a late reader replays.");
-    return office_audit(office, SALES, error);
+    return office_print_sales(office, SALES, error);
 }
 
 static bool run_everything(warren_node *node, warren_error *error) {
@@ -83,7 +83,7 @@ int main(int argc, char **argv) {
         fputs("Usage: shop [stock|orders-1|orders-2|orders-3|customers|crowd]\n", stderr);
         return 2;
     }
-    setvbuf(stdout, NULL, _IOLBF, 0); /* Several programs may share it. */
+    setvbuf(stdout, NULL, _IOLBF, 0); /* Several programs may share the output. */
 
     warren_error error = {0};
     warren_node *node = warren_node_open(part ? NULL : "mem://shop", NULL, &error);

@@ -10,7 +10,7 @@ static struct shelf {
     const char *item;
     json_int_t price; /* In euros. */
     json_int_t available;
-    const char *role; /* That a buyer needs. */
+    const char *role; /* The role that a buyer needs. */
 } shelves[] = {
     {"kettle", 35, 3, "customer"},
     {"mug", 8, 40, "customer"},
@@ -28,7 +28,7 @@ static struct shelf *find_shelf(const char *item) {
     return NULL;
 }
 
-/* The event's actor is the customer, whose conversation this still is. */
+/* The event's actor is the customer, because it is emitted within the customer's conversation. */
 static void announce_refusal(const char *type, const char *item) {
     warren_emit(events, type, NULL, &(warren_emit_options){.sub_type = item}, NULL);
 }
