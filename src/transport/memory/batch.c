@@ -1,4 +1,7 @@
-/* A growing array of equal items. It belongs to its holder. */
+/*
+ * A growable array of equal-sized items, which is filled and then processed as a whole. It has no
+ * lock of its own.
+ */
 #include "transport/memory/batch.h"
 
 #include <stdlib.h>

@@ -1,4 +1,7 @@
-/* A growing array of equal items, filled and then worked off whole. It belongs to its holder. */
+/*
+ * A growable array of equal-sized items, which is filled and then processed as a whole. It has no
+ * lock of its own.
+ */
 #ifndef TRANSPORT_MEMORY_BATCH_H
 #define TRANSPORT_MEMORY_BATCH_H
 
@@ -13,14 +16,14 @@ struct mem_batch {
 
 bool mem_batch_grow(struct mem_batch *batch, size_t item_size);
 
-/* Room for one more item. NULL without memory. */
+/* Appends an uninitialised item and returns it, or NULL if out of memory. */
 static inline void *mem_batch_add(struct mem_batch *batch, size_t item_size) {
     if (batch->count == batch->capacity && !mem_batch_grow(batch, item_size))
         return NULL;
     return (char *)batch->items + batch->count++ * item_size;
 }
 
-/* Empties it, and keeps the room unless a burst made it unusually large. */
+/* Empties the array. It keeps its memory, unless a burst made it unusually large. */
 void mem_batch_reset(struct mem_batch *batch);
 
 void mem_batch_free(struct mem_batch *batch);

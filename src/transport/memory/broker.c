@@ -1,4 +1,4 @@
-/* The registry of brokers, and the turns that connections take at one. Any loop's thread. */
+/* The registry of in-memory brokers, and their locking. Runs on any loop's thread. */
 #include "transport/memory/broker.h"
 
 #include "transport/memory/dead_letter.h"
@@ -83,7 +83,7 @@ void mem_broker_lock_from_outside(struct mem_broker *broker) {
 }
 
 void mem_broker_unlock_from_outside(struct mem_broker *broker) {
-    /* Its turn makes a peer take over any timer that nobody watches now. */
+    /* Wake a peer, so that it becomes the timekeeper if there is none. */
     if (!LIST_EMPTY(&broker->peers) && broker->timers.earliest)
         mem_peer_rouse(LIST_FIRST(&broker->peers));
     mem_peers_wake(broker);
@@ -94,7 +94,7 @@ void mem_broker_lock(struct mem_peer *peer) {
     mem_broker_lock_from_outside(peer->broker);
 }
 
-/* Whoever makes the earliest timer earlier takes over, so that no other loop has to be woken. */
+/* A peer that needs an earlier timer becomes the timekeeper, so that no other loop is woken. */
 static void keep_time(struct mem_broker *broker, struct mem_peer *peer) {
     const instant due = timers_next(&broker->timers);
     const struct mem_peer *keeper = broker->timekeeper;

@@ -1,5 +1,7 @@
-/* Dead letters, with the history that RabbitMQ keeps in their x-death header. The broker's lock
- * guards it all. */
+/*
+ * Dead-letters messages, and writes their x-death header as RabbitMQ does. The broker's lock must
+ * be held.
+ */
 #include "transport/memory/dead_letter.h"
 
 #include "core/container.h"
@@ -23,7 +25,7 @@ void mem_dead_letter(struct mem_entry *entry, enum mem_death death) {
     TAILQ_INSERT_TAIL(&entry->queue->broker->dying, entry, link);
 }
 
-/* The records of a message's deaths, newest first. */
+/* Returns the x-death records, newest first. */
 static const struct field *deaths_of(const warren_message *message) {
     const struct field *header = field_find(message->headers, HEADER_DEATHS);
     return header && header->kind == FIELD_LIST ? header->items : NULL;
@@ -48,7 +50,7 @@ static struct field text_named(const char *name, const char *text) {
         .name = name, .kind = FIELD_TEXT, .text = text, .size = (uint32_t)strlen(text)};
 }
 
-/* Sets x-death to a list of this death alone. */
+/* Sets x-death to a list with only this death's record. */
 static bool set_record(warren_message *letter, const struct mem_entry *entry, int64_t count) {
     const struct route route = entry->routed.label->route;
     const char *expiration = message_text(entry->routed.message, PROPERTY_EXPIRATION);
@@ -69,7 +71,7 @@ static bool set_record(warren_message *letter, const struct mem_entry *entry, in
         letter, &(struct field){.name = HEADER_DEATHS, .kind = FIELD_LIST, .items = &record});
 }
 
-/* One record counts all deaths of one kind in one queue, and moves to the front with each. */
+/* There is one record for each queue and reason. A repeat adds to its count and moves it first. */
 static bool record_death(warren_message *letter, const struct mem_entry *entry) {
     const struct field *same = record_like(entry);
     int64_t count = 0;
@@ -87,7 +89,7 @@ static bool record_death(warren_message *letter, const struct mem_entry *entry) 
     return last != NULL;
 }
 
-/* New and sealed. NULL without memory. */
+/* Returns the new, sealed dead letter, or NULL if out of memory. */
 static warren_message *letter_for(const struct mem_entry *entry) {
     warren_message *letter = message_clone(entry->routed.message);
     message_set_text(letter, PROPERTY_EXPIRATION, NULL);
@@ -105,7 +107,7 @@ static warren_message *letter_for(const struct mem_entry *entry) {
     return letter;
 }
 
-/* Whether it would come back to a queue that it died in, with no consumer's say on the way. */
+/* Detects a dead-letter cycle: a return to an earlier queue with no rejection on the way. */
 static bool goes_in_circles(const warren_message *letter, const struct mem_queue *target) {
     for (const struct field *record = deaths_of(letter);
          record && !record_says(record, "reason", reasons[MEM_REJECTED]); record = record->next)

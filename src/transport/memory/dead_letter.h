@@ -1,13 +1,18 @@
-/* What becomes of a message that its queue gives up. The broker's lock guards it all. */
+/*
+ * Dead-letters messages that expired, overflowed or were rejected. The broker's lock must be held.
+ */
 #ifndef TRANSPORT_MEMORY_DEAD_LETTER_H
 #define TRANSPORT_MEMORY_DEAD_LETTER_H
 
 #include "transport/memory/entry.h"
 
-/* Takes an entry that is in no list: it joins the broker's dying, or has nowhere to go. */
+/*
+ * Takes ownership of an entry that is in no list. It is added to the broker's `dying` list, or
+ * freed if its queue has no dead-letter exchange.
+ */
 void mem_dead_letter(struct mem_entry *entry, enum mem_death death);
 
-/* Routes one of the dying to its queue's dead-letter exchange, and frees the entry. */
+/* Routes an entry from the `dying` list to its queue's dead-letter exchange, and frees it. */
 void mem_dead_letter_send(struct mem_entry *entry);
 
 #endif

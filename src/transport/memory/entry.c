@@ -1,4 +1,4 @@
-/* A queue entry's life. The broker's lock guards it. */
+/* Creates and frees queue entries. The broker's lock must be held. */
 #include "transport/memory/entry.h"
 
 #include "core/block_cache.h"

@@ -17,7 +17,7 @@ struct mem_exchange {
 
 struct mem_exchange *mem_exchange_find(const struct mem_broker *broker, const char *name);
 
-/* Each is false without memory. */
+/* These two return false if out of memory. */
 bool mem_exchange_add(struct mem_broker *broker, const char *name, enum exchange_type type,
                       bool durable);
 bool mem_exchange_bind(struct mem_exchange *exchange, struct mem_queue *queue, const char *key);
@@ -26,8 +26,10 @@ void mem_exchange_delete(struct mem_broker *broker, struct mem_exchange *exchang
 void mem_exchange_unbind(struct mem_exchange *exchange, struct mem_queue *queue, const char *key);
 void mem_unbind_queue(struct mem_queue *queue);
 
-/* Chains the queues that get a message through `next_target`, each once, until the next call.
- * False if there is no such exchange. */
+/*
+ * Finds the queues that a route matches, each once, and links them through `next_target`. The list
+ * is valid until the next call. Returns false if the exchange does not exist.
+ */
 bool mem_route(struct mem_broker *broker, struct route route, struct mem_queue **targets);
 
 #endif

@@ -1,8 +1,10 @@
-/* A connection to a mem:// broker. Its loop's thread owns it.
+/*
+ * A connection to a mem:// broker. Its loop's thread owns it.
  *
- * Operations gather as requests, and reach the broker under one lock at the end of the turn. Events
- * come back through the loop's inbox, even those that the connection caused itself, so that an
- * endless exchange of them cannot keep the loop from its other work. */
+ * Operations are queued as requests, and run under one lock of the broker at the end of the loop's
+ * turn. Events always come back through the loop's inbox, even those that this connection caused.
+ * So an endless cycle of operations and events cannot starve the loop's other work.
+ */
 #include "transport/memory/memory_transport.h"
 
 #include "core/container.h"
@@ -32,7 +34,7 @@ struct connection {
     void *owner;
     struct deferred_call submit;
     struct mem_batch requests;
-    struct mem_batch notices; /* Being raised, while the peer gathers the next. */
+    struct mem_batch notices; /* Being raised, while `peer` collects the next batch. */
     struct mem_labels labels;
     bool congested;
     bool out_of_memory;
@@ -72,7 +74,7 @@ static void run_out_of_memory(struct connection *connection) {
     submit_soon(connection);
 }
 
-/* Takes what the request owns. */
+/* Takes ownership of the request's message or command. */
 static void enqueue(struct connection *connection, const struct request *request) {
     struct request *room =
         connection->out_of_memory ? NULL : mem_batch_add(&connection->requests, sizeof *room);
@@ -294,7 +296,7 @@ static void close_connection(struct transport *transport) {
 static void destroy(struct transport *transport) {
     struct connection *connection = connection_of(transport);
     disconnect(connection);
-    /* Work cannot be taken out of an inbox, so a wake-up that is on its way does the freeing. */
+    /* Posted work cannot be cancelled, so a pending wake-up frees the connection instead. */
     if (connection->peer.roused)
         connection->destroyed = true;
     else

@@ -1,4 +1,4 @@
-/* The transport for mem://, which routes inside the program. */
+/* The transport for mem:// URLs, which routes inside the program. The loop's thread owns it. */
 #ifndef TRANSPORT_MEMORY_MEMORY_TRANSPORT_H
 #define TRANSPORT_MEMORY_MEMORY_TRANSPORT_H
 

@@ -1,4 +1,4 @@
-/* Entries under rising numbers, in a sorted array. The broker's lock guards it. */
+/* Entries indexed by increasing numbers, in a sorted array. The broker's lock guards it. */
 #include "transport/memory/numbered_list.h"
 
 static void close_gaps(struct mem_numbered_list *list) {

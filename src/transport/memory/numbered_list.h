@@ -1,5 +1,7 @@
-/* Entries under rising numbers, which may leave in any order: a channel's unsettled deliveries by
- * tag, or a stream's log by offset. The broker's lock guards it. */
+/*
+ * Entries indexed by increasing numbers, and removable in any order. It holds a channel's unsettled
+ * deliveries by tag, or a stream's log by offset. The broker's lock guards it.
+ */
 #ifndef TRANSPORT_MEMORY_NUMBERED_LIST_H
 #define TRANSPORT_MEMORY_NUMBERED_LIST_H
 
@@ -11,27 +13,27 @@ struct mem_entry;
 
 struct mem_numbered_item {
     uint64_t number;
-    struct mem_entry *entry; /* NULL once it was taken. */
+    struct mem_entry *entry; /* NULL once removed. */
 };
 
 struct mem_numbered_list {
     struct mem_batch lines;
-    size_t first; /* All lines before it were taken. */
-    size_t kept;  /* The lines that were not. */
+    size_t first; /* All items before this index are removed. */
+    size_t kept;  /* The number of items not yet removed. */
 };
 
-/* `number` is above all earlier ones. False without memory. */
+/* `number` must be above all earlier ones. Returns false if out of memory. */
 bool mem_numbered_list_add(struct mem_numbered_list *list, uint64_t number,
                            struct mem_entry *entry);
 
-/* The first line with at least that number, or NULL. It is valid until the next addition. */
+/* Returns the first item with at least that number, or NULL. It is valid until the next add. */
 struct mem_numbered_item *mem_numbered_list_seek(const struct mem_numbered_list *list,
                                                  uint64_t number);
 
 struct mem_entry *mem_numbered_list_take(struct mem_numbered_list *list,
                                          struct mem_numbered_item *line);
 
-/* For an empty list, which can be used again. */
+/* The list must be empty. It can be used again afterwards. */
 void mem_numbered_list_free(struct mem_numbered_list *list);
 
 #endif

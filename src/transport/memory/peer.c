@@ -1,5 +1,4 @@
-/* Passes news from the broker to a connection's loop. Any loop's thread, under the broker's lock.
- */
+/* Passes events from the broker to a connection's loop. The broker's lock must be held. */
 #include "transport/memory/peer.h"
 
 #include "core/error.h"

@@ -1,5 +1,7 @@
-/* A connection as the broker sees it, with the news that waits for its loop. The broker's lock
- * guards all of it but `timer`, which is the loop's. */
+/*
+ * A peer is the broker's side of a connection, with the events that wait for its loop. The broker's
+ * lock guards every field except `timer`, which the loop owns.
+ */
 #ifndef TRANSPORT_MEMORY_PEER_H
 #define TRANSPORT_MEMORY_PEER_H
 
@@ -21,7 +23,7 @@ enum mem_notice_kind {
     MEM_RETURNED,
 };
 
-/* An event that is still to be raised. It owns its routed message and its error. */
+/* A transport event that is waiting to be raised. It owns its routed message and its error. */
 struct mem_notice {
     enum mem_notice_kind kind;
     channel_number channel;
@@ -41,8 +43,8 @@ struct mem_peer {
     struct timer timer;
     instant timer_due;
     struct mem_batch notices;
-    bool roused;         /* `wake_up` is on its way, and will see all notices. */
-    const char *failure; /* What ends the connection, such as "was cut", or NULL. */
+    bool roused;         /* `wake_up` is pending, and will see all notices. */
+    const char *failure; /* Why the connection must end, such as "was cut", or NULL. */
     char user[NAME_SIZE];
     LIST_ENTRY(mem_peer) link;
     SLIST_ENTRY(mem_peer) waking;
@@ -51,19 +53,22 @@ struct mem_peer {
     struct mem_session *sessions[MEM_CHANNEL_MAX + 1];
 };
 
-/* Takes what the notice owns. */
+/* Queues an event, and takes ownership of its message and error. */
 void mem_peer_notify(struct mem_peer *peer, const struct mem_notice *notice);
 
-/* Has its loop take a turn. */
+/* Schedules a wake-up of the peer's loop. */
 void mem_peer_rouse(struct mem_peer *peer);
 
 /* Ends the connection on its loop's next turn. `failure` is a string literal. */
 void mem_peer_fail(struct mem_peer *peer, const char *failure);
 
-/* The same, because memory ran out for something of its own. */
+/* The same, with "ran out of memory" as the failure. */
 void mem_peer_starve(struct mem_peer *peer);
 
-/* Comes last under the lock, so that the loops do not wake only to wait for it. */
+/*
+ * Posts the scheduled wake-ups. Call it just before unlocking, or the loops would wake only to wait
+ * for the lock.
+ */
 void mem_peers_wake(struct mem_broker *broker);
 
 void mem_notice_release(const struct mem_notice *notice);

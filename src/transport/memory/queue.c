@@ -1,4 +1,7 @@
-/* A queue's life and its waiting messages. The broker's lock guards it. */
+/*
+ * Creates and deletes queues, and stores and delivers their messages. The broker's lock must be
+ * held.
+ */
 #include "transport/memory/queue.h"
 
 #include "core/container.h"
@@ -95,7 +98,7 @@ static int64_t size_of(const struct mem_entry *entry) {
     return (int64_t)entry->routed.message->size;
 }
 
-/* A NULL `before` stands for the end. */
+/* A NULL `before` appends. */
 static void insert(struct mem_queue *queue, struct mem_entry *entry, struct mem_entry *before) {
     if (before)
         TAILQ_INSERT_BEFORE(before, entry, link);
@@ -149,7 +152,7 @@ bool mem_queue_put(struct mem_queue *queue, struct mem_routed_message routed, in
     return true;
 }
 
-/* Deliveries mostly come back in order, so the search starts from the one before. */
+/* Restores the entry's position. Requeues mostly come in order, so search from the previous one. */
 static void requeue(struct mem_queue *queue, struct mem_entry *entry) {
     struct mem_entry *before = queue->last_requeued;
     if (!before || before->position > entry->position)
@@ -179,7 +182,7 @@ static void deliver_and_expire(struct mem_queue *queue) {
     for (const struct mem_entry *head = TAILQ_FIRST(&queue->waiting); head;
          head = TAILQ_FIRST(&queue->waiting)) {
         struct mem_session *taker = TAILQ_FIRST(&queue->takers);
-        /* With a time to live of 0, it goes to a consumer that can take it at once. */
+        /* A message with a TTL of 0 is still delivered if a consumer can take it at once. */
         if (taker && head->expires >= now)
             mem_session_deliver(taker, take_head(queue));
         else if (head->expires <= now)
@@ -201,7 +204,7 @@ void mem_queue_advance(struct mem_queue *queue) {
     const instant due =
         queue->settings.type == MEM_STREAM ? mem_stream_advance(queue) : advance_waiting(queue);
     calm(queue);
-    /* An timer that rings too early does no harm, and spares moving it for each message. */
+    /* Only move the timer earlier. Firing early is harmless, and avoids a reset per message. */
     if (due < (timer_is_set(&queue->head_expiry) ? queue->head_expiry.due : NEVER))
         timer_set(&queue->broker->timers, &queue->head_expiry, due);
 }

@@ -1,5 +1,8 @@
-/* A queue: its waiting messages, its limits and its consumers. The broker's lock guards it.
- * A change only stirs the queue; what follows from it happens in mem_broker_catch_up. */
+/*
+ * A queue: its waiting messages, its limits and its consumers. The broker's lock guards it. A
+ * change only marks the queue as `stirred`. The deliveries and expiries that follow from the change
+ * happen later, in mem_broker_catch_up.
+ */
 #ifndef TRANSPORT_MEMORY_QUEUE_H
 #define TRANSPORT_MEMORY_QUEUE_H
 
@@ -11,20 +14,20 @@ struct mem_queue {
     struct mem_broker *broker;
     uint64_t last_search;
     struct mem_queue *next_target;
-    size_t holders; /* Its entries, and the broker until it is deleted. */
+    size_t holders; /* References: each entry, and the broker until it is deleted. */
     bool deleted;
     bool stirred;
     TAILQ_ENTRY(mem_queue) stirred_link;
 
-    struct mem_entry_list waiting; /* By position. */
+    struct mem_entry_list waiting; /* Sorted by position. */
     struct mem_entry *last_requeued;
-    struct mem_numbered_list log; /* A stream has this instead. */
+    struct mem_numbered_list log; /* A stream uses this instead of `waiting`. */
     uint64_t next_position;
     int64_t length;
     int64_t bytes;
 
     TAILQ_HEAD(, mem_session) consumers; /* Oldest first. */
-    TAILQ_HEAD(, mem_session) takers;    /* Those with room, in the order of their turns. */
+    TAILQ_HEAD(, mem_session) takers;    /* Consumers below their prefetch, round robin. */
     uint32_t consumer_count;
 
     struct mem_settings settings;
@@ -39,25 +42,25 @@ struct mem_queue {
 
 struct mem_queue *mem_queue_find(const struct mem_broker *broker, const char *name);
 
-/* `owner` may be NULL. NULL without memory. */
+/* `owner` is NULL unless the queue is exclusive. Returns NULL if out of memory. */
 struct mem_queue *mem_queue_add(struct mem_broker *broker, const char *name,
                                 const struct mem_settings *settings, struct mem_peer *owner);
 void mem_queue_delete(struct mem_queue *queue);
 void mem_queue_release(struct mem_queue *queue);
 void mem_queue_purge(struct mem_queue *queue);
 
-/* Starts its x-expires afresh, or suspends it while there are consumers. */
+/* Restarts the x-expires timer, or stops it while the queue has consumers. */
 void mem_queue_note_use(struct mem_queue *queue);
 
-/* False if the queue refuses the message, or has no memory for it. */
+/* Returns false if the queue refuses the message, or if out of memory. */
 bool mem_queue_put(struct mem_queue *queue, struct mem_routed_message routed, int64_t ttl_ms);
 
-/* Takes back an entry that was delivered. */
+/* Takes ownership of a delivered entry, and frees, requeues or dead-letters it. */
 void mem_queue_settle(struct mem_entry *entry, enum settlement settlement);
 
 void mem_queue_stir(struct mem_queue *queue);
 
-/* Delivers, expires and drops what it can of a stirred queue. */
+/* Delivers, expires and drops a changed queue's messages, as far as it can. */
 void mem_queue_advance(struct mem_queue *queue);
 
 #endif

@@ -1,4 +1,4 @@
-/* Channel errors in RabbitMQ's words. Any thread. Each function returns false. */
+/* Channel errors with the same text as RabbitMQ's. Each returns false for a refusal. No state. */
 #ifndef TRANSPORT_MEMORY_REFUSAL_H
 #define TRANSPORT_MEMORY_REFUSAL_H
 

@@ -1,4 +1,4 @@
-/* A message with its route. A set of recent labels belongs to one thread; the rest is shared. */
+/* Reference-counts routed messages and caches their labels. One thread at a time uses a cache. */
 #include "transport/memory/routed_message.h"
 
 #include "core/hash.h"

@@ -1,10 +1,13 @@
-/* A message with the route that it was sent on. Both are shared by reference among all threads. */
+/*
+ * A message together with the route that it was published on. Both are reference-counted, and any
+ * thread may hold them.
+ */
 #ifndef TRANSPORT_MEMORY_ROUTED_MESSAGE_H
 #define TRANSPORT_MEMORY_ROUTED_MESSAGE_H
 
 #include "transport/transport.h"
 
-/* One copy of a route serves all the messages that take it. */
+/* A label is a reference-counted copy of a route, shared by the messages on that route. */
 struct mem_label {
     struct refcount refs;
     struct route route;
@@ -18,13 +21,13 @@ struct mem_routed_message {
 
 enum { MEM_RECENT_LABELS = 256 };
 
-/* The routes that one thread used lately. */
+/* A cache of recently used labels. One thread uses it at a time. */
 struct mem_labels {
     struct mem_label *last;
     struct mem_label *recent[MEM_RECENT_LABELS];
 };
 
-/* Borrowed until the next call. NULL without memory. */
+/* Returns a label that is borrowed until the next call, or NULL if out of memory. */
 struct mem_label *mem_labels_get(struct mem_labels *labels, struct route route);
 void mem_labels_free(struct mem_labels *labels);
 
@@ -33,7 +36,7 @@ struct mem_routed_message mem_routed_message_ref(struct mem_routed_message route
 /* Either part may be NULL. */
 void mem_routed_message_release(struct mem_routed_message routed);
 
-/* New and sealed: `message` with one more header, sharing its body. NULL without memory. */
+/* Returns a sealed copy with one more header and the same body, or NULL if out of memory. */
 warren_message *mem_message_with_header(warren_message *message, const char *name, int64_t value);
 
 #endif

@@ -98,7 +98,7 @@ static void leave_takers(struct mem_session *session) {
     session->is_taker = false;
 }
 
-/* Puts a consumer at the end of the line for its queue's messages, if it may have one. */
+/* Adds a consumer to the end of its queue's round robin, if it may receive a message now. */
 static void join_takers(struct mem_session *session) {
     struct mem_queue *queue = session->queue;
     if (session->is_taker || session->peer->failure ||
@@ -139,7 +139,7 @@ void mem_session_evict(struct mem_session *session) {
     notify(session, (struct mem_notice){.kind = MEM_CANCELLED});
 }
 
-/* New references to what the consumer gets. Its message is NULL without memory. */
+/* Returns new references to what the consumer gets. The message is NULL if out of memory. */
 static struct mem_routed_message routed_message_to_deliver(const struct mem_entry *entry) {
     struct mem_routed_message routed = mem_routed_message_ref(entry->routed);
     if (entry->queue->settings.type == MEM_QUORUM && entry->failures) {

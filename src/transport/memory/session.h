@@ -1,5 +1,7 @@
-/* A channel as the broker sees it: its consumer, its unsettled deliveries and its confirms. The
- * broker's lock guards it. */
+/*
+ * A session is the broker's side of a channel: its consumer, its unsettled deliveries and its
+ * confirms. The broker's lock guards it.
+ */
 #ifndef TRANSPORT_MEMORY_SESSION_H
 #define TRANSPORT_MEMORY_SESSION_H
 
@@ -16,13 +18,13 @@ struct mem_session {
     bool confirming;
     uint64_t published;
     uint64_t confirmed;
-    LIST_ENTRY(mem_session) owed_link; /* While those two differ. */
+    LIST_ENTRY(mem_session) owed_link; /* Linked while `confirmed` is behind `published`. */
 
-    struct mem_queue *queue; /* The one that it consumes, or NULL. */
+    struct mem_queue *queue; /* The queue that it consumes from, or NULL. */
     uint16_t prefetch;
-    uint64_t first_tag; /* Earlier deliveries went to an earlier consumer. */
+    uint64_t first_tag; /* Lower tags belong to an earlier consumer. */
     size_t held;
-    uint64_t offset; /* In a stream. */
+    uint64_t offset; /* The next offset to read, in a stream. */
     bool is_taker;
     TAILQ_ENTRY(mem_session) consumer_link;
     TAILQ_ENTRY(mem_session) taker_link;
@@ -30,13 +32,13 @@ struct mem_session {
 
 void mem_session_open(struct mem_peer *peer, channel_number number);
 
-/* Frees it and tells its peer. `error` is NULL if the peer asked for it. */
+/* Frees the session and notifies its peer. `error` is NULL if the peer asked for the close. */
 void mem_session_close(struct mem_session *session, const warren_error *error);
 
-/* Its unsettled deliveries go back to their queues. */
+/* Requeues the session's unsettled deliveries, and frees it. */
 void mem_session_free(struct mem_session *session);
 
-/* After false, the channel must be closed with `error`. */
+/* If either of these returns false, close the channel with `error`. */
 bool mem_session_publish(struct mem_session *session, struct mem_routed_message routed,
                          bool mandatory, warren_error *error);
 bool mem_session_settle(struct mem_session *session, uint64_t tag, enum settlement settlement,
@@ -50,10 +52,10 @@ void mem_session_consume(struct mem_session *session, struct mem_queue *queue);
 /* Ends its consumer, if it has one. */
 void mem_session_cancel(struct mem_session *session);
 
-/* The same, as the broker's own decision. */
+/* The same, but the broker decided it, so the peer gets on_cancelled. */
 void mem_session_evict(struct mem_session *session);
 
-/* For one of its queue's takers. Takes the entry. */
+/* The session must be in its queue's `takers`. Takes ownership of the entry. */
 void mem_session_deliver(struct mem_session *session, struct mem_entry *entry);
 
 #endif

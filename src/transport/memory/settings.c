@@ -14,7 +14,7 @@ enum {
     ANY = CLASSIC | QUORUM | STREAM,
 };
 
-/* The arguments that mean something. As on RabbitMQ, any other is ignored. */
+/* The supported arguments. As on RabbitMQ, an unknown one is ignored. */
 static const struct rule {
     const char *name;
     json_type type;
@@ -83,7 +83,7 @@ static bool read_choice(const struct command *command, const char *name, const c
     return refuse(command, name, "invalid_value", error);
 }
 
-/* A count and a unit, as in "7D". */
+/* Reads x-max-age, which is a count and a unit, as in "7D". */
 static bool read_age(const struct command *command, int64_t *ms, warren_error *error) {
     enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR, MONTH = 30 * DAY, YEAR = 365 * DAY };
     static const char units[] = "smhDMY";

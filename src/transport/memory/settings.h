@@ -1,4 +1,4 @@
-/* What a queue's declaration asks for, read and checked as RabbitMQ does. Never changed. */
+/* A queue's settings, read from its declaration and checked as RabbitMQ does. They never change. */
 #ifndef TRANSPORT_MEMORY_SETTINGS_H
 #define TRANSPORT_MEMORY_SETTINGS_H
 
@@ -10,7 +10,7 @@ enum mem_queue_type { MEM_CLASSIC, MEM_QUORUM, MEM_STREAM };
 enum mem_overflow { MEM_DROP_HEAD, MEM_REJECT_PUBLISH, MEM_REJECT_PUBLISH_DLX };
 
 struct mem_settings {
-    json_t *arguments; /* Holds the strings below. May be NULL. */
+    json_t *arguments; /* Owns the strings below. May be NULL. */
     enum mem_queue_type type;
     enum mem_overflow overflow;
     bool durable;

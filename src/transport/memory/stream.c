@@ -43,7 +43,7 @@ uint64_t mem_stream_locate(const struct mem_queue *queue, struct stream_start st
         return 0;
     case START_LAST:
         return end ? end - 1 : 0;
-    case START_OFFSET: /* One that lies ahead is waited for. */
+    case START_OFFSET: /* If it is past the end, the consumer waits for it. */
         return (uint64_t)start.value;
     case START_TIME:
         return first_stored_since(queue, start.value);

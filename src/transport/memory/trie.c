@@ -1,7 +1,9 @@
-/* Binding keys as a tree of words. The broker's lock guards it.
+/*
+ * A trie of binding keys, one word per level. The broker's lock guards it.
  *
- * A search follows all patterns at once, a word at a time, and reaches a twig at most once in each
- * step. So any number of `#` costs no more than the words times the twigs. */
+ * A search runs like an NFA: each step takes one word of the routing key, and reaches a twig at
+ * most once. So it costs at most words times twigs, however many `#` the patterns have.
+ */
 #include "transport/memory/trie.h"
 
 struct words {
@@ -84,7 +86,7 @@ void mem_trie_prune(struct mem_twig *twig) {
     }
 }
 
-/* Adds a twig to those of this step, with the `#` after it, which may stand for no word. */
+/* Adds a twig to this step's set, and any `#` after it, because `#` can match zero words. */
 static void reach(struct mem_twig *twig, uint64_t step, struct mem_twig **reached) {
     for (; twig && twig->step != step; twig = twig->any_words) {
         twig->step = step;
@@ -107,7 +109,7 @@ void mem_trie_match(struct mem_twig *root, const char *key,
             reach(child_of(twig, &words), step + 1, &reached);
         }
     }
-    root->step = step; /* The next search counts on from here. */
+    root->step = step; /* The next search continues from this step number. */
     for (; reached; reached = reached->beside[step % 2])
         visit(reached, state);
 }

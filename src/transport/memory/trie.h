@@ -1,5 +1,7 @@
-/* Binding keys as a tree of words, and the search for all that match a routing key. The broker's
- * lock guards it. */
+/*
+ * A trie of binding keys, one word per level, and the search for the keys that match a routing key.
+ * The broker's lock guards it.
+ */
 #ifndef TRANSPORT_MEMORY_TRIE_H
 #define TRANSPORT_MEMORY_TRIE_H
 
@@ -7,26 +9,26 @@
 
 #include <stdbool.h>
 
-/* A zeroed one is a root. */
+/* A twig is a node of the trie. A zeroed one is an empty root. */
 struct mem_twig {
-    struct mem_binding *bindings; /* A hash table of those whose key ends here, by queue. */
+    struct mem_binding *bindings; /* The bindings whose key ends here, hashed by queue. */
     struct mem_twig *parent;
     struct mem_twig *children; /* A hash table, by word. */
-    struct mem_twig *one_word; /* The children `*` and `#`, which the table holds too. */
+    struct mem_twig *one_word; /* The children `*` and `#`, which are also in `children`. */
     struct mem_twig *any_words;
     uint64_t step;              /* The last step of a search that reached it. */
-    struct mem_twig *beside[2]; /* Chains the twigs that an even and an odd step reached. */
+    struct mem_twig *beside[2]; /* Links the twigs reached in an even and in an odd step. */
     UT_hash_handle hh;
     char *word;
 };
 
-/* The twig of that key, or NULL. With `in_words` false, the whole key is one word. */
+/* Returns the twig for `key`, or NULL. With `in_words` false, the whole key is one word. */
 struct mem_twig *mem_trie_find(struct mem_twig *root, const char *key, bool in_words);
 
-/* The same, but makes it if it is missing. NULL without memory. */
+/* The same, but creates the twig if it is missing. Returns NULL if out of memory. */
 struct mem_twig *mem_trie_grow(struct mem_twig *root, const char *key, bool in_words);
 
-/* Frees the twig and its ancestors as far as they lead to no binding. */
+/* Frees the twig and each ancestor that no longer leads to a binding. */
 void mem_trie_prune(struct mem_twig *twig);
 
 /* Visits each twig whose pattern matches `key`, once. */
