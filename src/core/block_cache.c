@@ -10,8 +10,11 @@
 #ifndef __has_feature
 #define __has_feature(feature) 0 /* NOLINT(bugprone-reserved-identifier): Clang's name. */
 #endif
-#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
-#define CLASSES 0 /* It has to see each block's end and each free. */
+/* Nothing is cached under a sanitizer. It has to see each block's end and each free, and the lock
+ * here would order threads that are otherwise in a race. */
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer) ||                           \
+    defined(__SANITIZE_THREAD__) || __has_feature(thread_sanitizer)
+#define CLASSES 0
 #else
 #define CLASSES 16
 #endif
