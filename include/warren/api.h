@@ -1,40 +1,46 @@
-/* The version, and the conventions that hold in every Warren header.
+/* The version, and the conventions that apply in every Warren header.
  *
- * Ownership. A pointer argument is borrowed for the length of the call unless its comment says
- * "takes". What is taken is taken on success and on failure alike. A returned pointer is "new" or
- * "borrowed" (it lives as long as the thing it came from). What is new you give back: a handle with
- * _close, a counted reference with _release, a copy with _free. Each of those accepts NULL.
- * A returned future is always new. A `state` pointer is handed back untouched. Closing a node
- * closes its processes, and closing a process closes whatever was opened on it.
+ * Ownership. A function borrows a pointer argument until it returns, unless its comment says that
+ * it "takes" the argument. A function takes such an argument whether it succeeds or fails.
  *
- * Errors. A function that can fail returns NULL or false and fills in its last argument, which may
- * be NULL. Start with `warren_error error = {0};`, and clear it again if you go on after a failure:
- * success leaves the error alone, except at the end of warren_answers_next. A function that is
- * given a NULL handle fails and keeps the failure that the error already holds. So a run of calls
- * needs one check at its end, though a later failure with a cause of its own replaces an earlier.
- * A handle that is optional, as in options, means its default when NULL: check that one first.
+ * A returned pointer is "new" or "borrowed". A borrowed one lives as long as the object that it
+ * came from. You must give up a new one: a handle with _close, a counted reference with _release,
+ * and a copy with _free. Each of those accepts NULL. A returned future is always new. Warren passes
+ * a `state` pointer to your callback and never looks at it. Closing a node closes its processes,
+ * and closing a process closes everything that was opened on it.
  *
- * Three kinds of function take no error, since their caller could do nothing about one:
- *   - Building a message. The function that sends it reports the fault.
- *   - Replying and settling. These do not wait for the broker, which delivers again whatever it
- *     has not seen settled. What goes wrong is logged.
- *   - Closing, which cannot fail. What it has to give up goes to the callback or future that waits
- *     for it, or else is logged with a count. To learn the outcome yourself, flush first.
+ * Errors. A function that can fail returns NULL or false, and fills in its last argument, `error`,
+ * which may be NULL. Start with `warren_error error = {0};`. A function that succeeds does not
+ * change the error (the only exception is warren_answers_next, after the last answer). So clear the
+ * error if you continue after a failure.
  *
- * Options. Fill in the fields that you need with designated initialisers. Zero means the default
- * and a NULL pointer means all defaults. Nothing in them has to outlive the call.
+ * If an open fails, it returns NULL. Calls on that NULL handle fail too and keep the first error,
+ * so one check at the end is enough. A later call that fails for its own reason does replace the
+ * error. Check an optional handle, such as one in options, before you pass it: there NULL means the
+ * default.
  *
- * Time. Its unit ends its name. A timeout of 0 in options is the default. As an argument, 0 never
- * waits, and a task does not step aside for it. There is no value that stands for "for ever".
+ * Three kinds of function have no error argument, because the caller could not act on one:
+ *   - Functions that build a message. The function that sends the message reports the fault.
+ *   - Functions that reply or settle. They do not wait for the broker, which redelivers any message
+ *     that it has not seen settled. They log what goes wrong.
+ *   - Functions that close, which cannot fail. An operation that a close abandons reports that to
+ *     its callback or future. If it has neither, it is counted in a log record. To get the outcome
+ *     yourself, flush first.
  *
- * Text. Strings end with a zero byte. One that is absent is NULL, unless its comment says "".
+ * Options. Set the fields that you need with designated initialisers. Zero means the default, and a
+ * NULL pointer means all defaults. Nothing in the options has to outlive the call.
  *
- * Threads. Every function may be called from any thread unless its comment says otherwise.
+ * Time. A name ends with its unit, as in `timeout_ms`. In options, a timeout of 0 means the
+ * default. As an argument, 0 means that the function does not wait, and a task does not yield.
+ * There is no special value for an infinite timeout.
  *
- * Later releases. No function changes, and no value of an enum. An enum may gain values, so a
- * `switch` on one needs a default. A struct with reserved room keeps its size, so you may hold it
- * by value or in an array. Any other is made only by Warren, and may gain fields at its end.
- */
+ * Text. Strings end with a zero byte. An absent string is NULL, unless its comment says "".
+ *
+ * Threads. Any thread may call any function, unless its comment says otherwise.
+ *
+ * Later releases. Functions and enum values do not change. An enum may gain values, so a `switch`
+ * on one needs a default. A struct with reserved space keeps its size, so you may hold it by value
+ * or in an array. Only Warren creates the other structs, and they may gain fields at the end. */
 #ifndef WARREN_API_H
 #define WARREN_API_H
 
@@ -54,8 +60,9 @@
 #define WARREN_END_API _Pragma("GCC visibility pop")
 #endif
 
-/* Ends a struct that the caller holds. Later fields take their room from it, so programs that are
- * already compiled keep working. Leave it zero: anything else is refused with WARREN_INVALID. */
+/* Reserved space at the end of a struct that the caller holds. Later releases put new fields here,
+ * so programs that are already compiled keep working. Leave it zero. Any other value fails with
+ * WARREN_INVALID. */
 #define WARREN_RESERVED uint64_t reserved[12]
 
 #define WARREN_PRINTF(format_index, first_index)                                                   \
@@ -66,7 +73,7 @@
 
 WARREN_BEGIN_API
 
-/* The library's version, such as "0.1.0". Static. */
+/* Returns the library's version as a static string, such as "0.1.0". */
 const char *warren_version(void);
 
 WARREN_END_API

@@ -1,9 +1,9 @@
 /* The context that travels with a piece of work: its id, deadline, actor, roles and trace.
  *
- * While a handler runs, its request or delivery is the thread's current conversation. Whatever the
- * handler sends inherits it, and so do the callbacks of the calls that it makes. On another thread,
- * or for a first call on someone's behalf, name a conversation in the call's options.
- */
+ * While a handler runs, the conversation of its request or delivery is the thread's current
+ * conversation. Every message that the handler sends inherits it, and so do the callbacks of the
+ * calls that it makes. To use a conversation on another thread, or to start one on someone's
+ * behalf, pass it in the call's options. */
 #ifndef WARREN_CONVERSATION_H
 #define WARREN_CONVERSATION_H
 
@@ -11,33 +11,37 @@
 
 WARREN_BEGIN_API
 
-/* One piece of work's context, counted by reference. */
+/* The context of one piece of work. It is reference counted. */
 typedef struct warren_conversation warren_conversation;
 
 typedef struct warren_conversation_options {
-    const char *id;           /* Travels with all that is sent in it. Default: a random one. */
-    const char *actor;        /* Who asks. A claim, which any sender can make. */
-    const char *const *roles; /* Ends with NULL. */
+    const char *id; /* Sent with every message in the conversation. Default: a random id. */
+    /* On whose behalf the work is done. It is only a claim, which any sender can make. */
+    const char *actor;
+    const char *const *roles; /* The actor's roles. The list ends with NULL. */
     const char *traceparent;  /* W3C trace context. */
-    const char *tracestate;   /* Its W3C companion, passed on as it is. */
-    unsigned timeout_ms;      /* From now, for all calls together. Default: no deadline. */
+    const char *tracestate;   /* W3C trace state, passed on unchanged. */
+    /* One deadline for all calls in the conversation, counted from now. Default: no deadline. */
+    unsigned timeout_ms;
     WARREN_RESERVED;
 } warren_conversation_options;
 
-/* New: a conversation to name in the options of a call, a publication or a task. */
+/* Returns a new conversation, to pass in the options of a call, a publication or a task. */
 warren_conversation *warren_conversation_new(const warren_conversation_options *options,
                                              warren_error *error);
 
-/* The conversation of the running handler or callback, or NULL. Borrowed until that returns. */
+/* Returns the conversation of the running handler or callback, or NULL. It is borrowed until that
+ * handler or callback returns. */
 warren_conversation *warren_conversation_current(void);
 
-/* A new reference to the same conversation. */
+/* Returns a new reference to the same conversation. */
 warren_conversation *warren_conversation_ref(warren_conversation *conversation);
 
-/* Gives back one reference. The last frees it. */
+/* Releases one reference. Releasing the last one frees the conversation. */
 void warren_conversation_release(warren_conversation *conversation);
 
-/* All of these accept NULL, which has nothing. Strings are borrowed, and NULL if there is none. */
+/* These accept NULL, which acts as an empty conversation. Strings are borrowed, and are NULL if the
+ * conversation has no such value. */
 const char *warren_conversation_id(const warren_conversation *conversation);
 const char *warren_conversation_actor(const warren_conversation *conversation);
 const char *warren_conversation_traceparent(const warren_conversation *conversation);
@@ -45,7 +49,7 @@ const char *warren_conversation_tracestate(const warren_conversation *conversati
 const char *warren_conversation_sender(const warren_conversation *conversation); /* a process id */
 bool warren_conversation_has_role(const warren_conversation *conversation, const char *role);
 
-/* Milliseconds until the deadline: 0 once it has passed, and -1 if there is none. */
+/* Returns the milliseconds until the deadline, 0 if it has passed, or -1 if there is none. */
 int64_t warren_conversation_remaining_ms(const warren_conversation *conversation);
 
 WARREN_END_API

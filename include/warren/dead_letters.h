@@ -1,9 +1,9 @@
-/* Looking at the messages that were given up, sending them back, and dropping them.
+/* Listing, replaying and purging dead letters.
  *
- * `name` is that of a shared queue or a service, or what `retry.dead_letters` says. Each function
- * goes through the letters that are there when it starts, oldest first, and returns when it is
- * done. The node's timeout applies to each answer of the broker. Letters that one of these holds
- * are hidden from the others until it returns. */
+ * `name` is the name of a named queue or a service, or the value of `retry.dead_letters`. Each
+ * function goes through the dead letters that exist when it starts, oldest first, and returns when
+ * it is done. The node's timeout applies to each answer from the broker. While one function holds a
+ * dead letter, the others do not see it until that function returns. */
 #ifndef WARREN_DEAD_LETTERS_H
 #define WARREN_DEAD_LETTERS_H
 
@@ -12,39 +12,41 @@
 
 WARREN_BEGIN_API
 
-/* All of it is borrowed until the callback returns. What a letter does not say is "" or 0. */
+/* One dead letter, borrowed until the callback returns. A value that it lacks is "" or 0. */
 typedef struct warren_dead_letter {
-    warren_message *message; /* With the headers that say how it failed. */
+    warren_message *message; /* The message, with headers that say how it failed. */
     const char *topic;       /* The routing key that it was first sent with. */
-    const char *queue;       /* Where it failed: the whole name at the broker. */
-    const char *reason;      /* For its last failure. */
-    unsigned attempts;       /* Those that failed. */
-    int64_t time_ms;         /* When it was given up, since the epoch. */
+    const char *queue;       /* The full name of the queue where it failed. */
+    const char *reason;      /* The reason for its last failure. */
+    unsigned attempts;       /* The number of failed attempts. */
+    int64_t time_ms;         /* When it became a dead letter, since the epoch. */
 } warren_dead_letter;
 
-/* Runs on the calling thread. Each use says what its result means. */
+/* Runs on the calling thread. For the meaning of its result, see `filter` and `visit` below. */
 typedef bool warren_dead_letter_callback(const warren_dead_letter *letter, void *state);
 
 typedef struct warren_dead_letter_options {
-    uint64_t count;                      /* Stops after this many. Default: all. */
-    warren_dead_letter_callback *filter; /* False leaves a letter where it is, and uncounted. */
-    void *state;                         /* For both callbacks. */
+    uint64_t count; /* The most dead letters to process. Default: all. */
+    /* If this returns false, the dead letter stays in place and is not counted. */
+    warren_dead_letter_callback *filter;
+    void *state; /* Passed to both callbacks. */
     WARREN_RESERVED;
 } warren_dead_letter_options;
 
-/* Shows each letter to `visit`, until that returns false. All stay, in their order. */
+/* Calls `visit` for each dead letter, until it returns false. The dead letters stay, in order. */
 bool warren_dead_letters_list(warren_node *node, const char *name,
                               warren_dead_letter_callback *visit,
                               const warren_dead_letter_options *options, warren_error *error);
 
-/* Sends each letter to the queue where it failed, with all its attempts ahead of it again. A letter
- * is removed only once that queue has the copy. One that cannot go back stays; the others still go,
- * and the error is the first, with a count. `replayed` may be NULL, and is set on failure too. */
+/* Sends each dead letter to the queue where it failed, with its attempt count reset. A dead letter
+ * is removed only after that queue has the copy. If one cannot be sent back, it stays and the
+ * replay continues. `error` then has the first failure and the number of failures. `replayed` may
+ * be NULL, and is set even on failure. */
 bool warren_dead_letters_replay(warren_node *node, const char *name,
                                 const warren_dead_letter_options *options, uint64_t *replayed,
                                 warren_error *error);
 
-/* Drops letters for good. `removed` may be NULL, and is set on failure too. */
+/* Deletes dead letters permanently. `removed` may be NULL, and is set even on failure. */
 bool warren_dead_letters_purge(warren_node *node, const char *name,
                                const warren_dead_letter_options *options, uint64_t *removed,
                                warren_error *error);

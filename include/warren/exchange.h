@@ -1,8 +1,10 @@
-/* An exchange as a handle that can be worked on, and that endpoints accept in their options in
- * place of a name. Opening one says nothing to the broker; every other function asks it and waits,
- * within the node's timeout. An endpoint copies what it needs, so the handle may close first.
+/* Handles for exchanges. Use one to declare or delete an exchange, or pass it in an endpoint's
+ * options instead of a name.
  *
- * While a handle is open, what was declared and bound through it is restored after a reconnect. */
+ * Opening a handle does not contact the broker. The functions that do contact it wait for its
+ * answer, up to the node's timeout. An endpoint copies what it needs, so you may close the handle
+ * before the endpoint. While a handle is open, Warren restores what was declared and bound through
+ * it after each reconnect. */
 #ifndef WARREN_EXCHANGE_H
 #define WARREN_EXCHANGE_H
 
@@ -14,26 +16,26 @@ WARREN_BEGIN_API
 typedef struct warren_exchange warren_exchange;
 
 typedef enum warren_exchange_kind {
-    WARREN_TOPIC_SPACE,      /* The topics of a space: NAME. NULL is the node's space. */
+    WARREN_TOPIC_SPACE,      /* The topics of a space: NAME. NULL means the node's space. */
     WARREN_EVENT_SPACE,      /* The events of a space: NAME.events. */
-    WARREN_POINT,            /* An exchange point, for streams: SPACE.xp.NAME. NULL is "data". */
-    WARREN_FOREIGN_EXCHANGE, /* Someone else's, of any type: NAME. It must exist. */
+    WARREN_POINT,            /* An exchange point for streams: SPACE.xp.NAME. NULL means "data". */
+    WARREN_FOREIGN_EXCHANGE, /* Another application's, of any type: NAME. It must exist. */
 } warren_exchange_kind;
 
-/* New: a handle on the exchange that `kind` and `name` stand for. */
+/* Returns a new handle on the exchange that `kind` and `name` identify. */
 warren_exchange *warren_exchange_open(warren_node *node, warren_exchange_kind kind,
                                       const char *name, warren_error *error);
 
-/* Frees the handle. The exchange stays. */
+/* Frees the handle. The exchange stays at the broker. */
 void warren_exchange_close(warren_exchange *exchange);
 
-/* Its name at the broker. Borrowed. */
+/* Returns the exchange's full name at the broker (borrowed). */
 const char *warren_exchange_name(const warren_exchange *exchange);
 
-/* Creates it unless it exists. A foreign one is only checked. */
+/* Creates the exchange if it does not exist. For a foreign one, only checks that it exists. */
 bool warren_exchange_declare(warren_exchange *exchange, warren_error *error);
 
-/* Deletes it at the broker, with its bindings. The handle stays yours to close. */
+/* Deletes the exchange and its bindings at the broker. You must still close the handle. */
 bool warren_exchange_delete(warren_exchange *exchange, warren_error *error);
 
 WARREN_END_API

@@ -1,9 +1,9 @@
 /* An HTTP endpoint for Prometheus and for health checks. It runs on the node's I/O thread, so it
- * answers whatever the control threads are doing.
+ * answers even while the control threads are busy or stuck.
  *
- *   GET /metrics   the node's report in the text format of Prometheus
- *   GET /health    200 if it is connected and no process is stuck, else 503 and the reasons
- *   GET /alive     the same, whether or not it is connected
+ *   GET /metrics   the node's report in the Prometheus text format
+ *   GET /health    200 if the node is connected and no process is stuck, else 503 and the reasons
+ *   GET /alive     like /health, but ignores whether the node is connected
  *   GET /report    the report as JSON
  */
 #ifndef WARREN_MONITOR_H
@@ -17,21 +17,22 @@ WARREN_BEGIN_API
 typedef struct warren_monitor warren_monitor;
 
 typedef struct warren_monitor_options {
-    /* An address or a name. Default: 127.0.0.1. Whoever can reach it is answered, with no login. */
+    /* The address or host name to listen on. Default: 127.0.0.1. There is no login, so anyone who
+     * can reach it gets an answer. */
     const char *host;
     unsigned port; /* Default 9464. */
-    bool any_port; /* Takes one that is free: see warren_monitor_port. */
+    bool any_port; /* Listens on any free port. See warren_monitor_port. */
     WARREN_RESERVED;
 } warren_monitor_options;
 
-/* New. It closes with the node, once the handlers have drained. */
+/* Returns a new monitor. It closes with the node, after the running handlers have finished. */
 warren_monitor *warren_monitor_open(warren_node *node, const warren_monitor_options *options,
                                     warren_error *error);
 
-/* The port that it listens on. */
+/* Returns the port that the monitor listens on. */
 unsigned warren_monitor_port(const warren_monitor *monitor);
 
-/* Stops listening, and frees it. */
+/* Stops listening and frees the monitor. */
 void warren_monitor_close(warren_monitor *monitor);
 
 WARREN_END_API

@@ -7,80 +7,95 @@
 
 WARREN_BEGIN_API
 
-/* Most programs open one, and open everything else on it. */
+/* Most programs open one node, and open everything else on it. */
 typedef struct warren_node warren_node;
 
 typedef enum warren_node_state {
-    WARREN_NODE_CONNECTING,   /* Its first attempt is under way. */
-    WARREN_NODE_CONNECTED,    /* Its queues, bindings and consumers have been set up again, too. */
-    WARREN_NODE_BLOCKED,      /* The broker has stopped reading, in a memory or disk alarm. */
-    WARREN_NODE_DISCONNECTED, /* The connection was lost, or an attempt failed. It keeps trying. */
-    WARREN_NODE_CLOSED,       /* The last state. */
+    WARREN_NODE_CONNECTING, /* The first attempt to connect is in progress. */
+    WARREN_NODE_CONNECTED,  /* Connected, with its queues, bindings and consumers restored. */
+    WARREN_NODE_BLOCKED,    /* The broker has a memory or disk alarm, and has stopped reading. */
+    /* The connection was lost, or an attempt failed. The node keeps trying. */
+    WARREN_NODE_DISCONNECTED,
+    WARREN_NODE_CLOSED, /* The node has closed. This is the last state. */
 } warren_node_state;
 
-/* Hears of each state in turn, from WARREN_NODE_CONNECTING on, and again when a disconnected node
- * has a new kind of cause. `cause` is borrowed, and NULL unless the node is blocked or
- * disconnected. It runs on the log's thread, so it may block and may close the node, after which it
- * is not called again. Otherwise WARREN_NODE_CLOSED comes before warren_node_close returns. */
+/* Called for each state in order, starting with WARREN_NODE_CONNECTING. It is called again if the
+ * node stays disconnected but the kind of cause changes. `cause` is borrowed, and is NULL unless
+ * the node is blocked or disconnected.
+ *
+ * It runs on the log thread, so it may block. It may also close the node, and is then not called
+ * again. Otherwise it gets WARREN_NODE_CLOSED before warren_node_close returns. */
 typedef void warren_node_state_callback(warren_node *node, warren_node_state now,
                                         const warren_error *cause, void *state);
 
 typedef struct warren_node_options {
-    /* Prefixes every exchange and queue. Default: WARREN_SPACE, else "warren". */
+    /* The prefix of every exchange and queue name. Default: WARREN_SPACE, else "warren". */
     const char *space;
-    const char *name;            /* The connection's name in the broker's tools. Default: none. */
-    unsigned connect_timeout_ms; /* For one attempt, from DNS to login. Default 5 s. */
-    unsigned timeout_ms;       /* For opening an endpoint, a declaration and such. Default 10 s. */
-    unsigned close_timeout_ms; /* For running work to finish when a handle closes. Default 5 s. */
-    /* Channels that the senders share. Default 16, at most 1,000. A sender whose confirms stall for
-     * seconds keeps its channel on top of these. */
+    const char *name; /* The connection's name in the broker's tools. Default: none. */
+    /* The timeout of one attempt to connect, from DNS lookup to login. Default 5 s. */
+    unsigned connect_timeout_ms;
+    /* The timeout for opening an endpoint, for a declaration, and for similar commands. Default
+     * 10 s. */
+    unsigned timeout_ms;
+    unsigned close_timeout_ms; /* How long a close waits for running work to finish. Default 5 s. */
+    /* The number of channels that the senders share. Default 16, at most 1,000. If a sender's
+     * confirms stall for seconds, its channel stops counting against this limit. */
     unsigned pool_size;
-    size_t max_body_size;     /* In bytes, either way. Default 16 MiB, at most 512 MiB. */
-    warren_log_callback *log; /* Default: a line on standard error. */
-    void *log_state;          /* For `log`. */
-    /* The least that is logged. Default WARREN_LOG_WARNING. */
+    /* The largest body that may be sent or received, in bytes. Default 16 MiB, at most 512 MiB. */
+    size_t max_body_size;
+    warren_log_callback *log; /* Receives log records. Default: a line on standard error. */
+    void *log_state;          /* Passed to `log`. */
+    /* The lowest level that is logged. Default WARREN_LOG_WARNING. */
     warren_log_level log_level;
-    /* A lost connection is tried again after a pause that doubles from the first to the second. */
-    unsigned reconnect_min_ms; /* Default 100 ms. */
-    unsigned reconnect_max_ms; /* Default 5 s, or the first if that is more. */
-    bool start_offline;        /* Returns at once, and connects whenever the broker is there. */
-    /* Sends on a second connection. In an alarm the broker stops reading a connection that sends,
-     * so only with this can the node's subscribers go on draining their queues. */
+    /* The first delay before reconnecting. It doubles up to `reconnect_max_ms`. Default 100 ms. */
+    unsigned reconnect_min_ms;
+    /* The longest delay before reconnecting. Default 5 s, or `reconnect_min_ms` if that is more. */
+    unsigned reconnect_max_ms;
+    /* Makes warren_node_open return at once. The node connects when the broker is reachable. */
+    bool start_offline;
+    /* Publishes on a second connection. During a memory or disk alarm, the broker stops reading any
+     * connection that publishes. This option lets the node's subscribers keep draining their queues
+     * then. */
     bool separate_publishing;
-    warren_node_state_callback *on_state; /* Hears of each change of state. */
-    void *state;                          /* For `on_state`. */
+    warren_node_state_callback *on_state; /* Called for each change of state. */
+    void *state;                          /* Passed to `on_state`. */
     WARREN_RESERVED;
 } warren_node_options;
 
 typedef struct warren_node_stats {
-    uint64_t connections;     /* Made so far, those for publishing included. */
-    uint64_t channels;        /* Open now. */
-    uint64_t channels_opened; /* So far. */
+    uint64_t connections;     /* Connections made so far, including those for publishing. */
+    uint64_t channels;        /* Channels open now. */
+    uint64_t channels_opened; /* Channels opened so far. */
     WARREN_RESERVED;
 } warren_node_stats;
 
-/* New. Connects to `url`: amqp://user:password@host:port/vhost?heartbeat=SECONDS, or mem://NAME,
- * which routes inside the program. NULL stands for WARREN_URL, else amqp://localhost.
- * Several URLs with commas between them are tried in turn. */
+/* Returns a new node that is connected to `url`. The URL is
+ * amqp://user:password@host:port/vhost?heartbeat=SECONDS, or mem://NAME for a broker that is
+ * simulated inside the program. NULL means WARREN_URL, or amqp://localhost if that is not set. If
+ * you give several URLs separated by commas, they are tried in order. */
 warren_node *warren_node_open(const char *url, const warren_node_options *options,
                               warren_error *error);
 
-/* Takes no new work, lets running handlers finish, sends what is waiting and hands the rest back
- * to the broker, all within the close timeout. Frees the node and everything opened on it.
- * From a handler, reply or settle first: an open delivery goes back to its queue. */
+/* Closes the node, and frees it and everything that was opened on it. The node takes no new work,
+ * lets running handlers finish, sends its buffered messages, and returns the other deliveries to
+ * the broker. All of that ends within the close timeout.
+ *
+ * If you call this from a handler, reply or settle first. Otherwise the handler's message goes back
+ * to its queue. */
 void warren_node_close(warren_node *node);
 
-/* The prefix of its exchanges and queues. Borrowed. */
+/* Returns the prefix of the node's exchange and queue names (borrowed). */
 const char *warren_node_space(const warren_node *node);
 
-/* Its state now. If it is blocked or disconnected, `cause`, which may be NULL, gets the reason.
- * With two connections this is the state of the one that is worse off. */
+/* Returns the node's current state. If it is blocked or disconnected, `cause` gets the reason.
+ * `cause` may be NULL. With two connections, this returns the worse of their states. */
 warren_node_state warren_node_get_state(warren_node *node, warren_error *cause);
 
-/* "connecting", "connected", "blocked", "disconnected", "closed", or else "unknown". Static. */
+/* Returns a static string: "connecting", "connected", "blocked", "disconnected", "closed", or else
+ * "unknown". */
 const char *warren_node_state_name(warren_node_state state);
 
-/* A copy of its counts. */
+/* Returns a copy of the node's counts. */
 warren_node_stats warren_node_get_stats(const warren_node *node);
 
 WARREN_END_API

@@ -1,8 +1,7 @@
-/* What a node says of itself: its workers, the health of its processes, and its metrics.
+/* A node's report: its workers, the health of its processes, and its metrics.
  *
- * A report is a copy that never changes. Its lists end with a NULL `next`, and all that it points
- * to lives as long as it does.
- */
+ * A report is a snapshot and never changes. Each of its lists ends with a NULL `next`. Everything
+ * that it points to lives as long as the report. */
 #ifndef WARREN_REPORT_H
 #define WARREN_REPORT_H
 
@@ -11,37 +10,39 @@
 
 WARREN_BEGIN_API
 
-/* An endpoint's part in an exchange. Events and streams have publishers and subscribers too. */
+/* The four kinds of endpoint. Those for events and streams count as publishers and subscribers. */
 typedef enum warren_endpoint_role {
     WARREN_SERVER,     /* Answers calls. */
     WARREN_CLIENT,     /* Makes calls. */
     WARREN_PUBLISHER,  /* Sends messages, events or packets. */
-    WARREN_SUBSCRIBER, /* Receives those. */
+    WARREN_SUBSCRIBER, /* Receives messages, events or packets. */
 } warren_endpoint_role;
 
-/* "server", "client", "publisher", "subscriber", or else "unknown". Static. */
+/* Returns a static string: "server", "client", "publisher", "subscriber", or else "unknown". */
 const char *warren_endpoint_role_name(warren_endpoint_role role);
 
-/* Durations are counted in eight buckets a decade: see warren_bucket_limit_seconds. */
+/* The duration histogram has eight buckets for each power of ten. See
+ * warren_bucket_limit_seconds. */
 enum { WARREN_BUCKET_COUNT = 58 };
 
-/* Pieces of work that have ended. These may be added up and subtracted, field by field. */
+/* Counts of finished calls or messages. You may add and subtract them, field by field. */
 typedef struct warren_counts {
-    uint64_t total;                        /* Whatever their outcome. */
-    uint64_t failed;                       /* Of those. */
-    double seconds;                        /* That they took, together. */
-    uint64_t buckets[WARREN_BUCKET_COUNT]; /* By how long each took. */
+    uint64_t total;                        /* All that finished, whatever their outcome. */
+    uint64_t failed;                       /* How many of them failed. */
+    double seconds;                        /* The sum of their durations. */
+    uint64_t buckets[WARREN_BUCKET_COUNT]; /* A histogram of their durations. */
     WARREN_RESERVED;
 } warren_counts;
 
-/* The longest duration in a bucket: from 10 us to 100 s, and then infinity. */
+/* Returns a bucket's upper limit. The limits run from 10 us to 100 s, and the last is infinity. */
 double warren_bucket_limit_seconds(size_t bucket);
 
-/* Adds what `later` has counted since `earlier`, which may be NULL for all of it. */
+/* Adds `later` minus `earlier` to `sum`. If `earlier` is NULL, adds all of `later`. */
 void warren_counts_add(warren_counts *sum, const warren_counts *later,
                        const warren_counts *earlier);
 
-/* An estimate of the time that `share` of the work stayed within: 0.99 for p99. NaN if none. */
+/* Estimates a quantile of the durations. For p99, `share` is 0.99. Returns NaN if nothing was
+ * counted. */
 double warren_counts_quantile_seconds(const warren_counts *counts, double share);
 
 typedef struct warren_operation_metrics {
@@ -50,24 +51,24 @@ typedef struct warren_operation_metrics {
     warren_counts counts;                        /* Since the node opened. */
 } warren_operation_metrics;
 
-/* All endpoints of one role and name that the node has had. */
+/* The metrics of all endpoints with one role and name, since the node opened. */
 typedef struct warren_endpoint_metrics {
     const struct warren_endpoint_metrics *next; /* NULL after the last. */
-    warren_endpoint_role role;                  /* Which side of the work it counts. */
+    warren_endpoint_role role;                  /* The kind of endpoint. */
     const char *name;   /* A service, topic, route, queue, pattern or exchange. */
-    uint64_t in_flight; /* Work that has begun and not ended. */
-    const warren_operation_metrics *operations; /* The work that has ended. */
+    uint64_t in_flight; /* Calls or messages that have started and not finished. */
+    const warren_operation_metrics *operations; /* The finished work, by operation. */
 } warren_endpoint_metrics;
 
 typedef struct warren_process_health {
     const struct warren_process_health *next; /* NULL after the last. */
-    const char *name;                         /* As warren_process_name gives it. */
-    const char *id;                           /* As warren_process_id gives it. */
-    double busy_seconds;                      /* In callbacks, whether they compute or wait. */
-    double idle_seconds;                      /* Outside callbacks. */
-    double saturation;       /* The busy share of the last five seconds, from 0 to 1. */
-    double callback_seconds; /* The least that its present callback has taken so far. */
-    bool is_stuck;           /* That is past its `stuck_after_ms`. */
+    const char *name;                         /* From warren_process_name. */
+    const char *id;                           /* From warren_process_id. */
+    double busy_seconds;                      /* Time in callbacks, computing or blocked. */
+    double idle_seconds;                      /* Time outside callbacks. */
+    double saturation;       /* The share of the last five seconds that it was busy, from 0 to 1. */
+    double callback_seconds; /* A lower bound on how long the current callback has been running. */
+    bool is_stuck;           /* Whether that time exceeds the process's `stuck_after_ms`. */
 } warren_process_health;
 
 typedef struct warren_param_info {
@@ -79,46 +80,46 @@ typedef struct warren_param_info {
 
 typedef struct warren_operation_info {
     const struct warren_operation_info *next; /* NULL after the last. */
-    const char *name;                         /* What callers ask for. */
+    const char *name;                         /* The name that callers use. */
     const char *description;                  /* Empty if it has none. */
-    bool takes_anything;                      /* It checks no parameters. */
+    bool takes_anything;                      /* It accepts any body, and checks no parameters. */
     const warren_param_info *params;          /* NULL if it has none. */
 } warren_operation_info;
 
 /* One open RPC server. */
 typedef struct warren_worker_info {
     const struct warren_worker_info *next; /* NULL after the last. */
-    const char *service;                   /* The name that it serves. */
-    const char *queue;                     /* Its name at the broker. */
-    bool is_paused;                        /* By warren_listener_pause. */
+    const char *service;                   /* The service's name. */
+    const char *queue;                     /* The full name of the service's queue. */
+    bool is_paused;                        /* Paused by warren_listener_pause. */
     double saturation;                     /* The mean over the processes that run its handlers. */
-    bool is_stuck;                         /* One of those is. */
-    const char *process_id;                /* Of the process that it was opened on. */
-    const warren_operation_info *operations; /* What it offers. */
+    bool is_stuck;                         /* Whether one of those processes is stuck. */
+    const char *process_id;                /* The id of the process that it was opened on. */
+    const warren_operation_info *operations; /* The operations that it offers. */
 } warren_worker_info;
 
 typedef struct warren_report {
-    const struct warren_report *next;         /* In a survey: see discovery.h. */
-    const char *node_id;                      /* No other node has it. */
-    const char *name;                         /* The connection's. */
+    const struct warren_report *next;         /* The next in a survey. See discovery.h. */
+    const char *node_id;                      /* The node's unique id. */
+    const char *name;                         /* The connection's name. */
     const char *host;                         /* The name of the machine that it runs on. */
-    int64_t pid;                              /* Its program's, on that machine. */
+    int64_t pid;                              /* The PID of its program. */
     double seconds;                           /* How long it has been counting. */
-    bool is_connected;                        /* To the broker. */
+    bool is_connected;                        /* Whether it is connected to the broker. */
     bool is_healthy;                          /* It is connected, and no process is stuck. */
     const warren_worker_info *workers;        /* Its open servers. */
     const warren_process_health *processes;   /* The health of each. */
     const warren_endpoint_metrics *endpoints; /* Its metrics. */
-    const json_t *json;                       /* All of the above, as it travels. */
+    const json_t *json;                       /* The whole report in its wire format. */
 } warren_report;
 
-/* New. It needs neither the broker nor any control thread. */
+/* Returns a new report. It works without the broker and without any control thread. */
 warren_report *warren_node_report(warren_node *node, warren_error *error);
 
 /* Frees a report from warren_node_report, with all that it points to. */
 void warren_report_free(warren_report *report);
 
-/* New, for free(): the report in the text format of Prometheus. */
+/* Returns the report in the Prometheus text format, as a new string. Free it with free(). */
 char *warren_report_to_prometheus(const warren_report *report, warren_error *error);
 
 WARREN_END_API

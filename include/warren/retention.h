@@ -1,4 +1,4 @@
-/* Having the broker keep the packets of a stream, for readers to replay (stream.h). */
+/* Making the broker store a stream's packets, so that subscribers can replay them (stream.h). */
 #ifndef WARREN_RETENTION_H
 #define WARREN_RETENTION_H
 
@@ -6,21 +6,22 @@
 
 WARREN_BEGIN_API
 
-/* With no limit set, a stream that exists is used as it is. With one, a stream that exists with
- * other limits is a WARREN_CONFLICT. The broker drops old packets in batches, so it keeps more. */
+/* The limits of a retained stream. If you set none and the stream exists, it is used as it is. If
+ * you set one and the stream exists with other limits, you get WARREN_CONFLICT. The broker drops
+ * old packets in batches, so it keeps somewhat more than the limits say. */
 typedef struct warren_retention {
     uint64_t max_bytes;       /* Default 1 GiB. */
     uint64_t max_age_seconds; /* Default: any age. */
     WARREN_RESERVED;
 } warren_retention;
 
-/* From now until warren_stream_delete, the broker keeps the packets of `route`, whoever sends them.
- * A route expression keeps all that it matches in one stream, which is read by that expression.
- * A NULL `point` is "data". It waits for the broker. */
+/* Makes the broker store the packets of `route`, whoever sends them, until warren_stream_delete. If
+ * `route` is an expression, every packet that matches is stored in one stream, which you read by
+ * that same expression. A NULL `point` means "data". This waits for the broker. */
 bool warren_stream_retain(warren_node *node, const char *point, const char *route,
                           const warren_retention *retention, warren_error *error);
 
-/* Drops what was kept for `route`, and keeps no more. It waits for the broker. */
+/* Deletes the stored packets of `route`, and stops retaining it. This waits for the broker. */
 bool warren_stream_delete(warren_node *node, const char *point, const char *route,
                           warren_error *error);
 

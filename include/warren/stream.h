@@ -1,9 +1,10 @@
-/* Streams: packets, JSON or binary, that flow along a route of an exchange point.
+/* Streams: flows of JSON or binary packets along a route of an exchange point.
  *
- * A route is a dotted key; in a route expression, `*` stands for one word and `#` for any number.
- * Packets reach those who listen as they pass, unless the route is retained (retention.h): then the
- * broker also keeps them, and any number of readers can replay them. The endpoints are a publisher
- * and a subscriber, which flush, pull, settle, pause and close as any others do. */
+ * A route is a dotted routing key. In a route expression, `*` matches one word and `#` matches any
+ * number of words. By default, a packet reaches only the subscribers that are listening when it is
+ * sent. If the route is retained (retention.h), the broker also stores its packets, and any number
+ * of subscribers can replay them. The endpoints are an ordinary publisher and subscriber, so you
+ * flush, pull, settle, pause and close them in the same way. */
 #ifndef WARREN_STREAM_H
 #define WARREN_STREAM_H
 
@@ -16,20 +17,22 @@ WARREN_BEGIN_API
 /* ---- Sending ---- */
 
 typedef struct warren_stream_publisher_options {
-    const char *point;     /* Default "data". For a handle, use `publisher.exchange`. */
-    const char *stream_id; /* Tells its packets from others on the route. Default: the route. */
-    const warren_retention *retention;  /* Retains the route as it opens. */
-    warren_publisher_options publisher; /* As for any publisher, such as `packed`. */
+    /* The exchange point. Default "data". To pass a handle instead, use `publisher.exchange`. */
+    const char *point;
+    /* Distinguishes this publisher's packets from others on the route. Default: the route. */
+    const char *stream_id;
+    const warren_retention *retention;  /* If set, opening the publisher retains the route. */
+    warren_publisher_options publisher; /* General options, such as `packed`. */
     WARREN_RESERVED;
 } warren_stream_publisher_options;
 
-/* New: a publisher for warren_stream_send and its like. `route` has no wildcards. Close it with
- * warren_publisher_close. */
+/* Returns a new publisher for the functions below. `route` must have no wildcards. Close the
+ * publisher with warren_publisher_close. */
 warren_publisher *warren_stream_publisher_open(warren_process *process, const char *route,
                                                const warren_stream_publisher_options *options,
                                                warren_error *error);
 
-/* As warren_publish and its like; each takes its packet. */
+/* Send a packet, in the same way as warren_publish and its variants. Each takes its packet. */
 bool warren_stream_send(warren_publisher *publisher, warren_message *packet,
                         const warren_publish_options *options, warren_error *error);
 bool warren_stream_send_json(warren_publisher *publisher, json_t *value,
@@ -41,38 +44,41 @@ warren_future *warren_stream_send_future(warren_publisher *publisher, warren_mes
 /* ---- Reading ---- */
 
 typedef enum warren_stream_start {
-    WARREN_LIVE,       /* Packets as they pass, with no offsets. The rest read what is retained. */
-    WARREN_FROM_FIRST, /* The oldest packet that is still kept. */
-    WARREN_FROM_LAST,  /* The newest, and any that the broker stored in one batch with it. */
+    WARREN_LIVE, /* Live packets only, with no offsets. The other values read a retained stream. */
+    WARREN_FROM_FIRST, /* The oldest packet that is still stored. */
+    WARREN_FROM_LAST,  /* The newest packet, and any that the broker stored in the same batch. */
     WARREN_FROM_NEXT,  /* The next packet that is sent. */
-    /* The packet at `offset`: to resume, one more than that of the last one handled. If that is
-     * past the end, the reader sees nothing until the stream gets there. */
+    /* The packet at `offset`. To resume, use the offset of the last packet that you handled, plus
+     * one. If that is past the end, the subscriber gets nothing until the stream reaches it. */
     WARREN_FROM_OFFSET,
     WARREN_FROM_TIME, /* The first packet that was stored at `time_seconds` or later. */
 } warren_stream_start;
 
 typedef struct warren_stream_subscriber_options {
-    const char *point;        /* Default "data". For a handle, use `subscriber.exchange`. */
+    /* The exchange point. Default "data". To pass a handle instead, use `subscriber.exchange`. */
+    const char *point;
     warren_stream_start from; /* Default WARREN_LIVE. */
     int64_t offset;           /* For WARREN_FROM_OFFSET. */
-    int64_t time_seconds;     /* Since the epoch. */
-    /* Its `queue` may be a retained queue of your own, to which `from` then applies. */
+    int64_t time_seconds;     /* For WARREN_FROM_TIME. Since the epoch. */
+    /* General options. Their `queue` may be your own retained queue, and `from` then applies to
+     * it. */
     warren_subscriber_options subscriber;
     WARREN_RESERVED;
 } warren_stream_subscriber_options;
 
-/* New. `route` is an expression, or NULL to start with none.
+/* Returns a new stream subscriber. `route` is an expression, or NULL to start with none.
  *
- * With `from`, it reads the stream that is retained for `route`, and keeps its place across pauses
- * and lost connections. A plain route that is not retained yet is retained from now on; an
- * expression with wildcards is WARREN_NOT_FOUND. */
+ * With `from`, the subscriber reads the retained stream of `route`, and keeps its position across
+ * pauses and lost connections. If a plain route is not retained yet, this starts to retain it. If
+ * an expression with wildcards is not retained, this fails with WARREN_NOT_FOUND. */
 warren_subscriber *warren_stream_subscriber_open(warren_process *process, const char *route,
                                                  warren_delivery_handler *handler,
                                                  const warren_stream_subscriber_options *options,
                                                  warren_error *error);
 
-/* As warren_subscribe and warren_unsubscribe. A NULL `point` is the subscriber's own. The reader of
- * a retained route stays with that route. */
+/* Add or remove a route expression, like warren_subscribe and warren_unsubscribe. A NULL `point`
+ * means the subscriber's own point. A subscriber that reads a retained stream cannot change its
+ * route. */
 bool warren_stream_subscribe(warren_subscriber *subscriber, const char *point, const char *route,
                              warren_error *error);
 bool warren_stream_unsubscribe(warren_subscriber *subscriber, const char *point, const char *route,
@@ -80,14 +86,16 @@ bool warren_stream_unsubscribe(warren_subscriber *subscriber, const char *point,
 
 /* ---- A stream subscriber's delivery ---- */
 
-/* Each is borrowed from it. */
+/* Each result is borrowed from the delivery. */
 const char *warren_packet_point(const warren_delivery *packet);
 const char *warren_packet_route(const warren_delivery *packet);
 const char *warren_packet_stream_id(const warren_delivery *packet);
 
-/* Its place in the retained stream, counted from 0, or -1 if it was not read from one. All but the
- * last packet of a pack have one less, which in the stream's first pack is -1 too, so that resuming
- * after any of them loses none. */
+/* Returns the packet's offset in its retained stream, from 0, or -1 if it was not read from one.
+ *
+ * The packets of one pack share an offset. The last of them reports it, and the others report one
+ * less, so that resuming after any of them loses nothing. In the stream's first pack, one less is
+ * -1. */
 int64_t warren_packet_offset(const warren_delivery *packet);
 
 WARREN_END_API

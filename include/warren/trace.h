@@ -1,9 +1,8 @@
 /* Spans, for a tracing library to record: one for each call, request, publication and delivery.
  *
- * W3C trace context is passed on with or without these hooks. With them, each span takes an id of
- * its own and becomes the parent of whatever is sent within it, and work that comes with no trace
- * starts one.
- */
+ * Warren passes on W3C trace context with or without these hooks. With them, each span gets its own
+ * id, and is the parent of every message that is sent within it. A message that has no trace
+ * context starts a new trace. */
 #ifndef WARREN_TRACE_H
 #define WARREN_TRACE_H
 
@@ -12,38 +11,39 @@
 
 WARREN_BEGIN_API
 
-/* Borrowed until its end hook returns. */
+/* One span. It is borrowed until its end hook returns. */
 typedef struct warren_span {
-    warren_endpoint_role role; /* Which side of the work it is. */
+    warren_endpoint_role role; /* The kind of endpoint that it belongs to. */
     warren_message_kind kind;  /* WARREN_REQUEST, WARREN_PUBLICATION, WARREN_EVENT, WARREN_PACKET */
-    const char *process;       /* Its name. */
+    const char *process;       /* The process's name. */
     const char *destination;   /* The service, topic or route. */
-    const char *operation;     /* Of a request, else NULL. */
-    const char *conversation;  /* Its id, or NULL. */
+    const char *operation;     /* The operation of a request, else NULL. */
+    const char *conversation;  /* The conversation's id, or NULL. */
     const char *trace_id;      /* 32 hexadecimal digits. */
-    const char *id;            /* 16 of them. */
-    const char *parent_id;     /* NULL if it starts the trace. */
-    bool is_sampled;           /* As its parent says; true if it has none. */
+    const char *id;            /* The span's id: 16 hexadecimal digits. */
+    const char *parent_id;     /* The parent span's id, or NULL if this one starts the trace. */
+    bool is_sampled;           /* Copied from the parent. True if there is no parent. */
     int64_t start_ns;          /* Since the epoch. */
     int64_t end_ns;            /* 0 until it ends. */
-    const warren_error *error; /* At its end: NULL on success. */
-    void *data;                /* Yours, to carry something from one hook to the other. */
+    const warren_error *error; /* Set when the span ends. NULL on success. */
+    void *data;                /* For your own use, to pass data from one hook to the other. */
 } warren_span;
 
-/* Hears of a span's start or its end. */
+/* Called when a span starts or ends. */
 typedef void warren_span_hook(warren_span *span, void *state);
 
 /* Either hook may be NULL. */
 typedef struct warren_trace_options {
-    /* Runs on the thread that sends or handles the message, ahead of the interceptors. */
+    /* Runs on the thread that sends or handles the message, before the interceptors. */
     warren_span_hook *start;
-    /* Runs once for each start, on a thread that does nothing else, so it may block. */
+    /* Runs once for each start. It runs on a dedicated thread, so it may block. */
     warren_span_hook *end;
-    void *state; /* For the hooks. */
+    void *state; /* Passed to the hooks. */
     WARREN_RESERVED;
 } warren_trace_options;
 
-/* Once for a node. It holds for all of its endpoints, from now until the node has closed. */
+/* Installs the hooks for all of the node's endpoints, until the node has closed. You may call this
+ * only once for each node. */
 bool warren_trace(warren_node *node, const warren_trace_options *options, warren_error *error);
 
 WARREN_END_API

@@ -1,4 +1,5 @@
-/* Warren: services that talk over RabbitMQ. This includes every concept; api.h has the rules. */
+/* Warren: services that talk over RabbitMQ. This header includes all the others. See api.h for the
+ * conventions that apply to them all. */
 #ifndef WARREN_WARREN_H
 #define WARREN_WARREN_H
 
