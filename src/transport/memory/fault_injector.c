@@ -144,3 +144,16 @@ json_t *mem_list_queues(const char *broker_name) {
     mem_broker_release(broker);
     return names;
 }
+
+size_t mem_count_messages(const char *broker_name) {
+    struct mem_broker *broker = mem_broker_acquire(broker_name);
+    if (!broker)
+        return SIZE_MAX;
+    size_t count = 0;
+    mem_broker_lock_from_outside(broker);
+    for (const struct mem_queue *queue = broker->queues; queue; queue = queue->hh.next)
+        count += queue->holders - 1; /* One holder is the broker, and the rest are entries. */
+    mem_broker_unlock_from_outside(broker);
+    mem_broker_release(broker);
+    return count;
+}

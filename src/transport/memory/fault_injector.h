@@ -29,4 +29,7 @@ bool mem_is_refused(const struct mem_peer *peer);
 /* New: an array of the names of all the broker's queues. NULL without memory. */
 json_t *mem_list_queues(const char *broker_name);
 
+/* The messages in all its queues, unacknowledged ones included. SIZE_MAX without memory. */
+size_t mem_count_messages(const char *broker_name);
+
 #endif

@@ -1,0 +1,188 @@
+/* The handlers of all workers. They run on control threads, pools, tasks and pulling threads. */
+#include "combination/handlers.h"
+
+#include "combination/history.h"
+#include "combination/worker.h"
+#include "core/clock.h"
+
+#include <stdlib.h>
+
+/* Enough for a pack to use up its crashes, and then the message by itself, with cuts between. */
+enum { MOST_CRASHES = 24 };
+
+/* One run of the handler. It has a delivery or a request. */
+struct job {
+    struct worker *worker;
+    warren_delivery *delivery;
+    warren_request *request;
+    int number;
+    unsigned attempt;
+    struct job *next; /* While it is deferred. */
+};
+
+static _Atomic(instant) held_until;
+static _Atomic(struct job *) deferred;
+static atomic_bool is_stopping;
+static pthread_t settler;
+
+/* Makes a crash one step: nothing that the worker does after the cut enters the history. */
+static pthread_mutex_t crash_lock = PTHREAD_MUTEX_INITIALIZER;
+
+void handlers_hold_for(unsigned ms) {
+    held_until = clock_after_ms(ms);
+}
+
+static bool is_held(void) {
+    return clock_now() < held_until;
+}
+
+/* The threads of a worker that has crashed go on, but the broker hears nothing from them. */
+static void note(const struct job *job, enum event_kind kind) {
+    struct worker *worker = job->worker;
+    pthread_mutex_lock(&crash_lock);
+    const bool is_alive = !worker->has_crashed;
+    if (is_alive)
+        history_add((struct history_event){kind, worker->id, job->number, job->attempt});
+    if (is_alive && kind == CRASHED) {
+        faults_crash(worker->faults);
+        worker->has_crashed = true;
+    }
+    pthread_mutex_unlock(&crash_lock);
+}
+
+/* ---- Verdicts ---- */
+
+static enum event_kind verdict_on(const struct job *job) {
+    const int number = job->number;
+    switch (plan.messages[number].action) {
+    case DO_RETRY_ONCE:
+        if (job->request)
+            return history_count(RETRIED, ANY, number) ? ACKED : RETRIED;
+        return job->attempt > 1 ? ACKED : RETRIED;
+    case DO_RETRY_ALWAYS:
+        return RETRIED;
+    case DO_REJECT:
+        return REJECTED;
+    case DO_REQUEUE_ONCE:
+        return history_count(REQUEUED, ANY, number) ? ACKED : REQUEUED;
+    case DO_CRASH_ONCE:
+        return history_count(CRASHED, ANY, number) ? ACKED : CRASHED;
+    case DO_CRASH_ALWAYS:
+        if (history_count(CRASHED, ANY, number) == MOST_CRASHES)
+            history_fail(number, "endless: message %d crashed %d workers", number, MOST_CRASHES);
+        return CRASHED;
+    default:
+        return ACKED;
+    }
+}
+
+/* A server asks for a retry with a failure that is retryable, and rejects with any other. */
+static void answer(const struct job *job, enum event_kind verdict) {
+    if (verdict == RETRIED)
+        warren_reply_failure(job->request, RETRY_CODE, NULL, NULL, "retried %d.", job->number);
+    else if (verdict == REJECTED)
+        warren_reply_failure(job->request, REJECTED_CODE, NULL, NULL, "rejected %d.", job->number);
+    else
+        warren_reply_json(job->request, json_integer(job->number));
+}
+
+static void settle(const struct job *job, enum event_kind verdict) {
+    const bool may_just_return =
+        is_kind(SUBSCRIBER) && plan.messages[job->number].timing != AFTER_DEFERRING;
+    if (verdict == RETRIED)
+        warren_retry(job->delivery, "retried %d.", job->number);
+    else if (verdict == REJECTED)
+        warren_reject(job->delivery, "rejected %d.", job->number);
+    else if (verdict == REQUEUED)
+        warren_requeue(job->delivery);
+    else if (!may_just_return || job->number % 2)
+        warren_ack(job->delivery);
+}
+
+static void finish(const struct job *job) {
+    const enum event_kind verdict = verdict_on(job);
+    note(job, verdict);
+    if (job->request)
+        answer(job, verdict);
+    else
+        settle(job, verdict);
+    job->worker->unsettled--;
+}
+
+/* ---- Deferring and blocking ---- */
+
+static void defer(const struct job *job) {
+    if (job->request)
+        warren_request_defer(job->request);
+    else if (!is_kind(PULLED))
+        warren_delivery_defer(job->delivery);
+    struct job *kept = malloc(sizeof *kept);
+    ck_assert_ptr_nonnull(kept);
+    *kept = *job;
+    kept->next = deferred;
+    while (!atomic_compare_exchange_weak(&deferred, &kept->next, kept))
+        continue;
+}
+
+/* The newest first, so that verdicts do not come in the order of the deliveries. */
+static void *finish_deferred(void *unused) {
+    while (!is_stopping || deferred) {
+        struct job *job = is_held() ? NULL : atomic_exchange(&deferred, NULL);
+        for (struct job *next = NULL; job; job = next) {
+            next = job->next;
+            finish(job);
+            free(job);
+        }
+        warren_sleep(1, NULL);
+    }
+    return NULL;
+}
+
+void handlers_start(void) {
+    ck_assert_int_eq(pthread_create(&settler, NULL, finish_deferred, NULL), 0);
+}
+
+void handlers_stop(void) {
+    is_stopping = true;
+    pthread_join(settler, NULL);
+}
+
+/* False if it is a task and was cancelled. A task always yields, so that others start meanwhile. */
+static bool take_time(const struct job *job) {
+    if (has(TASKS) && !warren_sleep((unsigned)job->number % 2, NULL))
+        return false;
+    if (plan.messages[job->number].timing == AFTER_BLOCKING)
+        while (is_held() && !job->worker->has_crashed)
+            if (!warren_sleep(1, NULL))
+                return false;
+    return true;
+}
+
+static void handle(const struct job *job) {
+    job->worker->unsettled++;
+    note(job, BEGAN);
+    if (!take_time(job))
+        job->worker->unsettled--;
+    else if (plan.messages[job->number].timing == AFTER_DEFERRING)
+        defer(job);
+    else
+        finish(job);
+}
+
+void handle_delivery(warren_delivery *delivery, void *state) {
+    handle(&(struct job){
+        .worker = state,
+        .delivery = delivery,
+        .number = plan_number_of(warren_delivery_message(delivery)),
+        .attempt = warren_delivery_attempt(delivery),
+    });
+}
+
+void handle_request(warren_request *request, void *state) {
+    handle(&(struct job){
+        .worker = state,
+        .request = request,
+        .number = plan_number_of(warren_request_message(request)),
+        .attempt = 1,
+    });
+}

@@ -1,0 +1,88 @@
+/* Stands between the library and its block cache, by the linker's --wrap. Any thread. Nothing
+ * here acquires: a lock would order the threads, and so hide races from ThreadSanitizer. */
+#include "combination/memory.h"
+
+#include "channel/node.h"
+#include "combination/plan.h"
+#include "transport/memory/broker.h"
+
+enum { BUCKETS = 1021, BUCKET_SIZE = 16 };
+
+static struct slot {
+    _Atomic(void *) block;
+    _Atomic(struct memory_account *) account;
+} table[BUCKETS][BUCKET_SIZE];
+
+static _Thread_local struct memory_account *thread_account;
+static _Thread_local bool is_in_broker; /* mem:// does the broker's work on the nodes' threads. */
+
+static void set_account(void *account) {
+    thread_account = account;
+}
+
+void memory_watch(warren_node *node, struct memory_account *account) {
+    ck_assert(loop_call(&node->loop, set_account, account));
+}
+
+/* Finds the slot that holds `from` in the bucket of `block`, and makes it hold `to`. */
+static struct slot *replace(const void *block, void *from, void *to) {
+    struct slot *bucket = table[(uintptr_t)block % BUCKETS];
+    for (struct slot *slot = bucket; slot < bucket + BUCKET_SIZE; slot++) {
+        void *expected = from;
+        if (atomic_compare_exchange_strong_explicit(&slot->block, &expected, to,
+                                                    memory_order_relaxed, memory_order_relaxed))
+            return slot;
+    }
+    return NULL;
+}
+
+static void add(atomic_long *count, long amount) {
+    atomic_fetch_add_explicit(count, amount, memory_order_relaxed);
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names. */
+void *__real_block_allocate(size_t size);
+void __real_block_free(void *block, size_t size);
+void __real_mem_broker_lock(struct mem_peer *peer);
+void __real_mem_broker_unlock(struct mem_peer *peer);
+void *__wrap_block_allocate(size_t size);
+void __wrap_block_free(void *block, size_t size);
+void __wrap_mem_broker_lock(struct mem_peer *peer);
+void __wrap_mem_broker_unlock(struct mem_peer *peer);
+
+void *__wrap_block_allocate(size_t size) {
+    void *block = __real_block_allocate(size);
+    if (!block || !thread_account || is_in_broker)
+        return block;
+    struct slot *slot = replace(block, NULL, block);
+    if (!slot)
+        ck_abort_msg("memory: the workers hold thousands of blocks");
+    atomic_store_explicit(&slot->account, thread_account, memory_order_relaxed);
+    add(&thread_account->ever_allocated, 1);
+    add(&thread_account->blocks, 1);
+    add(&thread_account->bodies, (long)(size / BODY_SIZE));
+    return block;
+}
+
+void __wrap_block_free(void *block, size_t size) {
+    static char leaving; /* Keeps the slot from others until its account has been read. */
+    struct slot *slot = replace(block, block, &leaving);
+    if (slot) {
+        struct memory_account *account = atomic_load_explicit(&slot->account, memory_order_relaxed);
+        add(&account->blocks, -1);
+        add(&account->bodies, -(long)(size / BODY_SIZE));
+        atomic_store_explicit(&slot->block, NULL, memory_order_release);
+    }
+    __real_block_free(block, size);
+}
+
+void __wrap_mem_broker_lock(struct mem_peer *peer) {
+    is_in_broker = true;
+    __real_mem_broker_lock(peer);
+}
+
+void __wrap_mem_broker_unlock(struct mem_peer *peer) {
+    __real_mem_broker_unlock(peer);
+    is_in_broker = false;
+}
+/* NOLINTEND(bugprone-reserved-identifier) */

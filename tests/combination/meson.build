@@ -1,0 +1,25 @@
+# Linked apart from the others, so that the library's blocks pass through memory.c.
+wrapped = ['block_allocate', 'block_free', 'mem_broker_lock', 'mem_broker_unlock']
+test(
+  'combination-receive',
+  executable(
+    'combination-receive',
+    'handlers.c',
+    'history.c',
+    'invariants.c',
+    'memory.c',
+    'observer.c',
+    'plan.c',
+    'producer.c',
+    'receive_test.c',
+    'scenario.c',
+    'settings.c',
+    'worker.c',
+    dependencies: test_dependencies,
+    include_directories: test_includes,
+    link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
+    link_with: [test_support, internals],
+  ),
+  suite: 'combination',
+  timeout: 300,
+)

@@ -1,0 +1,117 @@
+/* Finds what a run has left at the broker. */
+#include "combination/observer.h"
+
+#include "combination/history.h"
+#include "combination/invariants.h"
+#include "combination/plan.h"
+#include "core/clock.h"
+#include "core/text.h"
+#include "support/faults.h"
+#include "support/shortcuts.h"
+#include "transport/memory/fault_injector.h"
+
+#include <string.h>
+
+static warren_node *node;
+static warren_queue *queue, *dead_letters;
+
+void observer_open(void) {
+    warren_error error = {0};
+    node = rig_node(plan.transport, NULL);
+    queue = plan_queue(node);
+    dead_letters = warren_queue_open(node, WARREN_DEAD_QUEUE, QUEUE_NAME, NULL, &error);
+    assert_ok(warren_queue_declare(queue, &error), &error);
+    assert_ok(warren_queue_declare(dead_letters, &error), &error);
+}
+
+/* The name of a queue that faults_list_queues found, without SPACE and its dot. */
+static const char *short_name(const json_t *names, size_t index) {
+    return json_string_value(json_array_get(names, index)) + strlen(test_space()) + 1;
+}
+
+void observer_close(void) {
+    warren_error error = {0};
+    json_t *names = faults_list_queues(plan.transport, node, "retry.");
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        warren_queue *retries = warren_queue_open(node, WARREN_FOREIGN_QUEUE, name, NULL, &error);
+        assert_ok(warren_queue_delete(retries, NULL, &error), &error);
+    }
+    json_decref(names);
+    assert_ok(warren_queue_delete(queue, NULL, &error), &error);
+    assert_ok(warren_queue_delete(dead_letters, NULL, &error), &error);
+    warren_node_close(node);
+}
+
+static bool note_letter(const warren_dead_letter *letter, void *state) {
+    struct history_event event = {DEAD_LETTER, .number = plan_number_of(letter->message),
+                                  .attempt = letter->attempts};
+    text_format(event.text, sizeof event.text, "%s", letter->reason);
+    history_add(event);
+    return true;
+}
+
+void observer_take_dead_letters(void) {
+    const warren_dead_letter_options options = {.filter = note_letter};
+    warren_error error = {0};
+    if (stats_of(dead_letters).messages)
+        assert_ok(warren_dead_letters_purge(node, QUEUE_NAME, &options, NULL, &error), &error);
+}
+
+bool observer_sees_no_messages(void) {
+    if (plan.transport == ON_MEMORY)
+        return mem_count_messages(test_url(ON_MEMORY) + strlen("mem://")) == 0;
+    json_t *names = faults_list_queues(plan.transport, node, "retry.");
+    long count = 0;
+    for (size_t i = 0; i < json_array_size(names); i++)
+        count += rig_queue_length(node, short_name(names, i));
+    json_decref(names);
+    return count == 0 && stats_of(queue).messages == 0;
+}
+
+/* Stores the name of one that is neither the workers' queue, its dead letters nor its retries. */
+static bool find_temporary_queue(char found[WARREN_NAME_MAX]) {
+    json_t *names = faults_list_queues(plan.transport, node, "");
+    found[0] = '\0';
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = short_name(names, i);
+        if (strcmp(name, is_kind(SERVER) ? "rpc." QUEUE_NAME : "q." QUEUE_NAME) != 0 &&
+            strcmp(name, "dead." QUEUE_NAME) != 0 && !text_starts_with(name, "retry."))
+            text_format(found, WARREN_NAME_MAX, "%s", name);
+    }
+    json_decref(names);
+    return found[0];
+}
+
+void observer_expect_nothing_temporary(void) {
+    char name[WARREN_NAME_MAX];
+    const instant give_up = clock_after_ms(STALL_MS);
+    while (stats_of(queue).consumers)
+        if (!test_pause_before(give_up))
+            history_fail(ANY, "left behind: a consumer");
+    while (find_temporary_queue(name))
+        if (!test_pause_before(give_up))
+            history_fail(ANY, "left behind: the queue %s", name);
+}
+
+/* A queue's length counts packs, so an empty message marks the end. */
+void observer_take_queued(void) {
+    warren_error error = {0};
+    warren_process *process = rig_process(node, "observer");
+    warren_publisher *publisher =
+        warren_publisher_open(process, NULL, &(warren_publisher_options){.queue = queue}, &error);
+    warren_publish(publisher, NULL, NULL, NULL, &error);
+    assert_ok(warren_publisher_flush(publisher, &error), &error);
+    warren_subscriber *subscriber = warren_subscriber_open(
+        process, NULL, NULL, &(warren_subscriber_options){.queue = queue}, &error);
+    for (bool is_end = false; !is_end;) {
+        warren_delivery *delivery = warren_pull(subscriber, PATIENCE_MS, &error);
+        assert_ok(delivery, &error);
+        const warren_message *message = warren_delivery_message(delivery);
+        is_end = warren_message_size(message) == 0;
+        if (!is_end)
+            history_add((struct history_event){STILL_QUEUED, .number = plan_number_of(message)});
+        warren_ack(delivery);
+    }
+    warren_process_close(process);
+}

@@ -1,0 +1,62 @@
+/* What a seed stands for: a kind of listener and its traits. Any thread. */
+#ifndef COMBINATION_SETTINGS_H
+#define COMBINATION_SETTINGS_H
+
+#include "support/harness.h"
+
+enum listener_kind { SUBSCRIBER, SERVER, PULLED, KIND_COUNT };
+
+/* Each is on or off. Add new ones at the end, so that a seed keeps the others. */
+enum trait {
+    /* Features of the listener and its sender. */
+    ORDERED,
+    POOL,
+    DEDUP,
+    PACKED,
+    SIGNED,
+    QUORUM,
+    TASKS,
+    /* What the handler does with some messages. It always acknowledges the rest. */
+    DEFER,
+    BLOCK,
+    RETRY,
+    REJECT,
+    REQUEUE,
+    CRASH,
+    /* Faults. */
+    CUT,
+    LATE_CUT,
+    PAUSE,
+    CLOSE,
+    JOIN,
+    TRAIT_COUNT,
+};
+
+struct settings_drawn {
+    unsigned seed;
+    enum listener_kind kind;
+    bool has[TRAIT_COUNT];
+};
+
+enum { MOST_SEEDS = 100000, DESCRIPTION_SIZE = 256 };
+
+struct settings_drawn settings_draw(unsigned seed);
+
+/* A generator for test_random. Each `purpose` gets numbers of its own from one seed. */
+uint64_t settings_generator(unsigned seed, const char *purpose);
+
+/* Whether that kind of listener can have those two traits set so. */
+bool settings_allow(enum listener_kind kind, enum trait first, bool has_first, enum trait second,
+                    bool has_second);
+
+const char *settings_kind_name(enum listener_kind kind);
+const char *settings_trait_name(enum trait trait);
+
+/* As in "server ordered defer cut". */
+void settings_describe(const struct settings_drawn *settings, char text[DESCRIPTION_SIZE]);
+
+/* Stores a few seeds that give each kind of listener every pair of traits, on and off, that it can
+ * have. Returns how many. */
+size_t settings_cover_pairs(unsigned seeds[MOST_SEEDS]);
+
+#endif

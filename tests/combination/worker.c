@@ -1,0 +1,215 @@
+/* Opens a worker with the features of the run, and closes, cuts and pauses it. */
+#include "combination/worker.h"
+
+#include "combination/handlers.h"
+#include "combination/history.h"
+#include "core/clock.h"
+
+enum {
+    MOST_WORKERS = 64,
+    RETRY_DELAY_MS = 5,
+    PULL_TIMEOUT_MS = 5,
+    CRASH_CLOSE_TIMEOUT_MS = 1000,
+};
+
+static struct worker workers[MOST_WORKERS + 1];
+static int worker_count;
+
+struct worker *worker_at(int id) {
+    return &workers[id];
+}
+
+/* ---- Features ---- */
+
+static void note_gap(const warren_gap *gap, void *state) {
+    const struct worker *worker = state;
+    for (int64_t number = gap->first; number <= gap->last; number++)
+        history_add((struct history_event){SKIPPED, worker->id, (int)number});
+}
+
+/* A client does not number its calls. */
+static int64_t number_in_body(warren_message *message, const char **source, void *state) {
+    const int number = plan_number_of(message);
+    return is_unsigned(number) ? 0 : number;
+}
+
+static uint64_t key_of(warren_message *message, void *state) {
+    return (uint64_t)(plan_number_of(message) % KEY_COUNT);
+}
+
+static warren_ordering_options ordering_options(struct worker *worker) {
+    return (warren_ordering_options){
+        /* Where no number can be missing, a listener that waits for one is stuck. */
+        .gap_timeout_ms = plan_has_gaps() ? GAP_TIMEOUT_MS : 2 * PATIENCE_MS,
+        .max_messages = plan.max_held,
+        .number = is_kind(SERVER) ? number_in_body : NULL,
+        .on_gap = note_gap,
+        .state = worker,
+    };
+}
+
+static warren_dispatch_options dispatch_options(const warren_ordering_options *ordering,
+                                                warren_process *const *pool) {
+    return (warren_dispatch_options){
+        .ordering = has(ORDERED) ? ordering : NULL,
+        .workers = has(POOL) ? pool : NULL,
+        .key = has(POOL) && plan.has_key ? key_of : NULL,
+        .remembered_ids = has(DEDUP) ? LAST_MESSAGE : 0,
+    };
+}
+
+/* ---- Opening ---- */
+
+static void open_server(struct worker *worker, warren_process *process,
+                        warren_dispatch_options dispatch) {
+    const warren_operation operations[] = {
+        {"work", NULL, handle_request, .as_task = has(TASKS)},
+        {0},
+    };
+    const warren_rpc_server_options options = {
+        .state = worker,
+        .prefetch = plan.prefetch,
+        .queue = plan_queue(worker->node),
+        .dispatch = dispatch,
+    };
+    warren_error error = {0};
+    worker->server = warren_rpc_server_open(process, NULL, operations, &options, &error);
+    assert_ok(worker->server, &error);
+    worker->listener = warren_rpc_server_listener(worker->server);
+}
+
+static void open_subscriber(struct worker *worker, warren_process *process,
+                            warren_dispatch_options dispatch) {
+    const warren_subscriber_options options = {
+        .state = worker,
+        .queue = plan_queue(worker->node),
+        .prefetch = plan.prefetch,
+        .dispatch = dispatch,
+        .retry = {.attempts = ATTEMPTS,
+                  .delay_ms = RETRY_DELAY_MS,
+                  .max_delay_ms = RETRY_DELAY_MS,
+                  .crashes = plan.crashes},
+    };
+    warren_error error = {0};
+    worker->subscriber = warren_subscriber_open(
+        process, NULL, is_kind(PULLED) ? NULL : handle_delivery, &options, &error);
+    assert_ok(worker->subscriber, &error);
+    worker->listener = warren_subscriber_listener(worker->subscriber);
+}
+
+static void *pull(void *state) {
+    struct worker *worker = state;
+    while (!worker->stops_pulling) {
+        warren_error error = {0};
+        warren_delivery *delivery = warren_pull(worker->subscriber, PULL_TIMEOUT_MS, &error);
+        if (delivery)
+            handle_delivery(delivery, worker);
+        else if (error.kind != WARREN_TIMEOUT)
+            history_fail(ANY, "a pull failed: %s", error.message);
+    }
+    return NULL;
+}
+
+static unsigned close_timeout_ms(void) {
+    return has(CRASH) ? CRASH_CLOSE_TIMEOUT_MS : PATIENCE_MS;
+}
+
+struct worker *worker_open(void) {
+    if (worker_count == MOST_WORKERS)
+        history_fail(ANY, "endless: %d workers were not enough", MOST_WORKERS);
+    struct worker *worker = &workers[++worker_count];
+    worker->id = worker_count;
+    worker->faults = faults_open(plan.transport);
+    worker->node = eager_node(faults_url(worker->faults),
+                              &(warren_node_options){.close_timeout_ms = close_timeout_ms()});
+    memory_watch(worker->node, &worker->memory);
+
+    warren_process *process = plan_process(worker->node, "worker");
+    warren_process *pool[POOL_SIZE + 1] = {0};
+    for (int i = 0; i < POOL_SIZE && has(POOL); i++)
+        pool[i] = rig_process(worker->node, "pool");
+    const warren_ordering_options ordering = ordering_options(worker);
+    if (is_kind(SERVER))
+        open_server(worker, process, dispatch_options(&ordering, pool));
+    else
+        open_subscriber(worker, process, dispatch_options(&ordering, pool));
+
+    /* Last, so that no handler can crash the worker while it opens. */
+    warren_error error = {0};
+    assert_ok(warren_process_start(process, &error), &error);
+    if (is_kind(PULLED))
+        ck_assert_int_eq(pthread_create(&worker->puller, NULL, pull, worker), 0);
+    return worker;
+}
+
+/* ---- Closing ---- */
+
+/* The cases in which the manual says that a clean close can repeat messages. */
+static bool close_may_repeat(const struct worker *worker) {
+    return (has(QUORUM) && plan.transport == ON_RABBITMQ) || (has(ORDERED) && has(PACKED)) ||
+           (is_kind(PULLED) && worker->unsettled);
+}
+
+void worker_close(struct worker *worker, bool listener_first) {
+    history_add((struct history_event){CLOSING, worker->id});
+    worker->stops_pulling = true;
+    if (is_kind(PULLED))
+        pthread_join(worker->puller, NULL);
+    const bool may_repeat = close_may_repeat(worker);
+    const instant deadline = clock_after_ms(close_timeout_ms());
+    if (listener_first) {
+        warren_subscriber_close(worker->subscriber);
+        warren_rpc_server_close(worker->server);
+    }
+    warren_node_close(worker->node);
+    const bool timed_out = clock_now() >= deadline;
+    if (timed_out && !has(CRASH))
+        history_fail(ANY, "stuck: worker %d took its whole close timeout", worker->id);
+    if (!worker->has_crashed && (may_repeat || timed_out))
+        history_add((struct history_event){CLOSED_WITH_LOSS, worker->id});
+    faults_close(worker->faults);
+}
+
+static void *close_crashed(void *worker) {
+    worker_close(worker, false);
+    return NULL;
+}
+
+void worker_discard(struct worker *worker) {
+    faults_notice(worker->faults);
+    worker->has_closer = true;
+    ck_assert_int_eq(pthread_create(&worker->closer, NULL, close_crashed, worker), 0);
+}
+
+int workers_finish(void) {
+    for (int id = 1; id <= worker_count; id++)
+        if (workers[id].has_closer)
+            pthread_join(workers[id].closer, NULL);
+    return worker_count;
+}
+
+/* ---- Faults ---- */
+
+void worker_cut(struct worker *worker, bool is_noticed) {
+    const uint64_t connections = warren_node_get_stats(worker->node).connections;
+    history_add((struct history_event){WAS_CUT, worker->id});
+    if (is_noticed)
+        faults_cut(worker->faults);
+    else
+        faults_cut_unnoticed(worker->faults);
+    assert_eventually(worker->has_crashed ||
+                      warren_node_get_stats(worker->node).connections > connections);
+}
+
+void worker_set_paused(struct worker *worker, bool is_paused) {
+    if (is_paused == worker->is_paused)
+        return;
+    worker->is_paused = is_paused;
+    if (is_paused) {
+        warren_listener_pause(worker->listener);
+        history_add((struct history_event){PAUSED, worker->id});
+    } else {
+        history_add((struct history_event){RESUMED, worker->id});
+        warren_listener_resume(worker->listener);
+    }
+}
