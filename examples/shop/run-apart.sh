@@ -18,12 +18,12 @@ else
     set -- "$shop" customers
 fi
 for part in "${parts[@]}"; do
-    exec {notices}< <(exec "$shop" "$part" 2>&1 >&"$output")
+    exec {errors}< <(exec "$shop" "$part" 2>&1 >&"$output")
     service=$!
-    read -r -u "$notices" notice
-    [[ $notice == ready ]] || { echo "$notice" >&2 && exit 1; }
+    read -r -u "$errors" line
+    [[ $line == ready ]] || { echo "$line" >&2 && exit 1; }
     services+=("$service")
-    cat <&"$notices" >&2 &
+    cat <&"$errors" >&2 &
 done
 
 "$@"

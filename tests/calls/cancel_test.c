@@ -151,7 +151,7 @@ START_TEST(it_spreads_through_tasks_and_blocking_handlers_at_any_depth) {
     warren_node_close(node);
 }
 
-static void doze(warren_request *request, void *state) {
+static void sleep_long(warren_request *request, void *state) {
     tally_add(&began);
     warren_sleep(2 * PATIENCE_MS, &seen);
     warren_reply_error(request, &seen);
@@ -160,10 +160,10 @@ static void doze(warren_request *request, void *state) {
 
 START_TEST(a_handler_that_is_a_task_is_cancelled_and_its_request_is_not_requeued) {
     open_desk(rig_node(_i, NULL), NULL);
-    rig_server(worker, "bed", (warren_operation[]){{"doze", .handler = doze, .as_task = true}, {0}},
-               NULL);
+    rig_server(worker, "bed",
+               (warren_operation[]){{"sleep", .handler = sleep_long, .as_task = true}, {0}}, NULL);
     client = rig_client(caller, _i == ON_MEMORY ? warren_process_id(worker) : "bed");
-    warren_future *future = start("doze");
+    warren_future *future = start("sleep");
     tally_await(&began, 1);
     cancel(future);
     tally_await(&ended, 1);

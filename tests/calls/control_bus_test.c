@@ -86,8 +86,8 @@ START_TEST(a_line_outlasts_its_connection) {
 }
 
 Suite *test_suite(void) {
-    Suite *suite = suite_create("switchboard");
-    TCase *tests = test_case(suite, "switchboard");
+    Suite *suite = suite_create("control bus");
+    TCase *tests = test_case(suite, "control bus");
     add_on_both_transports(tests, every_line_on_a_key_hears_and_no_other);
     tcase_add_loop_test(tests, a_node_that_closes_at_once_still_sends, 0, 2 * TRANSPORT_COUNT);
     tcase_add_loop_test(tests, a_line_outlasts_its_connection, 0, 2);

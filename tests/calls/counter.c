@@ -18,9 +18,9 @@ static void count(warren_request *request, void *state) {
                  NULL); /* After a refusal too, to show that this cannot pass for an end. */
 }
 
-static void doze(warren_request *request, void *state) {
+static void sleep_long(warren_request *request, void *state) {
     warren_error error;
-    fputs("dozing\n", stderr);
+    fputs("sleeping\n", stderr);
     if (!warren_sleep(MINUTE_MS, &error))
         fputs("woken\n", stderr);
 }
@@ -28,8 +28,8 @@ static void doze(warren_request *request, void *state) {
 int main(void) {
     static const warren_operation operations[] = {
         {"count", "to:integer", count, .as_task = true, .streams = true},
-        {"doze", .handler = doze, .as_task = true},
-        {"doze_in_parts", .handler = doze, .as_task = true, .streams = true},
+        {"sleep", .handler = sleep_long, .as_task = true},
+        {"sleep_in_parts", .handler = sleep_long, .as_task = true, .streams = true},
         {0},
     };
     warren_error error = {0};

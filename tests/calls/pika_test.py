@@ -53,8 +53,8 @@ class PikaCalls(CallsTest):
         self.assertIn(words, json.loads(body)["message"])
 
     def test_a_notice_cancels_only_its_own_callers_call(self):
-        self.pika.send("counter", "doze", **self.address)
-        self.worker.await_notice("dozing")
+        self.pika.send("counter", "sleep", **self.address)
+        self.worker.await_notice("sleeping")
         self.cancel('["1"]', "another-caller")
         for body in (b"", b"\xff", '{"1": 1}', '[1, null, ["1"], "%s"]' % ("1" * 300)):
             self.cancel(body, self.address["reply_to"])
@@ -87,7 +87,7 @@ class PikaCalls(CallsTest):
 
     def test_a_stream_with_no_part_by_its_deadline_is_given_up(self):
         headers = {"part-credit": 1, "reply-by": int(time.time() * 1000) + 500}
-        self.pika.send("counter", "doze_in_parts", headers=headers, **self.address)
+        self.pika.send("counter", "sleep_in_parts", headers=headers, **self.address)
         self.assertIn("deadline", json.loads(self.pika.receive()[1])["message"])
 
     def test_a_stream_needs_credit(self):

@@ -1,4 +1,4 @@
-/* The pool of sending channels, seen through the outboxes that borrow from it. */
+/* The pool of sending channels, seen through the send queues that borrow from it. */
 #include "channel/node.h"
 #include "channel/send_queue.h"
 #include "support/rig.h"

@@ -167,8 +167,8 @@ class Exec(PubSubTest):
 
     def test_a_signal_lets_the_command_finish_and_a_kill_loses_nothing(self):
         self.collect(1, 2)
-        gate = self.folder / "gate"
-        command = f"echo started >&2; until [ -e {gate} ] || ! kill -0 $PPID; do sleep 0.01; done"
+        release = self.folder / "release"
+        command = f"echo started >&2; until [ -e {release} ] || ! kill -0 $PPID; do sleep 0.01; done"
         killed = self.listen("sub", "--queue", "q", "--exec", command)
         killed.await_notice("started")
         killed.stop(signal.SIGKILL)
@@ -176,7 +176,7 @@ class Exec(PubSubTest):
         drained = self.listen("sub", "--queue", "q", "--exec", command)
         drained.await_notice("started")
         drained.terminate()
-        gate.touch()
+        release.touch()
         self.assertEqual(drained.wait(PATIENCE), 0)
         self.assertEqual(self.take(1), b"2\n")
 

@@ -57,10 +57,10 @@ class Commands(ProgramTest):
 
 class Ending(ProgramTest):
     def start_held_call(self, *options):
-        """A worker whose command is running, and ends when a line is written to the gate."""
-        self.gate = self.folder / "gate"
-        os.mkfifo(self.gate)
-        hold = f"hold=echo $$ >{self.folder}/pid; echo held >&2; read x <{self.gate}; cat"
+        """A worker whose command is running, and ends when a line is written to the FIFO `release`."""
+        self.release = self.folder / "release"
+        os.mkfifo(self.release)
+        hold = f"hold=echo $$ >{self.folder}/pid; echo held >&2; read x <{self.release}; cat"
         worker = self.listen("serve", "slow", "--op", hold, *options)
         caller = self.start("call", "slow", "hold", "42")
         worker.await_notice("held")
@@ -81,8 +81,8 @@ class Ending(ProgramTest):
             with self.subTest(signal=number):
                 worker, caller = self.start_held_call()
                 os.killpg(worker.pid, number)
-                self.gate.write_text("\n")
-                self.gate.unlink()
+                self.release.write_text("\n")
+                self.release.unlink()
                 self.assertEqual((caller.stdout.read(), caller.wait(PATIENCE)), (b"42\n", 0))
                 self.assertEqual(worker.wait(PATIENCE), 0)
 
@@ -101,7 +101,7 @@ class Ending(ProgramTest):
         for _ in range(10):
             peer.send("slow", "hold")
         self.assert_eventually(lambda: peer.declare("slow") == 8)
-        self.gate.write_text("\n")
+        self.release.write_text("\n")
         self.assertEqual((caller.wait(PATIENCE), worker.wait(PATIENCE)), (0, 0))
 
 

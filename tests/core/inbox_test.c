@@ -3,7 +3,7 @@
 #include "core/inbox.h"
 #include "support/rig.h"
 
-enum { POSTERS = 4, EACH = 20000, POSTS_PER_RING = 7 };
+enum { POSTERS = 4, EACH = 20000, POSTS_PER_FLUSH = 7 };
 
 struct item {
     struct work work;
@@ -44,7 +44,7 @@ static void post_or_read(int index, void *inbox) {
     for (int i = 0; i < EACH; i++) {
         items[index][i] = (struct item){{.run = take}, index, i};
         inbox_post(inbox, &items[index][i].work);
-        if (i % POSTS_PER_RING == 0)
+        if (i % POSTS_PER_FLUSH == 0)
             inbox_flush_wakeups();
     }
     inbox_flush_wakeups();

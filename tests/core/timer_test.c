@@ -5,10 +5,10 @@
 
 enum { TIMERS = 200, STEPS = 20000, HORIZON = 1000 };
 
-static struct timer *rung;
+static struct timer *last_expired;
 
-static void note_ring(struct timer *timer) {
-    rung = timer;
+static void on_expired(struct timer *timer) {
+    last_expired = timer;
 }
 
 static instant earliest_of(const instant due[TIMERS]) {
@@ -18,13 +18,13 @@ static instant earliest_of(const instant due[TIMERS]) {
     return earliest;
 }
 
-START_TEST(rings_the_earliest_whatever_was_set_moved_or_cleared) {
+START_TEST(expires_the_earliest_whatever_was_set_moved_or_cleared) {
     uint64_t seed = (uint64_t)_i;
     struct timer_heap heap = {0};
     struct timer timers[TIMERS];
     instant due[TIMERS];
     for (size_t i = 0; i < LENGTH_OF(timers); i++) {
-        timers[i] = (struct timer){.expired = note_ring};
+        timers[i] = (struct timer){.expired = on_expired};
         due[i] = NEVER;
     }
     for (int step = 0; step < STEPS; step++) {
@@ -38,8 +38,8 @@ START_TEST(rings_the_earliest_whatever_was_set_moved_or_cleared) {
             timer_set(&heap, &timers[which], at);
             due[which] = at;
         } else if (timers_expire_next(&heap, at)) {
-            ck_assert(due[rung - timers] == earliest_of(due) && rung->due <= at);
-            due[rung - timers] = NEVER;
+            ck_assert(due[last_expired - timers] == earliest_of(due) && last_expired->due <= at);
+            due[last_expired - timers] = NEVER;
         } else {
             ck_assert_int_gt(earliest_of(due), at);
         }
@@ -50,8 +50,8 @@ START_TEST(rings_the_earliest_whatever_was_set_moved_or_cleared) {
 END_TEST
 
 Suite *test_suite(void) {
-    Suite *suite = suite_create("alarm");
+    Suite *suite = suite_create("timer");
     tcase_add_loop_test(test_case(suite, "model"),
-                        rings_the_earliest_whatever_was_set_moved_or_cleared, 1, 4);
+                        expires_the_earliest_whatever_was_set_moved_or_cleared, 1, 4);
     return suite;
 }

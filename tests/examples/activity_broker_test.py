@@ -10,7 +10,7 @@ BROKER = BUILD / "examples" / "activity_broker" / "activity-broker"
 
 class ActivityBroker(ProgramTest):
     def begin(self, *options):
-        """Unless a test says otherwise, a gap outlasts its patience."""
+        """Unless a test says otherwise, the gap timeout is longer than the test waits."""
         defaults = ["--event_source_port=0", "--subscriber_port", "0", "--gap_timeout_ms=600000"]
         self.broker = Program([BROKER, *defaults, *options], self.environment)
         self.addCleanup(self.broker.dispose)

@@ -1,4 +1,4 @@
-/* A broker of the tests' own that runs short of memory or disk, or loses patience. */
+/* A private broker that raises a memory or disk alarm, or times out a consumer. */
 #include "channel/node.h"
 #include "core/clock.h"
 #include "core/container.h"

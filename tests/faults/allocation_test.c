@@ -13,10 +13,10 @@
 
 enum { SHORT_MS = 40, STRIDE = 11, PARTS = 3, LONG_RUN_SECONDS = 900 };
 
-struct trial;
-typedef void scenario(struct trial *trial, warren_process *process);
+struct run;
+typedef void scenario(struct run *run, warren_process *process);
 
-struct trial {
+struct run {
     const char *url;
     long granted;
     bool is_lasting;
@@ -29,21 +29,21 @@ struct trial {
     struct tally holds, releases;
 };
 
-#define demand(trial, condition)                                                                   \
+#define demand(run, condition)                                                                     \
     do {                                                                                           \
         if (!(condition)) {                                                                        \
             scarcity_end();                                                                        \
-            ck_abort_msg("after %ld allocations, not %s; the last error: %s", (trial)->granted,    \
-                         #condition, (trial)->error.message);                                      \
+            ck_abort_msg("after %ld allocations, not %s; the last error: %s", (run)->granted,      \
+                         #condition, (run)->error.message);                                        \
         }                                                                                          \
     } while (0)
 
 /* A step either succeeds or says why not. */
-static bool step(struct trial *trial, bool succeeded) {
-    demand(trial, succeeded || (trial->error.kind != WARREN_OK && trial->error.message[0]));
-    trial->has_failed |= !succeeded;
+static bool step(struct run *run, bool succeeded) {
+    demand(run, succeeded || (run->error.kind != WARREN_OK && run->error.message[0]));
+    run->has_failed |= !succeeded;
     if (!succeeded)
-        trial->error = (warren_error){0};
+        run->error = (warren_error){0};
     return succeeded;
 }
 
@@ -54,8 +54,8 @@ static void ignore_state(warren_node *node, warren_node_state now, const warren_
                          void *state) {
 }
 
-static void complete(warren_message *result, const warren_error *error, void *trial) {
-    tally_add(&((struct trial *)trial)->completed);
+static void complete(warren_message *result, const warren_error *error, void *run) {
+    tally_add(&((struct run *)run)->completed);
 }
 
 static void double_it(warren_request *request, void *state) {
@@ -72,142 +72,140 @@ static const warren_operation operations[] = {
     {0},
 };
 
-static void call(struct trial *trial, warren_rpc_client *client) {
-    warren_error *error = &trial->error;
+static void call(struct run *run, warren_rpc_client *client) {
+    warren_error *error = &run->error;
     json_t *result = warren_call_json(client, "double", json_pack("{s:i}", "n", 21), NULL, error);
     /* json_pack's own failure is NULL, which is no arguments, and so a refusal. */
-    demand(trial, !step(trial, result) || json_integer_value(result) == 42);
+    demand(run, !step(run, result) || json_integer_value(result) == 42);
     json_decref(result);
-    demand(trial, !warren_call(client, "refuse", NULL, NULL, error) && error->kind != WARREN_OK);
-    trial->has_failed |= error->code != 409;
+    demand(run, !warren_call(client, "refuse", NULL, NULL, error) && error->kind != WARREN_OK);
+    run->has_failed |= error->code != 409;
     *error = (warren_error){0};
-    trial->accepted +=
-        step(trial, warren_call_async(client, "refuse", warren_message_from_text("?"), NULL,
-                                      complete, trial, error));
+    run->accepted += step(run, warren_call_async(client, "refuse", warren_message_from_text("?"),
+                                                 NULL, complete, run, error));
 }
 
-static void serve_and_call(struct trial *trial, warren_process *process) {
-    warren_error *error = &trial->error;
-    if (!step(trial, warren_rpc_server_open(process, "calc", operations, NULL, error)))
+static void serve_and_call(struct run *run, warren_process *process) {
+    warren_error *error = &run->error;
+    if (!step(run, warren_rpc_server_open(process, "calc", operations, NULL, error)))
         return;
-    const warren_rpc_client_options options = {.timeout_ms = trial->timeout_ms};
+    const warren_rpc_client_options options = {.timeout_ms = run->timeout_ms};
     warren_rpc_client *client = warren_rpc_client_open(process, "calc", &options, error);
-    if (step(trial, client))
-        call(trial, client);
+    if (step(run, client))
+        call(run, client);
 }
 
-static void note(warren_delivery *delivery, void *trial) {
+static void note(warren_delivery *delivery, void *run) {
     int64_t number = 0;
     warren_delivery_json(delivery);
-    if (warren_message_header_integer(warren_delivery_message(delivery), "trial", &number) &&
-        number == ((struct trial *)trial)->granted)
-        tally_add(&((struct trial *)trial)->handled);
+    if (warren_message_header_integer(warren_delivery_message(delivery), "run", &number) &&
+        number == ((struct run *)run)->granted)
+        tally_add(&((struct run *)run)->handled);
 }
 
-static warren_message *marked_message(const struct trial *trial) {
+static warren_message *marked_message(const struct run *run) {
     warren_message *message = warren_message_from_json(json_pack("{s:s}", "key", "value"));
-    warren_message_set_header_integer(message, "trial", trial->granted);
+    warren_message_set_header_integer(message, "run", run->granted);
     return message;
 }
 
 /* What was confirmed is handled, once there is memory again. */
-static void expect_handled(struct trial *trial, long count) {
-    while (trial->is_lasting && !tally_reaches(&trial->handled, count, SHORT_MS) &&
+static void expect_handled(struct run *run, long count) {
+    while (run->is_lasting && !tally_reaches(&run->handled, count, SHORT_MS) &&
            !scarcity_has_struck())
         continue;
-    if (tally_count(&trial->handled) < count && trial->is_lasting)
+    if (tally_count(&run->handled) < count && run->is_lasting)
         scarcity_end();
-    demand(trial, tally_reaches(&trial->handled, count, PATIENCE_MS));
+    demand(run, tally_reaches(&run->handled, count, PATIENCE_MS));
 }
 
-static void publish_and_subscribe(struct trial *trial, warren_process *process) {
-    warren_error *error = &trial->error;
-    const warren_subscriber_options shared = {.queue_name = "work", .state = trial};
+static void publish_and_subscribe(struct run *run, warren_process *process) {
+    warren_error *error = &run->error;
+    const warren_subscriber_options shared = {.queue_name = "work", .state = run};
     warren_subscriber *subscriber = warren_subscriber_open(process, "a", note, &shared, error);
-    if (!step(trial, subscriber) || !step(trial, warren_subscribe(subscriber, "b", error)))
+    if (!step(run, subscriber) || !step(run, warren_subscribe(subscriber, "b", error)))
         return;
-    const warren_publisher_options options = {.timeout_ms = trial->timeout_ms};
+    const warren_publisher_options options = {.timeout_ms = run->timeout_ms};
     warren_publisher *publisher = warren_publisher_open(process, "b", &options, error);
-    if (!step(trial, publisher))
+    if (!step(run, publisher))
         return;
-    const warren_publish_options followed = {.done = complete, .state = trial};
-    trial->accepted += step(
-        trial, warren_publish(publisher, NULL, warren_message_from_text("?"), &followed, error));
-    if (!step(trial, warren_publish(publisher, NULL, marked_message(trial), NULL, error)) ||
-        !step(trial, warren_publisher_flush(publisher, error)))
+    const warren_publish_options followed = {.done = complete, .state = run};
+    run->accepted +=
+        step(run, warren_publish(publisher, NULL, warren_message_from_text("?"), &followed, error));
+    if (!step(run, warren_publish(publisher, NULL, marked_message(run), NULL, error)) ||
+        !step(run, warren_publisher_flush(publisher, error)))
         return;
-    expect_handled(trial, 1);
+    expect_handled(run, 1);
 }
 
-static void one_by_one(struct trial *trial, warren_process *process) {
-    serve_and_call(trial, process);
-    publish_and_subscribe(trial, process);
+static void one_by_one(struct run *run, warren_process *process) {
+    serve_and_call(run, process);
+    publish_and_subscribe(run, process);
 }
 
 static void await_release(struct work *work) {
-    struct trial *trial = CONTAINER_OF(work, struct trial, hold);
-    tally_reaches(&trial->releases, tally_add(&trial->holds), PATIENCE_MS);
+    struct run *run = CONTAINER_OF(work, struct run, hold);
+    tally_reaches(&run->releases, tally_add(&run->holds), PATIENCE_MS);
 }
 
 /* What is sent while the I/O thread is held leaves as a pack. */
-static bool send_together(struct trial *trial, warren_node *node, warren_rpc_client *client,
+static bool send_together(struct run *run, warren_node *node, warren_rpc_client *client,
                           warren_publisher *publisher) {
-    warren_error *error = &trial->error;
-    trial->hold.run = await_release;
-    demand(trial,
-           loop_post(&node->loop, &trial->hold) && tally_reaches(&trial->holds, 1, PATIENCE_MS));
+    warren_error *error = &run->error;
+    run->hold.run = await_release;
+    demand(run, loop_post(&node->loop, &run->hold) && tally_reaches(&run->holds, 1, PATIENCE_MS));
     bool is_published = true;
     for (int part = 0; part < PARTS; part++) {
         warren_message *arguments = warren_message_from_json(json_pack("{s:i}", "n", 21));
-        trial->accepted += step(
-            trial, warren_call_async(client, "double", arguments, NULL, complete, trial, error));
+        run->accepted +=
+            step(run, warren_call_async(client, "double", arguments, NULL, complete, run, error));
         is_published &=
-            step(trial, warren_publish(publisher, NULL, marked_message(trial), NULL, error));
+            step(run, warren_publish(publisher, NULL, marked_message(run), NULL, error));
     }
-    tally_add(&trial->releases);
+    tally_add(&run->releases);
     return is_published;
 }
 
-static void in_packs(struct trial *trial, warren_process *process) {
-    warren_error *error = &trial->error;
-    const warren_subscriber_options shared = {.queue_name = "work", .state = trial};
-    const warren_rpc_client_options calling = {.timeout_ms = trial->timeout_ms, .packed = true};
-    const warren_publisher_options publishing = {.timeout_ms = trial->timeout_ms, .packed = true};
-    if (!step(trial, warren_rpc_server_open(process, "calc", operations, NULL, error)) ||
-        !step(trial, warren_subscriber_open(process, "b", note, &shared, error)))
+static void in_packs(struct run *run, warren_process *process) {
+    warren_error *error = &run->error;
+    const warren_subscriber_options shared = {.queue_name = "work", .state = run};
+    const warren_rpc_client_options calling = {.timeout_ms = run->timeout_ms, .packed = true};
+    const warren_publisher_options publishing = {.timeout_ms = run->timeout_ms, .packed = true};
+    if (!step(run, warren_rpc_server_open(process, "calc", operations, NULL, error)) ||
+        !step(run, warren_subscriber_open(process, "b", note, &shared, error)))
         return;
     warren_rpc_client *client = warren_rpc_client_open(process, "calc", &calling, error);
-    if (!step(trial, client))
+    if (!step(run, client))
         return;
     warren_publisher *publisher = warren_publisher_open(process, "b", &publishing, error);
-    if (step(trial, publisher) &&
-        send_together(trial, warren_process_node(process), client, publisher) &&
-        step(trial, warren_publisher_flush(publisher, error)))
-        expect_handled(trial, PARTS);
-    demand(trial, tally_reaches(&trial->completed, trial->accepted, PATIENCE_MS));
+    if (step(run, publisher) &&
+        send_together(run, warren_process_node(process), client, publisher) &&
+        step(run, warren_publisher_flush(publisher, error)))
+        expect_handled(run, PARTS);
+    demand(run, tally_reaches(&run->completed, run->accepted, PATIENCE_MS));
 }
 
-static void run(struct trial *trial, scenario *act) {
+static void run_scenario(struct run *run, scenario *act) {
     const warren_node_options options = {
         .space = test_space(),
-        .timeout_ms = trial->timeout_ms,
-        .close_timeout_ms = trial->timeout_ms,
+        .timeout_ms = run->timeout_ms,
+        .close_timeout_ms = run->timeout_ms,
         .reconnect_min_ms = 1,
         .log = ignore_record,
         .log_level = WARREN_LOG_DEBUG,
         .on_state = ignore_state,
     };
-    warren_node *node = warren_node_open(trial->url, &options, &trial->error);
-    demand(trial, trial->error.kind != WARREN_INVALID);
-    if (!step(trial, node))
+    warren_node *node = warren_node_open(run->url, &options, &run->error);
+    demand(run, run->error.kind != WARREN_INVALID);
+    if (!step(run, node))
         return;
-    warren_process *process = warren_process_open(node, "worker", NULL, &trial->error);
-    if (step(trial, process) && step(trial, warren_process_start(process, &trial->error)))
-        act(trial, process);
+    warren_process *process = warren_process_open(node, "worker", NULL, &run->error);
+    if (step(run, process) && step(run, warren_process_start(process, &run->error)))
+        act(run, process);
     warren_node_close(node);
 }
 
-/* Until a trial needs no more allocations than it is granted. Timeouts are short, since a failure
+/* Until a run needs no more allocations than it is granted. Timeouts are short, since a failure
  * may leave a step nothing else to end with, and grow when it was only the machine that was slow.
  */
 static void fail_each(scenario *act, int transport, bool is_lasting, long stride) {
@@ -215,14 +213,14 @@ static void fail_each(scenario *act, int transport, bool is_lasting, long stride
     unsigned timeout_ms = SHORT_MS;
     long granted = 0;
     for (bool is_over = false; !is_over;) {
-        struct trial trial = {url, granted, is_lasting, timeout_ms};
+        struct run run = {url, granted, is_lasting, timeout_ms};
         scarcity_begin(granted, is_lasting);
-        run(&trial, act);
+        run_scenario(&run, act);
         const bool has_struck = scarcity_end();
-        ck_assert_msg(tally_reaches(&trial.completed, trial.accepted, PATIENCE_MS) &&
-                          tally_count(&trial.completed) == trial.accepted,
+        ck_assert_msg(tally_reaches(&run.completed, run.accepted, PATIENCE_MS) &&
+                          tally_count(&run.completed) == run.accepted,
                       "after %ld allocations, a callback did not run once", granted);
-        is_over = !has_struck && !trial.has_failed;
+        is_over = !has_struck && !run.has_failed;
         granted += has_struck ? stride : 0;
         timeout_ms = has_struck ? SHORT_MS : 2 * timeout_ms;
         ck_assert_msg(timeout_ms < 2 * PATIENCE_MS, "it fails with all the memory that it needs");

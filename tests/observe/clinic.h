@@ -1,4 +1,4 @@
-/* The service that these tests watch, and ways into a node's report. */
+/* The service that these tests observe, and ways into a node's report. */
 #ifndef OBSERVE_CLINIC_H
 #define OBSERVE_CLINIC_H
 

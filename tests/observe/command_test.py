@@ -21,12 +21,12 @@ class Finding(ProgramTest):
         return self.output_of(results[-1]).decode()
 
     def test_services_shows_workers_and_backlog_while_a_handler_hangs(self):
-        gate = self.folder / "gate"
+        release = self.folder / "release"
         self.listen("serve", "mirror", "--echo")
         self.listen("serve", "mirror", "--echo")
-        hang = f"hang=until test -e {gate}; do sleep 0.05; done"
+        hang = f"hang=until test -e {release}; do sleep 0.05; done"
         self.listen("serve", "slow", "--prefetch", "1", "--op", hang)
-        self.addCleanup(gate.touch)
+        self.addCleanup(release.touch)
         peer = self.peer()
         for _ in range(4):
             peer.send("slow", "hang")

@@ -30,7 +30,7 @@ static const char *const left_out[] = {
     "a_handler_may_close_in_the_middle_of_a_run",
     "duplicates_are_acknowledged_and_held_messages_are_not",
     "failing_hands_everything_back",
-    /* It publishes straight to the dead letters, where a pack is one letter. */
+    /* It publishes straight to the dead letters, where a pack is one dead letter. */
     "a_long_list_is_read_a_page_at_a_time",
     /* Sharers take turns by the pack, and its messages may fill only two. */
     "sharers_of_a_named_queue_take_its_messages_in_turn",

@@ -24,7 +24,7 @@ static void close_shop(void) {
     warren_node_close(node);
 }
 
-static warren_subscriber *watch(const warren_event_filter *filter, const char *queue) {
+static warren_subscriber *subscribe_to(const warren_event_filter *filter, const char *queue) {
     warren_subscriber *subscriber = warren_event_subscriber_open(
         process, filter, NULL, &(warren_subscriber_options){.queue_name = queue}, &error);
     assert_ok(subscriber, &error);
@@ -50,7 +50,7 @@ static void expect(warren_subscriber *subscriber, const char *type) {
 
 START_TEST(the_publisher_fills_in_id_time_actor_and_origin) {
     open_shop(_i);
-    warren_subscriber *all = watch(NULL, NULL);
+    warren_subscriber *all = subscribe_to(NULL, NULL);
     const time_t before = time(NULL);
     assert_ok(warren_emit_json(publisher, "order.placed", json_integer(7), NULL, &error), &error);
     warren_conversation *ada =
@@ -76,7 +76,7 @@ END_TEST
 
 START_TEST(a_given_id_is_kept_but_a_received_one_is_not_passed_on) {
     open_shop(_i);
-    warren_subscriber *all = watch(FILTER(0), NULL);
+    warren_subscriber *all = subscribe_to(FILTER(0), NULL);
     warren_message *message = warren_message_from_text("hello");
     warren_message_set_id(message, "mine");
     warren_future *confirm = warren_emit_future(publisher, "first", message, NULL, &error);
@@ -101,7 +101,7 @@ END_TEST
 
 START_TEST(a_value_never_matches_in_another_place_or_in_part) {
     open_shop(_i);
-    warren_subscriber *subscriber = watch(FILTER(.origin = "a"), NULL);
+    warren_subscriber *subscriber = subscribe_to(FILTER(.origin = "a"), NULL);
     warren_event_subscribe(subscriber, FILTER(.type = "order"), &error);
     warren_event_subscribe(subscriber, FILTER(.type = "*"), &error);
     emit("no", &(warren_emit_options){.origin = "host.a"});
@@ -120,7 +120,7 @@ END_TEST
 
 START_TEST(filters_come_and_go_while_it_runs) {
     open_shop(_i);
-    warren_subscriber *subscriber = watch(FILTER(.nothing = true), NULL);
+    warren_subscriber *subscriber = subscribe_to(FILTER(.nothing = true), NULL);
     emit("a.early", NULL);
     assert_ok(warren_event_subscribe(subscriber, FILTER(.type = "a"), &error), &error);
     assert_ok(warren_event_subscribe(subscriber, FILTER(.type = "a.b", .exact = true), &error),
@@ -170,7 +170,7 @@ START_TEST(sharers_filters_add_up_and_no_event_vanishes) {
     /* The filters outlast those who set them, and a newcomer gets what they collect. */
     emit("refund", NULL);
     emit("order", NULL);
-    warren_subscriber *newcomer = watch(FILTER(.type = "stock"), "audit");
+    warren_subscriber *newcomer = subscribe_to(FILTER(.type = "stock"), "audit");
     expect(newcomer, "refund");
     expect(newcomer, "order");
 }
@@ -178,7 +178,7 @@ END_TEST
 
 START_TEST(a_message_with_no_event_key_still_arrives) {
     open_shop(_i);
-    warren_subscriber *subscriber = watch(FILTER(.nothing = true), "mixed");
+    warren_subscriber *subscriber = subscribe_to(FILTER(.nothing = true), "mixed");
     warren_subscriber_close(warren_subscriber_open(
         process, "#", NULL, &(warren_subscriber_options){.queue_name = "mixed"}, &error));
     warren_publisher *plain = warren_publisher_open(process, NULL, NULL, &error);
@@ -192,8 +192,8 @@ END_TEST
 
 START_TEST(a_basic_publisher_has_only_the_origin_that_it_is_given) {
     open_shop(_i);
-    warren_subscriber *nameless = watch(FILTER(.origin = ""), NULL);
-    warren_subscriber *named = watch(FILTER(.origin = "a.b", .origin_type = "host"), NULL);
+    warren_subscriber *nameless = subscribe_to(FILTER(.origin = ""), NULL);
+    warren_subscriber *named = subscribe_to(FILTER(.origin = "a.b", .origin_type = "host"), NULL);
     publisher = warren_event_publisher_open(
         warren_basic(node),
         &(warren_event_publisher_options){.origin = "a.b", .origin_type = "host"}, &error);
@@ -209,7 +209,7 @@ START_TEST(a_key_of_255_bytes_passes_and_one_more_is_refused) {
     open_shop(_i);
     char type[WARREN_NAME_MAX] = {0};
     memset(type, 'x', WARREN_NAME_MAX - strlen(".shop..~"));
-    warren_subscriber *all = watch(FILTER(0), NULL);
+    warren_subscriber *all = subscribe_to(FILTER(0), NULL);
     emit(type, NULL);
     expect(all, type);
     type[strlen(type)] = 'x';
@@ -242,7 +242,7 @@ START_TEST(what_is_wrong_is_named) {
     assert_error(&error, WARREN_INVALID, "event type is empty");
     ck_assert(!warren_publish(publisher, "a", NULL, NULL, &error));
     assert_error(&error, WARREN_INVALID, "this is an event publisher");
-    ck_assert(!warren_subscribe(watch(FILTER(.sub_type = "#.#"), NULL), "#", &error));
+    ck_assert(!warren_subscribe(subscribe_to(FILTER(.sub_type = "#.#"), NULL), "#", &error));
     assert_error(&error, WARREN_INVALID, "this is an event subscriber");
 }
 END_TEST

@@ -120,15 +120,15 @@ START_TEST(parts_may_complete_on_many_threads_while_combinations_come_and_go) {
         warren_future_release(rounds[i / COUNT][i % COUNT]);
 }
 
-static bool has_members(warren_process *process) {
+static bool has_handles(warren_process *process) {
     pthread_mutex_lock(&process->handles.lock);
     const bool has_some = !TAILQ_EMPTY(&process->handles.handles);
     pthread_mutex_unlock(&process->handles.lock);
     return has_some;
 }
 
-/* On a node it rings although the process has no thread. */
-START_TEST(a_timer_future_rings_in_time_or_is_cancelled_or_closed) {
+/* On a node it expires although the process has no thread. */
+START_TEST(a_timer_future_expires_in_time_or_is_cancelled_or_closed) {
     warren_node *node = _i ? rig_node(ON_MEMORY, NULL) : NULL;
     warren_process *process = node ? rig_idle_process(node, "timed") : rig_process(NULL, "timed");
     const instant earliest = clock_after_ms(20);
@@ -139,7 +139,7 @@ START_TEST(a_timer_future_rings_in_time_or_is_cancelled_or_closed) {
     expect_result(timers[1], NULL);
     warren_future_cancel(timers[0]);
     expect_failure(timers[0], WARREN_CANCELLED, "cancelled");
-    assert_eventually(!has_members(process));
+    assert_eventually(!has_handles(process));
 
     warren_future *pending = warren_future_after(process, FOREVER_MS, &error);
     warren_process_close(process);
@@ -199,7 +199,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, racing_a_long_lived_future_leaves_nothing_on_it);
     tcase_add_test(tests, bad_parts_are_refused);
     tcase_add_test(tests, parts_may_complete_on_many_threads_while_combinations_come_and_go);
-    tcase_add_loop_test(tests, a_timer_future_rings_in_time_or_is_cancelled_or_closed, 0, 2);
+    tcase_add_loop_test(tests, a_timer_future_expires_in_time_or_is_cancelled_or_closed, 0, 2);
     add_on_both_transports(tests, a_service_failure_shows_through_a_combination);
     add_on_both_transports(tests, losing_a_race_consumes_no_message);
     return suite;

@@ -230,8 +230,8 @@ START_TEST(a_header_of_any_other_shape_does_no_harm) {
 }
 
 Suite *test_suite(void) {
-    Suite *suite = suite_create("cycle");
-    TCase *tests = test_case(suite, "cycle");
+    Suite *suite = suite_create("deadlock");
+    TCase *tests = test_case(suite, "deadlock");
     tcase_add_checked_fixture(tests, NULL, close_node);
     tcase_add_loop_test(tests, a_cycle_fails_and_is_named, 0, 3 * TRANSPORT_COUNT);
     add_on_both_transports(tests,
