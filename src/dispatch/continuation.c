@@ -18,6 +18,7 @@ struct continuation {
     warren_conversation *conversation;
     warren_result_callback *callback;
     void *state;
+    bool is_reported; /* The future's `on_continuation` knows that it waits. */
 };
 
 static void destroy(struct continuation *continuation) {
@@ -29,6 +30,8 @@ static void destroy(struct continuation *continuation) {
 static void run(struct work *work) {
     struct continuation *continuation = CONTAINER_OF(work, struct continuation, work);
     warren_future *future = continuation->future;
+    if (continuation->is_reported)
+        future->type->on_continuation(future, continuation->process, false);
     warren_conversation *outer = conversation_swap(continuation->conversation);
     if (warren_future_is_done(future)) {
         const warren_error *error = future_outcome(future);
@@ -46,6 +49,10 @@ static void run(struct work *work) {
 
 static void post(struct watcher *watcher) {
     struct continuation *continuation = CONTAINER_OF(watcher, struct continuation, watcher);
+    warren_future *future = continuation->future;
+    continuation->is_reported = future->type->on_continuation && warren_future_is_done(future);
+    if (continuation->is_reported)
+        future->type->on_continuation(future, continuation->process, true);
     process_post(continuation->process, &continuation->work);
 }
 

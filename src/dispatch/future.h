@@ -27,6 +27,9 @@ struct future_type {
     /* Optional. Runs when the last reference is gone. Another thread may still complete the future
      * until this returns. */
     void (*on_last_release)(warren_future *future);
+    /* Optional. The future is done, and a callback from warren_future_then has begun to wait for
+     * `process`, or is about to run. The future's lock may be held. */
+    void (*on_continuation)(warren_future *future, const warren_process *process, bool is_waiting);
     void (*destroy)(warren_future *future);
 };
 
