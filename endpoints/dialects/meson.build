@@ -1,3 +1,4 @@
 library_sources += files(
   'failure.c',
+  'warren.c',
 )
