@@ -1,55 +1,60 @@
-/* A published message from the buffer to its outcome, and flushes. Threads: publication.h. */
+/* A published message from its acceptance to its outcome, and flushes. The sending thread builds a
+ * publication, and then the I/O thread owns it. */
 #include "endpoints/pubsub/publication.h"
 
 #include "core/block_cache.h"
 #include "core/container.h"
 #include "core/error.h"
 #include "core/headers.h"
+#include "endpoints/send/completion.h"
 
 #include <string.h>
 
-/* With no message it is a flush, which is done when it is the oldest in the pending confirms.
- * The publisher outlasts its pending confirms, so only one with a callback needs a reference to it.
- */
+/* A publication with no message is a flush, which completes when it is the oldest one pending.
+ * It needs no reference to the publisher, which stays open until every publication has ended. */
 struct publication {
-    struct refcount refs; /* The I/O thread's, and the callback's. */
-    bool is_open;         /* In the pending confirms. */
-    uint16_t size;        /* Of its block. */
+    bool is_pending; /* It is in the publisher's pending confirms. */
+    uint16_t block_size;
     warren_publisher *publisher;
-    struct work work; /* To the I/O thread, and later to the callback. */
+    struct work work;
     struct send send;
-    int64_t *number; /* In the message's headers, for the I/O thread to fill in; or NULL. */
+    int64_t *sequence; /* In the message's headers, for the I/O thread to fill in, or NULL. */
     instant deadline;
     struct measure measure;
     TAILQ_ENTRY(publication) link;
-    warren_future *future;
-    warren_result_callback *callback;
-    void *state;
-    warren_conversation *conversation; /* The one that the callback runs in. */
-    const warren_error *error;         /* For the callback. */
+    /* Either may be NULL. They are separate because cancelling the future must not change what the
+     * callback is told. */
+    struct completion *for_future;
+    struct completion *for_callback; /* It is just ahead of the publication, in the same block. */
     char key[];
 };
 
-static void release(struct publication *publication) {
-    if (!refcount_drop(&publication->refs))
-        return;
-    warren_message_release(publication->send.message);
-    warren_future_release(publication->future);
-    warren_conversation_release(publication->conversation);
-    error_free(publication->error);
-    if (publication->callback)
-        sender_release(&publication->publisher->sender);
-    block_free(publication, publication->size);
+static void destroy_future(warren_future *future) {
+    struct completion *completion = CONTAINER_OF(future, struct completion, future);
+    completion_destroy(completion);
+    free(completion);
 }
 
-static void run_callback(struct work *work) {
-    struct publication *publication = CONTAINER_OF(work, struct publication, work);
-    warren_conversation *outer = conversation_swap(publication->conversation);
-    publication->callback(publication->error ? publication->send.message : NULL, publication->error,
-                          publication->state);
-    conversation_swap(outer);
-    wait_group_leave(&publication->publisher->sender.callbacks);
-    release(publication);
+static void destroy_with_callback(warren_future *future) {
+    struct completion *completion = CONTAINER_OF(future, struct completion, future);
+    const struct publication *publication = (struct publication *)(completion + 1);
+    completion_destroy(completion);
+    block_free(completion, publication->block_size);
+}
+
+/* The message goes now, even if the block stays until the callback has run. */
+static void release(struct publication *publication) {
+    warren_message_release(publication->send.message);
+    if (publication->for_future)
+        warren_future_release(&publication->for_future->future);
+    if (publication->for_callback)
+        warren_future_release(&publication->for_callback->future);
+    else
+        block_free(publication, publication->block_size);
+}
+
+static bool has_completion(const struct publication *publication) {
+    return publication->for_future || publication->for_callback;
 }
 
 /* ---- On the I/O thread ---- */
@@ -58,7 +63,7 @@ static struct timer_heap *timers_of(const warren_publisher *publisher) {
     return &publisher->sender.node->loop.timers;
 }
 
-/* Many fail together, so the log hears only of the first. */
+/* Messages often fail together, so only the first is logged. */
 static void note_failure(warren_publisher *publisher, const warren_error *error) {
     if (publisher->pending.failures++ > 0)
         return;
@@ -76,13 +81,13 @@ static void log_unreported(const warren_publisher *publisher) {
                   pending->failure->message);
 }
 
-/* The senders' threads change the same counts, so it pays to change them once for many. */
+/* The sending threads contend for these counts, so they are updated once for many confirms. */
 static void return_credit(struct deferred_call *deferred) {
     warren_publisher *publisher = CONTAINER_OF(deferred, warren_publisher, pending.return_credit);
     const struct released_credit credit = publisher->pending.credit;
     publisher->pending.credit = (struct released_credit){0};
     deferred_cancel(deferred);
-    publish_window_give_back(&publisher->window, credit.messages, credit.bytes);
+    publish_window_release(&publisher->window, credit.messages, credit.bytes);
     sender_ref(&publisher->sender);
     wait_group_leave_many(&publisher->sender.operations, credit.operations);
     sender_release(&publisher->sender);
@@ -96,22 +101,17 @@ static void report(struct publication *publication, const warren_error *error) {
     warren_publisher *publisher = publication->publisher;
     warren_message *failed = error ? publication->send.message : NULL;
     measure_end(&publication->measure, publisher->sender.meter, NULL, 1, error != NULL);
-    publication->is_open = false;
-    TAILQ_REMOVE(&publisher->pending.open, publication, link);
-    /* Whoever hears of it may count on the room. */
-    if (publication->future || publication->callback)
+    publication->is_pending = false;
+    TAILQ_REMOVE(&publisher->pending.publications, publication, link);
+    /* A program that learns of the outcome may count on the room being free. */
+    if (has_completion(publication))
         return_credit(&publisher->pending.return_credit);
-    if (publication->future)
-        future_complete(publication->future, warren_message_ref(failed), error);
-    if (publication->callback) {
-        publication->error = error ? error_clone(error) : NULL;
-        publication->work.run = run_callback;
-        refcount_add(&publication->refs);
-        if (!process_post(publisher->sender.process, &publication->work))
-            release(publication);
-    }
-    if (error && !publication->future && !publication->callback)
+    else if (error)
         note_failure(publisher, error);
+    if (publication->for_future)
+        completion_finish(publication->for_future, warren_message_ref(failed), error);
+    if (publication->for_callback)
+        completion_finish(publication->for_callback, warren_message_ref(failed), error);
     publisher->pending.credit.operations++;
     return_credit_soon(publisher);
 }
@@ -119,7 +119,7 @@ static void report(struct publication *publication, const warren_error *error) {
 static void finish_flushes(warren_publisher *publisher) {
     struct pending_confirms *pending = &publisher->pending;
     struct publication *flush = NULL;
-    while ((flush = TAILQ_FIRST(&pending->open)) && !flush->send.message) {
+    while ((flush = TAILQ_FIRST(&pending->publications)) && !flush->send.message) {
         warren_error error;
         if (pending->failure)
             error_copy(&error, pending->failure);
@@ -133,16 +133,17 @@ static void finish_flushes(warren_publisher *publisher) {
     }
 }
 
-/* One that timed out at the broker keeps its place in the buffer until here. */
+/* A message that timed out at the broker keeps its room in the window until here. */
 static void on_sent(struct send *send, const warren_error *error) {
     struct publication *publication = CONTAINER_OF(send, struct publication, send);
-    publication->publisher->pending.credit.messages++;
-    publication->publisher->pending.credit.bytes += send->message->size;
-    return_credit_soon(publication->publisher);
-    if (publication->is_open)
+    warren_publisher *publisher = publication->publisher;
+    publisher->pending.credit.messages++;
+    publisher->pending.credit.bytes += send->message->size;
+    return_credit_soon(publisher);
+    if (publication->is_pending)
         report(publication, error);
-    finish_flushes(publication->publisher);
     release(publication);
+    finish_flushes(publisher);
 }
 
 /* A publisher's messages all have the same timeout, so the oldest is due first. */
@@ -150,7 +151,7 @@ static void on_timer(struct timer *timer) {
     warren_publisher *publisher = CONTAINER_OF(timer, warren_publisher, pending.timer);
     const instant now = clock_now();
     struct publication *oldest = NULL;
-    while ((oldest = TAILQ_FIRST(&publisher->pending.open)) && oldest->deadline <= now) {
+    while ((oldest = TAILQ_FIRST(&publisher->pending.publications)) && oldest->deadline <= now) {
         warren_error error;
         send_queue_explain_delay(&publisher->sender.send_queue, &oldest->send, &error);
         if (send_queue_withdraw(&publisher->sender.send_queue, &oldest->send)) {
@@ -167,24 +168,24 @@ static void on_timer(struct timer *timer) {
 static void start(struct work *work) {
     struct publication *publication = CONTAINER_OF(work, struct publication, work);
     warren_publisher *publisher = publication->publisher;
-    publication->is_open = true;
-    TAILQ_INSERT_TAIL(&publisher->pending.open, publication, link);
+    publication->is_pending = true;
+    TAILQ_INSERT_TAIL(&publisher->pending.publications, publication, link);
     if (!publication->send.message) {
         finish_flushes(publisher);
     } else if (publisher->sender.is_closed) {
         warren_error closed;
         error_set(&closed, WARREN_CLOSED, "the publisher was closed first");
-        const bool is_unheard = !publication->future && !publication->callback;
+        const bool is_unreported = !has_completion(publication);
         on_sent(&publication->send, &closed);
-        if (is_unheard) /* It crossed the close, whose count it has just outdated. */
+        if (is_unreported) /* The close has already logged its count, without this one. */
             log_unreported(publisher);
     } else {
         measure_begin(&publication->measure, publisher->sender.meter);
         publication->deadline = clock_add_ms(publication->measure.began, publisher->timeout_ms);
         if (!timer_is_set(&publisher->pending.timer))
             timer_set(timers_of(publisher), &publisher->pending.timer, publication->deadline);
-        if (publication->number)
-            *publication->number = ++publisher->pending.numbered;
+        if (publication->sequence)
+            *publication->sequence = ++publisher->pending.last_sequence;
         send_queue_add(&publisher->sender.send_queue, &publication->send);
     }
 }
@@ -201,39 +202,60 @@ void pending_confirms_close(struct sender *sender) {
 void pending_confirms_init(warren_publisher *publisher) {
     publisher->pending =
         (struct pending_confirms){.timer.expired = on_timer, .return_credit.run = return_credit};
-    TAILQ_INIT(&publisher->pending.open);
+    TAILQ_INIT(&publisher->pending.publications);
 }
 
 void pending_confirms_destroy(warren_publisher *publisher) {
     error_free(publisher->pending.failure);
 }
 
+/* `done` may be NULL. */
 static struct publication *publication_new(warren_publisher *publisher, const char *key,
-                                           warren_future *future, warren_error *error) {
+                                           warren_result_callback *done, warren_error *error) {
+    static const struct future_type with_callback = {.destroy = destroy_with_callback};
     const size_t key_size = key ? strlen(key) + 1 : 0;
-    struct publication *publication = block_allocate(sizeof *publication + key_size);
-    if (!publication) {
+    const size_t size =
+        (done ? sizeof(struct completion) : 0) + sizeof(struct publication) + key_size;
+    void *block = block_allocate(size);
+    if (!block) {
         error_no_memory(error);
         return NULL;
     }
+    struct completion *completion = done ? block : NULL;
+    struct publication *publication = done ? (void *)(completion + 1) : block;
     *publication = (struct publication){
-        .refs = {1},
-        .size = (uint16_t)(sizeof *publication + key_size),
+        .block_size = (uint16_t)size,
         .publisher = publisher,
         .work.run = start,
         .send = {.mandatory = publisher->is_mandatory, .done = on_sent},
-        .future = warren_future_ref(future),
+        .for_callback = completion,
     };
     publication->send.route = (struct route){
         publisher->declaration.exchange,
         key ? memcpy(publication->key, key, key_size) : publisher->default_key,
     };
+    if (done) {
+        completion_init(completion, &publisher->sender, &with_callback);
+        completion->callback = done;
+    }
     return publication;
 }
 
-/* The number is given out on the I/O thread, where the order of sending is settled and nothing can
- * be refused any more. Until then nobody else sees the copy that has room for it. */
-static bool make_room_for_number(struct publication *publication, warren_error *error) {
+static bool add_future(struct publication *publication, warren_error *error) {
+    static const struct future_type type = {.on_continuation = completion_on_continuation,
+                                            .destroy = destroy_future};
+    struct completion *completion = allocate(sizeof *completion, error);
+    if (!completion)
+        return false;
+    completion_init(completion, &publication->publisher->sender, &type);
+    completion->failed_size = publication->send.message ? publication->send.message->size : 0;
+    publication->for_future = completion;
+    return true;
+}
+
+/* The I/O thread assigns the number, because only there is the order final and a refusal no longer
+ * possible. It writes into a private copy, since an interceptor may have kept the message. */
+static bool add_sequence_header(struct publication *publication, warren_error *error) {
     warren_message *message = message_clone(publication->send.message);
     warren_message_release(publication->send.message);
     publication->send.message = message;
@@ -241,43 +263,49 @@ static bool make_room_for_number(struct publication *publication, warren_error *
     warren_message_set_header_integer(message, HEADER_SEQUENCE, 0);
     if (!message_check(message, SIZE_MAX, error))
         return false;
-    publication->number = &((struct field *)field_find(message->headers, HEADER_SEQUENCE))->integer;
+    publication->sequence =
+        &((struct field *)field_find(message->headers, HEADER_SEQUENCE))->integer;
     message_seal(message);
     return true;
 }
 
 static bool submit(struct publication *publication, unsigned timeout_ms, warren_error *error) {
     warren_publisher *publisher = publication->publisher;
+    struct sender *sender = &publisher->sender;
     const size_t size = publication->send.message->size;
-    if (!publish_window_take(&publisher->window, size, timeout_ms, error))
+    if (!publish_window_reserve(&publisher->window, size,
+                                has_completion(publication) ? sender : NULL, timeout_ms, error))
         return false;
-    if (sender_submit(&publisher->sender, &publication->work, publication->callback != NULL, error))
+    if (sender_submit(sender, &publication->work, publication->for_callback != NULL, error))
         return true;
-    publish_window_give_back(&publisher->window, 1, size);
+    publish_window_release(&publisher->window, 1, size);
     return false;
+}
+
+/* Returns a new reference, or NULL. Take it before the I/O thread can free the publication. */
+static warren_future *future_of(const struct publication *publication) {
+    return publication->for_future ? warren_future_ref(&publication->for_future->future) : NULL;
 }
 
 bool publication_start(warren_publisher *publisher, const char *key, warren_message *message,
                        const warren_publish_options *options, warren_future **future,
                        warren_error *error) {
-    warren_future *outcome = future ? warren_future_new(error) : NULL;
-    struct publication *publication =
-        outcome || !future ? publication_new(publisher, key, outcome, error) : NULL;
+    struct publication *publication = publication_new(publisher, key, options->done, error);
     if (!publication) {
-        warren_future_release(outcome);
         warren_message_release(message);
         return false;
     }
     publication->send.message = message;
     if (options->done) {
-        sender_ref(&publisher->sender);
-        publication->callback = options->done;
-        publication->state = options->state;
-        publication->conversation = warren_conversation_ref(
+        publication->for_callback->state = options->state;
+        publication->for_callback->failed_size = message->size;
+        publication->for_callback->conversation = warren_conversation_ref(
             options->conversation ? options->conversation : warren_conversation_current());
     }
-    if ((!publisher->is_ordered || make_room_for_number(publication, error)) &&
-        submit(publication, options->never_wait ? 0 : publisher->timeout_ms, error)) {
+    const bool is_ready = (!future || add_future(publication, error)) &&
+                          (!publisher->is_ordered || add_sequence_header(publication, error));
+    warren_future *outcome = future_of(publication);
+    if (is_ready && submit(publication, options->never_wait ? 0 : publisher->timeout_ms, error)) {
         if (future)
             *future = outcome;
         return true;
@@ -288,14 +316,16 @@ bool publication_start(warren_publisher *publisher, const char *key, warren_mess
 }
 
 bool warren_publisher_flush(warren_publisher *publisher, warren_error *error) {
-    warren_future *done =
-        handle_given(publisher, "publisher", error) ? warren_future_new(error) : NULL;
-    struct publication *flush = done ? publication_new(publisher, NULL, done, error) : NULL;
-    const bool is_submitted =
-        flush && sender_submit(&publisher->sender, &flush->work, false, error);
-    if (flush && !is_submitted)
+    struct publication *flush = handle_given(publisher, "publisher", error)
+                                    ? publication_new(publisher, NULL, NULL, error)
+                                    : NULL;
+    if (!flush)
+        return false;
+    warren_future *done = add_future(flush, error) ? future_of(flush) : NULL;
+    const bool is_submitted = done && sender_submit(&publisher->sender, &flush->work, false, error);
+    if (!is_submitted)
         release(flush);
-    /* All that is ahead of it has a deadline. */
+    /* This wait ends, because every publication ahead of the flush has a deadline. */
     const bool is_flushed = is_submitted && future_succeeds(done, error);
     warren_future_release(done);
     return is_flushed;

@@ -1,5 +1,5 @@
-/* A published message from the buffer to its outcome, and flushes. The sender's thread builds each;
- * then the I/O thread owns it, and last of all its callback's thread. */
+/* A published message from its acceptance to its outcome, and flushes. The sending thread builds a
+ * publication, and then the I/O thread owns it. */
 #ifndef ENDPOINTS_PUBSUB_PUBLICATION_H
 #define ENDPOINTS_PUBSUB_PUBLICATION_H
 

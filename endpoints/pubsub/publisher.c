@@ -1,9 +1,10 @@
-/* Opening a publisher and getting a message ready for it. Any thread. */
+/* Opens a publisher, and checks and prepares its messages. Safe on any thread. */
 #include "endpoints/pubsub/publisher.h"
 
 #include "core/container.h"
 #include "core/error.h"
 #include "endpoints/pubsub/publication.h"
+#include "endpoints/send/outgoing.h"
 #include "exchange/queue.h"
 #include "exchange/sync_command.h"
 #include "transport/pack.h"
@@ -28,12 +29,17 @@ static void destroy(struct sender *sender) {
     free(publisher);
 }
 
+static void on_backlog_shrank(struct sender *sender, size_t bytes, size_t left) {
+    publish_window_note_backlog(&CONTAINER_OF(sender, warren_publisher, sender)->window, bytes,
+                                left);
+}
+
 static bool is_to_queue(const warren_publisher *publisher) {
     return publisher->declaration.kind == COMMAND_DECLARE_QUEUE;
 }
 
-static bool aim(warren_publisher *publisher, const char *default_key,
-                const warren_publisher_options *options, warren_error *error) {
+static bool set_destination(warren_publisher *publisher, const char *default_key,
+                            const warren_publisher_options *options, warren_error *error) {
     if (options->queue) {
         if (default_key || options->exchange || publisher->kind != &topic_publisher)
             return error_set(
@@ -51,8 +57,8 @@ static bool aim(warren_publisher *publisher, const char *default_key,
                             text_format(publisher->default_key, NAME_SIZE, "%s", default_key));
 }
 
-/* The send queue declares it too, before its first message. This is so that the opener hears of a
- * fault. */
+/* The send queue declares it before the first message anyway. Declaring it here too lets the open
+ * report an error. */
 static bool declare(const warren_publisher *publisher, warren_error *error) {
     warren_node *node = publisher->sender.node;
     return !connection_is_up(&node->connection) ||
@@ -65,6 +71,7 @@ warren_publisher *publisher_open(warren_process *process, const struct publisher
     static const struct sender_type type = {
         .flushes = true,
         .closed = pending_confirms_close,
+        .backlog_shrank = on_backlog_shrank,
         .destroy = destroy,
     };
     static const warren_publisher_options defaults;
@@ -77,17 +84,17 @@ warren_publisher *publisher_open(warren_process *process, const struct publisher
     memset(publisher, 0, kind->size);
     sender_init(&publisher->sender, process, &type);
     pending_confirms_init(publisher);
-    publisher->sender.preparation = &publisher->declaration;
+    publisher->sender.declaration = &publisher->declaration;
     publisher->sender.pack_limit = options->packed ? PACK_PARTS : 0;
     publisher->kind = kind;
     publisher->is_persistent = options->persistent;
     publisher->is_mandatory = options->report_unroutable || options->queue;
     publisher->is_ordered = options->ordered;
-    publisher->gives_ids = options->with_ids;
+    publisher->assigns_ids = options->with_ids;
     text_random_hex(publisher->source, sizeof publisher->source);
     publisher->timeout_ms = options->timeout_ms ? options->timeout_ms : DEFAULT_TIMEOUT_MS;
     if (publish_window_init(&publisher->window, options->max_messages, options->max_bytes, error) &&
-        aim(publisher, default_key, options, error) && declare(publisher, error) &&
+        set_destination(publisher, default_key, options, error) && declare(publisher, error) &&
         meter_open(&publisher->sender.meter, process->node, WARREN_PUBLISHER,
                    publisher->default_key[0] ? publisher->default_key
                                              : publisher->declaration.exchange,
@@ -125,9 +132,9 @@ static bool check_key(const warren_publisher *publisher, const char *key, warren
     return key_check(key, "topic", error);
 }
 
-static void give_id(warren_publisher *publisher, warren_message *message) {
+static void assign_id(warren_publisher *publisher, warren_message *message) {
     char id[NAME_SIZE];
-    text_format(id, sizeof id, "%s-%" PRIu64, publisher->source, ++publisher->ids_given);
+    text_format(id, sizeof id, "%s-%" PRIu64, publisher->source, ++publisher->last_id);
     warren_message_set_id(message, id);
 }
 
@@ -136,27 +143,32 @@ bool publisher_send(warren_publisher *publisher, const char *key, warren_message
                     warren_error *error) {
     static const warren_publish_options defaults;
     options = options ? options : &defaults;
-    /* An interceptor may close it, or another thread while this one waits for room. */
+    /* An interceptor may close the publisher. So may another thread, while this one waits for room.
+     */
     struct sender *sender = sender_ref(&publisher->sender);
-    const warren_envelope envelope = {
-        .kind = publisher->kind->message_kind,
-        .destination = key ? key : publisher->default_key,
-        .message = message,
-        .exchange = publisher->declaration.exchange,
-    };
     if (message_is_sound(message))
         message->persistent = publisher->is_persistent;
-    if (publisher->gives_ids && !message->properties[PROPERTY_MESSAGE_ID])
-        give_id(publisher, message);
-    warren_conversation *conversation = sender_conversation(sender, options->conversation);
-    struct span *span = span_send(sender->process, &envelope, conversation);
-    bool is_accepted = options_known(options, error) && check_key(publisher, key, error) &&
-                       sender_prepare(sender, &envelope, conversation, error);
+    if (publisher->assigns_ids && !message->properties[PROPERTY_MESSAGE_ID])
+        assign_id(publisher, message);
+    struct outgoing outgoing = {
+        .process = sender->process,
+        .envelope =
+            {
+                .kind = publisher->kind->message_kind,
+                .destination = key ? key : publisher->default_key,
+                .message = message,
+                .exchange = publisher->declaration.exchange,
+            },
+        .conversation = sender_conversation(sender, options->conversation),
+    };
+    bool is_accepted = options_known(options, error) && check_key(publisher, key, error)
+                           ? outgoing_prepare(&outgoing, error)
+                           : outgoing_refuse(&outgoing);
     if (is_accepted)
         is_accepted = publication_start(publisher, key, message, options, future, error);
     else
         warren_message_release(message);
-    span_end(&span, !is_accepted, NULL, error);
+    span_end(&outgoing.span, !is_accepted, NULL, error);
     sender_release(sender);
     return is_accepted;
 }

@@ -1,17 +1,18 @@
-/* The inside of a publisher, on which event and stream publishers are built too. The I/O thread
- * owns the pending confirms; the rest is for any thread. */
+/* The private side of a publisher. Event and stream publishers are built on it. The I/O thread owns
+ * `pending`, and any thread may use the rest. */
 #ifndef ENDPOINTS_PUBSUB_PUBLISHER_H
 #define ENDPOINTS_PUBSUB_PUBLISHER_H
 
 #include "endpoints/send/publish_window.h"
 #include "endpoints/send/sender.h"
 
+#include <warren/interceptor.h>
 #include <warren/publisher.h>
 
 enum { SOURCE_DIGITS = 16 };
 
-/* What has left the pending confirms, and is still counted in the publish window and among the
- * operations. */
+/* Publications that have ended, but are not yet subtracted from the publish window and from the
+ * sender's operations. */
 struct released_credit {
     size_t messages;
     size_t bytes;
@@ -20,16 +21,16 @@ struct released_credit {
 
 /* The publications and flushes that have no outcome yet, oldest first. */
 struct pending_confirms {
-    TAILQ_HEAD(, publication) open;
+    TAILQ_HEAD(, publication) publications;
     struct timer timer;          /* No later than the oldest one's deadline. */
-    size_t failures;             /* That nobody has been told of. */
+    size_t failures;             /* Those that the next flush will report. */
     const warren_error *failure; /* The first of them. */
-    int64_t numbered;            /* The last sequence number that was given out. */
+    int64_t last_sequence;       /* For an ordered publisher. */
     struct released_credit credit;
     struct deferred_call return_credit;
 };
 
-/* What tells publishers, event publishers and stream publishers apart. */
+/* How topic, event and stream publishers differ. */
 struct publisher_kind {
     const char *name; /* As in "this is not an event publisher". */
     warren_message_kind message_kind;
@@ -46,20 +47,21 @@ struct warren_publisher {
     bool is_persistent;
     bool is_mandatory;
     bool is_ordered;
-    bool gives_ids;
-    _Atomic uint64_t ids_given;
-    char source[SOURCE_DIGITS + 1]; /* Tells it from every other publisher. */
+    bool assigns_ids;
+    _Atomic uint64_t last_id;
+    char source[SOURCE_DIGITS + 1]; /* A random id for this publisher. */
     unsigned timeout_ms;
     struct publish_window window;
     struct pending_confirms pending;
 };
 
-/* New, with the rest of `kind->size` zeroed. `default_key` and `options` may be NULL. */
+/* Returns a new publisher of `kind->size` bytes, with the extra bytes zeroed. `default_key` and
+ * `options` may be NULL. */
 warren_publisher *publisher_open(warren_process *process, const struct publisher_kind *kind,
                                  const char *default_key, const warren_publisher_options *options,
                                  warren_error *error);
 
-/* Checks that `publisher` is there and of that kind. */
+/* Checks that `publisher` is not NULL and is of that kind. */
 bool publisher_is(const warren_publisher *publisher, const struct publisher_kind *kind,
                   warren_error *error);
 

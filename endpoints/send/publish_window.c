@@ -1,4 +1,4 @@
-/* The bound on a publisher's unconfirmed messages and bytes. Any thread. */
+/* Limits the messages and bytes that a publisher holds. Safe on any thread. */
 #include "endpoints/send/publish_window.h"
 
 #include "core/error.h"
@@ -10,6 +10,8 @@ enum {
     DEFAULT_MAX_BYTES = 32 << 20,
     MOST_MESSAGES = 10000000,
     BYTE_BITS = 40,
+    /* The callback of a confirmed message holds only a few hundred bytes, so many may wait. */
+    MOST_WAITING_CALLBACKS = 65536,
 };
 
 #define ONE_MESSAGE ((uint64_t)1 << BYTE_BITS)
@@ -39,45 +41,75 @@ void publish_window_destroy(struct publish_window *window) {
     condition_destroy(&window->room);
 }
 
-static bool try_take(struct publish_window *window, size_t size) {
+/* A message that is larger than the whole window passes when nothing else is held. */
+static bool fits(const struct publish_window *window, uint64_t used, size_t size) {
+    return !used ||
+           (messages_in(used) < window->max_messages && bytes_in(used) + size <= window->max_bytes);
+}
+
+static bool is_held_back(const struct publish_window *window, uint64_t used, size_t size,
+                         const struct sender *sender) {
+    if (!sender)
+        return false;
+    const size_t failed_bytes = sender->backlog.bytes;
+    return (sender->backlog.count >= MOST_WAITING_CALLBACKS ||
+            (failed_bytes && failed_bytes + bytes_in(used) + size > window->max_bytes)) &&
+           sender_backlog_applies(sender);
+}
+
+static bool try_reserve(struct publish_window *window, size_t size, const struct sender *sender) {
     uint64_t used = atomic_load(&window->used);
     do {
-        if (used && (messages_in(used) >= window->max_messages ||
-                     bytes_in(used) + size > window->max_bytes))
+        if (!fits(window, used, size) || is_held_back(window, used, size, sender))
             return false;
     } while (!atomic_compare_exchange_weak(&window->used, &used, used + ONE_MESSAGE + size));
     return true;
 }
 
-bool publish_window_take(struct publish_window *window, size_t size, unsigned timeout_ms,
-                         warren_error *error) {
-    if (try_take(window, size))
-        return true;
-    const instant deadline = deadline_for(timeout_ms);
-    for (bool may_wait = timeout_ms > 0; may_wait;) {
-        warren_future *room = condition_future(&window->room, error);
-        if (!room)
-            return false;
-        bool is_taken = try_take(window, size);
-        may_wait = !is_taken && future_await(room, deadline);
-        warren_future_release(room);
-        if (is_taken || try_take(window, size))
-            return true;
-    }
-    if (timeout_ms > 0 && !future_may_wait(error))
-        return false;
+static bool report_full(const struct publish_window *window, size_t size,
+                        const struct sender *sender, warren_error *error) {
     const uint64_t used = atomic_load(&window->used);
+    if (is_held_back(window, used, size, sender))
+        return error_set(
+            error, WARREN_FULL,
+            "the publisher's buffer is full: %zu callbacks, which hold %zu bytes, wait "
+            "for process \"%s\"",
+            atomic_load(&sender->backlog.count), atomic_load(&sender->backlog.bytes),
+            sender->process->name);
     return error_set(error, WARREN_FULL,
                      "the publisher's buffer is full: %" PRIu64 " messages of %" PRIu64
                      " bytes in all wait for the broker",
                      messages_in(used), bytes_in(used));
 }
 
-void publish_window_give_back(struct publish_window *window, size_t messages, size_t bytes) {
+bool publish_window_reserve(struct publish_window *window, size_t size, const struct sender *sender,
+                            unsigned timeout_ms, warren_error *error) {
+    if (try_reserve(window, size, sender))
+        return true;
+    const instant deadline = deadline_for(timeout_ms);
+    for (bool may_wait = timeout_ms > 0; may_wait;) {
+        warren_future *room = condition_future(&window->room, error);
+        if (!room)
+            return false;
+        const bool is_reserved = try_reserve(window, size, sender);
+        may_wait = !is_reserved && future_await(room, deadline);
+        warren_future_release(room);
+        if (is_reserved || try_reserve(window, size, sender))
+            return true;
+    }
+    return (timeout_ms == 0 || future_may_wait(error)) && report_full(window, size, sender, error);
+}
+
+void publish_window_release(struct publish_window *window, size_t messages, size_t bytes) {
     const uint64_t share = messages * ONE_MESSAGE + bytes;
     const uint64_t used = atomic_fetch_sub(&window->used, share) - share;
-    /* Waking a sender for every freed place would cost more than the message does. */
+    /* Waking a blocked thread for every confirm would cost more than sending the message. */
     if (messages_in(used) <= window->max_messages * 3 / 4 &&
         bytes_in(used) <= window->max_bytes * 3 / 4)
+        condition_broadcast(&window->room, NULL);
+}
+
+void publish_window_note_backlog(struct publish_window *window, size_t bytes, size_t left) {
+    if (bytes || left == MOST_WAITING_CALLBACKS - 1)
         condition_broadcast(&window->room, NULL);
 }

@@ -4,6 +4,7 @@
 #include "channel/consumer.h"
 #include "core/container.h"
 #include "core/error.h"
+#include "endpoints/dialects/warren.h"
 #include "exchange/names.h"
 
 #include <string.h>
@@ -43,21 +44,21 @@ static struct reply_queue *reply_queue_from(struct consumer *consumer) {
 }
 
 void reply_queue_address(struct reply_queue *replies, struct awaited_reply *awaited,
-                         warren_message *request) {
+                         warren_message *request, const char *operation) {
     awaited->number = ++replies->latest_number;
     char id[PREFIX_LENGTH + MOST_DIGITS];
     char *start = id + sizeof id;
     for (uint64_t rest = awaited->number; rest; rest >>= BITS_PER_DIGIT)
         *--start = "0123456789abcdef"[rest % HEXADECIMAL];
     start = memcpy(start - PREFIX_LENGTH, replies->node->id, PREFIX_LENGTH);
-    message_set_property(request, PROPERTY_CORRELATION_ID, start, (size_t)(id + sizeof id - start));
     awaited->queue = replies->queue;
-    message_set_text(request, PROPERTY_REPLY_TO, awaited->queue->name);
+    dialect_encode_request(request, operation, awaited->queue->name,
+                           (struct correlation_id){start, (size_t)(id + sizeof id - start)});
 }
 
 /* 0 for an id that is not one of ours. */
 static uint64_t number_of(const struct reply_queue *replies, const warren_message *reply) {
-    const char *id = message_text(reply, PROPERTY_CORRELATION_ID);
+    const char *id = dialect_correlation_text(reply);
     if (!id || strncmp(id, replies->node->id, PREFIX_LENGTH) != 0)
         return 0;
     char *end = NULL;

@@ -28,9 +28,10 @@ struct reply_queue *reply_queue_of(warren_node *node, warren_error *error);
 /* Any thread. What must have run before a request is sent, lest its reply find no queue. */
 const struct command *reply_queue_declaration(const struct reply_queue *replies);
 
-/* Any thread. Numbers `awaited`, and sets the request's reply_to and correlation_id. */
+/* Any thread. Numbers `awaited`, and encodes the request with `operation`, which may be NULL, and
+ * with this queue's name and a new correlation id. */
 void reply_queue_address(struct reply_queue *replies, struct awaited_reply *awaited,
-                         warren_message *request);
+                         warren_message *request, const char *operation);
 
 bool reply_queue_await(struct reply_queue *replies, struct awaited_reply *awaited,
                        warren_error *error);

@@ -1,10 +1,8 @@
-/* What all sending endpoints share. The I/O thread owns the send queue; the rest is for any thread.
- */
+/* What publishers and RPC clients share. The I/O thread owns the send queue. */
 #include "endpoints/send/sender.h"
 
 #include "core/container.h"
 #include "core/error.h"
-#include "core/headers.h"
 #include "dispatch/control.h"
 
 struct sender *sender_ref(struct sender *sender) {
@@ -25,7 +23,7 @@ void sender_release(struct sender *sender) {
 static void open_send_queue(struct work *work) {
     struct sender *sender = CONTAINER_OF(work, struct sender, start);
     send_queue_open(&sender->send_queue, sender->node->publishing);
-    sender->send_queue.preparation = sender->preparation;
+    sender->send_queue.preparation = sender->declaration;
     sender->send_queue.pack_limit = sender->pack_limit;
 }
 
@@ -54,7 +52,8 @@ static void take_close_step(struct handle *handle, enum close_step step, instant
     } else if (step == CLOSE_FINISH) {
         wait_group_close(&sender->operations);
         wait_group_close(&sender->callbacks);
-        /* What another thread is submitting just now ends as soon as it reaches the I/O thread. */
+        /* An operation that another thread is submitting now fails when it reaches the I/O thread.
+         */
         if (loop_call(&sender->node->loop, close_send_queue, sender))
             wait_group_wait(&sender->operations, NEVER);
         if (!control_await_group(sender->process, &sender->callbacks, deadline) &&
@@ -96,14 +95,6 @@ warren_conversation *sender_conversation(const struct sender *sender, warren_con
     return conversation ? conversation : sender->process->context;
 }
 
-bool sender_prepare(const struct sender *sender, const warren_envelope *envelope,
-                    const warren_conversation *conversation, warren_error *error) {
-    conversation_pass_on(conversation, envelope->message);
-    if (!sender->process->is_basic)
-        warren_message_set_header(envelope->message, HEADER_SENDER, sender->process->id);
-    return intercept_and_seal(sender->process, envelope, error);
-}
-
 bool sender_submit(struct sender *sender, struct work *work, bool has_callback,
                    warren_error *error) {
     if (has_callback && !process_expect_callbacks(sender->process, error))
@@ -118,4 +109,23 @@ bool sender_submit(struct sender *sender, struct work *work, bool has_callback,
         wait_group_leave(&sender->operations);
     }
     return error_set(error, WARREN_CLOSED, "the endpoint is closed");
+}
+
+void sender_backlog_add(struct sender *sender, size_t bytes) {
+    sender->backlog.count++;
+    if (bytes)
+        sender->backlog.bytes += bytes;
+}
+
+void sender_backlog_remove(struct sender *sender, size_t bytes) {
+    const size_t left = --sender->backlog.count;
+    if (bytes)
+        sender->backlog.bytes -= bytes;
+    if (sender->type->backlog_shrank)
+        sender->type->backlog_shrank(sender, bytes, left);
+}
+
+bool sender_backlog_applies(const struct sender *sender) {
+    return !control_current() && !wait_group_is_closed(&sender->operations) &&
+           control_is_driven(sender->process);
 }

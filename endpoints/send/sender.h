@@ -1,23 +1,32 @@
-/* What all sending endpoints share: an send queue, the marks that each message gets on its way out,
- * and a close that completes every operation. The I/O thread owns the send queue; the rest is for
- * any thread. */
+/* What publishers and RPC clients share: a send queue, the counts of their operations, and a close
+ * that completes every operation. The I/O thread owns the send queue. Any thread may use the rest.
+ */
 #ifndef ENDPOINTS_SEND_SENDER_H
 #define ENDPOINTS_SEND_SENDER_H
 
 #include "channel/send_queue.h"
+#include "dispatch/process.h"
 #include "endpoints/observe/meter.h"
-#include "endpoints/observe/span.h"
-#include "endpoints/security/interceptors.h"
 
 struct sender;
 
+/* Only `destroy` is required. */
 struct sender_type {
-    bool flushes; /* Closing waits for the operations under way, rather than ending them. */
-    /* On the I/O thread, before the send queue closes: ends whatever it does not hold. Optional. */
+    bool flushes; /* Closing waits for the operations in progress, instead of failing them. */
+    /* On the I/O thread, before the send queue closes. Ends the operations that are not in it. */
     void (*end_operations)(struct sender *sender);
-    /* On the I/O thread, after it has. Optional. */
+    /* On the I/O thread, after the send queue has closed. */
     void (*closed)(struct sender *sender);
+    /* On the control thread. An outcome that held `bytes` has left the backlog, and `left` remain.
+     */
+    void (*backlog_shrank)(struct sender *sender, size_t bytes, size_t left);
     void (*destroy)(struct sender *sender);
+};
+
+/* The outcomes that wait for their callbacks to start. They count against the endpoint's limits. */
+struct backlog {
+    atomic_size_t count;
+    atomic_size_t bytes; /* Of failed publications, which their callbacks get back. */
 };
 
 /* Embedded in the endpoint. */
@@ -27,19 +36,20 @@ struct sender {
     struct handle handle;
     warren_process *process;
     warren_node *node;
-    const struct command *preparation; /* Optional, set before sender_open: see send_queue.h. */
-    unsigned pack_limit;               /* Likewise. */
-    /* An operation is inside from its acceptance until the I/O thread has handed its outcome on. */
-    struct wait_group operations;
-    struct wait_group callbacks; /* From acceptance until the callback has returned. */
+    /* These three are optional, and set before sender_open. See send_queue.h for the first two. */
+    const struct command *declaration;
+    unsigned pack_limit;
+    struct meter *meter;
+    struct wait_group operations; /* From acceptance until the I/O thread has the outcome. */
+    struct wait_group callbacks;  /* From acceptance until the callback has returned. */
+    struct backlog backlog;
 
-    struct meter *meter; /* Optional, set before sender_open. */
     struct work start;
     struct send_queue send_queue;
     bool is_closed;
 };
 
-/* From here on, sender_release undoes it. */
+/* Starts with one reference, which sender_release gives back. */
 void sender_init(struct sender *sender, warren_process *process, const struct sender_type *type);
 
 /* On failure the sender is released. */
@@ -50,18 +60,21 @@ void sender_close(struct sender *sender);
 struct sender *sender_ref(struct sender *sender);
 void sender_release(struct sender *sender);
 
-/* The conversation that a message belongs to: the one named, else the current one, else the
- * process's own context. Borrowed, and may be NULL. */
+/* Returns the conversation that a message belongs to: `named`, or the current one, or the process's
+ * own context. It is borrowed, and may be NULL. */
 warren_conversation *sender_conversation(const struct sender *sender, warren_conversation *named);
 
-/* Adds the identity and the conversation to an addressed message, then sends it through
- * intercept_and_seal. */
-bool sender_prepare(const struct sender *sender, const warren_envelope *envelope,
-                    const warren_conversation *conversation, warren_error *error);
-
-/* Accepts an operation and posts its work to the I/O thread, which must check `is_closed`. If this
- * returns true, the operation leaves `operations` in the end, and `callbacks` if it has one. */
+/* Accepts an operation and posts `work` to the I/O thread, where it must check `is_closed`. An
+ * accepted operation must leave `operations` in the end, and `callbacks` if it has a callback. */
 bool sender_submit(struct sender *sender, struct work *work, bool has_callback,
                    warren_error *error);
+
+void sender_backlog_add(struct sender *sender, size_t bytes);
+void sender_backlog_remove(struct sender *sender, size_t bytes);
+
+/* Whether the backlog may hold back the calling thread. It may not if the callbacks could be
+ * waiting for this thread: inside a handler or a callback, or while no thread runs the process.
+ * This takes a lock, so ask only once a limit is reached. */
+bool sender_backlog_applies(const struct sender *sender);
 
 #endif

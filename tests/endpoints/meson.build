@@ -3,6 +3,7 @@ test_programs += [
   'endpoints/close',
   'endpoints/limit',
   'endpoints/load',
+  'endpoints/outcome_memory',
   'endpoints/overlap',
   'endpoints/rules',
 ]

@@ -25,7 +25,7 @@ warren_answers *answers_new(warren_rpc_client *client, const struct call_form *f
     condition_init(&answers->change);
     pthread_mutex_init(&answers->lock, NULL);
     STAILQ_INIT(&answers->unread);
-    future_watch(&answers->call.future, &answers->on_end);
+    future_watch(call_future(&answers->call), &answers->on_end);
     return answers;
 }
 
@@ -33,7 +33,7 @@ warren_answers *answers_submit(warren_answers *answers, const struct call_order 
                                warren_error *error) {
     if (control_bus_describe_exchange(&answers->control, answers->call.client->sender.node, error))
         return call_submit(&answers->call, order, error) ? answers : NULL;
-    warren_future_release(&answers->call.future);
+    warren_future_release(call_future(&answers->call));
     return NULL;
 }
 
@@ -77,12 +77,12 @@ enum answers_state answers_take(warren_answers *answers, warren_message **answer
                                 const warren_error **outcome) {
     while (!answers->failure) {
         /* In this order, since answers arrive right up to the end. */
-        const bool has_ended = warren_future_is_done(&answers->call.future);
+        const bool has_ended = warren_future_is_done(call_future(&answers->call));
         warren_message *arrived = take_oldest(answers);
         if (!arrived && !has_ended)
             return ANSWERS_PENDING;
         if (!arrived) {
-            *outcome = future_outcome(&answers->call.future);
+            *outcome = future_outcome(call_future(&answers->call));
             return ANSWERS_ENDED;
         }
         warren_error error;
@@ -92,7 +92,7 @@ enum answers_state answers_take(warren_answers *answers, warren_message **answer
             return ANSWERS_GIVEN;
         if (error.kind != WARREN_OK) {
             answers->failure = error_clone(&error);
-            warren_future_cancel(&answers->call.future);
+            warren_future_cancel(call_future(&answers->call));
         }
     }
     *outcome = answers->failure;
@@ -132,15 +132,15 @@ static warren_message *await_next(warren_answers *answers, warren_error *error) 
 warren_message *warren_answers_next(warren_answers *answers, warren_error *error) {
     if (!handle_given(answers, "call", error))
         return NULL;
-    warren_future_ref(&answers->call.future); /* It may be closed meanwhile. */
+    warren_future_ref(call_future(&answers->call)); /* It may be closed meanwhile. */
     warren_message *answer = await_next(answers, error);
-    warren_future_release(&answers->call.future);
+    warren_future_release(call_future(&answers->call));
     return answer;
 }
 
 void warren_answers_close(warren_answers *answers) {
     if (!answers)
         return;
-    warren_future_cancel(&answers->call.future);
-    warren_future_release(&answers->call.future);
+    warren_future_cancel(call_future(&answers->call));
+    warren_future_release(call_future(&answers->call));
 }

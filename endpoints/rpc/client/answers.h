@@ -20,6 +20,7 @@ struct warren_answers {
     answer_reader *read;
     struct command control; /* Declares the exchange on which it reaches workers. */
     struct watcher on_end;
+    struct watcher on_end_with_callback; /* For warren_answers_each. */
     struct condition change;
     pthread_mutex_t lock;
     STAILQ_HEAD(, unread_answer) unread; /* Under the lock. */

@@ -39,7 +39,7 @@ static void read_soon(struct watcher *on_change) {
 }
 
 static enum answers_state read_some(struct reader *reader, const warren_error **outcome) {
-    const warren_future *call = &reader->answers->call.future;
+    const warren_future *call = call_future(&reader->answers->call);
     for (unsigned count = 0; count < MOST_IN_A_ROW || warren_future_is_done(call); count++) {
         warren_message *answer = NULL;
         const enum answers_state state = warren_future_is_done(&reader->future)
@@ -66,21 +66,29 @@ static void take_turn(struct work *work) {
     } else if (state == ANSWERS_GIVEN) {
         read_soon(&reader->on_change);
     } else {
-        warren_future_cancel(&reader->answers->call.future);
+        warren_future_cancel(call_future(&reader->answers->call));
+        completion_note_reader(&reader->answers->call.completion, false);
         finish(reader, change ? outcome : &error);
     }
     warren_future_release(change);
 }
 
 static void cancel(warren_future *future) {
-    warren_future_cancel(&CONTAINER_OF(future, struct reader, future)->answers->call.future);
+    warren_future_cancel(
+        &CONTAINER_OF(future, struct reader, future)->answers->call.completion.future);
 }
 
 static void destroy(warren_future *future) {
     struct reader *reader = CONTAINER_OF(future, struct reader, future);
     warren_conversation_release(reader->conversation);
-    warren_future_release(&reader->answers->call.future);
+    warren_future_release(call_future(&reader->answers->call));
     free(reader);
+}
+
+/* A call that has ended counts in the client's backlog until its last answer has been read. */
+static void join_backlog(struct watcher *watcher) {
+    warren_answers *answers = CONTAINER_OF(watcher, warren_answers, on_end_with_callback);
+    completion_note_reader(&answers->call.completion, true);
 }
 
 static bool accept_callbacks(struct sender *sender, warren_error *error) {
@@ -112,6 +120,8 @@ warren_future *warren_answers_each(warren_answers *answers, warren_answer_callba
     };
     future_init(&reader->future, &type);
     warren_future *future = warren_future_ref(&reader->future);
+    answers->on_end_with_callback.notify = join_backlog;
+    future_watch(call_future(&answers->call), &answers->on_end_with_callback);
     read_soon(&reader->on_change);
     return future;
 }

@@ -5,15 +5,16 @@
 #include "core/block_cache.h"
 #include "core/container.h"
 #include "core/error.h"
-#include "core/headers.h"
 #include "endpoints/dialects/failure.h"
 #include "endpoints/rpc/server/request.h"
+#include "endpoints/security/interceptors.h"
+#include "endpoints/send/outgoing.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 static struct call *call_of(warren_future *future) {
-    return CONTAINER_OF(future, struct call, future);
+    return CONTAINER_OF(future, struct call, completion.future);
 }
 
 static void destroy(warren_future *future) {
@@ -22,9 +23,8 @@ static void destroy(warren_future *future) {
         call->form->destroy(call);
     warren_future_release(call->cancellation);
     warren_message_release(call->send.message);
-    warren_conversation_release(call->conversation);
-    sender_release(&call->client->sender);
-    block_free(call, call->form->size);
+    completion_destroy(&call->completion);
+    block_free(call, call->block_size);
 }
 
 /* ---- On whichever thread reads the outcome ---- */
@@ -34,7 +34,7 @@ bool call_admit_reply(const struct call *call, warren_message **reply, warren_er
     const warren_envelope envelope = {
         .kind = is_failure(*reply) ? WARREN_FAILURE_REPLY : WARREN_REPLY,
         .destination = call->client->service,
-        .operation = call_operation(call),
+        .operation = call->operation,
     };
     if (message_check(*reply, sender->node->settings.max_body_size, error) &&
         intercept_inbound(sender->process, envelope, reply, error))
@@ -58,39 +58,34 @@ static void read_reply(warren_future *future) {
     future->error = error_clone(&error);
 }
 
-static void run_callback(struct work *work) {
-    struct call *call = CONTAINER_OF(work, struct call, work);
-    warren_conversation *outer = conversation_swap(call->conversation);
-    const warren_error *error = future_outcome(&call->future);
-    call->callback(call->future.result, error, call->state);
-    conversation_swap(outer);
-    wait_group_leave(&call->client->sender.callbacks);
-    warren_future_release(&call->future);
-}
-
 /* ---- On the I/O thread ---- */
+
+/* A callback or a future may keep the call for long, and neither needs the request. */
+static void release_request_if_unused(struct call *call) {
+    if (call->is_in_flight || call->is_in_send_queue)
+        return;
+    warren_message_release(call->send.message);
+    call->send.message = NULL;
+}
 
 static void leave_send_queue(struct call *call) {
     call->is_in_send_queue = false;
-    warren_future_release(&call->future);
+    release_request_if_unused(call);
+    warren_future_release(call_future(call));
 }
 
-/* Takes `reply`, and drops the reference that the call has had since it was submitted. */
+/* Takes `reply`, and drops the reference that the I/O thread has had since the call's submission.
+ */
 static void complete(struct call *call, warren_message *reply, const warren_error *error) {
     struct sender *sender = &call->client->sender;
     call->client->call_count--;
     const bool has_failed = error || (reply && is_failure(reply));
-    measure_end(&call->measure, sender->meter, call_operation(call), 1, has_failed);
+    measure_end(&call->measure, sender->meter, call->operation, 1, has_failed);
     span_end(&call->span, has_failed, reply, error);
-    future_complete(&call->future, reply, error);
-    if (call->callback) {
-        call->work.run = run_callback;
-        warren_future_ref(&call->future);
-        if (!process_post(sender->process, &call->work))
-            warren_future_release(&call->future);
-    }
+    completion_finish(&call->completion, reply, error);
+    release_request_if_unused(call);
     wait_group_leave(&sender->operations);
-    warren_future_release(&call->future);
+    warren_future_release(call_future(call));
 }
 
 void call_end(struct call *call, warren_message *reply, const warren_error *error) {
@@ -126,7 +121,7 @@ static void on_reply_queue_lost(struct awaited_reply *awaited) {
     warren_error error;
     error_set(&error, call->send.was_published ? WARREN_UNCERTAIN : WARREN_UNREACHABLE,
               "%s.%s: its reply queue was lost with a node of the cluster", call->client->service,
-              call_operation(call));
+              call->operation);
     call_end(call, NULL, &error);
 }
 
@@ -156,7 +151,7 @@ void call_send(struct call *call) {
     call->send.sequence = 0;
     call->send.was_returned = false;
     call->is_in_send_queue = true;
-    warren_future_ref(&call->future);
+    warren_future_ref(call_future(call));
     send_queue_add(&call->client->sender.send_queue, &call->send);
 }
 
@@ -169,7 +164,7 @@ void call_time_out(struct call *call) {
                   connection_is_up(&sender->node->connection) ? "" : ", and the broker is away");
     else
         send_queue_explain_delay(&sender->send_queue, &call->send, &error);
-    error_prefix(&error, "%s.%s", call->client->service, call_operation(call));
+    error_prefix(&error, "%s.%s", call->client->service, call->operation);
     call_end(call, NULL, &error);
 }
 
@@ -194,7 +189,7 @@ void calls_end_all(warren_rpc_client *client) {
 }
 
 static void start(struct work *work) {
-    struct call *call = CONTAINER_OF(work, struct call, work);
+    struct call *call = CONTAINER_OF(work, struct call, completion.work);
     warren_rpc_client *client = call->client;
     measure_begin(&call->measure, client->sender.meter);
     warren_error error;
@@ -221,7 +216,7 @@ static void on_cancel(struct work *work) {
     report_cancelled(&cancelled);
     if (call->is_in_flight)
         call_abandon(call, &cancelled);
-    warren_future_release(&call->future);
+    warren_future_release(call_future(call));
 }
 
 /* ---- On whichever thread cancels ---- */
@@ -238,7 +233,7 @@ static void cancel(warren_future *future) {
 static void follow_request(struct watcher *on_cancellation) {
     struct call *call = CONTAINER_OF(on_cancellation, struct call, on_cancellation);
     if (cancellation_has_come(call->cancellation))
-        cancel(&call->future);
+        cancel(call_future(call));
 }
 
 /* ---- On the caller's thread ---- */
@@ -262,9 +257,7 @@ static bool set_deadline(struct call *call, const warren_call_options *options,
         parent ? parent->deadline : NEVER);
     if (call->deadline <= call->started)
         return error_set(error, WARREN_TIMEOUT, "%s.%s: the conversation's deadline has passed",
-                         client->service, call_operation(call));
-    warren_message_set_header_integer(call->send.message, HEADER_REPLY_BY,
-                                      reply_by_for(call->deadline));
+                         client->service, call->operation);
     if (client->expire_in_queue) {
         const int64_t ms = (call->deadline - call->started - 1) / NS_PER_MS + 1;
         char expiration[sizeof "4294967295"];
@@ -281,68 +274,103 @@ static bool write_request(struct call *call, const struct call_order *order, war
     warren_message *request = call->send.message;
     if (!options_known(options, error) || !name_check(order->operation, "operation", error))
         return false;
-    if (!message_set_text(request, PROPERTY_TYPE, order->operation))
+    reply_queue_address(client->replies, &call->awaited, request, order->operation);
+    if (!message_is_sound(request))
         return message_check(request, 0, error);
     warren_conversation *parent = sender_conversation(&client->sender, options->conversation);
     if (order->callback && parent != client->sender.process->context)
-        call->conversation = warren_conversation_ref(parent);
-    reply_queue_address(client->replies, &call->awaited, request);
+        call->completion.conversation = warren_conversation_ref(parent);
     if (call->form->write)
         call->form->write(call);
-    const warren_envelope envelope = {WARREN_REQUEST, client->service, order->operation, request};
-    call->span = span_send(client->sender.process, &envelope, parent);
-    return join_request(call, parent, error) && set_deadline(call, options, parent, error) &&
-           sender_prepare(&client->sender, &envelope, parent, error);
+    const bool may_send =
+        join_request(call, parent, error) && set_deadline(call, options, parent, error);
+    struct outgoing outgoing = {
+        .process = client->sender.process,
+        .envelope = {WARREN_REQUEST, client->service, order->operation, request},
+        .conversation = parent,
+        .reply_by = may_send ? reply_by_for(call->deadline) : 0,
+    };
+    const bool is_prepared =
+        may_send ? outgoing_prepare(&outgoing, error) : outgoing_refuse(&outgoing);
+    call->span = outgoing.span;
+    return is_prepared;
 }
 
-static bool hand_over(struct call *call, warren_error *error) {
+/* Adds the call to `call_count` even if it fails. */
+static bool count_call(warren_rpc_client *client, bool is_blocking, warren_error *error) {
+    /* A call leaves `call_count` before it joins the backlog. Read in this order, it is never
+     * counted twice. */
+    const size_t waiting = is_blocking ? 0 : atomic_load(&client->sender.backlog.count);
+    const unsigned in_flight = ++client->call_count;
+    if (in_flight > client->max_calls)
+        return error_set(error, WARREN_FULL, "%u calls to \"%s\" are in flight, which is the limit",
+                         client->max_calls, client->service);
+    if (in_flight + waiting > client->max_calls && sender_backlog_applies(&client->sender))
+        return error_set(
+            error, WARREN_FULL,
+            "the limit of %u calls to \"%s\" is reached: %zu callbacks wait for process \"%s\"",
+            client->max_calls, client->service, waiting, client->sender.process->name);
+    return true;
+}
+
+static bool post_to_io_thread(struct call *call, const struct call_order *order,
+                              warren_error *error) {
     warren_rpc_client *client = call->client;
-    warren_future_ref(&call->future);
-    if (++client->call_count > client->max_calls)
-        error_set(error, WARREN_FULL, "%u calls to \"%s\" are in flight, which is the limit",
-                  client->max_calls, client->service);
-    else if (sender_submit(&client->sender, &call->work, call->callback != NULL, error))
+    warren_future_ref(call_future(call));
+    if (count_call(client, order->is_blocking, error) &&
+        sender_submit(&client->sender, &call->completion.work, order->callback != NULL, error))
         return true;
     client->call_count--;
-    warren_future_release(&call->future);
+    warren_future_release(call_future(call));
     return false;
 }
 
 struct call *call_new(warren_rpc_client *client, const struct call_form *form,
                       const struct call_order *order, warren_error *error) {
     static const struct future_type one_reply = {
-        .cancel = cancel, .refine = read_reply, .destroy = destroy};
+        .cancel = cancel,
+        .refine = read_reply,
+        .on_continuation = completion_on_continuation,
+        .destroy = destroy,
+    };
     static const struct future_type many_replies = {.cancel = cancel, .destroy = destroy};
-    struct call *call = client ? block_allocate(form->size) : NULL;
+    /* call_submit refuses a name that is missing or too long. */
+    const size_t name_length = order->operation ? strnlen(order->operation, WARREN_NAME_MAX) : 0;
+    const size_t size = form->size + name_length + 1;
+    struct call *call = client ? block_allocate(size) : NULL;
     if (!call) {
         if (handle_given(client, "client", error))
             error_no_memory(error);
         warren_message_release(order->arguments);
         return NULL;
     }
-    sender_ref(&client->sender);
+    char *operation = (char *)call + form->size;
     *call = (struct call){
         .form = form,
         .client = client,
-        .callback = order->callback,
-        .state = order->state,
-        .work.run = start,
+        .operation = operation,
+        .block_size = size,
         .cancel.run = on_cancel,
         .on_cancellation.notify = follow_request,
         .send = {{"", client->queue}, message_for_sending(order->arguments), true, on_sent},
         .awaited = {.arrived = on_reply, .lost = on_reply_queue_lost},
         .timer.expired = on_timer,
     };
-    if (form->size > sizeof *call)
-        memset(call + 1, 0, form->size - sizeof *call);
-    future_init(&call->future, form->reads_replies ? &many_replies : &one_reply);
+    memset(call + 1, 0, size - sizeof *call);
+    if (name_length)
+        memcpy(operation, order->operation, name_length);
+    completion_init(&call->completion, &client->sender,
+                    form->reads_replies ? &many_replies : &one_reply);
+    call->completion.callback = order->callback;
+    call->completion.state = order->state;
+    call->completion.work.run = start;
     return call;
 }
 
 bool call_submit(struct call *call, const struct call_order *order, warren_error *error) {
-    if (write_request(call, order, error) && hand_over(call, error))
+    if (write_request(call, order, error) && post_to_io_thread(call, order, error))
         return true;
     span_end(&call->span, true, NULL, error);
-    warren_future_release(&call->future);
+    warren_future_release(call_future(call));
     return false;
 }

@@ -3,8 +3,8 @@
 #ifndef ENDPOINTS_RPC_CLIENT_CALL_H
 #define ENDPOINTS_RPC_CLIENT_CALL_H
 
-#include "dispatch/future.h"
 #include "endpoints/rpc/client/call_cancel.h"
+#include "endpoints/send/completion.h"
 #include "endpoints/send/reply_queue.h"
 #include "endpoints/send/sender.h"
 
@@ -23,13 +23,14 @@ struct warren_rpc_client {
     struct cancel_notice notice; /* and this. */
 };
 
-/* What the caller asks for. `arguments` is taken; the last three may be NULL. */
+/* What the caller asks for. `arguments` is taken; `options` and `callback` may be NULL. */
 struct call_order {
     const char *operation;
     warren_message *arguments;
     const warren_call_options *options;
     warren_result_callback *callback;
     void *state;
+    bool is_blocking; /* The caller waits for the outcome, so it cannot join the backlog. */
 };
 
 /* Where a kind of call departs from the plain one. Each function is optional. */
@@ -49,13 +50,11 @@ struct call_form {
 };
 
 struct call {
-    warren_future future; /* Counts the references. */
+    struct completion completion; /* Its future counts the references. */
     const struct call_form *form;
     warren_rpc_client *client;
-    warren_result_callback *callback;
-    void *state;
-    warren_conversation *conversation; /* The one that the callback runs in. */
-    struct work work;                  /* To the I/O thread, and later to the callback. */
+    const char *operation; /* A copy, at the end of the call's block. */
+    size_t block_size;
     struct work cancel;
     atomic_bool is_cancelling;   /* `cancel` has been posted. */
     warren_future *cancellation; /* Of the request that it is made for, or NULL. */
@@ -65,7 +64,7 @@ struct call {
 
     bool is_in_flight;
     bool is_in_send_queue;
-    struct send send;
+    struct send send; /* Its message is released once the call has ended and left the send queue. */
     struct awaited_reply awaited;
     struct timer timer; /* At the deadline, unless its form moves it. */
     struct measure measure;
@@ -73,8 +72,8 @@ struct call {
     LIST_ENTRY(call) link;
 };
 
-static inline const char *call_operation(const struct call *call) {
-    return call->send.message->properties[PROPERTY_TYPE];
+static inline warren_future *call_future(struct call *call) {
+    return &call->completion.future;
 }
 
 static inline struct loop *call_loop(const struct call *call) {

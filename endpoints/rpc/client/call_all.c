@@ -36,7 +36,7 @@ static void on_declared(struct command_batch *batch, const warren_error *error) 
         call_end(call, NULL, error);
     else if (call->is_in_flight)
         call_send(call);
-    warren_future_release(&call->future);
+    warren_future_release(call_future(call));
 }
 
 /* A missing exchange would close the channel, and take the client's other calls along. */
@@ -44,7 +44,7 @@ static void launch(struct call *call) {
     struct gathering *gathering = gathering_of(call);
     gathering->batch = (struct command_batch){
         .commands = &gathering->answers.control, .count = 1, .done = on_declared};
-    warren_future_ref(&call->future);
+    warren_future_ref(call_future(call));
     command_batch_run(&gathering->batch, &call->client->sender.node->pool, call->deadline);
 }
 
@@ -76,7 +76,7 @@ static void on_deadline(struct call *call) {
     }
     warren_error too_few;
     error_set(&too_few, WARREN_TIMEOUT, "%s.%s: %u of %u workers answered within %" PRId64 " ms",
-              call->client->service, call_operation(call), gathering->count, gathering->wanted,
+              call->client->service, call->operation, gathering->count, gathering->wanted,
               (call->deadline - call->started) / NS_PER_MS);
     call_end(call, NULL, gathering->wanted ? &too_few : NULL);
 }

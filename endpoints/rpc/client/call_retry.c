@@ -5,6 +5,7 @@
 #include "core/container.h"
 #include "core/error.h"
 #include "endpoints/dialects/failure.h"
+#include "endpoints/dialects/warren.h"
 
 enum { DEFAULT_ATTEMPTS = 3, DEFAULT_BACKOFF_MS = 50, LONGEST_BACKOFF_MS = 5000 };
 
@@ -85,7 +86,7 @@ static void on_ended(struct call *call) {
 static void give_id(struct call *call) {
     warren_message *request = call->send.message;
     if (!request->properties[PROPERTY_MESSAGE_ID])
-        warren_message_set_id(request, message_text(request, PROPERTY_CORRELATION_ID));
+        warren_message_set_id(request, dialect_correlation_text(request));
 }
 
 struct call *retried_call_new(warren_rpc_client *client, const struct call_order *order,

@@ -5,6 +5,7 @@
 #include "core/headers.h"
 #include "endpoints/control/control_bus.h"
 #include "endpoints/dialects/failure.h"
+#include "endpoints/dialects/warren.h"
 #include "endpoints/rpc/client/answers.h"
 
 #include <inttypes.h>
@@ -39,15 +40,10 @@ static struct stream_call *stream_of(struct call *call) {
     return CONTAINER_OF(call, struct stream_call, answers.call);
 }
 
-static bool is_part(const warren_message *message) {
-    const char *type = message_text(message, PROPERTY_TYPE);
-    return type && strcmp(type, TYPE_PART) == 0;
-}
-
 /* Else it is the one reply of an operation that does not stream. */
 static bool is_of_stream(const warren_message *reply) {
-    return is_part(reply) || (field_find(reply->headers, HEADER_SOURCE) &&
-                              field_find(reply->headers, HEADER_SEQUENCE));
+    return dialect_is_part(reply) || (field_find(reply->headers, HEADER_SOURCE) &&
+                                      field_find(reply->headers, HEADER_SEQUENCE));
 }
 
 /* ---- Credit, on the I/O thread ---- */
@@ -66,8 +62,7 @@ static void send_notice(struct stream_call *stream) {
     struct route route = {stream->answers.control.exchange, stream->key};
     if (stream->has_lost_worker) {
         route = (struct route){"", reply_queue_declaration(call->client->replies)->queue};
-        message_set_text(notice, PROPERTY_CORRELATION_ID,
-                         message_text(call->send.message, PROPERTY_CORRELATION_ID));
+        dialect_encode_reply(notice, call->send.message);
     }
     warren_message_set_header(notice, HEADER_NOTICE,
                               stream->has_lost_worker ? NOTICE_GONE : NOTICE_CREDIT);
@@ -79,7 +74,7 @@ static void send_notice(struct stream_call *stream) {
         return;
     }
     stream->notice = (struct send){route, notice, true, on_notice_sent};
-    warren_future_ref(&call->future);
+    warren_future_ref(call_future(call));
     send_queue_add(&call->client->sender.send_queue, &stream->notice);
 }
 
@@ -98,7 +93,7 @@ static void on_notice_sent(struct send *send, const warren_error *error) {
         call_abandon(call, error);
     else if (call->is_in_flight && (is_news || stream->owes_notice))
         send_notice(stream);
-    warren_future_release(&call->future);
+    warren_future_release(call_future(call));
 }
 
 /* A worker that has used up its credit has every reason to be silent. */
@@ -124,14 +119,14 @@ static void grant(struct work *work) {
         send_notice(stream);
         set_timer(stream);
     }
-    warren_future_release(&stream->answers.call.future);
+    warren_future_release(call_future(&stream->answers.call));
 }
 
 /* ---- Parts, on the I/O thread ---- */
 
 static void break_off(struct stream_call *stream, warren_error *error) {
     struct call *call = &stream->answers.call;
-    error_prefix(error, "%s.%s, after part %" PRId64, call->client->service, call_operation(call),
+    error_prefix(error, "%s.%s, after part %" PRId64, call->client->service, call->operation,
                  stream->received);
     call_abandon(call, error);
 }
@@ -177,13 +172,14 @@ static bool belongs(struct stream_call *stream, const warren_message *reply, int
         return false;
     if (!source || strcmp(source, stream->source) != 0)
         return report_lost(error, "the worker is gone, and the request was delivered anew");
-    const bool is_numbered_well = is_part(reply)
+    const bool is_numbered_well = dialect_is_part(reply)
                                       ? number >= 1 && number <= stream->credit
                                       : number > stream->received && number <= stream->credit + 1;
     if (!is_numbered_well)
         return warren_error_set(error, CODE_INTERNAL, "bad_reply",
                                 "the worker sent a part without a number or without credit");
-    return number > 1 || !is_part(reply) || copy_header(stream->key, reply, HEADER_PART_KEY, error);
+    return number > 1 || !dialect_is_part(reply) ||
+           copy_header(stream->key, reply, HEADER_PART_KEY, error);
 }
 
 /* Takes the next in order. False if the call has ended. */
@@ -193,7 +189,7 @@ static bool accept_next(struct stream_call *stream, warren_message *reply) {
         warren_message_release(reply);
         return false;
     }
-    if (!is_part(reply)) {
+    if (!dialect_is_part(reply)) {
         call_end(call, reply, NULL);
         return false;
     }
@@ -254,7 +250,7 @@ static void on_ended(struct call *call) {
         !send_queue_withdraw(&call->client->sender.send_queue, &stream->notice))
         return;
     drop_notice(stream);
-    warren_future_release(&call->future);
+    warren_future_release(call_future(call));
 }
 
 /* ---- On the reader's thread ---- */
@@ -264,14 +260,14 @@ static void count_as_read(struct stream_call *stream) {
     const unsigned half = (stream->window + 1) / 2;
     if (++stream->read % half != 0 || atomic_exchange(&stream->is_granting, true))
         return;
-    warren_future_ref(&call->future);
+    warren_future_ref(call_future(call));
     if (!loop_post(call_loop(call), &stream->grant))
-        warren_future_release(&call->future);
+        warren_future_release(call_future(call));
 }
 
 static warren_message *read_reply(warren_answers *answers, warren_message *reply,
                                   warren_error *error) {
-    const bool is_end = !is_part(reply);
+    const bool is_end = !dialect_is_part(reply);
     const bool is_only_reply = !is_of_stream(reply);
     if (!call_admit_reply(&answers->call, &reply, error)) {
         warren_message_release(reply);

@@ -31,7 +31,7 @@ static bool address(warren_rpc_client *client, const char *service, const warren
     text_format(client->queue, sizeof client->queue, "%s", declaration.queue);
     client->replies = reply_queue_of(node, error);
     if (client->replies)
-        client->sender.preparation = reply_queue_declaration(client->replies);
+        client->sender.declaration = reply_queue_declaration(client->replies);
     return client->replies != NULL;
 }
 
@@ -73,7 +73,7 @@ static warren_future *call_start(warren_rpc_client *client, const struct call_or
     struct call *call = call_asks_for_retry(order->options)
                             ? retried_call_new(client, order, error)
                             : call_new(client, &plain, order, error);
-    return call && call_submit(call, order, error) ? &call->future : NULL;
+    return call && call_submit(call, order, error) ? call_future(call) : NULL;
 }
 
 warren_future *warren_call_future(warren_rpc_client *client, const char *operation,
@@ -111,7 +111,7 @@ static warren_message *call_and_wait(warren_rpc_client *client, const struct cal
 warren_message *warren_call(warren_rpc_client *client, const char *operation,
                             warren_message *arguments, const warren_call_options *options,
                             warren_error *error) {
-    struct call_order order = {operation, arguments, options};
+    struct call_order order = {operation, arguments, options, .is_blocking = true};
     struct waiter waiter;
     warren_message *result = deadlock_begin_waiting(&waiter, client, &order, error)
                                  ? call_and_wait(client, &order, error)

@@ -2,6 +2,7 @@
  * from the question until its sender closes. */
 #include "endpoints/rpc/client/discovery_query.h"
 
+#include "core/container.h"
 #include "core/error.h"
 #include "dispatch/future.h"
 #include "endpoints/control/control_bus.h"
@@ -109,9 +110,9 @@ static bool prepare(struct discovery_query *query, const char *service, warren_e
     warren_message *question = warren_message_from_json(json_pack("{s:s*}", "service", service));
     query->send =
         (struct send){{query->declaration.exchange, KEY_OF_REPORTS}, question, false, on_sent};
-    reply_queue_address(query->replies, &query->awaited, question);
+    reply_queue_address(query->replies, &query->awaited, question, NULL);
     message_seal(question);
-    query->sender.preparation = reply_queue_declaration(query->replies);
+    query->sender.declaration = reply_queue_declaration(query->replies);
     return message_check(question, SIZE_MAX, error) &&
            sync_command_run(node, &query->declaration, 1, NULL, error);
 }
