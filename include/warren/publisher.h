@@ -23,7 +23,7 @@ typedef struct warren_publisher_options {
     /* The most unconfirmed messages in the buffer. Default 4,096, at most 10,000,000. */
     unsigned max_messages;
     /* The most bytes in the buffer. Default 32 MiB. A body that is larger than this is still sent,
-     * alone. */
+     * alone. A failed message counts until its callback starts. */
     size_t max_bytes;
     /* Numbers the messages from 1, as one source, for ordered listeners. A message that the
      * publisher refuses gets no number. A message that fails later leaves a gap. */

@@ -14,7 +14,8 @@ typedef struct warren_rpc_client warren_rpc_client;
 
 typedef struct warren_rpc_client_options {
     unsigned timeout_ms; /* The timeout of each call. Default 30 s. */
-    /* The most calls in flight. Further calls fail with WARREN_FULL. Default 1,000,000. */
+    /* The most calls that are in flight or wait for their callbacks. Further calls fail with
+     * WARREN_FULL. Default 1,000,000. */
     unsigned max_calls;
     /* Makes the broker drop a request that is still queued at its deadline, so that a service with
      * no workers collects no backlog. This slows the broker. Workers skip expired requests with or
