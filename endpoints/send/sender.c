@@ -23,7 +23,7 @@ void sender_release(struct sender *sender) {
 static void open_send_queue(struct work *work) {
     struct sender *sender = CONTAINER_OF(work, struct sender, start);
     send_queue_open(&sender->send_queue, sender->node->publishing);
-    sender->send_queue.preparation = sender->declaration;
+    sender->send_queue.declaration = sender->declaration;
     sender->send_queue.pack_limit = sender->pack_limit;
 }
 

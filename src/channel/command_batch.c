@@ -77,8 +77,10 @@ void command_batch_run(struct command_batch *batch, struct pool *pool, instant d
         .ended = on_ended,
         .answered = on_answered,
     };
-    batch->lease = (struct lease){
-        .pool = pool, .events = &events, .is_brief = true, .restores = batch->restores};
+    batch->lease = (struct lease){.pool = pool,
+                                  .events = &events,
+                                  .is_brief = !batch->is_for_sender,
+                                  .restores = batch->restores};
     batch->timer.expired = on_deadline;
     timer_set(&pool->connection->loop->timers, &batch->timer, deadline);
     lease_request(&batch->lease);

@@ -13,6 +13,9 @@ struct command_batch {
     void (*done)(struct command_batch *batch, const warren_error *error);
     /* Optional. It is part of the connection's restoring, and so runs ahead of all other work. */
     bool restores;
+    /* Optional. It takes its turn among the senders, so that a queue which never answers cannot
+     * use up the channels that other commands need. */
+    bool is_for_sender;
     bool was_asked;
     struct answer answer; /* To the latest command. */
     size_t next;          /* On failure, the command that failed. */

@@ -117,7 +117,7 @@ static void review(struct timer *timer) {
         destination_free(destination);
         return;
     }
-    destination->send_queue.prepared_for = 0;
+    send_queue_declare_again(&destination->send_queue);
     for (struct send *send = NULL; (send = TAILQ_FIRST(&destination->failed));) {
         TAILQ_REMOVE(&destination->failed, send, link);
         send_again(CONTAINER_OF(send, struct confirmed_publish, send));
@@ -145,7 +145,7 @@ static struct destination *destination_for(struct consumer *consumer,
     if (declaration) {
         destination->declaration = *declaration;
         json_incref(declaration->arguments);
-        destination->send_queue.preparation = &destination->declaration;
+        destination->send_queue.declaration = &destination->declaration;
     }
     LIST_INSERT_HEAD(&consumer->outgoing.destinations, destination, link);
     review_later(destination);

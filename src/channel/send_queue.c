@@ -96,29 +96,42 @@ static void publish_next(struct send_queue *send_queue, struct channel *channel)
     }
 }
 
-static void publish_waiting(struct send_queue *send_queue) {
-    struct channel *channel = send_queue->lease.channel;
-    if (send_queue->preparation && send_queue->prepared_for != channel->connection->generation &&
-        !TAILQ_EMPTY(&send_queue->waiting)) {
-        send_queue->is_preparing = true;
-        channel_command(channel, send_queue->preparation, NULL);
+static void on_declared(struct command_batch *batch, const warren_error *error) {
+    struct send_queue *send_queue = CONTAINER_OF(batch, struct send_queue, declaring);
+    send_queue->is_declaring = false;
+    pump_soon(send_queue);
+    /* An uncertain outcome says nothing about the messages, so the declaration runs again. */
+    if (!error)
+        send_queue->declared_for = connection_of(send_queue)->generation;
+    else if (error->kind != WARREN_UNCERTAIN)
+        fail_all(send_queue, &send_queue->waiting, error, false);
+}
+
+static void declare_if_needed(struct send_queue *send_queue) {
+    if (!send_queue->declaration || send_queue->is_declaring || TAILQ_EMPTY(&send_queue->waiting) ||
+        send_queue->declared_for == connection_of(send_queue)->generation)
         return;
-    }
-    while (!TAILQ_EMPTY(&send_queue->waiting) && !connection_is_congested(channel->connection))
-        publish_next(send_queue, channel);
+    send_queue->is_declaring = true;
+    send_queue->declaring = (struct command_batch){.commands = send_queue->declaration,
+                                                   .count = 1,
+                                                   .done = on_declared,
+                                                   .is_for_sender = true};
+    command_batch_run(&send_queue->declaring, send_queue->lease.pool, NEVER);
 }
 
 static void pump(struct deferred_call *deferred) {
     struct send_queue *send_queue = CONTAINER_OF(deferred, struct send_queue, pump);
     struct lease *lease = &send_queue->lease;
-    if (send_queue->is_preparing)
-        return;
-    /* While others wait for a channel, each holder sends one batch and then takes its turn. */
+    declare_if_needed(send_queue);
+    /* While others wait for a channel, each holder sends one batch and then gives its channel up.
+     */
     const bool must_yield =
         !pool_may_send(lease->pool) || (send_queue->has_used_lease && lease_should_yield(lease));
-    if (lease->channel && lease->channel->is_open && !must_yield)
-        publish_waiting(send_queue);
-    const bool has_more = !TAILQ_EMPTY(&send_queue->waiting);
+    if (lease->channel && lease->channel->is_open && !must_yield && !send_queue->is_declaring)
+        while (!TAILQ_EMPTY(&send_queue->waiting) &&
+               !connection_is_congested(connection_of(send_queue)))
+            publish_next(send_queue, lease->channel);
+    const bool has_more = !TAILQ_EMPTY(&send_queue->waiting) && !send_queue->is_declaring;
     if (TAILQ_EMPTY(&send_queue->unconfirmed) && (!has_more || (must_yield && lease->channel)))
         lease_release(lease);
     if (has_more)
@@ -128,13 +141,6 @@ static void pump(struct deferred_call *deferred) {
 static void on_granted(struct lease *lease) {
     struct send_queue *send_queue = send_queue_of(lease);
     send_queue->has_used_lease = false;
-    pump_soon(send_queue);
-}
-
-static void on_answered(struct lease *lease, const struct answer *answer) {
-    struct send_queue *send_queue = send_queue_of(lease);
-    send_queue->is_preparing = false;
-    send_queue->prepared_for = connection_of(send_queue)->generation;
     pump_soon(send_queue);
 }
 
@@ -161,8 +167,7 @@ static void send_again(struct send_queue *send_queue, const warren_error *cause)
 static void on_ended(struct lease *lease, const warren_error *error, bool is_lost) {
     struct send_queue *send_queue = send_queue_of(lease);
     const struct send *first = TAILQ_FIRST(&send_queue->unconfirmed);
-    send_queue->is_preparing = false;
-    send_queue->prepared_for = 0;
+    send_queue->declared_for = 0;
     pump_soon(send_queue);
     if (is_lost)
         send_again(send_queue, error);
@@ -265,7 +270,6 @@ void send_queue_open(struct send_queue *send_queue, struct pool *pool) {
     static const struct lease_events events = {
         .granted = on_granted,
         .ended = on_ended,
-        .answered = on_answered,
         .confirmed = on_confirmed,
         .returned = on_returned,
     };
@@ -280,7 +284,9 @@ void send_queue_open(struct send_queue *send_queue, struct pool *pool) {
 }
 
 void send_queue_close(struct send_queue *send_queue) {
-    if (TAILQ_EMPTY(&send_queue->unconfirmed) && !send_queue->is_preparing)
+    if (send_queue->is_declaring)
+        command_batch_cancel(&send_queue->declaring);
+    if (TAILQ_EMPTY(&send_queue->unconfirmed))
         lease_release(&send_queue->lease);
     else
         lease_abandon(&send_queue->lease);
@@ -295,6 +301,12 @@ void send_queue_close(struct send_queue *send_queue) {
 void send_queue_add(struct send_queue *send_queue, struct send *send) {
     TAILQ_INSERT_TAIL(&send_queue->waiting, send, link);
     pump_soon(send_queue);
+}
+
+void send_queue_declare_again(struct send_queue *send_queue) {
+    /* Otherwise, in a busy pool, it could use every turn for declaring and none for sending. */
+    if (!send_queue->lease.is_waiting)
+        send_queue->declared_for = 0;
 }
 
 bool send_queue_withdraw(struct send_queue *send_queue, struct send *send) {

@@ -3,7 +3,7 @@
 #ifndef CHANNEL_SEND_QUEUE_H
 #define CHANNEL_SEND_QUEUE_H
 
-#include "channel/pool.h"
+#include "channel/command_batch.h"
 
 /* Embedded in the operation. Zero it and fill in the first four, which stay valid until `done`. */
 struct send {
@@ -32,11 +32,12 @@ struct send_queue {
     struct send_list unconfirmed;
     struct send *last_returned; /* Returns come in order, so the next one is after this. */
     bool has_used_lease;
-    /* Optional, and set by the owner: runs before the first message on each new connection, and
-     * after a channel error. */
-    const struct command *preparation;
-    uint64_t prepared_for; /* A generation of the connection. Zero it to prepare again. */
-    bool is_preparing;
+    /* Optional, and set by the owner. It runs before the first message on each new connection, and
+     * again after a channel error. */
+    const struct command *declaration;
+    uint64_t declared_for; /* The connection's generation when it last ran, or 0. */
+    bool is_declaring;
+    struct command_batch declaring;
     unsigned pack_limit; /* Set by the owner: the most messages that travel as one, or 0. */
 };
 
@@ -46,6 +47,9 @@ void send_queue_open(struct send_queue *send_queue, struct pool *pool);
 void send_queue_close(struct send_queue *send_queue);
 
 void send_queue_add(struct send_queue *send_queue, struct send *send);
+
+/* Runs the declaration again before the next message. */
+void send_queue_declare_again(struct send_queue *send_queue);
 
 /* Nobody waits for this send any more. True if that took it out of the send queue. Otherwise it is
  * with the broker: it will not be sent again, and `done` still follows. */
