@@ -1,4 +1,4 @@
-/* A failure as it travels. Any thread. */
+/* The wire form of a failure. Safe on any thread. */
 #include "endpoints/dialects/failure.h"
 
 #include "core/error.h"

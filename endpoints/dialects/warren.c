@@ -13,6 +13,10 @@ void dialect_encode_request(warren_message *request, const char *operation, cons
                             struct correlation_id id) {
     message_set_text(request, PROPERTY_TYPE, operation);
     set_correlation_id(request, id);
+    dialect_encode_reply_to(request, reply_to);
+}
+
+void dialect_encode_reply_to(warren_message *request, const char *reply_to) {
     message_set_text(request, PROPERTY_REPLY_TO, reply_to);
 }
 

@@ -19,9 +19,12 @@ struct correlation_id {
 
 /* ---- Encoding. A failure gives the message a fault, which is reported when it is sent. ---- */
 
-/* `operation` and `reply_to` may be NULL, which removes them from the message. */
+/* `operation` may be NULL, for a request that names none. */
 void dialect_encode_request(warren_message *request, const char *operation, const char *reply_to,
                             struct correlation_id id);
+
+/* Sets only the reply address. NULL removes it, so that the request gets no reply. */
+void dialect_encode_reply_to(warren_message *request, const char *reply_to);
 
 /* Marks `reply` as the answer to `request`. */
 void dialect_encode_reply(warren_message *reply, const warren_message *request);

@@ -7,10 +7,10 @@
 
 #include <string.h>
 
-/* Ends the type. No value has it unescaped, so no wildcard can carry a match across it. */
+/* Ends the type. Values always escape it, so a wildcard cannot match across it. */
 #define DIVIDER "~"
 
-/* RabbitMQ 4.3 refuses a binding with more. */
+/* RabbitMQ 4.3 refuses a binding with more # wildcards than this. */
 enum { MOST_HASHES = 2, ESCAPE_LENGTH = 3 };
 
 static const struct {
@@ -20,7 +20,7 @@ static const struct {
 
 /* ---- Writing ---- */
 
-/* It counts on past the end of `text`, so that a refusal can say by how much. */
+/* `length` keeps counting when `text` is full, so that the error can give the real length. */
 struct key {
     char *text;
     size_t length;
@@ -40,7 +40,7 @@ static void begin_word(struct key *key) {
     key->ends_in_hash = false;
 }
 
-static void put_mark(struct key *key, const char *mark) {
+static void put_unescaped(struct key *key, const char *mark) {
     const bool is_hash = *mark == '#';
     if (is_hash && key->ends_in_hash)
         return;
@@ -66,7 +66,8 @@ static void put_word(struct key *key, const char *word, size_t length) {
         put_character(key, word[i]);
 }
 
-/* A wildcard, or a wildcard behind backslashes, of which the first only quotes, or a plain word. */
+/* Writes a wildcard or a plain word. Backslashes before a wildcard make it literal, and the first
+ * backslash is dropped. */
 static void put_pattern_word(struct key *key, const char *word, size_t length) {
     const size_t backslashes = strspn(word, "\\");
     if (length != backslashes + 1 || !strchr("*#", word[backslashes]))
@@ -74,7 +75,7 @@ static void put_pattern_word(struct key *key, const char *word, size_t length) {
     else if (backslashes)
         put_word(key, word + 1, length - 1);
     else
-        put_mark(key, word);
+        put_unescaped(key, word);
 }
 
 static void put_path(struct key *key, const char *path,
@@ -91,7 +92,7 @@ static void put_value_or_any(struct key *key, const char *value) {
     if (value)
         put_word(key, value, strlen(value));
     else
-        put_mark(key, "*");
+        put_unescaped(key, "*");
 }
 
 static bool check_length(const struct key *key, const char *whose, warren_error *error) {
@@ -122,7 +123,7 @@ bool event_key_format(char key[NAME_SIZE], const struct event_names *names, warr
     put_value_or_any(&written, names->origin_type);
     put_value_or_any(&written, names->origin);
     put_path(&written, names->type, put_word);
-    put_mark(&written, DIVIDER);
+    put_unescaped(&written, DIVIDER);
     put_path(&written, names->sub_type, put_word);
     return check_length(&written, "event's", error);
 }
@@ -148,8 +149,8 @@ bool event_binding_format(char binding[NAME_SIZE], const warren_event_filter *fi
     put_value_or_any(&written, filter->origin);
     put_path(&written, filter->type ? filter->type : "", put_word);
     if (!filter->exact)
-        put_mark(&written, "#");
-    put_mark(&written, DIVIDER);
+        put_unescaped(&written, "#");
+    put_unescaped(&written, DIVIDER);
     put_path(&written, filter->sub_type ? filter->sub_type : "#", put_pattern_word);
     if (written.hashes > MOST_HASHES)
         return error_set(error, WARREN_INVALID,
@@ -175,7 +176,7 @@ static const char *unescape(char *value) {
     return value;
 }
 
-/* The dot before the first word that is the divider, or NULL. */
+/* Returns the dot before the first divider, or NULL. */
 static char *find_divider(char *text) {
     const size_t length = strlen("." DIVIDER);
     while ((text = strstr(text, "." DIVIDER)) && text[length] && text[length] != '.')

@@ -22,7 +22,8 @@ bool event_key_format(char key[NAME_SIZE], const struct event_names *names, warr
 bool event_binding_format(char binding[NAME_SIZE], const warren_event_filter *filter,
                           warren_error *error);
 
-/* New, for free(); NULL without memory. A key of any other shape is taken whole as the type. */
+/* Free the result with free(). Returns NULL if out of memory. A key of any other form is read as a
+ * type alone. */
 struct event_names *event_key_parse(const char *key);
 
 #endif

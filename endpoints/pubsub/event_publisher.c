@@ -18,7 +18,7 @@ static const struct publisher_kind event_publisher = {
     .size = sizeof(struct event_publisher),
 };
 
-static const char *either(const char *given, const char *fallback) {
+static const char *or_default(const char *given, const char *fallback) {
     return given ? given : fallback;
 }
 
@@ -37,13 +37,14 @@ warren_publisher *warren_event_publisher_open(warren_process *process,
         return NULL;
     struct event_publisher *events = (struct event_publisher *)publisher;
     text_format(events->origin, NAME_SIZE, "%s",
-                either(options->origin, process->is_basic ? "" : process->name));
-    text_format(events->origin_type, NAME_SIZE, "%s", either(options->origin_type, ""));
+                or_default(options->origin, process->is_basic ? "" : process->name));
+    text_format(events->origin_type, NAME_SIZE, "%s", or_default(options->origin_type, ""));
     return publisher;
 }
 
-/* Takes `message`. One that was received is the body of a new event, not the old event again. */
-static warren_message *stamp(warren_message *message, const char *type) {
+/* Takes `message`. A message that was received gets a new id, because emitting it makes a new
+ * event. */
+static warren_message *make_event(warren_message *message, const char *type) {
     const bool keeps_id = warren_message_id(message) && !message->travelled;
     message = message_for_sending(message);
     if (!message_is_sound(message))
@@ -58,13 +59,13 @@ static warren_message *stamp(warren_message *message, const char *type) {
     return message;
 }
 
-static bool address(char key[NAME_SIZE], const struct event_publisher *events, const char *type,
-                    const warren_emit_options *options, warren_error *error) {
+static bool format_key(char key[NAME_SIZE], const struct event_publisher *events, const char *type,
+                       const warren_emit_options *options, warren_error *error) {
     const struct event_names names = {
-        .origin_type = either(options->origin_type, events->origin_type),
-        .origin = either(options->origin, events->origin),
+        .origin_type = or_default(options->origin_type, events->origin_type),
+        .origin = or_default(options->origin, events->origin),
         .type = type,
-        .sub_type = either(options->sub_type, ""),
+        .sub_type = or_default(options->sub_type, ""),
     };
     return event_key_format(key, &names, error);
 }
@@ -75,8 +76,8 @@ static bool emit(warren_publisher *publisher, const char *type, warren_message *
     options = options ? options : &defaults;
     char key[NAME_SIZE];
     if (publisher_is(publisher, &event_publisher, error) && options_known(options, error) &&
-        address(key, (struct event_publisher *)publisher, type, options, error))
-        return publisher_send(publisher, key, stamp(message, type), &options->publish, future,
+        format_key(key, (struct event_publisher *)publisher, type, options, error))
+        return publisher_send(publisher, key, make_event(message, type), &options->publish, future,
                               error);
     warren_message_release(message);
     return false;

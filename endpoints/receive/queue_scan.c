@@ -1,4 +1,5 @@
-/* One pass through a queue. The I/O thread owns it, but for the page between two turns. */
+/* Reads through a queue once. The I/O thread owns the scan, except for the page between two
+ * fetches. */
 #include "endpoints/receive/queue_scan.h"
 
 #include "channel/origin.h"
@@ -6,25 +7,25 @@
 #include "core/error.h"
 #include "dispatch/future.h"
 
-/* A page that stays short for this long has lost its messages to someone else. */
+/* If a page does not fill in this time, another consumer has taken its messages. */
 enum { QUIET_MS = 500 };
 
-enum stage { RESTING, SENDING, COUNTING, LIMITING, SUBSCRIBING, FILLING, CANCELLING, ENDED };
+enum state { IDLE, SENDING, COUNTING, SETTING_PREFETCH, SUBSCRIBING, FILLING, CANCELLING, ENDED };
 
 struct queue_scan {
-    struct refcount refs; /* The driver's, and the I/O thread's until the channel has closed. */
+    struct refcount refs; /* The caller's, and the I/O thread's until the channel has closed. */
     warren_node *node;
     char queue[NAME_SIZE];
-    warren_future *turn;
+    warren_future *fetch;
     warren_future *closed;
-    enum stage stage;
+    enum state state;
     warren_error failure; /* What ended it. */
     struct queue_scan_outcome outcome;
-    uint64_t left; /* Of those that were there at first. */
+    uint64_t left; /* Unread messages, of those that the queue held at the start. */
     size_t wanted; /* For this page. */
     size_t count;
     size_t unconfirmed;
-    bool has_fresh_acks; /* Since it last began to consume. */
+    bool has_unflushed_acks; /* It has acked since it last began to consume. */
     struct channel channel;
     struct send_queue send_queue;
     struct connection_observer observer;
@@ -53,7 +54,7 @@ static void release(struct queue_scan *scan) {
     if (!refcount_drop(&scan->refs))
         return;
     clear_page(scan);
-    warren_future_release(scan->turn);
+    warren_future_release(scan->fetch);
     warren_future_release(scan->closed);
     node_release(scan->node);
     free(scan);
@@ -61,18 +62,18 @@ static void release(struct queue_scan *scan) {
 
 /* ---- Ending ---- */
 
-static void end_turn(struct queue_scan *scan, const warren_error *error) {
-    scan->stage = error ? ENDED : RESTING;
+static void end_fetch(struct queue_scan *scan, const warren_error *error) {
+    scan->state = error ? ENDED : IDLE;
     timer_clear(&scan->node->loop.timers, &scan->deadline);
     timer_clear(&scan->node->loop.timers, &scan->quiet);
-    warren_future *turn = scan->turn;
-    scan->turn = NULL;
-    if (turn)
-        future_complete(turn, NULL, error);
-    warren_future_release(turn);
+    warren_future *fetch = scan->fetch;
+    scan->fetch = NULL;
+    if (fetch)
+        future_complete(fetch, NULL, error);
+    warren_future_release(fetch);
 }
 
-static void let_go(struct queue_scan *scan, const warren_error *error) {
+static void finish_closing(struct queue_scan *scan, const warren_error *error) {
     channel_close(&scan->channel);
     future_complete(scan->closed, NULL, error);
     release(scan);
@@ -80,27 +81,27 @@ static void let_go(struct queue_scan *scan, const warren_error *error) {
 
 static void stop(struct queue_scan *scan, const warren_error *cause) {
     scan->failure = *cause;
-    end_turn(scan, cause);
+    end_fetch(scan, cause);
     send_queue_close(&scan->send_queue);
     connection_forget(&scan->node->connection, &scan->observer);
 }
 
 /* It may free the scan. */
 static void end(struct queue_scan *scan, const warren_error *cause) {
-    if (scan->stage == ENDED)
+    if (scan->state == ENDED)
         return;
     stop(scan, cause);
     if (scan->channel.number)
         channel_abort(&scan->channel);
     else
-        let_go(scan, NULL);
+        finish_closing(scan, NULL);
 }
 
 static void on_ended(struct channel *channel, const warren_error *error) {
     struct queue_scan *scan = queue_scan_of(channel);
-    if (scan->stage != ENDED)
+    if (scan->state != ENDED)
         stop(scan, error);
-    let_go(scan, error);
+    finish_closing(scan, error);
 }
 
 static void on_cancelled(struct channel *channel) {
@@ -114,7 +115,7 @@ static void on_deadline(struct timer *timer) {
     warren_error error;
     connection_explain_delay(
         &scan->node->connection,
-        scan->stage == SENDING ? "the copies have no confirm" : "the queue was not read", &error);
+        scan->state == SENDING ? "the copies have no confirm" : "the queue was not read", &error);
     end(scan, &error);
 }
 
@@ -136,9 +137,9 @@ static void note_progress(struct queue_scan *scan) {
               clock_after_ms(scan->node->settings.timeout_ms));
 }
 
-static void ask(struct queue_scan *scan, enum stage stage, struct command command) {
+static void ask(struct queue_scan *scan, enum state state, struct command command) {
     memcpy(command.queue, scan->queue, NAME_SIZE);
-    scan->stage = stage;
+    scan->state = state;
     /* If this fails the channel is opening or ending, and its event follows. */
     channel_command(&scan->channel, &command, NULL);
 }
@@ -158,44 +159,44 @@ static void stop_filling(struct timer *quiet) {
 }
 
 static void keep_filling(struct queue_scan *scan) {
-    scan->stage = FILLING;
+    scan->state = FILLING;
     if (scan->count == scan->wanted)
         stop_filling(&scan->quiet);
     else
         timer_set(&scan->node->loop.timers, &scan->quiet, clock_after_ms(QUIET_MS));
 }
 
-/* A quorum queue's channel holds back a burst of acks, and drops them if it is closed. Starting and
- * cancelling a consumer waits for the queue, and so for them: the last acks get an empty page. */
+/* For a quorum queue, the broker's channel buffers a burst of acks, and drops them if it is closed.
+ * Starting and cancelling a consumer flushes them. So one empty page follows the last acks. */
 static void on_counted(struct queue_scan *scan, uint32_t messages) {
     scan->left = lesser(scan->left, messages);
     scan->wanted = lesser(scan->wanted, scan->left);
-    if (!scan->wanted && !scan->has_fresh_acks) {
-        end_turn(scan, NULL);
+    if (!scan->wanted && !scan->has_unflushed_acks) {
+        end_fetch(scan, NULL);
         return;
     }
-    scan->has_fresh_acks = false;
+    scan->has_unflushed_acks = false;
     const uint16_t prefetch = scan->wanted ? (uint16_t)scan->wanted : 1;
-    ask(scan, LIMITING, (struct command){.kind = COMMAND_PREFETCH, .prefetch = prefetch});
+    ask(scan, SETTING_PREFETCH, (struct command){.kind = COMMAND_PREFETCH, .prefetch = prefetch});
 }
 
 static void on_answered(struct channel *channel, const struct answer *answer) {
     struct queue_scan *scan = queue_scan_of(channel);
-    if (scan->stage == COUNTING)
+    if (scan->state == COUNTING)
         on_counted(scan, answer->messages);
-    else if (scan->stage == LIMITING)
+    else if (scan->state == SETTING_PREFETCH)
         ask(scan, SUBSCRIBING, (struct command){.kind = COMMAND_CONSUME});
-    else if (scan->stage == SUBSCRIBING)
+    else if (scan->state == SUBSCRIBING)
         keep_filling(scan);
-    else if (scan->stage == CANCELLING && scan->count)
-        end_turn(scan, NULL);
-    else if (scan->stage == CANCELLING)
+    else if (scan->state == CANCELLING && scan->count)
+        end_fetch(scan, NULL);
+    else if (scan->state == CANCELLING)
         count_queue(scan);
 }
 
 static void on_delivered(struct channel *channel, const struct arrival *arrival) {
     struct queue_scan *scan = queue_scan_of(channel);
-    if (scan->stage < SUBSCRIBING || scan->stage == ENDED || scan->count == scan->wanted)
+    if (scan->state < SUBSCRIBING || scan->state == ENDED || scan->count == scan->wanted)
         return;
     struct scanned_message *scanned = &scan->page[scan->count++];
     *scanned = (struct scanned_message){
@@ -209,15 +210,15 @@ static void on_delivered(struct channel *channel, const struct arrival *arrival)
     text_format(scanned->key, NAME_SIZE, "%s", origin.key);
     scan->left--;
     note_progress(scan);
-    if (scan->stage == FILLING)
+    if (scan->state == FILLING)
         keep_filling(scan);
 }
 
-/* ---- Carrying out the verdicts ---- */
+/* ---- Removing and copying ---- */
 
 static void remove_scanned_message(struct queue_scan *scan, const struct scanned_message *scanned) {
     scan->outcome.removed += channel_settle(&scan->channel, scanned->tag, SETTLE_ACK, false, NULL);
-    scan->has_fresh_acks = true;
+    scan->has_unflushed_acks = true;
 }
 
 static void fetch_when_confirmed(struct queue_scan *scan) {
@@ -231,7 +232,7 @@ static void fetch_when_confirmed(struct queue_scan *scan) {
 static void on_sent(struct send *send, const warren_error *error) {
     const struct scanned_message *scanned = CONTAINER_OF(send, struct scanned_message, send);
     struct queue_scan *scan = scanned->scan;
-    if (scan->stage == ENDED)
+    if (scan->state == ENDED)
         return;
     if (!error)
         remove_scanned_message(scan, scanned);
@@ -241,22 +242,22 @@ static void on_sent(struct send *send, const warren_error *error) {
     fetch_when_confirmed(scan);
 }
 
-struct turn {
+struct fetch {
     struct queue_scan *scan;
     size_t wanted;
     warren_future *done;
 };
 
-static void begin_turn(void *argument) {
-    const struct turn *turn = argument;
-    struct queue_scan *scan = turn->scan;
-    if (scan->stage == ENDED) {
-        future_complete(turn->done, NULL, &scan->failure);
+static void begin_fetch(void *argument) {
+    const struct fetch *fetch = argument;
+    struct queue_scan *scan = fetch->scan;
+    if (scan->state == ENDED) {
+        future_complete(fetch->done, NULL, &scan->failure);
         return;
     }
-    scan->turn = warren_future_ref(turn->done);
-    scan->wanted = turn->wanted;
-    scan->stage = SENDING;
+    scan->fetch = warren_future_ref(fetch->done);
+    scan->wanted = fetch->wanted;
+    scan->state = SENDING;
     for (struct scanned_message *scanned = scan->page; scanned < scan->page + scan->count;
          scanned++) {
         if (scanned->copy) {
@@ -273,7 +274,7 @@ static void begin_turn(void *argument) {
     }
     warren_error error;
     note_progress(scan);
-    scan->stage = COUNTING;
+    scan->state = COUNTING;
     if (!channel_open(&scan->channel, &error))
         end(scan, &error);
 }
@@ -288,7 +289,7 @@ static void start(void *argument) {
         end_as_closed(scan);
 }
 
-/* ---- On the driver's thread ---- */
+/* ---- On the caller's thread ---- */
 
 struct queue_scan *queue_scan_open(warren_node *node, const char queue[NAME_SIZE],
                                    warren_error *error) {
@@ -319,12 +320,12 @@ struct queue_scan *queue_scan_open(warren_node *node, const char queue[NAME_SIZE
     return NULL;
 }
 
-bool queue_scan_turn(struct queue_scan *scan, uint64_t most, struct scanned_message **page,
-                     size_t *count, warren_error *error) {
-    struct turn turn = {scan, lesser(most, QUEUE_SCAN_PAGE_SIZE), warren_future_new(error)};
-    const bool is_done = turn.done && node_call(scan->node, begin_turn, &turn, error) &&
-                         future_succeeds(turn.done, error);
-    warren_future_release(turn.done);
+bool queue_scan_next_page(struct queue_scan *scan, uint64_t most, struct scanned_message **page,
+                          size_t *count, warren_error *error) {
+    struct fetch fetch = {scan, lesser(most, QUEUE_SCAN_PAGE_SIZE), warren_future_new(error)};
+    const bool is_done = fetch.done && node_call(scan->node, begin_fetch, &fetch, error) &&
+                         future_succeeds(fetch.done, error);
+    warren_future_release(fetch.done);
     *page = scan->page;
     *count = is_done ? scan->count : 0;
     return is_done;

@@ -1,8 +1,8 @@
-/* One pass through a queue, a page at a time. What is not removed stays unacknowledged, and so goes
- * back to its place at the end. Each page has a consumer of its own, since a prefetch counts for
- * one consumer: that bounds the memory here, however long the queue is.
+/* Reads through a queue once, a page at a time. Messages that are not removed stay unacknowledged,
+ * so they return to their places when the scan closes. A prefetch applies to one consumer, so each
+ * page gets a new consumer. That bounds the memory used, however long the queue is.
  *
- * One thread other than the I/O thread drives it, and owns the page between calls. */
+ * Any one thread but the I/O thread may use a scan. That thread owns the page between calls. */
 #ifndef ENDPOINTS_RECEIVE_QUEUE_SCAN_H
 #define ENDPOINTS_RECEIVE_QUEUE_SCAN_H
 
@@ -13,8 +13,9 @@ enum { QUEUE_SCAN_PAGE_SIZE = 128 };
 
 struct scanned_message {
     warren_message *message;
-    struct route route; /* The one that it first took. */
-    /* The driver's verdict. With a `copy`, it is removed once the queue `target` has that. */
+    struct route route; /* The route that it was first published with. */
+    /* The caller sets the next three. With a `copy`, the message is removed once the queue `target`
+     * has confirmed the copy. */
     bool is_removed;
     warren_message *copy; /* Sealed, and released with the page. */
     const char *target;
@@ -29,20 +30,20 @@ struct scanned_message {
 struct queue_scan_outcome {
     uint64_t removed;
     uint64_t refused;     /* Copies that no queue took. */
-    warren_error refusal; /* The first. */
+    warren_error refusal; /* The error for the first of them. */
 };
 
-/* New. */
+/* Returns a new scan. */
 struct queue_scan *queue_scan_open(warren_node *node, const char queue[NAME_SIZE],
                                    warren_error *error);
 
-/* Carries out the verdicts on the last page, then fetches up to `most` messages. `*count` is 0 once
- * it has seen as many as the queue held at first. After a failure, only queue_scan_close is left.
- */
-bool queue_scan_turn(struct queue_scan *scan, uint64_t most, struct scanned_message **page,
-                     size_t *count, warren_error *error);
+/* Applies the caller's decisions to the previous page, then fetches up to `most` messages. `*count`
+ * is 0 once it has read as many as the queue held at the start. After a failure, call only
+ * queue_scan_close. */
+bool queue_scan_next_page(struct queue_scan *scan, uint64_t most, struct scanned_message **page,
+                          size_t *count, warren_error *error);
 
-/* Frees it. False if the broker may have missed the last removals. */
+/* Frees the scan. Returns false if the broker may have missed the last removals. */
 bool queue_scan_close(struct queue_scan *scan, struct queue_scan_outcome *outcome,
                       warren_error *error);
 

@@ -9,11 +9,11 @@
 
 #include <string.h>
 
-/* How long the queue outlasts its connection. */
+/* How long the queue survives without a consumer. */
 enum { QUEUE_EXPIRY_MS = 60000 };
 
-/* A correlation id is the node's id and the call's number, so it also serves as a conversation's.
- */
+/* A correlation id is the node's id and then the call's number. That makes it unique, so it also
+ * serves as a conversation id. */
 enum {
     PREFIX_LENGTH = NODE_ID_SIZE - 1,
     HEXADECIMAL = 16,
@@ -21,7 +21,7 @@ enum {
     MOST_DIGITS = 16,
 };
 
-/* Never changed, and kept until the end, so any thread may read it. */
+/* A name is never changed, and is freed only with the node, so any thread may read it. */
 struct reply_queue_name {
     struct reply_queue_name *earlier;
     char name[NAME_SIZE];
@@ -56,7 +56,7 @@ void reply_queue_address(struct reply_queue *replies, struct awaited_reply *awai
                            (struct correlation_id){start, (size_t)(id + sizeof id - start)});
 }
 
-/* 0 for an id that is not one of ours. */
+/* Returns 0 for an id that this node did not make. */
 static uint64_t number_of(const struct reply_queue *replies, const warren_message *reply) {
     const char *id = dialect_correlation_text(reply);
     if (!id || strncmp(id, replies->node->id, PREFIX_LENGTH) != 0)
@@ -71,7 +71,7 @@ bool reply_queue_await(struct reply_queue *replies, struct awaited_reply *awaite
     if (awaited->queue != replies->queue)
         return error_set(error, WARREN_UNREACHABLE,
                          "the request was not sent: its reply queue has just been lost");
-    /* Numbers that follow each other are their own best hash. */
+    /* Consecutive numbers spread evenly, so they need no hash function. */
     HASH_ADD_BYHASHVALUE(hh, replies->awaited, number, sizeof awaited->number,
                          (unsigned)awaited->number, awaited);
     return HASH_WAS_ADDED(awaited) || error_no_memory(error);
@@ -81,7 +81,8 @@ void reply_queue_forget(struct reply_queue *replies, struct awaited_reply *await
     HASH_DELETE(hh, replies->awaited, awaited);
 }
 
-/* Replies mostly come in order, and a search of a large table is mostly cache misses. */
+/* Tries the oldest call first. Replies mostly come in order, and a lookup in a large table misses
+ * the CPU cache. */
 static struct awaited_reply *find(const struct reply_queue *replies, uint64_t number) {
     struct awaited_reply *awaited = replies->awaited;
     if (awaited && awaited->number != number)
@@ -125,8 +126,8 @@ static void on_interrupted(struct consumer *consumer, const warren_error *error,
         return;
     log_write(&reply_queue_from(consumer)->node->log, WARREN_LOG_WARNING, NULL,
               "stopped receiving replies: %s; trying again", error->message);
-    /* A queue whose node is down can be neither declared nor deleted. It expires when that is back.
-     */
+    /* A queue whose cluster node is down can be neither declared nor deleted. It expires once that
+     * node is back. */
     if (error->kind == WARREN_NOT_FOUND && consumer->channel.state == CHANNEL_CLOSED)
         replace_queue(reply_queue_from(consumer));
 }
@@ -171,7 +172,7 @@ static bool describe_queue(struct reply_queue *replies, warren_error *error) {
     };
     if (!replies->declaration.arguments)
         return error_no_memory(error);
-    /* Recorded while it has no name, so that it follows the consumer's. */
+    /* It is recorded without a name, so that it follows the consumer's name when that changes. */
     struct reply_queue_name *queue =
         declarations_add(&consumer->declarations, &replies->declaration, error)
             ? allocate(sizeof *queue, error)
@@ -181,7 +182,7 @@ static bool describe_queue(struct reply_queue *replies, warren_error *error) {
     return queue != NULL;
 }
 
-static struct attachment *make_replies(void *owner, warren_error *error) {
+static struct attachment *make_reply_queue(void *owner, warren_error *error) {
     static const struct consumer_events events = {
         .arrived = on_arrived,
         .interrupted = on_interrupted,
@@ -206,8 +207,9 @@ static struct attachment *make_replies(void *owner, warren_error *error) {
 }
 
 struct reply_queue *reply_queue_of(warren_node *node, warren_error *error) {
-    struct attachment *attachment = attachment_get(
-        &node->attachments[NODE_REPLY_QUEUE], &node->attachment_lock, make_replies, node, error);
+    struct attachment *attachment =
+        attachment_get(&node->attachments[NODE_REPLY_QUEUE], &node->attachment_lock,
+                       make_reply_queue, node, error);
     return attachment ? CONTAINER_OF(attachment, struct reply_queue, attachment) : NULL;
 }
 

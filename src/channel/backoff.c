@@ -7,8 +7,8 @@ enum { STEADY_MS = 2000 };
 
 struct backoff backoff_choose(struct backoff given, struct backoff usual) {
     const unsigned min_ms = given.min_ms ? given.min_ms : usual.min_ms;
-    const unsigned usual_most = min_ms > usual.max_ms ? min_ms : usual.max_ms;
-    return (struct backoff){min_ms, given.max_ms ? given.max_ms : usual_most};
+    const unsigned usual_max = min_ms > usual.max_ms ? min_ms : usual.max_ms;
+    return (struct backoff){min_ms, given.max_ms ? given.max_ms : usual_max};
 }
 
 unsigned backoff_pause_ms(struct backoff backoff, unsigned failures) {
@@ -20,10 +20,10 @@ unsigned backoff_pause_ms(struct backoff backoff, unsigned failures) {
 
 instant backoff_next(struct backoff backoff, unsigned failures) {
     const int64_t pause = backoff_pause_ms(backoff, failures);
-    uint32_t chance = 0;
-    if (getrandom(&chance, sizeof chance, GRND_NONBLOCK) < 0)
-        chance = 0;
-    return clock_after_ms(pause - chance % (pause / 2 + 1));
+    uint32_t jitter = 0;
+    if (getrandom(&jitter, sizeof jitter, GRND_NONBLOCK) < 0)
+        jitter = 0;
+    return clock_after_ms(pause - jitter % (pause / 2 + 1));
 }
 
 bool backoff_was_steady(instant since) {

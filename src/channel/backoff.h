@@ -11,17 +11,17 @@ struct backoff {
     unsigned max_ms;
 };
 
-/* Fills in from `usual` what is 0 in `given`. The usual maximum yields to a longer minimum. */
+/* Takes from `usual` whatever is 0 in `given`. A default maximum is raised to the minimum. */
 struct backoff backoff_choose(struct backoff given, struct backoff usual);
 
-/* The pause after `failures` earlier ones, which doubles with each. */
+/* Returns the pause after `failures` earlier failures. It doubles with each one. */
 unsigned backoff_pause_ms(struct backoff backoff, unsigned failures);
 
-/* When that pause ends. Up to half of it is left out at random, so that clients which failed
- * together do not come back together. */
+/* Returns when that pause ends. Jitter shortens it by up to half, so that clients that failed
+ * together do not retry together. */
 instant backoff_next(struct backoff backoff, unsigned failures);
 
-/* Whether what began at `since` has lasted long enough for its failures to be counted afresh. */
+/* Whether something that began at `since` has worked for long enough to reset its failure count. */
 bool backoff_was_steady(instant since);
 
 #endif

@@ -1,14 +1,14 @@
-/* One path to the broker: its state, its number, and its acknowledgements. The I/O thread owns it.
- */
+/* An AMQP channel: its state, its number and its acknowledgements. The I/O thread owns it. */
 #include "channel/channel.h"
 
 #include "channel/connection.h"
 #include "core/container.h"
 #include "core/error.h"
 
-enum { LEISURE_ACKS = 256, LEISURE_MS = 50 };
+enum { MOST_DELAYED_ACKS = 256, ACK_DELAY_MS = 50 };
 
-/* NULL if the broker would not hear of what we did, as between a loss and the news of it. */
+/* Returns NULL if the channel cannot send, as when its connection is lost but it has not been told
+ * yet. */
 static struct transport *transport_of(const struct channel *channel) {
     return channel->is_open ? channel->connection->transport : NULL;
 }
@@ -36,13 +36,13 @@ static void on_ack_timer(struct timer *timer) {
     send_acks(CONTAINER_OF(timer, struct channel, ack_timer));
 }
 
-static void gather_ack(struct channel *channel, uint64_t tag) {
+static void batch_ack(struct channel *channel, uint64_t tag) {
     struct loop *loop = channel->connection->loop;
     channel->ack_through = tag;
-    if (!channel->acks_at_leisure || ++channel->ack_count >= LEISURE_ACKS)
+    if (!channel->acks_at_leisure || ++channel->ack_count >= MOST_DELAYED_ACKS)
         loop_defer(loop, &channel->send_acks);
     else if (!timer_is_set(&channel->ack_timer))
-        timer_set(&loop->timers, &channel->ack_timer, clock_after_ms(LEISURE_MS));
+        timer_set(&loop->timers, &channel->ack_timer, clock_after_ms(ACK_DELAY_MS));
 }
 
 void channel_init(struct channel *channel, struct connection *connection, enum channel_kind kind,
@@ -57,7 +57,7 @@ void channel_init(struct channel *channel, struct connection *connection, enum c
     };
 }
 
-/* Every change of state goes through here, which keeps the list of recovering channels true. */
+/* Every change of state goes through here, to keep the list of recovering channels correct. */
 static bool apply(struct channel *channel, enum channel_action action, warren_error *error) {
     const bool was_recovering = channel->state == CHANNEL_RECOVERING;
     if (!channel_state_apply(&channel->state, action, error))
@@ -72,8 +72,8 @@ static bool apply(struct channel *channel, enum channel_action action, warren_er
 
 bool channel_open(struct channel *channel, warren_error *error) {
     struct connection *connection = channel->connection;
-    enum channel_state trial = channel->state;
-    if (!channel_state_apply(&trial, CHANNEL_OPEN, error))
+    enum channel_state next_state = channel->state;
+    if (!channel_state_apply(&next_state, CHANNEL_OPEN, error))
         return false;
     if (!connection_is_up(connection))
         return apply(channel, CHANNEL_LOSE, error);
@@ -84,7 +84,7 @@ bool channel_open(struct channel *channel, warren_error *error) {
     return apply(channel, CHANNEL_OPEN, error);
 }
 
-static void ask_to_close(struct channel *channel) {
+static void send_close(struct channel *channel) {
     send_acks(channel);
     struct transport *transport = transport_of(channel);
     if (transport)
@@ -95,12 +95,12 @@ static void ask_to_close(struct channel *channel) {
 void channel_close(struct channel *channel) {
     apply(channel, CHANNEL_CLOSE, NULL);
     if (channel->unsettled == 0 || channel->connection->leaving)
-        ask_to_close(channel);
+        send_close(channel);
 }
 
 void channel_abort(struct channel *channel) {
     apply(channel, CHANNEL_CLOSE, NULL);
-    ask_to_close(channel);
+    send_close(channel);
 }
 
 static struct transport *begin_sending(struct channel *channel, warren_error *error) {
@@ -147,11 +147,11 @@ bool channel_settle(struct channel *channel, uint64_t tag, enum settlement settl
     if (tag == channel->acked_ahead)
         channel->acked_ahead = 0;
     else if (settlement == SETTLE_ACK && is_oldest)
-        gather_ack(channel, tag);
+        batch_ack(channel, tag);
     else if (transport)
         transport->operations->settle(transport, channel->number, tag, settlement);
     if (--channel->unsettled == 0 && channel->state == CHANNEL_CLOSING)
-        ask_to_close(channel);
+        send_close(channel);
     return true;
 }
 
@@ -160,7 +160,7 @@ void channel_on_opened(struct channel *channel) {
         return;
     channel->is_open = true;
     if (channel->state == CHANNEL_CLOSING)
-        ask_to_close(channel);
+        send_close(channel);
     else
         channel->events->opened(channel);
 }

@@ -1,5 +1,5 @@
-/* One path to the broker: its state, its number, and its acknowledgements. The I/O thread owns it.
- * No event is raised from inside one of these functions. */
+/* An AMQP channel: its state, its number and its acknowledgements. The I/O thread owns it. None of
+ * these functions raises an event before it returns. */
 #ifndef CHANNEL_CHANNEL_H
 #define CHANNEL_CHANNEL_H
 
@@ -10,20 +10,20 @@ struct channel;
 struct connection;
 
 enum channel_kind {
-    CHANNEL_SENDING,   /* Pooled, and confirms what it publishes. */
-    CHANNEL_RECEIVING, /* A consumer's own. It also carries replies, ahead of their acks. */
+    CHANNEL_SENDING,   /* Belongs to the pool, and is in confirm mode. */
+    CHANNEL_RECEIVING, /* Belongs to a consumer. It also carries replies, ahead of their acks. */
 };
 
 struct channel_events {
     void (*opened)(struct channel *channel);
-    /* It is now closed or recovering, and may be freed once it is closed. `error` is NULL if the
-     * broker closed it on request. */
+    /* The channel is now closed or recovering. The owner may free a closed one. `error` is NULL if
+     * the owner asked for the close. */
     void (*ended)(struct channel *channel, const warren_error *error);
     void (*answered)(struct channel *channel, const struct answer *answer);
-    /* The receiving kind. A delivery counts as unsettled from here. */
+    /* For a receiving channel. The delivery is unsettled from now on. */
     void (*delivered)(struct channel *channel, const struct arrival *arrival);
     void (*cancelled)(struct channel *channel);
-    /* The sending kind. */
+    /* For a sending channel. */
     void (*confirmed)(struct channel *channel, uint64_t sequence, bool through, bool accepted);
     void (*returned)(struct channel *channel, struct route route, warren_message *message);
 };
@@ -33,16 +33,16 @@ struct channel {
     const struct channel_events *events;
     enum channel_kind kind;
     enum channel_state state;
-    channel_number number; /* 0 while the broker does not know it. */
-    bool is_open;          /* From the broker's consent until we ask it to close. */
+    channel_number number; /* 0 unless it is open, opening or closing at the broker. */
+    bool is_open;          /* From open-ok until we send close. */
     bool is_asking;        /* A command waits for its answer. */
-    bool is_restoring;     /* From a reconnect until it first has nothing more to ask. */
+    bool is_restoring;     /* From a reconnect until it first has no command outstanding. */
     uint64_t published;    /* The sequence number of the latest message. */
     size_t unsettled;
-    uint64_t ack_through; /* The newest tag of a run of acks that has not been sent, or 0. */
-    uint64_t acked_ahead; /* A tag whose ack has gone before its settlement, or 0. */
-    unsigned ack_count;   /* The length of that run. */
-    bool acks_at_leisure; /* Set by an owner for whom a redelivery is harmless. */
+    uint64_t ack_through; /* The tag for the next cumulative ack, or 0. */
+    uint64_t acked_ahead; /* A tag that channel_ack_ahead has already acked, or 0. */
+    unsigned ack_count;   /* How many deliveries `ack_through` covers. */
+    bool acks_at_leisure; /* Batches acks for longer. Set it if a redelivery is harmless. */
     struct deferred_call send_acks;
     struct timer ack_timer;
     TAILQ_ENTRY(channel) link; /* Among the connection's recovering channels. */
@@ -51,20 +51,21 @@ struct channel {
 void channel_init(struct channel *channel, struct connection *connection, enum channel_kind kind,
                   const struct channel_events *events);
 
-/* Opens it now, or when there is a connection. */
+/* Opens the channel now, or as soon as there is a connection. */
 bool channel_open(struct channel *channel, warren_error *error);
 
-/* Closes it once its deliveries are settled. `ended` follows, unless it is closed on return. */
+/* Closes the channel once its deliveries are settled. `ended` follows, unless the channel is
+ * already closed when this returns. */
 void channel_close(struct channel *channel);
 
-/* The same without waiting: the broker requeues what is unsettled. */
+/* Like channel_close, but does not wait. The broker requeues the unsettled deliveries. */
 void channel_abort(struct channel *channel);
 
 bool channel_command(struct channel *channel, const struct command *command, warren_error *error);
 bool channel_publish(struct channel *channel, struct route route, warren_message *message,
                      bool mandatory, warren_error *error);
 
-/* Acks of the oldest unsettled delivery are gathered, and go as one at the end of the turn. */
+/* Acks with `is_oldest` are combined into one cumulative ack at the end of the loop's turn. */
 bool channel_settle(struct channel *channel, uint64_t tag, enum settlement settlement,
                     bool is_oldest, warren_error *error);
 

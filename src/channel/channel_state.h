@@ -9,7 +9,7 @@ enum channel_state {
     CHANNEL_OPENING,
     CHANNEL_ACTIVE,
     CHANNEL_ACCEPTED, /* Holds unsettled deliveries. */
-    CHANNEL_CLOSING,  /* Waits for them to settle, then for the broker. */
+    CHANNEL_CLOSING,  /* Waits for its deliveries to be settled, then for close-ok. */
     CHANNEL_CLOSED,
     CHANNEL_RECOVERING, /* Opens when there is a connection. */
     CHANNEL_STATE_END,
@@ -17,18 +17,18 @@ enum channel_state {
 
 enum channel_action {
     CHANNEL_OPEN,
-    CHANNEL_OPENED,      /* The broker's answer to that. */
+    CHANNEL_OPENED,      /* The broker has sent open-ok. */
     CHANNEL_SEND,        /* A message or a command. */
     CHANNEL_ACCEPT,      /* A delivery. */
-    CHANNEL_SETTLE,      /* One of several. */
-    CHANNEL_SETTLE_LAST, /* The only one. */
+    CHANNEL_SETTLE,      /* Settles a delivery, and others remain. */
+    CHANNEL_SETTLE_LAST, /* Settles the last unsettled delivery. */
     CHANNEL_CLOSE,
     CHANNEL_END,  /* The broker closed it, on request or for an error. */
     CHANNEL_LOSE, /* There is no connection. */
     CHANNEL_ACTION_END,
 };
 
-/* Moves `state` on, or leaves it and reports WARREN_WRONG_STATE with the state and the action. */
+/* Changes `state`. If the action is not allowed, fails with WARREN_WRONG_STATE instead. */
 bool channel_state_apply(enum channel_state *state, enum channel_action action,
                          warren_error *error);
 

@@ -4,7 +4,7 @@
 #include "core/container.h"
 #include "core/error.h"
 
-static struct command_batch *command_batch_of(struct lease *lease) {
+static struct command_batch *batch_of(struct lease *lease) {
     return CONTAINER_OF(lease, struct command_batch, lease);
 }
 
@@ -14,7 +14,7 @@ static void finish(struct command_batch *batch, const warren_error *error) {
 }
 
 static void run_next(struct lease *lease) {
-    struct command_batch *batch = command_batch_of(lease);
+    struct command_batch *batch = batch_of(lease);
     if (batch->next < batch->count) {
         batch->was_asked = true;
         /* If this fails the channel is ending, and on_ended follows. */
@@ -26,12 +26,12 @@ static void run_next(struct lease *lease) {
 }
 
 static void on_answered(struct lease *lease, const struct answer *answer) {
-    command_batch_of(lease)->answer = *answer;
-    command_batch_of(lease)->next++;
+    batch_of(lease)->answer = *answer;
+    batch_of(lease)->next++;
     run_next(lease);
 }
 
-/* Done twice, a removal could take what has come since. */
+/* A repeated purge or delete could remove what has arrived since the first. */
 static bool may_repeat(const struct command_batch *batch) {
     for (size_t i = 0; i <= batch->next; i++) {
         const enum command_kind kind = batch->commands[i].kind;
@@ -43,7 +43,7 @@ static bool may_repeat(const struct command_batch *batch) {
 }
 
 static void on_ended(struct lease *lease, const warren_error *error, bool is_lost) {
-    struct command_batch *batch = command_batch_of(lease);
+    struct command_batch *batch = batch_of(lease);
     if (!is_lost) {
         finish(batch, error);
     } else if (may_repeat(batch) && !lease->pool->connection->leaving) {

@@ -4,29 +4,30 @@
 
 #include "channel/pool.h"
 
-/* Embedded in whoever waits. Zero it and fill in the first three. */
+/* Embedded in its owner. Zero it and fill in the first three fields. */
 struct command_batch {
     const struct command *commands;
     size_t count; /* At least one. */
-    /* Once, by the deadline, and never from inside command_batch_run. It may free the command
-     * batch. */
+    /* Called once, by the deadline, and never from inside command_batch_run. It may free the batch.
+     */
     void (*done)(struct command_batch *batch, const warren_error *error);
-    /* Optional. It is part of the connection's restoring, and so runs ahead of all other work. */
+    /* Optional. It restores topology after a reconnect, so it runs ahead of all other work. */
     bool restores;
     /* Optional. It takes its turn among the senders, so that a queue which never answers cannot
      * use up the channels that other commands need. */
     bool is_for_sender;
     bool was_asked;
-    struct answer answer; /* To the latest command. */
+    struct answer answer; /* The answer to the latest command. */
     size_t next;          /* On failure, the command that failed. */
     struct lease lease;
     struct timer timer;
 };
 
-/* If the connection is lost it starts again on the next, unless it has purged or deleted. */
+/* If the connection is lost, the batch starts again on the next one. A batch that has sent a purge
+ * or a delete fails with WARREN_UNCERTAIN instead. */
 void command_batch_run(struct command_batch *batch, struct pool *pool, instant deadline);
 
-/* Ends a command batch that is running, without its `done`. */
+/* Stops a running batch without calling `done`. */
 void command_batch_cancel(struct command_batch *batch);
 
 #endif

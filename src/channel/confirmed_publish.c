@@ -1,4 +1,4 @@
-/* What a consumer sends on a pooled channel, with a confirm. The I/O thread owns it. */
+/* Publishes a message, and acknowledges a delivery after the confirm. The I/O thread owns it. */
 #include "channel/confirmed_publish.h"
 
 #include "channel/consumer.h"
@@ -8,11 +8,12 @@
 
 #include <stdlib.h>
 
-/* A destination is looked at this often: to try again, to keep a queue from expiring, and to be
- * freed. */
+/* At this interval a destination retries what failed, and declares its queue again so that it does
+ * not expire. An unused destination is freed. */
 enum { REVIEW_MS = 1000 };
 
-/* One destination has one send queue, so that a queue which refuses holds up no other. */
+/* Each destination has its own send queue, so that a queue that refuses messages delays no other.
+ */
 struct destination {
     struct consumer *consumer;
     enum confirmed_publish_kind kind;
@@ -20,7 +21,7 @@ struct destination {
     struct send_queue send_queue;
     struct send_list failed;
     size_t publishes;
-    bool has_complained;
+    bool has_logged;
     struct timer review;
     LIST_ENTRY(destination) link;
 };
@@ -29,7 +30,7 @@ struct confirmed_publish {
     struct send send;
     struct destination *destination;
     struct receipt *receipt; /* NULL once it is no longer held. */
-    bool has_failed;         /* It is among the destination's failed, and not in its send queue. */
+    bool has_failed;         /* It is in the destination's `failed`, not in its send queue. */
     bool met_conflict;
     char key[];
 };
@@ -58,11 +59,11 @@ static void try_later(struct confirmed_publish *pending, const warren_error *err
         send_again(pending);
         return;
     }
-    if (!destination->has_complained)
+    if (!destination->has_logged)
         log_write(destination->consumer->channel.connection->log, WARREN_LOG_WARNING, NULL,
                   "a message stays unacknowledged until \"%s\" takes it: %s", pending->key,
                   error->message);
-    destination->has_complained = pending->has_failed = true;
+    destination->has_logged = pending->has_failed = true;
     TAILQ_INSERT_TAIL(&destination->failed, &pending->send, link);
 }
 
@@ -169,7 +170,7 @@ bool confirmed_publish_run(struct consumer *consumer, enum confirmed_publish_kin
         .receipt = receipt->is_held ? receipt : NULL,
     };
     memcpy(pending->key, key, key_size);
-    pending->send.is_given_up = reply_address_is_direct(key);
+    pending->send.never_resend = reply_address_is_direct(key);
     if (receipt->is_held)
         receipt->pending = pending;
     destination->publishes++;

@@ -1,5 +1,5 @@
-/* A message that a consumer sends on a pooled channel, and whose confirm a delivery's
- * acknowledgement waits for. The I/O thread owns it. */
+/* Publishes a message on a pooled channel, and acknowledges a delivery once the broker has
+ * confirmed it. The I/O thread owns it. */
 #ifndef CHANNEL_CONFIRMED_PUBLISH_H
 #define CHANNEL_CONFIRMED_PUBLISH_H
 
@@ -7,7 +7,7 @@
 
 struct consumer;
 
-/* A copy is tried until the broker takes it. A reply that the broker refuses is given up. */
+/* A copy is retried until the broker accepts it. A reply that the broker refuses is dropped. */
 enum confirmed_publish_kind {
     CONFIRMED_PUBLISH_COPY,
     CONFIRMED_PUBLISH_REPLY,
@@ -15,15 +15,15 @@ enum confirmed_publish_kind {
 };
 
 /* Sends `message`, which is sealed, to the queue `key`, and then acknowledges the receipt.
- * `declaration` makes that queue, or is NULL. False without memory. */
+ * `declaration` declares that queue, or is NULL. Returns false if out of memory. */
 bool confirmed_publish_run(struct consumer *consumer, enum confirmed_publish_kind kind,
                            const struct command *declaration, struct receipt *receipt,
                            const char *key, warren_message *message);
 
-/* The receipt is no longer held. */
+/* Call this when the consumer stops holding the receipt. */
 void confirmed_publish_forget(struct receipt *receipt);
 
-/* No receipt is held any more. */
+/* Call this once the consumer holds no receipts. */
 void confirmed_publishes_close(struct consumer *consumer);
 
 #endif

@@ -1,10 +1,10 @@
-/* A connection that outlasts its transports. The I/O thread owns it. */
+/* A connection to the broker, which reconnects when it is lost. The I/O thread owns it. */
 #include "channel/connection.h"
 
 #include "core/container.h"
 #include "core/error.h"
 
-/* One queue that the broker is slow to declare holds senders up no longer than this. */
+/* The longest that senders wait after a reconnect for queues to be declared again. */
 enum { RESTORE_TIMEOUT_MS = 5000 };
 
 static const struct transport_events events;
@@ -48,7 +48,7 @@ void connection_begin_restoring(struct connection *connection) {
 
 void connection_end_restoring(struct connection *connection) {
     if (--connection->restorer_count == 0)
-        loop_defer(connection->loop, &connection->tidy);
+        loop_defer(connection->loop, &connection->cleanup);
 }
 
 /* `channel` may be NULL. */
@@ -86,7 +86,7 @@ void connection_remove_channel(struct connection *connection, struct channel *ch
     connection->receiving_count -= channel->kind == CHANNEL_RECEIVING;
     connection->channel_count--;
     if (connection->leaving)
-        loop_defer(connection->loop, &connection->tidy);
+        loop_defer(connection->loop, &connection->cleanup);
 }
 
 /* ---- Going up and down ---- */
@@ -94,43 +94,44 @@ void connection_remove_channel(struct connection *connection, struct channel *ch
 static void schedule_attempt(struct connection *connection) {
     const size_t count = connection->settings->address_count;
     connection->address_index = (connection->address_index + 1) % count;
-    /* Every address gets its turn before the first pause. */
+    /* Every address is tried before each pause. */
     const unsigned round = connection->failures / (unsigned)count;
     const bool round_is_over = connection->failures % count == 0;
     timer_set(&connection->loop->timers, &connection->timer,
               round_is_over ? backoff_next(connection->settings->backoff, round) : clock_now());
 }
 
-/* Until then, whoever is opening the node waits for the outcome. */
-static bool is_under_way(const struct connection *connection) {
+/* Whether warren_node_open no longer waits for this connection. Until then, it reports failures
+ * itself. */
+static bool has_started(const struct connection *connection) {
     return connection->generation > 0 || connection->settings->start_offline;
 }
 
 static void report_loss(struct connection *connection, bool was_up) {
-    const bool is_news = was_up || connection->failures == 1;
-    if (!is_under_way(connection))
+    const bool is_first_report = was_up || connection->failures == 1;
+    if (!has_started(connection))
         return;
-    log_write(connection->log, is_news ? WARREN_LOG_WARNING : WARREN_LOG_DEBUG, NULL,
+    log_write(connection->log, is_first_report ? WARREN_LOG_WARNING : WARREN_LOG_DEBUG, NULL,
               "%s; trying again", connection->problem.message);
 }
 
 static void go_down(struct connection *connection, const warren_error *error) {
     const bool was_up = atomic_exchange(&connection->up, false);
     connection->is_restored = false;
-    connection->spent = connection->transport;
+    connection->closed_transport = connection->transport;
     connection->transport = NULL;
     connection->blocked_by[0] = '\0';
-    loop_defer(connection->loop, &connection->tidy);
+    loop_defer(connection->loop, &connection->cleanup);
     if (connection->leaving)
         error_set(&connection->problem, WARREN_CLOSED, "the node is closed");
     else
         error_copy(&connection->problem, error);
 
-    const bool was_steady = was_up && backoff_was_steady(connection->up_since);
-    connection->failures = was_steady ? 0 : connection->failures + 1;
+    const bool was_stable = was_up && backoff_was_steady(connection->up_since);
+    connection->failures = was_stable ? 0 : connection->failures + 1;
     connection->ended =
         connection->leaving ||
-        (!is_under_way(connection) && connection->failures >= connection->settings->address_count);
+        (!has_started(connection) && connection->failures >= connection->settings->address_count);
     for (size_t number = 1; number < LENGTH_OF(connection->channels); number++)
         if (connection->channels[number])
             channel_on_ended(connection->channels[number], CHANNEL_LOSE, &connection->problem);
@@ -146,14 +147,14 @@ static void go_down(struct connection *connection, const warren_error *error) {
     notify(connection, connection->ended ? CONNECTION_ENDED : CONNECTION_DOWN);
 }
 
-static void destroy_spent(struct connection *connection) {
-    if (connection->spent)
-        connection->spent->operations->destroy(connection->spent);
-    connection->spent = NULL;
+static void destroy_closed_transport(struct connection *connection) {
+    if (connection->closed_transport)
+        connection->closed_transport->operations->destroy(connection->closed_transport);
+    connection->closed_transport = NULL;
 }
 
 void connection_start(struct connection *connection) {
-    destroy_spent(connection);
+    destroy_closed_transport(connection);
     const struct connection_settings *settings = connection->settings;
     const struct address *address = &settings->addresses[connection->address_index];
     const struct transport_setup setup = {
@@ -171,26 +172,26 @@ void connection_start(struct connection *connection) {
         go_down(connection, &error);
 }
 
-/* Ends it without a word to the broker. */
-static void cut(struct connection *connection) {
-    destroy_spent(connection);
+/* Closes the transport without the closing handshake. */
+static void abort_connection(struct connection *connection) {
+    destroy_closed_transport(connection);
     go_down(connection, NULL);
-    destroy_spent(connection);
+    destroy_closed_transport(connection);
 }
 
 static void on_timer(struct timer *timer) {
     struct connection *connection = CONTAINER_OF(timer, struct connection, timer);
     if (connection->leaving)
-        cut(connection);
+        abort_connection(connection);
     else if (connection_is_up(connection))
         finish_restoring(connection);
     else
         connection_start(connection);
 }
 
-static void tidy(struct deferred_call *deferred) {
-    struct connection *connection = CONTAINER_OF(deferred, struct connection, tidy);
-    destroy_spent(connection);
+static void cleanup(struct deferred_call *deferred) {
+    struct connection *connection = CONTAINER_OF(deferred, struct connection, cleanup);
+    destroy_closed_transport(connection);
     if (connection->restorer_count == 0)
         finish_restoring(connection);
     if (!connection->leaving || connection->receiving_count || !connection_is_up(connection))
@@ -206,14 +207,14 @@ void connection_leave(struct connection *connection, instant deadline) {
     connection->leaving = true;
     notify(connection, CONNECTION_LEAVING);
     if (!connection_is_up(connection)) {
-        cut(connection);
+        abort_connection(connection);
         return;
     }
     for (size_t number = 1; number < LENGTH_OF(connection->channels); number++)
         if (connection->channels[number] && connection->channels[number]->state == CHANNEL_CLOSING)
             channel_abort(connection->channels[number]);
     timer_set(&connection->loop->timers, &connection->timer, deadline);
-    loop_defer(connection->loop, &connection->tidy);
+    loop_defer(connection->loop, &connection->cleanup);
 }
 
 void connection_init(struct connection *connection, struct loop *loop, struct log *log,
@@ -223,7 +224,7 @@ void connection_init(struct connection *connection, struct loop *loop, struct lo
         .log = log,
         .settings = settings,
         .timer.expired = on_timer,
-        .tidy.run = tidy,
+        .cleanup.run = cleanup,
     };
     TAILQ_INIT(&connection->observers);
     TAILQ_INIT(&connection->recovering);
@@ -251,9 +252,9 @@ bool connection_explain_delay(const struct connection *connection, const char *w
 
 static void on_connected(void *owner) {
     struct connection *connection = owner;
-    /* A log that shows an outage shows its end too. */
+    /* If the outage was logged, its end is logged at the same level. */
     if (connection->generation > 0 || connection->failures > 0)
-        log_write(connection->log, is_under_way(connection) ? WARREN_LOG_WARNING : WARREN_LOG_INFO,
+        log_write(connection->log, has_started(connection) ? WARREN_LOG_WARNING : WARREN_LOG_INFO,
                   NULL, "connected to %s", label(connection));
     connection->generation++;
     if (!connection->anchor)

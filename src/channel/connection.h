@@ -1,5 +1,6 @@
-/* A connection that outlasts its transports: it connects, numbers the channels, and connects again
- * when it is lost. The I/O thread owns it; any thread may read its atomic fields. */
+/* A connection to the broker. It connects, numbers the channels, and reconnects with a new
+ * transport when the old one is lost. The I/O thread owns it. Any thread may read its atomic
+ * fields. */
 #ifndef CHANNEL_CONNECTION_H
 #define CHANNEL_CONNECTION_H
 
@@ -12,15 +13,15 @@ enum { CONNECTION_CHANNEL_MAX = 2047 };
 
 enum connection_event {
     CONNECTION_UP,
-    CONNECTION_RESTORED, /* What it had at the broker is back, or has been waited for enough. */
+    CONNECTION_RESTORED, /* Its queues, bindings and consumers are back, or the wait timed out. */
     CONNECTION_DOWN,     /* An attempt failed or the connection was lost; `problem` says why. */
     CONNECTION_BLOCKED,  /* The broker stopped reading, or resumed: see `blocked_by`. */
     CONNECTION_DRAINED,  /* It is no longer congested. */
-    CONNECTION_LEAVING,  /* Consumers that nobody else closes should close now. */
-    CONNECTION_ENDED,    /* For good. */
+    CONNECTION_LEAVING,  /* It is closing. Consumers that no endpoint owns should close now. */
+    CONNECTION_ENDED,    /* It is closed, and will not reconnect. */
 };
 
-/* Embedded in whoever wants to know. It may stop observing from inside `notify`. */
+/* Embedded in the observer, which may call connection_forget from inside `notify`. */
 struct connection_observer {
     void (*notify)(struct connection_observer *observer, enum connection_event event);
     TAILQ_ENTRY(connection_observer) link;
@@ -32,29 +33,29 @@ struct connection_settings {
     const char *name;
     unsigned connect_timeout_ms;
     struct backoff backoff;
-    bool start_offline; /* Otherwise it ends if no address works the first time round. */
+    bool start_offline; /* Without this, it gives up once every address has failed to connect. */
 };
 
 struct connection {
     struct loop *loop;
     struct log *log;
     const struct connection_settings *settings;
-    struct transport *transport; /* NULL between attempts. */
-    struct transport *spent;     /* Closed, and to be destroyed outside its own event. */
+    struct transport *transport;        /* NULL between attempts. */
+    struct transport *closed_transport; /* Destroyed later, outside its own event. */
     struct mem_broker *anchor;
     size_t address_index;
-    unsigned failures; /* Attempts since it was last up for a while. */
+    unsigned failures; /* Failed attempts since the last connection that lasted. */
     instant up_since;
     size_t restorer_count;
     bool is_restored;
-    struct timer timer; /* The next attempt, or the end of patience when restoring or leaving. */
-    struct deferred_call tidy;
+    struct timer timer; /* The next attempt, or the deadline for restoring or closing. */
+    struct deferred_call cleanup;
     bool leaving;
     bool ended;
     warren_error problem;       /* Why it is not up. */
     char blocked_by[NAME_SIZE]; /* The broker's reason for not reading, or empty. */
     TAILQ_HEAD(, connection_observer) observers;
-    struct connection_observer *next_observer; /* Of the notification under way. */
+    struct connection_observer *next_observer; /* The next one in the notification in progress. */
     TAILQ_HEAD(, channel) recovering;
     struct channel *channels[CONNECTION_CHANNEL_MAX + 1];
     size_t receiving_count;
@@ -71,7 +72,8 @@ void connection_init(struct connection *connection, struct loop *loop, struct lo
 
 void connection_start(struct connection *connection);
 
-/* Lets consumers close, then takes leave of the broker. CONNECTION_ENDED comes by `deadline`. */
+/* Waits for the consumers to close, then closes the connection. CONNECTION_ENDED comes by
+ * `deadline`. */
 void connection_leave(struct connection *connection, instant deadline);
 
 void connection_observe(struct connection *connection, struct connection_observer *observer);
@@ -81,14 +83,14 @@ static inline bool connection_is_up(const struct connection *connection) {
     return atomic_load(&connection->up);
 }
 
-/* Called on CONNECTION_UP: holds CONNECTION_RESTORED back until the matching end. */
+/* Call the first on CONNECTION_UP. CONNECTION_RESTORED then waits for the second. */
 void connection_begin_restoring(struct connection *connection);
 void connection_end_restoring(struct connection *connection);
 
 bool connection_is_congested(const struct connection *connection);
 
-/* Reports why something that never left could not be done in time: the broker is away, is blocked
- * or is slow. `what` reads like "the message was not sent". */
+/* Fills in why something could not be sent in time: the broker is unreachable, blocked or slow.
+ * `what` reads like "the message was not sent". Returns false. */
 bool connection_explain_delay(const struct connection *connection, const char *what,
                               warren_error *error);
 

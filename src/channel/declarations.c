@@ -1,4 +1,4 @@
-/* The commands that bring a consumer's queue into being. It belongs to its consumer's thread. */
+/* The commands that declare and bind a queue or an exchange. One thread at a time owns a list. */
 #include "channel/declarations.h"
 
 #include "core/error.h"
@@ -47,10 +47,10 @@ void declarations_record(struct declarations *declarations, struct declaration *
             TAILQ_REMOVE(declarations, kept, link);
             declaration_free(kept);
         } else if (kept->command.passive) {
-            /* Looking for a queue would not bring it back. */
-            const struct command look = kept->command;
+            /* A passive declaration would not restore the queue, so the newer one replaces it. */
+            const struct command passive = kept->command;
             kept->command = declaration->command;
-            declaration->command = look;
+            declaration->command = passive;
         }
     }
     if (is_removal || is_known)

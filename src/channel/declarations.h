@@ -1,5 +1,5 @@
-/* The commands that bring a consumer's queue into being, kept so that they can run again after a
- * failure. It belongs to whoever is building it, and then to the consumer. */
+/* The commands that declare and bind a queue or an exchange, kept so that they can run again after
+ * a failure. The thread that builds the list owns it, and later the I/O thread. */
 #ifndef CHANNEL_DECLARATIONS_H
 #define CHANNEL_DECLARATIONS_H
 
@@ -7,10 +7,10 @@
 
 #include <sys/queue.h>
 
-/* A command whose `queue` is empty is about the consumer's own queue, whatever its name is then. */
+/* An empty `queue` in the command means the consumer's own queue, whose name may change. */
 struct declaration {
     struct command command;
-    /* For a step that is added while the consumer runs: called once with its outcome. */
+    /* For a declaration added to a running consumer. Called once, with its outcome. */
     void (*done)(void *waiter, const warren_error *error);
     void *waiter;
     TAILQ_ENTRY(declaration) link;
@@ -18,14 +18,15 @@ struct declaration {
 
 TAILQ_HEAD(declarations, declaration);
 
-/* New, with its own reference to the command's arguments. */
+/* Returns a new declaration, with its own reference to the command's arguments. */
 struct declaration *declaration_new(const struct command *command, warren_error *error);
 void declaration_free(struct declaration *declaration);
 
 bool declarations_add(struct declarations *declarations, const struct command *command,
                       warren_error *error);
 
-/* Takes a step that has succeeded: a binding is kept once, and an unbinding removes it. */
+/* Takes a declaration that has succeeded. A duplicate is dropped, and an unbind removes its bind.
+ */
 void declarations_record(struct declarations *declarations, struct declaration *declaration);
 
 void declarations_clear(struct declarations *declarations);

@@ -48,7 +48,7 @@ bool node_join(warren_node *node, struct handle *handle, warren_error *error) {
            error_set(error, WARREN_CLOSED, "the node is closing");
 }
 
-/* Runs `begin` on the I/O thread, which answers by a deadline that it keeps itself. */
+/* Runs `begin` on the I/O thread and waits for `awaited`. The I/O thread keeps the deadline. */
 struct change {
     warren_node *node;
     void (*begin)(void *node);
@@ -92,39 +92,40 @@ static warren_node *node_new(const char *url, const warren_node_options *options
     return node;
 }
 
-static void let_go(struct work *work) {
-    node_unpin(CONTAINER_OF(work, warren_node, let_go));
+static void unpin(struct work *work) {
+    node_unpin(CONTAINER_OF(work, warren_node, unpin));
 }
 
 static void stop_threads(warren_node *node) {
     loop_stop(&node->loop);
-    node->let_go.run = let_go;
-    if (log_close_from_callback(&node->log, &node->let_go))
+    node->unpin.run = unpin;
+    if (log_close_from_callback(&node->log, &node->unpin))
         node_pin(node);
     else
         log_close(&node->log);
 }
 
-struct verdict {
+struct open_result {
     const warren_node *node;
     warren_error *error;
     bool is_open;
 };
 
-static void judge_opening(void *argument) {
-    struct verdict *verdict = argument;
-    const struct connection *first = &verdict->node->connection;
-    const struct connection *failed = first->ended ? first : verdict->node->publishing->connection;
-    verdict->is_open = !failed->ended || error_copy(verdict->error, &failed->problem);
+static void read_open_result(void *argument) {
+    struct open_result *open_result = argument;
+    const struct connection *first = &open_result->node->connection;
+    const struct connection *failed =
+        first->ended ? first : open_result->node->publishing->connection;
+    open_result->is_open = !failed->ended || error_copy(open_result->error, &failed->problem);
 }
 
 static bool connect_node(warren_node *node, warren_error *error) {
     if (node->settings.connection.start_offline)
         return loop_call(&node->loop, node_begin_connecting, node);
     await_change(node, node_begin_connecting);
-    struct verdict verdict = {node, error};
-    loop_call(&node->loop, judge_opening, &verdict);
-    return verdict.is_open;
+    struct open_result open_result = {node, error};
+    loop_call(&node->loop, read_open_result, &open_result);
+    return open_result.is_open;
 }
 
 static void disconnect(warren_node *node, instant deadline) {

@@ -1,5 +1,5 @@
-/* The inside of a node. Its I/O thread owns the connections and the pools; the rest is for any
- * thread. */
+/* The private side of a node. Its I/O thread owns the connections and the pools. Any thread may use
+ * the rest. */
 #ifndef CHANNEL_NODE_H
 #define CHANNEL_NODE_H
 
@@ -21,7 +21,7 @@ enum node_attachment {
 enum { NODE_ID_SIZE = 12 + 1 };
 
 struct warren_node {
-    struct refcount refs; /* Its memory outlasts its close while anything refers to it. */
+    struct refcount refs; /* A closed node stays in memory while it has references. */
     struct settings settings;
     char id[NODE_ID_SIZE];
     struct log log;
@@ -42,9 +42,9 @@ struct warren_node {
         struct pool pool;
         struct connection_observer observer;
     } second;       /* Unused unless `publishing` is its pool. */
-    sem_t *awaited; /* Posted when opening or leaving is over. */
+    sem_t *awaited; /* Posted when connecting or disconnecting has finished. */
     instant leave_by;
-    struct work let_go; /* Follows a close from the log's callback. */
+    struct work unpin; /* Unpins a node that was closed from its log callback. */
 };
 
 static inline bool node_has_second_connection(const warren_node *node) {
@@ -58,12 +58,13 @@ void node_release(warren_node *node);
 void node_pin(warren_node *node);
 void node_unpin(warren_node *node);
 
-/* As loop_call and handle_list_join, reporting WARREN_CLOSED if it is too late. */
+/* Like loop_call and handle_list_join, but they report WARREN_CLOSED if the node is closing. */
 bool node_call(warren_node *node, void (*function)(void *argument), void *argument,
                warren_error *error);
 bool node_join(warren_node *node, struct handle *handle, warren_error *error);
 
-/* For node.c, on the I/O thread. Each takes the node, and posts `awaited` when it is over. */
+/* For node.c, on the I/O thread. `argument` is the node. Each posts `awaited` when it has finished.
+ */
 void node_begin_connecting(void *argument);
 void node_begin_leaving(void *argument);
 

@@ -1,4 +1,4 @@
-/* Starting, following and ending a node's one or two connections. The I/O thread owns them. */
+/* Starts, observes and closes a node's one or two connections. The I/O thread owns them. */
 #include "channel/node.h"
 #include "core/container.h"
 #include "core/error.h"
@@ -11,11 +11,11 @@ static warren_node_state state_of(const struct connection *connection) {
 }
 
 static const struct connection *worse_connection(const warren_node *node) {
-    static const int badness[] = {
+    static const int severity[] = {
         [WARREN_NODE_BLOCKED] = 1, [WARREN_NODE_CONNECTING] = 2, [WARREN_NODE_DISCONNECTED] = 3};
     const struct connection *second = node->publishing->connection;
-    return badness[state_of(second)] > badness[state_of(&node->connection)] ? second
-                                                                            : &node->connection;
+    return severity[state_of(second)] > severity[state_of(&node->connection)] ? second
+                                                                              : &node->connection;
 }
 
 static bool is_restoring(const struct connection *connection) {
@@ -37,13 +37,13 @@ static bool has_been_tried(const struct connection *connection) {
     return connection->ended || (connection->generation > 0 && !is_restoring(connection));
 }
 
-static void follow(warren_node *node, enum connection_event event) {
+static void on_event(warren_node *node, enum connection_event event) {
     struct connection *first = &node->connection;
     struct connection *second = node->publishing->connection;
     if (event == CONNECTION_DRAINED || event == CONNECTION_LEAVING)
         return;
     update_status(node);
-    /* The second goes last, since a consumer that lingers still sends its replies there. */
+    /* The second closes last, because a consumer that is still closing sends its replies there. */
     if (first->leaving && first->ended && !second->leaving)
         connection_leave(second, node->leave_by);
     const bool is_over = first->leaving ? first->ended && second->ended
@@ -55,11 +55,11 @@ static void follow(warren_node *node, enum connection_event event) {
 }
 
 static void on_connection(struct connection_observer *observer, enum connection_event event) {
-    follow(CONTAINER_OF(observer, warren_node, observer), event);
+    on_event(CONTAINER_OF(observer, warren_node, observer), event);
 }
 
 static void on_second(struct connection_observer *observer, enum connection_event event) {
-    follow(CONTAINER_OF(observer, warren_node, second.observer), event);
+    on_event(CONTAINER_OF(observer, warren_node, second.observer), event);
 }
 
 void node_begin_connecting(void *argument) {

@@ -1,5 +1,5 @@
-/* The route that a message first took. A copy that goes straight to a queue carries it in headers,
- * so that handlers see the same topic each time. No state. */
+/* The exchange and routing key that a message was first published with. A copy that goes straight
+ * to a queue carries them in headers, so that handlers see the same topic on every attempt. */
 #ifndef CHANNEL_ORIGIN_H
 #define CHANNEL_ORIGIN_H
 
@@ -13,7 +13,8 @@ static inline void origin_write(warren_message *copy, struct route route) {
     warren_message_set_header(copy, HEADER_ORIGINAL_KEY, route.key);
 }
 
-/* Borrowed from the arrival. What came through an exchange cannot claim another route. */
+/* The result is borrowed from the arrival. The headers count only for a message that came through
+ * the default exchange. */
 static inline struct route origin_read(const struct arrival *arrival) {
     if (*arrival->route.exchange || !arrival->message->headers)
         return arrival->route;

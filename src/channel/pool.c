@@ -1,4 +1,4 @@
-/* A bounded set of sending channels, lent to one holder at a time. The I/O thread owns it. */
+/* A bounded pool of sending channels. The I/O thread owns it. */
 #include "channel/pool.h"
 
 #include "core/container.h"
@@ -7,11 +7,11 @@
 
 #include <stdlib.h>
 
-enum { LOOK_MS = 2000 };
+enum { STALL_CHECK_MS = 2000 };
 
-/* A channel of RabbitMQ 3.10 that first publishes to a quorum queue during an election refuses
- * every later message for it. So one that refuses is replaced, though not sooner than this. */
-enum { LEAST_LIFE_MS = 1000 };
+/* In RabbitMQ 3.10, a channel that first publishes to a quorum queue during an election nacks every
+ * later message for that queue. So a channel that gets a nack is replaced, once it is this old. */
+enum { MIN_AGE_MS = 1000 };
 
 struct pooled_channel {
     struct channel channel;
@@ -24,11 +24,11 @@ struct pooled_channel {
         POOLED_STALLED,
         POOLED_DISCARDED,
     } use;
-    bool has_progressed; /* Since the last look. */
-    bool is_suspect;
+    bool has_progressed; /* Since the last stall check. */
+    bool must_replace;
     instant opened_at;
     struct lease *lease;
-    LIST_ENTRY(pooled_channel) link; /* Among the idle or the watched. */
+    LIST_ENTRY(pooled_channel) link; /* In the pool's `idle` or `lent_channels`. */
 };
 
 static struct pooled_channel *pooled_of(struct channel *channel) {
@@ -40,14 +40,14 @@ static void lend_soon(struct pool *pool) {
         loop_defer(pool->connection->loop, &pool->lend);
 }
 
-static struct lease_list *line_of(const struct lease *lease) {
+static struct lease_list *wait_list_of(const struct lease *lease) {
     return lease->is_brief ? &lease->pool->waiting_briefly : &lease->pool->waiting;
 }
 
 static void stop_waiting(struct lease *lease) {
     if (!lease->is_waiting)
         return;
-    TAILQ_REMOVE(line_of(lease), lease, link);
+    TAILQ_REMOVE(wait_list_of(lease), lease, link);
     lease->is_waiting = false;
     lease->pool->waiting_count--;
 }
@@ -104,8 +104,8 @@ static void on_confirmed(struct channel *channel, uint64_t sequence, bool throug
     struct pooled_channel *pooled = pooled_of(channel);
     struct lease *lease = pooled->lease;
     pooled->has_progressed = true;
-    if (!accepted && clock_now() > clock_add_ms(pooled->opened_at, LEAST_LIFE_MS))
-        pooled->is_suspect = true;
+    if (!accepted && clock_now() > clock_add_ms(pooled->opened_at, MIN_AGE_MS))
+        pooled->must_replace = true;
     if (lease && lease->events->confirmed)
         lease->events->confirmed(lease, sequence, through, accepted);
 }
@@ -139,7 +139,7 @@ static bool open_channel(struct pool *pool, warren_error *error) {
     return true;
 }
 
-static struct lease *next_in_line(const struct pool *pool) {
+static struct lease *next_to_grant(const struct pool *pool) {
     struct lease *brief = TAILQ_FIRST(&pool->waiting_briefly);
     if (!pool_may_send(pool))
         return brief && brief->restores ? brief : NULL;
@@ -166,17 +166,17 @@ static void grant(struct pooled_channel *pooled, struct lease *lease) {
     pooled->has_progressed = true;
     if (!lease->is_brief) {
         pooled->pool->lent++;
-        LIST_INSERT_HEAD(&pooled->pool->watched, pooled, link);
+        LIST_INSERT_HEAD(&pooled->pool->lent_channels, pooled, link);
     }
     lease->channel = &pooled->channel;
     lease->events->granted(lease);
 }
 
-static void look_for_stalls(struct timer *timer) {
-    struct pool *pool = CONTAINER_OF(timer, struct pool, look);
+static void check_for_stalls(struct timer *timer) {
+    struct pool *pool = CONTAINER_OF(timer, struct pool, stall_check);
     if (!pool_is_contended(pool))
         return;
-    for (struct pooled_channel *pooled = LIST_FIRST(&pool->watched), *next = NULL; pooled;
+    for (struct pooled_channel *pooled = LIST_FIRST(&pool->lent_channels), *next = NULL; pooled;
          pooled = next) {
         next = LIST_NEXT(pooled, link);
         if (!pooled->has_progressed && pool->limit + pool->stalled < LIMIT_POOL_SIZE) {
@@ -196,14 +196,15 @@ static void lend(struct deferred_call *deferred) {
         refuse_all(pool, &pool->connection->problem);
     if (!connection_is_up(pool->connection))
         return;
-    while (next_in_line(pool) && !LIST_EMPTY(&pool->idle))
-        grant(LIST_FIRST(&pool->idle), next_in_line(pool));
+    while (next_to_grant(pool) && !LIST_EMPTY(&pool->idle))
+        grant(LIST_FIRST(&pool->idle), next_to_grant(pool));
 
-    if (pool_is_contended(pool) && !timer_is_set(&pool->look))
-        timer_set(&pool->connection->loop->timers, &pool->look, clock_after_ms(pool->look_ms));
+    if (pool_is_contended(pool) && !timer_is_set(&pool->stall_check))
+        timer_set(&pool->connection->loop->timers, &pool->stall_check,
+                  clock_after_ms(pool->stall_check_ms));
 
     const size_t bound = pool->limit + pool->stalled + !TAILQ_EMPTY(&pool->waiting_briefly);
-    while (next_in_line(pool) && pool->opening < pool->waiting_count && pool->count < bound) {
+    while (next_to_grant(pool) && pool->opening < pool->waiting_count && pool->count < bound) {
         warren_error error;
         if (open_channel(pool, &error))
             continue;
@@ -218,36 +219,36 @@ static void on_connection(struct connection_observer *observer, enum connection_
         lend_soon(CONTAINER_OF(observer, struct pool, observer));
 }
 
-static void on_leader(struct connection_observer *observer, enum connection_event event) {
+static void on_primary(struct connection_observer *observer, enum connection_event event) {
     if (event == CONNECTION_RESTORED)
-        lend_soon(CONTAINER_OF(observer, struct pool, leader_observer));
+        lend_soon(CONTAINER_OF(observer, struct pool, primary_observer));
 }
 
-void pool_init(struct pool *pool, struct connection *connection, struct connection *leader,
+void pool_init(struct pool *pool, struct connection *connection, struct connection *primary,
                size_t limit) {
     *pool = (struct pool){
         .connection = connection,
         .observer.notify = on_connection,
-        .leader = leader,
-        .leader_observer.notify = on_leader,
+        .primary = primary,
+        .primary_observer.notify = on_primary,
         .limit = limit,
-        .look_ms = LOOK_MS,
-        .look.expired = look_for_stalls,
+        .stall_check_ms = STALL_CHECK_MS,
+        .stall_check.expired = check_for_stalls,
         .lend.run = lend,
     };
     TAILQ_INIT(&pool->waiting);
     TAILQ_INIT(&pool->waiting_briefly);
     connection_observe(connection, &pool->observer);
-    connection_observe(leader, &pool->leader_observer);
+    connection_observe(primary, &pool->primary_observer);
 }
 
 void lease_request(struct lease *lease) {
     if (lease->channel || lease->is_waiting)
         return;
     if (lease->restores)
-        TAILQ_INSERT_HEAD(line_of(lease), lease, link);
+        TAILQ_INSERT_HEAD(wait_list_of(lease), lease, link);
     else
-        TAILQ_INSERT_TAIL(line_of(lease), lease, link);
+        TAILQ_INSERT_TAIL(wait_list_of(lease), lease, link);
     lease->is_waiting = true;
     lease->pool->waiting_count++;
     lend_soon(lease->pool);
@@ -255,7 +256,7 @@ void lease_request(struct lease *lease) {
 
 bool lease_should_yield(const struct lease *lease) {
     return pool_is_contended(lease->pool) ||
-           (lease->channel && pooled_of(lease->channel)->is_suspect);
+           (lease->channel && pooled_of(lease->channel)->must_replace);
 }
 
 void lease_release(struct lease *lease) {
@@ -263,8 +264,8 @@ void lease_release(struct lease *lease) {
     if (!lease->channel)
         return;
     struct pooled_channel *pooled = pooled_of(lease->channel);
-    /* Another has taken the place of one that stalled. */
-    if (pooled->is_suspect || pooled->use == POOLED_STALLED)
+    /* A stalled channel has already been replaced. */
+    if (pooled->must_replace || pooled->use == POOLED_STALLED)
         lease_abandon(lease);
     else
         make_idle(pooled);

@@ -1,6 +1,7 @@
-/* A bounded set of sending channels. Each is lent to one holder at a time, who keeps it until all
- * of its work there is confirmed, so a channel error never reaches anyone else's work.
- * The I/O thread owns it. No event is raised from inside one of these functions. */
+/* A bounded pool of sending channels. Each is leased to one holder at a time, who keeps it until
+ * all its messages there are confirmed. So a channel error never affects anyone else's messages.
+ *
+ * The I/O thread owns the pool. None of these functions raises an event before it returns. */
 #ifndef CHANNEL_POOL_H
 #define CHANNEL_POOL_H
 
@@ -10,7 +11,8 @@ struct lease;
 
 struct lease_events {
     void (*granted)(struct lease *lease);
-    /* The lease is over, granted or not. `is_lost` tells a lost connection from a refusal. */
+    /* The lease has ended, perhaps before it was granted. `is_lost` is true for a lost connection,
+     * and false for an error from the broker. */
     void (*ended)(struct lease *lease, const warren_error *error, bool is_lost);
     void (*answered)(struct lease *lease, const struct answer *answer);
     void (*confirmed)(struct lease *lease, uint64_t sequence, bool through, bool accepted);
@@ -21,8 +23,8 @@ struct lease_events {
 struct lease {
     struct pool *pool;
     const struct lease_events *events;
-    bool is_brief;           /* For commands: may use one channel past the bound. */
-    bool restores;           /* A brief one that is served while all others wait for that. */
+    bool is_brief; /* For commands. It may use one channel beyond the limit. */
+    bool restores; /* A brief lease that restores topology, which other leases wait for. */
     struct channel *channel; /* Set while it is granted. */
     bool is_waiting;
     TAILQ_ENTRY(lease) link;
@@ -33,20 +35,21 @@ TAILQ_HEAD(lease_list, lease);
 struct pool {
     struct connection *connection;
     struct connection_observer observer;
-    /* The connection that declares the node's queues, which may be the same. Nothing is sent until
-     * it has restored them, or a message could be confirmed that no queue took. */
-    struct connection *leader;
-    struct connection_observer leader_observer;
+    /* The connection that declares the node's queues, which may be `connection`. Nothing is sent
+     * until it has restored them. Otherwise the broker could confirm a message that no queue
+     * received. */
+    struct connection *primary;
+    struct connection_observer primary_observer;
     size_t limit;
     size_t count;   /* Channels in any state. */
     size_t opening; /* Of those, the ones that are not ready yet. */
-    size_t lent;    /* To leases that are not brief, and have not stalled. */
-    /* Holders that got no confirm from one look to the next while others waited. They keep their
-     * channels outside the bound, so that one queue which does not answer stops nobody else. */
+    size_t lent;    /* Channels lent to leases that are neither brief nor stalled. */
+    /* Channels that got no confirm between two stall checks while other leases waited. They do not
+     * count against the limit, so one queue that never confirms does not stop other senders. */
     size_t stalled;
-    unsigned look_ms;
-    struct timer look;
-    LIST_HEAD(, pooled_channel) watched; /* Those that `lent` counts. */
+    unsigned stall_check_ms;
+    struct timer stall_check;
+    LIST_HEAD(, pooled_channel) lent_channels; /* Those that `lent` counts. */
     size_t waiting_count;
     struct lease_list waiting;
     struct lease_list waiting_briefly;
@@ -54,23 +57,23 @@ struct pool {
     struct deferred_call lend;
 };
 
-void pool_init(struct pool *pool, struct connection *connection, struct connection *leader,
+void pool_init(struct pool *pool, struct connection *connection, struct connection *primary,
                size_t limit);
 
-/* Asks for a channel, unless the lease has one or has asked. Leases are served in turn. */
+/* Requests a channel, unless the lease has one or is waiting. Leases are served in order. */
 void lease_request(struct lease *lease);
 
-/* Gives the channel back, with nothing outstanding on it, or stops waiting for one. */
+/* Returns a channel that has nothing outstanding, or stops waiting for one. */
 void lease_release(struct lease *lease);
 
-/* The same when something is outstanding: the channel is closed, and replaced when needed. */
+/* Like lease_release, for a channel with something outstanding. The channel is closed. */
 void lease_abandon(struct lease *lease);
 
 /* Whether its holder should give the channel back as soon as its work there is confirmed. */
 bool lease_should_yield(const struct lease *lease);
 
 static inline bool pool_may_send(const struct pool *pool) {
-    return pool->leader->is_restored;
+    return pool->primary->is_restored;
 }
 
 /* Whether others are waiting for a holder to give its channel back. */

@@ -1,4 +1,4 @@
-/* What a consumer sends before it acknowledges a delivery. The I/O thread owns it. */
+/* What a consumer publishes before it acknowledges a delivery. The I/O thread owns it. */
 #include "channel/publish_then_ack.h"
 
 #include "channel/consumer.h"
@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-struct gathering {
+struct reply_pack {
     char address[NAME_SIZE];
     struct packing packing;
 };
@@ -25,15 +25,15 @@ void publish_then_ack_report_lost_reply(const struct consumer *consumer,
 bool publish_then_ack_copy(struct consumer *consumer, struct receipt *receipt, warren_message *copy,
                            const struct command *declaration) {
     message_seal(copy);
-    const bool is_on_its_way =
+    const bool is_started =
         message_is_sound(copy) &&
         confirmed_publish_run(consumer, CONFIRMED_PUBLISH_COPY, declaration, receipt,
                               declaration ? declaration->queue : consumer->queue, copy);
     warren_message_release(copy);
-    return is_on_its_way;
+    return is_started;
 }
 
-/* ---- On the consumer's own channel, which keeps the order ---- */
+/* ---- Replies on the consumer's own channel. Its order puts them ahead of the ack. ---- */
 
 /* Without a channel there is no ack either, and the request will be delivered again. */
 static void publish(struct consumer *consumer, const char *address, warren_message *reply) {
@@ -44,16 +44,16 @@ static void publish(struct consumer *consumer, const char *address, warren_messa
 }
 
 void publish_then_ack_flush(struct consumer *consumer) {
-    struct gathering *gathering = consumer->outgoing.gathering;
-    if (!gathering || !gathering->packing.count)
+    struct reply_pack *reply_pack = consumer->outgoing.reply_pack;
+    if (!reply_pack || !reply_pack->packing.count)
         return;
-    struct packing *packing = &gathering->packing;
+    struct packing *packing = &reply_pack->packing;
     warren_message *pack = packing->count > 1 ? pack_new(packing) : NULL;
     if (pack)
-        publish(consumer, gathering->address, pack);
+        publish(consumer, reply_pack->address, pack);
     for (size_t i = 0; i < packing->count; i++) {
         if (!pack)
-            publish(consumer, gathering->address, packing->parts[i]);
+            publish(consumer, reply_pack->address, packing->parts[i]);
         warren_message_release(packing->parts[i]);
     }
     warren_message_release(pack);
@@ -64,15 +64,15 @@ static void on_end_of_turn(struct deferred_call *deferred) {
     publish_then_ack_flush(CONTAINER_OF(deferred, struct consumer, outgoing.flush));
 }
 
-static bool gather(struct consumer *consumer, const char *address, warren_message *reply) {
+static bool add_to_pack(struct consumer *consumer, const char *address, warren_message *reply) {
     struct publish_then_ack *outgoing = &consumer->outgoing;
-    if (!outgoing->gathering && !(outgoing->gathering = calloc(1, sizeof *outgoing->gathering)))
+    if (!outgoing->reply_pack && !(outgoing->reply_pack = calloc(1, sizeof *outgoing->reply_pack)))
         return false;
-    struct gathering *gathering = outgoing->gathering;
-    if (strcmp(gathering->address, address) != 0 || !packing_add(&gathering->packing, reply)) {
+    struct reply_pack *reply_pack = outgoing->reply_pack;
+    if (strcmp(reply_pack->address, address) != 0 || !packing_add(&reply_pack->packing, reply)) {
         publish_then_ack_flush(consumer);
-        text_format(gathering->address, sizeof gathering->address, "%s", address);
-        if (!packing_add(&gathering->packing, reply))
+        text_format(reply_pack->address, sizeof reply_pack->address, "%s", address);
+        if (!packing_add(&reply_pack->packing, reply))
             return false;
     }
     warren_message_ref(reply);
@@ -93,8 +93,8 @@ void publish_then_ack_reply(struct consumer *consumer, struct receipt *receipt, 
     }
     if (receipt->is_held && !receipt->is_packed && reply_address_is_direct(address))
         channel_ack_ahead(&consumer->channel, receipt->tag);
-    /* Only a caller who sent a pack is known to read one. */
-    if (!receipt->is_packed || !gather(consumer, address, reply))
+    /* Only a caller that sent a pack is known to be able to read one. */
+    if (!receipt->is_packed || !add_to_pack(consumer, address, reply))
         publish(consumer, address, reply);
     consumer_settle(consumer, receipt, SETTLE_ACK);
 }
@@ -107,7 +107,7 @@ void publish_then_ack_close(struct consumer *consumer) {
     struct publish_then_ack *outgoing = &consumer->outgoing;
     publish_then_ack_flush(consumer);
     deferred_cancel(&outgoing->flush);
-    free(outgoing->gathering);
-    outgoing->gathering = NULL;
+    free(outgoing->reply_pack);
+    outgoing->reply_pack = NULL;
     confirmed_publishes_close(consumer);
 }

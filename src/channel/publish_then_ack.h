@@ -1,5 +1,5 @@
-/* What a consumer sends before it acknowledges a delivery: a reply, or a copy that takes the
- * delivery's place. The broker never sees the acknowledgement without it. The I/O thread owns it.
+/* What a consumer publishes before it acknowledges a delivery: a reply, or a copy that replaces the
+ * delivery. The broker never gets the acknowledgement without that message. The I/O thread owns it.
  */
 #ifndef CHANNEL_PUBLISH_THEN_ACK_H
 #define CHANNEL_PUBLISH_THEN_ACK_H
@@ -10,9 +10,9 @@
 struct consumer;
 
 struct publish_then_ack {
-    struct pool *pool; /* Set by an owner that uses any of this. */
+    struct pool *pool; /* The consumer's owner must set it to use these functions. */
     LIST_HEAD(, destination) destinations;
-    struct gathering *gathering; /* Replies that will leave as one pack, or NULL. */
+    struct reply_pack *reply_pack; /* Replies that will be sent as one pack, or NULL. */
     struct deferred_call flush;
 };
 
@@ -22,9 +22,10 @@ void publish_then_ack_init(struct publish_then_ack *outgoing);
 void publish_then_ack_reply(struct consumer *consumer, struct receipt *receipt, const char *address,
                             warren_message *reply);
 
-/* Takes `copy` and seals it. It goes to the queue that `declaration` makes, or with NULL to the
- * consumer's own, and is tried until the broker confirms it or the receipt is lost. Only then is
- * the receipt acknowledged. False without memory, with the receipt as it was. */
+/* Takes `copy` and seals it. It goes to the queue that `declaration` declares, or to the consumer's
+ * own if that is NULL. It is retried until the broker confirms it or the receipt is lost, and the
+ * receipt is acknowledged after the confirm. If out of memory, returns false and leaves the receipt
+ * as it was. */
 bool publish_then_ack_copy(struct consumer *consumer, struct receipt *receipt, warren_message *copy,
                            const struct command *declaration);
 
@@ -33,7 +34,7 @@ void publish_then_ack_flush(struct consumer *consumer);
 
 void publish_then_ack_report_lost_reply(const struct consumer *consumer, const warren_error *error);
 
-/* No receipt is held any more. */
+/* Call this once the consumer holds no receipts. */
 void publish_then_ack_close(struct consumer *consumer);
 
 #endif

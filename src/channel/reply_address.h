@@ -4,13 +4,14 @@
 
 #include <stdbool.h>
 
-/* RabbitMQ 3.10 closes the connection over a reply to a direct address whose node is not running.
- * So such a reply is tried once: neither it nor its request may come back for ever.
- * `address` may be NULL. */
+/* Whether `address`, which may be NULL, is for direct reply-to. RabbitMQ 3.10 closes the connection
+ * on a reply to such an address if its cluster node is down. So that reply is sent only once, and
+ * its request must not be redelivered for ever. */
 bool reply_address_is_direct(const char *address);
 
-/* False for a direct reply-to address that is not in the form that RabbitMQ makes. The broker fails
- * to decode one and closes the connection, so the request would go on to stop every worker. */
+/* Returns false for a direct reply-to address that RabbitMQ cannot have made. The broker would fail
+ * to decode it and close the connection, so that one request would disconnect every worker in turn.
+ */
 bool reply_address_is_sound(const char *address);
 
 #endif

@@ -15,11 +15,11 @@ static struct connection *connection_of(const struct send_queue *send_queue) {
     return send_queue->lease.pool->connection;
 }
 
-static void pump_soon(struct send_queue *send_queue) {
-    loop_defer(connection_of(send_queue)->loop, &send_queue->pump);
+static void advance_soon(struct send_queue *send_queue) {
+    loop_defer(connection_of(send_queue)->loop, &send_queue->advance);
 }
 
-static void doubt(warren_error *uncertain, const warren_error *cause) {
+static void report_uncertain(warren_error *uncertain, const warren_error *cause) {
     error_set(uncertain, WARREN_UNCERTAIN, "the broker may or may not have the message: %s",
               cause->message);
 }
@@ -31,7 +31,7 @@ static void complete(struct send_queue *send_queue, struct send *send, const war
     TAILQ_REMOVE(list, send, link);
     warren_error uncertain;
     if (error && send->was_lost && error->kind != WARREN_UNCERTAIN) {
-        doubt(&uncertain, error);
+        report_uncertain(&uncertain, error);
         error = &uncertain;
     }
     send->done(send, error);
@@ -41,7 +41,7 @@ static void complete(struct send_queue *send_queue, struct send *send, const war
 static void fail_all(struct send_queue *send_queue, struct send_list *list,
                      const warren_error *cause, bool is_certain) {
     warren_error uncertain;
-    doubt(&uncertain, cause);
+    report_uncertain(&uncertain, cause);
     size_t count = 0;
     struct send *send = NULL;
     TAILQ_FOREACH(send, list, link)
@@ -54,19 +54,20 @@ static bool is_same_text(const char *a, const char *b) {
     return a == b || strcmp(a, b) == 0;
 }
 
-static bool go_together(const struct send *a, const struct send *b) {
+static bool can_share_pack(const struct send *a, const struct send *b) {
     return is_same_text(a->route.key, b->route.key) &&
            is_same_text(a->route.exchange, b->route.exchange) && a->mandatory == b->mandatory &&
            a->message->persistent == b->message->persistent;
 }
 
-/* New: `first` and those right behind it that can travel with it, or NULL if it goes alone. */
+/* Returns a new pack of `first` and the sends right behind it that fit, or NULL if it goes alone.
+ */
 static warren_message *pack_with_next(const struct send_queue *send_queue, const struct send *first,
                                       size_t *count) {
     struct packing packing;
     packing.count = packing.size = 0;
     const struct send *send = first;
-    while (send && packing.count < send_queue->pack_limit && go_together(first, send) &&
+    while (send && packing.count < send_queue->pack_limit && can_share_pack(first, send) &&
            packing_add(&packing, send->message))
         send = TAILQ_NEXT(send, link);
     warren_message *pack = packing.count > 1 ? pack_new(&packing) : NULL;
@@ -99,7 +100,7 @@ static void publish_next(struct send_queue *send_queue, struct channel *channel)
 static void on_declared(struct command_batch *batch, const warren_error *error) {
     struct send_queue *send_queue = CONTAINER_OF(batch, struct send_queue, declaring);
     send_queue->is_declaring = false;
-    pump_soon(send_queue);
+    advance_soon(send_queue);
     /* An uncertain outcome says nothing about the messages, so the declaration runs again. */
     if (!error)
         send_queue->declared_for = connection_of(send_queue)->generation;
@@ -119,8 +120,8 @@ static void declare_if_needed(struct send_queue *send_queue) {
     command_batch_run(&send_queue->declaring, send_queue->lease.pool, NEVER);
 }
 
-static void pump(struct deferred_call *deferred) {
-    struct send_queue *send_queue = CONTAINER_OF(deferred, struct send_queue, pump);
+static void advance(struct deferred_call *deferred) {
+    struct send_queue *send_queue = CONTAINER_OF(deferred, struct send_queue, advance);
     struct lease *lease = &send_queue->lease;
     declare_if_needed(send_queue);
     /* While others wait for a channel, each holder sends one batch and then gives its channel up.
@@ -141,17 +142,17 @@ static void pump(struct deferred_call *deferred) {
 static void on_granted(struct lease *lease) {
     struct send_queue *send_queue = send_queue_of(lease);
     send_queue->has_used_lease = false;
-    pump_soon(send_queue);
+    advance_soon(send_queue);
 }
 
-/* Puts the unconfirmed back in front of those that wait, in their order. */
+/* Moves the unconfirmed sends back in front of the waiting ones, in their order. */
 static void send_again(struct send_queue *send_queue, const warren_error *cause) {
-    struct send_list given_up = TAILQ_HEAD_INITIALIZER(given_up);
+    struct send_list not_resent = TAILQ_HEAD_INITIALIZER(not_resent);
     struct send *send = NULL;
     while ((send = TAILQ_LAST(&send_queue->unconfirmed, send_list))) {
         TAILQ_REMOVE(&send_queue->unconfirmed, send, link);
-        if (send->is_given_up) {
-            TAILQ_INSERT_HEAD(&given_up, send, link);
+        if (send->never_resend) {
+            TAILQ_INSERT_HEAD(&not_resent, send, link);
         } else {
             send->sequence = 0;
             send->was_returned = false;
@@ -160,7 +161,7 @@ static void send_again(struct send_queue *send_queue, const warren_error *cause)
         }
     }
     send_queue->last_returned = NULL;
-    TAILQ_CONCAT(&send_queue->unconfirmed, &given_up, link);
+    TAILQ_CONCAT(&send_queue->unconfirmed, &not_resent, link);
     fail_all(send_queue, &send_queue->unconfirmed, cause, false);
 }
 
@@ -168,7 +169,7 @@ static void on_ended(struct lease *lease, const warren_error *error, bool is_los
     struct send_queue *send_queue = send_queue_of(lease);
     const struct send *first = TAILQ_FIRST(&send_queue->unconfirmed);
     send_queue->declared_for = 0;
-    pump_soon(send_queue);
+    advance_soon(send_queue);
     if (is_lost)
         send_again(send_queue, error);
     else if (first) /* The broker does not say which one it refused, unless there was only one. */
@@ -202,7 +203,7 @@ static void on_confirmed(struct lease *lease, uint64_t sequence, bool through, b
             confirm(send_queue, send, accepted);
         send = next;
     }
-    pump_soon(send_queue);
+    advance_soon(send_queue);
 }
 
 static bool same_property(const warren_message *a, const warren_message *b, enum property which) {
@@ -211,7 +212,7 @@ static bool same_property(const warren_message *a, const warren_message *b, enum
            (size == 0 || memcmp(a->properties[which], b->properties[which], size) == 0);
 }
 
-/* A return carries no sequence number, so it is known by what it holds. */
+/* A basic.return has no sequence number, so it is matched by its content. */
 static bool is_return_of(const struct send *send, struct route route,
                          const warren_message *message) {
     return send->mandatory && !send->was_returned && strcmp(send->route.key, route.key) == 0 &&
@@ -222,7 +223,7 @@ static bool is_return_of(const struct send *send, struct route route,
            memcmp(send->message->body, message->body, message->size) == 0;
 }
 
-/* False if it is none of the sends. */
+/* Returns false if the message matches no send. */
 static bool note_return(struct send_queue *send_queue, struct route route,
                         const warren_message *message) {
     struct send *send = send_queue->last_returned ? send_queue->last_returned
@@ -238,7 +239,7 @@ static bool note_return(struct send_queue *send_queue, struct route route,
 
 static void on_returned(struct lease *lease, struct route route, warren_message *message) {
     struct send_queue *send_queue = send_queue_of(lease);
-    /* A pack may be the sender's own message, and not one that was made here. */
+    /* Try the whole message first, because the program may have published a pack itself. */
     if (note_return(send_queue, route, message) || !send_queue->pack_limit || !is_pack(message))
         return;
     const char *fault = NULL;
@@ -252,7 +253,8 @@ static void on_returned(struct lease *lease, struct route route, warren_message 
             warren_message_release(parts[i]);
         }
     } else {
-        /* Its confirm must not pass for a success, so all that is unconfirmed goes again. */
+        /* The returned parts are unknown and must not pass for successes, so everything unconfirmed
+         * is sent again. */
         warren_error error;
         error_no_memory(&error);
         lease_abandon(lease);
@@ -263,7 +265,7 @@ static void on_returned(struct lease *lease, struct route route, warren_message 
 static void on_connection(struct connection_observer *observer, enum connection_event event) {
     struct send_queue *send_queue = CONTAINER_OF(observer, struct send_queue, observer);
     if (event == CONNECTION_DRAINED && send_queue->lease.channel)
-        pump_soon(send_queue);
+        advance_soon(send_queue);
 }
 
 void send_queue_open(struct send_queue *send_queue, struct pool *pool) {
@@ -276,7 +278,7 @@ void send_queue_open(struct send_queue *send_queue, struct pool *pool) {
     *send_queue = (struct send_queue){
         .lease = {.pool = pool, .events = &events},
         .observer.notify = on_connection,
-        .pump.run = pump,
+        .advance.run = advance,
     };
     TAILQ_INIT(&send_queue->waiting);
     TAILQ_INIT(&send_queue->unconfirmed);
@@ -294,13 +296,13 @@ void send_queue_close(struct send_queue *send_queue) {
     error_set(&closed, WARREN_CLOSED, "the sender was closed first");
     fail_all(send_queue, &send_queue->unconfirmed, &closed, false);
     fail_all(send_queue, &send_queue->waiting, &closed, false);
-    deferred_cancel(&send_queue->pump);
+    deferred_cancel(&send_queue->advance);
     connection_forget(connection_of(send_queue), &send_queue->observer);
 }
 
 void send_queue_add(struct send_queue *send_queue, struct send *send) {
     TAILQ_INSERT_TAIL(&send_queue->waiting, send, link);
-    pump_soon(send_queue);
+    advance_soon(send_queue);
 }
 
 void send_queue_declare_again(struct send_queue *send_queue) {
@@ -310,11 +312,11 @@ void send_queue_declare_again(struct send_queue *send_queue) {
 }
 
 bool send_queue_withdraw(struct send_queue *send_queue, struct send *send) {
-    send->is_given_up = true;
+    send->never_resend = true;
     if (send->sequence)
         return false;
     TAILQ_REMOVE(&send_queue->waiting, send, link);
-    pump_soon(send_queue);
+    advance_soon(send_queue);
     return true;
 }
 

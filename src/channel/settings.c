@@ -26,7 +26,7 @@ static const char *or_environment(const char *value, const char *variable, const
     return value && *value ? value : fallback;
 }
 
-/* A comma ends a URL only where another scheme follows, since a password may hold one. */
+/* A comma ends a URL only if a scheme follows it, because a password may contain commas. */
 static size_t url_length(const char *urls) {
     for (const char *comma = strchr(urls, ','); comma; comma = strchr(comma + 1, ',')) {
         const char *next = comma + 1 + strspn(comma + 1, " \t\r\n");

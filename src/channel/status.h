@@ -31,12 +31,12 @@ struct status {
     struct status_change waiting[STATUS_MOST_WAITING];
 };
 
-/* It starts as WARREN_NODE_CONNECTING. */
+/* The first state is WARREN_NODE_CONNECTING. */
 void status_init(struct status *status, warren_node *node, struct log *log,
                  const warren_node_options *options);
 void status_destroy(struct status *status);
 
-/* Changes are held back until this, so that a node which fails to open never calls back. */
+/* No change is reported before this, so that a node that fails to open never calls back. */
 void status_start_reporting(struct status *status);
 
 /* A new state, or a new kind of cause, is a change. `cause` may be NULL. */

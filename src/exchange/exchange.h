@@ -11,19 +11,20 @@ struct warren_exchange {
     struct command declaration;
 };
 
-/* The command that declares the exchange of that kind and name. */
+/* Fills in the command that declares the exchange of that kind and name. */
 bool exchange_declaration(struct command *declaration, const warren_node *node,
                           warren_exchange_kind kind, const char *name, warren_error *error);
 
-/* The same for the exchange that an option names, or if it is NULL for the node's own of `kind`. */
+/* Like exchange_declaration, for the exchange `chosen`. If that is NULL, uses the node's default
+ * exchange of `kind`. */
 bool exchange_choose(struct command *declaration, const warren_node *node,
                      const warren_exchange *chosen, warren_exchange_kind kind, warren_error *error);
 
-/* A COMMAND_BIND or COMMAND_UNBIND whose queue is left empty. */
+/* Fills in a COMMAND_BIND or a COMMAND_UNBIND, except for its queue. */
 bool exchange_binding(struct command *binding, enum command_kind kind,
                       const struct command *declaration, const char *pattern, warren_error *error);
 
-/* As name_check, but a routing key may be empty. */
+/* Like name_check, but a routing key may be empty. */
 bool key_check(const char *key, const char *what, warren_error *error);
 
 #endif

@@ -11,7 +11,7 @@
 /* A stream drops whole segments, so they are kept to a small part of its size. */
 enum { SEGMENTS_PER_STREAM = 8, LEAST_SEGMENT = 4096, MOST_SEGMENT = 500000000 };
 
-/* RabbitMQ 4 would drop a message after 20 deliveries, and 3.10 has no word for "no limit". */
+/* By default RabbitMQ 4 drops a message after 20 deliveries. 3.10 has no value for "no limit". */
 enum { QUORUM_DELIVERY_LIMIT = INT32_MAX };
 
 bool queue_declaration(struct command *declaration, const warren_node *node, warren_queue_kind kind,
@@ -78,7 +78,7 @@ static uint64_t segment_size(const warren_queue_options *options) {
     return part < LEAST_SEGMENT ? LEAST_SEGMENT : part;
 }
 
-/* New. NULL without memory. */
+/* Returns a new object, or NULL if out of memory. */
 static json_t *arguments_for(const warren_queue_options *options) {
     char age[sizeof "18446744073709551615s"];
     text_format(age, sizeof age, "%" PRIu64 "s", options->max_age_seconds);

@@ -1,4 +1,4 @@
-/* What can be done to a queue at the broker. Any thread but the I/O thread. */
+/* Declares, binds, purges, counts and deletes queues. Any thread but the I/O thread. */
 #include "core/container.h"
 #include "core/error.h"
 #include "exchange/queue.h"
@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-static struct command about(const char name[NAME_SIZE], enum command_kind kind) {
+static struct command queue_command(const char name[NAME_SIZE], enum command_kind kind) {
     struct command command = {.kind = kind, .passive = kind == COMMAND_DECLARE_QUEUE};
     memcpy(command.queue, name, NAME_SIZE);
     return command;
@@ -14,7 +14,7 @@ static struct command about(const char name[NAME_SIZE], enum command_kind kind) 
 
 bool queue_purge(warren_node *node, const char name[NAME_SIZE], uint64_t *removed,
                  warren_error *error) {
-    const struct command purge = about(name, COMMAND_PURGE_QUEUE);
+    const struct command purge = queue_command(name, COMMAND_PURGE_QUEUE);
     struct answer answer;
     if (!sync_command_run(node, &purge, 1, &answer, error))
         return false;
@@ -25,9 +25,9 @@ bool queue_purge(warren_node *node, const char name[NAME_SIZE], uint64_t *remove
 
 bool queue_count(warren_node *node, const char name[NAME_SIZE], warren_queue_stats *stats,
                  warren_error *error) {
-    const struct command look = about(name, COMMAND_DECLARE_QUEUE);
+    const struct command count = queue_command(name, COMMAND_DECLARE_QUEUE);
     struct answer answer;
-    if (!handle_given(stats, "result", error) || !sync_command_run(node, &look, 1, &answer, error))
+    if (!handle_given(stats, "result", error) || !sync_command_run(node, &count, 1, &answer, error))
         return false;
     *stats = (warren_queue_stats){.messages = answer.messages, .consumers = answer.consumers};
     return true;
@@ -35,13 +35,14 @@ bool queue_count(warren_node *node, const char name[NAME_SIZE], warren_queue_sta
 
 /* ---- Through a handle ---- */
 
-/* What to say if the queue is missing. It is written first, since the handle may be closed while
- * the broker answers. */
-struct absence {
+/* The error message for a missing queue. It is written in advance, because the handle may be closed
+ * before the broker answers. */
+struct not_found {
     char message[WARREN_ERROR_MESSAGE_SIZE];
 };
 
-static bool begin(const warren_queue *queue, struct absence *absence, warren_error *error) {
+static bool prepare_not_found(const warren_queue *queue, struct not_found *not_found,
+                              warren_error *error) {
     static const char *const nouns[] = {
         [WARREN_PLAIN_QUEUE] = "queue",
         [WARREN_EVENT_QUEUE] = "queue",
@@ -52,34 +53,35 @@ static bool begin(const warren_queue *queue, struct absence *absence, warren_err
     if (!handle_given(queue, "queue", error))
         return false;
     if (queue->kind == WARREN_FOREIGN_QUEUE)
-        text_format(absence->message, sizeof absence->message, "there is no queue \"%s\"",
+        text_format(not_found->message, sizeof not_found->message, "there is no queue \"%s\"",
                     queue->name);
     else
-        text_format(absence->message, sizeof absence->message,
+        text_format(not_found->message, sizeof not_found->message,
                     "there is no %s \"%s\" in the space \"%s\"", nouns[queue->kind], queue->name,
                     queue->topology.node->settings.space);
     return true;
 }
 
-/* The broker has the same code for a missing exchange, and for a queue whose node is down. */
-static bool explain(const struct absence *absence, warren_error *error) {
+/* Checks the broker's text, because it also answers 404 for a missing exchange, and for a queue
+ * whose cluster node is down. */
+static bool reword_not_found(const struct not_found *not_found, warren_error *error) {
     if (error && error->kind == WARREN_NOT_FOUND && strstr(error->message, "no queue '"))
-        error_set(error, WARREN_NOT_FOUND, "%s", absence->message);
+        error_set(error, WARREN_NOT_FOUND, "%s", not_found->message);
     return false;
 }
 
 bool warren_queue_declare(warren_queue *queue, warren_error *error) {
-    struct absence absence;
-    return begin(queue, &absence, error) &&
+    struct not_found not_found;
+    return prepare_not_found(queue, &not_found, error) &&
            (topology_change(&queue->topology, &queue->declaration, 1, NULL, error) ||
-            explain(&absence, error));
+            reword_not_found(&not_found, error));
 }
 
 static bool change_binding(warren_queue *queue, enum command_kind kind,
                            const warren_exchange *exchange, const char *pattern,
                            warren_error *error) {
-    struct absence absence;
-    if (!begin(queue, &absence, error))
+    struct not_found not_found;
+    if (!prepare_not_found(queue, &not_found, error))
         return false;
     struct command commands[2];
     if (!exchange_choose(
@@ -88,11 +90,11 @@ static bool change_binding(warren_queue *queue, enum command_kind kind,
         !exchange_binding(&commands[1], kind, &commands[0], pattern, error))
         return false;
     memcpy(commands[1].queue, queue->declaration.queue, NAME_SIZE);
-    /* The broker unbinds from a queue that is not there without a word. */
+    /* The broker reports no error for an unbind from a missing queue, so check the queue first. */
     if (kind == COMMAND_UNBIND)
-        commands[0] = about(queue->declaration.queue, COMMAND_DECLARE_QUEUE);
+        commands[0] = queue_command(queue->declaration.queue, COMMAND_DECLARE_QUEUE);
     return topology_change(&queue->topology, commands, LENGTH_OF(commands), NULL, error) ||
-           explain(&absence, error);
+           reword_not_found(&not_found, error);
 }
 
 bool warren_queue_bind(warren_queue *queue, const warren_exchange *exchange, const char *pattern,
@@ -106,16 +108,16 @@ bool warren_queue_unbind(warren_queue *queue, const warren_exchange *exchange, c
 }
 
 bool warren_queue_purge(warren_queue *queue, uint64_t *removed, warren_error *error) {
-    struct absence absence;
-    return begin(queue, &absence, error) &&
+    struct not_found not_found;
+    return prepare_not_found(queue, &not_found, error) &&
            (queue_purge(queue->topology.node, queue->declaration.queue, removed, error) ||
-            explain(&absence, error));
+            reword_not_found(&not_found, error));
 }
 
 bool warren_queue_delete(warren_queue *queue, uint64_t *removed, warren_error *error) {
     if (!handle_given(queue, "queue", error))
         return false;
-    const struct command deletion = about(queue->declaration.queue, COMMAND_DELETE_QUEUE);
+    const struct command deletion = queue_command(queue->declaration.queue, COMMAND_DELETE_QUEUE);
     struct answer answer;
     if (!topology_change(&queue->topology, &deletion, 1, &answer, error))
         return false;
@@ -125,8 +127,8 @@ bool warren_queue_delete(warren_queue *queue, uint64_t *removed, warren_error *e
 }
 
 bool warren_queue_get_stats(warren_queue *queue, warren_queue_stats *stats, warren_error *error) {
-    struct absence absence;
-    return begin(queue, &absence, error) &&
+    struct not_found not_found;
+    return prepare_not_found(queue, &not_found, error) &&
            (queue_count(queue->topology.node, queue->declaration.queue, stats, error) ||
-            explain(&absence, error));
+            reword_not_found(&not_found, error));
 }

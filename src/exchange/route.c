@@ -43,7 +43,7 @@ static bool name_queue(char name[NAME_SIZE], const warren_node *node, const stru
                        const char *route, warren_error *error) {
     if (!name_check(route, "route", error))
         return false;
-    /* Or else two routes could share a name. */
+    /* Otherwise two routes could get the same queue name. */
     if (strchr(point_name(node, point->exchange), ':'))
         return error_set(error, WARREN_INVALID, "a point with a colon in its name retains nothing");
     text_format(name, NAME_SIZE, NAME_OF_STREAM, point->exchange, route);
@@ -68,9 +68,10 @@ warren_queue *route_open_queue(warren_node *node, const struct command *point, c
     return warren_queue_open(node, WARREN_FOREIGN_QUEUE, name, &options, error);
 }
 
-/* Looks before it creates, since the broker logs a declaration with other limits as an error. */
-static bool provide(warren_node *node, const warren_queue *queue, bool must_match,
-                    warren_error *error) {
+/* Tries a passive declaration first, because the broker logs an error for a declaration with
+ * different limits. */
+static bool ensure_queue(warren_node *node, const warren_queue *queue, bool must_match,
+                         warren_error *error) {
     warren_error failure = {.kind = WARREN_NOT_FOUND};
     if (!must_match && sync_command_run(node, &queue->declaration, 1, NULL, &failure))
         return true;
@@ -91,7 +92,7 @@ bool route_retain(warren_node *node, const struct command *point, const char *ro
     struct command binding[2] = {*point};
     bool is_retained = exchange_binding(&binding[1], COMMAND_BIND, point, route, error);
     memcpy(binding[1].queue, queue->declaration.queue, NAME_SIZE);
-    is_retained = is_retained && provide(node, queue, has_limits, error) &&
+    is_retained = is_retained && ensure_queue(node, queue, has_limits, error) &&
                   sync_command_run(node, binding, LENGTH_OF(binding), NULL, error);
     warren_queue_close(queue);
     return is_retained;

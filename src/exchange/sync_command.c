@@ -1,5 +1,5 @@
-/* Running commands at the broker and waiting for the outcome. The I/O thread owns an synchronous
- * command until its future is done. */
+/* Runs commands at the broker and waits for the outcome. The I/O thread owns the commands until
+ * their future is done. */
 #include "exchange/sync_command.h"
 
 #include "channel/command_batch.h"
@@ -58,7 +58,7 @@ bool sync_command_run(warren_node *node, const struct command *commands, size_t 
         error_set(&closed, WARREN_CLOSED, "the node is closed");
         on_done(&sync->batch, &closed);
     }
-    /* The command batch keeps the deadline. */
+    /* This wait ends, because the batch has a deadline. */
     const bool succeeded = future_succeeds(&sync->future, error);
     if (succeeded && answer)
         *answer = sync->batch.answer;

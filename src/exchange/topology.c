@@ -1,4 +1,4 @@
-/* What was declared and bound through one exchange object. The I/O thread owns the record. */
+/* What was declared and bound through one handle. The I/O thread owns the record. */
 #include "exchange/topology.h"
 
 #include "core/container.h"
@@ -102,7 +102,8 @@ static void release(struct topology *topology) {
     node_release(node);
 }
 
-/* A task steps aside while the broker answers, and the handle may be closed meanwhile. */
+/* Holds a reference, because a task yields while it waits, and the handle may be closed meanwhile.
+ */
 bool topology_change(struct topology *topology, const struct command *commands, size_t count,
                      struct answer *answer, warren_error *error) {
     struct change change = {topology, TAILQ_HEAD_INITIALIZER(change.declarations)};

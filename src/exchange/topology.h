@@ -1,5 +1,5 @@
-/* What was declared and bound through one exchange object, kept so that it can be restored after a
- * reconnect. The I/O thread owns the record; the functions are for any other thread. */
+/* What was declared and bound through one exchange or queue handle, kept so that it can be restored
+ * after a reconnect. The I/O thread owns the record. The functions are for any other thread. */
 #ifndef EXCHANGE_TOPOLOGY_H
 #define EXCHANGE_TOPOLOGY_H
 
@@ -7,9 +7,9 @@
 #include "channel/declarations.h"
 #include "channel/node.h"
 
-/* Embedded in the object. */
+/* Embedded in the exchange or queue. */
 struct topology {
-    struct handle handle; /* Of the node. */
+    struct handle handle; /* Its entry in the node's handle list. */
     struct refcount refs; /* The handle's, and one for each change under way. */
     warren_node *node;
     void (*destroy)(struct topology *topology);
@@ -18,19 +18,19 @@ struct topology {
     bool is_observing;
     bool is_closed;
     struct command_batch restoration;
-    struct command *restoring; /* Its copy of the record while it runs, else NULL. */
-    bool is_awaited;           /* By the connection, which waits for the first try. */
+    struct command *restoring; /* A copy of the record while `restoration` runs, or NULL. */
+    bool is_awaited;           /* CONNECTION_RESTORED waits for the first attempt. */
     unsigned failures;
     struct timer retry;
 };
 
-/* On failure the object is destroyed. */
+/* On failure, calls `destroy`. */
 bool topology_open(struct topology *topology, warren_node *node,
                    void (*destroy)(struct topology *topology), warren_error *error);
 
 void topology_close(struct topology *topology);
 
-/* Runs the commands as `inquire` does, and if they succeed brings the record up to date. */
+/* Runs the commands like sync_command_run. If they succeed, updates the record. */
 bool topology_change(struct topology *topology, const struct command *commands, size_t count,
                      struct answer *answer, warren_error *error);
 

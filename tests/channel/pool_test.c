@@ -42,7 +42,7 @@ static void on_done(struct send *send, const warren_error *error) {
 }
 
 static void begin(void *unused) {
-    node->pool.look_ms = PATIENCE_MS; /* A loaded machine is no stall. */
+    node->pool.stall_check_ms = PATIENCE_MS; /* A loaded machine is no stall. */
     for (int i = 0; i < SENDERS; i++) {
         send_queue_open(&senders[i].send_queue, &node->pool);
         send_one(&senders[i]);
@@ -94,7 +94,7 @@ static void on_granted(struct lease *lease) {
 
 static void request_both(void *leases) {
     static const struct lease_events events = {.granted = on_granted};
-    node->pool.look_ms = 1;
+    node->pool.stall_check_ms = 1;
     for (struct lease *lease = leases; lease < (struct lease *)leases + 2; lease++) {
         *lease = (struct lease){&node->pool, &events};
         lease_request(lease);

@@ -1,4 +1,4 @@
-/* The answers of one call between the I/O thread, which adds them, and their one reader. */
+/* The answers of one call. The I/O thread adds them, and one reader takes them. */
 #include "endpoints/rpc/client/answers.h"
 
 #include "core/container.h"
@@ -14,10 +14,10 @@ static void on_end(struct watcher *watcher) {
     condition_broadcast(&CONTAINER_OF(watcher, warren_answers, on_end)->change, NULL);
 }
 
-warren_answers *answers_new(warren_rpc_client *client, const struct call_form *form,
+warren_answers *answers_new(warren_rpc_client *client, const struct call_type *type,
                             answer_reader *read, const struct call_order *order,
                             warren_error *error) {
-    warren_answers *answers = answers_of(call_new(client, form, order, error));
+    warren_answers *answers = answers_of(call_new(client, type, order, error));
     if (!answers)
         return NULL;
     answers->read = read;
@@ -76,7 +76,7 @@ bool answers_add(warren_answers *answers, warren_message *answer) {
 enum answers_state answers_take(warren_answers *answers, warren_message **answer,
                                 const warren_error **outcome) {
     while (!answers->failure) {
-        /* In this order, since answers arrive right up to the end. */
+        /* Check for the end first, because an answer may arrive just before it. */
         const bool has_ended = warren_future_is_done(call_future(&answers->call));
         warren_message *arrived = take_oldest(answers);
         if (!arrived && !has_ended)
@@ -111,8 +111,8 @@ static warren_message *await_next(warren_answers *answers, warren_error *error) 
     warren_message *answer = NULL;
     const warren_error *outcome = NULL;
     enum answers_state state = ANSWERS_PENDING;
-    /* It looks again after it has taken the future, lest it miss a change. The call has deadlines
-     * of its own. */
+    /* It checks again after getting the condition's future, so that it misses no change. The wait
+     * needs no deadline, because the call has one. */
     while (future_may_wait(error) &&
            (state = answers_take(answers, &answer, &outcome)) == ANSWERS_PENDING) {
         if (change) {

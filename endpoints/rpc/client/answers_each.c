@@ -3,11 +3,11 @@
 #include "core/error.h"
 #include "endpoints/rpc/client/answers.h"
 
-/* Then the process's other work gets a turn. */
+/* After this many answers, the process's other work gets a turn. */
 enum { MOST_IN_A_ROW = 64 };
 
 struct reader {
-    warren_future future; /* Besides the user's, it has a reference until it has finished. */
+    warren_future future; /* The reader holds one reference until it has finished. */
     warren_answers *answers;
     warren_answer_callback *callback;
     void *state;
@@ -27,8 +27,7 @@ static void finish(struct reader *reader, const warren_error *outcome) {
     warren_future_release(&reader->future);
 }
 
-/* Only a close that has run out of time quits the process before the last turn, so the call has
- * ended by then. */
+/* The post fails only if a close timed out and quit the process. The call has ended by then. */
 static void read_soon(struct watcher *on_change) {
     struct reader *reader = CONTAINER_OF(on_change, struct reader, on_change);
     if (process_post(sender_of(reader)->process, &reader->work))
@@ -53,7 +52,7 @@ static enum answers_state read_some(struct reader *reader, const warren_error **
     return ANSWERS_GIVEN;
 }
 
-static void take_turn(struct work *work) {
+static void read_batch(struct work *work) {
     struct reader *reader = CONTAINER_OF(work, struct reader, work);
     warren_error error;
     const warren_error *outcome = NULL;
@@ -115,7 +114,7 @@ warren_future *warren_answers_each(warren_answers *answers, warren_answer_callba
         .callback = callback,
         .state = state,
         .conversation = warren_conversation_ref(warren_conversation_current()),
-        .work.run = take_turn,
+        .work.run = read_batch,
         .on_change.notify = read_soon,
     };
     future_init(&reader->future, &type);

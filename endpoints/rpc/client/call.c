@@ -19,8 +19,8 @@ static struct call *call_of(warren_future *future) {
 
 static void destroy(warren_future *future) {
     struct call *call = call_of(future);
-    if (call->form->destroy)
-        call->form->destroy(call);
+    if (call->type->destroy)
+        call->type->destroy(call);
     warren_future_release(call->cancellation);
     warren_message_release(call->send.message);
     completion_destroy(&call->completion);
@@ -98,8 +98,8 @@ void call_end(struct call *call, warren_message *reply, const warren_error *erro
         leave_send_queue(call);
     if (call->cancellation)
         future_unwatch(call->cancellation, &call->on_cancellation);
-    if (call->form->ended)
-        call->form->ended(call);
+    if (call->type->ended)
+        call->type->ended(call);
     complete(call, reply, error);
 }
 
@@ -110,8 +110,8 @@ void call_abandon(struct call *call, const warren_error *error) {
 
 static void on_reply(struct awaited_reply *awaited, warren_message *reply) {
     struct call *call = CONTAINER_OF(awaited, struct call, awaited);
-    if (call->form->replied)
-        call->form->replied(call, reply);
+    if (call->type->replied)
+        call->type->replied(call, reply);
     else
         call_end(call, warren_message_ref(reply), NULL);
 }
@@ -133,8 +133,8 @@ static void on_refused(struct call *call, const warren_error *error) {
                   call->client->sender.node->settings.space);
         error = &unknown;
     }
-    if (call->form->refused)
-        call->form->refused(call, error);
+    if (call->type->refused)
+        call->type->refused(call, error);
     else
         call_end(call, NULL, error);
 }
@@ -170,8 +170,8 @@ void call_time_out(struct call *call) {
 
 static void on_timer(struct timer *timer) {
     struct call *call = CONTAINER_OF(timer, struct call, timer);
-    if (call->form->timer_expired)
-        call->form->timer_expired(call);
+    if (call->type->timer_expired)
+        call->type->timer_expired(call);
     else
         call_time_out(call);
 }
@@ -204,8 +204,8 @@ static void start(struct work *work) {
     timer_set(&client->sender.node->loop.timers, &call->timer, call->deadline);
     if (call->cancellation)
         future_watch(call->cancellation, &call->on_cancellation);
-    if (call->form->launch)
-        call->form->launch(call);
+    if (call->type->start)
+        call->type->start(call);
     else
         call_send(call);
 }
@@ -230,7 +230,7 @@ static void cancel(warren_future *future) {
         warren_future_release(future);
 }
 
-static void follow_request(struct watcher *on_cancellation) {
+static void on_request_cancelled(struct watcher *on_cancellation) {
     struct call *call = CONTAINER_OF(on_cancellation, struct call, on_cancellation);
     if (cancellation_has_come(call->cancellation))
         cancel(call_future(call));
@@ -238,8 +238,8 @@ static void follow_request(struct watcher *on_cancellation) {
 
 /* ---- On the caller's thread ---- */
 
-/* A call that is made for a request is cancelled with it. */
-static bool join_request(struct call *call, warren_conversation *parent, warren_error *error) {
+/* A call that a handler makes is cancelled when the handler's request is. */
+static bool link_to_request(struct call *call, warren_conversation *parent, warren_error *error) {
     struct delivery *request = request_behind(parent);
     if (!request)
         return true;
@@ -280,10 +280,10 @@ static bool write_request(struct call *call, const struct call_order *order, war
     warren_conversation *parent = sender_conversation(&client->sender, options->conversation);
     if (order->callback && parent != client->sender.process->context)
         call->completion.conversation = warren_conversation_ref(parent);
-    if (call->form->write)
-        call->form->write(call);
+    if (call->type->write)
+        call->type->write(call);
     const bool may_send =
-        join_request(call, parent, error) && set_deadline(call, options, parent, error);
+        link_to_request(call, parent, error) && set_deadline(call, options, parent, error);
     struct outgoing outgoing = {
         .process = client->sender.process,
         .envelope = {WARREN_REQUEST, client->service, order->operation, request},
@@ -325,7 +325,7 @@ static bool post_to_io_thread(struct call *call, const struct call_order *order,
     return false;
 }
 
-struct call *call_new(warren_rpc_client *client, const struct call_form *form,
+struct call *call_new(warren_rpc_client *client, const struct call_type *type,
                       const struct call_order *order, warren_error *error) {
     static const struct future_type one_reply = {
         .cancel = cancel,
@@ -336,7 +336,7 @@ struct call *call_new(warren_rpc_client *client, const struct call_form *form,
     static const struct future_type many_replies = {.cancel = cancel, .destroy = destroy};
     /* call_submit refuses a name that is missing or too long. */
     const size_t name_length = order->operation ? strnlen(order->operation, WARREN_NAME_MAX) : 0;
-    const size_t size = form->size + name_length + 1;
+    const size_t size = type->size + name_length + 1;
     struct call *call = client ? block_allocate(size) : NULL;
     if (!call) {
         if (handle_given(client, "client", error))
@@ -344,14 +344,14 @@ struct call *call_new(warren_rpc_client *client, const struct call_form *form,
         warren_message_release(order->arguments);
         return NULL;
     }
-    char *operation = (char *)call + form->size;
+    char *operation = (char *)call + type->size;
     *call = (struct call){
-        .form = form,
+        .type = type,
         .client = client,
         .operation = operation,
         .block_size = size,
         .cancel.run = on_cancel,
-        .on_cancellation.notify = follow_request,
+        .on_cancellation.notify = on_request_cancelled,
         .send = {{"", client->queue}, message_for_sending(order->arguments), true, on_sent},
         .awaited = {.arrived = on_reply, .lost = on_reply_queue_lost},
         .timer.expired = on_timer,
@@ -360,7 +360,7 @@ struct call *call_new(warren_rpc_client *client, const struct call_form *form,
     if (name_length)
         memcpy(operation, order->operation, name_length);
     completion_init(&call->completion, &client->sender,
-                    form->reads_replies ? &many_replies : &one_reply);
+                    type->reads_replies ? &many_replies : &one_reply);
     call->completion.callback = order->callback;
     call->completion.state = order->state;
     call->completion.work.run = start;

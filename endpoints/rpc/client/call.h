@@ -19,11 +19,11 @@ struct warren_rpc_client {
     unsigned max_calls;
     bool expire_in_queue;
     atomic_uint call_count;
-    LIST_HEAD(, call) calls;     /* In flight. The I/O thread owns the list, */
-    struct cancel_notice notice; /* and this. */
+    LIST_HEAD(, call) calls; /* The calls in flight. The I/O thread owns this list and `notice`. */
+    struct cancel_notice notice;
 };
 
-/* What the caller asks for. `arguments` is taken; `options` and `callback` may be NULL. */
+/* The caller's arguments. `arguments` is taken. `options` and `callback` may be NULL. */
 struct call_order {
     const char *operation;
     warren_message *arguments;
@@ -33,15 +33,16 @@ struct call_order {
     bool is_blocking; /* The caller waits for the outcome, so it cannot join the backlog. */
 };
 
-/* Where a kind of call departs from the plain one. Each function is optional. */
-struct call_form {
-    size_t size;        /* Of the struct that begins with the call. */
-    bool reads_replies; /* Else its future checks the one reply, and runs the interceptors. */
+/* How a retried, streaming or broadcast call differs from a plain one. Every function is optional.
+ */
+struct call_type {
+    size_t size;        /* The size of the struct that begins with the call. */
+    bool reads_replies; /* If false, the future checks the one reply and runs the interceptors. */
     /* On the caller's thread, before the interceptors: adds to the request. */
     void (*write)(struct call *call);
-    /* On the I/O thread, in place of: call_send; call_end with the reply, which is borrowed;
-     * call_end with the broker's refusal; call_time_out. */
-    void (*launch)(struct call *call);
+    /* These four run on the I/O thread. In order, they replace call_send, call_end with the reply
+     * (which is borrowed), call_end with the broker's error, and call_time_out. */
+    void (*start)(struct call *call);
     void (*replied)(struct call *call, warren_message *reply);
     void (*refused)(struct call *call, const warren_error *error);
     void (*timer_expired)(struct call *call);
@@ -51,13 +52,13 @@ struct call_form {
 
 struct call {
     struct completion completion; /* Its future counts the references. */
-    const struct call_form *form;
+    const struct call_type *type;
     warren_rpc_client *client;
     const char *operation; /* A copy, at the end of the call's block. */
     size_t block_size;
     struct work cancel;
     atomic_bool is_cancelling;   /* `cancel` has been posted. */
-    warren_future *cancellation; /* Of the request that it is made for, or NULL. */
+    warren_future *cancellation; /* Of the request whose handler made this call, or NULL. */
     struct watcher on_cancellation;
     instant started;
     instant deadline;
@@ -66,7 +67,7 @@ struct call {
     bool is_in_send_queue;
     struct send send; /* Its message is released once the call has ended and left the send queue. */
     struct awaited_reply awaited;
-    struct timer timer; /* At the deadline, unless its form moves it. */
+    struct timer timer; /* Set to the deadline, unless the call's type moves it. */
     struct measure measure;
     struct span *span;
     LIST_ENTRY(call) link;
@@ -80,7 +81,7 @@ static inline struct loop *call_loop(const struct call *call) {
     return &call->client->sender.node->loop;
 }
 
-/* The reply-by header for a deadline. It is rounded up, as the caller's timer is too, so that no
+/* Returns the reply-by header for a deadline. It is rounded up, like the caller's timer, so that no
  * worker gives up before the caller. */
 static inline int64_t reply_by_for(instant deadline) {
     return clock_to_epoch_ms(deadline) + 2;
@@ -88,25 +89,26 @@ static inline int64_t reply_by_for(instant deadline) {
 
 /* ---- On the caller's thread ---- */
 
-/* A call starts in two steps. The form's own fields, which are zeros, are set between them. The
- * first takes the arguments. The second releases the call if it is refused. */
-struct call *call_new(warren_rpc_client *client, const struct call_form *form,
+/* A call starts in two steps. Between them, set the fields of its type, which start as zeros.
+ * call_new takes the arguments. call_submit releases the call if it fails. */
+struct call *call_new(warren_rpc_client *client, const struct call_type *type,
                       const struct call_order *order, warren_error *error);
 bool call_submit(struct call *call, const struct call_order *order, warren_error *error);
 
 /* ---- On whichever thread reads a reply ---- */
 
-/* Checks it and runs the interceptors, which may swap the reference in `*reply` for another. */
+/* Checks the reply and runs the interceptors, which may replace the reference in `*reply`. */
 bool call_admit_reply(const struct call *call, warren_message **reply, warren_error *error);
 
 /* ---- On the I/O thread, for a call in flight ---- */
 
-/* Puts its request in the send queue, where it must not be. */
+/* Adds the request to the send queue. It must not be there already. */
 void call_send(struct call *call);
 
-/* Each of these may free the call. `reply` is taken, and either may be NULL. */
+/* Each of these may free the call. call_end takes `reply`. It and `error` may be NULL. */
 void call_end(struct call *call, warren_message *reply, const warren_error *error);
-void call_abandon(struct call *call, const warren_error *error); /* and tells the workers */
+void call_abandon(struct call *call,
+                  const warren_error *error); /* Also cancels it at the workers. */
 void call_time_out(struct call *call);
 
 /* Abandons every call in flight with WARREN_CLOSED. */

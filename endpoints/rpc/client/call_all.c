@@ -8,23 +8,24 @@
 
 #include <inttypes.h>
 
-struct gathering {
+struct broadcast {
     warren_answers answers;
     unsigned wanted; /* 0 for as many as come. */
     unsigned count;
-    json_t *sources; /* The set of those who have answered: a lost connection may repeat a reply. */
+    json_t *sources; /* The set of workers that have answered. A reply may come twice after a lost
+                        connection. */
     struct command_batch batch;
 };
 
-static struct gathering *gathering_of(struct call *call) {
-    return CONTAINER_OF(call, struct gathering, answers.call);
+static struct broadcast *broadcast_of(struct call *call) {
+    return CONTAINER_OF(call, struct broadcast, answers.call);
 }
 
 /* ---- On the I/O thread ---- */
 
 static void on_declared(struct command_batch *batch, const warren_error *error) {
-    struct call *call = &CONTAINER_OF(batch, struct gathering, batch)->answers.call;
-    /* An unknown outcome is the declaration's. The request has not been sent. */
+    struct call *call = &CONTAINER_OF(batch, struct broadcast, batch)->answers.call;
+    /* Only the declaration is uncertain. The request has not been sent. */
     const bool may_try_again = error && error->kind == WARREN_UNCERTAIN;
     if (call->is_in_flight && may_try_again && clock_now() < call->deadline) {
         command_batch_run(batch, &call->client->sender.node->pool, call->deadline);
@@ -39,51 +40,52 @@ static void on_declared(struct command_batch *batch, const warren_error *error) 
     warren_future_release(call_future(call));
 }
 
-/* A missing exchange would close the channel, and take the client's other calls along. */
-static void launch(struct call *call) {
-    struct gathering *gathering = gathering_of(call);
-    gathering->batch = (struct command_batch){
-        .commands = &gathering->answers.control, .count = 1, .done = on_declared};
+/* Declares the exchange first. Publishing to a missing one would close the channel, and fail the
+ * client's other calls too. */
+static void start(struct call *call) {
+    struct broadcast *broadcast = broadcast_of(call);
+    broadcast->batch = (struct command_batch){
+        .commands = &broadcast->answers.control, .count = 1, .done = on_declared};
     warren_future_ref(call_future(call));
-    command_batch_run(&gathering->batch, &call->client->sender.node->pool, call->deadline);
+    command_batch_run(&broadcast->batch, &call->client->sender.node->pool, call->deadline);
 }
 
-static bool is_first_from_its_worker(struct gathering *gathering, const warren_message *reply) {
+static bool is_first_from_its_worker(struct broadcast *broadcast, const warren_message *reply) {
     const char *source = warren_message_header(reply, HEADER_SOURCE);
     if (!source)
         return true;
-    if (json_object_get(gathering->sources, source))
+    if (json_object_get(broadcast->sources, source))
         return false;
-    if (!gathering->sources)
-        gathering->sources = json_object();
-    json_object_set_new_nocheck(gathering->sources, source, json_true());
+    if (!broadcast->sources)
+        broadcast->sources = json_object();
+    json_object_set_new_nocheck(broadcast->sources, source, json_true());
     return true;
 }
 
 static void on_reply(struct call *call, warren_message *reply) {
-    struct gathering *gathering = gathering_of(call);
-    if (!is_first_from_its_worker(gathering, reply) || !answers_add(&gathering->answers, reply))
+    struct broadcast *broadcast = broadcast_of(call);
+    if (!is_first_from_its_worker(broadcast, reply) || !answers_add(&broadcast->answers, reply))
         return;
-    if (++gathering->count == (gathering->wanted ? gathering->wanted : MOST_UNREAD_ANSWERS))
+    if (++broadcast->count == (broadcast->wanted ? broadcast->wanted : MOST_UNREAD_ANSWERS))
         call_end(call, NULL, NULL);
 }
 
 static void on_deadline(struct call *call) {
-    const struct gathering *gathering = gathering_of(call);
-    if (gathering->count == 0) {
+    const struct broadcast *broadcast = broadcast_of(call);
+    if (broadcast->count == 0) {
         call_time_out(call);
         return;
     }
     warren_error too_few;
     error_set(&too_few, WARREN_TIMEOUT, "%s.%s: %u of %u workers answered within %" PRId64 " ms",
-              call->client->service, call->operation, gathering->count, gathering->wanted,
+              call->client->service, call->operation, broadcast->count, broadcast->wanted,
               (call->deadline - call->started) / NS_PER_MS);
-    call_end(call, NULL, gathering->wanted ? &too_few : NULL);
+    call_end(call, NULL, broadcast->wanted ? &too_few : NULL);
 }
 
 /* ---- On other threads ---- */
 
-/* A reply that is refused counts as that worker's failure, and the others still come. */
+/* A reply that is refused becomes that worker's failure. The call goes on. */
 static warren_message *read_reply(warren_answers *answers, warren_message *reply,
                                   warren_error *error) {
     warren_error refusal;
@@ -100,17 +102,17 @@ static warren_message *read_reply(warren_answers *answers, warren_message *reply
 }
 
 static void destroy(struct call *call) {
-    json_decref(gathering_of(call)->sources);
+    json_decref(broadcast_of(call)->sources);
     answers_destroy(call);
 }
 
 warren_answers *warren_call_all(warren_rpc_client *client, const char *operation,
                                 warren_message *arguments, const warren_call_all_options *options,
                                 warren_error *error) {
-    static const struct call_form form = {
-        .size = sizeof(struct gathering),
+    static const struct call_type type = {
+        .size = sizeof(struct broadcast),
         .reads_replies = true,
-        .launch = launch,
+        .start = start,
         .replied = on_reply,
         .timer_expired = on_deadline,
         .destroy = destroy,
@@ -124,10 +126,10 @@ warren_answers *warren_call_all(warren_rpc_client *client, const char *operation
     }
     const warren_call_options plain = {options->timeout_ms, options->conversation};
     const struct call_order order = {operation, arguments, &plain};
-    warren_answers *answers = answers_new(client, &form, read_reply, &order, error);
+    warren_answers *answers = answers_new(client, &type, read_reply, &order, error);
     if (!answers)
         return NULL;
-    gathering_of(&answers->call)->wanted = options->count;
+    broadcast_of(&answers->call)->wanted = options->count;
     answers->call.send.route.exchange = answers->control.exchange;
     return answers_submit(answers, &order, error);
 }

@@ -1,5 +1,6 @@
-/* A call that is sent again when an attempt fails or meets silence. Every attempt is the same
- * message, so a late reply to any of them ends the call. The I/O thread owns it once it is sent. */
+/* A call that is sent again when an attempt fails or gets no reply. Every attempt is the same
+ * message, so a late reply to any of them ends the call. The I/O thread owns the call once it is
+ * submitted. */
 #include "endpoints/rpc/client/call_retry.h"
 
 #include "core/container.h"
@@ -15,8 +16,8 @@ struct retried_call {
     unsigned attempt_timeout_ms;
     struct backoff backoff;
     unsigned attempts;
-    bool is_pausing;
-    struct timer timer; /* The end of an attempt's time, or of the pause after it. */
+    bool is_backing_off;
+    struct timer timer; /* The attempt's timeout, or the end of the backoff after it. */
 };
 
 static struct retried_call *retried_of(struct call *call) {
@@ -30,30 +31,30 @@ static void set_timer(struct retried_call *retried, instant due) {
 static void attempt(struct call *call) {
     struct retried_call *retried = retried_of(call);
     retried->attempts++;
-    retried->is_pausing = false;
+    retried->is_backing_off = false;
     if (retried->attempt_timeout_ms)
         set_timer(retried, clock_after_ms(retried->attempt_timeout_ms));
     call_send(call);
 }
 
-/* False if there will be no other attempt. */
+/* Returns false if there will be no further attempt. */
 static bool try_later(struct retried_call *retried) {
-    if (retried->is_pausing)
+    if (retried->is_backing_off)
         return true;
     const instant due = backoff_next(retried->backoff, retried->attempts - 1);
     if (retried->attempts == retried->max_attempts || due >= retried->call.deadline)
         return false;
-    retried->is_pausing = true;
+    retried->is_backing_off = true;
     set_timer(retried, due);
     return true;
 }
 
-/* After the last attempt, silence lasts until the call's own deadline. */
+/* The last attempt waits for its reply until the call's own deadline. */
 static void on_timer(struct timer *timer) {
     struct retried_call *retried = CONTAINER_OF(timer, struct retried_call, timer);
-    if (!retried->is_pausing)
+    if (!retried->is_backing_off)
         try_later(retried);
-    else if (retried->call.is_in_send_queue) /* A copy would only queue up behind it. */
+    else if (retried->call.is_in_send_queue) /* The last attempt is still unconfirmed. */
         set_timer(retried, clock_after_ms(retried->backoff.min_ms));
     else
         attempt(&retried->call);
@@ -82,8 +83,8 @@ static void on_ended(struct call *call) {
     set_timer(retried_of(call), NEVER);
 }
 
-/* A server that suppresses duplicates knows them by this. */
-static void give_id(struct call *call) {
+/* A server with dedup recognises repeated attempts by their message id. */
+static void assign_id(struct call *call) {
     warren_message *request = call->send.message;
     if (!request->properties[PROPERTY_MESSAGE_ID])
         warren_message_set_id(request, dialect_correlation_text(request));
@@ -91,10 +92,10 @@ static void give_id(struct call *call) {
 
 struct call *retried_call_new(warren_rpc_client *client, const struct call_order *order,
                               warren_error *error) {
-    static const struct call_form form = {
+    static const struct call_type type = {
         .size = sizeof(struct retried_call),
-        .write = give_id,
-        .launch = attempt,
+        .write = assign_id,
+        .start = attempt,
         .replied = on_reply,
         .refused = on_refused,
         .ended = on_ended,
@@ -106,7 +107,7 @@ struct call *retried_call_new(warren_rpc_client *client, const struct call_order
                   "attempts, attempt_timeout_ms and retry_delay_ms are for an idempotent call");
         return NULL;
     }
-    struct call *call = call_new(client, &form, order, error);
+    struct call *call = call_new(client, &type, order, error);
     if (!call)
         return NULL;
     struct retried_call *retried = retried_of(call);

@@ -1,4 +1,4 @@
-/* A call that is sent again when an attempt fails or meets silence. See call.h for the threads. */
+/* A call that is sent again when an attempt fails or gets no reply. See call.h for the threads. */
 #ifndef ENDPOINTS_RPC_CLIENT_CALL_RETRY_H
 #define ENDPOINTS_RPC_CLIENT_CALL_RETRY_H
 
@@ -9,7 +9,7 @@ static inline bool call_asks_for_retry(const warren_call_options *options) {
                        options->retry_delay_ms);
 }
 
-/* In place of call_new, for an order whose options ask for it. */
+/* Replaces call_new when call_asks_for_retry is true. */
 struct call *retried_call_new(warren_rpc_client *client, const struct call_order *order,
                               warren_error *error);
 

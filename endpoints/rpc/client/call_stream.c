@@ -1,5 +1,6 @@
-/* A caller's side of a streaming reply: the order of its parts, their credit, and the watch on the
- * worker. The I/O thread owns it once it is sent, but for the count of parts that were read. */
+/* The caller's side of a streamed reply. It puts the parts in order, grants credit, and notices a
+ * lost worker. The I/O thread owns the call once it is submitted, except for the count of parts
+ * read. */
 #include "core/container.h"
 #include "core/error.h"
 #include "core/headers.h"
@@ -11,28 +12,30 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Credit is repeated this often, which tells the worker that we are here, and tells us when it is
- * not. The worker is asked to sit out several such pauses, however short the timeout. */
+/* Credit is resent at this interval, as a heartbeat. It shows the worker that the caller is alive,
+ * and it comes back unroutable if the worker is gone. However short the call's timeout, the worker
+ * is asked to wait for several intervals. */
 enum { DEFAULT_WINDOW = 32, REPEAT_MS = 1000, LEAST_IDLE_MS = 10 * REPEAT_MS };
 
 struct stream_call {
     warren_answers answers;
     unsigned window;
     unsigned timeout_ms;
-    instant confirm_deadline; /* The conversation's deadline. */
+    instant conversation_deadline; /* The conversation's deadline. */
     _Atomic(int64_t) read;
     atomic_bool is_granting; /* `grant` has been posted. */
     struct work grant;
 
     char source[NAME_SIZE];
     char key[NAME_SIZE];
-    int64_t received;       /* In order. */
-    warren_message **early; /* NULL, or a ring with room for the window and the end. */
+    int64_t received;       /* Parts received with no gap before them. */
+    warren_message **early; /* Parts that came early. NULL, or a ring with room for the window and
+                               the final reply. */
     int64_t credit;
     instant quiet_since;
     instant repeat_at;
     struct send notice; /* In the send queue while it has a message. */
-    bool owes_notice;
+    bool must_resend_notice;
     bool has_lost_worker;
 };
 
@@ -40,7 +43,7 @@ static struct stream_call *stream_of(struct call *call) {
     return CONTAINER_OF(call, struct stream_call, answers.call);
 }
 
-/* Else it is the one reply of an operation that does not stream. */
+/* Returns false for the single reply of an operation that does not stream. */
 static bool is_of_stream(const warren_message *reply) {
     return dialect_is_part(reply) || (field_find(reply->headers, HEADER_SOURCE) &&
                                       field_find(reply->headers, HEADER_SEQUENCE));
@@ -50,13 +53,14 @@ static bool is_of_stream(const warren_message *reply) {
 
 static void on_notice_sent(struct send *send, const warren_error *error);
 
-/* A worker that has ended its stream and left looks like one that died. So when credit reaches
- * nobody, we write to ourselves: whatever the worker sent is ahead of that in the reply queue. */
+/* Credit is unroutable if the worker has died, but also if it has finished and exited. To tell
+ * which, the caller sends a "gone" notice to its own reply queue. Everything that the worker sent
+ * arrives before that notice. */
 static void send_notice(struct stream_call *stream) {
     struct call *call = &stream->answers.call;
-    stream->owes_notice = stream->notice.message != NULL;
+    stream->must_resend_notice = stream->notice.message != NULL;
     stream->repeat_at = clock_after_ms(REPEAT_MS);
-    if (stream->owes_notice)
+    if (stream->must_resend_notice)
         return;
     warren_message *notice = message_new(0);
     struct route route = {stream->answers.control.exchange, stream->key};
@@ -86,18 +90,18 @@ static void drop_notice(struct stream_call *stream) {
 static void on_notice_sent(struct send *send, const warren_error *error) {
     struct stream_call *stream = CONTAINER_OF(send, struct stream_call, notice);
     struct call *call = &stream->answers.call;
-    const bool is_news = send->was_returned && !stream->has_lost_worker;
-    stream->has_lost_worker |= is_news;
+    const bool is_newly_lost = send->was_returned && !stream->has_lost_worker;
+    stream->has_lost_worker |= is_newly_lost;
     drop_notice(stream);
     if (call->is_in_flight && error && !error->retryable && !send->was_returned)
         call_abandon(call, error);
-    else if (call->is_in_flight && (is_news || stream->owes_notice))
+    else if (call->is_in_flight && (is_newly_lost || stream->must_resend_notice))
         send_notice(stream);
     warren_future_release(call_future(call));
 }
 
-/* A worker that has used up its credit has every reason to be silent. */
-static instant end_of_patience(const struct stream_call *stream) {
+/* There is no timeout while the worker has no credit. */
+static instant idle_deadline(const struct stream_call *stream) {
     return stream->received < stream->credit ? clock_add_ms(stream->quiet_since, stream->timeout_ms)
                                              : NEVER;
 }
@@ -105,8 +109,8 @@ static instant end_of_patience(const struct stream_call *stream) {
 static void set_timer(struct stream_call *stream) {
     struct call *call = &stream->answers.call;
     timer_set(&call_loop(call)->timers, &call->timer,
-              clock_earlier(clock_earlier(stream->repeat_at, stream->confirm_deadline),
-                            end_of_patience(stream)));
+              clock_earlier(clock_earlier(stream->repeat_at, stream->conversation_deadline),
+                            idle_deadline(stream)));
 }
 
 static void grant(struct work *work) {
@@ -124,7 +128,7 @@ static void grant(struct work *work) {
 
 /* ---- Parts, on the I/O thread ---- */
 
-static void break_off(struct stream_call *stream, warren_error *error) {
+static void fail_stream(struct stream_call *stream, warren_error *error) {
     struct call *call = &stream->answers.call;
     error_prefix(error, "%s.%s, after part %" PRId64, call->client->service, call->operation,
                  stream->received);
@@ -136,13 +140,13 @@ static void on_timer(struct call *call) {
     const instant now = clock_now();
     if (stream->received == 0) {
         call_time_out(call);
-    } else if (now >= stream->confirm_deadline || now >= end_of_patience(stream)) {
+    } else if (now >= stream->conversation_deadline || now >= idle_deadline(stream)) {
         warren_error error;
-        if (now >= stream->confirm_deadline)
+        if (now >= stream->conversation_deadline)
             error_set(&error, WARREN_TIMEOUT, "the conversation's deadline has passed");
         else
             error_set(&error, WARREN_TIMEOUT, "no other came within %u ms", stream->timeout_ms);
-        break_off(stream, &error);
+        fail_stream(stream, &error);
     } else {
         if (now >= stream->repeat_at)
             send_notice(stream);
@@ -162,9 +166,10 @@ static bool copy_header(char buffer[NAME_SIZE], const warren_message *reply, con
                             "the worker sent a part without a usable header \"%s\"", name);
 }
 
-/* Whether `reply`, which has that `number`, is of the one run of the request that we follow. */
-static bool belongs(struct stream_call *stream, const warren_message *reply, int64_t number,
-                    warren_error *error) {
+/* Checks that `reply` has a valid `number`, and comes from the same run of the handler as the
+ * earlier parts. */
+static bool check_part(struct stream_call *stream, const warren_message *reply, int64_t number,
+                       warren_error *error) {
     const char *source = warren_message_header(reply, HEADER_SOURCE);
     if (field_find(reply->headers, HEADER_NOTICE))
         return report_lost(error, "the worker is gone");
@@ -172,17 +177,17 @@ static bool belongs(struct stream_call *stream, const warren_message *reply, int
         return false;
     if (!source || strcmp(source, stream->source) != 0)
         return report_lost(error, "the worker is gone, and the request was delivered anew");
-    const bool is_numbered_well = dialect_is_part(reply)
+    const bool has_valid_number = dialect_is_part(reply)
                                       ? number >= 1 && number <= stream->credit
                                       : number > stream->received && number <= stream->credit + 1;
-    if (!is_numbered_well)
+    if (!has_valid_number)
         return warren_error_set(error, CODE_INTERNAL, "bad_reply",
                                 "the worker sent a part without a number or without credit");
     return number > 1 || !dialect_is_part(reply) ||
            copy_header(stream->key, reply, HEADER_PART_KEY, error);
 }
 
-/* Takes the next in order. False if the call has ended. */
+/* Takes the next reply in order. Returns false if the call has ended. */
 static bool accept_next(struct stream_call *stream, warren_message *reply) {
     struct call *call = &stream->answers.call;
     if (!answers_add(&stream->answers, reply)) {
@@ -202,26 +207,26 @@ static bool accept_next(struct stream_call *stream, warren_message *reply) {
     return true;
 }
 
-static warren_message **place_of(const struct stream_call *stream, int64_t number) {
+static warren_message **slot_of(const struct stream_call *stream, int64_t number) {
     return &stream->early[number % (stream->window + 1)];
 }
 
-/* What was on its way to a lost connection comes again only once the broker has noticed the loss,
- * which may be after later parts. */
+/* A part that was sent to a lost connection is redelivered only when the broker notices the loss.
+ * Later parts may arrive first. */
 static bool keep_early(struct stream_call *stream, warren_message *reply, int64_t number,
                        warren_error *error) {
     if (!stream->early && !(stream->early = calloc(stream->window + 1, sizeof(warren_message *))))
         return error_no_memory(error);
-    if (!*place_of(stream, number))
-        *place_of(stream, number) = warren_message_ref(reply);
+    if (!*slot_of(stream, number))
+        *slot_of(stream, number) = warren_message_ref(reply);
     return true;
 }
 
 static warren_message *take_early(struct stream_call *stream) {
     if (!stream->early)
         return NULL;
-    warren_message *next = *place_of(stream, stream->received + 1);
-    *place_of(stream, stream->received + 1) = NULL;
+    warren_message *next = *slot_of(stream, stream->received + 1);
+    *slot_of(stream, stream->received + 1) = NULL;
     return next;
 }
 
@@ -234,9 +239,9 @@ static void on_reply(struct call *call, warren_message *reply) {
         return;
     }
     warren_message_header_integer(reply, HEADER_SEQUENCE, &number);
-    if (!belongs(stream, reply, number, &error) ||
+    if (!check_part(stream, reply, number, &error) ||
         (number > stream->received + 1 && !keep_early(stream, reply, number, &error))) {
-        break_off(stream, &error);
+        fail_stream(stream, &error);
         return;
     }
     warren_message *next = number == stream->received + 1 ? warren_message_ref(reply) : NULL;
@@ -307,7 +312,7 @@ static void ask_for_parts(struct call *call) {
 warren_answers *warren_call_stream(warren_rpc_client *client, const char *operation,
                                    warren_message *arguments,
                                    const warren_call_stream_options *options, warren_error *error) {
-    static const struct call_form form = {
+    static const struct call_type type = {
         .size = sizeof(struct stream_call),
         .reads_replies = true,
         .write = ask_for_parts,
@@ -325,14 +330,14 @@ warren_answers *warren_call_stream(warren_rpc_client *client, const char *operat
     }
     const warren_call_options plain = {options->timeout_ms, options->conversation};
     const struct call_order order = {operation, arguments, &plain};
-    warren_answers *answers = answers_new(client, &form, read_reply, &order, error);
+    warren_answers *answers = answers_new(client, &type, read_reply, &order, error);
     if (!answers)
         return NULL;
     struct stream_call *stream = stream_of(&answers->call);
     const warren_conversation *parent = sender_conversation(&client->sender, options->conversation);
     stream->credit = stream->window = options->window ? options->window : DEFAULT_WINDOW;
     stream->timeout_ms = options->timeout_ms ? options->timeout_ms : client->timeout_ms;
-    stream->confirm_deadline = parent ? parent->deadline : NEVER;
+    stream->conversation_deadline = parent ? parent->deadline : NEVER;
     stream->grant.run = grant;
     return answers_submit(answers, &order, error);
 }

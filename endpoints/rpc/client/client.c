@@ -9,7 +9,7 @@
 
 enum { DEFAULT_TIMEOUT_MS = 30000, DEFAULT_MAX_CALLS = 1000000 };
 
-/* One worker gets a whole pack. */
+/* A whole pack goes to one worker, so packs of calls are kept small. */
 enum { CALLS_PER_PACK = 64 };
 
 static void end_calls(struct sender *sender) {
@@ -20,8 +20,8 @@ static void destroy(struct sender *sender) {
     free(CONTAINER_OF(sender, warren_rpc_client, sender));
 }
 
-static bool address(warren_rpc_client *client, const char *service, const warren_queue *queue,
-                    warren_error *error) {
+static bool set_destination(warren_rpc_client *client, const char *service,
+                            const warren_queue *queue, warren_error *error) {
     warren_node *node = client->sender.node;
     struct command declaration;
     service = queue_choose(&declaration, node, WARREN_SERVICE_QUEUE, service, queue, error);
@@ -53,7 +53,7 @@ warren_rpc_client *warren_rpc_client_open(warren_process *process, const char *s
     };
     sender_init(&client->sender, process, &type);
     client->sender.pack_limit = options->packed ? CALLS_PER_PACK : 0;
-    if (address(client, service, options->queue, error) &&
+    if (set_destination(client, service, options->queue, error) &&
         meter_open(&client->sender.meter, process->node, WARREN_CLIENT, client->service, NULL,
                    error))
         return sender_open(&client->sender, error) ? client : NULL;
@@ -66,10 +66,10 @@ void warren_rpc_client_close(warren_rpc_client *client) {
         sender_close(&client->sender);
 }
 
-/* The call's future, which is new, or NULL if the call was refused. */
+/* Returns a new reference to the call's future, or NULL if the call was refused. */
 static warren_future *call_start(warren_rpc_client *client, const struct call_order *order,
                                  warren_error *error) {
-    static const struct call_form plain = {.size = sizeof(struct call)};
+    static const struct call_type plain = {.size = sizeof(struct call)};
     struct call *call = call_asks_for_retry(order->options)
                             ? retried_call_new(client, order, error)
                             : call_new(client, &plain, order, error);

@@ -1,4 +1,4 @@
-/* Making a survey out of the reports that come back. On the asker's thread. */
+/* Builds a survey from the nodes' reports, on the caller's thread. */
 #include "core/container.h"
 #include "core/error.h"
 #include "core/hash.h"
@@ -19,7 +19,7 @@ struct service {
 struct survey {
     warren_survey shown;
     struct service *services;
-    struct arena arena; /* Holds those. */
+    struct arena arena; /* Holds `services`. */
     size_t report_count;
     warren_report *reports[];
 };
@@ -127,7 +127,7 @@ static bool list_services(struct survey *survey, const char *only, warren_error 
     return true;
 }
 
-/* However many there are, they share the node's timeout. */
+/* All these counts share one timeout, the node's. */
 static bool count_backlogs(struct survey *survey, warren_node *node, warren_error *error) {
     const instant deadline = clock_after_ms(node->settings.timeout_ms);
     for (struct service *service = survey->services; service && clock_now() < deadline;
@@ -141,7 +141,7 @@ static bool count_backlogs(struct survey *survey, warren_node *node, warren_erro
     return future_may_wait(error);
 }
 
-static warren_survey *make_survey(warren_node *node, const struct answers *answers,
+static warren_survey *make_survey(warren_node *node, const struct discovery_replies *answers,
                                   const char *only, warren_error *error) {
     struct survey *survey =
         allocate(sizeof *survey + answers->count * sizeof(warren_report *), error);
@@ -164,11 +164,11 @@ warren_survey *warren_discover(warren_node *node, const warren_discovery_options
     if (!handle_given(node, "node", error) || !options_known(options, error))
         return NULL;
     node_ref(node); /* Another thread may close it while we wait. */
-    struct answers answers = {0};
-    warren_survey *survey = query(node, options, &answers, error)
+    struct discovery_replies answers = {0};
+    warren_survey *survey = discovery_query_run(node, options, &answers, error)
                                 ? make_survey(node, &answers, options->service, error)
                                 : NULL;
-    answers_free(&answers);
+    discovery_replies_free(&answers);
     node_release(node);
     return survey;
 }

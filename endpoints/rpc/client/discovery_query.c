@@ -1,5 +1,5 @@
-/* Asking a space's nodes for their reports. The asker builds a query, and the I/O thread owns it
- * from the question until its sender closes. */
+/* Asks a space's nodes for their reports. The caller builds a query. The I/O thread owns it from
+ * its submission until its sender closes. */
 #include "endpoints/rpc/client/discovery_query.h"
 
 #include "core/container.h"
@@ -16,16 +16,16 @@ enum { DEFAULT_WAIT_MS = 500, MOST_ANSWERS = 10000, MOST_BYTES = 64 << 20 };
 struct discovery_query {
     struct sender sender;
     struct reply_queue *replies;
-    struct command declaration; /* Of the exchange that takes the question. */
+    struct command declaration; /* Declares the exchange that the query is sent to. */
     struct work work;
     struct send send;
     struct awaited_reply awaited;
     bool is_awaiting;
-    warren_future *asked; /* The broker has the question. */
-    warren_future *ended; /* It takes no more answers. */
+    warren_future *asked; /* Done when the broker has confirmed the query. */
+    warren_future *ended; /* Done when it accepts no more answers. */
     unsigned enough;
     size_t bytes;
-    struct answers answers;
+    struct discovery_replies answers;
 };
 
 /* ---- On the I/O thread ---- */
@@ -76,13 +76,13 @@ static void ask(struct work *work) {
     sender_release(&query->sender);
 }
 
-static void end_in_time(void *query) {
+static void end_on_timeout(void *query) {
     end(query, NULL);
 }
 
-/* ---- On the asker's thread ---- */
+/* ---- On the caller's thread ---- */
 
-void answers_free(struct answers *answers) {
+void discovery_replies_free(struct discovery_replies *answers) {
     for (size_t i = 0; i < answers->count; i++)
         warren_message_release(answers->messages[i]);
     free(answers->messages);
@@ -93,7 +93,7 @@ static void destroy(struct sender *sender) {
     warren_message_release(query->send.message);
     warren_future_release(query->asked);
     warren_future_release(query->ended);
-    answers_free(&query->answers);
+    discovery_replies_free(&query->answers);
     free(query);
 }
 
@@ -131,13 +131,13 @@ static bool collect(struct discovery_query *query, unsigned wait_ms, warren_erro
     if (!future_await(query->ended, clock_after_ms(wait_ms))) {
         if (!future_may_wait(error))
             return false;
-        loop_call(&node->loop, end_in_time, query);
+        loop_call(&node->loop, end_on_timeout, query);
     }
     return future_succeeds(query->ended, error);
 }
 
-bool query(warren_node *node, const warren_discovery_options *options, struct answers *answers,
-           warren_error *error) {
+bool discovery_query_run(warren_node *node, const warren_discovery_options *options,
+                         struct discovery_replies *answers, warren_error *error) {
     static const struct sender_type type = {.end_operations = end_for_close, .destroy = destroy};
     warren_process *process = warren_basic(node);
     if (!process)
@@ -152,7 +152,7 @@ bool query(warren_node *node, const warren_discovery_options *options, struct an
         sender_release(&query->sender);
         return false;
     }
-    /* Ours, since another thread may close the node while we wait. */
+    /* Hold a reference, because another thread may close the node while this one waits. */
     sender_ref(&query->sender);
     const bool is_open = sender_open(&query->sender, error);
     const bool is_collected =
@@ -160,7 +160,7 @@ bool query(warren_node *node, const warren_discovery_options *options, struct an
         collect(query, options->timeout_ms ? options->timeout_ms : DEFAULT_WAIT_MS, error);
     if (is_collected) {
         *answers = query->answers;
-        query->answers = (struct answers){0};
+        query->answers = (struct discovery_replies){0};
     }
     if (is_open)
         sender_close(&query->sender);

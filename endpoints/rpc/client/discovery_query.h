@@ -6,16 +6,16 @@
 #include <warren/discovery.h>
 #include <warren/message.h>
 
-/* Starts as zeros. */
-struct answers {
+/* Zero it first. */
+struct discovery_replies {
     warren_message **messages;
     size_t count;
 };
 
 /* Free the answers even if this fails. */
-bool query(warren_node *node, const warren_discovery_options *options, struct answers *answers,
-           warren_error *error);
+bool discovery_query_run(warren_node *node, const warren_discovery_options *options,
+                         struct discovery_replies *answers, warren_error *error);
 
-void answers_free(struct answers *answers);
+void discovery_replies_free(struct discovery_replies *answers);
 
 #endif
