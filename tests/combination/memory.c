@@ -4,13 +4,14 @@
 
 #include "channel/node.h"
 #include "combination/plan.h"
-#include "transport/memory/broker.h"
+#include "transport/memory/queue.h"
 
 enum { BUCKETS = 1021, BUCKET_SIZE = 16 };
 
 static struct slot {
     _Atomic(void *) block;
     _Atomic(struct memory_account *) account;
+    atomic_long bodies;
 } table[BUCKETS][BUCKET_SIZE];
 
 static _Thread_local struct memory_account *thread_account;
@@ -40,15 +41,30 @@ static void add(atomic_long *count, long amount) {
     atomic_fetch_add_explicit(count, amount, memory_order_relaxed);
 }
 
+static void stop_counting(void *block) {
+    static char leaving; /* Keeps the slot from others until it has been read. */
+    struct slot *slot = replace(block, block, &leaving);
+    if (!slot)
+        return;
+    struct memory_account *account = atomic_load_explicit(&slot->account, memory_order_relaxed);
+    add(&account->blocks, -1);
+    add(&account->bodies, -atomic_load_explicit(&slot->bodies, memory_order_relaxed));
+    atomic_store_explicit(&slot->block, NULL, memory_order_release);
+}
+
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names. */
 void *__real_block_allocate(size_t size);
 void __real_block_free(void *block, size_t size);
 void __real_mem_broker_lock(struct mem_peer *peer);
 void __real_mem_broker_unlock(struct mem_peer *peer);
+bool __real_mem_queue_put(struct mem_queue *queue, struct mem_routed_message routed,
+                          int64_t ttl_ms);
 void *__wrap_block_allocate(size_t size);
 void __wrap_block_free(void *block, size_t size);
 void __wrap_mem_broker_lock(struct mem_peer *peer);
 void __wrap_mem_broker_unlock(struct mem_peer *peer);
+bool __wrap_mem_queue_put(struct mem_queue *queue, struct mem_routed_message routed,
+                          int64_t ttl_ms);
 
 void *__wrap_block_allocate(size_t size) {
     void *block = __real_block_allocate(size);
@@ -58,6 +74,7 @@ void *__wrap_block_allocate(size_t size) {
     if (!slot)
         ck_abort_msg("memory: the workers hold thousands of blocks");
     atomic_store_explicit(&slot->account, thread_account, memory_order_relaxed);
+    atomic_store_explicit(&slot->bodies, (long)(size / BODY_SIZE), memory_order_relaxed);
     add(&thread_account->ever_allocated, 1);
     add(&thread_account->blocks, 1);
     add(&thread_account->bodies, (long)(size / BODY_SIZE));
@@ -65,15 +82,16 @@ void *__wrap_block_allocate(size_t size) {
 }
 
 void __wrap_block_free(void *block, size_t size) {
-    static char leaving; /* Keeps the slot from others until its account has been read. */
-    struct slot *slot = replace(block, block, &leaving);
-    if (slot) {
-        struct memory_account *account = atomic_load_explicit(&slot->account, memory_order_relaxed);
-        add(&account->blocks, -1);
-        add(&account->bodies, -(long)(size / BODY_SIZE));
-        atomic_store_explicit(&slot->block, NULL, memory_order_release);
-    }
+    stop_counting(block);
     __real_block_free(block, size);
+}
+
+/* mem:// keeps the very copy that a worker made for a retry or a dead letter. */
+bool __wrap_mem_queue_put(struct mem_queue *queue, struct mem_routed_message routed,
+                          int64_t ttl_ms) {
+    for (warren_message *message = routed.message; message; message = message->body_owner)
+        stop_counting(message);
+    return __real_mem_queue_put(queue, routed, ttl_ms);
 }
 
 void __wrap_mem_broker_lock(struct mem_peer *peer) {

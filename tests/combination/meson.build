@@ -1,5 +1,6 @@
 # Linked apart from the others, so that the library's blocks pass through memory.c.
 wrapped = ['block_allocate', 'block_free', 'mem_broker_lock', 'mem_broker_unlock']
+wrapped += ['mem_queue_put']
 test(
   'combination-receive',
   executable(

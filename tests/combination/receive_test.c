@@ -34,7 +34,7 @@ static bool any_seed_has(size_t count, enum listener_kind kind, enum trait a, bo
 }
 
 START_TEST(the_short_run_covers_every_valid_pair) {
-    const enum listener_kind kind = _i;
+    const enum listener_kind kind = (enum listener_kind)_i;
     const size_t count = settings_cover_pairs(seeds);
     for (enum trait a = 0; a < TRAIT_COUNT; a++) {
         for (enum trait b = 0; b < a; b++) {

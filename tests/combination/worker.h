@@ -12,7 +12,6 @@
 enum { GAP_TIMEOUT_MS = 15 };
 
 struct worker {
-    int id; /* From 1. */
     struct faults *faults;
     warren_node *node;
     warren_subscriber *subscriber;
@@ -20,9 +19,10 @@ struct worker {
     warren_listener *listener;
     pthread_t puller;
     pthread_t closer; /* Of a worker that has crashed. */
+    struct memory_account memory;
+    int id; /* From 1. */
     bool has_closer;
     bool is_paused;
-    struct memory_account memory;
     atomic_bool stops_pulling;
     atomic_bool has_crashed;
     atomic_int unsettled; /* Deliveries that its handler has begun and not settled. */
