@@ -51,7 +51,7 @@ void measure_begin(struct measure *measure, struct meter *meter) {
 
 void measure_end(struct measure *measure, struct meter *meter, const char *operation, size_t count,
                  bool has_failed) {
-    measure_let_go(measure);
+    measure_abandon(measure);
     struct series *series = meter && measure->began ? series_for(meter, operation) : NULL;
     if (!series)
         return;

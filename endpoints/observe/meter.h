@@ -61,7 +61,7 @@ void measure_end(struct measure *measure, struct meter *meter, const char *opera
                  bool has_failed);
 
 /* Stops counting the work as in flight, without recording a duration. */
-static inline void measure_let_go(struct measure *measure) {
+static inline void measure_abandon(struct measure *measure) {
     if (measure->meter)
         measure->meter->in_flight--;
     measure->meter = NULL;

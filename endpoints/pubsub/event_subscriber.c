@@ -4,18 +4,40 @@
 #include "endpoints/pubsub/subscriber.h"
 #include "exchange/route.h"
 
-static bool read_key(struct delivery *delivery) {
-    if (!delivery->event)
-        delivery->event = event_key_parse(warren_delivery_topic(public_delivery(delivery)));
-    return delivery->event != NULL;
+/* ---- The stage that reads an event's names from its key ---- */
+
+struct decoder_state {
+    struct event_names *names;
+};
+
+static bool decode_key(struct stage *stage, struct delivery *delivery) {
+    struct decoder_state *state = stage_state(stage, delivery);
+    state->names = event_key_parse(delivery->route.key);
+    if (state->names)
+        return true;
+    warren_requeue(public_delivery(delivery));
+    return false;
 }
+
+static void free_names(struct stage *stage, struct delivery *delivery) {
+    free(((struct decoder_state *)stage_state(stage, delivery))->names);
+}
+
+static const struct stage_type decoder = {
+    .position = STAGE_DECODE,
+    .state_size = sizeof(struct decoder_state),
+    .offer = decode_key,
+    .free_state = free_names,
+};
+
+/* ---- The subscriber ---- */
 
 static const struct subscriber_kind event_subscriber = {
     .name = "an event subscriber",
     .message_kind = WARREN_EVENT,
     .exchange_kind = WARREN_EVENT_SPACE,
     .size = sizeof(warren_subscriber),
-    .read = read_key,
+    .decoder = &decoder,
 };
 
 static const warren_event_filter every_event;
@@ -74,7 +96,9 @@ bool warren_event_unsubscribe(warren_subscriber *subscriber, const warren_event_
 
 static const struct event_names *names_of(const warren_delivery *event) {
     static const struct event_names none = {"", "", "", ""};
-    return event && inner_delivery(event)->event ? inner_delivery(event)->event : &none;
+    const struct delivery *delivery = inner_delivery(event);
+    const struct stage *stage = delivery ? pipeline_find(delivery->listener, &decoder) : NULL;
+    return stage ? ((const struct decoder_state *)stage_state(stage, delivery))->names : &none;
 }
 
 static const warren_message *message_of(const warren_delivery *event) {

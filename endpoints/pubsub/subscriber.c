@@ -1,12 +1,12 @@
-/* Opening a subscriber, changing its patterns, and running its handler. */
+/* Opening a subscriber, and changing its patterns. Any thread but the I/O thread. */
 #include "endpoints/pubsub/subscriber.h"
 
 #include "core/container.h"
 #include "core/error.h"
-#include "endpoints/pubsub/pull.h"
+#include "endpoints/pubsub/stage_pull.h"
+#include "endpoints/pubsub/stage_subscriber.h"
 #include "endpoints/receive/listener_queue.h"
-#include "endpoints/receive/stage_dedup.h"
-#include "endpoints/security/interceptors.h"
+
 #include "exchange/names.h"
 #include "exchange/queue.h"
 #include "exchange/sync_command.h"
@@ -23,47 +23,8 @@ static const struct subscriber_kind topic_subscriber = {
     .size = sizeof(warren_subscriber),
 };
 
-bool subscriber_admit(struct delivery *delivery) {
-    const warren_listener *listener = delivery->listener;
-    const struct subscriber_kind *kind = subscriber_of(delivery->listener)->kind;
-    if (kind->read && !kind->read(delivery)) {
-        warren_requeue(public_delivery(delivery));
-        return false;
-    }
-    const warren_envelope envelope = {
-        .kind = kind->message_kind,
-        .destination = warren_delivery_topic(public_delivery(delivery)),
-        .message = delivery->arrived,
-        .exchange = delivery->route.exchange,
-    };
-    delivery->span = span_handle(listener->owner, &envelope, &delivery->conversation);
-    warren_message **message = &delivery->conversation.message;
-    warren_error error;
-    if (message_check(*message, listener->node->settings.max_body_size, &error) &&
-        intercept_inbound(listener->owner, envelope, message, &error) &&
-        (!subscriber_of(delivery->listener)->is_json_only || warren_message_json(*message, &error)))
-        return !listener->repeats || !repeats_take(delivery);
-    /* The first two are not the message's fault, and a reader that closes has skipped nothing. */
-    if (error.kind == WARREN_CLOSED && delivery_begin_settling(delivery))
-        delivery_settle(delivery, SETTLE_REQUEUE, NULL);
-    else if (error.kind == WARREN_NO_RESOURCE)
-        warren_requeue(public_delivery(delivery));
-    else
-        warren_reject(public_delivery(delivery), "%s", error.message);
-    return false;
-}
-
-static void handle(struct delivery *delivery) {
-    const warren_subscriber *subscriber = subscriber_of(delivery->listener);
-    if (!subscriber_admit(delivery))
-        return;
-    subscriber->handler(public_delivery(delivery), subscriber->state);
-    if (!delivery->is_deferred && !delivery->is_settled)
-        warren_ack(public_delivery(delivery));
-}
-
 static void destroy(warren_listener *listener) {
-    pull_buffer_destroy(&subscriber_of(listener)->buffer);
+
     free(subscriber_of(listener));
 }
 
@@ -99,11 +60,8 @@ static bool plan_shared_queue(warren_subscriber *subscriber,
 warren_subscriber *subscriber_new(warren_process *process, const struct subscriber_kind *kind,
                                   warren_delivery_handler *handler,
                                   const warren_subscriber_options *options, warren_error *error) {
-    static const struct listener_type handled = {.handle = handle, .destroy = destroy};
-    static const struct listener_type pulled = {.keep = pull_buffer_keep,
-                                                .stop = pull_buffer_stop,
-                                                .resume = pull_buffer_resume,
-                                                .destroy = destroy};
+    static const struct listener_type handled = {.destroy = destroy};
+    static const struct listener_type pulled = {.is_pulled = true, .destroy = destroy};
     static const warren_subscriber_options defaults;
     options = options ? options : &defaults;
     if (!process_on_node_given(process, error) || !options_known(options, error))
@@ -116,20 +74,24 @@ warren_subscriber *subscriber_new(warren_process *process, const struct subscrib
     subscriber->handler = handler;
     subscriber->state = options->state;
     subscriber->is_json_only = options->json_only;
-    pull_buffer_init(&subscriber->buffer);
+
     warren_listener *listener = &subscriber->listener;
     const bool is_shared = options->queue || options->queue_name;
     if (listener_init(listener, process, handler ? &handled : &pulled, error) &&
         listener_set_prefetch(listener, options->prefetch,
                               is_shared ? SHARED_PREFETCH : PRIVATE_PREFETCH, error) &&
-        listener_set_dispatch(listener, &options->dispatch, options->state, error) &&
+
         exchange_choose(&subscriber->exchange, process->node, options->exchange,
                         kind->exchange_kind, error) &&
         (is_shared ? plan_shared_queue(subscriber, options, error)
                    : plan_private_queue(subscriber, error)) &&
         retry_policy_init(&listener->retry, process->node,
                           is_shared && !subscriber->is_retained ? subscriber->queue_name : NULL,
-                          &options->retry, error))
+                          &options->retry, error) &&
+        listener_add_stages(listener, &options->dispatch, options->state, error) &&
+        (!kind->decoder || pipeline_add(listener, kind->decoder, error)) &&
+        stage_admit_message_add(listener, error) &&
+        (handler ? stage_run_handler_add(listener, error) : stage_pull_add(listener, error)))
         return subscriber;
     listener_release(listener);
     return NULL;

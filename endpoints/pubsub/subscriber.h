@@ -3,7 +3,6 @@
 #ifndef ENDPOINTS_PUBSUB_SUBSCRIBER_H
 #define ENDPOINTS_PUBSUB_SUBSCRIBER_H
 
-#include "dispatch/condition.h"
 #include "endpoints/receive/listener.h"
 
 #include <warren/interceptor.h>
@@ -15,15 +14,7 @@ struct subscriber_kind {
     warren_message_kind message_kind;
     warren_exchange_kind exchange_kind; /* Of its default exchange. */
     size_t size;                        /* Of a struct that starts with the subscriber. */
-    /* Optional: readies a delivery for its accessors. False without memory. */
-    bool (*read)(struct delivery *delivery);
-};
-
-/* Deliveries that wait to be pulled. Any thread, under the lock. */
-struct pull_buffer {
-    pthread_mutex_t lock;
-    STAILQ_HEAD(, delivery) waiting;
-    struct condition filled;
+    const struct stage_type *decoder;   /* Optional: readies a delivery for its accessors. */
 };
 
 struct warren_subscriber {
@@ -35,7 +26,6 @@ struct warren_subscriber {
     bool is_retained;           /* Its queue is, so its deliveries have offsets. */
     char queue_name[NAME_SIZE]; /* As the user gave it; empty for a private queue. */
     struct command exchange;    /* Declares where its patterns apply. */
-    struct pull_buffer buffer;
 };
 
 /* New, with the rest of `kind->size` zeroed. Next comes subscriber_start; until then
@@ -55,9 +45,6 @@ bool subscriber_change(warren_subscriber *subscriber, enum command_kind kind,
 /* Checks that `subscriber` is there and of that kind. */
 bool subscriber_is(const warren_subscriber *subscriber, const struct subscriber_kind *kind,
                    warren_error *error);
-
-/* Checks a claimed delivery and runs the interceptors. If it fails them, it is settled. */
-bool subscriber_admit(struct delivery *delivery);
 
 static inline warren_subscriber *subscriber_of(warren_listener *listener) {
     return (warren_subscriber *)listener;

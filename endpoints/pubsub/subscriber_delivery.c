@@ -1,6 +1,8 @@
 /* What a subscriber's user may ask of a delivery, and its settlement. Any thread that holds it. */
 #include "core/text.h"
 #include "endpoints/pubsub/subscriber.h"
+#include "endpoints/receive/settlement.h"
+#include "endpoints/receive/stage_ordering.h"
 
 #include <inttypes.h>
 
@@ -24,6 +26,10 @@ bool warren_delivery_is_redelivered(const warren_delivery *delivery) {
     return delivery && inner_delivery(delivery)->is_redelivered;
 }
 
+bool warren_delivery_is_late(const warren_delivery *delivery) {
+    return delivery_is_late(inner_delivery(delivery));
+}
+
 unsigned warren_delivery_attempt(const warren_delivery *delivery) {
     return delivery ? attempts_before(inner_delivery(delivery)->arrived) + 1 : 0;
 }
@@ -33,31 +39,29 @@ void warren_delivery_defer(warren_delivery *delivery) {
         delivery_defer(inner_delivery(delivery));
 }
 
-static bool begin_settling(struct delivery *delivery) {
-    return delivery && (delivery_begin_settling(delivery) || delivery_warn_settled(delivery));
-}
-
-static bool settle(struct delivery *delivery, enum settlement settlement) {
-    return begin_settling(delivery) && delivery_settle(delivery, settlement, NULL);
+static bool settle_once(warren_delivery *delivery, enum verdict verdict, const char *reason) {
+    struct delivery *inner = inner_delivery(delivery);
+    return inner && (settlement_begin(inner) ? settlement_finish(inner, verdict, NULL, reason)
+                                             : settlement_warn_twice(inner));
 }
 
 WARREN_PRINTF(3, 0)
-static bool fail(struct delivery *delivery, bool is_final, const char *format, va_list arguments) {
+static bool fail(warren_delivery *delivery, enum verdict verdict, const char *format,
+                 va_list arguments) {
     char reason[REASON_SIZE];
     if (format)
         text_vformat(reason, sizeof reason, format, arguments);
-    return begin_settling(delivery) &&
-           setback_finish_settling(delivery, is_final, format ? reason : NULL);
+    return settle_once(delivery, verdict, format ? reason : NULL);
 }
 
 bool warren_ack(warren_delivery *delivery) {
-    return settle(inner_delivery(delivery), SETTLE_ACK);
+    return settle_once(delivery, VERDICT_ACK, NULL);
 }
 
 bool warren_requeue(warren_delivery *delivery) {
-    struct delivery *inner = inner_delivery(delivery);
+    const struct delivery *inner = inner_delivery(delivery);
     if (!inner || !subscriber_of(inner->listener)->is_retained)
-        return settle(inner, SETTLE_REQUEUE);
+        return settle_once(delivery, VERDICT_REQUEUE, NULL);
     /* The receipt's offset is that of the whole pack, if it came in one. */
     warren_reject(delivery, "a retained stream cannot requeue; read it again from offset %" PRId64,
                   inner->receipt.offset);
@@ -67,7 +71,7 @@ bool warren_requeue(warren_delivery *delivery) {
 bool warren_retry(warren_delivery *delivery, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    const bool is_settled = fail(inner_delivery(delivery), false, format, arguments);
+    const bool is_settled = fail(delivery, VERDICT_RETRY, format, arguments);
     va_end(arguments);
     return is_settled;
 }
@@ -75,7 +79,7 @@ bool warren_retry(warren_delivery *delivery, const char *format, ...) {
 bool warren_reject(warren_delivery *delivery, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    const bool is_settled = fail(inner_delivery(delivery), true, format, arguments);
+    const bool is_settled = fail(delivery, VERDICT_REJECT, format, arguments);
     va_end(arguments);
     return is_settled;
 }

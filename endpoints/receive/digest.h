@@ -6,7 +6,8 @@
 
 enum { DIGEST_TEXT_SIZE = 16 + 1 };
 
-/* Hexadecimal. `message` may be NULL. False without memory. */
-bool digest_text(char text[DIGEST_TEXT_SIZE], const char *queue, const warren_message *message);
+/* Hexadecimal. `message` may be NULL, and `part` is its place in a pack. False without memory. */
+bool digest_text(char text[DIGEST_TEXT_SIZE], const char *queue, const warren_message *message,
+                 uint16_t part);
 
 #endif

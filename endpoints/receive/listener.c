@@ -6,9 +6,7 @@
 #include "core/limits.h"
 #include "dispatch/control.h"
 #include "dispatch/future.h"
-#include "endpoints/receive/stage_dedup.h"
-#include "endpoints/receive/stage_ordering.h"
-#include "endpoints/receive/stage_worker_pool.h"
+#include "endpoints/receive/settlement.h"
 
 static warren_listener *listener_of(struct consumer *consumer) {
     return CONTAINER_OF(consumer, warren_listener, consumer);
@@ -23,15 +21,13 @@ void listener_release(warren_listener *listener) {
     if (!refcount_drop(&listener->refs))
         return;
     warren_process *owner = listener->owner;
-    free(listener->ordering);
-    workers_free(listener->workers);
-    repeats_free(listener->repeats);
+    pipeline_destroy(&listener->pipeline);
     process_release(listener->process);
     declarations_clear(&listener->consumer.declarations);
     warren_future_release(listener->ready);
     warren_future_release(listener->closed);
     wait_group_destroy(&listener->running);
-    wait_group_destroy(&listener->sorting);
+
     listener->type->destroy(listener);
     process_release(owner);
 }
@@ -39,7 +35,11 @@ void listener_release(warren_listener *listener) {
 /* ---- On the I/O thread ---- */
 
 static void on_arrived(struct consumer *consumer, const struct arrival *arrival) {
-    delivery_receive(listener_of(consumer), arrival);
+    pipeline_receive(listener_of(consumer), arrival);
+}
+
+static void on_recalled(struct consumer *consumer) {
+    pipeline_recall(&listener_of(consumer)->pipeline);
 }
 
 static void on_ready(struct consumer *consumer) {
@@ -57,7 +57,7 @@ static void on_interrupted(struct consumer *consumer, const warren_error *error,
                   "stopped consuming \"%s\": %s; trying again", consumer->queue, error->message);
 }
 
-/* Before its patience is over, a consumer closes only when all is settled. */
+/* Before its deadline, a consumer closes only when all is settled. */
 static void log_given_up(const warren_listener *listener) {
     const struct consumer *consumer = &listener->consumer;
     const size_t count = wait_group_count(&listener->running);
@@ -71,16 +71,13 @@ static void log_given_up(const warren_listener *listener) {
 static void on_closed(struct consumer *consumer) {
     warren_listener *listener = listener_of(consumer);
     log_given_up(listener);
+    pipeline_recall(&listener->pipeline); /* Also what did not come through the consumer. */
     warren_error closed;
     error_set(&closed, WARREN_CLOSED, "the listener was closed before it was ready");
     future_complete(listener->ready, NULL, &closed);
     future_complete(listener->closed, NULL, NULL);
     connection_forget(consumer->channel.connection, &listener->observer);
     listener_release(listener);
-}
-
-static void on_watch_ended(struct consumer *consumer) {
-    probation_end(&listener_of(consumer)->probation);
 }
 
 /* A handler may close the node while the listener's own close still waits for that handler. */
@@ -112,20 +109,6 @@ static void close_consumer(void *argument) {
 
 /* ---- Pausing ---- */
 
-static void unpark_soon(warren_listener *listener) {
-    if (!atomic_exchange(&listener->is_unparking, true) &&
-        !process_post(listener->process, &listener_ref(listener)->unpark))
-        listener_release(listener);
-}
-
-static void unpark(struct work *work) {
-    warren_listener *listener = CONTAINER_OF(work, warren_listener, unpark);
-    atomic_store(&listener->is_unparking, false);
-    if (deliveries_unpark(listener))
-        unpark_soon(listener);
-    listener_release(listener);
-}
-
 void warren_listener_pause(warren_listener *listener) {
     if (listener && !atomic_exchange(&listener->is_paused, true))
         loop_call(&listener->node->loop, follow_pause, listener);
@@ -134,10 +117,7 @@ void warren_listener_pause(warren_listener *listener) {
 void warren_listener_resume(warren_listener *listener) {
     if (!listener || !atomic_exchange(&listener->is_paused, false))
         return;
-    unpark_soon(listener);
-    workers_resume(listener->workers);
-    if (listener->type->resume)
-        listener->type->resume(listener);
+    pipeline_resume(&listener->pipeline);
     loop_call(&listener->node->loop, follow_pause, listener);
 }
 
@@ -154,24 +134,24 @@ static void start(struct handle *handle) {
 void listener_stop(warren_listener *listener) {
     if (wait_group_is_closed(&listener->running))
         return;
-    wait_group_close(&listener->sorting);
+
     wait_group_close(&listener->running);
     if (listener->type->stop)
         listener->type->stop(listener);
-    workers_stop(listener->workers);
+    pipeline_close(&listener->pipeline, CLOSE_STOP, 0);
     loop_call(&listener->node->loop, stop_consumer, listener);
 }
 
 warren_process *listener_nearest_process(const warren_listener *listener) {
-    warren_process *worker = workers_current(listener->workers);
-    return worker ? worker : listener->process;
+    for (warren_process *const *worker = listener->workers; worker && *worker; worker++)
+        if (warren_process_is_current(*worker))
+            return *worker;
+    return listener->process;
 }
 
 static void drain(warren_listener *listener, instant deadline) {
-    warren_process *nearest = listener_nearest_process(listener);
-    control_await_group(listener->process, &listener->sorting, deadline);
-    workers_drain(listener->workers, !warren_process_is_current(nearest), deadline);
-    control_await_group(nearest, &listener->running, deadline);
+    pipeline_close(&listener->pipeline, CLOSE_DRAIN, deadline);
+    control_await_group(listener_nearest_process(listener), &listener->running, deadline);
     if (listener->type->drain)
         listener->type->drain(listener, deadline);
 }
@@ -182,10 +162,7 @@ static void finish(warren_listener *listener, instant deadline) {
                              wait_group_count(&listener->running);
     listener->close_by = must_linger ? deadline : 0;
     listener->confirm_deadline = deadline;
-    unpark_soon(listener);
-    if (listener->ordering)
-        sorter_close(&listener->ordering->sorter);
-    workers_close(listener->workers);
+    pipeline_close(&listener->pipeline, CLOSE_FINISH, deadline);
     loop_call(&listener->node->loop, close_consumer, listener);
     if (!must_linger)
         future_block(listener->closed, deadline);
@@ -207,10 +184,11 @@ bool listener_init(warren_listener *listener, warren_process *owner,
                    const struct listener_type *type, warren_error *error) {
     static const struct consumer_events events = {
         .arrived = on_arrived,
-        .released = delivery_on_released,
+        .released = settlement_on_released,
+        .recalled = on_recalled,
         .ready = on_ready,
         .interrupted = on_interrupted,
-        .watch_ended = on_watch_ended,
+
         .closed = on_closed,
     };
     *listener = (warren_listener){
@@ -221,13 +199,12 @@ bool listener_init(warren_listener *listener, warren_process *owner,
         .owner = process_ref(owner),
         .ready = warren_future_new(error),
         .closed = warren_future_new(error),
-        .unpark.run = unpark,
+
         .start.run = start_consumer,
         .observer.notify = on_connection,
     };
     wait_group_init(&listener->running);
-    wait_group_init(&listener->sorting);
-    STAILQ_INIT(&listener->parked);
+    pipeline_init(&listener->pipeline, type->state_size);
     consumer_init(&listener->consumer, &owner->node->connection, &events);
     listener->consumer.outgoing.pool = owner->node->publishing;
     listener->consumer.splits_packs = true;
@@ -241,32 +218,17 @@ bool listener_set_prefetch(warren_listener *listener, unsigned prefetch, unsigne
     return option_at_most("prefetch", prefetch, LIMIT_PREFETCH, error);
 }
 
-bool listener_set_dispatch(warren_listener *listener, const warren_dispatch_options *options,
-                           void *state, warren_error *error) {
-    const bool is_ordered = options->ordered || options->ordering;
-    const bool is_pooled = options->workers || options->key;
-    if ((is_ordered || is_pooled) && !listener->type->handle)
-        return error_set(error, WARREN_INVALID, "ordering and workers need a handler to call");
-    /* The rest of a pack would come too late for its place in the order. */
-    listener->consumer.splits_packs = !is_ordered;
-    return options_known(options, error) &&
-           (!options->remembered_ids ||
-            (listener->repeats = repeats_new(options->remembered_ids, error))) &&
-           (!is_ordered || ordering_stage_add(listener, options->ordering, error)) &&
-           (!is_pooled || workers_add(listener, options, state, error));
-}
-
 static bool join(warren_listener *listener, warren_error *error) {
     warren_process *owner = listener->owner;
-    const bool needs_thread = owner->is_basic && listener->type->handle;
+    const bool needs_thread = owner->is_basic && !listener->type->is_pulled;
     warren_process *process = needs_thread ? process_open_hidden(owner->node, error) : owner;
     if (!process)
         return false;
     listener->process = process_ref(process);
-    if (listener->ordering)
-        listener->ordering->sorter.process = process;
-    if (process_join(process, &listener->handle, error))
+    if (pipeline_open(&listener->pipeline, error) &&
+        process_join(process, &listener->handle, error))
         return true;
+    pipeline_close(&listener->pipeline, CLOSE_FINISH, 0);
     if (process != owner)
         warren_process_close(process);
     return false;
@@ -295,9 +257,7 @@ bool listener_open(warren_listener *listener, warren_error *error) {
     const bool is_awaited = connection_is_up(&listener->node->connection);
     listener->is_awaited = is_awaited;
     listener_ref(listener); /* Its first handler may close it before we are done here. */
-    const bool has_joined = workers_open(listener->workers, error) && join(listener, error);
-    if (!has_joined)
-        workers_close(listener->workers);
+    const bool has_joined = join(listener, error);
     const bool is_open = has_joined && (!is_awaited || await_ready(listener, error));
     if (!has_joined)
         listener_release(listener);

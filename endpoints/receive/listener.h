@@ -1,70 +1,65 @@
-/* What all consuming endpoints share: a consumer, the way from it to the control thread and back,
- * pausing, and a close that waits for handlers. The I/O thread owns the consumer, the control
- * thread owns `parked`, and the rest is for any thread. */
+/* What all consuming endpoints share: a consumer, a pipeline of stages, pausing, and a close that
+ * waits for handlers. The I/O thread owns the consumer, and the rest is for any thread. */
 #ifndef ENDPOINTS_RECEIVE_LISTENER_H
 #define ENDPOINTS_RECEIVE_LISTENER_H
 
 #include "channel/consumer.h"
-#include "endpoints/receive/delivery.h"
 #include "endpoints/receive/retry.h"
-#include "endpoints/receive/stage_poison.h"
+#include "endpoints/receive/stage.h"
 
 #include <warren/listener.h>
 
+/* How the stages answer a request, without knowing RPC. */
+struct request_hooks {
+    /* Takes `answer` and settles the delivery with it, as a handler's reply does. */
+    void (*answer)(struct delivery *delivery, warren_message *answer);
+    /* A sealed failure for settlement_finish, or NULL if the request cannot be answered. */
+    warren_message *(*failure_reply)(const struct delivery *delivery, const warren_error *error);
+    /* What identifies an admitted request, or NULL if its answer must not be used again. */
+    const char *(*id_of)(const struct delivery *delivery);
+};
+
 struct listener_type {
-    /* On the control thread, with the delivery's conversation current. When it returns, the
-     * delivery is settled or deferred. */
-    void (*handle)(struct delivery *delivery);
-    /* In place of that, on the I/O thread: takes the delivery, for delivery_claim_kept. */
-    void (*keep)(struct delivery *delivery);
-    /* Optional, on the I/O thread, before either: true if it takes the delivery as `keep` does. */
-    bool (*divert)(struct delivery *delivery);
+    bool is_pulled;    /* It has no handler, and adds a STAGE_HAND_OVER of its own. */
+    size_t state_size; /* Of what the endpoint keeps in each delivery. */
+    const struct request_hooks *requests; /* Set if it is a request_listener. */
     /* Optional, on any thread: it is about to consume; it takes no more (perhaps said twice). */
     void (*start)(warren_listener *listener);
     void (*stop)(warren_listener *listener);
-    void (*resume)(warren_listener *listener); /* Optional, on any thread. */
     /* Optional, on the closing thread, once it has waited for `running`. */
     void (*drain)(warren_listener *listener, instant deadline);
-    /* Optional, like `handle`: settles what an ordering has seen before. Default: an ack. */
-    void (*refuse_duplicate)(struct delivery *delivery);
     void (*destroy)(warren_listener *listener);
-    bool serves_requests; /* It is a request_listener, whose messages have deadlines. */
 };
 
 /* Embedded in the endpoint. */
 struct warren_listener {
-    struct refcount refs;
+    /* These never change once it is open, and every delivery reads them. */
     const struct listener_type *type;
-    struct handle handle;
     warren_node *node;
     warren_process *owner;   /* What it was opened on, whose interceptors apply. */
     warren_process *process; /* Where it runs: the owner, or a basic listener's hidden process. */
+    warren_process *const
+        *workers; /* Other processes that run its handler, up to a NULL; or NULL. */
+    struct pipeline pipeline;
+    struct meter *meter; /* Optional, set before listener_open. */
+    atomic_bool is_paused;
+    struct retry_policy retry;
+
+    struct wait_group running; /* Deliveries, from their handler's start until also settled. */
+    struct handle handle;
     warren_future *ready;
     warren_future *closed;
     bool is_awaited; /* Its opener waits for `ready`. */
-    struct wait_group
-        running; /* Deliveries from their handler's start until they are also settled. */
-    struct wait_group sorting; /* The functions that number and key them, and that hear of gaps. */
-    atomic_bool is_paused;
-    STAILQ_HEAD(, delivery) parked; /* Arrived during a pause. */
-    struct work unpark;
-    atomic_bool is_unparking;
-    struct ordering_stage *ordering; /* The stages before its handler; either may be NULL. */
-    struct workers *workers;
-    struct repeats *repeats; /* NULL unless it remembers ids. */
-    struct retry_policy retry;
-
-    struct meter *meter; /* Optional, set before listener_open. */
     struct work start;
     struct connection_observer observer;
     instant close_by;
     instant confirm_deadline;
-    struct probation probation;
+    struct refcount refs;
     struct consumer consumer;
 };
 
 /* `owner` is on a node. Whatever this returns, listener_release undoes it. Next, the endpoint
- * describes its queue in `consumer`. */
+ * describes its queue in `consumer`, and adds its own stages. */
 bool listener_init(warren_listener *listener, warren_process *owner,
                    const struct listener_type *type, warren_error *error);
 
@@ -72,9 +67,10 @@ bool listener_init(warren_listener *listener, warren_process *owner,
 bool listener_set_prefetch(warren_listener *listener, unsigned prefetch, unsigned fallback,
                            warren_error *error);
 
-/* After listener_set_prefetch: adds the stages that `options` name. `state` is the endpoint's. */
-bool listener_set_dispatch(warren_listener *listener, const warren_dispatch_options *options,
-                           void *state, warren_error *error);
+/* Once the prefetch, the queue and the retry policy are set: adds the stages that every listener
+ * has, and those that `options` name. `state` is the endpoint's. See listener_stages.c. */
+bool listener_add_stages(warren_listener *listener, const warren_dispatch_options *options,
+                         void *state, warren_error *error);
 
 /* Starts consuming, and waits for that if the node is connected. Handlers may run before it
  * returns. On failure the listener is closed and released. */

@@ -1,4 +1,4 @@
-/* Retries and dead letters. See setback.h for threads, and docs/retries.md for the wire format. */
+/* Retries and dead letters. No state; retry.h says which thread calls what. */
 #include "endpoints/receive/retry.h"
 
 #include "core/error.h"
@@ -55,47 +55,17 @@ bool is_out_of_turn(const warren_message *message) {
     return field_find(message->headers, HEADER_ATTEMPTS) != NULL;
 }
 
-bool setback_finish_settling(struct delivery *delivery, bool is_final, const char *reason) {
-    delivery->setback = malloc(sizeof *delivery->setback + REASON_SIZE);
-    if (!delivery->setback)
-        return delivery_settle(delivery, SETTLE_REQUEUE, NULL);
-    delivery->setback->is_final = is_final;
-    text_format(delivery->setback->reason, REASON_SIZE, "%s",
-                reason ? reason : "no reason was given");
-    return delivery_settle(delivery, SETTLE_REJECT, NULL);
-}
-
-/* ---- The copy ---- */
-
-static warren_message *copy_of(const struct delivery *delivery) {
-    return copy_for_queue(delivery->arrived, delivery->route);
-}
-
-/* Takes `copy`. */
-static void send_copy(struct delivery *delivery, warren_message *copy,
-                      const struct command *declaration) {
-    struct consumer *consumer = &delivery->listener->consumer;
-    if (!publish_then_ack_copy(consumer, &delivery->receipt, copy, declaration))
-        consumer_settle(consumer, &delivery->receipt, SETTLE_REQUEUE);
-}
-
-void setback_send_alone(struct delivery *delivery) {
-    send_copy(delivery, copy_of(delivery), NULL);
-}
-
-/* ---- Where it goes ---- */
-
 /* A queue in which each message expires after the delay, and is then sent to the consumer's. Only
  * a quorum queue does that with a confirm, but it would keep a private queue's messages for ever.
  */
-static bool describe_waiting_room(struct command *declaration, const warren_listener *listener,
-                                  unsigned delay_ms) {
+static bool describe_retry_queue(struct command *declaration, const warren_listener *listener,
+                                 unsigned delay_ms) {
     const struct consumer *consumer = &listener->consumer;
     char digest[DIGEST_TEXT_SIZE];
     *declaration = (struct command){.kind = COMMAND_DECLARE_QUEUE, .durable = true};
     if (!name_format(declaration->queue, "queue name", NULL, NAME_OF_RETRY_QUEUE,
                      listener->node->settings.space, delay_ms, consumer->queue) &&
-        !(digest_text(digest, consumer->queue, NULL) &&
+        !(digest_text(digest, consumer->queue, NULL, 0) &&
           name_format(declaration->queue, "queue name", NULL, NAME_OF_RETRY_QUEUE,
                       listener->node->settings.space, delay_ms, digest)))
         return false;
@@ -109,35 +79,31 @@ static bool describe_waiting_room(struct command *declaration, const warren_list
     return json_object_update_new(declaration->arguments, kind) == 0;
 }
 
-static void retry(struct delivery *delivery, unsigned attempts, const char *reason) {
-    warren_listener *listener = delivery->listener;
+static warren_message *make_retry(const struct delivery *delivery, unsigned attempts,
+                                  const char *reason, struct command *declaration) {
+    const warren_listener *listener = delivery->listener;
     const unsigned delay_ms = backoff_pause_ms(listener->retry.delays, attempts - 1);
     log_write(&listener->node->log, WARREN_LOG_INFO, &delivery->conversation,
               "attempt %u at a message for \"%s\" failed: %s; the next is in %u ms", attempts,
               delivery->route.key, reason, delay_ms);
-    struct command declaration;
-    if (describe_waiting_room(&declaration, listener, delay_ms)) {
-        warren_message *copy = copy_of(delivery);
-        warren_message_set_header_integer(copy, HEADER_ATTEMPTS, attempts);
-        send_copy(delivery, copy, &declaration);
-    } else {
-        consumer_settle(&listener->consumer, &delivery->receipt, SETTLE_REQUEUE);
-    }
-    json_decref(declaration.arguments);
+    if (!describe_retry_queue(declaration, listener, delay_ms))
+        return message_faulty(WARREN_NO_RESOURCE, "out of memory");
+    warren_message *copy = copy_for_queue(delivery->arrived, delivery->route);
+    warren_message_set_header_integer(copy, HEADER_ATTEMPTS, attempts);
+    return copy;
 }
 
-static void bury(struct delivery *delivery, unsigned attempts, const char *reason) {
-    warren_listener *listener = delivery->listener;
-    struct command declaration = {.kind = COMMAND_DECLARE_QUEUE, .durable = true};
-    memcpy(declaration.queue, listener->retry.dead_queue, NAME_SIZE);
+static warren_message *make_dead_letter(const struct delivery *delivery, unsigned attempts,
+                                        const char *reason, struct command *declaration) {
+    const warren_listener *listener = delivery->listener;
+    *declaration = (struct command){.kind = COMMAND_DECLARE_QUEUE, .durable = true};
+    memcpy(declaration->queue, listener->retry.dead_queue, NAME_SIZE);
     log_write(&listener->node->log, WARREN_LOG_WARNING, &delivery->conversation,
               "rejected a message for \"%s\" on attempt %u: %s%s%s", delivery->route.key, attempts,
-              reason, declaration.queue[0] ? "; it goes to " : "", declaration.queue);
-    if (!declaration.queue[0]) {
-        consumer_settle(&listener->consumer, &delivery->receipt, SETTLE_REJECT);
-        return;
-    }
-    warren_message *copy = copy_of(delivery);
+              reason, declaration->queue[0] ? "; it goes to " : "", declaration->queue);
+    if (!declaration->queue[0])
+        return NULL;
+    warren_message *copy = copy_for_queue(delivery->arrived, delivery->route);
     warren_message_set_header_integer(copy, HEADER_ATTEMPTS, attempts);
     warren_message_set_header(copy, HEADER_DEAD_REASON, reason);
     /* A replay to a retained queue would reach all of its readers. */
@@ -145,18 +111,17 @@ static void bury(struct delivery *delivery, unsigned attempts, const char *reaso
         warren_message_set_header(copy, HEADER_DEAD_QUEUE, listener->consumer.queue);
     if (warren_message_set_header_integer(copy, HEADER_DEAD_AT, clock_epoch_ms()))
         copy->persistent = true;
-    send_copy(delivery, copy, &declaration);
+    return copy;
 }
 
-void setback_carry_out(struct delivery *delivery, bool is_final, const char *reason) {
+warren_message *retry_make_copy(const struct delivery *delivery, struct command *declaration) {
     const warren_listener *listener = delivery->listener;
-    if (!delivery->receipt.is_held)
-        return;
     const unsigned attempts = attempts_before(delivery->arrived) + 1;
+    const char *reason = delivery->reason ? delivery->reason : "no reason was given";
     /* A copy in a retained queue would reach all of its readers. */
-    if (is_final || attempts >= listener->retry.attempts ||
-        consumer_reads_stream(&listener->consumer) || !has_room_for_retry(delivery->arrived))
-        bury(delivery, attempts, reason);
-    else
-        retry(delivery, attempts, reason);
+    const bool is_dead =
+        delivery->verdict == VERDICT_REJECT || attempts >= listener->retry.attempts ||
+        consumer_reads_stream(&listener->consumer) || !has_room_for_retry(delivery->arrived);
+    return is_dead ? make_dead_letter(delivery, attempts, reason, declaration)
+                   : make_retry(delivery, attempts, reason, declaration);
 }

@@ -1,5 +1,5 @@
-/* A delivery that failed, on its way to a later attempt or to the dead letters. Whoever settles the
- * delivery describes the setback, and the I/O thread carries it out. */
+/* What takes the place of a delivery that failed: a copy that waits for a later attempt, or a dead
+ * letter. docs/retries.md has the behaviour, and docs/wire-format.md the headers. */
 #ifndef ENDPOINTS_RECEIVE_RETRY_H
 #define ENDPOINTS_RECEIVE_RETRY_H
 
@@ -7,19 +7,13 @@
 
 #include <warren/retry.h>
 
-/* A listener's settings, with their defaults filled in. They never change once it is open. */
+/* A listener's warren_retry_options, with their defaults filled in. They never change once it is
+ * open. */
 struct retry_policy {
     unsigned attempts;
     struct backoff delays;
     unsigned crashes;
     char dead_queue[NAME_SIZE]; /* Empty if it has no dead letters. */
-};
-
-enum { REASON_SIZE = 1024 };
-
-struct setback {
-    bool is_final;
-    char reason[];
 };
 
 /* `name` is that of its shared queue, or NULL. `options` may be NULL. */
@@ -32,16 +26,9 @@ unsigned attempts_before(const warren_message *message);
 /* Whether it comes from a retry or a replay, when its turn in any order is long past. */
 bool is_out_of_turn(const warren_message *message);
 
-/* For whoever has won delivery_begin_settling: settles the delivery as failed, and returns as
- * delivery_settle does. `reason` may be NULL. */
-bool setback_finish_settling(struct delivery *delivery, bool is_final, const char *reason);
-
-/* The rest are for the I/O thread. Each leaves the receipt settled, or with the publish_then_ack.
- */
-
-void setback_carry_out(struct delivery *delivery, bool is_final, const char *reason);
-
-/* Sends a part of a pack to the end of its queue as a message of its own. */
-void setback_send_alone(struct delivery *delivery);
+/* On the I/O thread, for a retry or a rejection. Logs the failure, and returns a new copy for the
+ * queue that it describes in `declaration`. The caller releases the declaration's arguments.
+ * Returns NULL for a dead letter if the listener has no queue for those. */
+warren_message *retry_make_copy(const struct delivery *delivery, struct command *declaration);
 
 #endif

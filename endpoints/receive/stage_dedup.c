@@ -1,91 +1,64 @@
-/* The ids that a listener has handled. Any thread, under the lock here. */
+/* Remembers the ids that a listener has handled, so that a second copy is not handled again. It
+ * comes after the interceptors, which vouch for the id. Any thread, under the lock. */
 #include "endpoints/receive/stage_dedup.h"
 
+#include "core/container.h"
 #include "core/error.h"
 #include "core/hash.h"
 #include "core/limits.h"
 #include "endpoints/dialects/failure.h"
-#include "endpoints/rpc/server/request.h"
-#include "exchange/names.h"
+#include "endpoints/receive/listener.h"
+#include "endpoints/receive/settlement.h"
 
 enum { KEY_SIZE = 4 * NAME_SIZE };
 
-STAILQ_HEAD(copies, delivery);
-
-struct remembered {
+struct entry {
     bool is_done;
-    warren_message *answer; /* To a request. */
-    struct copies copies;   /* That came while it was being handled. */
+    warren_message *answer;      /* To a request. */
+    struct delivery_list copies; /* Came while it was being handled. They are deferred. */
     UT_hash_handle hh;
-    STAILQ_ENTRY(remembered) link; /* Among the done. */
+    TAILQ_ENTRY(entry) link; /* In `done` or `pending`. */
     char key[];
 };
 
-struct repeats {
+struct dedup {
+    struct stage stage;
     pthread_mutex_t lock;
-    struct remembered *by_key;
-    STAILQ_HEAD(, remembered) done; /* Oldest first. */
-    size_t count;                   /* Of those. */
-    size_t bytes;
+    struct entry *by_key;
+    TAILQ_HEAD(, entry) pending; /* Each has a delivery, which keeps the listener alive. */
+    TAILQ_HEAD(, entry) done;    /* Oldest first. */
+    size_t done_count;
+    size_t answer_bytes;
     size_t most;
 };
 
-struct repeats *repeats_new(unsigned most, warren_error *error) {
-    struct repeats *repeats = allocate(sizeof *repeats, error);
-    if (!repeats)
-        return NULL;
-    *repeats = (struct repeats){.most = most};
-    pthread_mutex_init(&repeats->lock, NULL);
-    STAILQ_INIT(&repeats->done);
-    return repeats;
-}
+struct dedup_state {
+    struct entry *entry; /* Set for the first copy, until its outcome. */
+};
 
-static void forget(struct repeats *repeats, struct remembered *entry) {
+static void forget(struct dedup *dedup, struct entry *entry) {
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): an entry is in the table. */
-    HASH_DELETE(hh, repeats->by_key, entry);
+    HASH_DELETE(hh, dedup->by_key, entry);
     warren_message_release(entry->answer);
     free(entry);
 }
 
-static void forget_oldest(struct repeats *repeats) {
-    struct remembered *oldest = STAILQ_FIRST(&repeats->done);
-    STAILQ_REMOVE_HEAD(&repeats->done, link);
-    repeats->count--;
-    repeats->bytes -= warren_message_size(oldest->answer);
-    forget(repeats, oldest);
-}
-
-/* Any other entry has a delivery, which keeps the listener alive. */
-void repeats_free(struct repeats *repeats) {
-    if (!repeats)
-        return;
-    while (repeats->count)
-        forget_oldest(repeats);
-    pthread_mutex_destroy(&repeats->lock);
-    free(repeats);
-}
-
-/* Warren never uses a correlation id twice; other clients do. */
-static const char *id_of(const struct delivery *delivery) {
-    const char *id = warren_message_id(delivery->arrived);
-    const char *address = message_text(delivery->arrived, PROPERTY_REPLY_TO);
-    if (id || !address || !delivery->listener->type->serves_requests)
-        return id;
-    char prefix[NAME_SIZE];
-    text_format(prefix, sizeof prefix, NAME_OF_REPLY_QUEUES ".",
-                delivery->listener->node->settings.space);
-    return text_starts_with(address, prefix)
-               ? message_text(delivery->arrived, PROPERTY_CORRELATION_ID)
-               : NULL;
+static void forget_oldest(struct dedup *dedup) {
+    struct entry *oldest = TAILQ_FIRST(&dedup->done);
+    TAILQ_REMOVE(&dedup->done, oldest, link);
+    dedup->done_count--;
+    dedup->answer_bytes -= warren_message_size(oldest->answer);
+    forget(dedup, oldest);
 }
 
 /* A message that is sent on to another topic keeps its id, and one actor's id must not fetch
  * another's answer. A request's route is left out, since no signature covers it.
  * Returns the key's size, or 0 if it has none. */
 static size_t key_of(const struct delivery *delivery, char key[KEY_SIZE]) {
+    const struct request_hooks *requests = delivery->listener->type->requests;
     const char *const words[] = {
-        id_of(delivery),
-        delivery->listener->type->serves_requests ? NULL : delivery->route.key,
+        requests ? requests->id_of(delivery) : warren_message_id(delivery->arrived),
+        requests ? NULL : delivery->route.key,
         message_text(delivery->arrived, PROPERTY_TYPE),
         warren_conversation_actor(&delivery->conversation),
     };
@@ -100,50 +73,53 @@ static size_t key_of(const struct delivery *delivery, char key[KEY_SIZE]) {
 }
 
 /* Without memory the message is handled, and not remembered. */
-static struct remembered *remember(struct repeats *repeats, const char *key, size_t size) {
-    struct remembered *entry = calloc(1, sizeof *entry + size);
+static struct entry *remember(struct dedup *dedup, const char *key, size_t size) {
+    struct entry *entry = calloc(1, sizeof *entry + size);
     if (!entry)
         return NULL;
     STAILQ_INIT(&entry->copies);
-    HASH_ADD_KEYPTR(hh, repeats->by_key, memcpy(entry->key, key, size), size, entry);
-    if (HASH_WAS_ADDED(entry))
-        return entry;
-    free(entry);
-    return NULL;
+    HASH_ADD_KEYPTR(hh, dedup->by_key, memcpy(entry->key, key, size), size, entry);
+    if (!HASH_WAS_ADDED(entry)) {
+        free(entry);
+        return NULL;
+    }
+    TAILQ_INSERT_TAIL(&dedup->pending, entry, link);
+    return entry;
 }
 
-static void settle_copy(struct delivery *copy, enum settlement settlement, warren_message *answer) {
+static void settle_copy(struct delivery *copy, enum verdict verdict, warren_message *answer) {
     if (answer)
-        warren_reply(request_of(copy), message_clone(answer));
-    else if (delivery_begin_settling(copy))
-        delivery_settle(copy, settlement, NULL);
+        copy->listener->type->requests->answer(copy, message_clone(answer));
+    else
+        settle(copy, verdict);
 }
 
-bool repeats_take(struct delivery *delivery) {
-    struct repeats *repeats = delivery->listener->repeats;
+static bool offer(struct stage *stage, struct delivery *delivery) {
+    struct dedup *dedup = (struct dedup *)stage;
+    struct dedup_state *state = stage_state(stage, delivery);
     char key[KEY_SIZE];
     const size_t size = key_of(delivery, key);
     if (!size)
-        return false;
-    struct remembered *first = NULL;
-    pthread_mutex_lock(&repeats->lock);
-    HASH_FIND(hh, repeats->by_key, key, size, first);
+        return true;
+    struct entry *first = NULL;
+    pthread_mutex_lock(&dedup->lock);
+    HASH_FIND(hh, dedup->by_key, key, size, first);
     const bool is_done = first && first->is_done;
     warren_message *answer = is_done ? warren_message_ref(first->answer) : NULL;
     if (!first) {
-        delivery->remembered = remember(repeats, key, size);
+        state->entry = remember(dedup, key, size);
     } else if (!is_done) {
         delivery_defer(delivery);
         STAILQ_INSERT_TAIL(&first->copies, delivery, link);
     }
-    pthread_mutex_unlock(&repeats->lock);
+    pthread_mutex_unlock(&dedup->lock);
     if (is_done)
-        settle_copy(delivery, SETTLE_ACK, answer);
+        settle_copy(delivery, VERDICT_ACK, answer);
     warren_message_release(answer);
-    return first != NULL;
+    return !first;
 }
 
-/* A caller who tries again after such a failure wants another try. */
+/* A caller who tries again after a passing failure wants another attempt. */
 static bool is_lasting(warren_message *answer) {
     if (!is_failure(answer))
         return true;
@@ -152,41 +128,83 @@ static bool is_lasting(warren_message *answer) {
     return !error.retryable && error.code != CODE_CANCELLED;
 }
 
-void repeats_note_answer(struct delivery *delivery, warren_message *answer) {
-    if (!is_lasting(answer))
+static void answered(struct stage *stage, struct delivery *delivery, warren_message *answer) {
+    const struct dedup_state *state = stage_state(stage, delivery);
+    if (!state->entry || !is_lasting(answer))
         return;
     /* Nobody else reads this before the entry is done. */
     warren_message *kept = message_clone(answer);
     if (message_is_sound(kept))
-        delivery->remembered->answer = kept;
+        state->entry->answer = kept;
     else
         warren_message_release(kept);
 }
 
-void repeats_note_settled(struct delivery *delivery, enum settlement settlement) {
-    struct repeats *repeats = delivery->listener->repeats;
-    struct remembered *entry = delivery->remembered;
+static void settled(struct stage *stage, struct delivery *delivery, enum delivery_outcome outcome) {
+    struct dedup *dedup = (struct dedup *)stage;
+    struct entry *entry = ((struct dedup_state *)stage_state(stage, delivery))->entry;
+    if (!entry)
+        return;
     const bool is_done =
-        settlement == SETTLE_ACK && (entry->answer || !delivery->listener->type->serves_requests);
+        outcome == DELIVERY_HANDLED && (entry->answer || !stage->listener->type->requests);
     warren_message *answer = is_done ? warren_message_ref(entry->answer) : NULL;
-    struct copies copies = STAILQ_HEAD_INITIALIZER(copies);
-    delivery->remembered = NULL;
-    pthread_mutex_lock(&repeats->lock);
+    struct delivery_list copies = STAILQ_HEAD_INITIALIZER(copies);
+    pthread_mutex_lock(&dedup->lock);
     STAILQ_CONCAT(&copies, &entry->copies);
+    TAILQ_REMOVE(&dedup->pending, entry, link);
     entry->is_done = is_done;
     if (is_done) {
-        STAILQ_INSERT_TAIL(&repeats->done, entry, link);
-        repeats->count++;
-        repeats->bytes += warren_message_size(answer);
+        TAILQ_INSERT_TAIL(&dedup->done, entry, link);
+        dedup->done_count++;
+        dedup->answer_bytes += warren_message_size(answer);
     } else {
-        forget(repeats, entry);
+        forget(dedup, entry);
     }
-    while (repeats->count > repeats->most || repeats->bytes > LIMIT_REMEMBERED_BYTES)
-        forget_oldest(repeats);
-    pthread_mutex_unlock(&repeats->lock);
-    for (struct delivery *copy = NULL; (copy = STAILQ_FIRST(&copies));) {
-        STAILQ_REMOVE_HEAD(&copies, link);
-        settle_copy(copy, is_done ? SETTLE_ACK : SETTLE_REQUEUE, answer);
-    }
+    while (dedup->done_count > dedup->most || dedup->answer_bytes > LIMIT_REMEMBERED_BYTES)
+        forget_oldest(dedup);
+    pthread_mutex_unlock(&dedup->lock);
+    for (struct delivery *copy = NULL; (copy = delivery_list_pop(&copies));)
+        settle_copy(copy, is_done ? VERDICT_ACK : VERDICT_REQUEUE, answer);
     warren_message_release(answer);
+}
+
+/* Otherwise each lost connection would add a copy for as long as the first is deferred. */
+static void recall(struct stage *stage) {
+    struct dedup *dedup = (struct dedup *)stage;
+    struct delivery_list copies = STAILQ_HEAD_INITIALIZER(copies);
+    struct entry *entry = NULL;
+    pthread_mutex_lock(&dedup->lock);
+    TAILQ_FOREACH(entry, &dedup->pending, link)
+        STAILQ_CONCAT(&copies, &entry->copies);
+    pthread_mutex_unlock(&dedup->lock);
+    for (struct delivery *copy = NULL; (copy = delivery_list_pop(&copies));)
+        settle(copy, VERDICT_HAND_BACK);
+}
+
+static void destroy(struct stage *stage) {
+    struct dedup *dedup = (struct dedup *)stage;
+    while (dedup->done_count)
+        forget_oldest(dedup);
+    pthread_mutex_destroy(&dedup->lock);
+}
+
+bool stage_dedup_add(warren_listener *listener, unsigned most, warren_error *error) {
+    static const struct stage_type type = {
+        .position = STAGE_DEDUP,
+        .size = sizeof(struct dedup),
+        .state_size = sizeof(struct dedup_state),
+        .offer = offer,
+        .settled = settled,
+        .recall = recall,
+        .answered = answered,
+        .destroy = destroy,
+    };
+    struct dedup *dedup = pipeline_add(listener, &type, error);
+    if (!dedup)
+        return false;
+    dedup->most = most;
+    pthread_mutex_init(&dedup->lock, NULL);
+    TAILQ_INIT(&dedup->pending);
+    TAILQ_INIT(&dedup->done);
+    return true;
 }

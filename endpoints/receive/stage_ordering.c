@@ -1,187 +1,330 @@
-/* The stage of a listener that puts deliveries in order. The listener's control thread owns it. */
+/* Puts deliveries in order, on the listener's control thread. Outcomes and recalls come from other
+ * threads, so the sequencer is under a lock. What waits here is neither claimed nor acknowledged.
+ */
 #include "endpoints/receive/stage_ordering.h"
 
 #include "core/container.h"
 #include "core/error.h"
 #include "core/limits.h"
+#include "dispatch/control.h"
+#include "dispatch/sorter.h"
+#include "endpoints/dialects/failure.h"
+#include "endpoints/receive/listener.h"
+#include "endpoints/receive/settlement.h"
 
-static struct ordering_stage *stage_of(struct sorter *sorter) {
-    return CONTAINER_OF(sorter, struct ordering_stage, sorter);
+struct ordering {
+    struct stage stage;
+    bool accepts_late;
+    struct wait_group active; /* Around the user's functions, which a close waits for. */
+    /* Set by a resume or a recall, which must not count against any gap. After a recall no gap
+     * times out until the next arrival. */
+    atomic_bool was_resumed;
+    atomic_bool was_recalled;
+    pthread_mutex_t lock;
+    struct sorter sorter;
+    struct delivery_list duplicates; /* Came while the first copy was being handled. */
+};
+
+struct ordering_state {
+    struct place *place; /* From its turn until its outcome. Under the lock. */
+    bool is_late;
+};
+
+static const struct stage_type ordering_type;
+
+static struct ordering *ordering_of(struct sorter *sorter) {
+    return CONTAINER_OF(sorter, struct ordering, sorter);
 }
 
-static void drop(void *delivery) {
-    delivery_release(delivery);
+static struct ordering_state *state_of(const struct delivery *delivery) {
+    const struct stage *stage = pipeline_find(delivery->listener, &ordering_type);
+    return stage ? stage_state(stage, delivery) : NULL;
 }
 
-static bool has_started(void *delivery) {
-    return atomic_load(&((struct delivery *)delivery)->receipt.claim) == CLAIM_TAKEN;
+/* ---- Deliveries that do not reach the handler ---- */
+
+static void dismiss_duplicate(struct delivery *delivery, void *unused) {
+    const struct request_hooks *requests = delivery->listener->type->requests;
+    if (requests)
+        requests->answer(delivery,
+                         failure_new(CODE_CONFLICT, "duplicate",
+                                     "a request with this number has been served before", NULL));
+    else
+        settle(delivery, VERDICT_ACK);
 }
 
-static void acknowledge(struct delivery *delivery) {
-    if (delivery_begin_settling(delivery))
-        delivery_settle(delivery, SETTLE_ACK, NULL);
+static void reject_late(struct delivery *delivery, void *unused) {
+    settle_as_dead(delivery, CODE_CONFLICT, "late",
+                   "it came late: the order had already gone on without its number");
 }
 
-static void hand_back(struct delivery *delivery) {
-    if (delivery_begin_settling(delivery))
-        delivery_settle(delivery, SETTLE_HAND_BACK, NULL);
+static void hand_back(struct delivery *delivery, void *unused) {
+    settle(delivery, VERDICT_HAND_BACK);
 }
 
-static void dismiss_duplicate(struct delivery *delivery) {
-    const struct listener_type *type = delivery->listener->type;
-    delivery_run(delivery, type->refuse_duplicate ? type->refuse_duplicate : acknowledge);
+static void dismiss_duplicates(struct ordering *ordering) {
+    for (;;) {
+        pthread_mutex_lock(&ordering->lock);
+        struct delivery *delivery = delivery_list_pop(&ordering->duplicates);
+        pthread_mutex_unlock(&ordering->lock);
+        if (!delivery)
+            return;
+        delivery_run(delivery, dismiss_duplicate, NULL);
+        delivery_release(delivery);
+    }
 }
 
 /* ---- Passing on ---- */
 
-/* While it is paused or has lost what it holds, a gap says nothing about the sender. */
-static bool can_run(const struct ordering_stage *stage) {
-    return !stage->listener->is_paused && stage->recalls == stage->listener->consumer.recalls;
+static bool can_run(const struct ordering *ordering) {
+    return !ordering->stage.listener->is_paused && !ordering->was_recalled;
 }
 
-/* The sequencer keeps its reference until it hears how the delivery ended. */
-static bool pass_on(struct sorter *sorter, void *item, struct place *place) {
-    struct delivery *delivery = item;
-    delivery->place = place;
-    warren_conversation_ref(&delivery->conversation);
-    delivery_hand_over(delivery);
-    return can_run(stage_of(sorter));
+/* The sequencer keeps its reference until it hears of the outcome. */
+static void take(struct sorter *sorter, const struct turn *turn) {
+    struct ordering_state *state =
+        stage_state(&ordering_of(sorter)->stage, delivery_ref(turn->item));
+    *state = (struct ordering_state){turn->place, turn->is_late};
 }
 
-static void run(struct sorter *sorter, instant expired) {
-    warren_listener *listener = stage_of(sorter)->listener;
-    if (!can_run(stage_of(sorter)) || !wait_group_enter(&listener->sorting))
-        return;
-    listener_ref(listener); /* It may be closed. */
-    sorter_run(sorter, expired);
-    wait_group_leave(&listener->sorting);
-    if (sorter->sequencer.has_failed)
-        listener_stop(listener);
-    listener_release(listener);
-}
-
-static void look_at_window(void *argument) {
-    struct ordering_stage *stage = argument;
-    stage->was_window_full = consumer_was_full(&stage->listener->consumer);
-}
-
-/* While slow handlers keep the window full, what is missing may just be waiting at the broker. */
-static void review(struct sorter *sorter, instant expired) {
-    struct ordering_stage *stage = stage_of(sorter);
-    if (expired && sequencer_deadline(&sorter->sequencer) <= expired &&
-        loop_call(&stage->listener->node->loop, look_at_window, stage) && stage->was_window_full)
-        sequencer_restart_timeouts(&sorter->sequencer, clock_now());
-    run(sorter, expired);
-}
-
-void ordering_stage_offer(struct ordering_stage *stage, struct delivery *delivery) {
-    struct sorter *sorter = &stage->sorter;
-    if (delivery_is_outdated(delivery) || !wait_group_enter(&stage->listener->sorting)) {
-        delivery_release(delivery);
-        return;
-    }
-    /* The first arrival after a recall: that is over, so no older claim changes any more. */
-    if (delivery->recalls != stage->recalls)
-        sequencer_recall(&sorter->sequencer, has_started, drop, clock_now());
-    stage->recalls = delivery->recalls;
-
-    const enum verdict verdict = is_out_of_turn(delivery->arrived)
-                                     ? VERDICT_UNNUMBERED
-                                     : sorter_offer(sorter, delivery, delivery->arrived);
-    wait_group_leave(&stage->listener->sorting);
-    if (verdict == VERDICT_TAKEN)
-        run(sorter, 0);
-    else if (verdict == VERDICT_UNNUMBERED)
-        delivery_hand_over(delivery);
-    else if (verdict == VERDICT_DUPLICATE)
-        dismiss_duplicate(delivery);
+static bool pass_on(struct sorter *sorter, void *delivery) {
+    const struct ordering *ordering = ordering_of(sorter);
+    const struct ordering_state *state = stage_state(&ordering->stage, delivery);
+    if (state->is_late && !ordering->accepts_late)
+        delivery_run(delivery, reject_late, NULL);
     else
-        delivery_run(delivery, hand_back);
+        pipeline_continue(&ordering->stage, delivery);
+    delivery_release(delivery);
+    return can_run(ordering);
 }
 
-void ordering_stage_resume(struct ordering_stage *stage) {
-    if (wait_group_is_closed(stage->sorter.owner))
+static void run(struct ordering *ordering, instant expired) {
+    if (!can_run(ordering) || !wait_group_enter(&ordering->active))
         return;
-    sequencer_restart_timeouts(&stage->sorter.sequencer, clock_now());
-    run(&stage->sorter, 0);
+    sorter_run(&ordering->sorter, expired);
+    wait_group_leave(&ordering->active);
+    if (ordering->sorter.sequencer.has_failed)
+        listener_stop(ordering->stage.listener);
 }
 
-/* ---- Hearing how it ended ---- */
-
-static void learn_outcome(struct delivery *delivery) {
-    struct sorter *sorter = &delivery->listener->ordering->sorter;
-    if (wait_group_is_closed(sorter->owner))
-        return;
-    if (delivery->settlement == SETTLE_REQUEUE || delivery->settlement == SETTLE_HAND_BACK) {
-        sequencer_return(&sorter->sequencer, delivery->place, clock_now());
-        sorter_review_soon(sorter);
-    } else {
-        struct delivery *copy = sequencer_finish(&sorter->sequencer, delivery->place);
-        if (copy)
-            dismiss_duplicate(copy);
+static enum offer_result add_to_sequencer(struct ordering *ordering, struct delivery *delivery,
+                                          const struct offer *numbered) {
+    struct sequencer *sequencer = &ordering->sorter.sequencer;
+    const instant now = clock_now();
+    pthread_mutex_lock(&ordering->lock);
+    enum offer_result result = OFFER_FAILED;
+    if (!delivery_is_recalled(delivery)) {
+        if (ordering->was_recalled)
+            sequencer_restart_timeouts(sequencer, now);
+        atomic_store_explicit(&ordering->was_recalled, false, memory_order_relaxed);
+        result = sequencer_offer(sequencer, numbered, now);
     }
+    if (result == OFFER_TAKEN)
+        delivery_ref(delivery);
+    pthread_mutex_unlock(&ordering->lock);
+    return result;
+}
+
+static bool offer(struct stage *stage, struct delivery *delivery) {
+    struct ordering *ordering = (struct ordering *)stage;
+    if (is_out_of_turn(delivery->arrived))
+        return true;
+    if (!wait_group_enter(&ordering->active))
+        return false;
+    struct offer numbered = {.item = delivery};
+    char digits[SORTER_DIGITS_SIZE];
+    sorter_read_number(&ordering->sorter, delivery->arrived, &numbered, digits);
+    wait_group_leave(&ordering->active);
+
+    const enum offer_result result = add_to_sequencer(ordering, delivery, &numbered);
+    if (result == OFFER_TAKEN)
+        run(ordering, 0);
+    else if (result != OFFER_UNNUMBERED)
+        delivery_run(delivery, result == OFFER_DUPLICATE ? dismiss_duplicate : hand_back, NULL);
+    return result == OFFER_UNNUMBERED;
+}
+
+/* ---- Timing the gaps ---- */
+
+struct window_query {
+    struct ordering *ordering;
+    bool was_busy;
+};
+
+/* While slow handlers keep the window full, what is missing may just be waiting at the broker. But
+ * if all in the window waits here, nothing else will ever make room. */
+static void examine_window(void *argument) {
+    struct window_query *query = argument;
+    struct consumer *consumer = &query->ordering->stage.listener->consumer;
+    const bool is_stuck = consumer_is_saturated(consumer) &&
+                          consumer->held_count <= query->ordering->sorter.sequencer.counts.held;
+    query->was_busy = consumer_was_saturated(consumer) && !is_stuck;
+}
+
+static bool gaps_need_more_time(struct ordering *ordering, instant expired) {
+    if (atomic_exchange(&ordering->was_resumed, false))
+        return true;
+    pthread_mutex_lock(&ordering->lock);
+    const bool is_due = expired && sequencer_deadline(&ordering->sorter.sequencer) <= expired;
+    pthread_mutex_unlock(&ordering->lock);
+    struct window_query query = {ordering};
+    return is_due && loop_call(&ordering->stage.listener->node->loop, examine_window, &query) &&
+           query.was_busy;
+}
+
+static void review(struct sorter *sorter, instant expired) {
+    struct ordering *ordering = ordering_of(sorter);
+    dismiss_duplicates(ordering);
+    if (gaps_need_more_time(ordering, expired)) {
+        pthread_mutex_lock(&ordering->lock);
+        sequencer_restart_timeouts(&sorter->sequencer, clock_now());
+        pthread_mutex_unlock(&ordering->lock);
+    }
+    run(ordering, expired);
+}
+
+static void resume(struct stage *stage) {
+    struct ordering *ordering = (struct ordering *)stage;
+    atomic_store(&ordering->was_resumed, true);
+    sorter_review_soon(&ordering->sorter);
+}
+
+/* ---- Outcomes and recalls ---- */
+
+static void settled(struct stage *stage, struct delivery *delivery, enum delivery_outcome outcome) {
+    struct ordering *ordering = (struct ordering *)stage;
+    struct sequencer *sequencer = &ordering->sorter.sequencer;
+    struct ordering_state *state = stage_state(stage, delivery);
+    struct delivery *duplicate = NULL;
+    pthread_mutex_lock(&ordering->lock);
+    struct place *place = state->place;
+    state->place = NULL;
+    if (place && outcome == DELIVERY_RETURNED)
+        sequencer_return(sequencer, place, clock_now());
+    else if (place && outcome == DELIVERY_REFUSED)
+        sequencer_refuse(sequencer, place, clock_now());
+    else if (place && (duplicate = sequencer_finish(sequencer, place)))
+        STAILQ_INSERT_TAIL(&ordering->duplicates, duplicate, link);
+    pthread_mutex_unlock(&ordering->lock);
+    if (!place)
+        return;
+    if (duplicate || outcome == DELIVERY_RETURNED || outcome == DELIVERY_REFUSED)
+        sorter_review_soon(&ordering->sorter);
     delivery_release(delivery);
 }
 
-static void learn_posted_outcome(struct work *work) {
-    struct delivery *delivery = CONTAINER_OF(work, struct delivery, dispatch);
-    learn_outcome(delivery);
+static bool is_recalled(void *delivery) {
+    return delivery_is_recalled(delivery);
+}
+
+static void drop(void *delivery) {
+    state_of(delivery)->place = NULL;
     delivery_release(delivery);
 }
 
-void ordering_stage_note_settled(struct delivery *delivery) {
-    warren_process *process = delivery->listener->process;
-    if (warren_process_is_current(process)) {
-        learn_outcome(delivery);
-        return;
-    }
-    delivery->dispatch.run = learn_posted_outcome;
-    warren_conversation_ref(&delivery->conversation);
-    if (!process_post(process, &delivery->dispatch))
-        delivery_release(delivery);
+static void recall(struct stage *stage) {
+    struct ordering *ordering = (struct ordering *)stage;
+    pthread_mutex_lock(&ordering->lock);
+    atomic_store(&ordering->was_recalled, true);
+    sequencer_recall(&ordering->sorter.sequencer, is_recalled, drop, clock_now());
+    delivery_list_drop_recalled(&ordering->duplicates);
+    pthread_mutex_unlock(&ordering->lock);
 }
 
-/* ---- Setting up ---- */
+/* ---- Opening and closing ---- */
+
+static bool open_stage(struct stage *stage, warren_error *error) {
+    ((struct ordering *)stage)->sorter.process = stage->listener->process;
+    return true;
+}
+
+static void close_stage(struct stage *stage, enum close_step step, instant deadline) {
+    struct ordering *ordering = (struct ordering *)stage;
+    if (step == CLOSE_STOP)
+        wait_group_close(&ordering->active);
+    else if (step == CLOSE_DRAIN)
+        control_await_group(stage->listener->process, &ordering->active, deadline);
+    else if (ordering->sorter.process)
+        sorter_close(&ordering->sorter);
+}
+
+static void destroy(struct stage *stage) {
+    struct ordering *ordering = (struct ordering *)stage;
+    wait_group_destroy(&ordering->active);
+    pthread_mutex_destroy(&ordering->lock);
+}
 
 static void ref(struct sorter *sorter) {
-    listener_ref(stage_of(sorter)->listener);
+    listener_ref(ordering_of(sorter)->stage.listener);
 }
 
 static void release(struct sorter *sorter) {
-    listener_release(stage_of(sorter)->listener);
+    listener_release(ordering_of(sorter)->stage.listener);
 }
 
-bool ordering_stage_add(warren_listener *listener, const warren_ordering_options *options,
+static const struct stage_type ordering_type = {
+    .position = STAGE_ORDERING,
+    .size = sizeof(struct ordering),
+    .state_size = sizeof(struct ordering_state),
+    .offer = offer,
+    .settled = settled,
+    .recall = recall,
+    .open = open_stage,
+    .resume = resume,
+    .close = close_stage,
+    .destroy = destroy,
+};
+
+/* With the window full of held messages, the missing one could never arrive. */
+static bool widen_window(struct consumer *consumer, unsigned messages, size_t bytes,
+                         warren_error *error) {
+    if (messages > (unsigned)LIMIT_PREFETCH - consumer->prefetch)
+        return error_set(error, WARREN_INVALID,
+                         "the ordering holds %u messages and the prefetch is %u; together the "
+                         "most is %d",
+                         messages, consumer->prefetch, LIMIT_PREFETCH);
+    consumer->prefetch = (uint16_t)(consumer->prefetch + messages);
+    size_t *max_bytes = &consumer->byte_limit.max_bytes;
+    *max_bytes = bytes < SIZE_MAX - *max_bytes ? *max_bytes + bytes : SIZE_MAX;
+    return true;
+}
+
+bool stage_ordering_add(warren_listener *listener, const warren_dispatch_options *options,
                         warren_error *error) {
-    static const struct sorter_type type = {
+    static const struct sorter_type sorter_type = {
         .review = review,
+        .take = take,
         .pass_on = pass_on,
         .drop = drop,
         .ref = ref,
         .release = release,
     };
-    struct ordering_stage *stage = listener->ordering = allocate(sizeof *stage, error);
-    if (!stage)
+    struct ordering *ordering = pipeline_add(listener, &ordering_type, error);
+    if (!ordering)
         return false;
-    *stage = (struct ordering_stage){.listener = listener};
-    if (!sorter_init(&stage->sorter, &type, &listener->running, options, error))
+    ordering->accepts_late = options->accept_late;
+    wait_group_init(&ordering->active);
+    pthread_mutex_init(&ordering->lock, NULL);
+    STAILQ_INIT(&ordering->duplicates);
+    struct sorter *sorter = &ordering->sorter;
+    if (!sorter_init(sorter, &sorter_type, &ordering->active, options->ordering, error))
         return false;
+    sorter->lock = &ordering->lock;
+    sorter->sequencer.keeps_late = true;
     /* A full window is the back-pressure. Handing a message back would only fetch it again. */
-    stage->sorter.sequencer.never_refuses = true;
+    sorter->sequencer.never_refuses = true;
+    /* The rest of a pack would come too late for its place in the order. */
+    listener->consumer.splits_packs = false;
+    return widen_window(&listener->consumer, sorter->sequencer.options.max_messages,
+                        options->ordering ? options->ordering->max_bytes : 0, error);
+}
 
-    /* With the window full of held messages, the missing one could never arrive. */
-    const unsigned held = stage->sorter.sequencer.options.max_messages;
-    const unsigned prefetch = listener->consumer.prefetch;
-    if (held > LIMIT_PREFETCH - prefetch)
-        return error_set(error, WARREN_INVALID,
-                         "the ordering holds %u messages and the prefetch is %u; together the "
-                         "most is %d",
-                         held, prefetch, LIMIT_PREFETCH);
-    listener->consumer.prefetch = (uint16_t)(prefetch + held);
-    return true;
+bool delivery_is_late(const struct delivery *delivery) {
+    const struct ordering_state *state = delivery ? state_of(delivery) : NULL;
+    return state && state->is_late;
 }
 
 warren_ordering_stats warren_listener_get_ordering_stats(const warren_listener *listener) {
-    return listener && listener->ordering ? sequencer_stats(&listener->ordering->sorter.sequencer)
-                                          : (warren_ordering_stats){0};
+    const struct ordering *ordering = listener ? pipeline_find(listener, &ordering_type) : NULL;
+    return ordering ? sequencer_stats(&ordering->sorter.sequencer) : (warren_ordering_stats){0};
 }

@@ -1,152 +1,216 @@
-/* The stage of a listener that deals deliveries to worker processes. Any thread, under the lock. */
+/* Distributes deliveries among worker processes. Any thread, under the lock. A delivery is claimed
+ * only when its worker gets to it, so until then the consumer can recall it. */
 #include "endpoints/receive/stage_worker_pool.h"
 
 #include "core/container.h"
 #include "core/error.h"
 #include "dispatch/control.h"
+#include "dispatch/round_robin.h"
+#include "endpoints/receive/listener.h"
 
-struct workers {
-    warren_listener *listener;
+struct worker_pool {
+    struct stage stage;
+    warren_key_function *key;
+    void *key_state;
+    struct wait_group keying; /* Around the key function, which a close waits for. */
     pthread_mutex_t lock;
     struct round_robin round_robin;
-    warren_key_function *key;
-    void *state;
+    warren_process **processes; /* Ends with NULL. */
+    struct worker *workers;
     size_t count;
-    size_t joined; /* The workers before this one are on their processes' rosters. */
-    struct worker workers[];
+    size_t joined; /* The workers before this one are handles of their processes. */
 };
 
-static warren_listener *listener_of(struct round_robin *round_robin) {
-    return CONTAINER_OF(round_robin, struct workers, round_robin)->listener;
+struct worker_pool_state {
+    struct job job;
+    struct wait_group *unsettled; /* Makes its worker's close wait for it, or NULL. */
+};
+
+static struct worker_pool *pool_of(struct round_robin *round_robin) {
+    return CONTAINER_OF(round_robin, struct worker_pool, round_robin);
 }
+
+static struct delivery *delivery_of(struct round_robin *round_robin, struct job *job) {
+    return stage_delivery(&pool_of(round_robin)->stage,
+                          CONTAINER_OF(job, struct worker_pool_state, job));
+}
+
+/* ---- Deliveries ---- */
 
 static void serve(struct worker *worker, struct job *job) {
-    struct delivery *delivery = CONTAINER_OF(job, struct delivery, job);
-    struct wait_group *group = wait_group_enter(&worker->unsettled) ? &worker->unsettled : NULL;
-    delivery->worker_group = group;
-    if (!delivery_run(delivery, delivery->listener->type->handle) && group)
-        wait_group_leave(group);
+    struct worker_pool_state *state = CONTAINER_OF(job, struct worker_pool_state, job);
+    struct delivery *delivery = delivery_of(worker->round_robin, job);
+    state->unsettled = wait_group_enter(&worker->unsettled) ? &worker->unsettled : NULL;
+    pipeline_continue(&pool_of(worker->round_robin)->stage, delivery);
+    if (delivery->receipt.claim != CLAIM_TAKEN && state->unsettled)
+        wait_group_leave(state->unsettled);
+    delivery_release(delivery);
 }
 
-/* Stopping has the consumer hand the delivery back, with all others that nobody has claimed. */
+static void settled(struct stage *stage, struct delivery *delivery, enum delivery_outcome outcome) {
+    const struct worker_pool_state *state = stage_state(stage, delivery);
+    if (state->unsettled)
+        wait_group_leave(state->unsettled);
+}
+
+/* No worker is left. Stopping has the consumer hand the delivery back, with all others. */
 static void strand(struct round_robin *round_robin, struct job *job) {
-    warren_listener *listener = listener_of(round_robin);
+    warren_listener *listener = pool_of(round_robin)->stage.listener;
     if (!wait_group_is_closed(&listener->running) && !listener->node->closing)
         log_write(&listener->node->log, WARREN_LOG_WARNING, NULL,
                   "a listener of process \"%s\" has stopped, since all its workers have closed",
                   listener->owner->name);
     listener_stop(listener);
-    delivery_release(CONTAINER_OF(job, struct delivery, job));
+    delivery_release(delivery_of(round_robin, job));
 }
 
+static bool offer(struct stage *stage, struct delivery *delivery) {
+    struct worker_pool *pool = (struct worker_pool *)stage;
+    struct worker_pool_state *state = stage_state(stage, delivery);
+    if (pool->key) {
+        if (!wait_group_enter(&pool->keying))
+            return false;
+        state->job.partition =
+            round_robin_partition_of(pool->key(delivery->arrived, pool->key_state));
+        wait_group_leave(&pool->keying);
+    }
+    pthread_mutex_lock(&pool->lock);
+    const bool is_stranded = !delivery_is_recalled(delivery) && delivery_ref(delivery) &&
+                             !round_robin_deal(&pool->round_robin, &state->job);
+    pthread_mutex_unlock(&pool->lock);
+    if (is_stranded)
+        strand(&pool->round_robin, &state->job);
+    return false;
+}
+
+static bool is_recalled(struct round_robin *round_robin, struct job *job) {
+    return delivery_is_recalled(delivery_of(round_robin, job));
+}
+
+static void recall(struct stage *stage) {
+    struct worker_pool *pool = (struct worker_pool *)stage;
+    struct job_list recalled = STAILQ_HEAD_INITIALIZER(recalled);
+    pthread_mutex_lock(&pool->lock);
+    for (size_t i = 0; i < pool->count; i++)
+        worker_withdraw_jobs(&pool->workers[i], is_recalled, &recalled);
+    pthread_mutex_unlock(&pool->lock);
+    for (struct job *job = NULL; (job = STAILQ_FIRST(&recalled));) {
+        STAILQ_REMOVE_HEAD(&recalled, link);
+        delivery_release(delivery_of(&pool->round_robin, job));
+    }
+}
+
+static void resume(struct stage *stage) {
+    round_robin_wake(&((struct worker_pool *)stage)->round_robin);
+}
+
+/* ---- Opening and closing ---- */
+
 static void ref(struct worker *worker) {
-    listener_ref(listener_of(worker->round_robin));
+    listener_ref(pool_of(worker->round_robin)->stage.listener);
 }
 
 static void release(struct worker *worker) {
-    listener_release(listener_of(worker->round_robin));
+    listener_release(pool_of(worker->round_robin)->stage.listener);
 }
 
-bool workers_add(warren_listener *listener, const warren_dispatch_options *options, void *state,
-                 warren_error *error) {
-    static const struct round_robin_type type = {
-        .serve = serve,
-        .strand = strand,
-        .ref = ref,
-        .release = release,
-    };
-    size_t count = 0;
-    while (options->workers && options->workers[count])
-        count++;
-    if (count == 0)
-        return error_set(error, WARREN_INVALID, "%s",
-                         options->workers ? "the list of workers is empty"
-                                          : "a key function needs workers to choose from");
-    struct workers *workers = allocate(sizeof *workers + count * sizeof(struct worker), error);
-    if (!workers)
-        return false;
-    *workers =
-        (struct workers){.listener = listener, .key = options->key, .state = state, .count = count};
-    listener->workers = workers;
-    pthread_mutex_init(&workers->lock, NULL);
-    for (size_t i = 0; i < count; i++)
-        worker_init(&workers->workers[i], &workers->round_robin, options->workers[i]);
-    const bool is_ready =
-        round_robin_init(&workers->round_robin, &type, &workers->lock, options->key != NULL, error);
-    workers->round_robin.is_paused = &listener->is_paused;
-    return is_ready;
-}
-
-bool workers_open(struct workers *workers, warren_error *error) {
-    for (; workers && workers->joined < workers->count; workers->joined++)
-        if (!worker_join(&workers->workers[workers->joined], error))
+static bool open_stage(struct stage *stage, warren_error *error) {
+    struct worker_pool *pool = (struct worker_pool *)stage;
+    for (; pool->joined < pool->count; pool->joined++)
+        if (!worker_join(&pool->workers[pool->joined], error))
             return false;
     return true;
 }
 
-void workers_deal(struct workers *workers, struct delivery *delivery) {
-    struct wait_group *sorting = &workers->listener->sorting;
-    if (!wait_group_enter(sorting)) {
-        delivery_release(delivery);
-        return;
-    }
-    if (workers->key)
-        delivery->job.partition =
-            round_robin_partition_of(workers->key(delivery->arrived, workers->state));
-    wait_group_leave(sorting);
-    pthread_mutex_lock(&workers->lock);
-    const bool is_dealt = round_robin_deal(&workers->round_robin, &delivery->job);
-    pthread_mutex_unlock(&workers->lock);
-    if (!is_dealt)
-        strand(&workers->round_robin, &delivery->job);
-}
-
-void workers_resume(struct workers *workers) {
-    if (workers)
-        round_robin_wake(&workers->round_robin);
-}
-
-warren_process *workers_current(const struct workers *workers) {
-    for (size_t i = 0; workers && i < workers->count; i++)
-        if (warren_process_is_current(workers->workers[i].process))
-            return workers->workers[i].process;
-    return NULL;
-}
-
-warren_process *workers_at(const struct workers *workers, size_t index) {
-    return workers && index < workers->count ? workers->workers[index].process : NULL;
-}
-
-void workers_stop(struct workers *workers) {
-    for (size_t i = 0; workers && i < workers->joined; i++)
-        worker_leave(&workers->workers[i]);
-}
-
-void workers_drain(struct workers *workers, bool awaits_deferred, instant deadline) {
-    workers_stop(workers);
-    for (size_t i = 0; workers && i < workers->joined; i++) {
-        struct worker *worker = &workers->workers[i];
+/* A handler that closes its own listener cannot wait for what the handlers have deferred. */
+static void drain(struct worker_pool *pool, instant deadline) {
+    const warren_listener *listener = pool->stage.listener;
+    const bool awaits_deferred = !warren_process_is_current(listener_nearest_process(listener));
+    control_await_group(listener->process, &pool->keying, deadline);
+    for (size_t i = 0; i < pool->joined; i++) {
+        struct worker *worker = &pool->workers[i];
         control_await_group(worker->process, &worker->serving, deadline);
         if (awaits_deferred)
             control_await_group(worker->process, &worker->unsettled, deadline);
     }
 }
 
-void workers_close(struct workers *workers) {
-    workers_stop(workers);
-    for (size_t i = 0; workers && i < workers->joined; i++) {
-        struct worker *worker = &workers->workers[i];
+static void close_stage(struct stage *stage, enum close_step step, instant deadline) {
+    struct worker_pool *pool = (struct worker_pool *)stage;
+    wait_group_close(&pool->keying);
+    for (size_t i = 0; i < pool->joined; i++)
+        worker_leave(&pool->workers[i]);
+    if (step == CLOSE_DRAIN)
+        drain(pool, deadline);
+    for (size_t i = 0; step == CLOSE_FINISH && i < pool->joined; i++) {
+        struct worker *worker = &pool->workers[i];
         if (handle_list_leave(&worker->process->handles, &worker->handle))
             release(worker);
     }
 }
 
-void workers_free(struct workers *workers) {
-    if (!workers)
-        return;
-    for (size_t i = 0; i < workers->count; i++)
-        worker_destroy(&workers->workers[i]);
-    round_robin_destroy(&workers->round_robin);
-    pthread_mutex_destroy(&workers->lock);
-    free(workers);
+static void destroy(struct stage *stage) {
+    struct worker_pool *pool = (struct worker_pool *)stage;
+    for (size_t i = 0; i < pool->count; i++)
+        worker_destroy(&pool->workers[i]);
+    round_robin_destroy(&pool->round_robin);
+    pthread_mutex_destroy(&pool->lock);
+    wait_group_destroy(&pool->keying);
+    free(pool->workers);
+    free(pool->processes);
+}
+
+static bool add_workers(struct worker_pool *pool, warren_process *const *processes,
+                        warren_error *error) {
+    size_t count = 0;
+    while (processes && processes[count])
+        count++;
+    if (count == 0)
+        return error_set(error, WARREN_INVALID, "%s",
+                         processes ? "the list of workers is empty"
+                                   : "a key function needs workers to choose from");
+    pool->workers = calloc(count, sizeof *pool->workers);
+    pool->processes = calloc(count + 1, sizeof(warren_process *));
+    if (!pool->workers || !pool->processes)
+        return error_no_memory(error);
+    for (; pool->count < count; pool->count++) {
+        pool->processes[pool->count] = processes[pool->count];
+        worker_init(&pool->workers[pool->count], &pool->round_robin, processes[pool->count]);
+    }
+    pool->stage.listener->workers = pool->processes;
+    return true;
+}
+
+bool stage_worker_pool_add(warren_listener *listener, const warren_dispatch_options *options,
+                           void *state, warren_error *error) {
+    static const struct stage_type type = {
+        .position = STAGE_WORKER_POOL,
+        .size = sizeof(struct worker_pool),
+        .state_size = sizeof(struct worker_pool_state),
+        .offer = offer,
+        .settled = settled,
+        .recall = recall,
+        .open = open_stage,
+        .resume = resume,
+        .close = close_stage,
+        .destroy = destroy,
+    };
+    static const struct round_robin_type round_robin_type = {
+        .serve = serve,
+        .strand = strand,
+        .ref = ref,
+        .release = release,
+    };
+    struct worker_pool *pool = pipeline_add(listener, &type, error);
+    if (!pool)
+        return false;
+    pool->key = options->key;
+    pool->key_state = state;
+    wait_group_init(&pool->keying);
+    pthread_mutex_init(&pool->lock, NULL);
+    if (!round_robin_init(&pool->round_robin, &round_robin_type, &pool->lock, options->key != NULL,
+                          error))
+        return false;
+    pool->round_robin.is_paused = &listener->is_paused;
+    return add_workers(pool, options->workers, error);
 }

@@ -33,7 +33,15 @@ typedef struct warren_dispatch_options {
     /* How many message ids to remember, to suppress duplicates. A duplicate is acknowledged without
      * being handled. A duplicate request gets the same reply as the first. Default: none. */
     unsigned remembered_ids;
-    WARREN_RESERVED;
+    /* The most that the listener holds in the bodies of unsettled messages. Past it, the listener
+     * lowers its prefetch. A larger message is held alone. Default 64 MiB. If `ordering` sets a
+     * `max_bytes` of its own, that is added to this. */
+    uint64_t max_bytes;
+    /* A message is late if it arrives after the ordering has skipped its number. By default it goes
+     * to the dead letters. With this, the handler gets it at once, out of order: see
+     * warren_delivery_is_late and warren_request_is_late. */
+    bool accept_late;
+    uint64_t reserved[10]; /* See WARREN_RESERVED. */
 } warren_dispatch_options;
 
 /* Returns a new future that succeeds when the listener first starts to consume. If the node was

@@ -19,7 +19,9 @@ typedef struct warren_ordering warren_ordering;
 
 /* What to do when a gap times out, or when the messages behind it exceed a limit. */
 typedef enum warren_gap_policy {
-    WARREN_GAP_SKIP, /* Go on without the missing messages. Drop them if they arrive later. */
+    /* Go on without the missing messages. If they arrive later, they are late: a listener sends
+     * them to the dead letters or to its handler, and a standalone ordering drops them. */
+    WARREN_GAP_SKIP,
     /* Keep waiting. At a limit, accept no more messages that would have to wait. */
     WARREN_GAP_WAIT,
     WARREN_GAP_FAIL, /* Stop permanently. A listener returns all its messages to the queue. */
@@ -62,13 +64,14 @@ typedef struct warren_ordering_options {
 
 typedef struct warren_ordering_stats {
     uint64_t delivered; /* Messages passed on, with or without a number. */
-    /* Messages dropped as duplicates, including those that arrived after they were skipped. */
+    /* Messages dropped as duplicates. A standalone ordering also counts late ones here. */
     uint64_t duplicates;
-    uint64_t skipped;    /* Numbers that were skipped. */
-    uint64_t held;       /* Messages held now. */
-    uint64_t held_bytes; /* Bytes in the bodies of the messages held now. */
-    uint64_t sources;    /* Sources remembered now. */
-    WARREN_RESERVED;
+    uint64_t skipped;      /* Numbers that were skipped. */
+    uint64_t held;         /* Messages held now. */
+    uint64_t held_bytes;   /* Bytes in the bodies of the messages held now. */
+    uint64_t sources;      /* Sources remembered now. */
+    uint64_t late;         /* Messages that arrived after their number was skipped. */
+    uint64_t reserved[11]; /* See WARREN_RESERVED. */
 } warren_ordering_stats;
 
 /* Receives each message in order. `message` is borrowed until the callback returns. */

@@ -169,6 +169,9 @@ bool warren_request_is_cancelled(warren_request *request);
  * the request is answered first. */
 warren_future *warren_request_cancellation(warren_request *request, warren_error *error);
 
+/* Whether it comes out of order, after its number was skipped. Only with `dispatch.accept_late`. */
+bool warren_request_is_late(const warren_request *request);
+
 /* Call this in the handler to keep the request after the handler returns. You must then reply
  * exactly once, from any thread. */
 void warren_request_defer(warren_request *request);

@@ -88,6 +88,9 @@ json_t *warren_delivery_json(warren_delivery *delivery); /* NULL if the body is 
 /* Whether the message was delivered before, in which case it may already have been handled. */
 bool warren_delivery_is_redelivered(const warren_delivery *delivery);
 
+/* Whether it comes out of order, after its number was skipped. Only with `dispatch.accept_late`. */
+bool warren_delivery_is_late(const warren_delivery *delivery);
+
 /* Returns the attempt number, which starts at 1 and goes up with each warren_retry. */
 unsigned warren_delivery_attempt(const warren_delivery *delivery);
 

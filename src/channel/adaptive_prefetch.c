@@ -1,10 +1,11 @@
-/* Keeps a slow consumer from hoarding. The I/O thread owns it. */
+/* Keeps a slow consumer from holding messages that an idle one could handle. The I/O thread owns
+ * it. */
 #include "channel/adaptive_prefetch.h"
 
 #include "channel/consumer.h"
 #include "core/container.h"
 
-enum { LOOK_MS = 100, NARROW_WINDOW = 2, CALM_LOOKS = 10 };
+enum { REVIEW_MS = 100, NARROW_WINDOW = 2, CALM_REVIEWS = 10 };
 
 static bool has_stale(const struct consumer *consumer) {
     const struct receipt *receipt = TAILQ_FIRST(&consumer->held);
@@ -17,32 +18,32 @@ bool adaptive_prefetch_must_rest(const struct consumer *consumer) {
     return consumer->adaptive.is_narrow && consumer_is_full(consumer) && !consumer->is_consuming;
 }
 
-static void look(struct timer *timer) {
-    struct consumer *consumer = CONTAINER_OF(timer, struct consumer, adaptive.look);
+static void review(struct timer *timer) {
+    struct consumer *consumer = CONTAINER_OF(timer, struct consumer, adaptive.timer);
     struct adaptive_prefetch *adaptive = &consumer->adaptive;
     const bool is_slow = has_stale(consumer);
     /* Its handler is idle, but deferred deliveries leave no room for the packs behind them. */
-    const bool is_clogged =
+    const bool is_blocked =
         !is_slow && unpacker_has_unbegun(&consumer->unpacker, adaptive->earlier_tag);
-    const bool is_behind = is_slow || is_clogged || adaptive_prefetch_must_rest(consumer);
+    const bool is_behind = is_slow || is_blocked || adaptive_prefetch_must_rest(consumer);
     adaptive->earlier_tag = adaptive->latest_tag;
-    adaptive->calm_looks = is_behind ? 0 : adaptive->calm_looks + 1;
-    adaptive->must_count = is_clogged || (is_slow && !adaptive->is_narrow);
-    if (adaptive->is_narrow && adaptive->calm_looks >= CALM_LOOKS)
+    adaptive->calm_reviews = is_behind ? 0 : adaptive->calm_reviews + 1;
+    adaptive->must_count = is_blocked || (is_slow && !adaptive->is_narrow);
+    if (adaptive->is_narrow && adaptive->calm_reviews >= CALM_REVIEWS)
         adaptive->is_narrow = consumer->has_prefetch = false;
     if (adaptive->is_narrow || consumer->held_count)
-        timer_set(consumer_timers(consumer), timer, clock_after_ms(LOOK_MS));
+        timer_set(consumer_timers(consumer), timer, clock_after_ms(REVIEW_MS));
     consumer_advance(consumer);
 }
 
 void adaptive_prefetch_note_arrival(struct consumer *consumer, uint64_t tag) {
     struct adaptive_prefetch *adaptive = &consumer->adaptive;
     adaptive->latest_tag = tag;
-    if (timer_is_set(&adaptive->look))
+    if (timer_is_set(&adaptive->timer))
         return;
-    adaptive->look.expired = look;
+    adaptive->timer.expired = review;
     adaptive->earlier_tag = tag;
-    timer_set(consumer_timers(consumer), &adaptive->look, clock_after_ms(LOOK_MS));
+    timer_set(consumer_timers(consumer), &adaptive->timer, clock_after_ms(REVIEW_MS));
 }
 
 void adaptive_prefetch_note_counts(struct consumer *consumer, const struct answer *counts) {
@@ -59,6 +60,6 @@ uint16_t adaptive_prefetch_window(const struct consumer *consumer) {
 }
 
 void adaptive_prefetch_reset(struct consumer *consumer) {
-    timer_clear(consumer_timers(consumer), &consumer->adaptive.look);
-    consumer->adaptive = (struct adaptive_prefetch){.is_kept = consumer->adaptive.is_kept};
+    timer_clear(consumer_timers(consumer), &consumer->adaptive.timer);
+    consumer->adaptive = (struct adaptive_prefetch){.is_enabled = consumer->adaptive.is_enabled};
 }

@@ -1,4 +1,5 @@
-/* Keeps a slow consumer from hoarding. The I/O thread owns it.
+/* Keeps a slow consumer from holding messages that an idle one could handle. The I/O thread owns
+ * it.
  *
  * When deliveries have been waiting for their handler while the queue is empty and has other
  * consumers, one of those may be idle. So this one hands them back and takes two at a time, until
@@ -13,13 +14,13 @@
 struct consumer;
 
 struct adaptive_prefetch {
-    bool is_kept; /* Set by the owner before consumer_start. */
+    bool is_enabled; /* Set by the owner before consumer_start. */
     bool is_narrow;
     bool must_count; /* The consumer is to ask the broker about its queue. */
     uint64_t latest_tag;
-    uint64_t earlier_tag; /* The latest at the last look: up to it, deliveries have waited. */
-    unsigned calm_looks;
-    struct timer look;
+    uint64_t earlier_tag; /* The latest at the last review: up to it, deliveries have waited. */
+    unsigned calm_reviews;
+    struct timer timer;
 };
 
 void adaptive_prefetch_note_arrival(struct consumer *consumer, uint64_t tag);

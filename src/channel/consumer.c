@@ -34,6 +34,12 @@ static void close_channel(struct consumer *consumer) {
     channel_close(&consumer->channel);
 }
 
+static uint16_t prefetch_to_ask(const struct consumer *consumer) {
+    const uint16_t by_speed = adaptive_prefetch_window(consumer);
+    const uint16_t by_size = consumer->byte_limit.prefetch;
+    return by_size && by_size < by_speed ? by_size : by_speed;
+}
+
 void consumer_advance(struct consumer *consumer) {
     if (consumer->asked != ASKED_NOTHING || !consumer->channel.is_open ||
         consumer->channel.state == CHANNEL_CLOSING)
@@ -42,7 +48,8 @@ void consumer_advance(struct consumer *consumer) {
                            (consumer->want == WANT_PAUSED && follows_the_end(consumer));
     /* A prefetch holds for the next consumer. */
     const bool must_cancel = !must_stay || !consumer->has_prefetch || consumer->was_cancelled ||
-                             consumer->must_hand_back;
+                             consumer->must_hand_back ||
+                             byte_limit_must_rest(&consumer->byte_limit);
     if (consumer->is_consuming && must_cancel) {
         ask(consumer, ASKED_CANCEL, (struct command){.kind = COMMAND_CANCEL});
         return;
@@ -51,6 +58,8 @@ void consumer_advance(struct consumer *consumer) {
         consumer->must_hand_back = false;
         consumer_hand_back(consumer, false);
     }
+    if (!consumer->is_consuming)
+        byte_limit_hand_back(consumer);
 
     if (consumer->want == WANT_CLOSED && consumer->deletes_queue)
         ask(consumer, ASKED_DELETE, (struct command){.kind = COMMAND_DELETE_QUEUE});
@@ -64,9 +73,9 @@ void consumer_advance(struct consumer *consumer) {
         ask(consumer, ASKED_CHANGE, TAILQ_FIRST(&consumer->changes)->command);
     else if (!consumer->has_prefetch)
         ask(consumer, ASKED_PREFETCH,
-            (struct command){.kind = COMMAND_PREFETCH,
-                             .prefetch = adaptive_prefetch_window(consumer)});
-    else if (must_stay && !consumer->is_consuming && !adaptive_prefetch_must_rest(consumer))
+            (struct command){.kind = COMMAND_PREFETCH, .prefetch = prefetch_to_ask(consumer)});
+    else if (must_stay && !consumer->is_consuming && !adaptive_prefetch_must_rest(consumer) &&
+             !byte_limit_must_rest(&consumer->byte_limit))
         ask(consumer, ASKED_CONSUME,
             (struct command){.kind = COMMAND_CONSUME, .start = consumer->start});
     else if (consumer->adaptive.must_count)
@@ -137,9 +146,14 @@ static void on_opened(struct channel *channel) {
 
 static void on_delivered(struct channel *channel, const struct arrival *arrival) {
     struct consumer *consumer = consumer_of(channel);
+    redeliveries_note_arrival(&consumer->redeliveries, arrival);
+    if (!byte_limit_admit(consumer, arrival)) {
+        consumer->was_saturated = true;
+        return;
+    }
     struct arrival restored = *arrival;
     restored.route = origin_read(arrival);
-    if (consumer->adaptive.is_kept)
+    if (consumer->adaptive.is_enabled)
         adaptive_prefetch_note_arrival(consumer, arrival->tag);
     if (unpacker_wants(&consumer->unpacker, arrival, consumer_is_full(consumer)))
         unpacker_add(consumer, &restored);
@@ -186,6 +200,8 @@ static void on_ended(struct channel *channel, const warren_error *error) {
     const bool is_lost = channel->state == CHANNEL_RECOVERING;
     consumer_lose_receipts(consumer);
     adaptive_prefetch_reset(consumer);
+    byte_limit_reset(consumer);
+    consumer->redeliveries = (struct redeliveries){0};
     /* The end will have moved on by the time it is back. */
     if (follows_the_end(consumer) && consumer->began_at)
         consumer->start = (struct stream_start){START_TIME, consumer->began_at};

@@ -5,9 +5,11 @@
 #define CHANNEL_CONSUMER_H
 
 #include "channel/adaptive_prefetch.h"
+#include "channel/byte_limit.h"
 #include "channel/connection.h"
 #include "channel/declarations.h"
 #include "channel/publish_then_ack.h"
+#include "channel/redelivery.h"
 #include "channel/unpacker.h"
 
 /* The command that waits for its answer. */
@@ -27,14 +29,16 @@ struct consumer;
 struct consumer_events {
     /* Must call consumer_hold, consumer_pass or consumer_restart. */
     void (*arrived)(struct consumer *consumer, const struct arrival *arrival);
-    /* The consumer is done with a receipt that it held. */
-    void (*released)(struct receipt *receipt);
+    /* The consumer no longer holds the receipt: it was settled or recalled, or its channel ended.
+     * `comes_again` says that the message will be delivered again, here or to another consumer. */
+    void (*released)(struct receipt *receipt, bool comes_again);
+    /* Optional. It has recalled and released every delivery that no handler had claimed. */
+    void (*recalled)(struct consumer *consumer);
     /* Optional. It has started to consume, or started again. */
     void (*ready)(struct consumer *consumer);
     /* It is not consuming, and will try again. `is_lost` tells a lost connection from a refusal. */
     void (*interrupted)(struct consumer *consumer, const warren_error *error, bool is_lost);
-    /* The delivery with `watched_tag` is settled or lost. */
-    void (*watch_ended)(struct consumer *consumer);
+
     /* Optional. After consumer_close. It may free the consumer. */
     void (*closed)(struct consumer *consumer);
 };
@@ -55,19 +59,20 @@ struct consumer {
     struct channel channel;
     struct receipt_list held;
     size_t held_count;
-    bool was_full;
-    uint64_t watched_tag; /* Set by the owner, or 0. */
+    bool was_saturated;
+    struct redeliveries redeliveries;
+    struct byte_limit byte_limit;
     struct unpacker unpacker;
     struct publish_then_ack outgoing;
     struct adaptive_prefetch adaptive;
     atomic_uint recalls; /* Counts up as it begins to recall deliveries. Any thread reads it. */
-    struct declarations changes; /* Steps that wait to run for the first time. */
+    struct declarations changes; /* Declarations that wait to run for the first time. */
     struct declaration *next_declaration;
     enum { WANT_CONSUMING, WANT_PAUSED, WANT_STOPPED, WANT_CLOSED } want;
     enum consumer_question asked;
     uint64_t generation;      /* Of the connection that it last had a channel on. */
     instant drain_deadline;   /* How long closing waits for deliveries. */
-    instant confirm_deadline; /* And how long for what it relays. */
+    instant confirm_deadline; /* And how long for the confirms of its replies and copies. */
     bool is_closed;
     bool has_prefetch;
     bool is_consuming;
@@ -76,7 +81,7 @@ struct consumer {
     unsigned failures;
     instant ready_since;
     int64_t began_at;   /* When it last began to consume, in seconds since the epoch, or 0. */
-    struct timer timer; /* The next repair, or the end of patience when closing. */
+    struct timer timer; /* The next repair, or the next deadline of a close. */
 };
 
 /* Any thread. Until consumer_start, declarations_clear is all that it takes to undo. */
@@ -123,6 +128,18 @@ static inline bool consumer_reads_stream(const struct consumer *consumer) {
     return consumer->start.kind != START_NOT_A_STREAM;
 }
 
+/* Whether an unacknowledged delivery comes again if the connection is lost. A private queue is
+ * deleted with the connection, and a stream's reader resumes after what its handler had taken. */
+static inline bool consumer_redelivers(const struct consumer *consumer) {
+    return !consumer->deletes_queue && !consumer_reads_stream(consumer);
+}
+
+/* Whether its prefetch or its byte limit keeps the broker from delivering more. */
+bool consumer_is_saturated(const struct consumer *consumer);
+
+/* Whether that has been so at any time since this was last asked. */
+bool consumer_was_saturated(struct consumer *consumer);
+
 /* ---- For the consumer's own parts ---- */
 
 /* Takes the next step, if there is one to take. */
@@ -136,9 +153,6 @@ static inline bool consumer_is_full(const struct consumer *consumer) {
     return consumer->prefetch && consumer->held_count >= consumer->prefetch;
 }
 
-/* Whether it has been full at any time since this was last asked. */
-bool consumer_was_full(struct consumer *consumer);
-
 /* `is_first` says that the owner holds no earlier receipt. */
 void consumer_settle_tag(struct consumer *consumer, uint64_t tag, enum settlement settlement,
                          bool is_first);
@@ -148,7 +162,8 @@ void consumer_note_offset(struct consumer *consumer, struct receipt *receipt,
                           const warren_message *message);
 void consumer_rewind(struct consumer *consumer, int64_t offset, size_t part);
 
-/* Requeues what no handler has taken, or with `even_taken` all that is not being relayed. */
+/* Requeues what no handler has taken. With `even_taken`, it also requeues all that is not waiting
+ * for the confirm of a reply or a copy. */
 void consumer_hand_back(struct consumer *consumer, bool even_taken);
 
 /* The channel has ended. */

@@ -1,4 +1,4 @@
-/* The deliveries that a consumer holds: settling them and calling them back. The I/O thread owns
+/* The deliveries that a consumer holds: settling them and recalling them. The I/O thread owns
  * them. */
 #include "channel/consumer.h"
 #include "core/headers.h"
@@ -26,24 +26,24 @@ void consumer_hold(struct consumer *consumer, struct receipt *receipt,
     receipt->is_held = true;
     TAILQ_INSERT_TAIL(&consumer->held, receipt, link);
     consumer->held_count++;
-    consumer->was_full |= consumer_is_full(consumer);
-    if (consumer->unpacker.offered)
+    consumer->was_saturated |= consumer_is_saturated(consumer);
+    if (consumer->unpacker.offered) {
         unpacker_hold(&consumer->unpacker, receipt);
-    else
-        consumer_note_offset(consumer, receipt, arrival->message);
-}
-
-bool consumer_was_full(struct consumer *consumer) {
-    const bool was_full = consumer->was_full;
-    consumer->was_full = consumer_is_full(consumer);
-    return was_full;
-}
-
-static void end_watch(struct consumer *consumer) {
-    if (!consumer->watched_tag)
         return;
-    consumer->watched_tag = 0;
-    consumer->events->watch_ended(consumer);
+    }
+    receipt->size = (uint32_t)arrival->message->size;
+    receipt->may_follow_crash = redeliveries_is_unexplained(&consumer->redeliveries, arrival);
+    consumer_note_offset(consumer, receipt, arrival->message);
+}
+
+bool consumer_is_saturated(const struct consumer *consumer) {
+    return consumer_is_full(consumer) || byte_limit_is_reached(consumer);
+}
+
+bool consumer_was_saturated(struct consumer *consumer) {
+    const bool was_saturated = consumer->was_saturated;
+    consumer->was_saturated = consumer_is_saturated(consumer);
+    return was_saturated;
 }
 
 void consumer_settle_tag(struct consumer *consumer, uint64_t tag, enum settlement settlement,
@@ -53,13 +53,14 @@ void consumer_settle_tag(struct consumer *consumer, uint64_t tag, enum settlemen
     channel_settle(&consumer->channel, tag,
                    consumer_reads_stream(consumer) ? SETTLE_ACK : settlement,
                    is_first && !unpacker_precedes(&consumer->unpacker, tag), NULL);
-    if (tag == consumer->watched_tag)
-        end_watch(consumer);
+    if (settlement_returns(settlement))
+        redeliveries_note_return(&consumer->redeliveries, tag);
 }
 
 void consumer_pass(struct consumer *consumer, const struct arrival *arrival) {
     if (!consumer->unpacker.offered) {
         consumer_settle_tag(consumer, arrival->tag, SETTLE_ACK, TAILQ_EMPTY(&consumer->held));
+        byte_limit_release(consumer, arrival->message->size);
         return;
     }
     struct receipt part = {0};
@@ -67,13 +68,14 @@ void consumer_pass(struct consumer *consumer, const struct arrival *arrival) {
     unpacker_settle(consumer, &part, SETTLE_ACK);
 }
 
-static void release(struct consumer *consumer, struct receipt *receipt) {
+static void release(struct consumer *consumer, struct receipt *receipt, bool comes_again) {
     TAILQ_REMOVE(&consumer->held, receipt, link);
     consumer->held_count--;
     receipt->is_held = false;
     if (receipt->pending)
         confirmed_publish_forget(receipt);
-    consumer->events->released(receipt);
+    byte_limit_release(consumer, receipt->size);
+    consumer->events->released(receipt, comes_again);
 }
 
 void consumer_settle(struct consumer *consumer, struct receipt *receipt,
@@ -87,7 +89,8 @@ void consumer_settle(struct consumer *consumer, struct receipt *receipt,
         consumer_settle_tag(consumer, receipt->tag, settlement,
                             receipt == TAILQ_FIRST(&consumer->held));
     if (is_owners)
-        release(consumer, receipt);
+        release(consumer, receipt,
+                settlement_returns(settlement) && !consumer_reads_stream(consumer));
     if (consumer->unpacker.waiting)
         loop_defer(consumer->channel.connection->loop, &consumer->unpacker.feed);
 }
@@ -103,6 +106,11 @@ static void recall_untaken(struct consumer *consumer) {
     }
 }
 
+static void note_recalled(struct consumer *consumer) {
+    if (consumer->events->recalled)
+        consumer->events->recalled(consumer);
+}
+
 void consumer_hand_back(struct consumer *consumer, bool even_taken) {
     recall_untaken(consumer);
     for (struct receipt *receipt = TAILQ_FIRST(&consumer->held), *next = NULL; receipt;
@@ -113,6 +121,7 @@ void consumer_hand_back(struct consumer *consumer, bool even_taken) {
         else if (even_taken && !receipt->pending)
             consumer_settle(consumer, receipt, SETTLE_REQUEUE);
     }
+    note_recalled(consumer);
     /* Even if the pause is over: a pack that stayed would overtake what has just gone back. */
     unpacker_give_back(consumer);
     unpacker_review(consumer);
@@ -121,7 +130,7 @@ void consumer_hand_back(struct consumer *consumer, bool even_taken) {
 void consumer_lose_receipts(struct consumer *consumer) {
     recall_untaken(consumer);
     while (!TAILQ_EMPTY(&consumer->held))
-        release(consumer, TAILQ_FIRST(&consumer->held));
+        release(consumer, TAILQ_FIRST(&consumer->held), consumer_redelivers(consumer));
+    note_recalled(consumer);
     unpacker_clear(consumer);
-    end_watch(consumer);
 }

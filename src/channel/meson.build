@@ -1,6 +1,7 @@
 library_sources += files(
   'adaptive_prefetch.c',
   'backoff.c',
+  'byte_limit.c',
   'channel.c',
   'channel_state.c',
   'command_batch.c',

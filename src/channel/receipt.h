@@ -13,7 +13,10 @@ struct receipt {
     _Atomic(enum claim) claim;
     bool is_held;   /* Its tag belongs to the present channel. */
     bool is_packed; /* It came as a part of a pack, whose tag all parts share. */
-    uint16_t part;  /* Its place in `received`. */
+    /* The broker redelivered it, and not because this consumer had returned it. */
+    bool may_follow_crash;
+    uint16_t part; /* Its place in `received`. */
+    uint32_t size; /* What it counts against the byte limit. A part counts nothing. */
     uint64_t tag;
     int64_t offset;                 /* In a stream. */
     struct received_pack *received; /* What it came out of, while it is held; or NULL. */
@@ -23,6 +26,10 @@ struct receipt {
 };
 
 TAILQ_HEAD(receipt_list, receipt);
+
+static inline bool settlement_returns(enum settlement settlement) {
+    return settlement == SETTLE_REQUEUE || settlement == SETTLE_HAND_BACK;
+}
 
 /* Any thread. False if the consumer has recalled the delivery. */
 static inline bool receipt_claim(struct receipt *receipt) {

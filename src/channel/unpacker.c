@@ -37,6 +37,7 @@ static void drop(struct consumer *consumer, struct received_pack *received) {
     consumer->unpacker.waiting -= received->waiting;
     TAILQ_REMOVE(&consumer->unpacker.packs, received, link);
     confirmed_publish_forget(&received->whole);
+    byte_limit_release(consumer, received->whole.size);
     warren_message_release(received->arrival.message);
     free(received);
 }
@@ -126,6 +127,7 @@ void unpacker_hold(struct unpacker *unpacker, struct receipt *receipt) {
     receipt->received = unpacker->offered;
     receipt->part = unpacker->offered_part;
     receipt->is_packed = unpacker->offered->whole.is_packed;
+    receipt->may_follow_crash = unpacker->offered->whole.may_follow_crash;
     receipt->offset = unpacker->offered->whole.offset;
 }
 
@@ -147,8 +149,7 @@ static void give_back(struct consumer *consumer, struct received_pack *received)
     if (received->held || received->whole.pending ||
         (is_begun(received) && consumer->want <= WANT_PAUSED))
         return;
-    const bool may_split =
-        consumer->splits_packs && !consumer->deletes_queue && !consumer_reads_stream(consumer);
+    const bool may_split = consumer->splits_packs && consumer_redelivers(consumer);
     if (!is_begun(received) || !may_split || !send_rest(consumer, received))
         finish(consumer, received, SETTLE_HAND_BACK);
 }
@@ -178,8 +179,7 @@ void unpacker_settle(struct consumer *consumer, struct receipt *receipt,
         finish(consumer, received, settlement);
         return;
     }
-    const bool returns = !consumer_reads_stream(consumer) &&
-                         (settlement == SETTLE_REQUEUE || settlement == SETTLE_HAND_BACK);
+    const bool returns = !consumer_reads_stream(consumer) && settlement_returns(settlement);
     received->states[receipt->part] = returns ? PART_RETURNED : PART_DONE;
     received->held--;
     received->waiting += returns;
@@ -246,6 +246,9 @@ void unpacker_add(struct consumer *consumer, const struct arrival *arrival) {
         consumer_restart(consumer);
         return;
     }
+    received->whole.size = (uint32_t)arrival->message->size;
+    received->whole.may_follow_crash =
+        redeliveries_is_unexplained(&consumer->redeliveries, arrival);
     find_place(consumer, received);
     TAILQ_INSERT_TAIL(&consumer->unpacker.packs, received, link);
     consumer->unpacker.waiting += received->waiting;

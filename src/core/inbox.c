@@ -1,6 +1,7 @@
 /* The queue through which threads hand work to one reader, who owns all of it but `posted`.
  *
- * Whoever replaces the SLEEPING mark rings exactly once, and the reader always waits for that ring.
+ * Whoever replaces the SLEEPING mark wakes the reader exactly once, and the reader always waits
+ * for that wakeup.
  * So no poster is still touching the inbox by the time that its work can free it. */
 #include "core/inbox.h"
 
@@ -139,7 +140,7 @@ void inbox_sleep_or_wake(struct inbox *inbox) {
 }
 
 void inbox_wake_up(struct inbox *inbox) {
-    inbox_flush_wakeups(); /* We may owe one to ourselves, or to a thread that owes us. */
+    inbox_flush_wakeups(); /* One may be for this thread, or for a thread that will wake it. */
     struct work *sleeping = SLEEPING;
     if (inbox->is_sleeping && !atomic_compare_exchange_strong(&inbox->posted, &sleeping, NULL))
         consume_wakeup(inbox);

@@ -19,9 +19,9 @@ struct inbox {
     _Atomic(struct work *) posted; /* Newest first, or a mark: the reader sleeps, or is gone. */
     struct work *collected;        /* Oldest first. */
     bool is_sleeping;
-    int descriptor; /* Wakes the reader if it is not -1; else `bell` does. */
+    int descriptor; /* Wakes the reader if it is not -1; else `wakeup` does. */
     sem_t wakeup;
-    struct inbox *next_to_wake; /* Belongs to the thread that owes this inbox its ring. */
+    struct inbox *next_to_wake; /* Belongs to the thread that has yet to wake the reader. */
 };
 
 void inbox_init(struct inbox *inbox);
@@ -44,6 +44,13 @@ bool inbox_collect(struct inbox *inbox);
 /* Runs the next work of the batch. False at its end. */
 bool inbox_run_next(struct inbox *inbox);
 
+/* Makes `work` the next of the batch. It lets one post stand for many steps, between which the
+ * reader can stop or run a timer. */
+static inline void inbox_push_front(struct inbox *inbox, struct work *work) {
+    work->next = inbox->collected;
+    inbox->collected = work;
+}
+
 /* Refuses further work, and runs all that was accepted. The reader does nothing more after it. */
 void inbox_close(struct inbox *inbox);
 
@@ -59,7 +66,7 @@ bool inbox_sleep(struct inbox *inbox);
 /* The same, but with work waiting it turns the descriptor readable now. */
 void inbox_sleep_or_wake(struct inbox *inbox);
 
-/* Ends a doze, if there is one, and leaves the descriptor unreadable. */
+/* Ends the reader's sleep, if it sleeps, and leaves the descriptor unreadable. */
 void inbox_wake_up(struct inbox *inbox);
 
 #endif

@@ -9,6 +9,7 @@ enum {
     LIMIT_HEADER_DEPTH = 16,
     LIMIT_JSON_DEPTH = 128,
     LIMIT_PREFETCH = 65535,
+    LIMIT_DEFAULT_LISTENER_BYTES = 64 << 20,
     LIMIT_POOL_SIZE = 1000,
     LIMIT_CRASHES = 16,
     /* For the replies that a server caches to answer duplicate requests. */

@@ -36,4 +36,15 @@ bool condvar_wait(pthread_cond_t *condition, pthread_mutex_t *lock, instant dead
 bool thread_use_batch_policy(void);
 void thread_use_normal_policy(void);
 
+/* For state that needs a lock only if threads share it. `lock` may be NULL. */
+static inline void optional_lock(pthread_mutex_t *lock) {
+    if (lock)
+        pthread_mutex_lock(lock);
+}
+
+static inline void optional_unlock(pthread_mutex_t *lock) {
+    if (lock)
+        pthread_mutex_unlock(lock);
+}
+
 #endif

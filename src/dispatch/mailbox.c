@@ -69,14 +69,14 @@ void warren_mailbox_release(warren_mailbox *mailbox) {
 warren_mailbox_stats warren_mailbox_get_stats(warren_mailbox *mailbox) {
     if (!mailbox)
         return (warren_mailbox_stats){0};
-    round_robin_lock(mailbox->lock);
+    optional_lock(mailbox->lock);
     const warren_mailbox_stats stats = {
         .delivered = mailbox->delivered,
         .dropped = mailbox->dropped,
         .waiting = mailbox->waiting,
         .types = HASH_COUNT(mailbox->lists),
     };
-    round_robin_unlock(mailbox->lock);
+    optional_unlock(mailbox->lock);
     return stats;
 }
 
@@ -119,9 +119,9 @@ static bool send_mailbox_item(warren_mailbox *mailbox, const char *type, warren_
     const warren_mailbox_options *options = &mailbox->options;
     if (options->key)
         item->job.partition = round_robin_partition_of(options->key(item->message, options->state));
-    round_robin_lock(mailbox->lock);
+    optional_lock(mailbox->lock);
     const bool is_dispatched = dispatch(mailbox, type, item, error);
-    round_robin_unlock(mailbox->lock);
+    optional_unlock(mailbox->lock);
     if (!is_dispatched)
         mailbox_item_discard(item, NULL);
     return is_dispatched;
@@ -226,13 +226,13 @@ static struct receiver_list *add_list(warren_mailbox *mailbox, const char *type)
 }
 
 static struct receiver_list *enter_list(warren_mailbox *mailbox, const char *type) {
-    round_robin_lock(mailbox->lock);
+    optional_lock(mailbox->lock);
     struct receiver_list *list = find_list(mailbox, type);
     if (list || (list = add_list(mailbox, type))) {
         list->receiver_count++;
         refcount_add(&list->refs);
     }
-    round_robin_unlock(mailbox->lock);
+    optional_unlock(mailbox->lock);
     return list;
 }
 
@@ -263,9 +263,9 @@ warren_receiver *warren_receiver_open(warren_process *process, warren_mailbox *m
     worker_init(&receiver->worker, &list->round_robin, process);
     const bool has_joined = worker_join(&receiver->worker, error);
     if (!has_joined) {
-        round_robin_lock(mailbox->lock);
+        optional_lock(mailbox->lock);
         leave_list(&receiver->worker);
-        round_robin_unlock(mailbox->lock);
+        optional_unlock(mailbox->lock);
     }
     release(&receiver->worker); /* The process's handle list now holds its own reference. */
     return has_joined ? receiver : NULL; /* NOLINT(clang-analyzer-unix.Malloc): as above. */

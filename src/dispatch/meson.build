@@ -11,6 +11,7 @@ library_sources += files(
   'mailbox_item.c',
   'ordering.c',
   'process.c',
+  'range_set.c',
   'round_robin.c',
   'sequencer.c',
   'signals.c',

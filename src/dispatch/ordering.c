@@ -39,8 +39,11 @@ static void deliver(warren_ordering *ordering, warren_message *message) {
     warren_message_release(message);
 }
 
-static bool pass_on(struct sorter *sorter, void *message, struct place *place) {
-    sequencer_finish(&sorter->sequencer, place);
+static void take(struct sorter *sorter, const struct turn *turn) {
+    sequencer_finish(&sorter->sequencer, turn->place);
+}
+
+static bool pass_on(struct sorter *sorter, void *message) {
     deliver(ordering_of(sorter), message);
     return true;
 }
@@ -76,6 +79,7 @@ warren_ordering *warren_ordering_open(warren_process *process, warren_ordered_ca
                                       const warren_ordering_options *options, warren_error *error) {
     static const struct sorter_type type = {
         .review = review,
+        .take = take,
         .pass_on = pass_on,
         .drop = drop,
         .ref = ref,
@@ -109,20 +113,23 @@ void warren_ordering_close(warren_ordering *ordering) {
 /* Takes `message`. */
 static bool offer(warren_ordering *ordering, warren_message *message, warren_error *error) {
     struct sorter *sorter = &ordering->sorter;
-    const enum verdict verdict = sorter_offer(sorter, message, message);
-    if (verdict == VERDICT_UNNUMBERED)
+    struct offer numbered = {.item = message};
+    char digits[SORTER_DIGITS_SIZE];
+    sorter_read_number(sorter, message, &numbered, digits);
+    const enum offer_result result = sequencer_offer(&sorter->sequencer, &numbered, clock_now());
+    if (result == OFFER_UNNUMBERED)
         deliver(ordering, message);
-    else if (verdict == VERDICT_TAKEN)
+    else if (result == OFFER_TAKEN)
         run(sorter, 0);
     else
         warren_message_release(message);
 
     if (sorter->sequencer.has_failed)
         return error_set(error, WARREN_WRONG_STATE, "%s", sorter->failure);
-    if (verdict == VERDICT_FULL)
+    if (result == OFFER_FULL)
         return error_set(error, WARREN_FULL,
                          "the ordering is at a limit, and waits for a missing message");
-    return verdict != VERDICT_NO_MEMORY || error_no_memory(error);
+    return result != OFFER_NO_MEMORY || error_no_memory(error);
 }
 
 static bool may_push(warren_ordering *ordering, warren_error *error) {

@@ -1,4 +1,5 @@
-/* Seats on processes that take jobs in turn, or by key. Any thread, under the round robin's lock.
+/* Workers, each on a process, that take jobs in turn, or by key. Any thread, under the round
+ * robin's lock.
  */
 #include "dispatch/round_robin.h"
 
@@ -40,10 +41,9 @@ static struct worker *take_turn(struct round_robin *round_robin) {
 /* A newcomer gets its share of the partitions as they fall idle. */
 static struct worker *enter_partition(struct round_robin *round_robin,
                                       struct partition *partition) {
-    if (!partition->worker ||
-        (partition->jobs == 0 && partition->arrivals != round_robin->arrivals)) {
+    if (!partition->worker || (partition->jobs == 0 && partition->joins != round_robin->joins)) {
         partition->worker = take_turn(round_robin);
-        partition->arrivals = round_robin->arrivals;
+        partition->joins = round_robin->joins;
     }
     partition->jobs++;
     return partition->worker;
@@ -51,7 +51,7 @@ static struct worker *enter_partition(struct round_robin *round_robin,
 
 static bool has_work(const struct worker *worker) {
     const atomic_bool *is_paused = worker->round_robin->is_paused;
-    return worker->is_handle && !STAILQ_EMPTY(&worker->jobs) && !(is_paused && *is_paused);
+    return worker->is_member && !STAILQ_EMPTY(&worker->jobs) && !(is_paused && *is_paused);
 }
 
 static void wake(struct worker *worker) {
@@ -75,16 +75,32 @@ bool round_robin_deal(struct round_robin *round_robin, struct job *job) {
     return true;
 }
 
+void worker_withdraw_jobs(struct worker *worker,
+                          bool (*is_unwanted)(struct round_robin *round_robin, struct job *job),
+                          struct job_list *withdrawn) {
+    struct round_robin *round_robin = worker->round_robin;
+    struct job_list jobs = STAILQ_HEAD_INITIALIZER(jobs);
+    STAILQ_CONCAT(&jobs, &worker->jobs);
+    for (struct job *job = NULL; (job = STAILQ_FIRST(&jobs));) {
+        STAILQ_REMOVE_HEAD(&jobs, link);
+        const bool is_withdrawn = is_unwanted(round_robin, job);
+        struct job_list *list = is_withdrawn ? withdrawn : &worker->jobs;
+        STAILQ_INSERT_TAIL(list, job, link);
+        if (is_withdrawn && round_robin->partitions)
+            round_robin->partitions[job->partition].jobs--;
+    }
+}
+
 void round_robin_wake(struct round_robin *round_robin) {
-    round_robin_lock(round_robin->lock);
+    optional_lock(round_robin->lock);
     struct worker *worker = NULL;
     TAILQ_FOREACH(worker, &round_robin->workers, link)
         wake(worker);
-    round_robin_unlock(round_robin->lock);
+    optional_unlock(round_robin->lock);
 }
 
 /* Deals out the jobs of a worker that has left, and gives up the lock. */
-static void vacate_and_unlock(struct worker *worker) {
+static void reassign_and_unlock(struct worker *worker) {
     struct round_robin *round_robin = worker->round_robin;
     for (size_t i = 0; round_robin->partitions && i < ROUND_ROBIN_PARTITIONS; i++)
         if (round_robin->partitions[i].worker == worker)
@@ -96,7 +112,7 @@ static void vacate_and_unlock(struct worker *worker) {
         if (!round_robin_deal(round_robin, job))
             STAILQ_INSERT_TAIL(&stranded, job, link);
     }
-    round_robin_unlock(round_robin->lock);
+    optional_unlock(round_robin->lock);
     while ((job = STAILQ_FIRST(&stranded))) {
         STAILQ_REMOVE_HEAD(&stranded, link);
         round_robin->type->strand(round_robin, job);
@@ -113,9 +129,9 @@ static void serve_first(struct worker *worker) {
     struct partition *partition =
         round_robin->partitions ? &round_robin->partitions[job->partition] : NULL;
     worker->is_serving = wait_group_enter(&worker->serving);
-    round_robin_unlock(round_robin->lock);
+    optional_unlock(round_robin->lock);
     round_robin->type->serve(worker, job);
-    round_robin_lock(round_robin->lock);
+    optional_lock(round_robin->lock);
     worker->is_serving = false;
     wait_group_leave(&worker->serving);
     if (partition && partition->worker == worker)
@@ -126,34 +142,34 @@ static void serve_first(struct worker *worker) {
 static void serve(struct work *work) {
     struct worker *worker = CONTAINER_OF(work, struct worker, work);
     struct round_robin *round_robin = worker->round_robin;
-    round_robin_lock(round_robin->lock);
+    optional_lock(round_robin->lock);
     if (has_work(worker))
         serve_first(worker);
     worker->is_posted = false;
     wake(worker);
-    if (worker->is_handle)
-        round_robin_unlock(round_robin->lock);
+    if (worker->is_member)
+        optional_unlock(round_robin->lock);
     else
-        vacate_and_unlock(worker);
+        reassign_and_unlock(worker);
     round_robin->type->release(worker);
 }
 
 /* ---- Coming and going ---- */
 
-static void leave(struct worker *worker, bool is_patient) {
+static void leave(struct worker *worker, bool awaits_current_job) {
     struct round_robin *round_robin = worker->round_robin;
-    round_robin_lock(round_robin->lock);
-    if (worker->is_handle) {
-        worker->is_handle = false;
+    optional_lock(round_robin->lock);
+    if (worker->is_member) {
+        worker->is_member = false;
         wait_group_close(&worker->serving);
         TAILQ_REMOVE(&round_robin->workers, worker, link);
         if (round_robin->type->left)
             round_robin->type->left(worker);
     }
-    if (is_patient && worker->is_serving && round_robin->partitions)
-        round_robin_unlock(round_robin->lock);
+    if (awaits_current_job && worker->is_serving && round_robin->partitions)
+        optional_unlock(round_robin->lock);
     else
-        vacate_and_unlock(worker);
+        reassign_and_unlock(worker);
 }
 
 void worker_leave(struct worker *worker) {
@@ -176,20 +192,20 @@ static void take_close_step(struct handle *handle, enum close_step step, instant
     }
 }
 
-static void sit(struct handle *handle) {
+static void join(struct handle *handle) {
     struct worker *worker = CONTAINER_OF(handle, struct worker, handle);
     struct round_robin *round_robin = worker->round_robin;
     round_robin->type->ref(worker);
-    round_robin_lock(round_robin->lock);
-    worker->is_handle = true;
-    round_robin->arrivals++;
+    optional_lock(round_robin->lock);
+    worker->is_member = true;
+    round_robin->joins++;
     TAILQ_INSERT_TAIL(&round_robin->workers, worker, link);
-    round_robin_unlock(round_robin->lock);
+    optional_unlock(round_robin->lock);
 }
 
 void worker_init(struct worker *worker, struct round_robin *round_robin, warren_process *process) {
     *worker = (struct worker){
-        .handle = {.start = sit, .close = take_close_step},
+        .handle = {.start = join, .close = take_close_step},
         .round_robin = round_robin,
         .process = process_ref(process),
         .work.run = serve,

@@ -1,11 +1,13 @@
-/* Seats on processes that take jobs in turn, or by key. The mailbox has a round robin for each type
- * of message, and a listener has one for its workers. Any thread, under the round robin's lock.
+/* Workers, each on a process, that take jobs in turn, or by key. The mailbox has a round robin for
+ * each type of message, and a listener has one for its workers. Any thread, under the round robin's
+ * lock.
  *
- * Parcels wait at their worker and not in its process's inbox, so they can be dealt again when the
+ * Jobs wait at their worker and not in its process's inbox, so they can be dealt again when the
  * worker leaves, whatever its thread is doing. */
 #ifndef DISPATCH_ROUND_ROBIN_H
 #define DISPATCH_ROUND_ROBIN_H
 
+#include "core/thread.h"
 #include "dispatch/process.h"
 
 /* Keys are spread over this many partitions, and each partition stays with one worker. */
@@ -36,8 +38,8 @@ struct round_robin_type {
 
 struct partition {
     struct worker *worker;
-    size_t jobs;       /* Waiting or being served. While there are any, the partition stays put. */
-    unsigned arrivals; /* The round robin's, when the partition got its worker. */
+    size_t jobs;    /* Waiting or being served. While there are any, the partition stays put. */
+    unsigned joins; /* The round robin's, when the partition got its worker. */
 };
 
 struct round_robin {
@@ -46,7 +48,7 @@ struct round_robin {
     const atomic_bool *is_paused; /* Optional. Call round_robin_wake after clearing it. */
     struct partition *partitions; /* NULL unless it is keyed. */
     TAILQ_HEAD(, worker) workers; /* The one whose turn it is comes first. */
-    unsigned arrivals;            /* Of workers, so far. */
+    unsigned joins;               /* Of workers, so far. */
 };
 
 /* Embedded in its owner. */
@@ -54,12 +56,12 @@ struct worker {
     struct handle handle; /* Of its process, whose close makes it leave. */
     struct round_robin *round_robin;
     warren_process *process;
-    struct wait_group serving; /* Around `serve`. Shut once it has left. */
+    struct wait_group serving; /* Around `serve`. Closed once it has left. */
     struct wait_group
         unsettled; /* For work that outlasts `serve`, which the process's close awaits. */
     struct job_list jobs;
     struct work work;
-    bool is_handle;
+    bool is_member;
     bool is_posted;
     bool is_serving;
     TAILQ_ENTRY(worker) link;
@@ -70,20 +72,15 @@ bool round_robin_init(struct round_robin *round_robin, const struct round_robin_
                       pthread_mutex_t *lock, bool is_keyed, warren_error *error);
 void round_robin_destroy(struct round_robin *round_robin);
 
-static inline void round_robin_lock(pthread_mutex_t *lock) {
-    if (lock)
-        pthread_mutex_lock(lock);
-}
-
-static inline void round_robin_unlock(pthread_mutex_t *lock) {
-    if (lock)
-        pthread_mutex_unlock(lock);
-}
-
 unsigned round_robin_partition_of(uint64_t key);
 
 /* With the lock held. Takes the job, unless there is no worker: then it returns false. */
 bool round_robin_deal(struct round_robin *round_robin, struct job *job);
+
+/* With the lock held. Moves the worker's unwanted jobs to `withdrawn`. */
+void worker_withdraw_jobs(struct worker *worker,
+                          bool (*is_unwanted)(struct round_robin *round_robin, struct job *job),
+                          struct job_list *withdrawn);
 
 /* Serves what has gathered during a pause. */
 void round_robin_wake(struct round_robin *round_robin);

@@ -4,6 +4,7 @@
 #include "core/container.h"
 #include "core/error.h"
 #include "core/hash.h"
+#include "dispatch/range_set.h"
 
 #include <string.h>
 
@@ -29,14 +30,14 @@ struct place {
     void *copy; /* Came while `item` was out, and stands in for it if it goes back. */
     size_t copy_size;
     instant since;
+    bool is_late; /* Its number was missed. Nothing waits for it, so it is never owed. */
     UT_hash_handle hh;
 };
 
 struct source {
     int64_t next; /* The lowest number whose turn has not come. */
-    /* Spans the owed numbers that were given up. They may never have been handled, so nothing in
-     * here counts as a duplicate. */
-    int64_t lapsed_first, lapsed_last;
+    /* Numbers below `next` that were never handled. Only the others can be duplicates. */
+    struct range_set missed;
     int64_t reported; /* The start of the gap that it is known to wait for. */
     instant progress_at;
     struct timer_heap line;
@@ -47,7 +48,7 @@ struct source {
     char name[];
 };
 
-/* There is one writer, so this needs no locked instruction. */
+/* There is one writer at a time, so this needs no locked instruction. */
 static void count(_Atomic uint64_t *counter, int64_t change) {
     const uint64_t value = atomic_load_explicit(counter, memory_order_relaxed);
     atomic_store_explicit(counter, value + (uint64_t)change, memory_order_relaxed);
@@ -108,6 +109,8 @@ static struct source *add_source(struct sequencer *sequencer, const struct offer
         free(source);
         return NULL;
     }
+    if (source->next > 1)
+        range_set_add(&source->missed, 1, source->next - 1);
     TAILQ_INSERT_TAIL(&sequencer->idle, source, link);
     count(&sequencer->counts.sources, 1);
     return source;
@@ -118,6 +121,7 @@ static void forget_source(struct sequencer *sequencer, struct source *source) {
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): an idle source is in the table. */
     HASH_DEL(sequencer->sources, source);
     count(&sequencer->counts.sources, -1);
+    range_set_free(&source->missed);
     free(source);
 }
 
@@ -221,41 +225,49 @@ static bool must_refuse(const struct sequencer *sequencer, const struct source *
 static bool is_duplicate(const struct source *source, const struct place *place, int64_t number) {
     if (place)
         return is_out(place) ? place->copy != NULL : place->item != NULL;
-    return number < source->next && (number < source->lapsed_first || number > source->lapsed_last);
+    return number < source->next && !range_set_has(&source->missed, number);
 }
 
-static enum verdict admit(struct sequencer *sequencer, struct source *source,
-                          const struct offer *offer, instant now) {
+static enum offer_result admit(struct sequencer *sequencer, struct source *source,
+                               const struct offer *offer, instant now) {
     struct place *place = source ? find_place(sequencer, source, offer->number) : NULL;
     if (source && is_duplicate(source, place, offer->number)) {
         count(&sequencer->counts.duplicates, 1);
-        return VERDICT_DUPLICATE;
+        return OFFER_DUPLICATE;
     }
     if (place && is_out(place)) {
         place->copy = offer->item;
         place->copy_size = offer->size;
-        return VERDICT_TAKEN;
+        return OFFER_TAKEN;
     }
-    if (must_refuse(sequencer, source, offer))
-        return VERDICT_FULL;
+    const bool is_late = source && !place && offer->number < source->next;
+    if (is_late && !sequencer->keeps_late) {
+        count(&sequencer->counts.late, 1);
+        count(&sequencer->counts.duplicates, 1);
+        return OFFER_DUPLICATE;
+    }
+    if (!is_late && must_refuse(sequencer, source, offer))
+        return OFFER_FULL;
     if ((!source && !(source = add_source(sequencer, offer))) ||
         (!place && !(place = add_place(sequencer, source, offer->number))))
-        return VERDICT_NO_MEMORY;
+        return OFFER_NO_MEMORY;
+    place->is_late = is_late;
     if (offer->number == awaited(source))
         source->progress_at = now;
     line_up(sequencer, place, offer->item, offer->size, now);
     sequencer->latest = source;
     forget_surplus_sources(sequencer);
-    return VERDICT_TAKEN;
+    return OFFER_TAKEN;
 }
 
-enum verdict sequencer_offer(struct sequencer *sequencer, const struct offer *offer, instant now) {
+enum offer_result sequencer_offer(struct sequencer *sequencer, const struct offer *offer,
+                                  instant now) {
     if (sequencer->has_failed)
-        return VERDICT_FAILED;
+        return OFFER_FAILED;
     if (offer->number < 1 || offer->number == INT64_MAX ||
         strlen(offer->source) > WARREN_NAME_MAX) {
         count(&sequencer->counts.delivered, 1);
-        return VERDICT_UNNUMBERED;
+        return OFFER_UNNUMBERED;
     }
     struct source *source = NULL;
     HASH_FIND(hh, sequencer->sources, offer->source, (unsigned)strlen(offer->source), source);
@@ -268,25 +280,22 @@ static void release_first(struct sequencer *sequencer, struct source *source, st
     struct place *place = first_in_line(source);
     timer_clear(&source->line, &place->rank);
     count_held(sequencer, place, -1);
-    count(&sequencer->counts.delivered, 1);
+    count(place->is_late ? &sequencer->counts.late : &sequencer->counts.delivered, 1);
     if (place->key.number == source->next)
         source->next++;
-    source->reported = 0;
-    *turn = (struct turn){.item = place->item, .place = place};
+    if (!place->is_late)
+        source->reported = 0;
+    *turn = (struct turn){.item = place->item, .place = place, .is_late = place->is_late};
 }
 
 static void skip(struct sequencer *sequencer, struct source *source, const warren_gap *gap) {
     struct place *first = first_in_line(source);
     count(&sequencer->counts.skipped, gap->last - gap->first + 1);
-    if (first->item) {
+    range_set_add(&source->missed, gap->first, gap->last);
+    if (first->item)
         source->next = first->key.number;
-        return;
-    }
-    if (!source->lapsed_first || gap->first < source->lapsed_first)
-        source->lapsed_first = gap->first;
-    if (gap->last > source->lapsed_last)
-        source->lapsed_last = gap->last;
-    remove_place(sequencer, first);
+    else
+        remove_place(sequencer, first);
 }
 
 static void meet_gap(struct sequencer *sequencer, struct source *source, bool is_full,
@@ -346,24 +355,35 @@ void *sequencer_finish(struct sequencer *sequencer, struct place *place) {
     void *copy = place->copy;
     if (copy)
         count(&sequencer->counts.duplicates, 1);
+    if (place->is_late)
+        range_set_remove(&place->key.source->missed, place->key.number);
     remove_place(sequencer, place);
     return copy;
 }
 
 void sequencer_return(struct sequencer *sequencer, struct place *place, instant now) {
-    line_up(sequencer, place, place->copy, place->copy_size, now);
+    if (place->is_late && !place->copy)
+        remove_place(sequencer, place);
+    else
+        line_up(sequencer, place, place->copy, place->copy_size, now);
+}
+
+void sequencer_refuse(struct sequencer *sequencer, struct place *place, instant now) {
+    range_set_add(&place->key.source->missed, place->key.number, place->key.number);
+    place->is_late = true;
+    sequencer_return(sequencer, place, now);
 }
 
 static void recall_place(struct sequencer *sequencer, struct place *place, instant now) {
     if (!is_out(place))
         count_held(sequencer, place, -1);
-    if (place->key.number < place->key.source->next)
+    if (place->key.number < place->key.source->next && !place->is_late)
         line_up(sequencer, place, NULL, 0, now);
     else
         remove_place(sequencer, place);
 }
 
-void sequencer_recall(struct sequencer *sequencer, bool (*has_started)(void *item),
+void sequencer_recall(struct sequencer *sequencer, bool (*is_recalled)(void *item),
                       void (*drop)(void *item), instant now) {
     for (struct place *place = sequencer->places, *next = NULL; place; place = next) {
         next = place->hh.next;
@@ -371,7 +391,7 @@ void sequencer_recall(struct sequencer *sequencer, bool (*has_started)(void *ite
         if (place->copy)
             drop(place->copy);
         place->copy = NULL;
-        if (!item || (is_out(place) && has_started && has_started(item)))
+        if (!item || (is_out(place) && is_recalled && !is_recalled(item)))
             continue;
         recall_place(sequencer, place, now);
         drop(item);
@@ -407,6 +427,7 @@ warren_ordering_stats sequencer_stats(const struct sequencer *sequencer) {
         .delivered = sequencer->counts.delivered,
         .duplicates = sequencer->counts.duplicates,
         .skipped = sequencer->counts.skipped,
+        .late = sequencer->counts.late,
         .held = sequencer->counts.held,
         .held_bytes = sequencer->counts.held_bytes,
         .sources = sequencer->counts.sources,

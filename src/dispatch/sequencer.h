@@ -1,8 +1,10 @@
 /* The rules of ordering, with no thread, clock or callback: its owner offers items and asks what
- * comes next. It belongs to one thread, though any may read `counts`.
+ * comes next. One thread uses it at a time, though any may read `counts`.
  *
  * A broker's deliveries can go back after their turn came. So an item stays "out" until its owner
  * says how it ended, and the number of one that went back is "owed": later ones wait for it again.
+ * A number that the order has passed without handling it is "missed", and an item that brings it is
+ * "late". Only a number that was handled makes a duplicate.
  */
 #ifndef DISPATCH_SEQUENCER_H
 #define DISPATCH_SEQUENCER_H
@@ -21,6 +23,7 @@ struct sequencer {
     /* Under WARREN_GAP_WAIT it holds more than its limits allow, and reports that, for an owner who
      * cannot refuse an item and has a bound of its own. */
     bool never_refuses;
+    bool keeps_late; /* Late items get a turn, at once. Otherwise they count as duplicates. */
     bool has_failed;
     bool was_full;
     struct place *places;
@@ -29,7 +32,7 @@ struct sequencer {
     TAILQ_HEAD(, source) idle;   /* Those without places, the longest idle first. */
     struct timer_heap turns;     /* The others, by when they next have something to say. */
     struct {
-        _Atomic uint64_t delivered, duplicates, skipped, held, held_bytes, sources;
+        _Atomic uint64_t delivered, duplicates, skipped, late, held, held_bytes, sources;
     } counts;
 };
 
@@ -40,19 +43,20 @@ struct offer {
     int64_t number;
 };
 
-enum verdict {
-    VERDICT_TAKEN,      /* The sequencer has it. After any other verdict the owner still does. */
-    VERDICT_UNNUMBERED, /* To be passed on at once. */
-    VERDICT_DUPLICATE,
-    VERDICT_FULL,
-    VERDICT_FAILED,
-    VERDICT_NO_MEMORY,
+enum offer_result {
+    OFFER_TAKEN,      /* The sequencer has it. After any other result the owner still does. */
+    OFFER_UNNUMBERED, /* To be passed on at once. */
+    OFFER_DUPLICATE,
+    OFFER_FULL,
+    OFFER_FAILED,
+    OFFER_NO_MEMORY,
 };
 
 /* An item whose turn has come, or else a gap, whose `source` lives until the next call. */
 struct turn {
     void *item;
-    struct place *place; /* For sequencer_finish or sequencer_return. */
+    struct place *place; /* For sequencer_finish, sequencer_return or sequencer_refuse. */
+    bool is_late;
     warren_gap gap;
 };
 
@@ -63,7 +67,8 @@ bool sequencer_init(struct sequencer *sequencer, const warren_ordering_options *
 /* Forgets everything, and passes each item that it has, those that are out too, to `drop`. */
 void sequencer_clear(struct sequencer *sequencer, void (*drop)(void *item));
 
-enum verdict sequencer_offer(struct sequencer *sequencer, const struct offer *offer, instant now);
+enum offer_result sequencer_offer(struct sequencer *sequencer, const struct offer *offer,
+                                  instant now);
 
 /* False if nothing is due. Only gaps whose time ran out by `expired` count as timed out. */
 bool sequencer_next(struct sequencer *sequencer, instant expired, struct turn *turn);
@@ -77,9 +82,11 @@ void *sequencer_finish(struct sequencer *sequencer, struct place *place);
 /* The item that was out was not dealt with, and is to come again. */
 void sequencer_return(struct sequencer *sequencer, struct place *place, instant now);
 
-/* All that it has went back to where it came from, but for the items out that `has_started`.
- * Passes the others to `drop`, and expects them again. */
-void sequencer_recall(struct sequencer *sequencer, bool (*has_started)(void *item),
+/* The item that was out was not handled, and will not come again. Its number is missed. */
+void sequencer_refuse(struct sequencer *sequencer, struct place *place, instant now);
+
+/* Passes to `drop` all that it holds, and each item out that `is_recalled`. Expects them again. */
+void sequencer_recall(struct sequencer *sequencer, bool (*is_recalled)(void *item),
                       void (*drop)(void *item), instant now);
 
 /* Gives every gap its whole timeout again, after a time in which nothing could arrive. */

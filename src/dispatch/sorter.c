@@ -3,6 +3,7 @@
 
 #include "core/container.h"
 #include "core/headers.h"
+#include "core/thread.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -11,20 +12,19 @@
 
 static void review(struct work *work) {
     struct sorter *sorter = CONTAINER_OF(work, struct sorter, review);
+    atomic_store(&sorter->is_review_posted, false);
     if (!wait_group_is_closed(sorter->owner)) {
         timer_set(&sorter->process->timers, &sorter->timer, NEVER);
         sorter->type->review(sorter, sorter->expired_at);
     }
-    sorter->is_review_posted = false;
     sorter->type->release(sorter);
 }
 
 /* Through the inbox, so that what has arrived behind a slow handler is offered before its gap is
  * given up. */
 void sorter_review_soon(struct sorter *sorter) {
-    if (sorter->is_review_posted)
+    if (atomic_exchange(&sorter->is_review_posted, true))
         return;
-    sorter->is_review_posted = true;
     sorter->type->ref(sorter);
     if (!process_post(sorter->process, &sorter->review))
         sorter->type->release(sorter);
@@ -37,34 +37,33 @@ static void on_timer(struct timer *timer) {
 }
 
 /* Most gaps fill in time, so the timer is only ever moved earlier. */
-static void watch_gaps(struct sorter *sorter) {
-    const instant due = sequencer_deadline(&sorter->sequencer);
+static void watch_gaps(struct sorter *sorter, instant due) {
     if (due >= (timer_is_set(&sorter->timer) ? sorter->timer.due : NEVER))
         return;
     if (warren_process_is_current(sorter->process))
         timer_set(&sorter->process->timers, &sorter->timer, due);
     else
-        sorter_review_soon(sorter); /* An event loop learns of an timer only in a step. */
+        sorter_review_soon(sorter); /* An event loop learns of a timer only in a step. */
 }
 
 /* ---- Offering and running ---- */
 
-enum verdict sorter_offer(struct sorter *sorter, void *item, warren_message *message) {
+void sorter_read_number(const struct sorter *sorter, warren_message *message, struct offer *offer,
+                        char digits[SORTER_DIGITS_SIZE]) {
     const warren_ordering_options *options = &sorter->sequencer.options;
-    struct offer offer = {.item = item, .size = message->size, .source = ""};
-    char digits[sizeof "-9223372036854775808"];
     int64_t source_number = 0;
+    offer->size = message->size;
+    offer->source = "";
     if (options->number) {
-        offer.number = options->number(message, &offer.source, options->state);
-    } else if (warren_message_header_integer(message, HEADER_SEQUENCE, &offer.number)) {
-        offer.source = warren_message_header(message, HEADER_SOURCE);
-        if (!offer.source &&
+        offer->number = options->number(message, &offer->source, options->state);
+    } else if (warren_message_header_integer(message, HEADER_SEQUENCE, &offer->number)) {
+        offer->source = warren_message_header(message, HEADER_SOURCE);
+        if (!offer->source &&
             warren_message_header_integer(message, HEADER_SOURCE, &source_number) &&
-            text_format(digits, sizeof digits, "%" PRId64, source_number))
-            offer.source = digits;
+            text_format(digits, SORTER_DIGITS_SIZE, "%" PRId64, source_number))
+            offer->source = digits;
     }
-    offer.source = offer.source ? offer.source : "";
-    return sequencer_offer(&sorter->sequencer, &offer, clock_now());
+    offer->source = offer->source ? offer->source : "";
 }
 
 static void report(struct sorter *sorter, const warren_gap *gap) {
@@ -95,21 +94,32 @@ static void report(struct sorter *sorter, const warren_gap *gap) {
     }
 }
 
+/* If there is none, `due` says when there may be. */
+static bool take_turn(struct sorter *sorter, instant expired, struct turn *turn, instant *due) {
+    optional_lock(sorter->lock);
+    const bool has_turn = sequencer_next(&sorter->sequencer, expired, turn);
+    if (has_turn && turn->item)
+        sorter->type->take(sorter, turn);
+    *due = sequencer_deadline(&sorter->sequencer);
+    optional_unlock(sorter->lock);
+    return has_turn;
+}
+
 void sorter_run(struct sorter *sorter, instant expired) {
     if (sorter->is_running)
         return;
     sorter->is_running = true;
     struct turn turn;
-    while (!wait_group_is_closed(sorter->owner) &&
-           sequencer_next(&sorter->sequencer, expired, &turn)) {
+    instant due = NEVER;
+    while (!wait_group_is_closed(sorter->owner) && take_turn(sorter, expired, &turn, &due)) {
         if (!turn.item)
             report(sorter, &turn.gap);
-        else if (!sorter->type->pass_on(sorter, turn.item, turn.place))
+        else if (!sorter->type->pass_on(sorter, turn.item))
             break;
     }
     sorter->is_running = false;
     if (!wait_group_is_closed(sorter->owner))
-        watch_gaps(sorter);
+        watch_gaps(sorter, due);
 }
 
 /* ---- Beginning and end ---- */
@@ -117,7 +127,9 @@ void sorter_run(struct sorter *sorter, instant expired) {
 static void drop_all(struct work *work) {
     struct sorter *sorter = CONTAINER_OF(work, struct sorter, close);
     timer_clear(&sorter->process->timers, &sorter->timer);
+    optional_lock(sorter->lock);
     sequencer_clear(&sorter->sequencer, sorter->type->drop);
+    optional_unlock(sorter->lock);
     sorter->type->release(sorter);
 }
 

@@ -10,7 +10,8 @@
 
 #define NAME_OF_DEAD_QUEUE "%s.dead.%s"
 #define NAME_OF_RETRY_QUEUE "%s.retry.%u.%s" /* The delay, then the whole name of the queue. */
-#define NAME_OF_CRASH_MARK "%s.crash.%s.%u"  /* The message's digest, then a count. */
+/* A digest, then a slot. Marks of the first release, which have no "v2", are ignored. */
+#define NAME_OF_CRASH_MARK "%s.crash.v2.%s.%u"
 
 /* The queue that retains a route. It takes the point's whole name, then the route. */
 #define NAME_OF_STREAM "%s:%s"

@@ -17,8 +17,8 @@ enum command_kind {
     COMMAND_UNBIND,           /* queue, exchange, key */
     COMMAND_CONFIRM,          /* The broker confirms every later publish, counting from 1. */
     COMMAND_PREFETCH,         /* prefetch, for the next consumer; 0 is no limit */
-    COMMAND_CONSUME,          /* queue, arguments, start. A channel has one consumer at a time. */
-    COMMAND_CANCEL,           /* No delivery follows its answer. Send it after on_cancelled too. */
+    COMMAND_CONSUME, /* queue, arguments, start, exclusive. A channel has one consumer at a time. */
+    COMMAND_CANCEL,  /* No delivery follows its answer. Send it after on_cancelled too. */
 };
 
 enum exchange_type { EXCHANGE_TOPIC, EXCHANGE_DIRECT, EXCHANGE_FANOUT };

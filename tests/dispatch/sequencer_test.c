@@ -51,14 +51,14 @@ static void offer(uint64_t *seed) {
     const int64_t near = front(source) + (test_random(seed, 3) ? test_random(seed, REACH) - 3L : 0);
     const int64_t number = near < 1 ? 1 : near;
     struct cell *cell = &cells[source][number];
-    enum verdict expected = VERDICT_TAKEN;
+    enum offer_result expected = OFFER_TAKEN;
     if (cell->mark == DONE || cell->mark == HELD || cell->has_copy)
-        expected = VERDICT_DUPLICATE;
+        expected = OFFER_DUPLICATE;
     else if (cell->mark == OUT)
         cell->has_copy = true;
     else if (sequencer.options.policy == WARREN_GAP_WAIT && !sequencer.never_refuses &&
              number > front(source) && is_over_limits(1, size_of(number)))
-        expected = VERDICT_FULL;
+        expected = OFFER_FULL;
     else
         cell->mark = HELD;
     const struct offer made = {cell, size_of(number), names[source], number};
@@ -115,12 +115,12 @@ START_TEST(follows_the_model_within_its_limits) {
 }
 END_TEST
 
-static bool has_started(void *cell) {
-    return ((struct cell *)cell)->has_started;
+static bool is_recalled(void *cell) {
+    return !((struct cell *)cell)->has_started;
 }
 
 static void recall(void) {
-    sequencer_recall(&sequencer, has_started, drop, 1);
+    sequencer_recall(&sequencer, is_recalled, drop, 1);
     for (size_t source = 0; source < SOURCES; source++)
         for (struct cell *cell = cells[source]; cell < cells[source] + NUMBERS; cell++) {
             cell->has_copy = false;
@@ -178,7 +178,7 @@ START_TEST(a_returned_number_is_no_duplicate_even_after_it_was_skipped) {
     sequencer_return(&sequencer, turn.place, 1);
     ck_assert(sequencer_next(&sequencer, sequencer_deadline(&sequencer), &turn));
     ck_assert(!turn.item && turn.gap.first == 1 && turn.gap.last == 1);
-    ck_assert_int_eq(sequencer_offer(&sequencer, &first, 2), VERDICT_TAKEN);
+    ck_assert_int_eq(sequencer_offer(&sequencer, &first, 2), OFFER_TAKEN);
     ck_assert(sequencer_next(&sequencer, 0, &turn) && turn.item == cells);
     sequencer_clear(&sequencer, drop);
 }

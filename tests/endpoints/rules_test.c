@@ -3,7 +3,8 @@
 #include "support/numbers.h"
 #include "tasks/tasks.h"
 
-#define NEWER(type, ...) (&(type){.reserved[11] = 1, __VA_ARGS__})
+#define LAST_RESERVED(type) (sizeof((type *)NULL)->reserved / sizeof(uint64_t) - 1)
+#define NEWER(type, ...) (&(type){.reserved[LAST_RESERVED(type)] = 1, __VA_ARGS__})
 #define assert_refused(result, words)                                                              \
     do {                                                                                           \
         error = (warren_error){0};                                                                 \

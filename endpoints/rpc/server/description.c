@@ -1,7 +1,7 @@
 /* A server's entry in its node's report. On the I/O thread. */
 #include "endpoints/observe/health.h"
 #include "endpoints/observe/snapshot.h"
-#include "endpoints/receive/stage_worker_pool.h"
+
 #include "endpoints/rpc/server/server.h"
 
 static json_t *params_of(const struct operation *operation) {
@@ -37,7 +37,8 @@ json_t *server_describe(const struct listing *listing) {
     bool is_stuck = own.is_stuck;
     double sum = 0;
     size_t count = 0;
-    for (warren_process *worker = NULL; (worker = workers_at(listener->workers, count)); count++) {
+    for (; listener->workers && listener->workers[count]; count++) {
+        warren_process *worker = listener->workers[count];
         /* One that is on another node is that node's to examine. */
         if (worker->node != listener->node)
             continue;

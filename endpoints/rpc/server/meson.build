@@ -12,6 +12,8 @@ library_sources += files(
   'request_task.c',
   'server.c',
   'server_control.c',
+  'stage_broadcast_limit.c',
   'stage_deadlock.c',
+  'stage_request.c',
   'wait_chain.c',
 )

@@ -6,7 +6,7 @@ static void check_reading(warren_request *request, const char *name, const char 
     struct delivery *delivery = delivery_of(request);
     if (!delivery)
         return;
-    const struct operation_table *interface = &server_of(delivery_server(delivery))->interface;
+    const struct operation_table *interface = &request_state(delivery)->server->interface;
     struct operation *operation =
         operation_table_find(interface, warren_request_operation(request));
     warren_error fault;

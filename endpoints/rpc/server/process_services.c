@@ -2,6 +2,7 @@
 #include "endpoints/rpc/server/process_services.h"
 
 #include "core/error.h"
+#include "endpoints/rpc/server/reply.h"
 
 struct services {
     struct attachment attachment;
@@ -41,14 +42,56 @@ static warren_rpc_server *choose(struct services *services, const char *operatio
     return TAILQ_FIRST(&services->servers);
 }
 
-static void handle(struct delivery *delivery) {
-    struct services *services = services_of(delivery->listener->owner);
+/* ---- The stage that gives a request to one of the servers ---- */
+
+/* The server's close waits for the handler's return and for the settlement, so it is entered once
+ * for each. */
+static bool enter(warren_rpc_server *server) {
+    struct wait_group *running = &server->requests.listener.running;
+    if (!wait_group_enter(running))
+        return false;
+    if (wait_group_enter(running))
+        return true;
+    wait_group_leave(running);
+    return false;
+}
+
+static bool offer(struct stage *stage, struct delivery *delivery) {
+    struct services *services = services_of(stage->listener->owner);
     pthread_mutex_lock(&services->lock);
     warren_rpc_server *server = choose(services, message_text(delivery->arrived, PROPERTY_TYPE));
-    const bool is_served = server && delivery_lend(delivery, &server->requests.listener);
+    warren_listener *host =
+        server && enter(server) ? listener_ref(&server->requests.listener) : NULL;
     pthread_mutex_unlock(&services->lock);
-    request_serve(delivery, is_served ? &server->interface : NULL);
+    if (!host)
+        return true;
+    request_state(delivery)->server = server;
+    delivery->meter = host->meter;
+    pipeline_continue(stage, delivery);
+    wait_group_leave(&host->running);
+    return false;
 }
+
+static void settled(struct stage *stage, struct delivery *delivery, enum delivery_outcome outcome) {
+    warren_rpc_server *server = request_state(delivery)->server;
+    if (server)
+        wait_group_leave(&server->requests.listener.running);
+}
+
+static void free_state(struct stage *stage, struct delivery *delivery) {
+    warren_rpc_server *server = request_state(delivery)->server;
+    if (server)
+        listener_release(&server->requests.listener);
+}
+
+static const struct stage_type chooser = {
+    .position = STAGE_DECODE,
+    .offer = offer,
+    .settled = settled,
+    .free_state = free_state,
+};
+
+/* ---- The queue ---- */
 
 static void destroy_listener(warren_listener *listener) {
     request_listener_destroy(requests_of(listener));
@@ -57,11 +100,11 @@ static void destroy_listener(warren_listener *listener) {
 
 static bool open_queue(warren_process *process, warren_error *error) {
     static const struct listener_type type = {
-        .handle = handle,
-        .divert = server_control_divert,
+        .state_size = sizeof(struct request_state),
+        .requests = &request_hooks,
         .start = server_control_start,
         .destroy = destroy_listener,
-        .serves_requests = true,
+
     };
     struct request_listener *requests = allocate(sizeof *requests, error);
     if (!requests)
@@ -78,7 +121,9 @@ static bool open_queue(warren_process *process, warren_error *error) {
         declare->durable = false;
         listener->retry.dead_queue[0] = '\0';
         declare->exclusive = listener->consumer.deletes_queue = true;
-        return server_control_open(listener, false, error);
+        if (request_listener_add_stages(listener, &chooser, &(warren_dispatch_options){0}, NULL,
+                                        error))
+            return server_control_open(listener, false, error);
     }
     listener_release(listener);
     return false;

@@ -3,11 +3,13 @@
 
 #include "channel/reply_address.h"
 #include "core/error.h"
+#include "dispatch/control.h"
 #include "endpoints/dialects/failure.h"
-#include "endpoints/receive/stage_dedup.h"
+#include "endpoints/receive/settlement.h"
 #include "endpoints/rpc/server/reply_stream.h"
 #include "endpoints/rpc/server/request_task.h"
 #include "endpoints/security/interceptors.h"
+#include "exchange/names.h"
 
 #include <stdio.h>
 
@@ -52,20 +54,25 @@ warren_message *reply_without_interceptors(const struct delivery *delivery,
     return NULL;
 }
 
+static warren_message *prepare_failure(const struct delivery *delivery,
+                                       const warren_error *reason) {
+    warren_message *failure = failure_from_error(reason);
+    if (reply_prepare(delivery, failure, NULL))
+        return failure;
+    /* The interceptors refuse it, but silence would leave the caller waiting. */
+    warren_message_release(failure);
+    return reply_without_interceptors(delivery, reason);
+}
+
 /* What the caller gets in place of an answer that cannot be sent. NULL only without memory. */
-static warren_message *excuse(const struct delivery *delivery, warren_error *reason) {
+static warren_message *substitute(const struct delivery *delivery, warren_error *reason) {
     if (reason->kind != WARREN_FAILED) {
         warren_error_set(reason, CODE_INTERNAL, NULL, "the reply cannot be sent: %s",
                          reason->message);
         log_write(&delivery->listener->node->log, WARREN_LOG_ERROR, &delivery->conversation, "%s",
                   reason->message);
     }
-    warren_message *failure = failure_from_error(reason);
-    if (reply_prepare(delivery, failure, NULL))
-        return failure;
-    /* The interceptors refuse this too, but silence would leave the caller waiting. */
-    warren_message_release(failure);
-    return reply_without_interceptors(delivery, reason);
+    return prepare_failure(delivery, reason);
 }
 
 /* A failure that nobody hears of is kept in the dead letters. */
@@ -79,23 +86,23 @@ static bool answer_nobody(struct delivery *delivery, warren_message *answer) {
     if (is_failure(answer))
         failure_to_error(answer, &failure);
     warren_message_release(answer);
-    return failure.kind == WARREN_OK ? delivery_settle(delivery, SETTLE_ACK, NULL)
-                                     : setback_finish_settling(delivery, true, failure.message);
+    return failure.kind == WARREN_OK
+               ? settlement_finish(delivery, VERDICT_ACK, NULL, NULL)
+               : settlement_finish(delivery, VERDICT_REJECT, NULL, failure.message);
 }
 
 /* Takes `answer`, which is ours alone to address. */
 static bool settle_with(struct delivery *delivery, warren_message *answer) {
-    if (delivery->remembered)
-        repeats_note_answer(delivery, answer);
+    pipeline_answered(delivery, answer);
     if (!request_reply_to(delivery))
         return answer_nobody(delivery, answer);
     warren_error error;
     if (reply_prepare(delivery, answer, &error))
-        return delivery_settle(delivery, SETTLE_ACK, answer);
+        return settlement_finish(delivery, VERDICT_ACK, answer, NULL);
     warren_message_release(answer);
     /* What a closed process cannot answer is left to another worker. */
-    warren_message *failure = error.kind == WARREN_CLOSED ? NULL : excuse(delivery, &error);
-    delivery_settle(delivery, failure ? SETTLE_ACK : SETTLE_REQUEUE, failure);
+    warren_message *failure = error.kind == WARREN_CLOSED ? NULL : substitute(delivery, &error);
+    settlement_finish(delivery, failure ? VERDICT_ACK : VERDICT_REQUEUE, failure, NULL);
     return false;
 }
 
@@ -108,12 +115,12 @@ static bool end_stream(struct delivery *delivery, warren_message *answer) {
     if (fate == STREAM_BROKEN)
         settle_with(delivery, failure_from_error(&reason));
     else
-        delivery_settle(delivery, SETTLE_REQUEUE, NULL);
+        settlement_finish(delivery, VERDICT_REQUEUE, NULL, NULL);
     return false;
 }
 
 static bool begin_settling(struct delivery *delivery) {
-    if (!delivery_begin_settling(delivery))
+    if (!settlement_begin(delivery))
         return false;
     request_end_cancellation(delivery);
     return true;
@@ -123,7 +130,7 @@ static bool send_answer(warren_request *request, warren_message *answer) {
     struct delivery *delivery = delivery_of(request);
     if (!delivery || !begin_settling(delivery)) {
         warren_message_release(answer);
-        return delivery && delivery_warn_settled(delivery);
+        return delivery && settlement_warn_twice(delivery);
     }
     return request_streams(delivery) ? end_stream(delivery, answer) : settle_with(delivery, answer);
 }
@@ -133,8 +140,44 @@ void request_requeue(struct delivery *delivery) {
         return;
     if (request_streams(delivery))
         reply_stream_end(delivery, NULL);
-    delivery_settle(delivery, SETTLE_REQUEUE, NULL);
+    settlement_finish(delivery, VERDICT_REQUEUE, NULL, NULL);
 }
+
+/* ---- For the stages that every listener shares ---- */
+
+static void answer_for_stage(struct delivery *delivery, warren_message *answer) {
+    send_answer(request_of(delivery), answer);
+}
+
+/* Interceptors are the user's code, which the I/O thread does not run. */
+static warren_message *failure_for_stage(const struct delivery *delivery,
+                                         const warren_error *error) {
+    if (!request_reply_to(delivery))
+        return NULL;
+    return control_current() ? prepare_failure(delivery, error)
+                             : reply_without_interceptors(delivery, error);
+}
+
+/* Warren never uses a correlation id twice; other clients do. A stream's stored answer would be its
+ * end without its parts. */
+static const char *id_of(const struct delivery *delivery) {
+    if (request_streams(delivery))
+        return NULL;
+    const char *id = warren_message_id(delivery->arrived);
+    const char *address = message_text(delivery->arrived, PROPERTY_REPLY_TO);
+    if (id || !address)
+        return id;
+    char prefix[NAME_SIZE];
+    text_format(prefix, sizeof prefix, NAME_OF_REPLY_QUEUES ".",
+                delivery->listener->node->settings.space);
+    return text_starts_with(address, prefix)
+               ? message_text(delivery->arrived, PROPERTY_CORRELATION_ID)
+               : NULL;
+}
+
+const struct request_hooks request_hooks = {answer_for_stage, failure_for_stage, id_of};
+
+/* ---- For handlers ---- */
 
 bool warren_reply(warren_request *request, warren_message *result) {
     return send_answer(request, message_for_sending(result));

@@ -13,8 +13,11 @@ bool reply_prepare(const struct delivery *delivery, warren_message *answer, warr
 /* Gives the request back to its queue, unless it has been answered. */
 void request_requeue(struct delivery *delivery);
 
-/* A failure that is ready for delivery_settle, or NULL without memory. */
+/* A failure that is ready for settlement_finish, or NULL without memory. */
 warren_message *reply_without_interceptors(const struct delivery *delivery,
                                            const warren_error *reason);
+
+/* For the listener_type of a listener of requests. */
+extern const struct request_hooks request_hooks;
 
 #endif

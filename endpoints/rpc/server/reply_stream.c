@@ -6,6 +6,7 @@
 #include "core/headers.h"
 #include "dispatch/condition.h"
 #include "endpoints/rpc/server/reply.h"
+#include "endpoints/rpc/server/server.h"
 
 #include <warren/parts.h>
 
@@ -243,7 +244,7 @@ bool reply_stream_begin(struct delivery *delivery, warren_error *error) {
     *parts = (struct reply_stream){
         .attachment.destroy = destroy,
         .delivery = delivery,
-        .control = &requests_of(delivery_server(delivery))->control,
+        .control = &request_state(delivery)->server->requests.control,
         .cancellation = warren_future_ref(cancellation),
         .on_cancellation.notify = on_cancellation,
         .start.run = start,

@@ -7,6 +7,16 @@
 
 #include <warren/interceptor.h>
 
+/* What a listener of requests keeps in each delivery. */
+struct request_state {
+    warren_rpc_server *server;         /* Whose handler gets it, or NULL if none is open. */
+    const struct operation *operation; /* Once it is admitted. */
+};
+
+static inline struct request_state *request_state(const struct delivery *delivery) {
+    return delivery_state(delivery);
+}
+
 /* A request is a delivery by another name. */
 static inline warren_request *request_of(struct delivery *delivery) {
     return (warren_request *)delivery;
@@ -29,11 +39,7 @@ static inline warren_envelope request_envelope(const struct delivery *delivery,
 /* The request that `conversation` is, or NULL. */
 struct delivery *request_behind(warren_conversation *conversation);
 
-/* Checks the request and runs its operation. Unless the handler deferred it or is a task, it is
- * answered on return. `interface` is NULL if there is nothing to serve it with. */
-void request_serve(struct delivery *delivery, const struct operation_table *interface);
-
 /* After the handler: answers with a 500 unless it has replied or deferred. */
-void request_check_answered(struct delivery *delivery, const struct operation *operation);
+void request_check_answered(struct delivery *delivery);
 
 #endif

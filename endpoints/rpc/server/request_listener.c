@@ -2,6 +2,9 @@
 #include "endpoints/rpc/server/request_listener.h"
 
 #include "core/error.h"
+#include "endpoints/rpc/server/stage_broadcast_limit.h"
+#include "endpoints/rpc/server/stage_deadlock.h"
+#include "endpoints/rpc/server/stage_request.h"
 #include "exchange/queue.h"
 
 void request_listener_init(struct request_listener *listener) {
@@ -31,4 +34,13 @@ bool request_listener_address(struct request_listener *listener, const char *nam
     return retry_policy_init(&listener->listener.retry, listener->listener.node, name, NULL,
                              error) &&
            declarations_add(&consumer->declarations, &declare, error);
+}
+
+bool request_listener_add_stages(warren_listener *listener, const struct stage_type *chooser,
+                                 const warren_dispatch_options *options, void *state,
+                                 warren_error *error) {
+    return stage_broadcast_limit_add(listener, error) && stage_deadlock_add(listener, error) &&
+           listener_add_stages(listener, options, state, error) &&
+           pipeline_add(listener, chooser, error) && stage_admit_request_add(listener, error) &&
+           stage_run_operation_add(listener, error);
 }

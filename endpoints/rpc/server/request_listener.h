@@ -28,4 +28,9 @@ void request_listener_destroy(struct request_listener *listener);
 bool request_listener_address(struct request_listener *listener, const char *name,
                               const warren_queue *queue, warren_error *error);
 
+/* After request_listener_address. `chooser` is the stage that sets each request's server. */
+bool request_listener_add_stages(warren_listener *listener, const struct stage_type *chooser,
+                                 const warren_dispatch_options *options, void *state,
+                                 warren_error *error);
+
 #endif

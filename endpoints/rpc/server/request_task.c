@@ -31,13 +31,13 @@ static warren_message *run_handler(void *state, warren_error *error) {
     operation->declared.handler(request_of(delivery), operation->declared.state);
     future_unwatch(canceller.cancellation, &canceller.watcher);
     if (delivery->is_deferred || !request_task_give_up(delivery))
-        request_check_answered(delivery, operation);
+        request_check_answered(delivery);
     return NULL;
 }
 
 /* Nobody else can serve a call to a process's id, or this worker's share of a call to all. */
 static void pass_on(struct delivery *delivery) {
-    if (delivery->host || request_is_broadcast(delivery))
+    if (!consumer_redelivers(&delivery->listener->consumer) || request_is_broadcast(delivery))
         warren_reply_failure(request_of(delivery), CODE_UNAVAILABLE, NULL, NULL,
                              "the server closed before it had an answer");
     else
@@ -55,7 +55,7 @@ bool request_task_give_up(struct delivery *delivery) {
 }
 
 void request_task_start(struct delivery *delivery, const struct operation *operation) {
-    warren_rpc_server *server = server_of(delivery_server(delivery));
+    warren_rpc_server *server = request_state(delivery)->server;
     const warren_task_options options = {
         .stack_size = operation->declared.stack_size,
         .conversation = &delivery->conversation,

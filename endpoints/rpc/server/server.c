@@ -3,15 +3,12 @@
 
 #include "core/error.h"
 #include "endpoints/rpc/server/process_services.h"
+#include "endpoints/rpc/server/reply.h"
 #include "exchange/queue.h"
 
-static void handle(struct delivery *delivery) {
-    request_serve(delivery, &server_of(delivery->listener)->interface);
-}
-
-static void refuse_duplicate(struct delivery *delivery) {
-    warren_reply_failure(request_of(delivery), CODE_CONFLICT, "duplicate", NULL,
-                         "a request with this number has been served or skipped before");
+static bool choose_this_server(struct stage *stage, struct delivery *delivery) {
+    request_state(delivery)->server = server_of(stage->listener);
+    return true;
 }
 
 static void start(warren_listener *listener) {
@@ -42,15 +39,16 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
                                           const warren_rpc_server_options *options,
                                           warren_error *error) {
     static const struct listener_type type = {
-        .handle = handle,
-        .divert = server_control_divert,
+        .state_size = sizeof(struct request_state),
+        .requests = &request_hooks,
         .start = start,
         .stop = stop,
         .drain = drain,
-        .refuse_duplicate = refuse_duplicate,
+
         .destroy = destroy,
-        .serves_requests = true,
     };
+    static const struct stage_type chooser = {.position = STAGE_DECODE,
+                                              .offer = choose_this_server};
     static const warren_rpc_server_options defaults;
     options = options ? options : &defaults;
     if (!process_on_node_given(process, error) || !options_known(options, error))
@@ -64,17 +62,20 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
     warren_listener *listener = &server->requests.listener;
     if (!listener_init(listener, process, &type, error) ||
         !listener_set_prefetch(listener, options->prefetch, DEFAULT_REQUEST_PREFETCH, error) ||
-        !listener_set_dispatch(listener, &options->dispatch, options->state, error) ||
+
         !operation_table_copy(&server->interface, operations, options->state, error) ||
         !request_listener_address(&server->requests, service, options->queue, error) ||
+        !request_listener_add_stages(listener, &chooser, &options->dispatch, options->state,
+                                     error) ||
         !meter_open(&listener->meter, process->node, WARREN_SERVER, server->requests.name,
                     operations, error) ||
         !directory_prepare(process->node, error) || !process_services_open(process, error)) {
         listener_release(listener);
         return NULL;
     }
-    listener->consumer.adaptive.is_kept = !options->prefetch && !listener->ordering &&
-                                          (!options->queue || options->queue->takes_turns);
+    listener->consumer.adaptive.is_enabled = !options->prefetch && !options->dispatch.ordered &&
+                                             !options->dispatch.ordering &&
+                                             (!options->queue || options->queue->takes_turns);
     return server_control_open(listener, server->interface.streams, error) ? server : NULL;
 }
 

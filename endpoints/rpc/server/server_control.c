@@ -1,4 +1,4 @@
-/* What a listener of requests hears past its queue. The I/O thread owns it. */
+/* What a listener of requests receives besides its queue. The I/O thread owns it. */
 #include "endpoints/rpc/server/server_control.h"
 
 #include "core/error.h"
@@ -9,16 +9,7 @@
 
 #include <string.h>
 
-/* No prefetch holds back calls to every worker, so this does. */
-enum { MOST_BROADCASTS = 1024 };
-
 /* ---- Calls to every worker ---- */
-
-/* Kept on the conversation of one, to count it. */
-struct broadcast {
-    struct attachment attachment;
-    struct server_control *control;
-};
 
 bool request_is_broadcast(const struct delivery *delivery) {
     if (!delivery->route.exchange[0])
@@ -32,44 +23,6 @@ void server_control_name_worker(const struct delivery *delivery, warren_message 
     warren_message_set_header(reply, HEADER_SOURCE, requests_of(delivery->listener)->control.key);
 }
 
-static void uncount(struct attachment *attachment) {
-    struct broadcast *broadcast = CONTAINER_OF(attachment, struct broadcast, attachment);
-    broadcast->control->broadcast_count--;
-    free(broadcast);
-}
-
-static bool count(struct delivery *delivery) {
-    struct server_control *control = &requests_of(delivery->listener)->control;
-    struct broadcast *broadcast =
-        control->broadcast_count < MOST_BROADCASTS ? malloc(sizeof *broadcast) : NULL;
-    if (!broadcast)
-        return false;
-    *broadcast = (struct broadcast){{uncount}, control};
-    control->broadcast_count++;
-    delivery->conversation.attachments[CONVERSATION_BROADCAST].attachment = &broadcast->attachment;
-    return true;
-}
-
-/* Interceptors are the user's code, which this thread does not run. */
-static void refuse(struct delivery *delivery) {
-    warren_error busy;
-    warren_error_set(&busy, CODE_UNAVAILABLE, NULL,
-                     "this worker has %d calls to every worker that it has not answered",
-                     MOST_BROADCASTS);
-    delivery_settle(delivery, SETTLE_ACK,
-                    request_reply_to(delivery) ? reply_without_interceptors(delivery, &busy)
-                                               : NULL);
-}
-
-bool server_control_divert(struct delivery *delivery) {
-    if (!request_is_broadcast(delivery))
-        return deadlock_divert(delivery);
-    if (count(delivery) || !delivery_claim_kept(delivery))
-        return false;
-    refuse(delivery);
-    return true;
-}
-
 /* ---- Listening ---- */
 
 static bool is_notice(const warren_message *message, const char *kind) {
@@ -77,20 +30,19 @@ static bool is_notice(const warren_message *message, const char *kind) {
     return stated && strcmp(stated, kind) == 0;
 }
 
-static void on_shared(struct subscription *control, const struct arrival *arrival) {
+static void on_shared(struct subscription *shared, const struct arrival *arrival) {
     struct request_listener *requests =
-        CONTAINER_OF(control, struct request_listener, control.shared);
+        CONTAINER_OF(shared, struct request_listener, control.shared);
     if (is_notice(arrival->message, NOTICE_CANCEL))
         cancellations_note(&requests->cancellations, arrival->message);
     else if (!field_find(arrival->message->headers, HEADER_NOTICE) &&
              !wait_group_is_closed(&requests->listener.running))
-        delivery_receive(&requests->listener, &(struct arrival){arrival->route, arrival->message});
+        pipeline_receive(&requests->listener, &(struct arrival){arrival->route, arrival->message});
 }
 
-static void on_own(struct subscription *control, const struct arrival *arrival) {
+static void on_own(struct subscription *own, const struct arrival *arrival) {
     if (is_notice(arrival->message, NOTICE_CREDIT))
-        reply_stream_note_credit(CONTAINER_OF(control, struct server_control, own),
-                                 arrival->message);
+        reply_stream_note_credit(CONTAINER_OF(own, struct server_control, own), arrival->message);
 }
 
 static void count_connected(struct server_control *control) {
@@ -107,7 +59,7 @@ static void on_own_connected(struct subscription *own) {
 }
 
 /* Not before the consumer has closed, since handlers that drain still need their notices. */
-static void hang_up(struct watcher *on_closed) {
+static void unsubscribe(struct watcher *on_closed) {
     struct server_control *control = CONTAINER_OF(on_closed, struct server_control, on_closed);
     control_bus_unsubscribe(&control->shared);
     control_bus_unsubscribe(&control->own);
@@ -115,9 +67,9 @@ static void hang_up(struct watcher *on_closed) {
     future_complete(control->connected, NULL, NULL);
 }
 
-static void pick_up(struct work *work) {
+static void subscribe(struct work *work) {
     struct request_listener *requests =
-        CONTAINER_OF(work, struct request_listener, control.pick_up);
+        CONTAINER_OF(work, struct request_listener, control.subscribe);
     struct server_control *control = &requests->control;
     warren_listener *listener = &requests->listener;
     warren_error error;
@@ -135,8 +87,9 @@ static void pick_up(struct work *work) {
 /* ---- On the opening thread ---- */
 
 void server_control_start(warren_listener *listener) {
-    /* The consumer's start follows this work, and its reference lasts until we have hung up. */
-    loop_post(&listener->node->loop, &requests_of(listener)->control.pick_up);
+    /* The consumer's start follows this work, and its reference lasts until we have unsubscribed.
+     */
+    loop_post(&listener->node->loop, &requests_of(listener)->control.subscribe);
 }
 
 static bool prepare(struct server_control *control, warren_node *node, bool takes_credit,
@@ -148,8 +101,8 @@ static bool prepare(struct server_control *control, warren_node *node, bool take
         .key = "worker.",
         .takes_credit = takes_credit,
         .connected = warren_future_new(error),
-        .pick_up.run = pick_up,
-        .on_closed.notify = hang_up,
+        .subscribe.run = subscribe,
+        .on_closed.notify = unsubscribe,
     };
     const size_t length = strlen(control->key);
     text_random_hex(control->key + length, sizeof control->key - length);

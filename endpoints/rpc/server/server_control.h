@@ -1,4 +1,4 @@
-/* What a listener of requests hears past its queue: notices from callers, and calls to every
+/* What a listener of requests receives besides its queue: notices from callers, and calls to every
  * worker. The I/O thread owns it. */
 #ifndef ENDPOINTS_RPC_SERVER_SERVER_CONTROL_H
 #define ENDPOINTS_RPC_SERVER_SERVER_CONTROL_H
@@ -16,27 +16,21 @@ struct server_control {
     struct subscription own;    /* On `key`, for credit, if an operation streams. */
     char key[WORKER_KEY_SIZE];
     bool takes_credit;
-    unsigned unconnected; /* Of those two lines. */
+    unsigned unconnected; /* Of those two subscriptions. */
     warren_future *connected;
-    struct work pick_up;
+    struct work subscribe;
     struct watcher on_closed;
     struct reply_stream *streams; /* Under way, by their source. */
-    atomic_uint broadcast_count;  /* Of those that are in memory. Any thread. */
 };
 
-/* Any thread. In place of listener_open, for a listener of requests whose type has the next two. */
+/* Any thread. In place of listener_open, for a listener of requests whose type calls the next. */
 bool server_control_open(warren_listener *listener, bool takes_credit, warren_error *error);
 void server_control_start(warren_listener *listener);
-bool server_control_divert(struct delivery *delivery);
 
 /* Any thread. Whether the request is a call to every worker. */
 bool request_is_broadcast(const struct delivery *delivery);
 
 /* Any thread. Says on a reply to such a call whose it is. */
 void server_control_name_worker(const struct delivery *delivery, warren_message *reply);
-
-/* On the I/O thread, as a request arrives. True if its process is blocked waiting for it: then it
- * is handed back for another worker, or refused, and must not go to the control thread. */
-bool deadlock_divert(struct delivery *delivery);
 
 #endif

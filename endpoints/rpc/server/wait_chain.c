@@ -68,7 +68,7 @@ static void list_served(warren_process *process, struct served *served) {
     if (!process->is_basic)
         process_services_visit(process, add_served, served);
     else if (delivery && delivery->listener->process == process &&
-             delivery->listener->type->serves_requests)
+             delivery->listener->type->requests)
         add_served(delivery->listener, served);
 }
 

@@ -82,6 +82,7 @@ static void consume(struct wire_channel *channel, const struct command *command,
     send_request(channel, AMQP_BASIC_CONSUME_METHOD,
                  &(amqp_basic_consume_t){.queue = amqp_cstring_bytes(command->queue),
                                          .consumer_tag = amqp_cstring_bytes(channel->consumer_tag),
+                                         .exclusive = command->exclusive,
                                          .arguments = arguments});
 }
 

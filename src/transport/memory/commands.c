@@ -166,12 +166,16 @@ static bool consume(const struct job *job) {
         return false;
     if (session->queue)
         return mem_refuse_precondition(job->error, "the channel already has a consumer");
+    if (queue->consumer_count && (job->command->exclusive || queue->has_exclusive_consumer))
+        return mem_refuse_access(job->error, MEM_RESOURCE " in exclusive use", "queue",
+                                 queue->name);
     if (queue->settings.type == MEM_STREAM && !session->next_prefetch)
         return mem_refuse_precondition(
             job->error, "consumer prefetch count is not set for stream " MEM_RESOURCE, "queue",
             queue->name);
     if (queue->settings.type == MEM_STREAM)
         session->offset = mem_stream_locate(queue, job->command->start);
+    queue->has_exclusive_consumer = job->command->exclusive;
     mem_session_consume(session, queue);
     return true;
 }

@@ -29,6 +29,7 @@ struct mem_queue {
     TAILQ_HEAD(, mem_session) consumers; /* Oldest first. */
     TAILQ_HEAD(, mem_session) takers;    /* Consumers below their prefetch, round robin. */
     uint32_t consumer_count;
+    bool has_exclusive_consumer; /* Only meaningful while it has a consumer. */
 
     struct mem_settings settings;
     struct timer head_expiry;

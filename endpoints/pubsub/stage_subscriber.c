@@ -1,0 +1,52 @@
+/* The stages that admit a subscriber's message and run its handler. They run on the handler's
+ * thread, or on the one that pulls. No state. */
+#include "endpoints/pubsub/stage_subscriber.h"
+
+#include "core/error.h"
+#include "endpoints/pubsub/subscriber.h"
+#include "endpoints/receive/settlement.h"
+#include "endpoints/security/interceptors.h"
+
+static bool offer_for_admission(struct stage *stage, struct delivery *delivery) {
+    const warren_listener *listener = stage->listener;
+    const warren_subscriber *subscriber = subscriber_of(stage->listener);
+    const warren_envelope envelope = {
+        .kind = subscriber->kind->message_kind,
+        .destination = delivery->route.key,
+        .message = delivery->arrived,
+        .exchange = delivery->route.exchange,
+    };
+    delivery->span = span_handle(listener->owner, &envelope, &delivery->conversation);
+    warren_message **message = &delivery->conversation.message;
+    warren_error error;
+    if (message_check(*message, listener->node->settings.max_body_size, &error) &&
+        intercept_inbound(listener->owner, envelope, message, &error) &&
+        (!subscriber->is_json_only || warren_message_json(*message, &error)))
+        return true;
+    /* The first two are not the message's fault, and a reader that closes has skipped nothing. */
+    if (error.kind == WARREN_CLOSED)
+        settle(delivery, VERDICT_REQUEUE);
+    else if (error.kind == WARREN_NO_RESOURCE)
+        warren_requeue(public_delivery(delivery));
+    else
+        warren_reject(public_delivery(delivery), "%s", error.message);
+    return false;
+}
+
+static bool offer_to_handler(struct stage *stage, struct delivery *delivery) {
+    const warren_subscriber *subscriber = subscriber_of(stage->listener);
+    subscriber->handler(public_delivery(delivery), subscriber->state);
+    if (!delivery->is_deferred)
+        settle(delivery, VERDICT_ACK);
+    return false;
+}
+
+bool stage_admit_message_add(warren_listener *listener, warren_error *error) {
+    static const struct stage_type type = {.position = STAGE_ADMIT, .offer = offer_for_admission};
+    return pipeline_add(listener, &type, error) != NULL;
+}
+
+bool stage_run_handler_add(warren_listener *listener, warren_error *error) {
+    static const struct stage_type type = {.position = STAGE_HANDLER, .offer = offer_to_handler};
+    return pipeline_add(listener, &type, error) != NULL;
+}

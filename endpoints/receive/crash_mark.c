@@ -1,0 +1,279 @@
+/* A crash mark, on a channel of its own. The I/O thread owns it. */
+#include "endpoints/receive/crash_mark.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "exchange/names.h"
+
+#include <strings.h>
+
+enum {
+    SLOT_COUNT = 32,
+    ANSWER_TIMEOUT_MS = 2000,
+    /* A mark has no consumer between its declaration and its owner's consume, and while its owner
+     * reconnects. So it counts as abandoned only if a second count, this much later, agrees. */
+    RECOUNT_MS = 100,
+    DOUBTFUL_RECOUNT_MS = 2000,
+    EXPIRY_MS = 24 * 60 * 60 * 1000,
+};
+
+enum mark_state { COUNTING, PAUSING, COUNTED, DECLARING, CONSUMING, HELD, DELETING, DONE };
+
+struct crash_mark {
+    warren_node *node;
+    struct deferred_call *notify; /* NULL once its owner has freed it. */
+    char digest[DIGEST_TEXT_SIZE];
+    unsigned doubt_from;
+    enum mark_state state;
+    enum mark_state asked_in; /* The state whose command awaits its answer, or DONE. */
+    bool is_overdue;          /* Its owner no longer waits for it. */
+    unsigned slot;            /* The one that it counts, takes or deletes, from 0. */
+    uint32_t own_slot;        /* These three have a bit for each slot. */
+    uint32_t first_count;
+    uint32_t to_delete;
+    struct crash_count count;
+    struct channel channel;
+    struct connection_observer observer;
+    struct timer timer;
+};
+
+static void advance(struct crash_mark *mark);
+
+static uint32_t bit_of(unsigned slot) {
+    return UINT32_C(1) << slot;
+}
+
+bool crash_mark_is_busy(const struct crash_mark *mark) {
+    return !mark->is_overdue && mark->state != COUNTED && mark->state != HELD &&
+           mark->state != DONE;
+}
+
+static void enter(struct crash_mark *mark, enum mark_state state) {
+    struct loop *loop = &mark->node->loop;
+    mark->state = state;
+    const bool is_busy = crash_mark_is_busy(mark);
+    timer_set(&loop->timers, &mark->timer, is_busy ? clock_after_ms(ANSWER_TIMEOUT_MS) : NEVER);
+    if (!is_busy && mark->notify)
+        loop_defer(loop, mark->notify);
+}
+
+static void begin_deleting(struct crash_mark *mark) {
+    mark->to_delete |= mark->own_slot;
+    mark->own_slot = 0;
+    enter(mark, mark->to_delete ? DELETING : DONE);
+}
+
+static void fail(struct crash_mark *mark) {
+    mark->count = (struct crash_count){.has_failed = true};
+    mark->is_overdue = true;
+    begin_deleting(mark);
+}
+
+/* ---- Commands ---- */
+
+static void ask(struct crash_mark *mark, struct command command) {
+    name_format(command.queue, "queue name", NULL, NAME_OF_CRASH_MARK, mark->node->settings.space,
+                mark->digest, mark->slot + 1);
+    /* If this fails the channel is ending, and on_ended follows. */
+    mark->asked_in = channel_command(&mark->channel, &command, NULL) ? mark->state : DONE;
+    json_decref(command.arguments);
+}
+
+static void ask_next(struct crash_mark *mark) {
+    if (mark->state == COUNTING) {
+        ask(mark, (struct command){.kind = COMMAND_DECLARE_QUEUE, .passive = true});
+    } else if (mark->state == DECLARING) {
+        mark->own_slot = bit_of(mark->slot);
+        ask(mark, (struct command){.kind = COMMAND_DECLARE_QUEUE,
+                                   .durable = true,
+                                   .arguments = json_pack("{s:s, s:i}", "x-queue-type", "classic",
+                                                          "x-expires", EXPIRY_MS)});
+    } else if (mark->state == CONSUMING) {
+        ask(mark, (struct command){.kind = COMMAND_CONSUME, .exclusive = true});
+    } else {
+        mark->slot = (unsigned)ffs((int)mark->to_delete) - 1;
+        ask(mark, (struct command){.kind = COMMAND_DELETE_QUEUE});
+    }
+}
+
+static void finish(struct crash_mark *mark) {
+    channel_close(&mark->channel);
+    if (mark->notify || mark->channel.state != CHANNEL_CLOSED)
+        return;
+    connection_forget(mark->channel.connection, &mark->observer);
+    free(mark);
+}
+
+/* May free the mark, if its owner has. */
+static void advance(struct crash_mark *mark) {
+    const enum mark_state state = mark->state;
+    const bool has_command =
+        state == COUNTING || state == DECLARING || state == CONSUMING || state == DELETING;
+    const bool can_go_on = !mark->channel.connection->leaving || mark->channel.number;
+    if (has_command && can_go_on && mark->channel.state == CHANNEL_CLOSED)
+        channel_open(&mark->channel, NULL);
+    if (has_command && (!can_go_on || mark->channel.state == CHANNEL_CLOSED)) {
+        mark->to_delete = mark->own_slot = 0;
+        fail(mark);
+    }
+    if (mark->state == DONE)
+        finish(mark);
+    else if (has_command && mark->channel.is_open && mark->asked_in == DONE)
+        ask_next(mark);
+}
+
+/* ---- Answers ---- */
+
+static void end_count(struct crash_mark *mark) {
+    struct crash_count *count = &mark->count;
+    const bool is_first = !mark->first_count;
+    if (!is_first)
+        count->abandoned_slots &= mark->first_count;
+    count->abandoned = (unsigned)__builtin_popcount(count->abandoned_slots);
+    if (!is_first || !count->abandoned) {
+        enter(mark, COUNTED);
+        return;
+    }
+    mark->first_count = count->abandoned_slots;
+    mark->state = PAUSING;
+    timer_set(
+        &mark->node->loop.timers, &mark->timer,
+        clock_after_ms(count->abandoned < mark->doubt_from ? RECOUNT_MS : DOUBTFUL_RECOUNT_MS));
+}
+
+static void on_answered(struct channel *channel, const struct answer *answer) {
+    struct crash_mark *mark = CONTAINER_OF(channel, struct crash_mark, channel);
+    const enum mark_state step = mark->asked_in == mark->state ? mark->state : DONE;
+    mark->asked_in = DONE;
+    if (step == COUNTING) {
+        mark->count.has_live_owner |= answer->consumers > 0;
+        mark->count.abandoned_slots |= answer->consumers ? 0 : bit_of(mark->slot);
+        if (++mark->slot == SLOT_COUNT)
+            end_count(mark);
+    } else if (step == DECLARING || step == CONSUMING) {
+        enter(mark, step == DECLARING ? CONSUMING : HELD);
+    } else if (step == DELETING) {
+        mark->to_delete &= ~bit_of(mark->slot);
+        begin_deleting(mark);
+    }
+    advance(mark);
+}
+
+/* Two workers chose the same slot, and the other was first. */
+static void try_next_slot(struct crash_mark *mark) {
+    mark->count.has_live_owner = true;
+    enter(mark, ++mark->slot < SLOT_COUNT ? DECLARING : COUNTED);
+}
+
+static void on_ended(struct channel *channel, const warren_error *error) {
+    struct crash_mark *mark = CONTAINER_OF(channel, struct crash_mark, channel);
+    const bool is_refusal = error && channel->state != CHANNEL_RECOVERING;
+    const enum mark_state refused = is_refusal ? mark->asked_in : DONE;
+    mark->asked_in = DONE;
+    if (refused != DONE && refused != COUNTING) {
+        mark->own_slot = 0; /* It is not ours, or cannot be deleted. */
+        mark->to_delete &= ~bit_of(mark->slot);
+    }
+    if (refused == COUNTING && mark->state == COUNTING && error->kind == WARREN_NOT_FOUND)
+        end_count(mark);
+    else if (refused == CONSUMING && mark->state == CONSUMING)
+        try_next_slot(mark);
+    else if (mark->state != DONE)
+        fail(mark);
+    advance(mark);
+}
+
+static void on_opened(struct channel *channel) {
+    advance(CONTAINER_OF(channel, struct crash_mark, channel));
+}
+
+/* Someone has deleted the queue, so the slot may soon be another worker's. */
+static void on_cancelled(struct channel *channel) {
+    struct crash_mark *mark = CONTAINER_OF(channel, struct crash_mark, channel);
+    if (mark->state != HELD)
+        return;
+    mark->own_slot = 0;
+    enter(mark, COUNTED);
+}
+
+/* Nothing is meant to be in a mark. */
+static void on_delivered(struct channel *channel, const struct arrival *arrival) {
+    channel_settle(channel, arrival->tag, SETTLE_ACK, false, NULL);
+}
+
+static void on_timer(struct timer *timer) {
+    struct crash_mark *mark = CONTAINER_OF(timer, struct crash_mark, timer);
+    if (mark->state == PAUSING) {
+        mark->slot = 0;
+        mark->count = (struct crash_count){0};
+        enter(mark, COUNTING);
+    } else {
+        fail(mark);
+    }
+    advance(mark);
+}
+
+static void on_connection(struct connection_observer *observer, enum connection_event event) {
+    if (event == CONNECTION_LEAVING)
+        advance(CONTAINER_OF(observer, struct crash_mark, observer));
+}
+
+/* ---- For its owner ---- */
+
+struct crash_mark *crash_mark_new(warren_node *node, const char digest[DIGEST_TEXT_SIZE],
+                                  unsigned doubt_from, struct deferred_call *notify) {
+    static const struct channel_events events = {
+        .opened = on_opened,
+        .ended = on_ended,
+        .answered = on_answered,
+        .delivered = on_delivered,
+        .cancelled = on_cancelled,
+    };
+    struct crash_mark *mark = malloc(sizeof *mark);
+    if (!mark)
+        return NULL;
+    *mark = (struct crash_mark){
+        .node = node,
+        .notify = notify,
+        .doubt_from = doubt_from,
+        .asked_in = DONE,
+        .observer.notify = on_connection,
+        .timer.expired = on_timer,
+    };
+    memcpy(mark->digest, digest, DIGEST_TEXT_SIZE);
+    channel_init(&mark->channel, &node->connection, CHANNEL_RECEIVING, &events);
+    channel_close(&mark->channel);
+    connection_observe(&node->connection, &mark->observer);
+    enter(mark, COUNTING);
+    advance(mark);
+    return mark;
+}
+
+struct crash_count crash_mark_count(const struct crash_mark *mark) {
+    return mark->count;
+}
+
+void crash_mark_take(struct crash_mark *mark) {
+    if (mark->state != COUNTED || mark->slot >= SLOT_COUNT)
+        return;
+    enter(mark, DECLARING);
+    advance(mark);
+}
+
+bool crash_mark_is_held(const struct crash_mark *mark) {
+    return mark->state == HELD;
+}
+
+void crash_mark_delete(struct crash_mark *mark, uint32_t other_slots) {
+    mark->to_delete |= other_slots;
+    begin_deleting(mark);
+    advance(mark);
+}
+
+void crash_mark_free(struct crash_mark *mark) {
+    if (!mark)
+        return;
+    mark->notify = NULL;
+    begin_deleting(mark);
+    advance(mark);
+}

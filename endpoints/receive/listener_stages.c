@@ -1,0 +1,31 @@
+/* Chooses a listener's stages from its options, on the thread that opens it. A feature that is off
+ * adds nothing to the pipeline. */
+#include "core/error.h"
+#include "core/limits.h"
+#include "endpoints/receive/listener.h"
+#include "endpoints/receive/stage_crash_check.h"
+#include "endpoints/receive/stage_dedup.h"
+#include "endpoints/receive/stage_hand_over.h"
+#include "endpoints/receive/stage_ordering.h"
+#include "endpoints/receive/stage_start.h"
+#include "endpoints/receive/stage_worker_pool.h"
+
+bool listener_add_stages(warren_listener *listener, const warren_dispatch_options *options,
+                         void *state, warren_error *error) {
+    const bool has_handler = !listener->type->is_pulled;
+    const bool is_ordered = options->ordered || options->ordering;
+    const bool is_pooled = options->workers || options->key;
+    if ((is_ordered || is_pooled) && !has_handler)
+        return error_set(error, WARREN_INVALID, "ordering and workers need a handler to call");
+    if (options->accept_late && !is_ordered)
+        return error_set(error, WARREN_INVALID, "accept_late needs an ordered listener");
+    listener->consumer.byte_limit.max_bytes =
+        options->max_bytes ? options->max_bytes : LIMIT_DEFAULT_LISTENER_BYTES;
+    return options_known(options, error) &&
+           (!consumer_redelivers(&listener->consumer) || stage_crash_check_add(listener, error)) &&
+           (!has_handler || stage_hand_over_add(listener, error)) &&
+           (!is_ordered || stage_ordering_add(listener, options, error)) &&
+           (!is_pooled || stage_worker_pool_add(listener, options, state, error)) &&
+           (!has_handler || stage_start_add(listener, error)) &&
+           (!options->remembered_ids || stage_dedup_add(listener, options->remembered_ids, error));
+}

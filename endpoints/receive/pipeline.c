@@ -1,0 +1,124 @@
+/* A listener's list of stages. The opening thread builds it, and then any thread may walk it. */
+#include "core/error.h"
+#include "endpoints/receive/listener.h"
+
+#include <stdalign.h>
+#include <string.h>
+
+/* Runs a statement for each `stage` that has the hook. */
+#define FOR_EACH_WITH(hook, pipeline)                                                              \
+    for (struct stage *stage = (pipeline)->first; stage; stage = stage->next)                      \
+        if (stage->type->hook)
+
+static size_t aligned(size_t size) {
+    return (size + alignof(struct delivery) - 1) & ~(alignof(struct delivery) - 1);
+}
+
+void pipeline_init(struct pipeline *pipeline, size_t state_size) {
+    *pipeline = (struct pipeline){.delivery_size = sizeof(struct delivery) + aligned(state_size)};
+}
+
+void pipeline_destroy(struct pipeline *pipeline) {
+    for (struct stage *stage = NULL; (stage = pipeline->first);) {
+        pipeline->first = stage->next;
+        if (stage->type->destroy)
+            stage->type->destroy(stage);
+        free(stage);
+    }
+}
+
+void *pipeline_add(warren_listener *listener, const struct stage_type *type, warren_error *error) {
+    struct pipeline *pipeline = &listener->pipeline;
+    const size_t size = type->size ? type->size : sizeof(struct stage);
+    struct stage *stage = allocate(size, error);
+    if (!stage)
+        return NULL;
+    memset(stage, 0, size);
+    struct stage **link = &pipeline->first;
+    while (*link && (*link)->type->position <= type->position)
+        link = &(*link)->next;
+    *stage = (struct stage){type, listener, *link, pipeline->delivery_size};
+    *link = stage;
+    pipeline->delivery_size += aligned(type->state_size);
+    return stage;
+}
+
+void *pipeline_find(const warren_listener *listener, const struct stage_type *type) {
+    struct stage *stage = listener->pipeline.first;
+    while (stage && stage->type != type)
+        stage = stage->next;
+    return stage;
+}
+
+static bool offer_from(struct stage *stage, struct delivery *delivery) {
+    for (; stage; stage = stage->next) {
+        if (stage->type->position > STAGE_ADMIT)
+            delivery->is_admitted = true;
+        if (!stage->type->offer(stage, delivery))
+            return false;
+    }
+    return delivery->is_admitted = true;
+}
+
+bool pipeline_continue(const struct stage *stage, struct delivery *delivery) {
+    return offer_from(stage->next, delivery);
+}
+
+void pipeline_receive(warren_listener *listener, const struct arrival *arrival) {
+    struct delivery *delivery = delivery_new(listener, arrival);
+    if (!delivery) {
+        if (arrival->tag)
+            consumer_restart(&listener->consumer);
+        return;
+    }
+    /* The consumer takes the first reference. It cannot release that until a later turn, since a
+     * settlement is always posted to this thread. */
+    if (arrival->tag)
+        consumer_hold(&listener->consumer, &delivery->receipt, arrival);
+    offer_from(listener->pipeline.first, delivery);
+    if (!arrival->tag)
+        delivery_release(delivery);
+}
+
+bool pipeline_open(const struct pipeline *pipeline, warren_error *error) {
+    FOR_EACH_WITH(open, pipeline) {
+        if (!stage->type->open(stage, error))
+            return false;
+    }
+    return true;
+}
+
+void pipeline_settled(struct delivery *delivery, enum delivery_outcome outcome) {
+    FOR_EACH_WITH(settled, &delivery->listener->pipeline)
+        stage->type->settled(stage, delivery, outcome);
+}
+
+void pipeline_recall(const struct pipeline *pipeline) {
+    FOR_EACH_WITH(recall, pipeline)
+        stage->type->recall(stage);
+}
+
+void pipeline_released(struct delivery *delivery, bool comes_again) {
+    FOR_EACH_WITH(released, &delivery->listener->pipeline)
+        stage->type->released(stage, delivery, comes_again);
+}
+
+void pipeline_answered(struct delivery *delivery, warren_message *answer) {
+    FOR_EACH_WITH(answered, &delivery->listener->pipeline)
+        stage->type->answered(stage, delivery, answer);
+}
+
+void pipeline_resume(const struct pipeline *pipeline) {
+    FOR_EACH_WITH(resume, pipeline)
+        stage->type->resume(stage);
+}
+
+void pipeline_close(const struct pipeline *pipeline, enum close_step step, instant deadline) {
+    FOR_EACH_WITH(close, pipeline)
+        stage->type->close(stage, step, deadline);
+}
+
+void pipeline_free_state(struct delivery *delivery) {
+    FOR_EACH_WITH(free_state, &delivery->listener->pipeline)
+        stage->type->free_state(stage, delivery);
+}

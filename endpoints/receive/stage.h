@@ -1,0 +1,121 @@
+/* A listener's pipeline: the list of stages that each delivery passes, chosen when it opens.
+ *
+ * A stage knows no other stage. It keeps its own state, for the listener and for each delivery, and
+ * learns how a delivery ended only through the hooks here. docs/architecture.md has the whole path,
+ * and how to add a stage. */
+#ifndef ENDPOINTS_RECEIVE_STAGE_H
+#define ENDPOINTS_RECEIVE_STAGE_H
+
+#include "core/handle_list.h"
+#include "endpoints/receive/delivery.h"
+
+/* Where a stage goes in the list. Stages with the same position run in the order of their adding.
+ */
+enum stage_position {
+    /* On the I/O thread, which must not block or run the user's code. */
+    STAGE_ARRIVAL,
+    STAGE_CRASH_CHECK,
+    STAGE_HAND_OVER, /* Moves it to the control thread, or keeps it until it is pulled. */
+    /* On the listener's control thread. The consumer can still recall the delivery. */
+    STAGE_ORDERING,
+    STAGE_WORKER_POOL,
+    /* On the handler's thread. After STAGE_START the delivery is claimed, and must be settled. */
+    STAGE_START,
+    STAGE_DECODE,
+    STAGE_ADMIT, /* The limits, the signature and the interceptors. */
+    STAGE_DEDUP,
+    STAGE_HANDLER,
+};
+
+/* How a delivery ended, once nothing can change that. */
+enum delivery_outcome {
+    DELIVERY_HANDLED,
+    DELIVERY_MOVED,    /* The broker has confirmed its retry or its dead letter. */
+    DELIVERY_REFUSED,  /* It will not come again, but it was never admitted to the handler. */
+    DELIVERY_RETURNED, /* It will come again. */
+};
+
+struct stage;
+
+/* Only `offer` is required. No hook takes the delivery: a stage that holds one adds a reference. */
+struct stage_type {
+    enum stage_position position;
+    size_t size;       /* Of a struct that starts with the stage, or 0 for a bare stage. */
+    size_t state_size; /* Of what it keeps in each delivery. That starts as zeros. */
+
+    /* Returns true to pass the delivery on. Otherwise the stage has settled it, or holds it for
+     * pipeline_continue, or has found it recalled. */
+    bool (*offer)(struct stage *stage, struct delivery *delivery);
+    /* Any thread, once for each delivery that is settled, whether or not it reached this stage. */
+    void (*settled)(struct stage *stage, struct delivery *delivery, enum delivery_outcome outcome);
+    /* On the I/O thread, after a pause, a close or a lost channel. The stage must drop each
+     * delivery that it holds and that delivery_is_recalled. It must also check that, under the same
+     * lock, before it holds another. */
+    void (*recall)(struct stage *stage);
+    /* On the I/O thread: the consumer no longer holds the delivery, settled or not. */
+    void (*released)(struct stage *stage, struct delivery *delivery, bool comes_again);
+    /* On the answering thread: a request's answer, before the interceptors change it. */
+    void (*answered)(struct stage *stage, struct delivery *delivery, warren_message *answer);
+
+    /* These follow the listener's life, on the thread that opens, resumes or closes it. `close`
+     * gets CLOSE_STOP, CLOSE_DRAIN and CLOSE_FINISH, or only the last if the open failed. */
+    bool (*open)(struct stage *stage, warren_error *error);
+    void (*resume)(struct stage *stage);
+    void (*close)(struct stage *stage, enum close_step step, instant deadline);
+
+    /* Any thread: a delivery, or the stage, is about to be freed. */
+    void (*free_state)(struct stage *stage, struct delivery *delivery);
+    void (*destroy)(struct stage *stage);
+};
+
+struct stage {
+    const struct stage_type *type;
+    warren_listener *listener;
+    struct stage *next;
+    size_t state_offset; /* From the start of a delivery. */
+};
+
+/* Embedded in the listener. It never changes once that is open. */
+struct pipeline {
+    struct stage *first;
+    size_t delivery_size; /* With the state of every stage. */
+};
+
+/* `state_size` is for the endpoint's own state in each delivery: see delivery_state. */
+void pipeline_init(struct pipeline *pipeline, size_t state_size);
+void pipeline_destroy(struct pipeline *pipeline);
+
+/* Before the listener opens. Returns the new stage, zeroed past its `struct stage`, or NULL. */
+void *pipeline_add(warren_listener *listener, const struct stage_type *type, warren_error *error);
+
+/* The listener's stage of that type, or NULL. */
+void *pipeline_find(const warren_listener *listener, const struct stage_type *type);
+
+/* Each of these calls the hook of its name, in every stage that has it. */
+bool pipeline_open(const struct pipeline *pipeline, warren_error *error);
+void pipeline_settled(struct delivery *delivery, enum delivery_outcome outcome);
+void pipeline_recall(const struct pipeline *pipeline);
+void pipeline_released(struct delivery *delivery, bool comes_again);
+void pipeline_answered(struct delivery *delivery, warren_message *answer);
+void pipeline_resume(const struct pipeline *pipeline);
+void pipeline_close(const struct pipeline *pipeline, enum close_step step, instant deadline);
+void pipeline_free_state(struct delivery *delivery);
+
+/* On the I/O thread: makes a delivery of the arrival, and offers it to the first stage. An arrival
+ * whose tag is 0 did not come through the listener's consumer, as a call to every worker does not.
+ * The broker hears nothing of its settlement. */
+void pipeline_receive(warren_listener *listener, const struct arrival *arrival);
+
+/* Offers the delivery to the stages after `stage`. True if they all passed it on. */
+bool pipeline_continue(const struct stage *stage, struct delivery *delivery);
+
+static inline void *stage_state(const struct stage *stage, const struct delivery *delivery) {
+    return (char *)delivery + stage->state_offset;
+}
+
+/* The reverse of stage_state. */
+static inline struct delivery *stage_delivery(const struct stage *stage, const void *state) {
+    return (struct delivery *)((char *)state - stage->state_offset);
+}
+
+#endif
