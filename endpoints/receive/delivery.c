@@ -4,6 +4,7 @@
 #include "channel/reply_address.h"
 #include "core/block_cache.h"
 #include "core/container.h"
+#include "endpoints/dialects/warren.h"
 #include "endpoints/receive/listener.h"
 
 #include <string.h>
@@ -65,8 +66,7 @@ struct delivery *delivery_behind(warren_conversation *conversation) {
 }
 
 bool delivery_may_have_bounced(const struct delivery *delivery) {
-    return delivery->is_redelivered &&
-           reply_address_is_direct(delivery->arrived->properties[PROPERTY_REPLY_TO]);
+    return delivery->is_redelivered && reply_address_is_direct(dialect_reply_to(delivery->arrived));
 }
 
 /* ---- Claiming and recalling ---- */

@@ -8,6 +8,7 @@
 #include "core/container.h"
 #include "core/error.h"
 #include "endpoints/dialects/failure.h"
+#include "endpoints/dialects/warren.h"
 #include "endpoints/receive/listener.h"
 
 #include <string.h>
@@ -31,8 +32,8 @@ static void tell_stages(struct delivery *delivery, bool comes_again) {
 static void observe_end(struct delivery *delivery) {
     warren_message *reply = delivery->reply;
     const bool has_failed = delivery->verdict != VERDICT_ACK || (reply && is_failure(reply));
-    measure_end(&delivery->measure, delivery->meter, message_text(delivery->arrived, PROPERTY_TYPE),
-                1, has_failed);
+    measure_end(&delivery->measure, delivery->meter, dialect_operation(delivery->arrived), 1,
+                has_failed);
     warren_error error;
     const bool has_reason = delivery->span && delivery->reason && !reply;
     if (has_reason)
@@ -42,7 +43,7 @@ static void observe_end(struct delivery *delivery) {
 
 static void send_reply(struct delivery *delivery, struct receipt *receipt) {
     publish_then_ack_reply(&delivery->listener->consumer, receipt,
-                           delivery->arrived->properties[PROPERTY_REPLY_TO], delivery->reply);
+                           dialect_reply_to(delivery->arrived), delivery->reply);
 }
 
 static void send_copy(struct delivery *delivery) {

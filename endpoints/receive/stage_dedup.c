@@ -7,6 +7,7 @@
 #include "core/hash.h"
 #include "core/limits.h"
 #include "endpoints/dialects/failure.h"
+#include "endpoints/dialects/warren.h"
 #include "endpoints/receive/listener.h"
 #include "endpoints/receive/settlement.h"
 
@@ -59,7 +60,7 @@ static size_t key_of(const struct delivery *delivery, char key[KEY_SIZE]) {
     const char *const words[] = {
         requests ? requests->id_of(delivery) : warren_message_id(delivery->arrived),
         requests ? NULL : delivery->route.key,
-        message_text(delivery->arrived, PROPERTY_TYPE),
+        dialect_operation(delivery->arrived),
         warren_conversation_actor(&delivery->conversation),
     };
     size_t size = 0;

@@ -59,7 +59,7 @@ static bool enter(warren_rpc_server *server) {
 static bool offer(struct stage *stage, struct delivery *delivery) {
     struct services *services = services_of(stage->listener->owner);
     pthread_mutex_lock(&services->lock);
-    warren_rpc_server *server = choose(services, message_text(delivery->arrived, PROPERTY_TYPE));
+    warren_rpc_server *server = choose(services, dialect_operation(delivery->arrived));
     warren_listener *host =
         server && enter(server) ? listener_ref(&server->requests.listener) : NULL;
     pthread_mutex_unlock(&services->lock);

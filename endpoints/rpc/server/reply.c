@@ -9,15 +9,13 @@
 #include "endpoints/rpc/server/reply_stream.h"
 #include "endpoints/rpc/server/request_task.h"
 #include "endpoints/security/interceptors.h"
+#include "endpoints/send/outgoing.h"
 #include "exchange/names.h"
 
 #include <stdio.h>
 
 static void correlate(warren_message *answer, const struct delivery *delivery) {
-    const warren_message *request = delivery->arrived;
-    message_set_property(answer, PROPERTY_CORRELATION_ID,
-                         request->properties[PROPERTY_CORRELATION_ID],
-                         request->property_sizes[PROPERTY_CORRELATION_ID]);
+    dialect_encode_reply(answer, delivery->arrived);
     if (request_streams(delivery))
         reply_stream_number(delivery, answer);
     else if (request_is_broadcast(delivery))
@@ -25,7 +23,7 @@ static void correlate(warren_message *answer, const struct delivery *delivery) {
 }
 
 const char *request_reply_to(const struct delivery *delivery) {
-    const char *reply_to = message_text(delivery->arrived, PROPERTY_REPLY_TO);
+    const char *reply_to = dialect_reply_to(delivery->arrived);
     if (!reply_to || !*reply_to || !reply_address_is_sound(reply_to))
         return NULL;
     /* The broker, which makes direct addresses, does not look into packs. */
@@ -37,7 +35,8 @@ bool reply_prepare(const struct delivery *delivery, warren_message *answer, warr
         request_envelope(delivery, is_failure(answer) ? WARREN_FAILURE_REPLY : WARREN_REPLY);
     envelope.message = answer;
     correlate(answer, delivery);
-    return intercept_and_seal(delivery->listener->owner, &envelope, error);
+    struct outgoing outgoing = {.process = delivery->listener->owner, .envelope = envelope};
+    return outgoing_prepare(&outgoing, error);
 }
 
 warren_message *reply_without_interceptors(const struct delivery *delivery,
@@ -77,7 +76,7 @@ static warren_message *substitute(const struct delivery *delivery, warren_error 
 
 /* A failure that nobody hears of is kept in the dead letters. */
 static bool answer_nobody(struct delivery *delivery, warren_message *answer) {
-    const char *reply_to = message_text(delivery->arrived, PROPERTY_REPLY_TO);
+    const char *reply_to = dialect_reply_to(delivery->arrived);
     if (reply_to && *reply_to)
         log_write(&delivery->listener->node->log, WARREN_LOG_WARNING, &delivery->conversation,
                   "a request cannot be answered: RabbitMQ did not make the address \"%s\"",
@@ -164,15 +163,13 @@ static const char *id_of(const struct delivery *delivery) {
     if (request_streams(delivery))
         return NULL;
     const char *id = warren_message_id(delivery->arrived);
-    const char *address = message_text(delivery->arrived, PROPERTY_REPLY_TO);
+    const char *address = dialect_reply_to(delivery->arrived);
     if (id || !address)
         return id;
     char prefix[NAME_SIZE];
     text_format(prefix, sizeof prefix, NAME_OF_REPLY_QUEUES ".",
                 delivery->listener->node->settings.space);
-    return text_starts_with(address, prefix)
-               ? message_text(delivery->arrived, PROPERTY_CORRELATION_ID)
-               : NULL;
+    return text_starts_with(address, prefix) ? dialect_correlation_text(delivery->arrived) : NULL;
 }
 
 const struct request_hooks request_hooks = {answer_for_stage, failure_for_stage, id_of};

@@ -7,7 +7,7 @@
 /* Where its answers go: NULL if it names no address, or one that is not safe to publish to. */
 const char *request_reply_to(const struct delivery *delivery);
 
-/* Addresses a reply or a part, and sends it through intercept_and_seal. */
+/* Addresses a reply or a part, and sends it through outgoing_prepare. */
 bool reply_prepare(const struct delivery *delivery, warren_message *answer, warren_error *error);
 
 /* Gives the request back to its queue, unless it has been answered. */

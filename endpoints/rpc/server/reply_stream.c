@@ -170,7 +170,7 @@ static void write_part(struct reply_stream *parts, warren_message *message) {
     }
     publish_then_ack_reply(&delivery->listener->consumer,
                            &(struct receipt){.is_packed = delivery->receipt.is_packed},
-                           delivery->arrived->properties[PROPERTY_REPLY_TO], message);
+                           dialect_reply_to(delivery->arrived), message);
     if (parts->written++ == 0)
         parts->give_up_at = clock_after_ms(parts->idle_ms);
     make_room(parts);
@@ -220,7 +220,7 @@ static void destroy(struct attachment *attachment) {
 }
 
 static bool read_credit(const struct delivery *delivery, int64_t *credit, warren_error *error) {
-    const char *operation = message_text(delivery->arrived, PROPERTY_TYPE);
+    const char *operation = dialect_operation(delivery->arrived);
     if (request_is_broadcast(delivery) || !request_reply_to(delivery) ||
         !warren_message_header_integer(delivery->arrived, HEADER_PART_CREDIT, credit))
         return warren_error_set(error, CODE_BAD_REQUEST, "streams",
@@ -329,7 +329,7 @@ static bool await_room(struct reply_stream *parts, unsigned timeout_ms, warren_e
 
 /* Takes `message` if it succeeds. */
 static bool send_part(struct reply_stream *parts, warren_message *message, warren_error *error) {
-    message_set_text(message, PROPERTY_TYPE, TYPE_PART);
+    dialect_encode_part(message);
     if (parts->sent == 0)
         warren_message_set_header(message, HEADER_PART_KEY, parts->control->key);
     struct outgoing_part *part =

@@ -26,8 +26,7 @@ void request_check_answered(struct delivery *delivery) {
 }
 
 const char *warren_request_operation(const warren_request *request) {
-    return request ? message_text(((const struct delivery *)request)->arrived, PROPERTY_TYPE)
-                   : NULL;
+    return request ? dialect_operation(((const struct delivery *)request)->arrived) : NULL;
 }
 
 warren_message *warren_request_message(warren_request *request) {

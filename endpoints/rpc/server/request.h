@@ -2,6 +2,7 @@
 #ifndef ENDPOINTS_RPC_SERVER_REQUEST_H
 #define ENDPOINTS_RPC_SERVER_REQUEST_H
 
+#include "endpoints/dialects/warren.h"
 #include "endpoints/rpc/server/operations.h"
 #include "endpoints/rpc/server/request_listener.h"
 
@@ -32,7 +33,7 @@ static inline warren_envelope request_envelope(const struct delivery *delivery,
     return (warren_envelope){
         .kind = kind,
         .destination = requests_of(delivery->listener)->name,
-        .operation = message_text(delivery->arrived, PROPERTY_TYPE),
+        .operation = dialect_operation(delivery->arrived),
     };
 }
 

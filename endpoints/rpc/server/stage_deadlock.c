@@ -67,7 +67,7 @@ static void on_workers_counted(struct command_batch *batch, const warren_error *
 
 static bool offer(struct stage *stage, struct delivery *delivery) {
     if (!is_awaited_by_its_worker(delivery) || request_is_broadcast(delivery) ||
-        !message_text(delivery->arrived, PROPERTY_REPLY_TO))
+        !dialect_reply_to(delivery->arrived))
         return true;
     struct blocked_request *request = malloc(sizeof *request);
     if (!request || !delivery_claim(delivery)) {

@@ -10,7 +10,7 @@
 static bool refuse_operation(const struct delivery *delivery,
                              const struct operation_table *interface, warren_error *error) {
     const char *name = request_envelope(delivery, WARREN_REQUEST).destination;
-    const char *operation = message_text(delivery->arrived, PROPERTY_TYPE);
+    const char *operation = dialect_operation(delivery->arrived);
     if (!interface)
         return warren_error_set(error, CODE_UNAVAILABLE, NULL, "\"%s\" has no open server", name);
     char offered[WARREN_ERROR_MESSAGE_SIZE];
