@@ -17,6 +17,7 @@ struct job {
     warren_request *request;
     int number;
     unsigned attempt;
+    bool is_late;
     struct job *next; /* While it is deferred. */
 };
 
@@ -42,7 +43,8 @@ static void note(const struct job *job, enum event_kind kind) {
     pthread_mutex_lock(&crash_lock);
     const bool is_alive = !worker->has_crashed;
     if (is_alive)
-        history_add((struct history_event){kind, worker->id, job->number, job->attempt});
+        history_add(
+            (struct history_event){kind, worker->id, job->number, job->attempt, job->is_late});
     if (is_alive && kind == CRASHED) {
         faults_crash(worker->faults);
         worker->has_crashed = true;
@@ -175,6 +177,7 @@ void handle_delivery(warren_delivery *delivery, void *state) {
         .delivery = delivery,
         .number = plan_number_of(warren_delivery_message(delivery)),
         .attempt = warren_delivery_attempt(delivery),
+        .is_late = warren_delivery_is_late(delivery),
     });
 }
 
@@ -184,5 +187,6 @@ void handle_request(warren_request *request, void *state) {
         .request = request,
         .number = plan_number_of(warren_request_message(request)),
         .attempt = 1,
+        .is_late = warren_request_is_late(request),
     });
 }

@@ -37,7 +37,7 @@ static void print(int index) {
     const struct history_event *event = &events[index];
     fprintf(stderr, "seed %u, event %4d: worker %2d, message %2d, attempt %u: %s %s\n",
             plan.settings.seed, index, event->worker, event->number, event->attempt,
-            names[event->kind], event->text);
+            names[event->kind], event->is_late ? "late" : event->text);
 }
 
 void history_add(struct history_event event) {

@@ -37,6 +37,7 @@ struct history_event {
     int worker;                 /* From 1, or 0. */
     int number;                 /* The message's, or 0. */
     unsigned attempt;           /* BEGAN and DEAD_LETTER. */
+    bool is_late;               /* BEGAN and the verdicts. */
     int code;                   /* CALL_ENDED: 0 for a result. */
     int answered;               /* CALL_ENDED: the number in the result. */
     char text[EVENT_TEXT_SIZE]; /* A dead letter's reason, or a failure's name and message. */

@@ -7,6 +7,8 @@
 
 #include <string.h>
 
+enum { PACK_BYTES = 64 << 10 };
+
 static bool happened(enum event_kind kind, int worker, int number) {
     return history_count(kind, worker, number) > 0;
 }
@@ -53,7 +55,7 @@ static bool is_true_reason(const struct history_event *letter) {
     if (strstr(letter->text, "worker died"))
         return deaths_with(number) >= plan.crashes;
     if (strstr(letter->text, "late"))
-        return happened(SKIPPED, ANY, number);
+        return !has(ACCEPT_LATE) && happened(SKIPPED, ANY, number);
     if (says(letter, "retried"))
         return letter->attempt == ATTEMPTS && history_count(RETRIED, ANY, number) >= ATTEMPTS;
     return says(letter, "rejected") && happened(REJECTED, ANY, number);
@@ -76,7 +78,7 @@ static bool is_true_ending(const struct history_event *end) {
                happened(ACKED, ANY, end->answered);
     case 409:
         if (text_starts_with(end->text, "late:"))
-            return happened(SKIPPED, ANY, number);
+            return !has(ACCEPT_LATE) && happened(SKIPPED, ANY, number);
         return text_starts_with(end->text, "duplicate:") && has(ORDERED) && was_answered(number);
     case 500:
         return text_starts_with(end->text, "crashed:") && deaths_with(number) >= plan.crashes &&
@@ -131,7 +133,7 @@ static void check_not_a_duplicate(int index) {
 
 /* Whether it starts a message that has a place in the order. A retry has lost its place. */
 static bool is_in_turn(const struct history_event *event) {
-    return event->kind == BEGAN && event->attempt == 1;
+    return event->kind == BEGAN && event->attempt == 1 && !event->is_late;
 }
 
 static bool must_keep_order(int a, int b) {
@@ -172,7 +174,7 @@ static void check_order(int index) {
 /* Where nothing later can have started, an ordered listener waits for what was requeued. */
 static void check_waits_for_requeued(int index) {
     const struct history_event *requeued = history_at(index);
-    if (!has(ORDERED) || has(POOL) || requeued->attempt > 1 ||
+    if (!has(ORDERED) || has(POOL) || requeued->attempt > 1 || requeued->is_late ||
         plan.messages[requeued->number].timing == AFTER_DEFERRING)
         return;
     for (int later = index + 1; later < history_length(); later++) {
@@ -208,13 +210,24 @@ static void check_pause(int index) {
 
 /* ---- Memory ---- */
 
+/* The bodies that max_bytes lets a listener hold. A pack that is larger is held alone. */
+static long most_bodies(void) {
+    const long in_pack = is_kind(SERVER) ? PACK_BYTES / BODY_SIZE : MOST_IN_BURST;
+    if (!has(MAX_BYTES))
+        return LAST_MESSAGE;
+    return has(PACKED) ? in_pack : (long)plan.max_bodies;
+}
+
 static bool is_in_window(const struct worker *worker) {
+    const long prefetch = (long)plan.prefetch + (has(ORDERED) ? (long)plan.max_held : 0);
+    const long window = prefetch < most_bodies() ? prefetch : most_bodies();
     /* After a cut the handler may still have deliveries of the old window. */
-    const long window = (long)plan.prefetch + (has(ORDERED) ? (long)plan.max_held : 0);
     const long deliveries = window + worker->unsettled;
-    /* A delivery is a block, and so is its message. The broker's window counts whole packs. */
-    return worker->memory.blocks <= (has(PACKED) ? 3 : 2) * deliveries &&
-           (has(PACKED) || worker->memory.bodies <= deliveries);
+    /* A delivery is a block and its message another. A pack is a third, with all its bodies. mem://
+     * shares the sender's messages, and counts as the broker's the copies that it makes. */
+    const long blocks_each = (has(PACKED) ? 2 : 1) + (plan.transport == ON_RABBITMQ);
+    return worker->memory.blocks <= blocks_each * deliveries &&
+           worker->memory.bodies <= deliveries + (has(PACKED) ? most_bodies() : 0);
 }
 
 void expect_memory_in_window(const struct worker *worker, bool is_idle) {
@@ -240,6 +253,9 @@ static void check_event(int index) {
                      event->text);
     if (event->kind == SKIPPED && !may_skip())
         history_fail(number, "false reason: %d was skipped, though nothing was missing", number);
+    if (event->is_late &&
+        !(has(ACCEPT_LATE) && history_count_before(index, SKIPPED, event->worker, number)))
+        history_fail(number, "false reason: message %d was handled as late", number);
     if (event->kind == BEGAN && is_unsigned(number))
         history_fail(number, "unsigned: message %d reached the handler", number);
     if (event->kind == BEGAN)

@@ -68,6 +68,7 @@ void plan_draw(unsigned seed, int transport) {
     }
     if (has(DEDUP))
         draw_twins(&generator);
+    plan.max_bodies = 1 + test_random(&generator, 5);
 }
 
 bool plan_has_gaps(void) {

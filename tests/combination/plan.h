@@ -18,6 +18,7 @@ enum {
 
 enum {
     BODY_SIZE = 2048,
+    MOST_IN_BURST = 8, /* Between two flushes of the publisher, and so in a pack. */
     POOL_SIZE = 2,
     KEY_COUNT = 3,
     ATTEMPTS = 3,
@@ -50,9 +51,10 @@ extern struct plan {
     struct settings_drawn settings;
     int transport;
     unsigned prefetch;
-    unsigned max_held; /* Behind the gaps of an ordered listener. */
-    unsigned crashes;  /* That make a dead letter. */
-    bool has_key;      /* For the pool. */
+    unsigned max_held;   /* Behind the gaps of an ordered listener. */
+    unsigned crashes;    /* That make a dead letter. */
+    unsigned max_bodies; /* That fit the listener's max_bytes. */
+    bool has_key;        /* For the pool. */
     struct planned_message messages[LAST_MESSAGE + 1];
 } plan;
 

@@ -11,7 +11,6 @@
 
 enum {
     MOST_RUNNING = 2,
-    MOST_IN_BURST = 8,
     MOST_FAULTS_IN_ROUND = 6,
     STEP_MS = 3, /* For deliveries to arrive between two faults. Nothing depends on it. */
     FOR_GOOD_MS = 2 * PATIENCE_MS,
@@ -132,7 +131,6 @@ static bool await_all_handled(void) {
     }
 }
 
-/* A burst is what a packed sender can put in one pack. */
 static void send_in_bursts(int first, int last) {
     while (first <= last) {
         const int end = first + (int)test_random(&generator, MOST_IN_BURST);
@@ -185,8 +183,9 @@ static _Noreturn void explain_stall(void) {
     for (int i = 0; i < running_count; i++)
         worker_close(running[i], false);
     observer_take_queued();
-    if (history_count(STILL_QUEUED, ANY, number))
-        history_fail(number, "stuck: message %d is queued, but no worker handles it", number);
+    observer_take_dead_letters();
+    if (first_unaccounted_message() != number || history_count(STILL_QUEUED, ANY, number))
+        history_fail(number, "stuck: message %d did not move until its worker closed", number);
     history_fail(number, "lost: message %d is not handled, queued, dead or answered", number);
 }
 

@@ -15,6 +15,7 @@ enum {
 static const struct {
     const char *name;
     unsigned kinds; /* Those that can have it. */
+    unsigned needs; /* Earlier traits, a bit for each. */
     bool is_fault;
 } traits[TRAIT_COUNT] = {
     [ORDERED] = {"ordered", WITH_HANDLER},
@@ -35,6 +36,8 @@ static const struct {
     [PAUSE] = {"pause", ALL, .is_fault = true},
     [CLOSE] = {"close", ALL, .is_fault = true},
     [JOIN] = {"join", ALL, .is_fault = true},
+    [ACCEPT_LATE] = {"accept-late", WITH_HANDLER, .needs = 1 << ORDERED},
+    [MAX_BYTES] = {"max-bytes", ALL},
 };
 
 const char *settings_kind_name(enum listener_kind kind) {
@@ -50,9 +53,15 @@ static bool can_have(enum listener_kind kind, enum trait trait) {
     return traits[trait].kinds & 1U << kind;
 }
 
-bool settings_allow(enum listener_kind kind, enum trait first, bool has_first, enum trait second,
-                    bool has_second) {
-    return (!has_first || can_have(kind, first)) && (!has_second || can_have(kind, second));
+static bool needs(enum trait trait, enum trait earlier) {
+    return traits[trait].needs & 1U << earlier;
+}
+
+bool settings_allow(enum listener_kind kind, enum trait trait, bool has_trait, enum trait earlier,
+                    bool has_earlier) {
+    if (has_trait && !has_earlier && needs(trait, earlier))
+        return false;
+    return (!has_trait || can_have(kind, trait)) && (!has_earlier || can_have(kind, earlier));
 }
 
 /* Mixes well, since test_random gives related numbers for neighbouring seeds. */
@@ -74,6 +83,8 @@ struct settings_drawn settings_draw(unsigned seed) {
         const uint32_t percent = traits[trait].is_fault ? fault_percent : 50;
         settings.has[trait] =
             test_random(&generator, 100) < percent && can_have(settings.kind, trait);
+        for (enum trait earlier = 0; earlier < trait; earlier++)
+            settings.has[trait] &= settings.has[earlier] || !needs(trait, earlier);
     }
     return settings;
 }

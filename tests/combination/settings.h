@@ -29,6 +29,9 @@ enum trait {
     PAUSE,
     CLOSE,
     JOIN,
+    /* More features. */
+    ACCEPT_LATE,
+    MAX_BYTES,
     TRAIT_COUNT,
 };
 
@@ -46,8 +49,8 @@ struct settings_drawn settings_draw(unsigned seed);
 uint64_t settings_generator(unsigned seed, const char *purpose);
 
 /* Whether that kind of listener can have those two traits set so. */
-bool settings_allow(enum listener_kind kind, enum trait first, bool has_first, enum trait second,
-                    bool has_second);
+bool settings_allow(enum listener_kind kind, enum trait trait, bool has_trait, enum trait earlier,
+                    bool has_earlier);
 
 const char *settings_kind_name(enum listener_kind kind);
 const char *settings_trait_name(enum trait trait);

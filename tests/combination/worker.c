@@ -55,6 +55,8 @@ static warren_dispatch_options dispatch_options(const warren_ordering_options *o
         .workers = has(POOL) ? pool : NULL,
         .key = has(POOL) && plan.has_key ? key_of : NULL,
         .remembered_ids = has(DEDUP) ? LAST_MESSAGE : 0,
+        .max_bytes = has(MAX_BYTES) ? (uint64_t)plan.max_bodies * BODY_SIZE : 0,
+        .accept_late = has(ACCEPT_LATE),
     };
 }
 
