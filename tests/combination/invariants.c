@@ -115,13 +115,22 @@ static void check_repeats(int number) {
         history_fail(number, "repeated: call %d ended more than once", number);
 }
 
+/* An ordering does not know a retry's number, so it learns only from first attempts. */
+static bool remembers_ack(const struct history_event *began) {
+    for (const struct history_event *event = history_at(0); event < began; event++)
+        if (event->kind == ACKED && event->worker == began->worker &&
+            event->number == began->number &&
+            (has(DEDUP) || (has(ORDERED) && event->attempt == 1 && began->attempt == 1)))
+            return true;
+    return false;
+}
+
 /* Even after a fault, a listener that drops duplicates knows what it has handled itself. */
 static void check_not_a_duplicate(int index) {
     const struct history_event *began = history_at(index);
     const int number = began->number;
     const int twin = plan.messages[number].twin;
-    const bool is_recognised = has(DEDUP) || (has(ORDERED) && began->attempt == 1);
-    if (is_recognised && history_count_before(index, ACKED, began->worker, number))
+    if (remembers_ack(began))
         history_fail(number, "duplicate: worker %d handled message %d again", began->worker,
                      number);
     if (twin && history_count_before(index, BEGAN, began->worker, twin))
@@ -218,11 +227,14 @@ static long most_bodies(void) {
     return has(PACKED) ? in_pack : (long)plan.max_bodies;
 }
 
-static bool is_in_window(const struct worker *worker) {
+static long window(void) {
     const long prefetch = (long)plan.prefetch + (has(ORDERED) ? (long)plan.max_held : 0);
-    const long window = prefetch < most_bodies() ? prefetch : most_bodies();
+    return prefetch < most_bodies() ? prefetch : most_bodies();
+}
+
+static bool is_in_window(const struct worker *worker) {
     /* After a cut the handler may still have deliveries of the old window. */
-    const long deliveries = window + worker->unsettled;
+    const long deliveries = window() + worker->unsettled;
     /* A delivery is a block and its message another. A pack is a third, with all its bodies. mem://
      * shares the sender's messages, and counts as the broker's the copies that it makes. */
     const long blocks_each = (has(PACKED) ? 2 : 1) + (plan.transport == ON_RABBITMQ);
@@ -234,9 +246,11 @@ void expect_memory_in_window(const struct worker *worker, bool is_idle) {
     const instant give_up = clock_after_ms(STALL_MS);
     while (is_idle ? worker->memory.blocks > 0 : !worker->has_crashed && !is_in_window(worker))
         if (!test_pause_before(give_up))
-            history_fail(ANY, "memory: %s worker %d holds %ld blocks with %ld bodies, prefetch %u",
-                         is_idle ? "idle" : "busy", worker->id, (long)worker->memory.blocks,
-                         (long)worker->memory.bodies, plan.prefetch);
+            history_fail(
+                ANY,
+                "memory: %s worker %d holds %ld blocks with %ld bodies; window %ld, unsettled %d",
+                is_idle ? "idle" : "busy", worker->id, (long)worker->memory.blocks,
+                (long)worker->memory.bodies, window(), (int)worker->unsettled);
     ck_assert_msg(worker->memory.ever_allocated || !is_idle || !happened(BEGAN, worker->id, ANY),
                   "memory.c no longer sees what a worker receives");
 }
