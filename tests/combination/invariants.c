@@ -233,8 +233,9 @@ static long window(void) {
 }
 
 static bool is_in_window(const struct worker *worker) {
-    /* After a cut the handler may still have deliveries of the old window. */
-    const long deliveries = window() + worker->unsettled;
+    /* After a cut the handler may still have deliveries of the old window. An ordering keeps the
+     * one that closed a gap until it has passed on those behind it. */
+    const long deliveries = window() + worker->unsettled + has(ORDERED);
     /* A delivery is a block and its message another. A pack is a third, with all its bodies. mem://
      * shares the sender's messages, and counts as the broker's the copies that it makes. */
     const long blocks_each = (has(PACKED) ? 2 : 1) + (plan.transport == ON_RABBITMQ);
