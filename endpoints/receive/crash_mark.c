@@ -9,6 +9,7 @@
 
 enum {
     SLOT_COUNT = 32,
+    EXTRA_SLOTS = 2, /* That a clean-up counts past its own. */
     ANSWER_TIMEOUT_MS = 2000,
     /* A mark has no consumer between its declaration and its owner's consume, and while its owner
      * reconnects. So it counts as abandoned only if a second count, this much later, agrees. */
@@ -26,9 +27,11 @@ struct crash_mark {
     unsigned doubt_from;
     enum mark_state state;
     enum mark_state asked_in; /* The state whose command awaits its answer, or DONE. */
-    bool is_overdue;          /* Its owner no longer waits for it. */
-    unsigned slot;            /* The one that it counts, takes or deletes, from 0. */
-    uint32_t own_slot;        /* These three have a bit for each slot. */
+    bool cleans_up; /* Once its own slot is deleted, it counts and deletes the abandoned ones. */
+    unsigned last_slot; /* A count goes on past free slots up to this one. */
+    bool is_overdue;    /* Its owner no longer waits for it. */
+    unsigned slot;      /* The one that it counts, takes or deletes, from 0. */
+    uint32_t own_slot;  /* These three have a bit for each slot. */
     uint32_t first_count;
     uint32_t to_delete;
     struct crash_count count;
@@ -57,15 +60,25 @@ static void enter(struct crash_mark *mark, enum mark_state state) {
         loop_defer(loop, mark->notify);
 }
 
+static void begin_counting(struct crash_mark *mark) {
+    mark->slot = 0;
+    mark->count = (struct crash_count){0};
+    enter(mark, COUNTING);
+}
+
 static void begin_deleting(struct crash_mark *mark) {
     mark->to_delete |= mark->own_slot;
     mark->own_slot = 0;
-    enter(mark, mark->to_delete ? DELETING : DONE);
+    if (!mark->to_delete && mark->cleans_up)
+        begin_counting(mark);
+    else
+        enter(mark, mark->to_delete ? DELETING : DONE);
 }
 
 static void fail(struct crash_mark *mark) {
     mark->count = (struct crash_count){.has_failed = true};
     mark->is_overdue = true;
+    mark->cleans_up = false;
     begin_deleting(mark);
 }
 
@@ -109,10 +122,14 @@ static void advance(struct crash_mark *mark) {
     const enum mark_state state = mark->state;
     const bool has_command =
         state == COUNTING || state == DECLARING || state == CONSUMING || state == DELETING;
-    const bool can_go_on = !mark->channel.connection->leaving || mark->channel.number;
-    if (has_command && can_go_on && mark->channel.state == CHANNEL_CLOSED)
+    const struct connection *connection = mark->channel.connection;
+    /* An open channel also keeps a closing node from leaving during a pause. */
+    const bool needs_channel = has_command || state == PAUSING;
+    const bool can_go_on = !connection->leaving || connection_is_up(connection);
+    if (needs_channel && can_go_on && mark->channel.state == CHANNEL_CLOSED)
         channel_open(&mark->channel, NULL);
-    if (has_command && (!can_go_on || mark->channel.state == CHANNEL_CLOSED)) {
+    if (needs_channel && !mark->channel.number &&
+        (!can_go_on || mark->channel.state == CHANNEL_CLOSED)) {
         mark->to_delete = mark->own_slot = 0;
         fail(mark);
     }
@@ -130,15 +147,24 @@ static void end_count(struct crash_mark *mark) {
     if (!is_first)
         count->abandoned_slots &= mark->first_count;
     count->abandoned = (unsigned)__builtin_popcount(count->abandoned_slots);
-    if (!is_first || !count->abandoned) {
+    if (is_first && count->abandoned) {
+        const bool is_doubtful = count->abandoned >= mark->doubt_from;
+        mark->first_count = count->abandoned_slots;
+        mark->state = PAUSING;
+        timer_set(&mark->node->loop.timers, &mark->timer,
+                  clock_after_ms(is_doubtful ? DOUBTFUL_RECOUNT_MS : RECOUNT_MS));
+    } else if (mark->cleans_up) {
+        mark->cleans_up = false;
+        mark->to_delete = count->abandoned_slots;
+        begin_deleting(mark);
+    } else {
         enter(mark, COUNTED);
-        return;
     }
-    mark->first_count = count->abandoned_slots;
-    mark->state = PAUSING;
-    timer_set(
-        &mark->node->loop.timers, &mark->timer,
-        clock_after_ms(count->abandoned < mark->doubt_from ? RECOUNT_MS : DOUBTFUL_RECOUNT_MS));
+}
+
+static void count_next_slot(struct crash_mark *mark, bool is_free) {
+    if ((is_free && mark->slot >= mark->last_slot) || ++mark->slot == SLOT_COUNT)
+        end_count(mark);
 }
 
 static void on_answered(struct channel *channel, const struct answer *answer) {
@@ -148,8 +174,7 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
     if (step == COUNTING) {
         mark->count.has_live_owner |= answer->consumers > 0;
         mark->count.abandoned_slots |= answer->consumers ? 0 : bit_of(mark->slot);
-        if (++mark->slot == SLOT_COUNT)
-            end_count(mark);
+        count_next_slot(mark, false);
     } else if (step == DECLARING || step == CONSUMING) {
         enter(mark, step == DECLARING ? CONSUMING : HELD);
     } else if (step == DELETING) {
@@ -175,7 +200,7 @@ static void on_ended(struct channel *channel, const warren_error *error) {
         mark->to_delete &= ~bit_of(mark->slot);
     }
     if (refused == COUNTING && mark->state == COUNTING && error->kind == WARREN_NOT_FOUND)
-        end_count(mark);
+        count_next_slot(mark, true);
     else if (refused == CONSUMING && mark->state == CONSUMING)
         try_next_slot(mark);
     else if (mark->state != DONE)
@@ -203,18 +228,15 @@ static void on_delivered(struct channel *channel, const struct arrival *arrival)
 
 static void on_timer(struct timer *timer) {
     struct crash_mark *mark = CONTAINER_OF(timer, struct crash_mark, timer);
-    if (mark->state == PAUSING) {
-        mark->slot = 0;
-        mark->count = (struct crash_count){0};
-        enter(mark, COUNTING);
-    } else {
+    if (mark->state == PAUSING)
+        begin_counting(mark);
+    else
         fail(mark);
-    }
     advance(mark);
 }
 
 static void on_connection(struct connection_observer *observer, enum connection_event event) {
-    if (event == CONNECTION_LEAVING)
+    if (event == CONNECTION_LEAVING || event == CONNECTION_ENDED)
         advance(CONTAINER_OF(observer, struct crash_mark, observer));
 }
 
@@ -244,7 +266,7 @@ struct crash_mark *crash_mark_new(warren_node *node, const char digest[DIGEST_TE
     channel_init(&mark->channel, &node->connection, CHANNEL_RECEIVING, &events);
     channel_close(&mark->channel);
     connection_observe(&node->connection, &mark->observer);
-    enter(mark, COUNTING);
+    begin_counting(mark);
     advance(mark);
     return mark;
 }
@@ -276,4 +298,13 @@ void crash_mark_free(struct crash_mark *mark) {
     mark->notify = NULL;
     begin_deleting(mark);
     advance(mark);
+}
+
+void crash_mark_free_with_abandoned(struct crash_mark *mark, uint32_t known_slots) {
+    mark->to_delete = known_slots;
+    mark->cleans_up = true;
+    mark->is_overdue = false;
+    mark->last_slot = mark->slot + EXTRA_SLOTS;
+    mark->first_count = 0;
+    crash_mark_free(mark);
 }

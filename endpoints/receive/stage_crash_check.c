@@ -3,10 +3,12 @@
  * A classic queue does not count deliveries, and a dead program cannot. So deaths are counted with
  * crash marks, and only for "suspects": redeliveries that this consumer did not cause.
  *
- * - While a listener has suspects, it holds one worker mark, and handles them at full speed.
- * - An abandoned worker mark shows that a worker died with suspects. Then, for a limited time, each
- *   suspect gets a trial: it is handled alone, under a message mark of its own.
- * - A suspect with enough abandoned message marks goes to the dead letters unhandled.
+ * - A suspect's trial is to be handled alone, under a message mark of its own. With enough
+ *   abandoned message marks it goes to the dead letters unhandled.
+ * - Trials hold other deliveries up. So at first only one suspect gets one, and a short one. The
+ *   rest run at full speed, under one worker mark.
+ * - An abandoned worker mark shows that a worker died with suspects. Only then is there time for
+ *   more trials, and more time after each such death.
  *
  * docs/retries.md says what this promises. */
 #include "endpoints/receive/stage_crash_check.h"
@@ -25,11 +27,10 @@ enum {
      * That holds deliveries up for a round trip, and so is limited. */
     FREE_RECOUNTS = 8,
     RECOUNT_INTERVAL_MS = 250,
-    TRIALS_MS = 2000, /* The time for trials after one death. Each further death multiplies it. */
+    FIRST_TRIAL_MS = 100,
+    TRIALS_MS = 2000, /* After one death. Each further death multiplies it. */
     TRIALS_GROWTH = 4,
-    MOST_TRIALS_GROWTHS = 4,
-    ALONE_MS = 1000,       /* How long later deliveries wait for a trial that is slow. */
-    LAST_ALONE_MS = 30000, /* The same for the trial that can convict, which must be fair. */
+    MOST_GROWTHS = 6,
     POLL_MS = 20,
 };
 
@@ -41,8 +42,10 @@ struct episode {
     instant counted_at;
     bool must_count;
     bool has_returned; /* A suspect went back to the queue, so the next worker needs the marks. */
-    bool is_counting_over;
+    bool has_failed;   /* The broker did not help with the last count. */
+    unsigned deaths;   /* That the time for trials allows for. */
     instant trials_until;
+    bool had_trial;
 };
 
 /* What the first waiting delivery waits for. */
@@ -71,29 +74,15 @@ struct crash_check {
     enum wait wait;
     struct crash_mark *mark;   /* What the wait is for, or NULL. */
     struct delivery *on_trial; /* During WAIT_TRIAL. */
-    instant wait_until;
+
+    instant alone_until;
     struct timer poll;
     struct timer quiet;
     struct deferred_call advance;
 };
 
-struct crash_check_state {
-    struct crash_mark *mark; /* From the start of its trial until the consumer releases it. */
-};
-
 static struct loop *loop_of(const struct crash_check *check) {
     return &check->stage.listener->node->loop;
-}
-
-static struct crash_check_state *state_of(const struct crash_check *check,
-                                          const struct delivery *delivery) {
-    return stage_state(&check->stage, delivery);
-}
-
-/* One death is on the worker mark, unless the trials began without one. */
-static unsigned marks_to_convict(const struct crash_check *check) {
-    const unsigned crashes = check->stage.listener->retry.crashes;
-    return crashes > 1 ? crashes - 1 : 1;
 }
 
 /* `suspect` is NULL for the worker marks. */
@@ -103,7 +92,7 @@ static enum wait begin_count(struct crash_check *check, const struct delivery *s
     if (digest_text(digest, listener->consumer.queue, suspect ? suspect->arrived : NULL,
                     suspect ? suspect->receipt.part : 0))
         check->mark = crash_mark_new(listener->node, digest,
-                                     suspect ? marks_to_convict(check) : UINT_MAX, &check->advance);
+                                     suspect ? listener->retry.crashes : UINT_MAX, &check->advance);
     if (!check->mark)
         return WAIT_NOTHING;
     return suspect ? WAIT_MESSAGE_COUNT : WAIT_WORKER_COUNT;
@@ -126,11 +115,13 @@ static void pass_first_on(struct crash_check *check) {
 /* ---- The worker mark ---- */
 
 static void allow_trials(struct episode *episode, unsigned deaths) {
+    if (deaths <= episode->deaths)
+        return;
     unsigned duration_ms = TRIALS_MS;
-    for (unsigned i = 1; i < deaths && i <= MOST_TRIALS_GROWTHS; i++)
+    for (unsigned i = 1; i < deaths && i <= MOST_GROWTHS; i++)
         duration_ms *= TRIALS_GROWTH;
+    episode->deaths = deaths;
     episode->trials_until = clock_after_ms(duration_ms);
-    episode->is_counting_over = true;
 }
 
 static enum wait use_worker_count(struct crash_check *check) {
@@ -140,10 +131,8 @@ static enum wait use_worker_count(struct crash_check *check) {
     episode->counts++;
     episode->counted_at = clock_now();
     episode->abandoned_slots = count.abandoned_slots;
-    if (count.has_failed)
-        episode->is_counting_over = true;
-    else if (count.abandoned || check->stage.listener->retry.crashes == 1)
-        allow_trials(episode, count.abandoned);
+    episode->has_failed = count.has_failed;
+    allow_trials(episode, count.abandoned);
     if (episode->worker_mark && crash_mark_is_held(episode->worker_mark))
         return stop_waiting(check);
     crash_mark_take(check->mark);
@@ -157,19 +146,17 @@ static enum wait keep_worker_mark(struct crash_check *check) {
     return WAIT_NOTHING;
 }
 
-static void delete_marks(struct crash_mark *mark, uint32_t abandoned_slots) {
-    if (mark)
-        crash_mark_delete(mark, abandoned_slots);
-    crash_mark_free(mark);
-}
-
 static void end_episode(struct crash_check *check) {
     const struct episode *episode = &check->episode;
-    delete_marks(episode->worker_mark, episode->has_returned ? 0 : episode->abandoned_slots);
+    if (episode->worker_mark && !episode->has_returned && !episode->has_failed)
+        crash_mark_free_with_abandoned(episode->worker_mark, episode->abandoned_slots);
+    else
+        crash_mark_free(episode->worker_mark);
     for (struct kept_mark *kept = NULL; (kept = SLIST_FIRST(&check->kept));) {
         SLIST_REMOVE_HEAD(&check->kept, link);
-        delete_marks(kept->mark,
-                     episode->has_returned ? 0 : crash_mark_count(kept->mark).abandoned_slots);
+        if (!episode->has_returned)
+            crash_mark_delete(kept->mark, crash_mark_count(kept->mark).abandoned_slots);
+        crash_mark_free(kept->mark);
         free(kept);
     }
     check->episode = (struct episode){0};
@@ -182,36 +169,27 @@ static void on_quiet(struct timer *timer) {
 
 /* ---- Trials ---- */
 
-static bool is_last_trial(const struct crash_check *check, const struct crash_mark *mark) {
-    return crash_mark_count(mark).abandoned + 1 == marks_to_convict(check);
+static bool is_convicted(const struct crash_check *check) {
+    return crash_mark_count(check->mark).abandoned >= check->stage.listener->retry.crashes;
 }
 
-static bool is_convicted(const struct crash_check *check, const struct crash_mark *mark) {
-    return crash_mark_count(mark).abandoned >= marks_to_convict(check);
+static bool would_be_alone(const struct crash_check *check) {
+    return is_convicted(check) || !consumer_has_claimed(&check->stage.listener->consumer);
 }
 
-static bool has_unsettled_work(const struct crash_check *check) {
-    const struct receipt *receipt = NULL;
-    TAILQ_FOREACH(receipt, &check->stage.listener->consumer.held, link) {
-        if (receipt->claim == CLAIM_TAKEN && !receipt->pending)
-            return true;
-    }
-    return false;
-}
-
-static void poll_soon(struct crash_check *check) {
+static enum wait poll_soon(struct crash_check *check) {
     timer_set(&loop_of(check)->timers, &check->poll, clock_after_ms(POLL_MS));
+    return check->wait;
 }
 
 /* With a live mark, an equal message is on trial elsewhere. If both were marked, the end of one
  * machine could count as several deaths. */
 static enum wait use_message_count(struct crash_check *check) {
-    if (is_last_trial(check, check->mark) && has_unsettled_work(check) &&
-        clock_now() < check->wait_until) {
-        poll_soon(check);
-        return WAIT_MESSAGE_COUNT;
-    }
-    if (!crash_mark_count(check->mark).has_live_owner)
+    const struct crash_count count = crash_mark_count(check->mark);
+    allow_trials(&check->episode, count.abandoned);
+    if (!would_be_alone(check) && clock_now() < check->episode.trials_until)
+        return poll_soon(check);
+    if (would_be_alone(check) && !count.has_live_owner)
         crash_mark_take(check->mark);
     return WAIT_MESSAGE_MARK;
 }
@@ -225,82 +203,70 @@ static void convict_first(struct crash_check *check) {
 }
 
 static enum wait begin_trial(struct crash_check *check) {
-    struct crash_mark *mark = check->mark;
-    if (!crash_mark_is_held(mark) || crash_mark_count(mark).has_live_owner) {
-        if (crash_mark_count(mark).has_failed)
-            check->episode.trials_until = 0;
+    struct episode *episode = &check->episode;
+    const struct crash_count count = crash_mark_count(check->mark);
+    episode->had_trial = true;
+    if (count.has_failed)
+        episode->trials_until = 0;
+    if (!crash_mark_is_held(check->mark) || count.has_live_owner || !would_be_alone(check)) {
         pass_first_on(check);
         return stop_waiting(check);
     }
     check->on_trial = STAILQ_FIRST(&check->waiting);
-    state_of(check, check->on_trial)->mark = mark;
-    check->mark = NULL;
-    check->wait_until = clock_after_ms(is_last_trial(check, mark) ? LAST_ALONE_MS : ALONE_MS);
-    if (is_convicted(check, mark))
+    check->alone_until = clock_later(episode->trials_until, clock_after_ms(FIRST_TRIAL_MS));
+    if (is_convicted(check))
         convict_first(check);
     else
         pass_first_on(check);
     return WAIT_TRIAL;
 }
 
-/* While its handler occupies the control thread, later deliveries would gain nothing, and could
- * crash the worker before its acknowledgement has left. */
-static enum wait review_trial(struct crash_check *check) {
-    const warren_listener *listener = check->stage.listener;
-    const struct delivery *delivery = check->on_trial;
-    const bool is_serial = !listener->workers && !listener->type->is_pulled;
-    if (clock_now() < check->wait_until || (is_serial && delivery_is_in_handler(delivery))) {
-        poll_soon(check);
-        return WAIT_TRIAL;
-    }
-    /* It has not even started, so a death from now on must not convict it. */
-    struct crash_check_state *state = state_of(check, delivery);
-    if (is_last_trial(check, state->mark) && delivery->receipt.claim != CLAIM_TAKEN) {
-        crash_mark_free(state->mark);
-        state->mark = NULL;
-    }
-    return stop_waiting(check);
+/* The next delivery waits until the broker has deleted the mark, so that its crash cannot count
+ * against this one. That also gives an acknowledgement time to get there. */
+static enum wait end_trial(struct crash_check *check, bool was_survived) {
+    timer_clear(&loop_of(check)->timers, &check->poll);
+    check->on_trial = NULL;
+    crash_mark_delete(check->mark,
+                      was_survived ? crash_mark_count(check->mark).abandoned_slots : 0);
+    return WAIT_DELETION;
 }
 
-static bool keep_until_pack_is_done(struct crash_check *check, struct crash_mark *mark) {
+/* A trial costs nothing while its handler occupies the only thread that others could run on. */
+static enum wait review_trial(struct crash_check *check) {
+    const warren_listener *listener = check->stage.listener;
+    const bool is_serial = !listener->workers && !listener->type->is_pulled;
+    if (clock_now() < check->alone_until || (is_serial && delivery_is_in_handler(check->on_trial)))
+        return poll_soon(check);
+    return end_trial(check, false);
+}
+
+static bool keep_mark_until_pack_is_done(struct crash_check *check) {
     struct kept_mark *kept = malloc(sizeof *kept);
     if (!kept)
         return false;
-    kept->mark = mark;
+    kept->mark = check->mark;
+    check->mark = NULL;
     SLIST_INSERT_HEAD(&check->kept, kept, link);
     return true;
 }
 
-/* The worker has outlived the delivery. The next one waits until the broker has deleted the mark,
- * which also gives the acknowledgement time to get there. */
-static void end_trial(struct crash_check *check, struct delivery *delivery, bool comes_again) {
-    struct crash_mark *mark = state_of(check, delivery)->mark;
-    if (is_convicted(check, mark) && delivery->receipt.is_packed &&
-        keep_until_pack_is_done(check, mark))
-        mark = NULL;
-    else
-        crash_mark_delete(mark, comes_again ? 0 : crash_mark_count(mark).abandoned_slots);
-    if (delivery != check->on_trial) {
-        crash_mark_free(mark);
-        return;
-    }
-    stop_waiting(check);
-    check->mark = mark;
-    check->wait = WAIT_DELETION;
+static void note_trial_over(struct crash_check *check, bool comes_again) {
+    const bool is_kept = is_convicted(check) && check->on_trial->receipt.is_packed &&
+                         keep_mark_until_pack_is_done(check);
+    check->wait = is_kept ? stop_waiting(check) : end_trial(check, !comes_again);
     loop_defer(loop_of(check), &check->advance);
 }
 
 /* ---- The waiting deliveries ---- */
 
 static enum wait start_first(struct crash_check *check) {
+    const struct episode *episode = &check->episode;
     const struct delivery *first = STAILQ_FIRST(&check->waiting);
+    const bool may_try =
+        !episode->has_failed && (!episode->had_trial || clock_now() < episode->trials_until);
     enum wait wait = WAIT_NOTHING;
-    if (first->receipt.may_follow_crash && check->episode.must_count) {
-        wait = begin_count(check, NULL);
-    } else if (first->receipt.may_follow_crash && clock_now() < check->episode.trials_until) {
-        check->wait_until = clock_after_ms(LAST_ALONE_MS);
-        wait = begin_count(check, first);
-    }
+    if (first->receipt.may_follow_crash && (episode->must_count || may_try))
+        wait = begin_count(check, episode->must_count ? NULL : first);
     if (wait == WAIT_NOTHING)
         pass_first_on(check);
     return wait;
@@ -314,8 +280,9 @@ static void advance(struct deferred_call *deferred) {
         [WAIT_DELETION] = stop_waiting,
     };
     struct crash_check *check = CONTAINER_OF(deferred, struct crash_check, advance);
+    /* With nothing waiting, no step is urgent. In particular, a trial can go on. */
     while (!(check->mark && crash_mark_is_busy(check->mark)) && !timer_is_set(&check->poll) &&
-           (check->wait != WAIT_NOTHING || !STAILQ_EMPTY(&check->waiting)))
+           (!STAILQ_EMPTY(&check->waiting) || check->wait == WAIT_DELETION))
         check->wait = steps[check->wait](check);
 }
 
@@ -328,10 +295,8 @@ static void note_suspect(struct crash_check *check) {
     check->suspect_count++;
     timer_clear(&loop_of(check)->timers, &check->quiet);
     episode->has_returned = false;
-    const bool has_lost_mark = episode->worker_mark && !crash_mark_is_held(episode->worker_mark);
-    episode->must_count |= (!episode->is_counting_over || has_lost_mark) &&
-                           ((episode->counts < FREE_RECOUNTS && !episode->is_counting_over) ||
-                            clock_now() >= clock_add_ms(episode->counted_at, RECOUNT_INTERVAL_MS));
+    episode->must_count |= (episode->counts < FREE_RECOUNTS && !episode->has_failed) ||
+                           clock_now() >= clock_add_ms(episode->counted_at, RECOUNT_INTERVAL_MS);
 }
 
 static bool offer(struct stage *stage, struct delivery *delivery) {
@@ -351,8 +316,8 @@ static void released(struct stage *stage, struct delivery *delivery, bool comes_
     struct crash_check *check = (struct crash_check *)stage;
     if (!delivery->receipt.may_follow_crash)
         return;
-    if (state_of(check, delivery)->mark)
-        end_trial(check, delivery, comes_again);
+    if (delivery == check->on_trial)
+        note_trial_over(check, comes_again);
     check->episode.has_returned |= comes_again;
     if (--check->suspect_count == 0)
         timer_set(&loop_of(check)->timers, &check->quiet, clock_after_ms(QUIET_MS));
@@ -374,7 +339,7 @@ bool stage_crash_check_add(warren_listener *listener, warren_error *error) {
     static const struct stage_type type = {
         .position = STAGE_CRASH_CHECK,
         .size = sizeof(struct crash_check),
-        .state_size = sizeof(struct crash_check_state),
+
         .offer = offer,
         .recall = recall,
         .released = released,

@@ -20,6 +20,7 @@ struct ordering {
      * times out until the next arrival. */
     atomic_bool was_resumed;
     atomic_bool was_recalled;
+    atomic_bool has_moved; /* A delivery was settled since the window was last examined. */
     pthread_mutex_t lock;
     struct sorter sorter;
     struct delivery_list duplicates; /* Came while the first copy was being handled. */
@@ -147,18 +148,25 @@ static bool offer(struct stage *stage, struct delivery *delivery) {
 /* ---- Timing the gaps ---- */
 
 struct window_query {
-    struct ordering *ordering;
-    bool was_busy;
+    struct consumer *consumer;
+    bool was_saturated;
+    bool has_claimed;
 };
 
-/* While slow handlers keep the window full, what is missing may just be waiting at the broker. But
- * if all in the window waits here, nothing else will ever make room. */
 static void examine_window(void *argument) {
     struct window_query *query = argument;
-    struct consumer *consumer = &query->ordering->stage.listener->consumer;
-    const bool is_stuck = consumer_is_saturated(consumer) &&
-                          consumer->held_count <= query->ordering->sorter.sequencer.counts.held;
-    query->was_busy = consumer_was_saturated(consumer) && !is_stuck;
+    query->was_saturated = consumer_was_saturated(query->consumer);
+    query->has_claimed = query->was_saturated && consumer_has_claimed(query->consumer);
+}
+
+/* While slow handlers keep the window full, what is missing may just be waiting at the broker. But
+ * if the window is full and nothing moves, only giving up the gap can make room. */
+static bool is_window_busy(struct ordering *ordering) {
+    warren_listener *listener = ordering->stage.listener;
+    struct window_query query = {&listener->consumer};
+    loop_call(&listener->node->loop, examine_window, &query);
+    const bool has_moved = atomic_exchange(&ordering->has_moved, false);
+    return query.was_saturated && (has_moved || query.has_claimed);
 }
 
 static bool gaps_need_more_time(struct ordering *ordering, instant expired) {
@@ -167,9 +175,7 @@ static bool gaps_need_more_time(struct ordering *ordering, instant expired) {
     pthread_mutex_lock(&ordering->lock);
     const bool is_due = expired && sequencer_deadline(&ordering->sorter.sequencer) <= expired;
     pthread_mutex_unlock(&ordering->lock);
-    struct window_query query = {ordering};
-    return is_due && loop_call(&ordering->stage.listener->node->loop, examine_window, &query) &&
-           query.was_busy;
+    return is_due && is_window_busy(ordering);
 }
 
 static void review(struct sorter *sorter, instant expired) {
@@ -196,6 +202,7 @@ static void settled(struct stage *stage, struct delivery *delivery, enum deliver
     struct sequencer *sequencer = &ordering->sorter.sequencer;
     struct ordering_state *state = stage_state(stage, delivery);
     struct delivery *duplicate = NULL;
+    atomic_store_explicit(&ordering->has_moved, true, memory_order_relaxed);
     pthread_mutex_lock(&ordering->lock);
     struct place *place = state->place;
     state->place = NULL;

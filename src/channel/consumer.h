@@ -54,6 +54,9 @@ struct consumer {
     bool hands_back_on_pause;  /* Else the deliveries that have arrived stay with the owner. */
     bool renames_queue;        /* On each connection, as the old one may still hold the old name. */
     bool splits_packs; /* On stopping, sends on the rest of a pack. Else all of it comes again. */
+    /* Its owner needs the queue's order, but may start a later pack before an earlier one. A pack
+     * that is begun stays during a pause, and would overtake what went back. So nothing does. */
+    bool keeps_all_with_packs;
 
     const struct consumer_events *events;
     struct channel channel;
@@ -139,6 +142,9 @@ bool consumer_is_saturated(const struct consumer *consumer);
 
 /* Whether that has been so at any time since this was last asked. */
 bool consumer_was_saturated(struct consumer *consumer);
+
+/* Whether it holds a delivery that a handler has taken and not settled. */
+bool consumer_has_claimed(const struct consumer *consumer);
 
 /* ---- For the consumer's own parts ---- */
 

@@ -46,6 +46,15 @@ bool consumer_was_saturated(struct consumer *consumer) {
     return was_saturated;
 }
 
+bool consumer_has_claimed(const struct consumer *consumer) {
+    const struct receipt *receipt = NULL;
+    TAILQ_FOREACH(receipt, &consumer->held, link) {
+        if (receipt->claim == CLAIM_TAKEN && !receipt->pending)
+            return true;
+    }
+    return false;
+}
+
 void consumer_settle_tag(struct consumer *consumer, uint64_t tag, enum settlement settlement,
                          bool is_first) {
     /* A stream keeps its messages whatever we say, and anything but an ack is a connection error.
@@ -112,6 +121,11 @@ static void note_recalled(struct consumer *consumer) {
 }
 
 void consumer_hand_back(struct consumer *consumer, bool even_taken) {
+    if (consumer->want <= WANT_PAUSED && consumer->keeps_all_with_packs &&
+        !TAILQ_EMPTY(&consumer->unpacker.packs)) {
+        unpacker_review(consumer);
+        return;
+    }
     recall_untaken(consumer);
     for (struct receipt *receipt = TAILQ_FIRST(&consumer->held), *next = NULL; receipt;
          receipt = next) {

@@ -173,13 +173,14 @@ START_TEST(a_returned_number_is_no_duplicate_even_after_it_was_skipped) {
     const struct offer first = {cells, 0, "", 1};
     struct turn turn;
     ck_assert(sequencer_init(&sequencer, NULL, NULL));
+    sequencer.keeps_late = true;
     sequencer_offer(&sequencer, &first, 1);
     ck_assert(sequencer_next(&sequencer, 0, &turn));
     sequencer_return(&sequencer, turn.place, 1);
     ck_assert(sequencer_next(&sequencer, sequencer_deadline(&sequencer), &turn));
     ck_assert(!turn.item && turn.gap.first == 1 && turn.gap.last == 1);
     ck_assert_int_eq(sequencer_offer(&sequencer, &first, 2), OFFER_TAKEN);
-    ck_assert(sequencer_next(&sequencer, 0, &turn) && turn.item == cells);
+    ck_assert(sequencer_next(&sequencer, 0, &turn) && turn.item == cells && turn.is_late);
     sequencer_clear(&sequencer, drop);
 }
 END_TEST
