@@ -67,11 +67,18 @@ static void try_later(struct confirmed_publish *pending, const warren_error *err
     TAILQ_INSERT_TAIL(&destination->failed, &pending->send, link);
 }
 
+/* Whether the message is lost unless this copy arrives, since the original cannot come again. */
+static bool is_only_copy(const struct confirmed_publish *pending) {
+    return pending->destination->kind == CONFIRMED_PUBLISH_COPY &&
+           !consumer_redelivers(pending->destination->consumer);
+}
+
 static void on_sent(struct send *send, const warren_error *error) {
     struct confirmed_publish *pending = CONTAINER_OF(send, struct confirmed_publish, send);
     struct consumer *consumer = pending->destination->consumer;
     struct receipt *receipt = pending->receipt;
-    if (error && receipt && pending->destination->kind == CONFIRMED_PUBLISH_COPY) {
+    const bool is_copy = pending->destination->kind == CONFIRMED_PUBLISH_COPY;
+    if (error && is_copy && (receipt || is_only_copy(pending))) {
         try_later(pending, error);
         return;
     }
@@ -84,13 +91,15 @@ static void on_sent(struct send *send, const warren_error *error) {
     }
 }
 
-/* The delivery will come again, so a copy that has not left is not needed. */
+/* If the delivery will come again, a copy that has not left is not needed. */
 void confirmed_publish_forget(struct receipt *receipt) {
     struct confirmed_publish *pending = receipt->pending;
     if (!pending)
         return;
     receipt->pending = NULL;
     pending->receipt = NULL;
+    if (is_only_copy(pending))
+        return;
     if (pending->has_failed)
         TAILQ_REMOVE(&pending->destination->failed, &pending->send, link);
     if (pending->has_failed ||
@@ -101,6 +110,13 @@ void confirmed_publish_forget(struct receipt *receipt) {
 
 static void destination_free(struct destination *destination) {
     send_queue_close(&destination->send_queue);
+    for (struct send *send = TAILQ_FIRST(&destination->failed), *next = NULL; send; send = next) {
+        next = TAILQ_NEXT(send, link);
+        log_write(destination->consumer->channel.connection->log, WARREN_LOG_ERROR, NULL,
+                  "a listener closed before \"%s\" had confirmed a message for it",
+                  send->route.key);
+        confirmed_publish_free(CONTAINER_OF(send, struct confirmed_publish, send));
+    }
     timer_clear(consumer_timers(destination->consumer), &destination->review);
     LIST_REMOVE(destination, link);
     json_decref(destination->declaration.arguments);

@@ -75,8 +75,8 @@ START_TEST(a_worker_keeps_a_prefetch_that_it_was_given) {
 }
 
 Suite *test_suite(void) {
-    Suite *suite = suite_create("pace");
-    TCase *tests = test_case(suite, "pace");
+    Suite *suite = suite_create("adaptive_prefetch");
+    TCase *tests = test_case(suite, "adaptive_prefetch");
     add_on_both_transports(
         tests, a_slow_worker_leaves_its_requests_to_an_idle_one_and_recovers_its_prefetch);
     add_on_both_transports(tests, a_worker_keeps_a_prefetch_that_it_was_given);

@@ -37,35 +37,35 @@ static void step_until_empty(void) {
 
 /* ---- Against a model: for each type, a queue of whose turn it is ---- */
 
-enum { TYPES = 3, SEATS = 12, STEPS = 3000, NOBODY = -1 };
+enum { TYPES = 3, RECEIVERS = 12, STEPS = 3000, NOBODY = -1 };
 
 static long served_by;
 static bool must_leave;
-static warren_receiver *seats[SEATS];
+static warren_receiver *receivers[RECEIVERS];
 
-static void serve_and_perhaps_leave(warren_message *message, warren_future *reply, void *seat) {
+static void serve_and_perhaps_leave(warren_message *message, warren_future *reply, void *index) {
     ck_assert(served_by == NOBODY && !reply);
-    served_by = (long)seat;
+    served_by = (long)index;
     if (must_leave)
-        warren_receiver_close(seats[served_by]);
+        warren_receiver_close(receivers[served_by]);
     warren_message_release(message);
 }
 
 struct rotation {
-    long seats[SEATS];
+    long indexes[RECEIVERS];
     size_t count;
 };
 
-static void take_out(struct rotation *rotation, long seat) {
+static void take_out(struct rotation *rotation, long index) {
     size_t kept = 0;
     for (size_t i = 0; i < rotation->count; i++)
-        if (rotation->seats[i] != seat)
-            rotation->seats[kept++] = rotation->seats[i];
+        if (rotation->indexes[i] != index)
+            rotation->indexes[kept++] = rotation->indexes[i];
     rotation->count = kept;
 }
 
 static void check_send(const char *type, struct rotation *rotation) {
-    const long expected = rotation->count ? rotation->seats[0] : NOBODY;
+    const long expected = rotation->count ? rotation->indexes[0] : NOBODY;
     served_by = NOBODY;
     ck_assert(warren_mailbox_send(mailbox, type, NULL, NULL) == (expected != NOBODY));
     step_until_empty();
@@ -74,9 +74,9 @@ static void check_send(const char *type, struct rotation *rotation) {
         return;
     take_out(rotation, expected);
     if (must_leave)
-        seats[expected] = NULL;
+        receivers[expected] = NULL;
     else
-        rotation->seats[rotation->count++] = expected;
+        rotation->indexes[rotation->count++] = expected;
 }
 
 START_TEST(keeps_each_types_rotation_as_receivers_come_and_go) {
@@ -86,19 +86,20 @@ START_TEST(keeps_each_types_rotation_as_receivers_come_and_go) {
     uint64_t dropped = 0;
     open_with((warren_mailbox_options){.single_threaded = _i % 2});
     for (int step = 0; step < STEPS; step++) {
-        const long seat = test_random(&seed, SEATS);
-        struct rotation *rotation = &rotations[seat % TYPES];
+        const long index = test_random(&seed, RECEIVERS);
+        struct rotation *rotation = &rotations[index % TYPES];
         must_leave = test_random(&seed, 8) == 0;
         if (test_random(&seed, 3)) {
             dropped += rotation->count == 0;
-            check_send(types[seat % TYPES], rotation);
-        } else if (seats[seat]) {
-            warren_receiver_close(seats[seat]);
-            seats[seat] = NULL;
-            take_out(rotation, seat);
+            check_send(types[index % TYPES], rotation);
+        } else if (receivers[index]) {
+            warren_receiver_close(receivers[index]);
+            receivers[index] = NULL;
+            take_out(rotation, index);
         } else {
-            seats[seat] = receive(process, types[seat % TYPES], serve_and_perhaps_leave, seat);
-            rotation->seats[rotation->count++] = seat;
+            receivers[index] =
+                receive(process, types[index % TYPES], serve_and_perhaps_leave, index);
+            rotation->indexes[rotation->count++] = index;
         }
         const warren_mailbox_stats stats = warren_mailbox_get_stats(mailbox);
         ck_assert(stats.dropped == dropped &&

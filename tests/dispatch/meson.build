@@ -4,6 +4,7 @@ test_programs += [
   'dispatch/ordering',
   'dispatch/adaptive_prefetch',
   'dispatch/process',
+  'dispatch/range_set',
   'dispatch/sequencer',
   'dispatch/workers',
 ]

@@ -197,8 +197,8 @@ START_TEST(a_request_that_is_repeated_while_it_runs_is_answered_with_it) {
 END_TEST
 
 Suite *test_suite(void) {
-    Suite *suite = suite_create("repeats");
-    TCase *tests = test_case(suite, "repeats");
+    Suite *suite = suite_create("dedup");
+    TCase *tests = test_case(suite, "dedup");
     tcase_add_checked_fixture(tests, NULL, close_jobs);
     add_on_both_transports(tests, a_copy_is_dropped_until_its_id_is_forgotten);
     add_on_both_transports(tests, the_same_id_on_another_topic_is_another_message);

@@ -190,8 +190,8 @@ START_TEST(a_retry_and_a_dead_letter_outlast_a_restart_of_the_broker) {
 END_TEST
 
 Suite *test_suite(void) {
-    Suite *suite = suite_create("setbacks");
-    TCase *tests = test_case(suite, "setbacks");
+    Suite *suite = suite_create("failures");
+    TCase *tests = test_case(suite, "failures");
     tcase_add_checked_fixture(tests, NULL, close_jobs);
     add_on_both_transports(tests, a_message_stays_unacknowledged_until_full_dead_letters_have_room);
     add_on_both_transports(tests, a_message_whose_copy_is_refused_goes_back_at_the_close);

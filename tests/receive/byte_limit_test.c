@@ -1,0 +1,181 @@
+/* A listener holds no more than its max_bytes, loses nothing over that, and keeps the order. */
+#include "receive/jobs.h"
+
+enum { KIB = 1 << 10, MIB = 1 << 20, LARGE = 10 * KIB, MAX_BYTES = 4 * LARGE + KIB };
+
+static void publish_sized(long first, long last, size_t size) {
+    char *body = calloc(1, size);
+    for (long number = first; number <= last; number++) {
+        warren_message *message = warren_message_from_bytes(body, size, NULL);
+        warren_message_set_header_integer(message, "seq", number);
+        publish(message);
+    }
+    free(body);
+    flush();
+}
+
+static size_t size_of(warren_delivery *delivery) {
+    return warren_message_size(warren_delivery_message(delivery));
+}
+
+/* Acknowledges the oldest delivery only when no more comes. Returns the most bytes that were held.
+ */
+static size_t pull_greedily(warren_subscriber *subscriber, long count) {
+    warren_delivery *held[MOST_KEPT];
+    size_t bytes = 0;
+    size_t most = 0;
+    long taken = 0;
+    for (long acknowledged = 0; acknowledged < count;) {
+        const unsigned timeout_ms = taken == acknowledged ? PATIENCE_MS : 5;
+        warren_delivery *delivery =
+            taken < count ? warren_pull(subscriber, timeout_ms, NULL) : NULL;
+        if (delivery) {
+            ck_assert_int_eq(number_of(warren_delivery_message(delivery)), taken + 1);
+            held[taken++] = delivery;
+            bytes += size_of(delivery);
+            most = bytes > most ? bytes : most;
+        } else {
+            ck_assert_int_lt(acknowledged, taken);
+            bytes -= size_of(held[acknowledged]);
+            warren_ack(held[acknowledged++]);
+        }
+    }
+    return most;
+}
+
+enum queue_kind { SHARED, PRIVATE, QUORUM, RETAINED, QUEUE_KIND_COUNT };
+
+static warren_subscriber *open_puller(enum queue_kind kind) {
+    struct test_worker *worker = open_node_for_worker();
+    warren_subscriber_options options = {.dispatch.max_bytes = MAX_BYTES};
+    if (kind == RETAINED) {
+        assert_ok(warren_stream_retain(node, NULL, "jobs", NULL, &error), &error);
+        const warren_stream_subscriber_options reader = {.subscriber = options,
+                                                         .from = WARREN_FROM_FIRST};
+        publisher = warren_stream_publisher_open(rig_process(node, "a"), "jobs", NULL, &error);
+        return warren_stream_subscriber_open(worker->process, "jobs", NULL, &reader, &error);
+    }
+    if (kind == QUORUM)
+        options.queue = warren_queue_open(worker->node, WARREN_PLAIN_QUEUE, "jobs",
+                                          &(warren_queue_options){.quorum = true}, &error);
+    options.retry.dead_letters = kind == PRIVATE ? "jobs" : NULL;
+    return subscribe(worker, NULL, options)->subscriber;
+}
+
+START_TEST(it_holds_for_every_kind_of_queue) {
+    open_jobs(_i % TRANSPORT_COUNT, NULL);
+    warren_subscriber *subscriber = open_puller(_i / TRANSPORT_COUNT);
+    assert_ok(subscriber, &error);
+    publish_sized(1, 10, 1);
+    publish_sized(11, 40, LARGE);
+    const size_t most = pull_greedily(subscriber, 40);
+    ck_assert_uint_le(most, MAX_BYTES);
+    ck_assert_uint_ge(most, LARGE);
+}
+END_TEST
+
+START_TEST(the_default_is_64_mib_and_the_rest_stays_at_the_broker) {
+    open_jobs(_i, NULL);
+    open_worker(keep, (warren_subscriber_options){0});
+    publish_sized(1, 12, (size_t)8 * MIB);
+    tally_await(&kept_count, 8);
+    await_length("q.jobs", 4);
+    ck_assert_int_eq(tally_count(&kept_count), 8);
+    for (long i = 0; i < 12; i++) {
+        tally_await(&kept_count, i + 1);
+        ck_assert_int_eq(number_of(warren_delivery_message(kept[i])), i + 1);
+        warren_ack(kept[i]);
+    }
+}
+END_TEST
+
+START_TEST(a_message_over_the_limit_is_held_alone) {
+    open_jobs(_i, NULL);
+    warren_subscriber *subscriber = open_puller(SHARED);
+    publish_sized(1, 2, 1);
+    publish_sized(3, 5, (size_t)2 * MAX_BYTES);
+    publish_sized(6, 7, 1);
+    ck_assert_uint_eq(pull_greedily(subscriber, 7), (size_t)2 * MAX_BYTES);
+}
+END_TEST
+
+START_TEST(a_deferred_delivery_does_not_hold_up_those_that_fit_beside_it) {
+    open_jobs(_i, NULL);
+    open_worker(keep, (warren_subscriber_options){.dispatch.max_bytes = MAX_BYTES});
+    publish_sized(1, 20, LARGE);
+    for (long i = 1; i < 20; i++) {
+        tally_await(&kept_count, i + 1);
+        warren_ack(kept[i]);
+    }
+    warren_ack(kept[0]);
+}
+END_TEST
+
+START_TEST(the_prefetch_grows_again_when_messages_are_small) {
+    enum { LARGE_COUNT = 10, PREFETCH = 32 };
+    open_jobs(_i, NULL);
+    warren_subscriber *subscriber = open_puller(SHARED);
+    publish_sized(1, LARGE_COUNT, LARGE);
+    pull_greedily(subscriber, LARGE_COUNT);
+    warren_delivery *held[PREFETCH];
+    size_t count = 0;
+    for (const int64_t give_up = test_patience(); count < PREFETCH;) {
+        ck_assert_msg(test_pause_before(give_up), "it holds only %zu", count);
+        while (count)
+            warren_ack(held[--count]);
+        publish_sized(1, PREFETCH, 1);
+        count = warren_pull_many(subscriber, held, PREFETCH, PREFETCH, 200, NULL);
+    }
+    while (count)
+        warren_ack(held[--count]);
+}
+END_TEST
+
+START_TEST(a_pack_counts_as_a_whole) {
+    open_jobs(_i, &(warren_publisher_options){.packed = true});
+    warren_subscriber *subscriber = open_puller(SHARED);
+    for (long first = 1; first < 200; first += 10)
+        publish_sized(first, first + 9, KIB * 3);
+    ck_assert_uint_le(pull_greedily(subscriber, 200), MAX_BYTES);
+}
+END_TEST
+
+START_TEST(a_gap_is_given_up_when_what_waits_behind_it_fills_the_limit) {
+    open_jobs(_i, NULL);
+    const warren_ordering_options ordering = {.gap_timeout_ms = 20, .on_gap = note_gap};
+    open_worker(keep, (warren_subscriber_options){
+                          .dispatch = {.ordering = &ordering, .max_bytes = MAX_BYTES}});
+    publish_sized(2, 11, LARGE);
+    for (long i = 0; i < 10; i++) {
+        tally_await(&kept_count, i + 1);
+        warren_ack(kept[i]);
+    }
+    assert_journal("(1-1)");
+}
+END_TEST
+
+START_TEST(closing_at_the_limit_leaves_all_in_the_queue) {
+    open_jobs(_i, NULL);
+    warren_subscriber *subscriber = open_puller(SHARED);
+    publish_sized(1, 20, LARGE);
+    warren_subscriber_close(subscriber);
+    await_length("q.jobs", 20);
+    ck_assert_int_eq(rig_logged("close_timeout_ms"), 0);
+}
+END_TEST
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("byte_limit");
+    TCase *tests = test_case(suite, "byte_limit");
+    tcase_add_checked_fixture(tests, NULL, close_jobs);
+    tcase_add_loop_test(tests, it_holds_for_every_kind_of_queue, 0,
+                        QUEUE_KIND_COUNT * TRANSPORT_COUNT);
+    add_on_both_transports(tests, the_default_is_64_mib_and_the_rest_stays_at_the_broker);
+    add_on_both_transports(tests, a_message_over_the_limit_is_held_alone);
+    add_on_both_transports(tests, a_deferred_delivery_does_not_hold_up_those_that_fit_beside_it);
+    add_on_both_transports(tests, the_prefetch_grows_again_when_messages_are_small);
+    add_on_both_transports(tests, a_pack_counts_as_a_whole);
+    add_on_both_transports(tests, a_gap_is_given_up_when_what_waits_behind_it_fills_the_limit);
+    add_on_both_transports(tests, closing_at_the_limit_leaves_all_in_the_queue);
+    return suite;
+}

@@ -1,0 +1,159 @@
+/* Only a worker that really died counts against a message, and healthy redeliveries do not wait.
+ * tests/retry/crashes_test.py has the cases in which a whole program dies. */
+#include "receive/jobs.h"
+
+static const warren_subscriber_options strict = {.retry.crashes = 1};
+
+static size_t mark_count(void) {
+    return faults_count_queues(transport, node, "crash");
+}
+
+static void acknowledge_kept(long first) {
+    for (long i = first; i < tally_count(&kept_count); i++)
+        warren_ack(kept[i]);
+}
+
+/* Its deferred deliveries, from `first`, are then settled without effect. */
+static void crash(struct test_worker *worker, long first) {
+    faults_crash(worker->faults);
+    acknowledge_kept(first);
+    close_worker(worker);
+}
+
+/* Leaves `count` equal messages in the queue, as redeliveries. */
+static void lose_worker_with(long count) {
+    struct test_worker *worker = open_worker(keep, (warren_subscriber_options){.prefetch = 100});
+    for (long i = 0; i < count; i++)
+        publish(warren_message_from_text("equal"));
+    tally_await(&kept_count, count);
+    crash(worker, 0);
+    await_length("q.jobs", count);
+}
+
+static void expect_no_trace(void) {
+    assert_eventually(mark_count() == 0);
+    ck_assert_int_eq(rig_queue_length(node, "dead.jobs"), -1);
+}
+
+/* With a trial each, no two would be in the handler at once for many seconds. */
+START_TEST(a_successor_takes_all_redeliveries_at_once) {
+    enum { COUNT = 100 };
+    open_jobs(_i, NULL);
+    lose_worker_with(COUNT);
+    const struct test_worker *worker =
+        open_worker(keep, (warren_subscriber_options){.prefetch = COUNT});
+    tally_await(&kept_count, 2 * COUNT);
+    ck_assert_uint_eq(mark_count(), 1);
+    ck_assert_uint_lt(warren_node_get_stats(worker->node).channels_opened, COUNT / 4);
+    acknowledge_kept(COUNT);
+    expect_no_trace();
+}
+END_TEST
+
+START_TEST(live_workers_with_equal_bodies_convict_nothing) {
+    enum { COUNT = 6 };
+    open_jobs(_i, NULL);
+    lose_worker_with(COUNT);
+    for (long i = 1; i <= COUNT; i++) {
+        open_worker(keep, (warren_subscriber_options){.prefetch = 1, .retry.crashes = 1});
+        tally_await(&kept_count, COUNT + i);
+    }
+    acknowledge_kept(COUNT);
+    expect_no_trace();
+}
+END_TEST
+
+START_TEST(a_close_during_a_trial_leaves_no_mark) {
+    open_jobs(_i, NULL);
+    lose_worker_with(1);
+    for (long i = 1; i <= 2; i++) {
+        struct test_worker *worker = open_worker(keep, strict);
+        tally_await(&kept_count, 1 + i);
+        ck_assert_uint_eq(mark_count(), 2);
+        close_worker(worker);
+        acknowledge_kept(i);
+        ck_assert_uint_eq(mark_count(), 0);
+    }
+    open_worker(note_delivery, strict);
+    assert_journal("equal");
+    expect_no_trace();
+}
+END_TEST
+
+START_TEST(cuts_during_trials_are_no_deaths) {
+    open_jobs(_i % TRANSPORT_COUNT, NULL);
+    lose_worker_with(1);
+    const struct test_worker *worker = open_worker(keep, strict);
+    for (long i = 1; i <= 4; i++) {
+        tally_await(&kept_count, 1 + i);
+        if (_i < TRANSPORT_COUNT) {
+            cut(worker);
+        } else {
+            const uint64_t connections = warren_node_get_stats(worker->node).connections;
+            faults_cut_unnoticed(worker->faults);
+            assert_eventually(warren_node_get_stats(worker->node).connections > connections);
+            faults_notice(worker->faults);
+        }
+    }
+    tally_await(&kept_count, 6);
+    acknowledge_kept(1);
+    expect_no_trace();
+}
+END_TEST
+
+START_TEST(its_own_returns_start_no_check) {
+    enum { COUNT = 5 };
+    open_jobs(_i, NULL);
+    const struct test_worker *worker = open_worker(NULL, strict);
+    publish_script("1 2 3 4 5");
+    await_length("q.jobs", 0);
+    warren_listener_pause(listener_of(worker));
+    await_length("q.jobs", COUNT);
+    const uint64_t channels = warren_node_get_stats(worker->node).channels_opened;
+    warren_listener_resume(listener_of(worker));
+    for (int i = 0; i < 2 * COUNT; i++) {
+        warren_delivery *delivery = warren_pull(worker->subscriber, PATIENCE_MS, &error);
+        ck_assert(warren_delivery_is_redelivered(delivery));
+        if (i < COUNT)
+            warren_requeue(delivery);
+        else
+            warren_ack(delivery);
+    }
+    ck_assert_uint_eq(warren_node_get_stats(worker->node).channels_opened, channels);
+}
+END_TEST
+
+START_TEST(a_pulled_message_that_kills_its_workers_is_given_up) {
+    enum { CRASHES = 2 };
+    const warren_subscriber_options options = {.retry.crashes = CRASHES};
+    open_jobs(_i, NULL);
+    struct test_worker *worker = open_worker(NULL, options);
+    publish_script("1 2");
+    for (int deaths = 0; deaths <= CRASHES; deaths++) {
+        warren_delivery *delivery = warren_pull(worker->subscriber, PATIENCE_MS, &error);
+        ck_assert_int_eq(number_of(warren_delivery_message(delivery)), 1);
+        faults_crash(worker->faults);
+        warren_ack(delivery);
+        close_worker(worker);
+        worker = open_worker(NULL, options);
+    }
+    warren_delivery *delivery = warren_pull(worker->subscriber, PATIENCE_MS, &error);
+    ck_assert_int_eq(number_of(warren_delivery_message(delivery)), 2);
+    warren_ack(delivery);
+    expect_dead_letters("1", "its worker died");
+    assert_eventually(mark_count() == 0);
+}
+END_TEST
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("crash_check");
+    TCase *tests = test_case(suite, "crash_check");
+    tcase_add_checked_fixture(tests, NULL, close_jobs);
+    add_on_both_transports(tests, a_successor_takes_all_redeliveries_at_once);
+    add_on_both_transports(tests, live_workers_with_equal_bodies_convict_nothing);
+    add_on_both_transports(tests, a_close_during_a_trial_leaves_no_mark);
+    tcase_add_loop_test(tests, cuts_during_trials_are_no_deaths, 0, 2 * TRANSPORT_COUNT);
+    add_on_both_transports(tests, its_own_returns_start_no_check);
+    add_on_both_transports(tests, a_pulled_message_that_kills_its_workers_is_given_up);
+    return suite;
+}

@@ -1,0 +1,8 @@
+test_programs += [
+  'receive/byte_limit',
+  'receive/crash_check',
+  'receive/late',
+  'receive/lost_channel',
+  'receive/pipeline',
+  'receive/recall',
+]
