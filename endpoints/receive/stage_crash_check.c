@@ -62,6 +62,7 @@ enum wait {
 /* The marks of a convicted part of a pack, which comes again until its whole pack is done. */
 struct kept_mark {
     struct crash_mark *mark;
+    uint64_t tag;
     SLIST_ENTRY(kept_mark) link;
 };
 
@@ -146,19 +147,29 @@ static enum wait keep_worker_mark(struct crash_check *check) {
     return WAIT_NOTHING;
 }
 
+/* Of the packs that the consumer no longer holds. If a pack comes again, its marks must stay. */
+static void free_kept_marks(struct crash_check *check, bool comes_again) {
+    const struct unpacker *unpacker = &check->stage.listener->consumer.unpacker;
+    for (struct kept_mark **link = &SLIST_FIRST(&check->kept), *kept = NULL; (kept = *link);) {
+        if (!comes_again && unpacker_holds(unpacker, kept->tag)) {
+            link = &SLIST_NEXT(kept, link);
+            continue;
+        }
+        *link = SLIST_NEXT(kept, link);
+        if (!comes_again)
+            crash_mark_delete(kept->mark, crash_mark_count(kept->mark).abandoned_slots);
+        crash_mark_free(kept->mark);
+        free(kept);
+    }
+}
+
 static void end_episode(struct crash_check *check) {
     const struct episode *episode = &check->episode;
     if (episode->worker_mark && !episode->has_returned && !episode->has_failed)
         crash_mark_free_with_abandoned(episode->worker_mark, episode->abandoned_slots);
     else
         crash_mark_free(episode->worker_mark);
-    for (struct kept_mark *kept = NULL; (kept = SLIST_FIRST(&check->kept));) {
-        SLIST_REMOVE_HEAD(&check->kept, link);
-        if (!episode->has_returned)
-            crash_mark_delete(kept->mark, crash_mark_count(kept->mark).abandoned_slots);
-        crash_mark_free(kept->mark);
-        free(kept);
-    }
+    free_kept_marks(check, true);
     check->episode = (struct episode){0};
     timer_clear(&loop_of(check)->timers, &check->quiet);
 }
@@ -245,6 +256,7 @@ static bool keep_mark_until_pack_is_done(struct crash_check *check) {
     if (!kept)
         return false;
     kept->mark = check->mark;
+    kept->tag = check->on_trial->receipt.tag;
     check->mark = NULL;
     SLIST_INSERT_HEAD(&check->kept, kept, link);
     return true;
@@ -318,6 +330,8 @@ static void released(struct stage *stage, struct delivery *delivery, bool comes_
         return;
     if (delivery == check->on_trial)
         note_trial_over(check, comes_again);
+    if (!comes_again)
+        free_kept_marks(check, false);
     check->episode.has_returned |= comes_again;
     if (--check->suspect_count == 0)
         timer_set(&loop_of(check)->timers, &check->quiet, clock_after_ms(QUIET_MS));
@@ -327,6 +341,8 @@ static void released(struct stage *stage, struct delivery *delivery, bool comes_
 static void recall(struct stage *stage) {
     struct crash_check *check = (struct crash_check *)stage;
     delivery_list_drop_recalled(&check->waiting);
+    if (!stage->listener->consumer.channel.is_open)
+        free_kept_marks(check, true); /* Their tags mean nothing on the next channel. */
     if (check->wait != WAIT_TRIAL)
         check->wait = stop_waiting(check);
     if (stage->listener->consumer.is_closed) {

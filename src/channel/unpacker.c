@@ -260,6 +260,13 @@ void unpacker_init(struct unpacker *unpacker) {
     TAILQ_INIT(&unpacker->packs);
 }
 
+bool unpacker_holds(const struct unpacker *unpacker, uint64_t tag) {
+    const struct received_pack *received = TAILQ_FIRST(&unpacker->packs);
+    while (received && received->arrival.tag < tag)
+        received = TAILQ_NEXT(received, link);
+    return received && received->arrival.tag == tag;
+}
+
 bool unpacker_precedes(const struct unpacker *unpacker, uint64_t tag) {
     return !TAILQ_EMPTY(&unpacker->packs) && TAILQ_FIRST(&unpacker->packs)->arrival.tag < tag;
 }

@@ -41,6 +41,8 @@ void unpacker_review(struct consumer *consumer);
 /* Requeues the packs of which the owner holds no part. Nothing is being delivered. */
 void unpacker_give_back(struct consumer *consumer);
 
+bool unpacker_holds(const struct unpacker *unpacker, uint64_t tag);
+
 /* Whether it holds a delivery with a lower tag. */
 bool unpacker_precedes(const struct unpacker *unpacker, uint64_t tag);
 

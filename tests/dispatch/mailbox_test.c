@@ -37,22 +37,22 @@ static void step_until_empty(void) {
 
 /* ---- Against a model: for each type, a queue of whose turn it is ---- */
 
-enum { TYPES = 3, RECEIVERS = 12, STEPS = 3000, NOBODY = -1 };
+enum { TYPES = 3, MODEL_RECEIVERS = 12, STEPS = 3000, NOBODY = -1 };
 
 static long served_by;
 static bool must_leave;
-static warren_receiver *receivers[RECEIVERS];
+static warren_receiver *model_receivers[MODEL_RECEIVERS];
 
 static void serve_and_perhaps_leave(warren_message *message, warren_future *reply, void *index) {
     ck_assert(served_by == NOBODY && !reply);
     served_by = (long)index;
     if (must_leave)
-        warren_receiver_close(receivers[served_by]);
+        warren_receiver_close(model_receivers[served_by]);
     warren_message_release(message);
 }
 
 struct rotation {
-    long indexes[RECEIVERS];
+    long indexes[MODEL_RECEIVERS];
     size_t count;
 };
 
@@ -74,7 +74,7 @@ static void check_send(const char *type, struct rotation *rotation) {
         return;
     take_out(rotation, expected);
     if (must_leave)
-        receivers[expected] = NULL;
+        model_receivers[expected] = NULL;
     else
         rotation->indexes[rotation->count++] = expected;
 }
@@ -86,18 +86,18 @@ START_TEST(keeps_each_types_rotation_as_receivers_come_and_go) {
     uint64_t dropped = 0;
     open_with((warren_mailbox_options){.single_threaded = _i % 2});
     for (int step = 0; step < STEPS; step++) {
-        const long index = test_random(&seed, RECEIVERS);
+        const long index = test_random(&seed, MODEL_RECEIVERS);
         struct rotation *rotation = &rotations[index % TYPES];
         must_leave = test_random(&seed, 8) == 0;
         if (test_random(&seed, 3)) {
             dropped += rotation->count == 0;
             check_send(types[index % TYPES], rotation);
-        } else if (receivers[index]) {
-            warren_receiver_close(receivers[index]);
-            receivers[index] = NULL;
+        } else if (model_receivers[index]) {
+            warren_receiver_close(model_receivers[index]);
+            model_receivers[index] = NULL;
             take_out(rotation, index);
         } else {
-            receivers[index] =
+            model_receivers[index] =
                 receive(process, types[index % TYPES], serve_and_perhaps_leave, index);
             rotation->indexes[rotation->count++] = index;
         }

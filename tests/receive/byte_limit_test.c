@@ -3,12 +3,17 @@
 
 enum { KIB = 1 << 10, MIB = 1 << 20, LARGE = 10 * KIB, MAX_BYTES = 4 * LARGE + KIB };
 
+static bool is_retained;
+
 static void publish_sized(long first, long last, size_t size) {
     char *body = calloc(1, size);
     for (long number = first; number <= last; number++) {
         warren_message *message = warren_message_from_bytes(body, size, NULL);
         warren_message_set_header_integer(message, "seq", number);
-        publish(message);
+        if (is_retained)
+            assert_ok(warren_stream_send(publisher, message, NULL, &error), &error);
+        else
+            publish(message);
     }
     free(body);
     flush();
@@ -48,7 +53,8 @@ enum queue_kind { SHARED, PRIVATE, QUORUM, RETAINED, QUEUE_KIND_COUNT };
 static warren_subscriber *open_puller(enum queue_kind kind) {
     struct test_worker *worker = open_node_for_worker();
     warren_subscriber_options options = {.dispatch.max_bytes = MAX_BYTES};
-    if (kind == RETAINED) {
+    is_retained = kind == RETAINED;
+    if (is_retained) {
         assert_ok(warren_stream_retain(node, NULL, "jobs", NULL, &error), &error);
         const warren_stream_subscriber_options reader = {.subscriber = options,
                                                          .from = WARREN_FROM_FIRST};

@@ -3,7 +3,7 @@
 
 enum { REJECTS, RETRIES, VERDICT_COUNT };
 
-static void fail(warren_delivery *delivery, int verdict) {
+static void give_verdict(warren_delivery *delivery, int verdict) {
     if (verdict == REJECTS)
         warren_reject(delivery, "no good");
     else
@@ -20,9 +20,9 @@ static void fail_after_a_cut(int test, warren_dispatch_options dispatch) {
     tally_await(&kept_count, 1);
     cut(worker);
     await_length("q.jobs", 0); /* The second copy waits behind the first. */
-    fail(kept[0], test / TRANSPORT_COUNT);
+    give_verdict(kept[0], test / TRANSPORT_COUNT);
     tally_await(&kept_count, 2);
-    fail(kept[1], test / TRANSPORT_COUNT);
+    give_verdict(kept[1], test / TRANSPORT_COUNT);
     expect_dead_letters("1", "no good");
 }
 

@@ -70,8 +70,8 @@ class CrashesTest(ProgramTest):
 
     def marks_of(self, body):
         """The names of the marks of a message that has no property but its body."""
-        digest = hashlib.sha256(self.queue.encode() + bytes(1 + 9) + body.encode()).hexdigest()
-        return [f"{self.space}.crash.{digest[:16]}.{count + 1}" for count in range(CRASHES)]
+        digest = hashlib.sha256(self.queue.encode() + bytes(1 + 2 + 9) + body.encode()).hexdigest()
+        return [f"{self.space}.crash.v2.{digest[:16]}.{count + 1}" for count in range(CRASHES)]
 
     def test_it_is_given_up_after_the_set_number_of_crashes_and_leaves_no_mark(self):
         self.prepare("subscribe")
@@ -108,7 +108,6 @@ class CrashesTest(ProgramTest):
         crashes = self.supervise(mode, bodies, workers)
         self.assertGreater(crashes, CRASHES)
         self.assertLessEqual(crashes, 1 + CRASHES + 20)  # At worst, one for each that is ahead.
-        print(mode, workers, crashes)
 
     def test_its_neighbours_are_handled_in_order(self):
         self.check_neighbours("subscribe")
@@ -124,6 +123,26 @@ class CrashesTest(ProgramTest):
     def test_a_quorum_queue_is_protected_too(self):
         self.check_neighbours("quorum")
 
+    def test_a_subscriber_that_is_pulled_is_protected_too(self):
+        self.check_neighbours("pull")
+
+    def test_a_pool_is_protected_too(self):
+        self.check_neighbours("pool")
+
+    def test_a_worker_that_is_stopped_during_a_trial_leaves_no_mark(self):
+        self.prepare("subscribe")
+        self.wire.channel.basic_publish(self.space, "job", SLOW.encode())
+        for _ in range(1 + CRASHES):
+            self.assert_eventually(lambda: self.length_of(self.queue) == 1)
+            tag = self.wire.channel.basic_get(self.queue)[0].delivery_tag
+            self.wire.channel.basic_nack(tag)
+            program = self.worker("hold")
+            self.assert_eventually(lambda: self.length_of(self.marks_of(SLOW)[0]) == 0)
+            self.assertEqual(program.stop(), 0)
+            self.assertIsNone(self.length_of(self.marks_of(SLOW)[0]))
+        self.worker("subscribe")
+        self.assert_eventually(lambda: self.handled() == [SLOW])
+
     def test_a_slow_neighbour_is_not_blamed(self):
         self.prepare("subscribe")
         self.publish([SLOW, POISON])
@@ -133,7 +152,7 @@ class CrashesTest(ProgramTest):
         bodies = [*map(str, range(50)), POISON, *map(str, range(50, 60))]
         self.prepare("subscribe")
         self.output_of(self.run_program(FRAGILE, "pack", *bodies))
-        print("pack", self.length_of(self.queue), self.supervise("subscribe", bodies, CRASHES="1"))
+        self.supervise("subscribe", bodies, CRASHES="1")
 
     def test_a_caller_gets_a_failure_and_a_replay_runs_past_the_deadline(self):
         self.prepare("serve")

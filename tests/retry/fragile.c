@@ -1,7 +1,8 @@
 /* A worker that dies on a message that holds "poison", and prints every other body that it handles.
  *
- *     fragile subscribe|ordered|quorum|serve     works on the queue or the service "jobs"
- *     fragile pack BODY...                       publishes to it in packed mode
+ *     fragile subscribe|ordered|quorum|pool|pull|serve   works on the queue or the service "jobs"
+ *     fragile hold                                       takes messages, and handles none
+ *     fragile pack BODY...                               publishes to it in packed mode
  */
 #include <signal.h>
 #include <stdio.h>
@@ -10,9 +11,11 @@
 #include <unistd.h>
 #include <warren/warren.h>
 
-enum { SLOW_US = 1500000, GAP_TIMEOUT_MS = 200 };
+enum { SLOW_US = 1500000, GAP_TIMEOUT_MS = 200, PULL_TIMEOUT_MS = 20 };
 
 static warren_process *process;
+static warren_subscriber *subscriber;
+static volatile sig_atomic_t is_stopping;
 
 static void work_on(const warren_message *message) {
     const char *body = warren_message_data(message);
@@ -34,6 +37,7 @@ static void serve(warren_request *request, void *state) {
 }
 
 static void stop(int number) {
+    is_stopping = true;
     warren_process_stop(process);
 }
 
@@ -44,12 +48,29 @@ static bool listen_as(warren_node *node, const char *mode, warren_error *error) 
         return warren_rpc_server_open(process, "jobs", operations, NULL, error);
     const warren_queue_options settings = {.quorum = strcmp(mode, "quorum") == 0};
     const char *crashes = getenv("CRASHES");
+    warren_process *pool[] = {NULL, NULL, NULL};
+    for (size_t i = 0; i < 2 && strcmp(mode, "pool") == 0; i++)
+        warren_process_start(pool[i] = warren_process_open(node, "pool", NULL, error), error);
     const warren_subscriber_options options = {
         .queue = warren_queue_open(node, WARREN_PLAIN_QUEUE, "jobs", &settings, error),
         .dispatch.ordering = strcmp(mode, "ordered") == 0 ? &ordering : NULL,
+        .dispatch.workers = pool[0] ? pool : NULL,
         .retry.crashes = crashes ? (unsigned)strtoul(crashes, NULL, 0) : 0,
     };
-    return warren_subscriber_open(process, "job", handle, &options, error);
+    const bool has_handler = strcmp(mode, "pull") != 0 && strcmp(mode, "hold") != 0;
+    subscriber =
+        warren_subscriber_open(process, "job", has_handler ? handle : NULL, &options, error);
+    return subscriber;
+}
+
+static void pull_until_stopped(void) {
+    while (!is_stopping) {
+        warren_delivery *delivery = warren_pull(subscriber, PULL_TIMEOUT_MS, NULL);
+        if (delivery) {
+            handle(delivery, NULL);
+            warren_ack(delivery);
+        }
+    }
 }
 
 static void publish(char **bodies, warren_error *error) {
@@ -71,7 +92,10 @@ int main(int count, char **arguments) {
         publish(arguments + 2, &error);
     } else if (listen_as(node, arguments[1], &error)) {
         fputs("ready\n", stderr);
-        warren_process_run(process, &error);
+        if (strcmp(arguments[1], "pull") == 0)
+            pull_until_stopped();
+        else
+            warren_process_run(process, &error);
     }
     warren_node_close(node);
     if (error.kind)
