@@ -15,7 +15,6 @@ static struct slot {
 } table[BUCKETS][BUCKET_SIZE];
 
 static _Thread_local struct memory_account *thread_account;
-static _Thread_local bool is_in_broker; /* mem:// does the broker's work on the nodes' threads. */
 
 static void set_account(void *account) {
     thread_account = account;
@@ -41,34 +40,38 @@ static void add(atomic_long *count, long amount) {
     atomic_fetch_add_explicit(count, amount, memory_order_relaxed);
 }
 
-static void stop_counting(void *block) {
+/* Returns `block`. */
+static void *stop_counting(void *block) {
     static char leaving; /* Keeps the slot from others until it has been read. */
     struct slot *slot = replace(block, block, &leaving);
     if (!slot)
-        return;
+        return block;
     struct memory_account *account = atomic_load_explicit(&slot->account, memory_order_relaxed);
     add(&account->blocks, -1);
     add(&account->bodies, -atomic_load_explicit(&slot->bodies, memory_order_relaxed));
     atomic_store_explicit(&slot->block, NULL, memory_order_release);
+    return block;
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names. */
 void *__real_block_allocate(size_t size);
 void __real_block_free(void *block, size_t size);
-void __real_mem_broker_lock(struct mem_peer *peer);
-void __real_mem_broker_unlock(struct mem_peer *peer);
+struct mem_entry *__real_mem_entry_new(struct mem_queue *queue, struct mem_routed_message routed);
+warren_message *__real_mem_message_with_header(warren_message *message, const char *name,
+                                               int64_t value);
 bool __real_mem_queue_put(struct mem_queue *queue, struct mem_routed_message routed,
                           int64_t ttl_ms);
 void *__wrap_block_allocate(size_t size);
 void __wrap_block_free(void *block, size_t size);
-void __wrap_mem_broker_lock(struct mem_peer *peer);
-void __wrap_mem_broker_unlock(struct mem_peer *peer);
+struct mem_entry *__wrap_mem_entry_new(struct mem_queue *queue, struct mem_routed_message routed);
+warren_message *__wrap_mem_message_with_header(warren_message *message, const char *name,
+                                               int64_t value);
 bool __wrap_mem_queue_put(struct mem_queue *queue, struct mem_routed_message routed,
                           int64_t ttl_ms);
 
 void *__wrap_block_allocate(size_t size) {
     void *block = __real_block_allocate(size);
-    if (!block || !thread_account || is_in_broker)
+    if (!block || !thread_account)
         return block;
     struct slot *slot = replace(block, NULL, block);
     if (!slot)
@@ -86,7 +89,8 @@ void __wrap_block_free(void *block, size_t size) {
     __real_block_free(block, size);
 }
 
-/* mem:// keeps the very copy that a worker made for a retry or a dead letter. */
+/* mem:// does the broker's work on the nodes' threads. What these three make or keep is the
+ * broker's, such as the very copy that a worker made for a retry. */
 bool __wrap_mem_queue_put(struct mem_queue *queue, struct mem_routed_message routed,
                           int64_t ttl_ms) {
     for (warren_message *message = routed.message; message; message = message->body_owner)
@@ -94,13 +98,12 @@ bool __wrap_mem_queue_put(struct mem_queue *queue, struct mem_routed_message rou
     return __real_mem_queue_put(queue, routed, ttl_ms);
 }
 
-void __wrap_mem_broker_lock(struct mem_peer *peer) {
-    is_in_broker = true;
-    __real_mem_broker_lock(peer);
+struct mem_entry *__wrap_mem_entry_new(struct mem_queue *queue, struct mem_routed_message routed) {
+    return stop_counting(__real_mem_entry_new(queue, routed));
 }
 
-void __wrap_mem_broker_unlock(struct mem_peer *peer) {
-    __real_mem_broker_unlock(peer);
-    is_in_broker = false;
+warren_message *__wrap_mem_message_with_header(warren_message *message, const char *name,
+                                               int64_t value) {
+    return stop_counting(__real_mem_message_with_header(message, name, value));
 }
 /* NOLINTEND(bugprone-reserved-identifier) */

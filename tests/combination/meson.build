@@ -1,5 +1,5 @@
 # Linked apart from the others, so that the library's blocks pass through memory.c.
-wrapped = ['block_allocate', 'block_free', 'mem_broker_lock', 'mem_broker_unlock']
+wrapped = ['block_allocate', 'block_free', 'mem_entry_new', 'mem_message_with_header']
 wrapped += ['mem_queue_put']
 test(
   'combination-receive',
