@@ -7,6 +7,7 @@
 #include "core/container.h"
 #include "core/error.h"
 #include "core/hash.h"
+#include "core/headers.h"
 #include "exchange/names.h"
 
 #include <string.h>
@@ -159,6 +160,11 @@ static void on_arrived(struct consumer *consumer, const struct arrival *arrival)
         subscription->received(subscription, arrival);
     }
     consumer_pass(consumer, arrival);
+}
+
+bool control_bus_is_notice(const warren_message *message, const char *kind) {
+    const char *stated = warren_message_header(message, HEADER_NOTICE);
+    return stated && strcmp(stated, kind) == 0;
 }
 
 /* ---- Sending ---- */

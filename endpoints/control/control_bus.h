@@ -44,6 +44,9 @@ bool control_bus_subscribe(struct control_bus *bus, struct subscription *subscri
 /* Does nothing for a subscription that does not listen. */
 void control_bus_unsubscribe(struct subscription *subscription);
 
+/* Whether `message` is a notice of that kind, such as NOTICE_CANCEL. */
+bool control_bus_is_notice(const warren_message *message, const char *kind);
+
 /* Each of these takes `message` and seals it. While the control bus is not ready, a bounded number
  * of messages wait; a node that closes while it is connected sends them first. */
 

@@ -137,7 +137,7 @@ bool delivery_is_in_handler(const struct delivery *delivery) {
 void delivery_defer(struct delivery *delivery) {
     if (delivery->is_deferred || delivery->is_settled)
         return;
-    delivery->is_deferred = true;
+    atomic_store_explicit(&delivery->is_deferred, true, memory_order_relaxed);
     delivery_ref(delivery);
 }
 

@@ -37,7 +37,7 @@ struct delivery {
     struct measure measure;
     struct span *span;
 
-    bool is_deferred;
+    atomic_bool is_deferred; /* The I/O thread reads it to answer a deadlock probe. */
     atomic_bool is_settled;
     bool awaits_release;    /* The stages hear of its outcome when the consumer releases it. */
     atomic_uint unfinished; /* Of two things: its handler's return, and its settlement. */

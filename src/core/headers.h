@@ -35,6 +35,7 @@
 /* The values of HEADER_NOTICE, and the type property of a streamed part. */
 #define NOTICE_CANCEL "cancel"
 #define NOTICE_CREDIT "credit"
+#define NOTICE_PROBE "probe"
 #define NOTICE_GONE "gone" /* A caller sends this one to itself. */
 #define TYPE_PART "part"
 

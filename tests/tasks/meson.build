@@ -2,6 +2,7 @@ test_programs += [
   'tasks/closing',
   'tasks/combination',
   'tasks/deadlock',
+  'tasks/deadlock_probe',
   'tasks/handler',
   'tasks/libevent',
   'tasks/task',

@@ -6,6 +6,7 @@
 #include "core/container.h"
 #include "core/error.h"
 #include "endpoints/dialects/failure.h"
+#include "endpoints/rpc/client/deadlock_probe.h"
 #include "endpoints/rpc/server/request.h"
 #include "endpoints/security/interceptors.h"
 #include "endpoints/send/outgoing.h"
@@ -98,6 +99,8 @@ void call_end(struct call *call, warren_message *reply, const warren_error *erro
         leave_send_queue(call);
     if (call->cancellation)
         future_unwatch(call->cancellation, &call->on_cancellation);
+    if (call->probe)
+        deadlock_probe_end(call->probe);
     if (call->type->ended)
         call->type->ended(call);
     complete(call, reply, error);

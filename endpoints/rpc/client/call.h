@@ -70,6 +70,7 @@ struct call {
     struct timer timer; /* Set to the deadline, unless the call's type moves it. */
     struct measure measure;
     struct span *span;
+    struct deadlock_probe *probe; /* NULL unless the call could be part of a deadlock. */
     LIST_ENTRY(call) link;
 };
 

@@ -96,10 +96,11 @@ bool warren_call_async(warren_rpc_client *client, const char *operation, warren_
 }
 
 static warren_message *call_and_wait(warren_rpc_client *client, const struct call_order *order,
-                                     warren_error *error) {
+                                     const struct waiter *waiter, warren_error *error) {
     warren_future *future = call_start(client, order, error);
     if (!future)
         return NULL;
+    deadlock_watch(waiter, CONTAINER_OF(future, struct call, completion.future));
     warren_message *result =
         future_succeeds(future, error) ? warren_message_ref(future->result) : NULL;
     if (!warren_future_is_done(future))
@@ -114,7 +115,7 @@ warren_message *warren_call(warren_rpc_client *client, const char *operation,
     struct call_order order = {operation, arguments, options, .is_blocking = true};
     struct waiter waiter;
     warren_message *result = deadlock_begin_waiting(&waiter, client, &order, error)
-                                 ? call_and_wait(client, &order, error)
+                                 ? call_and_wait(client, &order, &waiter, error)
                                  : NULL;
     deadlock_end_waiting(&waiter);
     return result;

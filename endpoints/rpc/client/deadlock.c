@@ -1,15 +1,16 @@
-/* Failing a call that only a control thread which is waiting for it could serve. The caller's
- * thread marks its process as blocked; the I/O thread owns a request that has come full circle. */
+/* The caller's part in deadlock detection, on the caller's thread. It marks the process as blocked
+ * and extends the wait chain. The server checks that chain when the request arrives, and
+ * deadlock_probe.c finds the deadlocks that span several chains. */
 #include "endpoints/rpc/client/deadlock.h"
 
 #include "core/error.h"
 #include "dispatch/control.h"
 #include "dispatch/task.h"
-
+#include "endpoints/rpc/client/deadlock_probe.h"
 #include "endpoints/rpc/server/wait_chain.h"
 #include "exchange/sync_command.h"
 
-/* Positive, and unlike any other program's. */
+/* Positive, and random so that it differs from other programs' tokens. */
 static int64_t new_token(void) {
     enum { DIGITS = 15, HEXADECIMAL = 16 };
     char digits[DIGITS + 1];
@@ -17,17 +18,21 @@ static int64_t new_token(void) {
     return strtoll(digits, NULL, HEXADECIMAL) + 1;
 }
 
-/* A blocked worker whose prefetch is used up would never see the request, to refuse it. */
-static bool can_arrive(const warren_rpc_client *client, const struct field *chain,
-                       warren_error *error) {
+/* A blocked server whose prefetch is used up would never receive the request, so it could not
+ * refuse it. The caller does so in its place. */
+static bool can_arrive(struct waiter *waiter, const struct field *chain, warren_error *error) {
+    const warren_rpc_client *client = waiter->client;
     const struct blocked_workers blocked = wait_chain_blocked_workers(chain, client->queue);
+    waiter->blocks_a_server = blocked.count > 0;
     if (!blocked.count || !connection_is_up(&client->sender.node->connection))
         return true;
-    const struct command look = command_count_queue(client->queue);
+    const struct command count = command_count_queue(client->queue);
     struct answer queue;
-    return !sync_command_run(client->sender.node, &look, 1, &queue, NULL) ||
-           queue.consumers > blocked.count || (!queue.messages && blocked.most_prefetch > 1) ||
-           wait_chain_report_deadlock(chain, look.queue, 0, error);
+    if (!sync_command_run(client->sender.node, &count, 1, &queue, NULL))
+        return true;
+    waiter->consumers = queue.consumers;
+    return queue.consumers > blocked.count || (!queue.messages && blocked.most_prefetch > 1) ||
+           wait_chain_report_deadlock(chain, client->queue, 0, error);
 }
 
 static const struct field *chain_to_extend(const warren_call_options *options) {
@@ -50,19 +55,24 @@ static bool extend_chain(struct waiter *waiter, warren_rpc_client *client, struc
     sender_ref(&client->sender);
     order->arguments = message_for_sending(order->arguments);
     wait_chain_write(order->arguments, &link, earlier);
-    return can_arrive(client, wait_chain_of(order->arguments), error);
+    return can_arrive(waiter, wait_chain_of(order->arguments), error);
 }
 
 bool deadlock_begin_waiting(struct waiter *waiter, warren_rpc_client *client,
                             struct call_order *order, warren_error *error) {
     *waiter = (struct waiter){0};
-    /* The call itself says what is missing. */
+    /* The call itself will report the missing argument. */
     if (!client || !order->operation)
         return true;
     if (future_may_wait(error) && extend_chain(waiter, client, order, error))
         return true;
     warren_message_release(order->arguments);
     return false;
+}
+
+void deadlock_watch(const struct waiter *waiter, struct call *call) {
+    if (waiter->blocks_a_server)
+        deadlock_probe_start(call, waiter->consumers);
 }
 
 void deadlock_end_waiting(const struct waiter *waiter) {

@@ -8,6 +8,8 @@ library_sources += files(
   'call_stream.c',
   'client.c',
   'deadlock.c',
+  'deadlock_probe.c',
   'discovery.c',
   'discovery_query.c',
+  'wait_graph.c',
 )

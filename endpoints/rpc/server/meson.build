@@ -4,6 +4,7 @@ library_sources += files(
   'operations.c',
   'param_accessors.c',
   'param_schema.c',
+  'probe_answer.c',
   'process_services.c',
   'reply.c',
   'reply_stream.c',

@@ -2,6 +2,7 @@
 #include "endpoints/rpc/server/request_listener.h"
 
 #include "core/error.h"
+#include "endpoints/rpc/server/probe_answer.h"
 #include "endpoints/rpc/server/stage_broadcast_limit.h"
 #include "endpoints/rpc/server/stage_deadlock.h"
 #include "endpoints/rpc/server/stage_request.h"
@@ -41,6 +42,6 @@ bool request_listener_add_stages(warren_listener *listener, const struct stage_t
                                  warren_error *error) {
     return stage_broadcast_limit_add(listener, error) && stage_deadlock_add(listener, error) &&
            listener_add_stages(listener, options, state, error) &&
-           pipeline_add(listener, chooser, error) && stage_admit_request_add(listener, error) &&
-           stage_run_operation_add(listener, error);
+           probe_answer_prepare(listener, error) && pipeline_add(listener, chooser, error) &&
+           stage_admit_request_add(listener, error) && stage_run_operation_add(listener, error);
 }

@@ -4,6 +4,7 @@
 #include "core/error.h"
 #include "core/headers.h"
 
+#include "endpoints/rpc/server/probe_answer.h"
 #include "endpoints/rpc/server/reply.h"
 #include "endpoints/rpc/server/reply_stream.h"
 
@@ -25,23 +26,20 @@ void server_control_name_worker(const struct delivery *delivery, warren_message 
 
 /* ---- Listening ---- */
 
-static bool is_notice(const warren_message *message, const char *kind) {
-    const char *stated = warren_message_header(message, HEADER_NOTICE);
-    return stated && strcmp(stated, kind) == 0;
-}
-
 static void on_shared(struct subscription *shared, const struct arrival *arrival) {
     struct request_listener *requests =
         CONTAINER_OF(shared, struct request_listener, control.shared);
-    if (is_notice(arrival->message, NOTICE_CANCEL))
+    if (control_bus_is_notice(arrival->message, NOTICE_CANCEL))
         cancellations_note(&requests->cancellations, arrival->message);
+    else if (control_bus_is_notice(arrival->message, NOTICE_PROBE))
+        probe_answer(requests, arrival->message);
     else if (!field_find(arrival->message->headers, HEADER_NOTICE) &&
              !wait_group_is_closed(&requests->listener.running))
         pipeline_receive(&requests->listener, &(struct arrival){arrival->route, arrival->message});
 }
 
 static void on_own(struct subscription *own, const struct arrival *arrival) {
-    if (is_notice(arrival->message, NOTICE_CREDIT))
+    if (control_bus_is_notice(arrival->message, NOTICE_CREDIT))
         reply_stream_note_credit(CONTAINER_OF(own, struct server_control, own), arrival->message);
 }
 

@@ -1,4 +1,4 @@
-/* Writing and reading the chain of calls that wait for a request. Any thread. */
+/* Writes and reads the header that lists the calls which wait for a request. Any thread. */
 #include "endpoints/rpc/server/wait_chain.h"
 
 #include "core/error.h"
@@ -43,7 +43,7 @@ static struct field integer_member(const char *name, int64_t value, struct field
 struct served {
     struct arena arena;
     struct field list;
-    bool is_short_of_memory;
+    bool is_out_of_memory;
 };
 
 static void add_served(const warren_listener *listener, void *state) {
@@ -55,14 +55,14 @@ static void add_served(const warren_listener *listener, void *state) {
     struct field *item =
         field_copy(&served->arena, &(struct field){.kind = FIELD_TABLE, .items = &queue});
     if (!item) {
-        served->is_short_of_memory = true;
+        served->is_out_of_memory = true;
         return;
     }
     item->next = served->list.items;
     served->list.items = item;
 }
 
-/* A basic server is on no list, but its thread does nothing else than handle its requests. */
+/* A basic server is not in a process's list. Its thread serves only the request at hand. */
 static void list_served(warren_process *process, struct served *served) {
     const struct delivery *delivery = delivery_behind(warren_conversation_current());
     if (!process->is_basic)
@@ -85,7 +85,7 @@ void wait_chain_write(warren_message *request, const struct wait_chain_link *lin
     struct field newest = {.next = (struct field *)earlier, .kind = FIELD_TABLE, .items = &call};
     message_set_field(
         request, &(struct field){.name = HEADER_WAITING, .kind = FIELD_LIST, .items = &newest});
-    if (served.is_short_of_memory)
+    if (served.is_out_of_memory)
         message_set_fault(request, WARREN_NO_RESOURCE, "out of memory");
     arena_free(&served.arena);
 }
@@ -103,7 +103,7 @@ bool wait_chain_has_token(const struct field *chain, int64_t token) {
     return chain != NULL;
 }
 
-/* True if the link has any. */
+/* Adds the link's blocked consumers of `queue` to `workers`. Returns whether it has any. */
 static bool count_workers(const struct field *link, const char *queue,
                           struct blocked_workers *workers) {
     const unsigned before = workers->count;
@@ -128,6 +128,23 @@ struct blocked_workers wait_chain_blocked_workers(const struct field *chain, con
     return workers;
 }
 
+json_t *wait_chain_list_tokens(const struct field *chain) {
+    json_t *tokens = json_array();
+    for (int64_t token = 0; chain; chain = chain->next)
+        if (field_integer(member_of(chain, KEY_BLOCKED), &token))
+            json_array_append_new(tokens, json_integer(token));
+    return tokens;
+}
+
+json_t *wait_chain_list_queues(const struct field *chain) {
+    json_t *queues = json_object();
+    for (; chain; chain = chain->next)
+        for (const struct field *item = items_of(member_of(chain, KEY_SERVES)); item;
+             item = item->next)
+            json_object_set_new(queues, field_text(member_of(item, KEY_QUEUE)), json_null());
+    return queues;
+}
+
 static const char *call_of(const struct field *link) {
     const char *call = field_text(member_of(link, KEY_CALL));
     return call ? call : "?";
@@ -139,7 +156,7 @@ bool wait_chain_report_deadlock(const struct field *chain, const char *queue, in
     for (const struct field *link = chain; link; link = link->next)
         if (has_token(link, token) || count_workers(link, queue, &(struct blocked_workers){0}))
             oldest = link;
-    /* Each earlier call goes in front. */
+    /* The chain is newest first, and the message is oldest first. */
     warren_error path = {0};
     text_format(path.message, sizeof path.message, "%s", call_of(chain));
     for (const struct field *link = chain; link != oldest; link = link->next)
