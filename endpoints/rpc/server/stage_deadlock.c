@@ -10,7 +10,19 @@
 /* While the other workers have no room, the broker returns a request as soon as it gets it back. */
 enum { HAND_BACK_PAUSE_MS = 20 };
 
+/* A consumer that changes its prefetch cancels, hands its requests back and consumes again. So when
+ * a redelivered request finds no free consumer, that is believed only once it has lasted this long.
+ */
+enum { CONSUMER_GAP_MS = 100 };
+
+struct deadlock_check {
+    struct stage stage;
+    int64_t suspected_token; /* The wait during which the last count found no free consumer. */
+    instant suspected_since;
+};
+
 struct blocked_request {
+    struct deadlock_check *check;
     struct delivery *delivery; /* Claimed, as if a handler had deferred it. */
     struct command count;
     struct command_batch batch;
@@ -42,6 +54,16 @@ static void hand_back(struct watcher *pause) {
     free(request);
 }
 
+static bool is_confirmed(struct deadlock_check *check, const struct delivery *delivery) {
+    const int64_t token = delivery->listener->process->blocked_on;
+    if (check->suspected_token != token) {
+        check->suspected_token = token;
+        check->suspected_since = clock_now();
+    }
+    return !delivery->is_redelivered ||
+           clock_now() >= clock_add_ms(check->suspected_since, CONSUMER_GAP_MS);
+}
+
 static void on_workers_counted(struct command_batch *batch, const warren_error *error) {
     struct blocked_request *request = CONTAINER_OF(batch, struct blocked_request, batch);
     struct delivery *delivery = request->delivery;
@@ -50,7 +72,9 @@ static void on_workers_counted(struct command_batch *batch, const warren_error *
     const warren_listener *listener = delivery->listener;
     /* One that was paused or opened late may be counted by the broker and not by the chain. */
     const unsigned blocked_count = blocked.count || listener->is_paused ? blocked.count : 1;
-    if (!error && batch->answer.consumers <= blocked_count && is_awaited_by_its_worker(delivery)) {
+    if (error || batch->answer.consumers > blocked_count) {
+        request->check->suspected_token = 0;
+    } else if (is_awaited_by_its_worker(delivery) && is_confirmed(request->check, delivery)) {
         refuse(delivery);
         free(request);
         return;
@@ -76,6 +100,7 @@ static bool offer(struct stage *stage, struct delivery *delivery) {
     }
     warren_node *node = delivery->listener->node;
     *request = (struct blocked_request){
+        .check = (struct deadlock_check *)stage,
         .delivery = delivery,
         .count = command_count_queue(delivery->listener->consumer.queue),
         .batch = {.commands = &request->count, .count = 1, .done = on_workers_counted},
@@ -86,6 +111,10 @@ static bool offer(struct stage *stage, struct delivery *delivery) {
 }
 
 bool stage_deadlock_add(warren_listener *listener, warren_error *error) {
-    static const struct stage_type type = {.position = STAGE_ARRIVAL, .offer = offer};
+    static const struct stage_type type = {
+        .position = STAGE_ARRIVAL,
+        .size = sizeof(struct deadlock_check),
+        .offer = offer,
+    };
     return pipeline_add(listener, &type, error) != NULL;
 }
