@@ -16,7 +16,7 @@ WARREN_BEGIN_API
 typedef struct warren_listener warren_listener;
 
 /* How messages get from the queue to the handler. Ordering applies first, and then the worker pool.
- * Every endpoint that has a handler has these options, as in `{.dispatch.ordered = true}`. */
+ * Every server and subscriber has these options, as in `{.dispatch.ordered = true}`. */
 typedef struct warren_dispatch_options {
     /* Passes numbered messages to the handler in order, without duplicates. Messages that wait for
      * an earlier one stay unacknowledged and do not count against the prefetch. If the handler

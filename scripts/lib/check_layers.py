@@ -39,6 +39,10 @@ def layer_of(path: str) -> Optional[int]:
     return ENDPOINTS if path.startswith(PUBLIC) else None
 
 
+def is_stage(path: str) -> bool:
+    return path.startswith("endpoints/") and Path(path).name.startswith("stage_")
+
+
 def resolve(source: str, name: str, quoted: bool) -> Optional[str]:
     """The project's file that `name` stands for, or None for a system header."""
     for folder in ((os.path.dirname(source),) if quoted else ()) + SEARCH_PATH:
@@ -61,6 +65,8 @@ def objection(source: str, name: str, quoted: bool) -> Optional[str]:
         return "a public header includes public headers only"
     if target.startswith(AMQP) and target != AMQP_ENTRY and not source.startswith(AMQP):
         return f"it is private to {AMQP}"
+    if is_stage(source) and is_stage(target) and Path(source).stem != Path(target).stem:
+        return "a stage knows no other stage"
     source_layer, target_layer = layer_of(source), layer_of(target)
     if source_layer is None or target_layer is None:
         return "one of the two is in no layer"

@@ -12,7 +12,8 @@ from count_cases import count_program, telling_lines
 
 HEADERS = """include/warren/error.h include/warren/node.h include/warren/rpc.h src/core/clock.h
     src/channel/pool.h src/transport/amqp/frame.h src/transport/amqp/amqp_transport.h
-    endpoints/send/sender.h cli/options.h tests/support/harness.h""".split()
+    endpoints/send/sender.h endpoints/receive/stage_dedup.h
+    cli/options.h tests/support/harness.h""".split()
 
 
 def check_layers(source, include):
@@ -34,6 +35,8 @@ class Layers(unittest.TestCase):
             ("endpoints/send/sender.c", '"channel/pool.h"'),
             ("endpoints/send/sender.c", "<warren/rpc.h>"),
             ("endpoints/rpc/client/call.c", '"endpoints/send/sender.h"'),
+            ("endpoints/receive/stage_dedup.c", '"stage_dedup.h"'),
+            ("endpoints/receive/listener_stages.c", '"stage_dedup.h"'),
             ("cli/call.c", '"options.h"'),
             ("cli/call.c", "<warren/rpc.h>"),
             ("bench/bare.c", "<amqp.h>"),
@@ -49,6 +52,7 @@ class Layers(unittest.TestCase):
             ("src/core/log.c", "<warren/node.h>", "a layer above"),
             ("src/channel/node.c", '"endpoints/send/sender.h"', "a layer above"),
             ("endpoints/control/bus.c", '"endpoints/send/sender.h"', "a layer above"),
+            ("endpoints/receive/stage_start.c", '"stage_dedup.h"', "no other stage"),
             ("endpoints/stray.c", '"core/clock.h"', "no layer"),
             ("include/warren/error.h", "<warren/rpc.h>", "a layer above"),
             ("include/warren/rpc.h", '"core/clock.h"', "public headers only"),
