@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "core/hash.h"
 #include "core/headers.h"
+#include "endpoints/dialects/warren.h"
 #include "exchange/names.h"
 
 #include <string.h>
@@ -220,11 +221,9 @@ void control_bus_send(struct control_bus *bus, const char *key, warren_message *
 
 void control_bus_reply(struct control_bus *bus, const warren_message *request,
                        warren_message *message) {
-    const char *reply_to = message_text(request, PROPERTY_REPLY_TO);
+    const char *reply_to = dialect_reply_to(request);
     if (reply_to && *reply_to && reply_address_is_sound(reply_to)) {
-        message_set_property(message, PROPERTY_CORRELATION_ID,
-                             request->properties[PROPERTY_CORRELATION_ID],
-                             request->property_sizes[PROPERTY_CORRELATION_ID]);
+        dialect_encode_reply(message, request);
         send_or_keep(bus, (struct route){"", reply_to}, message);
     }
     warren_message_release(message);

@@ -4,6 +4,7 @@
 #include "core/container.h"
 #include "core/headers.h"
 #include "endpoints/control/control_bus.h"
+#include "endpoints/dialects/warren.h"
 #include "endpoints/rpc/client/call.h"
 
 enum { MOST_IDS = 1000 };
@@ -17,7 +18,7 @@ void cancel_notice_send(warren_rpc_client *client) {
     warren_message_set_header(message, HEADER_NOTICE, NOTICE_CANCEL);
     warren_message_set_header_integer(message, HEADER_REPLY_BY,
                                       reply_by_for(notice->latest_deadline));
-    message_set_text(message, PROPERTY_REPLY_TO, reply_queue_declaration(client->replies)->queue);
+    dialect_encode_reply_to(message, reply_queue_declaration(client->replies)->queue);
     *notice = (struct cancel_notice){0};
     struct control_bus *bus = control_bus_of(client->sender.node, NULL);
     if (bus)
@@ -36,8 +37,7 @@ void cancel_notice_add(const struct call *call) {
         return;
     if (!notice->ids)
         notice->ids = json_array();
-    json_array_append_new(notice->ids,
-                          json_string(message_text(call->send.message, PROPERTY_CORRELATION_ID)));
+    json_array_append_new(notice->ids, json_string(dialect_correlation_text(call->send.message)));
     if (call->deadline > notice->latest_deadline)
         notice->latest_deadline = call->deadline;
     notice->send.run = on_end_of_turn;

@@ -3,6 +3,7 @@
 
 #include "core/error.h"
 #include "core/hash.h"
+#include "endpoints/dialects/warren.h"
 #include "endpoints/rpc/server/request.h"
 
 #include <string.h>
@@ -50,7 +51,7 @@ static struct interest *interest_in(struct delivery *delivery) {
 
 static bool make_key(struct call_key *key, const warren_message *message, const char *id,
                      size_t id_size) {
-    const char *reply_to = message_text(message, PROPERTY_REPLY_TO);
+    const char *reply_to = dialect_reply_to(message);
     if (!reply_to || !id || id_size > WARREN_NAME_MAX)
         return false;
     char *rest = stpcpy(key->bytes, reply_to) + 1;
@@ -68,8 +69,8 @@ static struct cancelled_call *find(const struct cancellations *cancellations,
 
 /* Returns false for a request that no notice can name. */
 static bool make_request_key(struct call_key *key, const warren_message *request) {
-    return make_key(key, request, request->properties[PROPERTY_CORRELATION_ID],
-                    request->property_sizes[PROPERTY_CORRELATION_ID]);
+    const struct correlation_id id = dialect_correlation_id(request);
+    return make_key(key, request, id.data, id.size);
 }
 
 static void remember(struct cancellations *cancellations, const struct call_key *key,
