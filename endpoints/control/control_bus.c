@@ -335,7 +335,7 @@ static bool describe_queue(struct control_bus *bus, warren_error *error) {
         .exclusive = true,
         .arguments = json_pack("{s:i}", "x-max-length", MOST_QUEUED),
     };
-    consumer->renames_queue = consumer->channel.acks_at_leisure = true;
+    consumer->renames_queue = consumer->channel.delays_acks = true;
     char prefix[NAME_SIZE];
     const bool is_described =
         (declare.arguments || error_no_memory(error)) &&

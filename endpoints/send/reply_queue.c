@@ -164,7 +164,7 @@ static bool describe_queue(struct reply_queue *replies, warren_error *error) {
         !consumer_name_privately(consumer, prefix, error))
         return false;
     consumer->deletes_queue = true;
-    consumer->channel.acks_at_leisure = true;
+    consumer->channel.delays_acks = true;
     replies->declaration = (struct command){
         .kind = COMMAND_DECLARE_QUEUE,
         .durable = true,

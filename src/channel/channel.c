@@ -39,7 +39,7 @@ static void on_ack_timer(struct timer *timer) {
 static void batch_ack(struct channel *channel, uint64_t tag) {
     struct loop *loop = channel->connection->loop;
     channel->ack_through = tag;
-    if (!channel->acks_at_leisure || ++channel->ack_count >= MOST_DELAYED_ACKS)
+    if (!channel->delays_acks || ++channel->ack_count >= MOST_DELAYED_ACKS)
         loop_defer(loop, &channel->send_acks);
     else if (!timer_is_set(&channel->ack_timer))
         timer_set(&loop->timers, &channel->ack_timer, clock_after_ms(ACK_DELAY_MS));

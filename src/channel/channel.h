@@ -42,7 +42,7 @@ struct channel {
     uint64_t ack_through; /* The tag for the next cumulative ack, or 0. */
     uint64_t acked_ahead; /* A tag that channel_ack_ahead has already acked, or 0. */
     unsigned ack_count;   /* How many deliveries `ack_through` covers. */
-    bool acks_at_leisure; /* Batches acks for longer. Set it if a redelivery is harmless. */
+    bool delays_acks;     /* Batches acks for longer. Set it if a redelivery is harmless. */
     struct deferred_call send_acks;
     struct timer ack_timer;
     TAILQ_ENTRY(channel) link; /* Among the connection's recovering channels. */

@@ -15,9 +15,9 @@ static void on_end(struct watcher *watcher) {
 }
 
 warren_answers *answers_new(warren_rpc_client *client, const struct call_type *type,
-                            answer_reader *read, const struct call_order *order,
+                            answer_reader *read, const struct call_spec *spec,
                             warren_error *error) {
-    warren_answers *answers = answers_of(call_new(client, type, order, error));
+    warren_answers *answers = answers_of(call_new(client, type, spec, error));
     if (!answers)
         return NULL;
     answers->read = read;
@@ -29,10 +29,10 @@ warren_answers *answers_new(warren_rpc_client *client, const struct call_type *t
     return answers;
 }
 
-warren_answers *answers_submit(warren_answers *answers, const struct call_order *order,
+warren_answers *answers_submit(warren_answers *answers, const struct call_spec *spec,
                                warren_error *error) {
     if (control_bus_describe_exchange(&answers->control, answers->call.client->sender.node, error))
-        return call_submit(&answers->call, order, error) ? answers : NULL;
+        return call_submit(&answers->call, spec, error) ? answers : NULL;
     warren_future_release(call_future(&answers->call));
     return NULL;
 }

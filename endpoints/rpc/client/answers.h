@@ -39,12 +39,11 @@ static inline warren_answers *answers_of(struct call *call) {
 /* Like call_new. The type must have `reads_replies`, and its `destroy` must call answers_destroy.
  */
 warren_answers *answers_new(warren_rpc_client *client, const struct call_type *type,
-                            answer_reader *read, const struct call_order *order,
-                            warren_error *error);
+                            answer_reader *read, const struct call_spec *spec, warren_error *error);
 void answers_destroy(struct call *call);
 
 /* Like call_submit. Returns `answers`, or releases it and returns NULL. */
-warren_answers *answers_submit(warren_answers *answers, const struct call_order *order,
+warren_answers *answers_submit(warren_answers *answers, const struct call_spec *spec,
                                warren_error *error);
 
 /* On the I/O thread. `answer` is borrowed. If out of memory, ends the call and returns false. */

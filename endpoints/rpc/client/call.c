@@ -270,18 +270,18 @@ static bool set_deadline(struct call *call, const warren_call_options *options,
     return true;
 }
 
-static bool write_request(struct call *call, const struct call_order *order, warren_error *error) {
+static bool write_request(struct call *call, const struct call_spec *spec, warren_error *error) {
     static const warren_call_options defaults;
-    const warren_call_options *options = order->options ? order->options : &defaults;
+    const warren_call_options *options = spec->options ? spec->options : &defaults;
     warren_rpc_client *client = call->client;
     warren_message *request = call->send.message;
-    if (!options_known(options, error) || !name_check(order->operation, "operation", error))
+    if (!options_known(options, error) || !name_check(spec->operation, "operation", error))
         return false;
-    reply_queue_address(client->replies, &call->awaited, request, order->operation);
+    reply_queue_address(client->replies, &call->awaited, request, spec->operation);
     if (!message_is_sound(request))
         return message_check(request, 0, error);
     warren_conversation *parent = sender_conversation(&client->sender, options->conversation);
-    if (order->callback && parent != client->sender.process->context)
+    if (spec->callback && parent != client->sender.process->context)
         call->completion.conversation = warren_conversation_ref(parent);
     if (call->type->write)
         call->type->write(call);
@@ -289,7 +289,7 @@ static bool write_request(struct call *call, const struct call_order *order, war
         link_to_request(call, parent, error) && set_deadline(call, options, parent, error);
     struct outgoing outgoing = {
         .process = client->sender.process,
-        .envelope = {WARREN_REQUEST, client->service, order->operation, request},
+        .envelope = {WARREN_REQUEST, client->service, spec->operation, request},
         .conversation = parent,
         .reply_by = may_send ? reply_by_for(call->deadline) : 0,
     };
@@ -316,12 +316,12 @@ static bool count_call(warren_rpc_client *client, bool is_blocking, warren_error
     return true;
 }
 
-static bool post_to_io_thread(struct call *call, const struct call_order *order,
+static bool post_to_io_thread(struct call *call, const struct call_spec *spec,
                               warren_error *error) {
     warren_rpc_client *client = call->client;
     warren_future_ref(call_future(call));
-    if (count_call(client, order->is_blocking, error) &&
-        sender_submit(&client->sender, &call->completion.work, order->callback != NULL, error))
+    if (count_call(client, spec->is_blocking, error) &&
+        sender_submit(&client->sender, &call->completion.work, spec->callback != NULL, error))
         return true;
     client->call_count--;
     warren_future_release(call_future(call));
@@ -329,7 +329,7 @@ static bool post_to_io_thread(struct call *call, const struct call_order *order,
 }
 
 struct call *call_new(warren_rpc_client *client, const struct call_type *type,
-                      const struct call_order *order, warren_error *error) {
+                      const struct call_spec *spec, warren_error *error) {
     static const struct future_type one_reply = {
         .cancel = cancel,
         .refine = read_reply,
@@ -338,13 +338,13 @@ struct call *call_new(warren_rpc_client *client, const struct call_type *type,
     };
     static const struct future_type many_replies = {.cancel = cancel, .destroy = destroy};
     /* call_submit refuses a name that is missing or too long. */
-    const size_t name_length = order->operation ? strnlen(order->operation, WARREN_NAME_MAX) : 0;
+    const size_t name_length = spec->operation ? strnlen(spec->operation, WARREN_NAME_MAX) : 0;
     const size_t size = type->size + name_length + 1;
     struct call *call = client ? block_allocate(size) : NULL;
     if (!call) {
         if (handle_given(client, "client", error))
             error_no_memory(error);
-        warren_message_release(order->arguments);
+        warren_message_release(spec->arguments);
         return NULL;
     }
     char *operation = (char *)call + type->size;
@@ -355,23 +355,23 @@ struct call *call_new(warren_rpc_client *client, const struct call_type *type,
         .block_size = size,
         .cancel.run = on_cancel,
         .on_cancellation.notify = on_request_cancelled,
-        .send = {{"", client->queue}, message_for_sending(order->arguments), true, on_sent},
+        .send = {{"", client->queue}, message_for_sending(spec->arguments), true, on_sent},
         .awaited = {.arrived = on_reply, .lost = on_reply_queue_lost},
         .timer.expired = on_timer,
     };
     memset(call + 1, 0, size - sizeof *call);
     if (name_length)
-        memcpy(operation, order->operation, name_length);
+        memcpy(operation, spec->operation, name_length);
     completion_init(&call->completion, &client->sender,
                     type->reads_replies ? &many_replies : &one_reply);
-    call->completion.callback = order->callback;
-    call->completion.state = order->state;
+    call->completion.callback = spec->callback;
+    call->completion.state = spec->state;
     call->completion.work.run = start;
     return call;
 }
 
-bool call_submit(struct call *call, const struct call_order *order, warren_error *error) {
-    if (write_request(call, order, error) && post_to_io_thread(call, order, error))
+bool call_submit(struct call *call, const struct call_spec *spec, warren_error *error) {
+    if (write_request(call, spec, error) && post_to_io_thread(call, spec, error))
         return true;
     span_end(&call->span, true, NULL, error);
     warren_future_release(call_future(call));

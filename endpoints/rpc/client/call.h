@@ -24,7 +24,7 @@ struct warren_rpc_client {
 };
 
 /* The caller's arguments. `arguments` is taken. `options` and `callback` may be NULL. */
-struct call_order {
+struct call_spec {
     const char *operation;
     warren_message *arguments;
     const warren_call_options *options;
@@ -93,8 +93,8 @@ static inline int64_t reply_by_for(instant deadline) {
 /* A call starts in two steps. Between them, set the fields of its type, which start as zeros.
  * call_new takes the arguments. call_submit releases the call if it fails. */
 struct call *call_new(warren_rpc_client *client, const struct call_type *type,
-                      const struct call_order *order, warren_error *error);
-bool call_submit(struct call *call, const struct call_order *order, warren_error *error);
+                      const struct call_spec *spec, warren_error *error);
+bool call_submit(struct call *call, const struct call_spec *spec, warren_error *error);
 
 /* ---- On whichever thread reads a reply ---- */
 

@@ -125,13 +125,13 @@ warren_answers *warren_call_all(warren_rpc_client *client, const char *operation
         return NULL;
     }
     const warren_call_options plain = {options->timeout_ms, options->conversation};
-    const struct call_order order = {operation, arguments, &plain};
-    warren_answers *answers = answers_new(client, &type, read_reply, &order, error);
+    const struct call_spec spec = {operation, arguments, &plain};
+    warren_answers *answers = answers_new(client, &type, read_reply, &spec, error);
     if (!answers)
         return NULL;
     broadcast_of(&answers->call)->wanted = options->count;
     answers->call.send.route.exchange = answers->control.exchange;
-    return answers_submit(answers, &order, error);
+    return answers_submit(answers, &spec, error);
 }
 
 const char *warren_answer_worker(const warren_message *answer) {

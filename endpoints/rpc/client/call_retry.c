@@ -90,7 +90,7 @@ static void assign_id(struct call *call) {
         warren_message_set_id(request, dialect_correlation_text(request));
 }
 
-struct call *retried_call_new(warren_rpc_client *client, const struct call_order *order,
+struct call *retried_call_new(warren_rpc_client *client, const struct call_spec *spec,
                               warren_error *error) {
     static const struct call_type type = {
         .size = sizeof(struct retried_call),
@@ -100,14 +100,14 @@ struct call *retried_call_new(warren_rpc_client *client, const struct call_order
         .refused = on_refused,
         .ended = on_ended,
     };
-    const warren_call_options *options = order->options;
+    const warren_call_options *options = spec->options;
     if (client && !options->idempotent) {
-        warren_message_release(order->arguments);
+        warren_message_release(spec->arguments);
         error_set(error, WARREN_INVALID,
                   "attempts, attempt_timeout_ms and retry_delay_ms are for an idempotent call");
         return NULL;
     }
-    struct call *call = call_new(client, &type, order, error);
+    struct call *call = call_new(client, &type, spec, error);
     if (!call)
         return NULL;
     struct retried_call *retried = retried_of(call);

@@ -10,7 +10,7 @@ static inline bool call_asks_for_retry(const warren_call_options *options) {
 }
 
 /* Replaces call_new when call_asks_for_retry is true. */
-struct call *retried_call_new(warren_rpc_client *client, const struct call_order *order,
+struct call *retried_call_new(warren_rpc_client *client, const struct call_spec *spec,
                               warren_error *error);
 
 #endif

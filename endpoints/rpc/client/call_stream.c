@@ -329,8 +329,8 @@ warren_answers *warren_call_stream(warren_rpc_client *client, const char *operat
         return NULL;
     }
     const warren_call_options plain = {options->timeout_ms, options->conversation};
-    const struct call_order order = {operation, arguments, &plain};
-    warren_answers *answers = answers_new(client, &type, read_reply, &order, error);
+    const struct call_spec spec = {operation, arguments, &plain};
+    warren_answers *answers = answers_new(client, &type, read_reply, &spec, error);
     if (!answers)
         return NULL;
     struct stream_call *stream = stream_of(&answers->call);
@@ -339,5 +339,5 @@ warren_answers *warren_call_stream(warren_rpc_client *client, const char *operat
     stream->timeout_ms = options->timeout_ms ? options->timeout_ms : client->timeout_ms;
     stream->conversation_deadline = parent ? parent->deadline : NEVER;
     stream->grant.run = grant;
-    return answers_submit(answers, &order, error);
+    return answers_submit(answers, &spec, error);
 }

@@ -67,19 +67,18 @@ void warren_rpc_client_close(warren_rpc_client *client) {
 }
 
 /* Returns a new reference to the call's future, or NULL if the call was refused. */
-static warren_future *call_start(warren_rpc_client *client, const struct call_order *order,
+static warren_future *call_start(warren_rpc_client *client, const struct call_spec *spec,
                                  warren_error *error) {
     static const struct call_type plain = {.size = sizeof(struct call)};
-    struct call *call = call_asks_for_retry(order->options)
-                            ? retried_call_new(client, order, error)
-                            : call_new(client, &plain, order, error);
-    return call && call_submit(call, order, error) ? call_future(call) : NULL;
+    struct call *call = call_asks_for_retry(spec->options) ? retried_call_new(client, spec, error)
+                                                           : call_new(client, &plain, spec, error);
+    return call && call_submit(call, spec, error) ? call_future(call) : NULL;
 }
 
 warren_future *warren_call_future(warren_rpc_client *client, const char *operation,
                                   warren_message *arguments, const warren_call_options *options,
                                   warren_error *error) {
-    return call_start(client, &(struct call_order){operation, arguments, options}, error);
+    return call_start(client, &(struct call_spec){operation, arguments, options}, error);
 }
 
 bool warren_call_async(warren_rpc_client *client, const char *operation, warren_message *arguments,
@@ -90,14 +89,14 @@ bool warren_call_async(warren_rpc_client *client, const char *operation, warren_
         return false;
     }
     warren_future *future = call_start(
-        client, &(struct call_order){operation, arguments, options, callback, state}, error);
+        client, &(struct call_spec){operation, arguments, options, callback, state}, error);
     warren_future_release(future);
     return future != NULL;
 }
 
-static warren_message *call_and_wait(warren_rpc_client *client, const struct call_order *order,
+static warren_message *call_and_wait(warren_rpc_client *client, const struct call_spec *spec,
                                      const struct waiter *waiter, warren_error *error) {
-    warren_future *future = call_start(client, order, error);
+    warren_future *future = call_start(client, spec, error);
     if (!future)
         return NULL;
     deadlock_watch(waiter, CONTAINER_OF(future, struct call, completion.future));
@@ -112,10 +111,10 @@ static warren_message *call_and_wait(warren_rpc_client *client, const struct cal
 warren_message *warren_call(warren_rpc_client *client, const char *operation,
                             warren_message *arguments, const warren_call_options *options,
                             warren_error *error) {
-    struct call_order order = {operation, arguments, options, .is_blocking = true};
+    struct call_spec spec = {operation, arguments, options, .is_blocking = true};
     struct waiter waiter;
-    warren_message *result = deadlock_begin_waiting(&waiter, client, &order, error)
-                                 ? call_and_wait(client, &order, &waiter, error)
+    warren_message *result = deadlock_begin_waiting(&waiter, client, &spec, error)
+                                 ? call_and_wait(client, &spec, &waiter, error)
                                  : NULL;
     deadlock_end_waiting(&waiter);
     return result;

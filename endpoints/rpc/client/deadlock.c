@@ -40,10 +40,10 @@ static const struct field *chain_to_extend(const warren_call_options *options) {
     return chain || !options ? chain : wait_chain_behind(options->conversation);
 }
 
-static bool extend_chain(struct waiter *waiter, warren_rpc_client *client, struct call_order *order,
+static bool extend_chain(struct waiter *waiter, warren_rpc_client *client, struct call_spec *spec,
                          warren_error *error) {
-    struct wait_chain_link link = {client->service, order->operation};
-    const struct field *earlier = chain_to_extend(order->options);
+    struct wait_chain_link link = {client->service, spec->operation};
+    const struct field *earlier = chain_to_extend(spec->options);
     if (!task_current() && control_current()) {
         waiter->blocked = link.blocked = control_current();
         link.token = new_token();
@@ -53,20 +53,20 @@ static bool extend_chain(struct waiter *waiter, warren_rpc_client *client, struc
     }
     waiter->client = client;
     sender_ref(&client->sender);
-    order->arguments = message_for_sending(order->arguments);
-    wait_chain_write(order->arguments, &link, earlier);
-    return can_arrive(waiter, wait_chain_of(order->arguments), error);
+    spec->arguments = message_for_sending(spec->arguments);
+    wait_chain_write(spec->arguments, &link, earlier);
+    return can_arrive(waiter, wait_chain_of(spec->arguments), error);
 }
 
 bool deadlock_begin_waiting(struct waiter *waiter, warren_rpc_client *client,
-                            struct call_order *order, warren_error *error) {
+                            struct call_spec *spec, warren_error *error) {
     *waiter = (struct waiter){0};
     /* The call itself will report the missing argument. */
-    if (!client || !order->operation)
+    if (!client || !spec->operation)
         return true;
-    if (future_may_wait(error) && extend_chain(waiter, client, order, error))
+    if (future_may_wait(error) && extend_chain(waiter, client, spec, error))
         return true;
-    warren_message_release(order->arguments);
+    warren_message_release(spec->arguments);
     return false;
 }
 

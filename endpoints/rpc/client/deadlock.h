@@ -15,11 +15,11 @@ struct waiter {
     unsigned consumers;   /* If so, the broker's count for that queue, or 0 if it is unknown. */
 };
 
-/* Before the call: marks the process as blocked, and puts the wait chain on the order's arguments,
+/* Before the call: marks the process as blocked, and puts the wait chain on the spec's arguments,
  * which it may replace. If the call must not be made, it releases the arguments and returns false.
  * Call deadlock_end_waiting either way. */
 bool deadlock_begin_waiting(struct waiter *waiter, warren_rpc_client *client,
-                            struct call_order *order, warren_error *error);
+                            struct call_spec *spec, warren_error *error);
 
 /* Once the call is submitted: starts probing for a deadlock, if the call could be part of one. */
 void deadlock_watch(const struct waiter *waiter, struct call *call);
