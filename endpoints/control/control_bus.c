@@ -1,5 +1,5 @@
-/* A node's queue on SPACE.control, the subscriptions that listen there, and what it sends. The I/O
- * thread owns it. */
+/* A node's control queue, its subscriptions, and the control messages that it sends. The I/O thread
+ * owns it. */
 #include "endpoints/control/control_bus.h"
 
 #include "channel/consumer.h"
@@ -13,16 +13,16 @@
 
 #include <string.h>
 
-/* Past either of these, the oldest message is dropped. */
+/* Beyond either limit, the oldest message is dropped. */
 enum { MOST_QUEUED = 65536, MOST_UNSENT = 4096 };
 
 /* One binding, and the subscriptions that share it. */
 struct binding {
     struct control_bus *bus;
     TAILQ_HEAD(, subscription) subscriptions;
-    bool is_binding; /* The consumer has its step, so it must stay in memory. */
+    bool is_pending; /* The consumer has yet to finish the bind, and refers to this until then. */
     bool is_connected;
-    UT_hash_handle hh; /* While it has subscriptions. */
+    UT_hash_handle hh; /* It is in the table while it has subscriptions. */
     char key[NAME_SIZE];
 };
 
@@ -41,10 +41,11 @@ struct control_bus {
     struct connection_observer observer;
     struct consumer consumer;
     atomic_bool is_ready;
-    /* On a node's second connection, since an timer stops any connection that publishes. */
+    /* Sends on the node's second connection, if it has one, because a broker's alarm blocks any
+     * connection that publishes. */
     struct channel second_channel;
     struct binding *bindings;
-    struct subscription *next_subscription; /* Of the message that is being heard. */
+    struct subscription *next_subscription; /* The next to receive the current message. */
     STAILQ_HEAD(, unsent) unsent;
     size_t unsent_count;
 };
@@ -53,7 +54,7 @@ static struct control_bus *control_bus_from(struct consumer *consumer) {
     return CONTAINER_OF(consumer, struct control_bus, consumer);
 }
 
-/* ---- Listening ---- */
+/* ---- Subscriptions ---- */
 
 static void connect_subscriptions(struct binding *binding) {
     binding->is_connected = true;
@@ -75,27 +76,27 @@ static struct declaration *binding_declaration(const struct binding *binding,
 
 static void on_bound(void *waiter, const warren_error *error);
 
-static bool bind_binding(struct binding *binding) {
+static bool request_bind(struct binding *binding) {
     struct declaration *declaration = binding_declaration(binding, COMMAND_BIND);
     if (!declaration)
         return false;
     declaration->done = on_bound;
     declaration->waiter = binding;
-    binding->is_binding = true;
+    binding->is_pending = true;
     consumer_change(&binding->bus->consumer, declaration);
     return true;
 }
 
 static void on_bound(void *waiter, const warren_error *error) {
     struct binding *binding = waiter;
-    binding->is_binding = false;
+    binding->is_pending = false;
     if (TAILQ_EMPTY(&binding->subscriptions)) {
         free(binding);
         return;
     }
     connect_subscriptions(binding);
     if (error && binding->bus->consumer.want != WANT_CLOSED)
-        bind_binding(binding);
+        request_bind(binding);
 }
 
 static struct binding *add_binding(struct control_bus *bus, const char *key, warren_error *error) {
@@ -126,7 +127,7 @@ bool control_bus_subscribe(struct control_bus *bus, struct subscription *subscri
     TAILQ_INSERT_TAIL(&binding->subscriptions, subscription, link);
     if (binding->is_connected)
         connect_subscriptions(binding);
-    if (known || bind_binding(binding))
+    if (known || request_bind(binding))
         return true;
     control_bus_unsubscribe(subscription);
     return error_no_memory(error);
@@ -145,7 +146,7 @@ void control_bus_unsubscribe(struct subscription *subscription) {
         return;
     HASH_DELETE(hh, bus->bindings, binding);
     struct declaration *declaration = binding_declaration(binding, COMMAND_UNBIND);
-    if (!binding->is_binding)
+    if (!binding->is_pending)
         free(binding);
     if (declaration)
         consumer_change(&bus->consumer, declaration);
@@ -170,18 +171,18 @@ bool control_bus_is_notice(const warren_message *message, const char *kind) {
 
 /* ---- Sending ---- */
 
-static struct channel *way_out(struct control_bus *bus) {
+static struct channel *sending_channel(struct control_bus *bus) {
     return node_has_second_connection(bus->node) ? &bus->second_channel : &bus->consumer.channel;
 }
 
 static bool can_send(struct control_bus *bus) {
-    return bus->consumer.is_consuming && way_out(bus)->is_open;
+    return bus->consumer.is_consuming && sending_channel(bus)->is_open;
 }
 
 static void publish(struct control_bus *bus, struct route route, warren_message *message) {
     warren_error error;
     if (!message_check(message, bus->node->settings.max_body_size, &error) ||
-        !channel_publish(way_out(bus), route, message, false, &error))
+        !channel_publish(sending_channel(bus), route, message, false, &error))
         log_write(&bus->node->log, WARREN_LOG_WARNING, NULL,
                   "a control message for \"%s\" could not be sent: %s", route.key, error.message);
 }
@@ -194,7 +195,7 @@ static void drop_oldest(struct control_bus *bus) {
     free(unsent);
 }
 
-static void keep(struct control_bus *bus, struct route route, warren_message *message) {
+static void add_unsent(struct control_bus *bus, struct route route, warren_message *message) {
     const size_t key_size = strlen(route.key) + 1;
     struct unsent *unsent = malloc(sizeof *unsent + key_size);
     if (!unsent)
@@ -206,16 +207,16 @@ static void keep(struct control_bus *bus, struct route route, warren_message *me
         drop_oldest(bus);
 }
 
-static void send_or_keep(struct control_bus *bus, struct route route, warren_message *message) {
+static void send_or_queue(struct control_bus *bus, struct route route, warren_message *message) {
     message_seal(message);
     if (can_send(bus))
         publish(bus, route, message);
     else
-        keep(bus, route, message);
+        add_unsent(bus, route, message);
 }
 
 void control_bus_send(struct control_bus *bus, const char *key, warren_message *message) {
-    send_or_keep(bus, (struct route){bus->declaration.exchange, key}, message);
+    send_or_queue(bus, (struct route){bus->declaration.exchange, key}, message);
     warren_message_release(message);
 }
 
@@ -224,12 +225,12 @@ void control_bus_reply(struct control_bus *bus, const warren_message *request,
     const char *reply_to = dialect_reply_to(request);
     if (reply_to && *reply_to && reply_address_is_sound(reply_to)) {
         dialect_encode_reply(message, request);
-        send_or_keep(bus, (struct route){"", reply_to}, message);
+        send_or_queue(bus, (struct route){"", reply_to}, message);
     }
     warren_message_release(message);
 }
 
-/* ---- Its life ---- */
+/* ---- Opening and closing ---- */
 
 static void close_once(struct control_bus *bus) {
     if (bus->consumer.want != WANT_CLOSED)
@@ -251,7 +252,8 @@ static void on_second_opened(struct channel *channel) {
     send_unsent(CONTAINER_OF(channel, struct control_bus, second_channel));
 }
 
-/* The exchange may be gone. The consumer declares it again, and its being ready opens this. */
+/* The exchange may have been deleted. The restart declares it again, and on_ready then reopens this
+ * channel. */
 static void on_second_ended(struct channel *channel, const warren_error *error) {
     struct control_bus *bus = CONTAINER_OF(channel, struct control_bus, second_channel);
     if (bus->node->connection.leaving)
@@ -262,7 +264,7 @@ static void on_second_ended(struct channel *channel, const warren_error *error) 
 
 static void on_ready(struct consumer *consumer) {
     struct control_bus *bus = control_bus_from(consumer);
-    struct channel *channel = way_out(bus);
+    struct channel *channel = sending_channel(bus);
     bus->is_ready = true;
     if (channel->state == CHANNEL_NEW || channel->state == CHANNEL_CLOSED)
         channel_open(channel, NULL);
@@ -284,7 +286,8 @@ static void on_interrupted(struct consumer *consumer, const warren_error *error,
         close_once(bus);
 }
 
-/* A connection that is leaving waits for its consumers, which gives the unsent their chance. */
+/* A closing connection waits for its consumers. So the bus stays open until it has sent its
+ * backlog. */
 static void on_connection(struct connection_observer *observer, enum connection_event event) {
     struct control_bus *bus = CONTAINER_OF(observer, struct control_bus, observer);
     if (event == CONNECTION_ENDED || (event == CONNECTION_LEAVING && !bus->unsent_count))

@@ -60,8 +60,8 @@ void warren_rpc_client_close(warren_rpc_client *client);
  * `arguments` is a message, NULL means no arguments. */
 
 /* Calls an operation, waits, and returns the result as a new message. A task yields while it waits.
- * Any other callback blocks its process, and gets WARREN_DEADLOCK if only that process could serve
- * the call. */
+ * Any other callback blocks its process, and gets WARREN_DEADLOCK if every process that could serve
+ * the call is blocked in a deadlock. */
 warren_message *warren_call(warren_rpc_client *client, const char *operation,
                             warren_message *arguments, const warren_call_options *options,
                             warren_error *error);

@@ -25,17 +25,31 @@ static void sleep_long(warren_request *request, void *state) {
         fputs("woken\n", stderr);
 }
 
+/* Blocks this worker in a call to its own service. */
+static void ask_another(warren_request *request, void *process) {
+    warren_error error = {0};
+    warren_rpc_client *client = warren_rpc_client_open(process, "counter", NULL, &error);
+    warren_message *result = warren_call(client, "sleep", NULL, NULL, &error);
+    warren_rpc_client_close(client);
+    if (result)
+        warren_reply(request, result);
+    else
+        warren_reply_error(request, &error);
+}
+
 int main(void) {
     static const warren_operation operations[] = {
         {"count", "to:integer", count, .as_task = true, .streams = true},
         {"sleep", .handler = sleep_long, .as_task = true},
         {"sleep_in_parts", .handler = sleep_long, .as_task = true, .streams = true},
+        {"ask_another", .handler = ask_another},
         {0},
     };
     warren_error error = {0};
     warren_node *node = warren_node_open(NULL, NULL, &error);
     warren_process *process = warren_process_open(node, "counter", NULL, &error);
-    if (warren_rpc_server_open(process, "counter", operations, NULL, &error) &&
+    const warren_rpc_server_options options = {.state = process};
+    if (warren_rpc_server_open(process, "counter", operations, &options, &error) &&
         warren_process_stop_on_signals(process, &error)) {
         fputs("ready\n", stderr);
         warren_process_run(process, &error);

@@ -66,6 +66,39 @@ class PikaCalls(CallsTest):
         self.worker.await_notice("woken")
         self.assert_failure(499, "cancelled")
 
+    def test_a_worker_answers_a_probe_of_any_shape(self):
+        queue = self.pika.queue_of("counter")
+        for body in (b"", b"\xff", "[1]", '{"call": 1, "since": "x", "hand_back": true}'):
+            self.tell(queue, body, headers={"control-notice": "probe"}, **self.address)
+            _, answer = self.pika.receive()
+            self.assertEqual(json.loads(answer), {"serves": queue, "consuming": True, "blocked": 0})
+
+    def test_a_call_gets_the_508_only_once_a_foreign_worker_says_that_it_is_blocked(self):
+        queue = self.pika.queue_of("counter")
+        self.pika.offer("counter")
+        self.tell(queue, type="ask_another", **self.address)
+        request, _ = self.pika.receive()
+        notices = self.pika.channel.queue_declare("", exclusive=True).method.queue
+        self.pika.channel.queue_bind(notices, self.control, queue)
+        self.pika.consume(notices)
+
+        malformed = [b"\xff", "[]", '{"serves": 1}', '{"call": "1", "waits_on": "", "blocks": 1}']
+        for _ in range(4):
+            probe, body = self.pika.receive()
+            self.assertEqual(json.loads(body)["call"], request.correlation_id)
+            for answer in malformed:
+                self.pika.reply(probe, answer)
+
+        token = request.headers["waiting"][0]["blocked"]
+        blocked = json.dumps({"serves": queue, "consuming": True, "blocked": token})
+        while True:
+            message, body = self.pika.receive()
+            if message.type == "error":
+                break
+            if message.headers["control-notice"] == "probe":
+                self.pika.reply(message, blocked)
+        self.assertEqual(json.loads(body)["code"], 508)
+
     def test_parts_follow_credit_and_then_the_end(self):
         self.count_to(3, part_credit=2)
         parts = [self.pika.receive(), self.pika.receive()]

@@ -3,6 +3,7 @@
  *
  *     peer ack|retry|reject COUNT    does that to COUNT messages of the queue "jobs"
  *     peer serve                     is a worker of the service "jobs"
+ *     peer ask                       is that too, and blocks in a call to the operation "slow"
  *     peer call COUNT                makes that many packed calls to the service "front"
  *
  * It prints each message that it receives as a line of JSON. Variables: QUORUM makes the queue a
@@ -107,6 +108,21 @@ static void serve(warren_error *error) {
     }
 }
 
+static void call_slow(void *state) {
+    warren_error *error = state;
+    warren_rpc_client *client = warren_rpc_client_open(process, "jobs", NULL, error);
+    warren_message *result = warren_call(client, "slow", NULL, NULL, error);
+    if (result)
+        print(json_object(), result);
+    warren_message_release(result);
+    warren_process_stop(process);
+}
+
+static void ask(warren_error *error) {
+    if (warren_process_post(process, call_slow, error, error))
+        serve(error);
+}
+
 static void call_packed(unsigned count, warren_error *error) {
     const warren_rpc_client_options options = {.packed = true, .timeout_ms = PATIENCE_MS};
     warren_rpc_client *client = warren_rpc_client_open(process, "front", &options, error);
@@ -138,6 +154,8 @@ int main(int count, char **arguments) {
     sigaction(SIGTERM, &(struct sigaction){.sa_handler = stop}, NULL);
     if (strcmp(arguments[1], "serve") == 0)
         serve(&error);
+    else if (strcmp(arguments[1], "ask") == 0)
+        ask(&error);
     else if (strcmp(arguments[1], "call") == 0)
         call_packed(remaining, &error);
     else

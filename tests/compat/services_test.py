@@ -5,7 +5,15 @@ import signal
 import subprocess
 import unittest
 
-from versions import VersionsTest, bodies_of, in_both_directions, parse_lines
+from versions import (
+    RELEASES,
+    TODAY,
+    VersionsTest,
+    bodies_of,
+    cases_of,
+    in_both_directions,
+    parse_lines,
+)
 
 PARTS = 500  # As in peer.c. More than a caller's first credit.
 PACKED_CALLS = 200
@@ -106,8 +114,27 @@ class Services(VersionsTest):
         self.assertEqual(self.dead_letters(self.caller), [])
 
 
+class Probes(VersionsTest):
+    def test_a_slow_worker_ignores_deadlock_probes_and_counts_as_free(self):
+        gate, runs = self.folder / "gate", self.folder / "runs"
+        slow = f"--op=slow=echo run >>'{runs}'; until [ -e '{gate}' ]; do sleep 0.01; done; echo {{}}"
+        worker = self.start_listener(self.worker.warren, "serve", "jobs", slow)
+        self.addCleanup(gate.touch)
+        notices = self.wire.channel.queue_declare("", exclusive=True).method.queue
+        self.wire.channel.queue_bind(notices, f"{self.space}.control", self.wire.queue_of("jobs"))
+        self.wire.consume(notices)
+
+        caller = self.start_program(TODAY.peer, "ask")
+        for _ in range(5):  # Three rounds are enough to find a deadlock.
+            self.assertEqual(self.wire.receive()[0].headers["control-notice"], "probe")
+        gate.touch()
+        self.assertEqual(bodies_of(parse_lines(self.printed_by(caller))), [{}])
+        self.assertEqual((worker.stop(), runs.read_text()), (0, "run\n"))
+
+
 def load_tests(*_):
-    return unittest.TestSuite(in_both_directions(Services, "caller", "worker"))
+    probes = [cases_of(Probes, worker=release) for release in RELEASES]
+    return unittest.TestSuite(in_both_directions(Services, "caller", "worker") + probes)
 
 
 if __name__ == "__main__":

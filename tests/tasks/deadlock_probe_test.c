@@ -149,7 +149,7 @@ static struct tally subscribed;
 
 static void on_notice(struct subscription *subscription, const struct arrival *arrival) {
     const char *kind = warren_message_header(arrival->message, HEADER_NOTICE);
-    if (kind && strcmp(kind, "probe") == 0)
+    if (kind && strcmp(kind, NOTICE_PROBE) == 0)
         tally_add(&probes);
 }
 

@@ -1,4 +1,4 @@
-/* Telling a service's workers of the calls that a client has given up. The I/O thread owns it. */
+/* Tells a service's workers which calls a client has cancelled. The I/O thread owns the notice. */
 #include "endpoints/rpc/client/call_cancel.h"
 
 #include "core/container.h"

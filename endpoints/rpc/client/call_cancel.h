@@ -1,4 +1,4 @@
-/* Telling a service's workers of the calls that a client has given up. The I/O thread owns it. */
+/* Tells a service's workers which calls a client has cancelled. The I/O thread owns the notice. */
 #ifndef ENDPOINTS_RPC_CLIENT_CALL_CANCEL_H
 #define ENDPOINTS_RPC_CLIENT_CALL_CANCEL_H
 
@@ -8,17 +8,17 @@
 
 struct call;
 
-/* Embedded in the client: the calls of one turn, which share a message. It starts as zeros. */
+/* Embedded in the client, and zeroed. The calls that are cancelled in one turn share a message. */
 struct cancel_notice {
     json_t *ids;
     instant latest_deadline;
     struct deferred_call send;
 };
 
-/* Does nothing for a call whose request never left. */
+/* Does nothing if the call's request was never published. */
 void cancel_notice_add(const struct call *call);
 
-/* Now, rather than at the end of the turn, by when a client that is closing may be gone. */
+/* Sends the notice now. A closing client needs this, since it may be freed before the turn ends. */
 void cancel_notice_send(warren_rpc_client *client);
 
 #endif
