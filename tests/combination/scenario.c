@@ -167,8 +167,12 @@ static void close_all(void) {
     handlers_stop();
     producer_close();
     observer_take_dead_letters();
-    observer_expect_nothing_temporary();
+    /* After a crash, the marks stay for the next worker as long as redeliveries are queued. The
+     * observer is that worker, so otherwise it must not get the chance to delete any. */
+    if (!history_count(CRASHED, ANY, ANY))
+        observer_expect_nothing_temporary();
     observer_take_queued();
+    observer_expect_nothing_temporary();
     observer_take_dead_letters();
     observer_close();
     for (int id = 1; id <= worker_count; id++)
