@@ -69,14 +69,26 @@ bool observer_sees_no_messages(void) {
     return count == 0 && stats_of(queue).messages == 0;
 }
 
-/* Stores the name of one that is neither the workers' queue, its dead letters nor its retries. */
+static bool is_lasting(const char *name) {
+    return strcmp(name, is_kind(SERVER) ? "rpc." QUEUE_NAME : "q." QUEUE_NAME) == 0 ||
+           strcmp(name, "dead." QUEUE_NAME) == 0 || text_starts_with(name, "retry.");
+}
+
+/* A death abandons two marks at most: its worker's and its message's. The successor deletes them,
+ * unless a further fault or worker takes the redeliveries from it. Then they stay and expire. */
+static int marks_that_may_stay(void) {
+    const bool is_disturbed = has(CUT) || has(LATE_CUT) || has(PAUSE) || has(CLOSE) || has(JOIN);
+    return is_disturbed ? 2 * history_count(CRASHED, ANY, ANY) : 0;
+}
+
+/* Stores the name of one that should be gone. */
 static bool find_temporary_queue(char found[WARREN_NAME_MAX]) {
     json_t *names = faults_list_queues(plan.transport, node, "");
+    int marks = 0;
     found[0] = '\0';
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = short_name(names, i);
-        if (strcmp(name, is_kind(SERVER) ? "rpc." QUEUE_NAME : "q." QUEUE_NAME) != 0 &&
-            strcmp(name, "dead." QUEUE_NAME) != 0 && !text_starts_with(name, "retry."))
+        if (text_starts_with(name, "crash.") ? ++marks > marks_that_may_stay() : !is_lasting(name))
             text_format(found, WARREN_NAME_MAX, "%s", name);
     }
     json_decref(names);
