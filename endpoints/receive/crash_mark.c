@@ -264,10 +264,12 @@ struct crash_mark *crash_mark_new(warren_node *node, const char digest[DIGEST_TE
     };
     memcpy(mark->digest, digest, DIGEST_TEXT_SIZE);
     channel_init(&mark->channel, &node->connection, CHANNEL_RECEIVING, &events);
-    channel_close(&mark->channel);
+    if (!channel_open(&mark->channel, NULL)) {
+        free(mark);
+        return NULL;
+    }
     connection_observe(&node->connection, &mark->observer);
     begin_counting(mark);
-    advance(mark);
     return mark;
 }
 

@@ -21,7 +21,7 @@ struct crash_count {
 
 /* New, and counting. `notify` runs whenever the mark stops being busy, and never from inside one of
  * these functions. With `doubt_from` abandoned marks or more, the count gives their owners longer
- * to reconnect and delete them. NULL without memory. */
+ * to reconnect and delete them. NULL without memory or a channel. */
 struct crash_mark *crash_mark_new(warren_node *node, const char digest[DIGEST_TEXT_SIZE],
                                   unsigned doubt_from, struct deferred_call *notify);
 

@@ -70,7 +70,7 @@ static warren_subscriber *open_puller(enum queue_kind kind) {
 
 START_TEST(it_holds_for_every_kind_of_queue) {
     open_jobs(_i % TRANSPORT_COUNT, NULL);
-    warren_subscriber *subscriber = open_puller(_i / TRANSPORT_COUNT);
+    warren_subscriber *subscriber = open_puller((enum queue_kind)(_i / TRANSPORT_COUNT));
     assert_ok(subscriber, &error);
     publish_sized(1, 10, 1);
     publish_sized(11, 40, LARGE);
@@ -141,7 +141,7 @@ START_TEST(a_pack_counts_as_a_whole) {
     open_jobs(_i, &(warren_publisher_options){.packed = true});
     warren_subscriber *subscriber = open_puller(SHARED);
     for (long first = 1; first < 200; first += 10)
-        publish_sized(first, first + 9, KIB * 3);
+        publish_sized(first, first + 9, (size_t)3 * KIB);
     ck_assert_uint_le(pull_greedily(subscriber, 200), MAX_BYTES);
 }
 END_TEST

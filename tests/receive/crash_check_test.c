@@ -42,7 +42,7 @@ START_TEST(a_successor_takes_all_redeliveries_at_once) {
     lose_worker_with(COUNT);
     const struct test_worker *worker =
         open_worker(keep, (warren_subscriber_options){.prefetch = COUNT});
-    tally_await(&kept_count, 2 * COUNT);
+    tally_await(&kept_count, 2L * COUNT);
     ck_assert_uint_eq(mark_count(), 1);
     ck_assert_uint_lt(warren_node_get_stats(worker->node).channels_opened, COUNT / 4);
     acknowledge_kept(COUNT);

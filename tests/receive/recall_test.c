@@ -52,7 +52,7 @@ static void finish(void) {
 
 START_TEST(a_pause_frees_what_goes_back) {
     open_jobs(_i % TRANSPORT_COUNT, NULL);
-    const struct test_worker *worker = fill(_i / TRANSPORT_COUNT);
+    const struct test_worker *worker = fill((enum holder)(_i / TRANSPORT_COUNT));
     for (int round = 0; round < ROUNDS; round++) {
         assert_eventually(references(worker) > MESSAGES);
         warren_listener_pause(listener_of(worker));
@@ -65,7 +65,7 @@ END_TEST
 
 START_TEST(a_cut_frees_what_was_lost) {
     open_jobs(_i % TRANSPORT_COUNT, NULL);
-    const struct test_worker *worker = fill(_i / TRANSPORT_COUNT);
+    const struct test_worker *worker = fill((enum holder)(_i / TRANSPORT_COUNT));
     for (int round = 0; round < ROUNDS; round++) {
         cut(worker);
         await_length("q.jobs", 0);
