@@ -56,6 +56,7 @@ struct warren_process {
     struct attachment_slot attachments[PROCESS_ATTACHMENT_COUNT];
 
     _Atomic(int64_t) blocked_on; /* Identifies the call that its control thread waits for, or 0. */
+    instant probes_hurry_until;  /* Set when a call is found deadlocked. The I/O thread owns it. */
     struct control control;
     struct inbox inbox;
     struct timer_heap timers;

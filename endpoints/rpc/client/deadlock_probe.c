@@ -20,6 +20,10 @@ enum {
     /* Every server answers a probe, so the shortest round grows with their number. */
     ROUND_MS_PER_CONSUMER = 10,
     LONGEST_BACKOFF_MS = 500,
+    /* With a backlog of requests, a process deadlocks again on the next one. So for a while after a
+     * deadlock its rounds start shorter, or the backlog would time out before it got its 508s. */
+    HURRIED_ROUND_MS_PER_CONSUMER = 1,
+    HURRY_MS = 1000,
     /* The answers of one round are from different moments, and a reply may be on its way. So this
      * many rounds in a row must find the same deadlock. */
     AGREEING_ROUNDS = 3,
@@ -47,6 +51,7 @@ struct deadlock_probe {
     unsigned consumers;
     instant consumers_expire;
 
+    unsigned round_ms_per_consumer;
     unsigned round_ms;
     struct awaited_reply answers; /* Each round has a correlation id of its own. */
     bool awaits_answers;
@@ -170,11 +175,13 @@ static void fail(struct call *call) {
               "deadlock: whoever could serve %s.%s is blocked in this call or in another that "
               "cannot be served; make the handler that waits a task",
               call->client->service, call->operation);
+    call->client->sender.process->probes_hurry_until = clock_after_ms(HURRY_MS);
     call_abandon(call, &error);
 }
 
 static void set_timer(struct deadlock_probe *probe) {
-    const unsigned shortest_ms = ROUND_MS_PER_CONSUMER * (probe->consumers ? probe->consumers : 1);
+    const unsigned shortest_ms =
+        probe->round_ms_per_consumer * (probe->consumers ? probe->consumers : 1);
     if (probe->round_ms < shortest_ms)
         probe->round_ms = shortest_ms;
     timer_set(&call_loop(probe->call)->timers, &probe->timer, clock_after_ms(probe->round_ms));
@@ -230,6 +237,10 @@ static void start(struct work *work) {
     struct call *call = probe->call;
     if (call->is_in_flight) {
         call->probe = probe;
+        probe->round_ms_per_consumer =
+            clock_now() < call->client->sender.process->probes_hurry_until
+                ? HURRIED_ROUND_MS_PER_CONSUMER
+                : ROUND_MS_PER_CONSUMER;
         set_timer(probe);
     } else {
         free(probe);
