@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 /* A run mostly waits, so this many processes share the seeds. */
-enum { SHARDS = 6, CASE_NAME_SIZE = 2 * DESCRIPTION_SIZE };
+enum { SHARDS = 12, CASE_NAME_SIZE = 2 * DESCRIPTION_SIZE };
 
 static const struct {
     const char *name;
