@@ -14,7 +14,7 @@ enum {
     /* A mark has no consumer between its declaration and its owner's consume, and while its owner
      * reconnects. So it counts as abandoned only if a second count, this much later, agrees. */
     RECOUNT_MS = 100,
-    DOUBTFUL_RECOUNT_MS = 2000,
+    POISON_RECOUNT_MS = 2000,
     EXPIRY_MS = 24 * 60 * 60 * 1000,
 };
 
@@ -24,7 +24,7 @@ struct crash_mark {
     warren_node *node;
     struct deferred_call *notify; /* NULL once its owner has freed it. */
     char digest[DIGEST_TEXT_SIZE];
-    unsigned doubt_from;
+    unsigned poison_from;
     enum mark_state state;
     enum mark_state asked_in; /* The state whose command awaits its answer, or DONE. */
     bool cleans_up; /* Once its own slot is deleted, it counts and deletes the abandoned ones. */
@@ -148,11 +148,11 @@ static void end_count(struct crash_mark *mark) {
         count->abandoned_slots &= mark->first_count;
     count->abandoned = (unsigned)__builtin_popcount(count->abandoned_slots);
     if (is_first && count->abandoned) {
-        const bool is_doubtful = count->abandoned >= mark->doubt_from;
+        const bool may_be_poison = count->abandoned >= mark->poison_from;
         mark->first_count = count->abandoned_slots;
         mark->state = PAUSING;
         timer_set(&mark->node->loop.timers, &mark->timer,
-                  clock_after_ms(is_doubtful ? DOUBTFUL_RECOUNT_MS : RECOUNT_MS));
+                  clock_after_ms(may_be_poison ? POISON_RECOUNT_MS : RECOUNT_MS));
     } else if (mark->cleans_up) {
         mark->cleans_up = false;
         mark->to_delete = count->abandoned_slots;
@@ -243,7 +243,7 @@ static void on_connection(struct connection_observer *observer, enum connection_
 /* ---- For its owner ---- */
 
 struct crash_mark *crash_mark_new(warren_node *node, const char digest[DIGEST_TEXT_SIZE],
-                                  unsigned doubt_from, struct deferred_call *notify) {
+                                  unsigned poison_from, struct deferred_call *notify) {
     static const struct channel_events events = {
         .opened = on_opened,
         .ended = on_ended,
@@ -257,7 +257,7 @@ struct crash_mark *crash_mark_new(warren_node *node, const char digest[DIGEST_TE
     *mark = (struct crash_mark){
         .node = node,
         .notify = notify,
-        .doubt_from = doubt_from,
+        .poison_from = poison_from,
         .asked_in = DONE,
         .observer.notify = on_connection,
         .timer.expired = on_timer,

@@ -20,10 +20,10 @@ struct crash_count {
 };
 
 /* New, and counting. `notify` runs whenever the mark stops being busy, and never from inside one of
- * these functions. With `doubt_from` abandoned marks or more, the count gives their owners longer
+ * these functions. With `poison_from` abandoned marks or more, the count gives their owners longer
  * to reconnect and delete them. NULL without memory or a channel. */
 struct crash_mark *crash_mark_new(warren_node *node, const char digest[DIGEST_TEXT_SIZE],
-                                  unsigned doubt_from, struct deferred_call *notify);
+                                  unsigned poison_from, struct deferred_call *notify);
 
 bool crash_mark_is_busy(const struct crash_mark *mark);
 struct crash_count crash_mark_count(const struct crash_mark *mark);

@@ -35,7 +35,7 @@ static void expect_no_trace(void) {
     ck_assert_int_eq(rig_queue_length(node, "dead.jobs"), -1);
 }
 
-/* With a trial each, no two would be in the handler at once for many seconds. */
+/* If each were isolated, no two would be in the handler at once for many seconds. */
 START_TEST(a_successor_takes_all_redeliveries_at_once) {
     enum { COUNT = 100 };
     open_jobs(_i, NULL);
@@ -50,7 +50,7 @@ START_TEST(a_successor_takes_all_redeliveries_at_once) {
 }
 END_TEST
 
-START_TEST(live_workers_with_equal_bodies_convict_nothing) {
+START_TEST(live_workers_with_equal_bodies_reject_nothing) {
     enum { COUNT = 6 };
     open_jobs(_i, NULL);
     lose_worker_with(COUNT);
@@ -63,7 +63,7 @@ START_TEST(live_workers_with_equal_bodies_convict_nothing) {
 }
 END_TEST
 
-START_TEST(a_close_during_a_trial_leaves_no_mark) {
+START_TEST(a_close_during_an_isolation_leaves_no_mark) {
     open_jobs(_i, NULL);
     lose_worker_with(1);
     for (long i = 1; i <= 2; i++) {
@@ -80,7 +80,7 @@ START_TEST(a_close_during_a_trial_leaves_no_mark) {
 }
 END_TEST
 
-START_TEST(cuts_during_trials_are_no_deaths) {
+START_TEST(cuts_during_isolations_are_no_deaths) {
     open_jobs(_i % TRANSPORT_COUNT, NULL);
     lose_worker_with(1);
     const struct test_worker *worker = open_worker(keep, strict);
@@ -145,15 +145,58 @@ START_TEST(a_pulled_message_that_kills_its_workers_is_given_up) {
 }
 END_TEST
 
+static struct tally deaths;
+static struct tally healthy_runs;
+
+static void die_soon(warren_delivery *delivery, void *state) {
+    const struct test_worker *worker = state;
+    warren_sleep(GLANCE_MS, NULL);
+    faults_crash(worker->faults);
+    tally_add(&deaths);
+}
+
+/* It outlasts the other handler, so it succeeds only if the two do not run together. */
+static void take_long(warren_delivery *delivery, void *deaths_before) {
+    warren_sleep(10 * GLANCE_MS, NULL);
+    if (tally_count(&deaths) == (long)deaths_before)
+        tally_add(&healthy_runs);
+}
+
+START_TEST(a_message_of_another_listener_is_not_blamed) {
+    enum { CRASHES = 2 };
+    open_jobs(_i, NULL);
+    for (long round = 0; round <= CRASHES + 1; round++) {
+        struct test_worker *worker = open_node_for_worker();
+        const warren_subscriber_options other = {
+            .queue_name = "other", .retry.crashes = CRASHES, .state = (void *)round};
+        warren_process *process = rig_process(worker->node, "other");
+        assert_ok(warren_subscriber_open(process, "job", take_long, &other, &error), &error);
+        worker->process = rig_idle_process(worker->node, "poisoned");
+        subscribe(worker, die_soon, (warren_subscriber_options){.retry.crashes = CRASHES});
+        if (round == 0)
+            publish_script("1");
+        assert_ok(warren_process_start(worker->process, &error), &error);
+        if (round <= CRASHES) {
+            tally_await(&deaths, round + 1);
+            close_worker(worker);
+        }
+    }
+    expect_dead_letters("1", "its worker died");
+    tally_await(&healthy_runs, 1);
+    ck_assert_int_eq(rig_queue_length(node, "dead.other"), -1);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("crash_check");
     TCase *tests = test_case(suite, "crash_check");
     tcase_add_checked_fixture(tests, NULL, close_jobs);
     add_on_both_transports(tests, a_successor_takes_all_redeliveries_at_once);
-    add_on_both_transports(tests, live_workers_with_equal_bodies_convict_nothing);
-    add_on_both_transports(tests, a_close_during_a_trial_leaves_no_mark);
-    tcase_add_loop_test(tests, cuts_during_trials_are_no_deaths, 0, 2 * TRANSPORT_COUNT);
+    add_on_both_transports(tests, live_workers_with_equal_bodies_reject_nothing);
+    add_on_both_transports(tests, a_close_during_an_isolation_leaves_no_mark);
+    tcase_add_loop_test(tests, cuts_during_isolations_are_no_deaths, 0, 2 * TRANSPORT_COUNT);
     add_on_both_transports(tests, its_own_returns_start_no_check);
     add_on_both_transports(tests, a_pulled_message_that_kills_its_workers_is_given_up);
+    add_on_both_transports(tests, a_message_of_another_listener_is_not_blamed);
     return suite;
 }

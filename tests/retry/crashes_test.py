@@ -129,7 +129,7 @@ class CrashesTest(ProgramTest):
     def test_a_pool_is_protected_too(self):
         self.check_neighbours("pool")
 
-    def test_a_worker_that_is_stopped_during_a_trial_leaves_no_mark(self):
+    def test_a_worker_that_is_stopped_during_an_isolation_leaves_no_mark(self):
         self.prepare("subscribe")
         self.wire.channel.basic_publish(self.space, "job", SLOW.encode())
         for _ in range(1 + CRASHES):
