@@ -20,9 +20,8 @@ static const char *foreign_exchange;
 /* clang-format on */
 
 static const struct flag queue_flags[] = {
-    {"service", NULL, flag_switch, &is_service, "NAME is a service, and this its requests' queue."},
-    {"dead", NULL, flag_switch, &is_dead,
-     "NAME is a queue or a service, and this its dead letters."},
+    {"service", NULL, flag_switch, &is_service, "Uses the request queue of the service NAME."},
+    {"dead", NULL, flag_switch, &is_dead, "Uses the dead letters of the queue or service NAME."},
     FOREIGN_FLAG,
     {0},
 };

@@ -163,7 +163,7 @@ bool publisher_send(warren_publisher *publisher, const char *key, warren_message
     };
     bool is_accepted = options_known(options, error) && check_key(publisher, key, error)
                            ? outgoing_prepare(&outgoing, error)
-                           : outgoing_refuse(&outgoing);
+                           : outgoing_trace_refusal(&outgoing);
     if (is_accepted)
         is_accepted = publication_start(publisher, key, message, options, future, error);
     else

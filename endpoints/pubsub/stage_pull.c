@@ -118,12 +118,14 @@ static size_t take_waiting(struct pull_buffer *buffer, warren_delivery **deliver
     return count;
 }
 
-static struct pull_buffer *buffer_of(const warren_subscriber *subscriber, warren_error *error) {
+static struct pull_buffer *buffer_of(warren_subscriber *subscriber, warren_error *error) {
     if (!handle_given(subscriber, "subscriber", error))
         return NULL;
     struct pull_buffer *buffer = pipeline_find(&subscriber->listener, &pull_type);
     if (!buffer)
         error_set(error, WARREN_WRONG_STATE, "a subscriber with a handler cannot be pulled");
+    else if (!subscriber->listener.was_pulled)
+        subscriber->listener.was_pulled = true;
     return buffer;
 }
 

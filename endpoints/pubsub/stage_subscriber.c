@@ -23,7 +23,8 @@ static bool offer_for_admission(struct stage *stage, struct delivery *delivery) 
         intercept_inbound(listener->owner, envelope, message, &error) &&
         (!subscriber->is_json_only || warren_message_json(*message, &error)))
         return true;
-    /* The first two are not the message's fault, and a reader that closes has skipped nothing. */
+    /* A close or a lack of memory is not the message's fault. A close bypasses warren_requeue,
+     * which would make a dead letter of a retained stream's packet. */
     if (error.kind == WARREN_CLOSED)
         settle(delivery, VERDICT_REQUEUE);
     else if (error.kind == WARREN_NO_RESOURCE)

@@ -9,6 +9,7 @@
 
 enum {
     SLOT_COUNT = 32,
+    MOST_MARKS = 64, /* Of a node. Each takes a channel. */
     EXTRA_SLOTS = 2, /* That a clean-up counts past its own. */
     ANSWER_TIMEOUT_MS = 2000,
     /* A mark has no consumer between its declaration and its owner's consume, and while its owner
@@ -28,8 +29,8 @@ struct crash_mark {
     enum mark_state state;
     enum mark_state asked_in; /* The state whose command awaits its answer, or DONE. */
     bool cleans_up; /* Once its own slot is deleted, it counts and deletes the abandoned ones. */
-    unsigned last_slot; /* A count goes on past free slots up to this one. */
-    bool is_overdue;    /* Its owner no longer waits for it. */
+    unsigned last_slot; /* A count ends at the first free slot from this one on. */
+    bool is_given_up;   /* Its owner no longer waits for it, so nothing is timed. */
     unsigned slot;      /* The one that it counts, takes or deletes, from 0. */
     uint32_t own_slot;  /* These three have a bit for each slot. */
     uint32_t first_count;
@@ -40,6 +41,11 @@ struct crash_mark {
     struct timer timer;
 };
 
+/* Each node has its own I/O thread. RabbitMQ closes a connection that passes its user's limit on
+ * channels. That redelivers everything, so more marks would only close the next one too. */
+static _Thread_local unsigned mark_count;
+static _Thread_local bool was_over_channel_limit;
+
 static void advance(struct crash_mark *mark);
 
 static uint32_t bit_of(unsigned slot) {
@@ -47,7 +53,7 @@ static uint32_t bit_of(unsigned slot) {
 }
 
 bool crash_mark_is_busy(const struct crash_mark *mark) {
-    return !mark->is_overdue && mark->state != COUNTED && mark->state != HELD &&
+    return !mark->is_given_up && mark->state != COUNTED && mark->state != HELD &&
            mark->state != DONE;
 }
 
@@ -77,7 +83,7 @@ static void begin_deleting(struct crash_mark *mark) {
 
 static void fail(struct crash_mark *mark) {
     mark->count = (struct crash_count){.has_failed = true};
-    mark->is_overdue = true;
+    mark->is_given_up = true;
     mark->cleans_up = false;
     begin_deleting(mark);
 }
@@ -114,6 +120,7 @@ static void finish(struct crash_mark *mark) {
     if (mark->notify || mark->channel.state != CHANNEL_CLOSED)
         return;
     connection_forget(mark->channel.connection, &mark->observer);
+    mark_count--;
     free(mark);
 }
 
@@ -190,8 +197,18 @@ static void try_next_slot(struct crash_mark *mark) {
     enter(mark, ++mark->slot < SLOT_COUNT ? DECLARING : COUNTED);
 }
 
+static void note_channel_limit(const struct crash_mark *mark, const warren_error *error) {
+    if (was_over_channel_limit || !error || !strstr(error->message, "number of channels"))
+        return;
+    was_over_channel_limit = true;
+    log_write(&mark->node->log, WARREN_LOG_WARNING, NULL,
+              "the broker allows too few channels, so this node no longer counts crashes: %s",
+              error->message);
+}
+
 static void on_ended(struct channel *channel, const warren_error *error) {
     struct crash_mark *mark = CONTAINER_OF(channel, struct crash_mark, channel);
+    note_channel_limit(mark, error);
     const bool is_refusal = error && channel->state != CHANNEL_RECOVERING;
     const enum mark_state refused = is_refusal ? mark->asked_in : DONE;
     mark->asked_in = DONE;
@@ -251,7 +268,8 @@ struct crash_mark *crash_mark_new(warren_node *node, const char digest[DIGEST_TE
         .delivered = on_delivered,
         .cancelled = on_cancelled,
     };
-    struct crash_mark *mark = malloc(sizeof *mark);
+    const bool is_allowed = mark_count < MOST_MARKS && !was_over_channel_limit;
+    struct crash_mark *mark = is_allowed ? malloc(sizeof *mark) : NULL;
     if (!mark)
         return NULL;
     *mark = (struct crash_mark){
@@ -269,6 +287,7 @@ struct crash_mark *crash_mark_new(warren_node *node, const char digest[DIGEST_TE
         return NULL;
     }
     connection_observe(&node->connection, &mark->observer);
+    mark_count++;
     begin_counting(mark);
     return mark;
 }
@@ -305,7 +324,7 @@ void crash_mark_free(struct crash_mark *mark) {
 void crash_mark_free_with_abandoned(struct crash_mark *mark, uint32_t known_slots) {
     mark->to_delete = known_slots;
     mark->cleans_up = true;
-    mark->is_overdue = false;
+    mark->is_given_up = false;
     mark->last_slot = mark->slot + EXTRA_SLOTS;
     mark->first_count = 0;
     crash_mark_free(mark);

@@ -39,9 +39,9 @@ void crash_mark_delete(struct crash_mark *mark, uint32_t other_slots);
  * be NULL. */
 void crash_mark_free(struct crash_mark *mark);
 
-/* The same, but it also deletes `known_slots`, counts again, and deletes the rest of
- * the abandoned marks. That count looks past a few free
- * slots, since a worker may have died after the slots before its own were deleted. */
+/* Like crash_mark_free, but it also deletes `known_slots`, counts again, and deletes the other
+ * abandoned marks. That count looks past a few free slots, since a worker may have died after the
+ * slots before its own were deleted. */
 void crash_mark_free_with_abandoned(struct crash_mark *mark, uint32_t known_slots);
 
 #endif

@@ -8,6 +8,10 @@
 #include <openssl/evp.h>
 #include <string.h>
 
+static bool add_text(EVP_MD_CTX *context, const char *text) {
+    return EVP_DigestUpdate(context, text, strlen(text) + 1);
+}
+
 /* Those that start with "x-" are left out, since a broker changes them with each delivery. */
 static bool add_headers(EVP_MD_CTX *context, const struct field *header) {
     bool is_added = true;
@@ -17,16 +21,19 @@ static bool add_headers(EVP_MD_CTX *context, const struct field *header) {
         if (text_starts_with(header->name, "x-") || (!text && !field_integer(header, &integer)))
             continue;
         const uint64_t bytes = htobe64((uint64_t)integer);
-        is_added = EVP_DigestUpdate(context, header->name, strlen(header->name) + 1) &&
-                   (text ? EVP_DigestUpdate(context, text, strlen(text) + 1)
-                         : EVP_DigestUpdate(context, &bytes, sizeof bytes));
+        is_added =
+            add_text(context, header->name) &&
+            (text ? add_text(context, text) : EVP_DigestUpdate(context, &bytes, sizeof bytes));
     }
     return is_added;
 }
 
-static bool add_message(EVP_MD_CTX *context, const warren_message *message, uint16_t part) {
-    const uint16_t part_bytes = htobe16(part);
-    bool is_added = EVP_DigestUpdate(context, &part_bytes, sizeof part_bytes) &&
+static bool add_delivery(EVP_MD_CTX *context, const struct delivery *delivery) {
+    const warren_message *message = delivery->arrived;
+    const uint16_t part = htobe16(delivery->receipt.part);
+    bool is_added = add_text(context, delivery->route.exchange) &&
+                    add_text(context, delivery->route.key) &&
+                    EVP_DigestUpdate(context, &part, sizeof part) &&
                     EVP_DigestUpdate(context, message->property_sizes, PROPERTY_COUNT);
     for (enum property property = 0; property < PROPERTY_COUNT && is_added; property++)
         is_added = !message->properties[property] ||
@@ -36,14 +43,12 @@ static bool add_message(EVP_MD_CTX *context, const warren_message *message, uint
            EVP_DigestUpdate(context, message->body, message->size);
 }
 
-bool digest_text(char text[DIGEST_TEXT_SIZE], const char *queue, const warren_message *message,
-                 uint16_t part) {
+bool digest_text(char text[DIGEST_TEXT_SIZE], const char *queue, const struct delivery *delivery) {
     unsigned char digest[EVP_MAX_MD_SIZE];
     EVP_MD_CTX *context = EVP_MD_CTX_new();
-    const bool is_made = context && EVP_DigestInit_ex(context, EVP_sha256(), NULL) &&
-                         EVP_DigestUpdate(context, queue, strlen(queue) + 1) &&
-                         (!message || add_message(context, message, part)) &&
-                         EVP_DigestFinal_ex(context, digest, NULL);
+    const bool is_made =
+        context && EVP_DigestInit_ex(context, EVP_sha256(), NULL) && add_text(context, queue) &&
+        (!delivery || add_delivery(context, delivery)) && EVP_DigestFinal_ex(context, digest, NULL);
     EVP_MD_CTX_free(context);
     if (!is_made)
         return false;

@@ -2,12 +2,11 @@
 #ifndef ENDPOINTS_RECEIVE_DIGEST_H
 #define ENDPOINTS_RECEIVE_DIGEST_H
 
-#include "core/message.h"
+#include "endpoints/receive/delivery.h"
 
 enum { DIGEST_TEXT_SIZE = 16 + 1 };
 
-/* Hexadecimal. `message` may be NULL, and `part` is its place in a pack. False without memory. */
-bool digest_text(char text[DIGEST_TEXT_SIZE], const char *queue, const warren_message *message,
-                 uint16_t part);
+/* Hexadecimal. `delivery` may be NULL. False without memory. */
+bool digest_text(char text[DIGEST_TEXT_SIZE], const char *queue, const struct delivery *delivery);
 
 #endif

@@ -7,6 +7,7 @@
 #include "dispatch/control.h"
 #include "dispatch/future.h"
 #include "endpoints/receive/settlement.h"
+#include "exchange/queue.h"
 
 static warren_listener *listener_of(struct consumer *consumer) {
     return CONTAINER_OF(consumer, warren_listener, consumer);
@@ -216,6 +217,12 @@ bool listener_set_prefetch(warren_listener *listener, unsigned prefetch, unsigne
                            warren_error *error) {
     listener->consumer.prefetch = (uint16_t)(prefetch ? prefetch : fallback);
     return option_at_most("prefetch", prefetch, LIMIT_PREFETCH, error);
+}
+
+void listener_describe_queue(warren_listener *listener, const warren_queue *queue) {
+    struct byte_limit *limit = &listener->consumer.byte_limit;
+    limit->never_drops = queue && !queue->keeps_order && !queue->is_retained;
+    limit->only_warns = queue && !queue->takes_turns && !queue->is_retained;
 }
 
 static bool join(warren_listener *listener, warren_error *error) {

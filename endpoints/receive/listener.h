@@ -43,6 +43,8 @@ struct warren_listener {
     struct pipeline pipeline;
     struct meter *meter; /* Optional, set before listener_open. */
     atomic_bool is_paused;
+    atomic_bool was_pulled;  /* Somebody has asked it for a delivery. */
+    atomic_uint suspensions; /* See pipeline_suspend. */
     struct retry_policy retry;
 
     struct wait_group running; /* Deliveries, from their handler's start until also settled. */
@@ -67,6 +69,9 @@ bool listener_init(warren_listener *listener, warren_process *owner,
 bool listener_set_prefetch(warren_listener *listener, unsigned prefetch, unsigned fallback,
                            warren_error *error);
 
+/* Tells the consumer what is known of its queue. `queue` is NULL for a classic one of Warren's. */
+void listener_describe_queue(warren_listener *listener, const warren_queue *queue);
+
 /* Once the prefetch, the queue and the retry policy are set: adds the stages that every listener
  * has, and those that `options` name. `state` is the endpoint's. See listener_stages.c. */
 bool listener_add_stages(warren_listener *listener, const warren_dispatch_options *options,
@@ -78,6 +83,11 @@ bool listener_open(warren_listener *listener, warren_error *error);
 
 /* Takes no more, for good, and hands back what no handler has. Any thread but the I/O thread. */
 void listener_stop(warren_listener *listener);
+
+/* Whether a stage that holds deliveries may pass the next one on. */
+static inline bool listener_is_flowing(const warren_listener *listener) {
+    return !listener->is_paused && !listener->suspensions;
+}
 
 /* The worker that the calling thread runs, else the listener's own process. */
 warren_process *listener_nearest_process(const warren_listener *listener);

@@ -19,7 +19,9 @@ bool listener_add_stages(warren_listener *listener, const warren_dispatch_option
         return error_set(error, WARREN_INVALID, "ordering and workers need a handler to call");
     if (options->accept_late && !is_ordered)
         return error_set(error, WARREN_INVALID, "accept_late needs an ordered listener");
+    /* Only a pool starts messages out of the queue's order, and only these two promise one. */
     listener->consumer.keeps_all_with_packs = is_pooled && (is_ordered || options->key);
+    listener->consumer.byte_limit.only_warns &= !options->max_bytes;
     listener->consumer.byte_limit.max_bytes =
         options->max_bytes ? options->max_bytes : LIMIT_DEFAULT_LISTENER_BYTES;
     return options_known(options, error) &&

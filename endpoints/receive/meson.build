@@ -1,4 +1,5 @@
 library_sources += files(
+  'crash_check.c',
   'crash_mark.c',
   'dead_letters.c',
   'delivery.c',

@@ -64,6 +64,15 @@ bool pipeline_continue(const struct stage *stage, struct delivery *delivery) {
     return offer_from(stage->next, delivery);
 }
 
+void pipeline_suspend(warren_listener *listener) {
+    listener->suspensions++;
+}
+
+void pipeline_unsuspend(warren_listener *listener) {
+    if (--listener->suspensions == 0)
+        pipeline_resume(&listener->pipeline);
+}
+
 void pipeline_receive(warren_listener *listener, const struct arrival *arrival) {
     struct delivery *delivery = delivery_new(listener, arrival);
     if (!delivery) {

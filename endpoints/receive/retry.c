@@ -51,12 +51,13 @@ unsigned attempts_before(const warren_message *message) {
     return attempts < INT_MAX ? (unsigned)attempts : INT_MAX;
 }
 
-bool is_out_of_turn(const warren_message *message) {
+bool is_retry_or_replay(const warren_message *message) {
     return field_find(message->headers, HEADER_ATTEMPTS) != NULL;
 }
 
-/* A queue in which each message expires after the delay, and is then sent to the consumer's. Only
- * a quorum queue does that with a confirm, but it would keep a private queue's messages for ever.
+/* A queue in which each message expires after the delay, and is then sent to the consumer's. A
+ * named queue gets a quorum queue, which forwards with a confirm. A private queue gets a classic
+ * one, which can expire. Each distinct delay makes a queue of its own, so there must be few.
  */
 static bool describe_retry_queue(struct command *declaration, const warren_listener *listener,
                                  unsigned delay_ms) {
@@ -65,7 +66,7 @@ static bool describe_retry_queue(struct command *declaration, const warren_liste
     *declaration = (struct command){.kind = COMMAND_DECLARE_QUEUE, .durable = true};
     if (!name_format(declaration->queue, "queue name", NULL, NAME_OF_RETRY_QUEUE,
                      listener->node->settings.space, delay_ms, consumer->queue) &&
-        !(digest_text(digest, consumer->queue, NULL, 0) &&
+        !(digest_text(digest, consumer->queue, NULL) &&
           name_format(declaration->queue, "queue name", NULL, NAME_OF_RETRY_QUEUE,
                       listener->node->settings.space, delay_ms, digest)))
         return false;

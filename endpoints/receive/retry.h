@@ -1,5 +1,5 @@
 /* What takes the place of a delivery that failed: a copy that waits for a later attempt, or a dead
- * letter. docs/retries.md has the behaviour, and docs/wire-format.md the headers. */
+ * letter. docs/retries.md has the behaviour and the headers. */
 #ifndef ENDPOINTS_RECEIVE_RETRY_H
 #define ENDPOINTS_RECEIVE_RETRY_H
 
@@ -23,8 +23,8 @@ bool retry_policy_init(struct retry_policy *policy, const warren_node *node, con
 /* The attempts that had failed before this delivery. */
 unsigned attempts_before(const warren_message *message);
 
-/* Whether it comes from a retry or a replay, when its turn in any order is long past. */
-bool is_out_of_turn(const warren_message *message);
+/* Such a message has no place in any order: its turn is long past. */
+bool is_retry_or_replay(const warren_message *message);
 
 /* On the I/O thread, for a retry or a rejection. Logs the failure, and returns a new copy for the
  * queue that it describes in `declaration`. The caller releases the declaration's arguments.

@@ -14,10 +14,10 @@
 enum stage_position {
     /* On the I/O thread, which must not block or run the user's code. */
     STAGE_ARRIVAL,
-    STAGE_CRASH_CHECK,
     STAGE_HAND_OVER, /* Moves it to the control thread, or keeps it until it is pulled. */
     /* On the listener's control thread. The consumer can still recall the delivery. */
     STAGE_ORDERING,
+    STAGE_GATE, /* For a stage that decides when a delivery may start: see pipeline_suspend. */
     STAGE_WORKER_POOL,
     /* On the handler's thread. After STAGE_START the delivery is claimed, and must be settled. */
     STAGE_START,
@@ -57,7 +57,7 @@ struct stage_type {
     /* On the answering thread: a request's answer, before the interceptors change it. */
     void (*answered)(struct stage *stage, struct delivery *delivery, warren_message *answer);
 
-    /* These follow the listener's life, on the thread that opens, resumes or closes it. `close`
+    /* These follow the listener's life. `resume` runs on any thread, and must not block. `close`
      * gets CLOSE_STOP, CLOSE_DRAIN and CLOSE_FINISH, or only the last if the open failed. */
     bool (*open)(struct stage *stage, warren_error *error);
     void (*resume)(struct stage *stage);
@@ -108,6 +108,11 @@ void pipeline_receive(warren_listener *listener, const struct arrival *arrival);
 
 /* Offers the delivery to the stages after `stage`. True if they all passed it on. */
 bool pipeline_continue(const struct stage *stage, struct delivery *delivery);
+
+/* Back-pressure. Called in `offer` at STAGE_GATE, it makes the earlier stages keep later
+ * deliveries, as in a pause. They go on when any thread has called pipeline_unsuspend as often. */
+void pipeline_suspend(warren_listener *listener);
+void pipeline_unsuspend(warren_listener *listener);
 
 static inline void *stage_state(const struct stage *stage, const struct delivery *delivery) {
     return (char *)delivery + stage->state_offset;

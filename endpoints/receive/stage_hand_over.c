@@ -32,7 +32,7 @@ struct hand_over {
 /* ---- On the control thread ---- */
 
 static struct delivery *take_next(struct hand_over *hand_over) {
-    if (hand_over->steps_left == 0 || hand_over->stage.listener->is_paused)
+    if (hand_over->steps_left == 0 || !listener_is_flowing(hand_over->stage.listener))
         return NULL;
     hand_over->steps_left--;
     pthread_mutex_lock(&hand_over->lock);

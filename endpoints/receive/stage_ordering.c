@@ -5,6 +5,7 @@
 
 #include "core/container.h"
 #include "core/error.h"
+#include "core/headers.h"
 #include "core/limits.h"
 #include "dispatch/control.h"
 #include "dispatch/sorter.h"
@@ -12,12 +13,14 @@
 #include "endpoints/receive/listener.h"
 #include "endpoints/receive/settlement.h"
 
+#include <string.h>
+
 struct ordering {
     struct stage stage;
     bool accepts_late;
     struct wait_group active; /* Around the user's functions, which a close waits for. */
-    /* Set by a resume or a recall, which must not count against any gap. After a recall no gap
-     * times out until the next arrival. */
+    /* Time spent paused or disconnected does not count towards a gap's timeout. After a recall, no
+     * gap times out until the next arrival. */
     atomic_bool was_resumed;
     atomic_bool was_recalled;
     atomic_bool has_moved; /* A delivery was settled since the window was last examined. */
@@ -56,7 +59,12 @@ static void dismiss_duplicate(struct delivery *delivery, void *unused) {
 
 static void reject_late(struct delivery *delivery, void *unused) {
     settle_as_dead(delivery, CODE_CONFLICT, "late",
-                   "it came late: the order had already gone on without its number");
+                   "it came late, after its number had been skipped");
+}
+
+static void reject_conflict(struct delivery *delivery, void *unused) {
+    settle_as_dead(delivery, CODE_CONFLICT, "duplicate",
+                   "two other messages with its number and other contents were waiting");
 }
 
 static void hand_back(struct delivery *delivery, void *unused) {
@@ -78,7 +86,7 @@ static void dismiss_duplicates(struct ordering *ordering) {
 /* ---- Passing on ---- */
 
 static bool can_run(const struct ordering *ordering) {
-    return !ordering->stage.listener->is_paused && !ordering->was_recalled;
+    return listener_is_flowing(ordering->stage.listener) && !ordering->was_recalled;
 }
 
 /* The sequencer keeps its reference until it hears of the outcome. */
@@ -128,7 +136,7 @@ static enum offer_result add_to_sequencer(struct ordering *ordering, struct deli
 
 static bool offer(struct stage *stage, struct delivery *delivery) {
     struct ordering *ordering = (struct ordering *)stage;
-    if (is_out_of_turn(delivery->arrived))
+    if (is_retry_or_replay(delivery->arrived))
         return true;
     if (!wait_group_enter(&ordering->active))
         return false;
@@ -140,8 +148,12 @@ static bool offer(struct stage *stage, struct delivery *delivery) {
     const enum offer_result result = add_to_sequencer(ordering, delivery, &numbered);
     if (result == OFFER_TAKEN)
         run(ordering, 0);
+    else if (result == OFFER_DUPLICATE)
+        delivery_run(delivery, dismiss_duplicate, NULL);
+    else if (result == OFFER_CONFLICT)
+        delivery_run(delivery, reject_conflict, NULL);
     else if (result != OFFER_UNNUMBERED)
-        delivery_run(delivery, result == OFFER_DUPLICATE ? dismiss_duplicate : hand_back, NULL);
+        delivery_run(delivery, hand_back, NULL);
     return result == OFFER_UNNUMBERED;
 }
 
@@ -222,6 +234,19 @@ static void settled(struct stage *stage, struct delivery *delivery, enum deliver
 
 static bool is_recalled(void *delivery) {
     return delivery_is_recalled(delivery);
+}
+
+static const char *signature_of(const warren_message *message) {
+    const char *signature = warren_message_header(message, HEADER_SIGNATURE);
+    return signature ? signature : "";
+}
+
+/* Whether the two would fare alike at admission, so that one can stand for the other. */
+static bool is_same(const void *first, const void *second) {
+    const warren_message *a = ((const struct delivery *)first)->arrived;
+    const warren_message *b = ((const struct delivery *)second)->arrived;
+    return a->size == b->size && memcmp(a->body, b->body, a->size) == 0 &&
+           strcmp(signature_of(a), signature_of(b)) == 0;
 }
 
 static void drop(void *delivery) {
@@ -318,6 +343,7 @@ bool stage_ordering_add(warren_listener *listener, const warren_dispatch_options
         return false;
     sorter->lock = &ordering->lock;
     sorter->sequencer.keeps_late = true;
+    sorter->sequencer.is_same = is_same;
     /* A full window is the back-pressure. Handing a message back would only fetch it again. */
     sorter->sequencer.never_refuses = true;
     /* The rest of a pack would come too late for its place in the order. */

@@ -27,7 +27,7 @@ bool outgoing_prepare(struct outgoing *outgoing, warren_error *error) {
     return intercept_and_seal(outgoing->process, &outgoing->envelope, error);
 }
 
-bool outgoing_refuse(struct outgoing *outgoing) {
+bool outgoing_trace_refusal(struct outgoing *outgoing) {
     start_span(outgoing);
     return false;
 }

@@ -19,6 +19,6 @@ bool outgoing_prepare(struct outgoing *outgoing, warren_error *error);
 
 /* For a message that its endpoint has refused. Only starts the span, so that a trace shows the
  * refusal. Returns false. */
-bool outgoing_refuse(struct outgoing *outgoing);
+bool outgoing_trace_refusal(struct outgoing *outgoing);
 
 #endif

@@ -34,8 +34,9 @@ typedef struct warren_dispatch_options {
      * being handled. A duplicate request gets the same reply as the first. Default: none. */
     unsigned remembered_ids;
     /* The most that the listener holds in the bodies of unsettled messages. Past it, the listener
-     * lowers its prefetch. A larger message is held alone. Default 64 MiB. If `ordering` sets a
-     * `max_bytes` of its own, that is added to this. */
+     * lowers its prefetch. A larger message is held alone. Default 64 MiB. See dispatch.md for
+     * quorum and foreign queues. If `ordering` sets a `max_bytes` of its own, that is added to
+     * this. */
     uint64_t max_bytes;
     /* A message is late if it arrives after the ordering has skipped its number. By default it goes
      * to the dead letters. With this, the handler gets it at once, out of order: see

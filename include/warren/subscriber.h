@@ -69,7 +69,7 @@ warren_delivery *warren_pull(warren_subscriber *subscriber, unsigned timeout_ms,
 
 /* Waits for `least` deliveries, then adds any others that have already arrived, up to `most` in
  * all. Returns how many it stored. If that is fewer than `least`, it also fills in `error`. The
- * prefetch limits how many can arrive. */
+ * prefetch and `dispatch.max_bytes` limit how many can arrive. */
 size_t warren_pull_many(warren_subscriber *subscriber, warren_delivery **deliveries, size_t least,
                         size_t most, unsigned timeout_ms, warren_error *error);
 

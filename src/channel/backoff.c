@@ -18,7 +18,7 @@ unsigned backoff_pause_ms(struct backoff backoff, unsigned failures) {
     return pause < backoff.max_ms ? (unsigned)pause : backoff.max_ms;
 }
 
-instant backoff_next(struct backoff backoff, unsigned failures) {
+instant backoff_jittered_deadline(struct backoff backoff, unsigned failures) {
     const int64_t pause = backoff_pause_ms(backoff, failures);
     uint32_t jitter = 0;
     if (getrandom(&jitter, sizeof jitter, GRND_NONBLOCK) < 0)

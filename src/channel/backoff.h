@@ -19,7 +19,7 @@ unsigned backoff_pause_ms(struct backoff backoff, unsigned failures);
 
 /* Returns when that pause ends. Jitter shortens it by up to half, so that clients that failed
  * together do not retry together. */
-instant backoff_next(struct backoff backoff, unsigned failures);
+instant backoff_jittered_deadline(struct backoff backoff, unsigned failures);
 
 /* Whether something that began at `since` has worked for long enough to reset its failure count. */
 bool backoff_was_steady(instant since);

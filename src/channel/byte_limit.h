@@ -2,8 +2,13 @@
  *
  * RabbitMQ's prefetch counts messages, and their sizes are known only when they arrive. So an
  * arrival that would pass the limit is dropped from memory, and so are all after it, to keep the
- * order. The consumer then cancels, hands those back, and consumes again with a prefetch that fits.
- * A message that is larger than the limit is held alone. */
+ * order. The consumer then cancels, hands those back, and at once consumes again with a prefetch
+ * that fits. It never rests without a consumer, since the queue might expire meanwhile.
+ * A message that is larger than the limit is held alone.
+ *
+ * A quorum queue does not keep the order of returned messages, and counts their deliveries. So
+ * there nothing is dropped: the consumer only changes its prefetch, when no message is on its way.
+ */
 #ifndef CHANNEL_BYTE_LIMIT_H
 #define CHANNEL_BYTE_LIMIT_H
 
@@ -13,20 +18,30 @@
 struct consumer;
 
 struct byte_limit {
-    size_t max_bytes; /* Set by the owner before consumer_start. 0 is no limit. */
+    /* Set by the owner before consumer_start. */
+    size_t max_bytes; /* 0 is no limit. */
+    bool never_drops; /* The queue is, or may be, a quorum queue. */
+    bool only_warns;  /* A cancel might delete the queue, or activate another consumer. */
+
     size_t held_bytes;
     enum {
         BYTE_LIMIT_FLOWING,
-        BYTE_LIMIT_DROPPING,   /* Until nothing has arrived or been settled for a moment. */
+        BYTE_LIMIT_RESIZING,   /* It drops arrivals, and waits for the moment to cancel. */
         BYTE_LIMIT_CANCELLING, /* It still drops, until the cancel is answered. */
-        BYTE_LIMIT_WAITING,    /* For room to consume again. */
     } state;
-    uint16_t prefetch;      /* What fits the limit, or 0 if the owner's prefetch does. */
-    size_t largest;         /* Body, among recent arrivals. */
-    size_t largest_lately;  /* The same since the last review. */
-    bool was_active;        /* Since the timer was set. */
-    uint64_t first_dropped; /* Delivery tags, which are consecutive. 0 if there are none. */
-    uint64_t last_dropped;
+    uint16_t prefetch;     /* What fits the limit, or 0 if the owner's prefetch does. */
+    size_t largest;        /* Body, among recent arrivals. */
+    size_t largest_lately; /* The same since the last review. */
+    bool had_arrival;      /* These two are since the timer was set. */
+    bool had_release;
+    bool has_warned;
+    uint64_t earlier_tag; /* The last that went to an earlier consumer of this channel. */
+    uint64_t latest_tag;
+    size_t unsettled; /* Of those that count against the present prefetch. */
+    /* Requeued messages that have not come again. They are let past the limit, since what has taken
+     * their room may be waiting for them. */
+    size_t requeued;
+    uint64_t first_dropped; /* All from this tag to the latest were dropped. 0 if none was. */
     struct timer timer;
 };
 
@@ -34,12 +49,17 @@ struct byte_limit {
 bool byte_limit_admit(struct consumer *consumer, const struct arrival *arrival);
 void byte_limit_release(struct consumer *consumer, size_t size);
 
-/* Whether the consumer must not be consuming now. */
-static inline bool byte_limit_must_rest(const struct byte_limit *limit) {
-    return limit->state >= BYTE_LIMIT_CANCELLING;
+static inline void byte_limit_note_settled(struct byte_limit *limit, uint64_t tag,
+                                           enum settlement settlement) {
+    limit->unsettled -= tag > limit->earlier_tag;
+    limit->requeued += settlement == SETTLE_REQUEUE;
 }
 
-/* The consumer is not consuming: hands back what was dropped. */
+static inline bool byte_limit_must_cancel(const struct byte_limit *limit) {
+    return limit->state == BYTE_LIMIT_CANCELLING;
+}
+
+/* The consumer is not consuming: hands back what was dropped, and chooses the next prefetch. */
 void byte_limit_hand_back(struct consumer *consumer);
 
 /* Whether the limit is what keeps the broker from delivering more. */

@@ -98,7 +98,8 @@ static void schedule_attempt(struct connection *connection) {
     const unsigned round = connection->failures / (unsigned)count;
     const bool round_is_over = connection->failures % count == 0;
     timer_set(&connection->loop->timers, &connection->timer,
-              round_is_over ? backoff_next(connection->settings->backoff, round) : clock_now());
+              round_is_over ? backoff_jittered_deadline(connection->settings->backoff, round)
+                            : clock_now());
 }
 
 /* Whether warren_node_open no longer waits for this connection. Until then, it reports failures

@@ -34,7 +34,7 @@ static void close_channel(struct consumer *consumer) {
     channel_close(&consumer->channel);
 }
 
-static uint16_t prefetch_to_ask(const struct consumer *consumer) {
+uint16_t consumer_prefetch_in_force(const struct consumer *consumer) {
     const uint16_t by_speed = adaptive_prefetch_window(consumer);
     const uint16_t by_size = consumer->byte_limit.prefetch;
     return by_size && by_size < by_speed ? by_size : by_speed;
@@ -49,7 +49,7 @@ void consumer_advance(struct consumer *consumer) {
     /* A prefetch holds for the next consumer. */
     const bool must_cancel = !must_stay || !consumer->has_prefetch || consumer->was_cancelled ||
                              consumer->must_hand_back ||
-                             byte_limit_must_rest(&consumer->byte_limit);
+                             byte_limit_must_cancel(&consumer->byte_limit);
     if (consumer->is_consuming && must_cancel) {
         ask(consumer, ASKED_CANCEL, (struct command){.kind = COMMAND_CANCEL});
         return;
@@ -61,7 +61,7 @@ void consumer_advance(struct consumer *consumer) {
     if (!consumer->is_consuming)
         byte_limit_hand_back(consumer);
 
-    if (consumer->want == WANT_CLOSED && consumer->deletes_queue)
+    if (consumer->want == WANT_CLOSED && consumer->deletes_queue && !consumer->has_deleted_queue)
         ask(consumer, ASKED_DELETE, (struct command){.kind = COMMAND_DELETE_QUEUE});
     else if (consumer->want == WANT_CLOSED)
         close_channel(consumer);
@@ -73,9 +73,9 @@ void consumer_advance(struct consumer *consumer) {
         ask(consumer, ASKED_CHANGE, TAILQ_FIRST(&consumer->changes)->command);
     else if (!consumer->has_prefetch)
         ask(consumer, ASKED_PREFETCH,
-            (struct command){.kind = COMMAND_PREFETCH, .prefetch = prefetch_to_ask(consumer)});
-    else if (must_stay && !consumer->is_consuming && !adaptive_prefetch_must_rest(consumer) &&
-             !byte_limit_must_rest(&consumer->byte_limit))
+            (struct command){.kind = COMMAND_PREFETCH,
+                             .prefetch = consumer_prefetch_in_force(consumer)});
+    else if (must_stay && !consumer->is_consuming && !adaptive_prefetch_must_rest(consumer))
         ask(consumer, ASKED_CONSUME,
             (struct command){.kind = COMMAND_CONSUME, .start = consumer->start});
     else if (consumer->adaptive.must_count)
@@ -124,7 +124,7 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
         consumer->is_consuming = consumer->was_cancelled = false;
         break;
     case ASKED_DELETE:
-        consumer->deletes_queue = false;
+        consumer->has_deleted_queue = true;
         break;
     case ASKED_NOTHING:
         break;
@@ -190,7 +190,8 @@ static void repair_later(struct consumer *consumer, const warren_error *error) {
         consumer->failures = 0;
     consumer->ready_since = 0;
     timer_set(consumer_timers(consumer), &consumer->timer,
-              backoff_next(consumer->channel.connection->settings->backoff, consumer->failures++));
+              backoff_jittered_deadline(consumer->channel.connection->settings->backoff,
+                                        consumer->failures++));
     if (error)
         consumer->events->interrupted(consumer, error, false);
 }

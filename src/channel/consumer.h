@@ -54,8 +54,9 @@ struct consumer {
     bool hands_back_on_pause;  /* Else the deliveries that have arrived stay with the owner. */
     bool renames_queue;        /* On each connection, as the old one may still hold the old name. */
     bool splits_packs; /* On stopping, sends on the rest of a pack. Else all of it comes again. */
-    /* Its owner needs the queue's order, but may start a later pack before an earlier one. A pack
-     * that is begun stays during a pause, and would overtake what went back. So nothing does. */
+    /* During a pause it hands nothing back while it holds a pack. A pack that is begun cannot go
+     * back, and with a worker pool it may be begun before earlier messages, and so overtake them.
+     */
     bool keeps_all_with_packs;
 
     const struct consumer_events *events;
@@ -77,6 +78,7 @@ struct consumer {
     instant drain_deadline;   /* How long closing waits for deliveries. */
     instant confirm_deadline; /* And how long for the confirms of its replies and copies. */
     bool is_closed;
+    bool has_deleted_queue;
     bool has_prefetch;
     bool is_consuming;
     bool was_cancelled; /* By the broker. */
@@ -147,6 +149,9 @@ bool consumer_was_saturated(struct consumer *consumer);
 bool consumer_has_claimed(const struct consumer *consumer);
 
 /* ---- For the consumer's own parts ---- */
+
+/* What it asks of the broker: the owner's prefetch, or less. */
+uint16_t consumer_prefetch_in_force(const struct consumer *consumer);
 
 /* Takes the next step, if there is one to take. */
 void consumer_advance(struct consumer *consumer);

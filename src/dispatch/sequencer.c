@@ -27,7 +27,7 @@ struct place {
     struct timer rank; /* In its source's line, unless it is out. What is "due" is its number. */
     void *item;        /* NULL while it is owed. */
     size_t size;
-    void *copy; /* Came while `item` was out, and stands in for it if it goes back. */
+    void *copy; /* Came after `item`, and takes its place if that is not handled. */
     size_t copy_size;
     instant since;
     bool is_late; /* Its number was missed. Nothing waits for it, so it is never owed. */
@@ -222,20 +222,30 @@ static bool must_refuse(const struct sequencer *sequencer, const struct source *
     return must_wait && exceeds_limits(sequencer, 1, offer->size);
 }
 
-static bool is_duplicate(const struct source *source, const struct place *place, int64_t number) {
-    if (place)
-        return is_out(place) ? place->copy != NULL : place->item != NULL;
-    return number < source->next && !range_set_has(&source->missed, number);
+static bool is_same(const struct sequencer *sequencer, const void *item,
+                    const struct offer *offer) {
+    return item && (!sequencer->is_same || sequencer->is_same(item, offer->item));
+}
+
+/* An item that is out may have lost its way back, so it cannot stand for its copy. */
+static bool is_duplicate(const struct sequencer *sequencer, const struct source *source,
+                         const struct place *place, const struct offer *offer) {
+    if (!place)
+        return offer->number < source->next && !range_set_has(&source->missed, offer->number);
+    return is_same(sequencer, place->copy, offer) ||
+           (!is_out(place) && is_same(sequencer, place->item, offer));
 }
 
 static enum offer_result admit(struct sequencer *sequencer, struct source *source,
                                const struct offer *offer, instant now) {
     struct place *place = source ? find_place(sequencer, source, offer->number) : NULL;
-    if (source && is_duplicate(source, place, offer->number)) {
+    if (source && is_duplicate(sequencer, source, place, offer)) {
         count(&sequencer->counts.duplicates, 1);
         return OFFER_DUPLICATE;
     }
-    if (place && is_out(place)) {
+    if (place && place->copy)
+        return OFFER_CONFLICT;
+    if (place && place->item) {
         place->copy = offer->item;
         place->copy_size = offer->size;
         return OFFER_TAKEN;

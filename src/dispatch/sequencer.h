@@ -24,13 +24,16 @@ struct sequencer {
      * cannot refuse an item and has a bound of its own. */
     bool never_refuses;
     bool keeps_late; /* Late items get a turn, at once. Otherwise they count as duplicates. */
+    /* Optional. An item that has the number of a waiting one is a duplicate only if this says so.
+     * Otherwise it is kept, in case the first is refused. */
+    bool (*is_same)(const void *first, const void *second);
     bool has_failed;
     bool was_full;
     struct place *places;
     struct source *sources;
     const struct source *latest; /* Of the last offer. */
     TAILQ_HEAD(, source) idle;   /* Those without places, the longest idle first. */
-    struct timer_heap turns;     /* The others, by when they next have something to say. */
+    struct timer_heap turns;     /* The others, by when their next item or gap timeout is due. */
     struct {
         _Atomic uint64_t delivered, duplicates, skipped, late, held, held_bytes, sources;
     } counts;
@@ -47,6 +50,7 @@ enum offer_result {
     OFFER_TAKEN,      /* The sequencer has it. After any other result the owner still does. */
     OFFER_UNNUMBERED, /* To be passed on at once. */
     OFFER_DUPLICATE,
+    OFFER_CONFLICT, /* With `is_same`: two different items already have its number. */
     OFFER_FULL,
     OFFER_FAILED,
     OFFER_NO_MEMORY,

@@ -31,7 +31,7 @@ static void on_restored(struct command_batch *batch, const warren_error *error) 
     log_write(&node->log, topology->failures ? WARREN_LOG_DEBUG : WARREN_LOG_WARNING, NULL,
               "an exchange, queue or binding was not restored: %s; trying again", error->message);
     timer_set(&node->loop.timers, &topology->retry,
-              backoff_next(node->settings.connection.backoff, topology->failures++));
+              backoff_jittered_deadline(node->settings.connection.backoff, topology->failures++));
 }
 
 static void restore(struct timer *retry) {

@@ -10,7 +10,8 @@ START_TEST(a_pause_doubles_up_to_its_limit_and_is_spread_over_its_upper_half) {
     int early = 0;
     for (int draw = 0; draw < DRAWS; draw++) {
         const instant before = clock_now();
-        const instant due = backoff_next((struct backoff){100000, 500000}, (unsigned)_i);
+        const instant due =
+            backoff_jittered_deadline((struct backoff){100000, 500000}, (unsigned)_i);
         ck_assert(due >= clock_add_ms(before, full / 2) && due <= clock_after_ms(full));
         early += due < clock_add_ms(before, full * 3 / 4);
     }

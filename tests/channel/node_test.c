@@ -61,7 +61,7 @@ START_TEST(a_first_pause_is_never_cut_short_by_the_longest) {
     enum { MINUTE_MS = 60000 };
     warren_node *node = rig_node(ON_MEMORY, &(warren_node_options){.reconnect_min_ms = MINUTE_MS});
     const instant start = clock_now();
-    ck_assert_int_ge(backoff_next(node->settings.connection.backoff, 0),
+    ck_assert_int_ge(backoff_jittered_deadline(node->settings.connection.backoff, 0),
                      clock_add_ms(start, MINUTE_MS / 2));
     warren_node_close(node);
     warren_error error = {0};

@@ -222,7 +222,8 @@ static void check_pause(int index) {
 /* The bodies that max_bytes lets a listener hold. A pack that is larger is held alone. */
 static long most_bodies(void) {
     const long in_pack = is_kind(SERVER) ? PACK_BYTES / BODY_SIZE : MOST_IN_BURST;
-    if (!has(MAX_BYTES))
+    /* On a quorum queue it bounds only what comes after the first window. */
+    if (!has(MAX_BYTES) || has(QUORUM))
         return LAST_MESSAGE;
     return has(PACKED) ? in_pack : (long)plan.max_bodies;
 }

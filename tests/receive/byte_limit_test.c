@@ -48,7 +48,7 @@ static size_t pull_greedily(warren_subscriber *subscriber, long count) {
     return most;
 }
 
-enum queue_kind { SHARED, PRIVATE, QUORUM, RETAINED, QUEUE_KIND_COUNT };
+enum queue_kind { SHARED, PRIVATE, RETAINED, QUEUE_KIND_COUNT };
 
 static warren_subscriber *open_puller(enum queue_kind kind) {
     struct test_worker *worker = open_node_for_worker();
@@ -61,14 +61,12 @@ static warren_subscriber *open_puller(enum queue_kind kind) {
         publisher = warren_stream_publisher_open(rig_process(node, "a"), "jobs", NULL, &error);
         return warren_stream_subscriber_open(worker->process, "jobs", NULL, &reader, &error);
     }
-    if (kind == QUORUM)
-        options.queue = warren_queue_open(worker->node, WARREN_PLAIN_QUEUE, "jobs",
-                                          &(warren_queue_options){.quorum = true}, &error);
+
     options.retry.dead_letters = kind == PRIVATE ? "jobs" : NULL;
     return subscribe(worker, NULL, options)->subscriber;
 }
 
-START_TEST(it_holds_for_every_kind_of_queue) {
+START_TEST(it_holds_for_named_private_and_retained_queues) {
     open_jobs(_i % TRANSPORT_COUNT, NULL);
     warren_subscriber *subscriber = open_puller((enum queue_kind)(_i / TRANSPORT_COUNT));
     assert_ok(subscriber, &error);
@@ -85,7 +83,8 @@ START_TEST(the_default_is_64_mib_and_the_rest_stays_at_the_broker) {
     open_worker(keep, (warren_subscriber_options){0});
     publish_sized(1, 12, (size_t)8 * MIB);
     tally_await(&kept_count, 8);
-    await_length("q.jobs", 4);
+    assert_eventually(rig_logged("fill its dispatch.max_bytes of 67108864") == 1);
+    await_length("q.jobs", 3); /* And one is dropped, but fills the prefetch. */
     ck_assert_int_eq(tally_count(&kept_count), 8);
     for (long i = 0; i < 12; i++) {
         tally_await(&kept_count, i + 1);
@@ -160,6 +159,35 @@ START_TEST(a_gap_is_given_up_when_what_waits_behind_it_fills_the_limit) {
 }
 END_TEST
 
+START_TEST(a_requeued_message_gets_back_in_though_later_ones_have_taken_its_room) {
+    static const warren_ordering_options waits = {.policy = WARREN_GAP_WAIT};
+    open_jobs(_i, NULL);
+    const struct test_worker *worker = open_worker(
+        keep,
+        (warren_subscriber_options){.dispatch = {.ordering = &waits, .max_bytes = MAX_BYTES}});
+    publish_sized(1, 1, LARGE);
+    tally_await(&kept_count, 1);
+    /* Another consumer has it for a while, as the network might. */
+    warren_subscriber *other =
+        open_worker(NULL, (warren_subscriber_options){.prefetch = 1})->subscriber;
+    warren_delivery *taken = NULL;
+    for (long i = 0; !taken; i++) {
+        warren_requeue(kept[i]);
+        assert_eventually((taken = warren_pull(other, 1, NULL)) ||
+                          tally_count(&kept_count) > i + 1);
+    }
+    const long before = tally_count(&kept_count);
+    publish_sized(2, 5, LARGE);
+    assert_eventually(warren_listener_get_ordering_stats(listener_of(worker)).held == 4);
+    warren_subscriber_close(other);
+    warren_ack(taken);
+    for (long i = before; i < before + 5; i++) {
+        tally_await(&kept_count, i + 1);
+        warren_ack(kept[i]);
+    }
+}
+END_TEST
+
 START_TEST(closing_at_the_limit_leaves_all_in_the_queue) {
     open_jobs(_i, NULL);
     warren_subscriber *subscriber = open_puller(SHARED);
@@ -170,11 +198,87 @@ START_TEST(closing_at_the_limit_leaves_all_in_the_queue) {
 }
 END_TEST
 
+static struct test_worker *open_on(const warren_queue_options *queue, uint64_t max_bytes,
+                                   warren_delivery_handler *handler) {
+    struct test_worker *worker = open_node_for_worker();
+    return subscribe(
+        worker, handler,
+        (warren_subscriber_options){
+            .queue = warren_queue_open(worker->node, WARREN_PLAIN_QUEUE, "jobs", queue, &error),
+            .prefetch = 128,
+            .dispatch.max_bytes = max_bytes,
+        });
+}
+
+START_TEST(a_queue_does_not_expire_while_its_listener_is_full) {
+    enum { EXPIRES_MS = 400, COUNT = 8 };
+    open_jobs(_i, NULL);
+    open_on(&(warren_queue_options){.expires_ms = EXPIRES_MS}, MAX_BYTES, keep);
+    publish_sized(1, COUNT, LARGE);
+    ck_assert(!tally_reaches(&kept_count, 5, 3 * EXPIRES_MS));
+    for (long i = 0; i < COUNT; i++) {
+        tally_await(&kept_count, i + 1);
+        warren_ack(kept[i]);
+    }
+}
+END_TEST
+
+static void expect_next_slowly(warren_delivery *delivery, void *state) {
+    ck_assert_int_eq(number_of(warren_delivery_message(delivery)), tally_count(&journal.words) + 1);
+    warren_sleep(20, NULL);
+    tally_add(&journal.words);
+}
+
+START_TEST(a_quorum_queue_stays_in_order_as_sizes_change) {
+    open_jobs(_i, NULL);
+    const struct test_worker *worker =
+        open_on(&(warren_queue_options){.quorum = true}, MAX_BYTES, expect_next_slowly);
+    warren_listener_pause(listener_of(worker));
+    publish_sized(1, 3, (size_t)2 * LARGE);
+    publish_sized(4, 140, KIB);
+    warren_listener_resume(listener_of(worker));
+    tally_await(&journal.words, 140);
+}
+END_TEST
+
+START_TEST(on_a_quorum_queue_it_holds_after_the_first_prefetch) {
+    enum { PREFETCH = 128, COUNT = PREFETCH + 40 };
+    open_jobs(_i, NULL);
+    open_on(&(warren_queue_options){.quorum = true}, MAX_BYTES, keep);
+    publish_sized(1, COUNT, LARGE);
+    assert_eventually(rig_logged("it takes one at a time") == 1);
+    for (long i = 0; i < COUNT; i++) {
+        tally_await(&kept_count, i + 1);
+        ck_assert_int_eq(number_of(warren_delivery_message(kept[i])), i + 1);
+        ck_assert(!warren_delivery_is_redelivered(kept[i]));
+        if (i > PREFETCH) {
+            warren_sleep(1, NULL);
+            ck_assert_int_le((tally_count(&kept_count) - i) * LARGE, MAX_BYTES);
+        }
+        warren_ack(kept[i]);
+    }
+}
+END_TEST
+
+START_TEST(by_default_a_single_active_consumer_only_warns) {
+    enum { COUNT = 9 };
+    const warren_queue_options single = {.single_active_consumer = true};
+    open_jobs(_i, NULL);
+    open_on(&single, 0, keep);
+    open_on(&single, 0, note_delivery);
+    publish_sized(1, COUNT, (size_t)8 * MIB);
+    tally_await(&kept_count, COUNT);
+    assert_eventually(rig_logged("set max_bytes or prefetch") == 1);
+    for (long i = 0; i < COUNT; i++)
+        warren_ack(kept[i]);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("byte_limit");
     TCase *tests = test_case(suite, "byte_limit");
     tcase_add_checked_fixture(tests, NULL, close_jobs);
-    tcase_add_loop_test(tests, it_holds_for_every_kind_of_queue, 0,
+    tcase_add_loop_test(tests, it_holds_for_named_private_and_retained_queues, 0,
                         QUEUE_KIND_COUNT * TRANSPORT_COUNT);
     add_on_both_transports(tests, the_default_is_64_mib_and_the_rest_stays_at_the_broker);
     add_on_both_transports(tests, a_message_over_the_limit_is_held_alone);
@@ -182,6 +286,12 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, the_prefetch_grows_again_when_messages_are_small);
     add_on_both_transports(tests, a_pack_counts_as_a_whole);
     add_on_both_transports(tests, a_gap_is_given_up_when_what_waits_behind_it_fills_the_limit);
+    add_on_both_transports(tests,
+                           a_requeued_message_gets_back_in_though_later_ones_have_taken_its_room);
     add_on_both_transports(tests, closing_at_the_limit_leaves_all_in_the_queue);
+    add_on_both_transports(tests, a_queue_does_not_expire_while_its_listener_is_full);
+    add_on_both_transports(tests, a_quorum_queue_stays_in_order_as_sizes_change);
+    add_on_both_transports(tests, on_a_quorum_queue_it_holds_after_the_first_prefetch);
+    add_on_both_transports(tests, by_default_a_single_active_consumer_only_warns);
     return suite;
 }

@@ -145,6 +145,88 @@ START_TEST(a_pulled_message_that_kills_its_workers_is_given_up) {
 }
 END_TEST
 
+START_TEST(a_program_that_dies_before_it_takes_anything_is_not_counted) {
+    const bool is_pulled = _i >= TRANSPORT_COUNT;
+    open_jobs(_i % TRANSPORT_COUNT, NULL);
+    lose_worker_with(1);
+    for (int i = 0; i < 2; i++) {
+        struct test_worker *worker = open_node_for_worker();
+        worker->process = rig_idle_process(worker->node, "starting");
+        subscribe(worker, is_pulled ? NULL : keep, strict);
+        await_length("q.jobs", 0);
+        warren_sleep(2 * GLANCE_MS, NULL);
+        ck_assert_uint_eq(mark_count(), 0);
+        crash(worker, 1);
+    }
+    open_worker(note_delivery, strict);
+    assert_journal("equal");
+}
+END_TEST
+
+/* Kills a worker once its handler has `count` more deliveries. */
+static void lose_worker(warren_subscriber_options options, long count) {
+    const long first = tally_count(&kept_count);
+    struct test_worker *worker = open_worker(keep, options);
+    tally_await(&kept_count, first + count);
+    crash(worker, first);
+}
+
+START_TEST(an_ordered_listener_goes_on_past_a_poison_message) {
+    static const warren_ordering_options waits = {.policy = WARREN_GAP_WAIT};
+    const warren_subscriber_options options = {.dispatch.ordering = &waits, .retry.crashes = 1};
+    open_jobs(_i, NULL);
+    close_worker(open_worker(keep, options));
+    publish_script("1");
+    lose_worker(options, 1);
+    lose_worker(options, 1);
+    publish_script("3 2");
+    open_worker(note_delivery, options);
+    assert_journal("2 3");
+    expect_dead_letters("1", "its worker died");
+}
+END_TEST
+
+START_TEST(an_isolation_does_not_make_a_missing_number_late) {
+    static const warren_ordering_options hasty = {.gap_timeout_ms = 1000};
+    const warren_subscriber_options options = {.dispatch.ordering = &hasty};
+    open_jobs(_i, NULL);
+    close_worker(open_worker(keep, options));
+    publish_script("2 3 1");
+    lose_worker(options, 3);
+    lose_worker(options, 3);
+    open_worker(note_delivery, options);
+    assert_journal("1 2 3");
+    expect_no_trace();
+}
+END_TEST
+
+START_TEST(an_equal_body_on_another_topic_is_not_blamed) {
+    open_jobs(_i, NULL);
+    struct test_worker *worker = open_worker(keep, strict);
+    assert_ok(warren_subscribe(worker->subscriber, "other", &error), &error);
+    assert_ok(warren_publish(publisher, "other", warren_message_from_text("equal"), NULL, &error),
+              &error);
+    tally_await(&kept_count, 1);
+    warren_listener_pause(listener_of(worker));
+    warren_queue_stats queue = {0};
+    assert_eventually(warren_listener_get_stats(listener_of(worker), &queue, NULL) &&
+                      queue.consumers == 0);
+    worker = open_worker(keep, strict);
+    publish(warren_message_from_text("equal"));
+    tally_await(&kept_count, 2);
+    crash(worker, 1);
+    lose_worker(strict, 1);
+    warren_requeue(kept[0]);
+    await_length("q.jobs", 2);
+
+    open_worker(keep, strict);
+    tally_await(&kept_count, 4);
+    ck_assert_str_eq(warren_delivery_topic(kept[3]), "other");
+    warren_ack(kept[3]);
+    expect_dead_letters("equal", "its worker died");
+}
+END_TEST
+
 static struct tally deaths;
 static struct tally healthy_runs;
 
@@ -197,6 +279,11 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, cuts_during_isolations_are_no_deaths, 0, 2 * TRANSPORT_COUNT);
     add_on_both_transports(tests, its_own_returns_start_no_check);
     add_on_both_transports(tests, a_pulled_message_that_kills_its_workers_is_given_up);
+    tcase_add_loop_test(tests, a_program_that_dies_before_it_takes_anything_is_not_counted, 0,
+                        2 * TRANSPORT_COUNT);
+    add_on_both_transports(tests, an_ordered_listener_goes_on_past_a_poison_message);
+    add_on_both_transports(tests, an_isolation_does_not_make_a_missing_number_late);
+    add_on_both_transports(tests, an_equal_body_on_another_topic_is_not_blamed);
     add_on_both_transports(tests, a_message_of_another_listener_is_not_blamed);
     return suite;
 }

@@ -103,8 +103,23 @@ START_TEST(a_forged_message_does_not_use_up_its_number) {
     warren_message_set_header_integer(forged, "seq", 1);
     publish(forged);
     await_length("dead.jobs", 1);
-    publish_script("1 2");
-    assert_journal("1late 2");
+    publish_script("1");
+    assert_journal("1late");
+}
+END_TEST
+
+START_TEST(nor_does_it_while_it_waits_behind_a_gap) {
+    open_jobs(_i, NULL);
+    const warren_subscriber_options options = {.json_only = true,
+                                               .dispatch = {.ordered = true, .accept_late = true}};
+    const struct test_worker *worker = open_worker(note_lateness, options);
+    warren_message *forged = warren_message_from_text("not JSON");
+    warren_message_set_header_integer(forged, "seq", 2);
+    publish(forged);
+    publish_script("2 2 1");
+    assert_journal("1 2late");
+    ck_assert_uint_eq(stats_of(worker).duplicates, 1);
+    await_length("dead.jobs", 1);
 }
 END_TEST
 
@@ -172,6 +187,7 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, numbers_before_a_late_join_are_late);
     add_on_both_transports(tests, what_the_broker_kept_for_a_dead_connection_is_not_lost);
     add_on_both_transports(tests, a_forged_message_does_not_use_up_its_number);
+    add_on_both_transports(tests, nor_does_it_while_it_waits_behind_a_gap);
     add_on_both_transports(tests, a_late_request_fails_as_late_and_not_as_a_duplicate);
     add_on_both_transports(tests, by_option_a_late_request_is_served);
     tcase_add_test(tests, the_option_needs_an_ordering);

@@ -81,6 +81,24 @@ START_TEST(a_private_queue_cannot_redeliver_so_its_dead_letter_is_still_sent) {
 }
 END_TEST
 
+static void close_and_retry(warren_delivery *delivery, void *state) {
+    const struct test_worker *worker = state;
+    warren_subscriber_close(worker->subscriber);
+    assert_eventually(faults_count_queues(transport, node, "private") == 0);
+    warren_sleep(GLANCE_MS, NULL);
+    warren_retry(delivery, "no good");
+}
+
+/* A named queue's retry queue is a quorum queue that never expires. */
+START_TEST(a_private_queue_that_was_deleted_gets_no_lasting_retry_queue) {
+    open_jobs(ON_MEMORY, NULL);
+    open_worker(close_and_retry, (warren_subscriber_options){.retry.dead_letters = "jobs"});
+    publish_script("1");
+    assert_eventually(faults_count_queues(transport, node, "retry") == 1);
+    assert_eventually(faults_count_queues(transport, node, "retry") == 0);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("lost_channel");
     TCase *tests = test_case(suite, "lost_channel");
@@ -94,5 +112,6 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, what_was_acknowledged_is_a_duplicate);
     add_on_both_transports(tests,
                            a_private_queue_cannot_redeliver_so_its_dead_letter_is_still_sent);
+    tcase_add_test(tests, a_private_queue_that_was_deleted_gets_no_lasting_retry_queue);
     return suite;
 }

@@ -1,5 +1,6 @@
 test_programs += [
   'receive/byte_limit',
+  'receive/channel_limit',
   'receive/crash_check',
   'receive/late',
   'receive/lost_channel',

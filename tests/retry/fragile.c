@@ -1,7 +1,7 @@
 /* A worker that dies on a message that holds "poison", and prints every other body that it handles.
  *
  *     fragile subscribe|ordered|quorum|pool|pull|serve   works on the queue or the service "jobs"
- *     fragile hold                                       takes messages, and handles none
+ *     fragile hold                                       pulls one message, and never handles it
  *     fragile pack BODY...                               publishes to it in packed mode
  */
 #include <signal.h>
@@ -15,6 +15,7 @@ enum { SLOW_US = 1500000, GAP_TIMEOUT_MS = 200, PULL_TIMEOUT_MS = 20 };
 
 static warren_process *process;
 static warren_subscriber *subscriber;
+static bool only_holds;
 static volatile sig_atomic_t is_stopping;
 
 static void work_on(const warren_message *message) {
@@ -66,7 +67,11 @@ static bool listen_as(warren_node *node, const char *mode, warren_error *error) 
 static void pull_until_stopped(void) {
     while (!is_stopping) {
         warren_delivery *delivery = warren_pull(subscriber, PULL_TIMEOUT_MS, NULL);
-        if (delivery) {
+        if (delivery && only_holds) {
+            warren_process_run(process, NULL);
+            warren_subscriber_close(subscriber);
+            warren_requeue(delivery);
+        } else if (delivery) {
             handle(delivery, NULL);
             warren_ack(delivery);
         }
@@ -92,7 +97,8 @@ int main(int count, char **arguments) {
         publish(arguments + 2, &error);
     } else if (listen_as(node, arguments[1], &error)) {
         fputs("ready\n", stderr);
-        if (strcmp(arguments[1], "pull") == 0)
+        only_holds = strcmp(arguments[1], "hold") == 0;
+        if (only_holds || strcmp(arguments[1], "pull") == 0)
             pull_until_stopped();
         else
             warren_process_run(process, &error);

@@ -294,7 +294,7 @@ static bool write_request(struct call *call, const struct call_spec *spec, warre
         .reply_by = may_send ? reply_by_for(call->deadline) : 0,
     };
     const bool is_prepared =
-        may_send ? outgoing_prepare(&outgoing, error) : outgoing_refuse(&outgoing);
+        may_send ? outgoing_prepare(&outgoing, error) : outgoing_trace_refusal(&outgoing);
     call->span = outgoing.span;
     return is_prepared;
 }

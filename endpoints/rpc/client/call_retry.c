@@ -41,7 +41,7 @@ static void attempt(struct call *call) {
 static bool try_later(struct retried_call *retried) {
     if (retried->is_backing_off)
         return true;
-    const instant due = backoff_next(retried->backoff, retried->attempts - 1);
+    const instant due = backoff_jittered_deadline(retried->backoff, retried->attempts - 1);
     if (retried->attempts == retried->max_attempts || due >= retried->call.deadline)
         return false;
     retried->is_backing_off = true;

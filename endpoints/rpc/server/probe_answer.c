@@ -16,7 +16,7 @@ static bool note_passage(struct stage *stage, struct delivery *delivery) {
 }
 
 static const struct stage_type pool_entry = {
-    .position = STAGE_ORDERING,
+    .position = STAGE_GATE,
     .state_size = sizeof(atomic_bool),
     .offer = note_passage,
 };

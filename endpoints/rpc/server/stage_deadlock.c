@@ -70,7 +70,8 @@ static void on_workers_counted(struct command_batch *batch, const warren_error *
     const struct blocked_workers blocked =
         wait_chain_blocked_workers(wait_chain_of(delivery->arrived), request->count.queue);
     const warren_listener *listener = delivery->listener;
-    /* One that was paused or opened late may be counted by the broker and not by the chain. */
+    /* The chain omits a server that opened after the call began. The broker counts that one, unless
+     * it is paused. */
     const unsigned blocked_count = blocked.count || listener->is_paused ? blocked.count : 1;
     if (error || batch->answer.consumers > blocked_count) {
         request->check->suspected_token = 0;
