@@ -50,7 +50,7 @@ static bool plan_shared_queue(warren_subscriber *subscriber,
         return false;
     text_format(subscriber->queue_name, NAME_SIZE, "%s", name);
     memcpy(consumer->queue, declare.queue, NAME_SIZE);
-    listener_describe_queue(&subscriber->listener, queue);
+    listener_set_queue_kind(&subscriber->listener, queue);
     consumer->hands_back_on_pause = !queue || queue->keeps_order;
     subscriber->is_retained = queue && queue->is_retained;
     if (subscriber->is_retained)

@@ -59,6 +59,13 @@ static inline struct delivery *delivery_ref(struct delivery *delivery) {
 
 void delivery_release(struct delivery *delivery);
 
+/* Starts to fetch it from the cache of the thread that wrote it. `delivery` may be NULL. */
+static inline void delivery_prefetch(const struct delivery *delivery) {
+    enum { LINE_SIZE = 64 };
+    for (size_t offset = 0; delivery && offset < sizeof *delivery; offset += LINE_SIZE)
+        __builtin_prefetch((const char *)delivery + offset, 1);
+}
+
 /* The delivery that `conversation` is, or NULL. */
 struct delivery *delivery_behind(warren_conversation *conversation);
 

@@ -219,10 +219,10 @@ bool listener_set_prefetch(warren_listener *listener, unsigned prefetch, unsigne
     return option_at_most("prefetch", prefetch, LIMIT_PREFETCH, error);
 }
 
-void listener_describe_queue(warren_listener *listener, const warren_queue *queue) {
+void listener_set_queue_kind(warren_listener *listener, const warren_queue *queue) {
     struct byte_limit *limit = &listener->consumer.byte_limit;
     limit->never_drops = queue && !queue->keeps_order && !queue->is_retained;
-    limit->only_warns = queue && !queue->takes_turns && !queue->is_retained;
+    limit->only_warns = queue && !queue->delivers_to_all && !queue->is_retained;
 }
 
 static bool join(warren_listener *listener, warren_error *error) {

@@ -70,7 +70,7 @@ bool listener_set_prefetch(warren_listener *listener, unsigned prefetch, unsigne
                            warren_error *error);
 
 /* Tells the consumer what is known of its queue. `queue` is NULL for a classic one of Warren's. */
-void listener_describe_queue(warren_listener *listener, const warren_queue *queue);
+void listener_set_queue_kind(warren_listener *listener, const warren_queue *queue);
 
 /* Once the prefetch, the queue and the retry policy are set: adds the stages that every listener
  * has, and those that `options` name. `state` is the endpoint's. See listener_stages.c. */

@@ -19,9 +19,10 @@ bool listener_add_stages(warren_listener *listener, const warren_dispatch_option
         return error_set(error, WARREN_INVALID, "ordering and workers need a handler to call");
     if (options->accept_late && !is_ordered)
         return error_set(error, WARREN_INVALID, "accept_late needs an ordered listener");
-    /* Only a pool starts messages out of the queue's order, and only these two promise one. */
+    /* A pool can start messages out of order, which matters only with an ordering or a key. */
     listener->consumer.keeps_all_with_packs = is_pooled && (is_ordered || options->key);
-    listener->consumer.byte_limit.only_warns &= !options->max_bytes;
+    if (options->max_bytes)
+        listener->consumer.byte_limit.only_warns = false; /* The user has asked for the limit. */
     listener->consumer.byte_limit.max_bytes =
         options->max_bytes ? options->max_bytes : LIMIT_DEFAULT_LISTENER_BYTES;
     return options_known(options, error) &&

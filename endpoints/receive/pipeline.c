@@ -40,6 +40,9 @@ void *pipeline_add(warren_listener *listener, const struct stage_type *type, war
     *stage = (struct stage){type, listener, *link, pipeline->delivery_size};
     *link = stage;
     pipeline->delivery_size += aligned(type->state_size);
+    pipeline->has_settled |= type->settled != NULL;
+    pipeline->has_released |= type->released != NULL;
+    pipeline->has_free_state |= type->free_state != NULL;
     return stage;
 }
 
@@ -98,6 +101,8 @@ bool pipeline_open(const struct pipeline *pipeline, warren_error *error) {
 }
 
 void pipeline_settled(struct delivery *delivery, enum delivery_outcome outcome) {
+    if (!delivery->listener->pipeline.has_settled)
+        return;
     FOR_EACH_WITH(settled, &delivery->listener->pipeline)
         stage->type->settled(stage, delivery, outcome);
 }
@@ -108,6 +113,8 @@ void pipeline_recall(const struct pipeline *pipeline) {
 }
 
 void pipeline_released(struct delivery *delivery, bool comes_again) {
+    if (!delivery->listener->pipeline.has_released)
+        return;
     FOR_EACH_WITH(released, &delivery->listener->pipeline)
         stage->type->released(stage, delivery, comes_again);
 }
@@ -128,6 +135,8 @@ void pipeline_close(const struct pipeline *pipeline, enum close_step step, insta
 }
 
 void pipeline_free_state(struct delivery *delivery) {
+    if (!delivery->listener->pipeline.has_free_state)
+        return;
     FOR_EACH_WITH(free_state, &delivery->listener->pipeline)
         stage->type->free_state(stage, delivery);
 }

@@ -1,4 +1,4 @@
-/* Retries and dead letters. No state; retry.h says which thread calls what. */
+/* Retries and dead letters. No state. */
 #include "endpoints/receive/retry.h"
 
 #include "core/error.h"
@@ -17,7 +17,7 @@ enum {
     PRIVATE_LINGER_MS = 10000, /* How long a private queue's retries outlast their delay. */
 };
 
-static const struct backoff usual_delays = {.min_ms = 1000, .max_ms = 300000};
+static const struct backoff default_delays = {.min_ms = 1000, .max_ms = 300000};
 
 bool retry_policy_init(struct retry_policy *policy, const warren_node *node, const char *name,
                        const warren_retry_options *options, warren_error *error) {
@@ -25,8 +25,8 @@ bool retry_policy_init(struct retry_policy *policy, const warren_node *node, con
     options = options ? options : &defaults;
     *policy = (struct retry_policy){
         .attempts = options->attempts ? options->attempts : DEFAULT_ATTEMPTS,
-        .delays = backoff_choose((struct backoff){options->delay_ms, options->max_delay_ms},
-                                 usual_delays),
+        .delays = backoff_with_defaults((struct backoff){options->delay_ms, options->max_delay_ms},
+                                        default_delays),
         .crashes = options->crashes ? options->crashes : DEFAULT_CRASHES,
     };
     if (policy->crashes > LIMIT_CRASHES)

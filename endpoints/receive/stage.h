@@ -79,6 +79,10 @@ struct stage {
 struct pipeline {
     struct stage *first;
     size_t delivery_size; /* With the state of every stage. */
+    /* Whether any stage has these hooks, which are due for each delivery. */
+    bool has_settled;
+    bool has_released;
+    bool has_free_state;
 };
 
 /* `state_size` is for the endpoint's own state in each delivery: see delivery_state. */
@@ -109,8 +113,9 @@ void pipeline_receive(warren_listener *listener, const struct arrival *arrival);
 /* Offers the delivery to the stages after `stage`. True if they all passed it on. */
 bool pipeline_continue(const struct stage *stage, struct delivery *delivery);
 
-/* Back-pressure. Called in `offer` at STAGE_GATE, it makes the earlier stages keep later
- * deliveries, as in a pause. They go on when any thread has called pipeline_unsuspend as often. */
+/* Back-pressure, for a listener with a handler. Called in `offer` at STAGE_GATE, it makes the
+ * earlier stages keep later deliveries, as in a pause. Each suspend needs one unsuspend, from any
+ * thread. */
 void pipeline_suspend(warren_listener *listener);
 void pipeline_unsuspend(warren_listener *listener);
 

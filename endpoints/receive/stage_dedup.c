@@ -15,8 +15,8 @@ enum { KEY_SIZE = 4 * NAME_SIZE };
 
 struct entry {
     bool is_done;
-    warren_message *answer;      /* To a request. */
-    struct delivery_list copies; /* Came while it was being handled. They are deferred. */
+    warren_message *answer;          /* To a request. */
+    struct delivery_list duplicates; /* Came while it was being handled. They are deferred. */
     UT_hash_handle hh;
     TAILQ_ENTRY(entry) link; /* In `done` or `pending`. */
     char key[];
@@ -30,7 +30,7 @@ struct dedup {
     TAILQ_HEAD(, entry) done;    /* Oldest first. */
     size_t done_count;
     size_t answer_bytes;
-    size_t most;
+    size_t max_ids;
 };
 
 struct dedup_state {
@@ -78,7 +78,7 @@ static struct entry *remember(struct dedup *dedup, const char *key, size_t size)
     struct entry *entry = calloc(1, sizeof *entry + size);
     if (!entry)
         return NULL;
-    STAILQ_INIT(&entry->copies);
+    STAILQ_INIT(&entry->duplicates);
     HASH_ADD_KEYPTR(hh, dedup->by_key, memcpy(entry->key, key, size), size, entry);
     if (!HASH_WAS_ADDED(entry)) {
         free(entry);
@@ -88,11 +88,12 @@ static struct entry *remember(struct dedup *dedup, const char *key, size_t size)
     return entry;
 }
 
-static void settle_copy(struct delivery *copy, enum verdict verdict, warren_message *answer) {
+static void settle_duplicate(struct delivery *duplicate, enum verdict verdict,
+                             warren_message *answer) {
     if (answer)
-        copy->listener->type->requests->answer(copy, message_clone(answer));
+        duplicate->listener->type->requests->answer(duplicate, message_clone(answer));
     else
-        settle(copy, verdict);
+        settle(duplicate, verdict);
 }
 
 static bool offer(struct stage *stage, struct delivery *delivery) {
@@ -111,16 +112,16 @@ static bool offer(struct stage *stage, struct delivery *delivery) {
         state->entry = remember(dedup, key, size);
     } else if (!is_done) {
         delivery_defer(delivery);
-        STAILQ_INSERT_TAIL(&first->copies, delivery, link);
+        STAILQ_INSERT_TAIL(&first->duplicates, delivery, link);
     }
     pthread_mutex_unlock(&dedup->lock);
     if (is_done)
-        settle_copy(delivery, VERDICT_ACK, answer);
+        settle_duplicate(delivery, VERDICT_ACK, answer);
     warren_message_release(answer);
     return !first;
 }
 
-/* A caller who tries again after a passing failure wants another attempt. */
+/* A caller who tries again after a temporary failure wants another attempt. */
 static bool is_lasting(warren_message *answer) {
     if (!is_failure(answer))
         return true;
@@ -149,9 +150,9 @@ static void settled(struct stage *stage, struct delivery *delivery, enum deliver
     const bool is_done =
         outcome == DELIVERY_HANDLED && (entry->answer || !stage->listener->type->requests);
     warren_message *answer = is_done ? warren_message_ref(entry->answer) : NULL;
-    struct delivery_list copies = STAILQ_HEAD_INITIALIZER(copies);
+    struct delivery_list duplicates = STAILQ_HEAD_INITIALIZER(duplicates);
     pthread_mutex_lock(&dedup->lock);
-    STAILQ_CONCAT(&copies, &entry->copies);
+    STAILQ_CONCAT(&duplicates, &entry->duplicates);
     TAILQ_REMOVE(&dedup->pending, entry, link);
     entry->is_done = is_done;
     if (is_done) {
@@ -161,25 +162,25 @@ static void settled(struct stage *stage, struct delivery *delivery, enum deliver
     } else {
         forget(dedup, entry);
     }
-    while (dedup->done_count > dedup->most || dedup->answer_bytes > LIMIT_REMEMBERED_BYTES)
+    while (dedup->done_count > dedup->max_ids || dedup->answer_bytes > LIMIT_REMEMBERED_BYTES)
         forget_oldest(dedup);
     pthread_mutex_unlock(&dedup->lock);
-    for (struct delivery *copy = NULL; (copy = delivery_list_pop(&copies));)
-        settle_copy(copy, is_done ? VERDICT_ACK : VERDICT_REQUEUE, answer);
+    for (struct delivery *duplicate = NULL; (duplicate = delivery_list_pop(&duplicates));)
+        settle_duplicate(duplicate, is_done ? VERDICT_ACK : VERDICT_REQUEUE, answer);
     warren_message_release(answer);
 }
 
-/* Otherwise each lost connection would add a copy for as long as the first is deferred. */
+/* Hands back the waiting duplicates, so that reconnects do not pile them up. */
 static void recall(struct stage *stage) {
     struct dedup *dedup = (struct dedup *)stage;
-    struct delivery_list copies = STAILQ_HEAD_INITIALIZER(copies);
+    struct delivery_list duplicates = STAILQ_HEAD_INITIALIZER(duplicates);
     struct entry *entry = NULL;
     pthread_mutex_lock(&dedup->lock);
     TAILQ_FOREACH(entry, &dedup->pending, link)
-        STAILQ_CONCAT(&copies, &entry->copies);
+        STAILQ_CONCAT(&duplicates, &entry->duplicates);
     pthread_mutex_unlock(&dedup->lock);
-    for (struct delivery *copy = NULL; (copy = delivery_list_pop(&copies));)
-        settle(copy, VERDICT_HAND_BACK);
+    for (struct delivery *duplicate = NULL; (duplicate = delivery_list_pop(&duplicates));)
+        settle(duplicate, VERDICT_HAND_BACK);
 }
 
 static void destroy(struct stage *stage) {
@@ -189,7 +190,7 @@ static void destroy(struct stage *stage) {
     pthread_mutex_destroy(&dedup->lock);
 }
 
-bool stage_dedup_add(warren_listener *listener, unsigned most, warren_error *error) {
+bool stage_dedup_add(warren_listener *listener, unsigned max_ids, warren_error *error) {
     static const struct stage_type type = {
         .position = STAGE_DEDUP,
         .size = sizeof(struct dedup),
@@ -203,7 +204,7 @@ bool stage_dedup_add(warren_listener *listener, unsigned most, warren_error *err
     struct dedup *dedup = pipeline_add(listener, &type, error);
     if (!dedup)
         return false;
-    dedup->most = most;
+    dedup->max_ids = max_ids;
     pthread_mutex_init(&dedup->lock, NULL);
     TAILQ_INIT(&dedup->pending);
     TAILQ_INIT(&dedup->done);

@@ -4,7 +4,7 @@
 
 #include "endpoints/receive/stage.h"
 
-/* It remembers the `most` latest ids. */
-bool stage_dedup_add(warren_listener *listener, unsigned most, warren_error *error);
+/* It remembers the latest `max_ids` ids. */
+bool stage_dedup_add(warren_listener *listener, unsigned max_ids, warren_error *error);
 
 #endif

@@ -1,16 +1,20 @@
 /* Moves deliveries from the I/O thread to the control thread, and keeps them during a pause.
  *
- * They wait in a list here and not in the process's inbox, so that a recall can free them whatever
- * the control thread is doing. The inbox gets one post for each batch. */
+ * They wait in a list and not in the process's inbox, so that a recall can free them whatever the
+ * control thread is doing. All listeners of a process share that list, which keeps the order of
+ * arrival. The inbox gets one post for each batch. */
 #include "endpoints/receive/stage_hand_over.h"
 
 #include "core/container.h"
+#include "core/error.h"
 #include "endpoints/receive/listener.h"
 
 enum { CACHE_LINE_SIZE = 64 };
 
-struct hand_over {
-    struct stage stage;
+/* An attachment of the process. Whatever is posted or deferred has a reference to that. */
+struct run_queue {
+    struct attachment attachment;
+    warren_process *process;
     /* For the control thread. The padding keeps each thread's fields on cache lines of its own. */
     char before_control[CACHE_LINE_SIZE];
     struct work step;
@@ -22,122 +26,189 @@ struct hand_over {
     struct work begin_batch;
     bool is_posted;
 
-    /* For the I/O thread: the arrivals of this turn, which take the lock once. */
+    /* For the I/O thread: the arrivals and recalls of this turn, which take the lock once. */
     char before_io[CACHE_LINE_SIZE];
     struct delivery_list arriving;
     size_t arriving_count;
+    bool has_recalled;
     struct deferred_call flush;
 };
 
-/* ---- On the control thread ---- */
+struct hand_over {
+    struct stage stage;
+    struct run_queue *queue;
+    /* Under the queue's lock: those whose turn came while the listener was not flowing. */
+    struct delivery_list parked;
+    struct work unpark;
+    bool is_unparking;
+};
 
-static struct delivery *take_next(struct hand_over *hand_over) {
-    if (hand_over->steps_left == 0 || !listener_is_flowing(hand_over->stage.listener))
-        return NULL;
-    hand_over->steps_left--;
-    pthread_mutex_lock(&hand_over->lock);
-    struct delivery *delivery = delivery_list_pop(&hand_over->waiting);
-    hand_over->waiting_count -= delivery != NULL;
-    pthread_mutex_unlock(&hand_over->lock);
-    return delivery;
+static const struct stage_type hand_over_type;
+
+static void run(const struct hand_over *hand_over, struct delivery *delivery) {
+    pipeline_continue(&hand_over->stage, delivery);
+    delivery_release(delivery);
 }
 
-/* One delivery at a time, so that the process can stop or run a timer between them. The batch has a
- * reference to the listener. */
-static void step(struct work *work) {
-    struct hand_over *hand_over = CONTAINER_OF(work, struct hand_over, step);
-    warren_listener *listener = hand_over->stage.listener;
-    struct delivery *delivery = take_next(hand_over);
-    if (delivery) {
-        pipeline_continue(&hand_over->stage, delivery);
-        delivery_release(delivery);
+/* ---- The process's queue, on the control thread ---- */
+
+static void run_next(struct run_queue *queue) {
+    pthread_mutex_lock(&queue->lock);
+    struct delivery *delivery = delivery_list_pop(&queue->waiting);
+    if (!delivery) {
+        queue->steps_left = 0;
+        pthread_mutex_unlock(&queue->lock);
+        return;
     }
-    if (delivery && hand_over->steps_left)
-        inbox_push_front(&listener->process->inbox, work);
+    queue->steps_left--;
+    queue->waiting_count--;
+    struct hand_over *hand_over = pipeline_find(delivery->listener, &hand_over_type);
+    const bool must_park =
+        (!listener_is_flowing(delivery->listener) || !STAILQ_EMPTY(&hand_over->parked)) &&
+        !delivery_is_recalled(delivery);
+    if (must_park)
+        STAILQ_INSERT_TAIL(&hand_over->parked, delivery, link);
+    delivery_prefetch(STAILQ_FIRST(&queue->waiting));
+    pthread_mutex_unlock(&queue->lock);
+    if (!must_park)
+        run(hand_over, delivery);
+}
+
+/* One delivery at a time, so that the process can stop or run a timer between them. */
+static void step(struct work *work) {
+    struct run_queue *queue = CONTAINER_OF(work, struct run_queue, step);
+    if (queue->steps_left)
+        run_next(queue);
+    if (queue->steps_left)
+        inbox_push_front(&queue->process->inbox, work);
     else
-        listener_release(listener);
+        process_release(queue->process);
 }
 
 static void begin_batch(struct work *work) {
-    struct hand_over *hand_over = CONTAINER_OF(work, struct hand_over, begin_batch);
-    pthread_mutex_lock(&hand_over->lock);
-    hand_over->is_posted = false;
-    hand_over->steps_left = hand_over->waiting_count;
-    pthread_mutex_unlock(&hand_over->lock);
-    step(&hand_over->step);
+    struct run_queue *queue = CONTAINER_OF(work, struct run_queue, begin_batch);
+    pthread_mutex_lock(&queue->lock);
+    queue->is_posted = false;
+    queue->steps_left = queue->waiting_count;
+    pthread_mutex_unlock(&queue->lock);
+    step(&queue->step);
 }
 
-/* ---- On any thread ---- */
-
-static void post_and_unlock(struct hand_over *hand_over) {
-    warren_listener *listener = hand_over->stage.listener;
-    const bool must_post = hand_over->waiting_count && !hand_over->is_posted;
-    hand_over->is_posted |= must_post;
-    pthread_mutex_unlock(&hand_over->lock);
-    if (must_post && !process_post(listener_ref(listener)->process, &hand_over->begin_batch))
-        listener_release(listener);
-}
-
-static void resume(struct stage *stage) {
-    struct hand_over *hand_over = (struct hand_over *)stage;
-    pthread_mutex_lock(&hand_over->lock);
-    post_and_unlock(hand_over);
-}
-
-/* ---- On the I/O thread ---- */
-
-static void add_arrivals(struct hand_over *hand_over) {
-    STAILQ_CONCAT(&hand_over->waiting, &hand_over->arriving);
-    hand_over->waiting_count += hand_over->arriving_count;
-    hand_over->arriving_count = 0;
-}
+/* ---- The process's queue, on the I/O thread ---- */
 
 static void flush(struct deferred_call *deferred) {
-    struct hand_over *hand_over = CONTAINER_OF(deferred, struct hand_over, flush);
-    pthread_mutex_lock(&hand_over->lock);
-    add_arrivals(hand_over);
-    post_and_unlock(hand_over);
+    struct run_queue *queue = CONTAINER_OF(deferred, struct run_queue, flush);
+    pthread_mutex_lock(&queue->lock);
+    STAILQ_CONCAT(&queue->waiting, &queue->arriving);
+    queue->waiting_count = queue->has_recalled ? delivery_list_drop_recalled(&queue->waiting)
+                                               : queue->waiting_count + queue->arriving_count;
+    const bool must_post = queue->waiting_count && !queue->is_posted;
+    queue->is_posted |= must_post;
+    pthread_mutex_unlock(&queue->lock);
+    queue->arriving_count = 0;
+    queue->has_recalled = false;
+    if (!must_post || !process_post(queue->process, &queue->begin_batch))
+        process_release(queue->process);
 }
 
+static void flush_soon(struct run_queue *queue) {
+    if (!queue->arriving_count && !queue->has_recalled)
+        loop_defer(&process_ref(queue->process)->node->loop, &queue->flush);
+}
+
+static void destroy_queue(struct attachment *attachment) {
+    struct run_queue *queue = CONTAINER_OF(attachment, struct run_queue, attachment);
+    pthread_mutex_destroy(&queue->lock);
+    free(queue);
+}
+
+static struct attachment *make_queue(void *process, warren_error *error) {
+    struct run_queue *queue = allocate(sizeof *queue, error);
+    if (!queue)
+        return NULL;
+    *queue = (struct run_queue){
+        .attachment.destroy = destroy_queue,
+        .process = process,
+        .step.run = step,
+        .begin_batch.run = begin_batch,
+        .flush.run = flush,
+    };
+    pthread_mutex_init(&queue->lock, NULL);
+    STAILQ_INIT(&queue->waiting);
+    STAILQ_INIT(&queue->arriving);
+    return &queue->attachment;
+}
+
+/* ---- The stage ---- */
+
 static bool offer(struct stage *stage, struct delivery *delivery) {
-    struct hand_over *hand_over = (struct hand_over *)stage;
+    struct run_queue *queue = ((struct hand_over *)stage)->queue;
+    flush_soon(queue);
     delivery_ref(delivery);
-    STAILQ_INSERT_TAIL(&hand_over->arriving, delivery, link);
-    if (hand_over->arriving_count++ == 0)
-        loop_defer(&stage->listener->node->loop, &hand_over->flush);
+    STAILQ_INSERT_TAIL(&queue->arriving, delivery, link);
+    queue->arriving_count++;
     return false;
 }
 
 static void recall(struct stage *stage) {
     struct hand_over *hand_over = (struct hand_over *)stage;
-    deferred_cancel(&hand_over->flush);
-    pthread_mutex_lock(&hand_over->lock);
-    add_arrivals(hand_over);
-    hand_over->waiting_count = delivery_list_drop_recalled(&hand_over->waiting);
-    post_and_unlock(hand_over);
+    flush_soon(hand_over->queue);
+    hand_over->queue->has_recalled = true;
+    pthread_mutex_lock(&hand_over->queue->lock);
+    delivery_list_drop_recalled(&hand_over->parked);
+    pthread_mutex_unlock(&hand_over->queue->lock);
 }
 
-static void destroy(struct stage *stage) {
-    pthread_mutex_destroy(&((struct hand_over *)stage)->lock);
+static void resume(struct stage *stage) {
+    struct hand_over *hand_over = (struct hand_over *)stage;
+    warren_listener *listener = stage->listener;
+    pthread_mutex_lock(&hand_over->queue->lock);
+    const bool must_post = !STAILQ_EMPTY(&hand_over->parked) && !hand_over->is_unparking;
+    hand_over->is_unparking |= must_post;
+    pthread_mutex_unlock(&hand_over->queue->lock);
+    if (must_post && !process_post(listener_ref(listener)->process, &hand_over->unpark))
+        listener_release(listener);
 }
+
+static void unpark(struct work *work) {
+    struct hand_over *hand_over = CONTAINER_OF(work, struct hand_over, unpark);
+    warren_listener *listener = hand_over->stage.listener;
+    pthread_mutex_lock(&hand_over->queue->lock);
+    hand_over->is_unparking = false;
+    struct delivery *delivery =
+        listener_is_flowing(listener) ? delivery_list_pop(&hand_over->parked) : NULL;
+    pthread_mutex_unlock(&hand_over->queue->lock);
+    if (delivery) {
+        run(hand_over, delivery);
+        resume(&hand_over->stage);
+    }
+    listener_release(listener);
+}
+
+static bool open_stage(struct stage *stage, warren_error *error) {
+    warren_process *process = stage->listener->process;
+    struct attachment *attachment =
+        attachment_get(&process->attachments[PROCESS_RUN_QUEUE], &process->attachment_lock,
+                       make_queue, process, error);
+    if (attachment)
+        ((struct hand_over *)stage)->queue = CONTAINER_OF(attachment, struct run_queue, attachment);
+    return attachment != NULL;
+}
+
+static const struct stage_type hand_over_type = {
+    .position = STAGE_HAND_OVER,
+    .size = sizeof(struct hand_over),
+    .offer = offer,
+    .recall = recall,
+    .open = open_stage,
+    .resume = resume,
+};
 
 bool stage_hand_over_add(warren_listener *listener, warren_error *error) {
-    static const struct stage_type type = {
-        .position = STAGE_HAND_OVER,
-        .size = sizeof(struct hand_over),
-        .offer = offer,
-        .recall = recall,
-        .resume = resume,
-        .destroy = destroy,
-    };
-    struct hand_over *hand_over = pipeline_add(listener, &type, error);
+    struct hand_over *hand_over = pipeline_add(listener, &hand_over_type, error);
     if (!hand_over)
         return false;
-    pthread_mutex_init(&hand_over->lock, NULL);
-    STAILQ_INIT(&hand_over->waiting);
-    STAILQ_INIT(&hand_over->arriving);
-    hand_over->step.run = step;
-    hand_over->begin_batch.run = begin_batch;
-    hand_over->flush.run = flush;
+    STAILQ_INIT(&hand_over->parked);
+    hand_over->unpark.run = unpark;
     return true;
 }

@@ -5,7 +5,7 @@
 
 enum { STEADY_MS = 2000 };
 
-struct backoff backoff_choose(struct backoff given, struct backoff usual) {
+struct backoff backoff_with_defaults(struct backoff given, struct backoff usual) {
     const unsigned min_ms = given.min_ms ? given.min_ms : usual.min_ms;
     const unsigned usual_max = min_ms > usual.max_ms ? min_ms : usual.max_ms;
     return (struct backoff){min_ms, given.max_ms ? given.max_ms : usual_max};

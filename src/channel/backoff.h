@@ -12,7 +12,7 @@ struct backoff {
 };
 
 /* Takes from `usual` whatever is 0 in `given`. A default maximum is raised to the minimum. */
-struct backoff backoff_choose(struct backoff given, struct backoff usual);
+struct backoff backoff_with_defaults(struct backoff given, struct backoff usual);
 
 /* Returns the pause after `failures` earlier failures. It doubles with each one. */
 unsigned backoff_pause_ms(struct backoff backoff, unsigned failures);

@@ -135,7 +135,7 @@ warren_queue *warren_queue_open(warren_node *node, warren_queue_kind kind, const
         .kind = kind,
         .keeps_order = !declaration.passive && !options->quorum && !options->retained,
         .is_retained = options->retained,
-        .takes_turns = !declaration.passive && !options->single_active_consumer,
+        .delivers_to_all = !declaration.passive && !options->single_active_consumer,
         .declaration = declaration,
     };
     text_format(queue->name, sizeof queue->name, "%s", name);

@@ -12,7 +12,8 @@ struct warren_queue {
     char name[NAME_SIZE]; /* As the user gave it. */
     bool keeps_order;     /* It is known to put a requeued message back where it was. */
     bool is_retained;
-    bool takes_turns; /* It is known to deliver to all its consumers, not to a single active one. */
+    bool delivers_to_all; /* It is known to deliver to all its consumers, not to a single active
+                             one. */
     struct command declaration;
 };
 

@@ -95,11 +95,40 @@ START_TEST(a_feature_that_is_off_has_no_stage) {
 }
 END_TEST
 
+static void note_topic(warren_delivery *delivery, void *state) {
+    note(warren_delivery_topic(delivery));
+}
+
+static void await_tally(void *tally) {
+    tally_await(tally, 1);
+}
+
+START_TEST(the_listeners_of_a_process_are_served_in_the_order_of_arrival) {
+    static struct tally may_go_on;
+    open_jobs(ON_MEMORY, NULL);
+    warren_process *process = rig_process(node, "shared");
+    warren_subscriber *subscribers[] = {
+        warren_subscriber_open(process, "a", note_topic, NULL, &error),
+        warren_subscriber_open(process, "b", note_topic, NULL, &error),
+    };
+    assert_ok(warren_process_post(process, await_tally, &may_go_on, &error), &error);
+    for (int i = 0; i < 6; i++) {
+        warren_publish(publisher, i % 2 ? "b" : "a", warren_message_from_text(""), NULL, &error);
+        flush();
+        warren_queue_stats stats;
+        warren_listener_get_stats(warren_subscriber_listener(subscribers[i % 2]), &stats, &error);
+    }
+    tally_add(&may_go_on);
+    assert_journal("a b a b a b");
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("pipeline");
     TCase *tests = test_case(suite, "pipeline");
     tcase_add_checked_fixture(tests, NULL, close_jobs);
     add_on_both_transports(tests, a_stage_hears_each_outcome_once);
     tcase_add_test(tests, a_feature_that_is_off_has_no_stage);
+    tcase_add_test(tests, the_listeners_of_a_process_are_served_in_the_order_of_arrival);
     return suite;
 }

@@ -113,8 +113,9 @@ struct call *retried_call_new(warren_rpc_client *client, const struct call_spec 
     struct retried_call *retried = retried_of(call);
     retried->max_attempts = options->attempts ? options->attempts : DEFAULT_ATTEMPTS;
     retried->attempt_timeout_ms = options->attempt_timeout_ms;
-    retried->backoff = backoff_choose((struct backoff){options->retry_delay_ms},
-                                      (struct backoff){DEFAULT_BACKOFF_MS, LONGEST_BACKOFF_MS});
+    retried->backoff =
+        backoff_with_defaults((struct backoff){options->retry_delay_ms},
+                              (struct backoff){DEFAULT_BACKOFF_MS, LONGEST_BACKOFF_MS});
     retried->timer.expired = on_timer;
     return call;
 }

@@ -31,7 +31,7 @@ bool request_listener_address(struct request_listener *listener, const char *nam
                          "every worker would get every request of a retained queue");
     text_format(listener->name, sizeof listener->name, "%s", name);
     text_format(consumer->queue, sizeof consumer->queue, "%s", declare.queue);
-    listener_describe_queue(&listener->listener, queue);
+    listener_set_queue_kind(&listener->listener, queue);
     consumer->hands_back_on_pause = true;
     return retry_policy_init(&listener->listener.retry, listener->listener.node, name, NULL,
                              error) &&

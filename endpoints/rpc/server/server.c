@@ -75,7 +75,7 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
     }
     listener->consumer.adaptive.is_enabled = !options->prefetch && !options->dispatch.ordered &&
                                              !options->dispatch.ordering &&
-                                             (!options->queue || options->queue->takes_turns);
+                                             (!options->queue || options->queue->delivers_to_all);
     return server_control_open(listener, server->interface.streams, error) ? server : NULL;
 }
 
