@@ -63,15 +63,17 @@ static void run_next(struct run_queue *queue) {
     queue->steps_left--;
     queue->waiting_count--;
     struct hand_over *hand_over = pipeline_find(delivery->listener, &hand_over_type);
-    const bool must_park =
-        (!listener_is_flowing(delivery->listener) || !STAILQ_EMPTY(&hand_over->parked)) &&
-        !delivery_is_recalled(delivery);
+    const bool may_run =
+        listener_is_flowing(delivery->listener) && STAILQ_EMPTY(&hand_over->parked);
+    const bool must_park = !may_run && !delivery_is_recalled(delivery);
     if (must_park)
         STAILQ_INSERT_TAIL(&hand_over->parked, delivery, link);
     delivery_prefetch(STAILQ_FIRST(&queue->waiting));
     pthread_mutex_unlock(&queue->lock);
-    if (!must_park)
+    if (may_run)
         run(hand_over, delivery);
+    else if (!must_park)
+        delivery_release(delivery);
 }
 
 /* One delivery at a time, so that the process can stop or run a timer between them. */
