@@ -66,7 +66,7 @@ static void consider_cancelling(struct consumer *consumer) {
     struct byte_limit *limit = &consumer->byte_limit;
     const bool is_stalled = !limit->had_release;
     /* With no room, a prefetch of 1 at least leaves the other messages to other consumers. */
-    const bool gains = room_of(limit) > 0 || limit->prefetch != 1;
+    const bool gains = room_of(limit) > 0 || limit->prefetch != 1 || limit->must_renew;
     const bool is_due = limit->never_drops
                             ? is_prefetch_full(consumer) || (is_stalled && !limit->had_arrival)
                             : limit->held_bytes == 0 || (is_stalled && gains);
@@ -137,6 +137,20 @@ void byte_limit_release(struct consumer *consumer, size_t size) {
         limit->requeued = 1; /* The others have probably gone to other consumers. */
 }
 
+/* Requeueing an earlier consumer's delivery frees no place in the present prefetch. That is small,
+ * and may be full of later messages that wait for the requeued one. */
+void byte_limit_note_settled(struct consumer *consumer, uint64_t tag, enum settlement settlement) {
+    struct byte_limit *limit = &consumer->byte_limit;
+    const bool is_flowing = limit->state == BYTE_LIMIT_FLOWING;
+    limit->unsettled -= tag > limit->earlier_tag;
+    if (settlement != SETTLE_REQUEUE)
+        return;
+    limit->requeued++;
+    limit->must_renew |= !is_flowing || (limit->prefetch && tag <= limit->earlier_tag);
+    if (is_flowing && limit->must_renew)
+        begin_resizing(consumer);
+}
+
 void byte_limit_hand_back(struct consumer *consumer) {
     struct byte_limit *limit = &consumer->byte_limit;
     limit->earlier_tag = limit->latest_tag;
@@ -145,8 +159,10 @@ void byte_limit_hand_back(struct consumer *consumer) {
         return;
     for (uint64_t tag = limit->first_dropped; tag && tag <= limit->latest_tag; tag++)
         consumer_settle_tag(consumer, tag, SETTLE_HAND_BACK, false);
-    const size_t room = room_of(limit) ? room_of(limit) : 1;
+    /* Requeued messages may come in any order, so all of them must fit at once. */
+    const size_t room = (room_of(limit) ? room_of(limit) : 1) + limit->requeued;
     limit->state = BYTE_LIMIT_FLOWING;
+    limit->must_renew = false;
     limit->first_dropped = limit->largest_lately = 0;
     limit->prefetch = room < consumer->prefetch ? (uint16_t)room : 0;
     consumer->has_prefetch = false;
@@ -162,5 +178,6 @@ void byte_limit_reset(struct consumer *consumer) {
     struct byte_limit *limit = &consumer->byte_limit;
     timer_clear(consumer_timers(consumer), &limit->timer);
     limit->state = BYTE_LIMIT_FLOWING;
+    limit->must_renew = false;
     limit->held_bytes = limit->first_dropped = limit->latest_tag = 0;
 }

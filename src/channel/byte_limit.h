@@ -41,6 +41,7 @@ struct byte_limit {
     /* Requeued messages that have not come again. They are let past the limit, since what has taken
      * their room may be waiting for them. */
     size_t requeued;
+    bool must_renew;        /* One of those can come only to a new consumer. */
     uint64_t first_dropped; /* All from this tag to the latest were dropped. 0 if none was. */
     struct timer timer;
 };
@@ -49,11 +50,7 @@ struct byte_limit {
 bool byte_limit_admit(struct consumer *consumer, const struct arrival *arrival);
 void byte_limit_release(struct consumer *consumer, size_t size);
 
-static inline void byte_limit_note_settled(struct byte_limit *limit, uint64_t tag,
-                                           enum settlement settlement) {
-    limit->unsettled -= tag > limit->earlier_tag;
-    limit->requeued += settlement == SETTLE_REQUEUE;
-}
+void byte_limit_note_settled(struct consumer *consumer, uint64_t tag, enum settlement settlement);
 
 static inline bool byte_limit_must_cancel(const struct byte_limit *limit) {
     return limit->state == BYTE_LIMIT_CANCELLING;

@@ -62,7 +62,7 @@ void consumer_settle_tag(struct consumer *consumer, uint64_t tag, enum settlemen
     channel_settle(&consumer->channel, tag,
                    consumer_reads_stream(consumer) ? SETTLE_ACK : settlement,
                    is_first && !unpacker_precedes(&consumer->unpacker, tag), NULL);
-    byte_limit_note_settled(&consumer->byte_limit, tag, settlement);
+    byte_limit_note_settled(consumer, tag, settlement);
     if (settlement_returns(settlement))
         redeliveries_note_return(&consumer->redeliveries, tag);
 }

@@ -66,6 +66,18 @@ static warren_subscriber *open_puller(enum queue_kind kind) {
     return subscribe(worker, NULL, options)->subscriber;
 }
 
+static struct test_worker *open_on(const warren_queue_options *queue, uint64_t max_bytes,
+                                   warren_delivery_handler *handler) {
+    struct test_worker *worker = open_node_for_worker();
+    return subscribe(
+        worker, handler,
+        (warren_subscriber_options){
+            .queue = warren_queue_open(worker->node, WARREN_PLAIN_QUEUE, "jobs", queue, &error),
+            .prefetch = 128,
+            .dispatch.max_bytes = max_bytes,
+        });
+}
+
 START_TEST(it_holds_for_named_private_and_retained_queues) {
     open_jobs(_i % TRANSPORT_COUNT, NULL);
     warren_subscriber *subscriber = open_puller((enum queue_kind)(_i / TRANSPORT_COUNT));
@@ -188,6 +200,29 @@ START_TEST(a_requeued_message_gets_back_in_though_later_ones_have_taken_its_room
 }
 END_TEST
 
+START_TEST(a_message_requeued_after_the_prefetch_was_lowered_comes_again) {
+    enum { COUNT = 10 };
+    open_jobs(_i, NULL);
+    open_on(&(warren_queue_options){.quorum = true}, MAX_BYTES, keep);
+    publish_sized(1, COUNT - 1, LARGE);
+    tally_await(&kept_count, COUNT - 1);
+    /* The warning comes with the delivery that fills the prefetch of 1. */
+    for (long number = COUNT; !rig_logged("it takes one at a time"); number++) {
+        warren_sleep(3 * GLANCE_MS, NULL);
+        publish_sized(number, number, LARGE);
+        warren_sleep(GLANCE_MS, NULL);
+    }
+    rig_catch_up(workers[0].process);
+    const long held = tally_count(&kept_count);
+    warren_requeue(kept[0]);
+    tally_await(&kept_count, held + 1);
+    ck_assert_int_eq(number_of(warren_delivery_message(kept[held])), 1);
+    warren_listener_pause(listener_of(&workers[0]));
+    for (long i = 1; i <= held; i++)
+        warren_ack(kept[i]);
+}
+END_TEST
+
 START_TEST(closing_at_the_limit_leaves_all_in_the_queue) {
     open_jobs(_i, NULL);
     warren_subscriber *subscriber = open_puller(SHARED);
@@ -197,18 +232,6 @@ START_TEST(closing_at_the_limit_leaves_all_in_the_queue) {
     ck_assert_int_eq(rig_logged("close_timeout_ms"), 0);
 }
 END_TEST
-
-static struct test_worker *open_on(const warren_queue_options *queue, uint64_t max_bytes,
-                                   warren_delivery_handler *handler) {
-    struct test_worker *worker = open_node_for_worker();
-    return subscribe(
-        worker, handler,
-        (warren_subscriber_options){
-            .queue = warren_queue_open(worker->node, WARREN_PLAIN_QUEUE, "jobs", queue, &error),
-            .prefetch = 128,
-            .dispatch.max_bytes = max_bytes,
-        });
-}
 
 START_TEST(a_queue_does_not_expire_while_its_listener_is_full) {
     enum { EXPIRES_MS = 400, COUNT = 8 };
@@ -288,6 +311,7 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, a_gap_is_given_up_when_what_waits_behind_it_fills_the_limit);
     add_on_both_transports(tests,
                            a_requeued_message_gets_back_in_though_later_ones_have_taken_its_room);
+    add_on_both_transports(tests, a_message_requeued_after_the_prefetch_was_lowered_comes_again);
     add_on_both_transports(tests, closing_at_the_limit_leaves_all_in_the_queue);
     add_on_both_transports(tests, a_queue_does_not_expire_while_its_listener_is_full);
     add_on_both_transports(tests, a_quorum_queue_stays_in_order_as_sizes_change);
