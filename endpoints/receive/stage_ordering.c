@@ -348,6 +348,7 @@ bool stage_ordering_add(warren_listener *listener, const warren_dispatch_options
     sorter->sequencer.never_refuses = true;
     /* The rest of a pack would come too late for its place in the order. */
     listener->consumer.splits_packs = false;
+    listener->consumer.byte_limit.awaiting_count = &sorter->sequencer.counts.held;
     return widen_window(&listener->consumer, sorter->sequencer.options.max_messages,
                         options->ordering ? options->ordering->max_bytes : 0, error);
 }

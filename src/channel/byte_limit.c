@@ -40,10 +40,25 @@ static size_t room_of(const struct byte_limit *limit) {
     return room || limit->held_bytes ? room : 1;
 }
 
+/* What fits both the limit and the owner's prefetch, beside `kept` unsettled deliveries. */
+static size_t prefetch_that_fits(const struct consumer *consumer, size_t kept) {
+    const size_t places = kept < consumer->prefetch ? consumer->prefetch - kept : 0;
+    const size_t room = room_of(&consumer->byte_limit);
+    return room < places ? room : places;
+}
+
 static void begin_resizing(struct consumer *consumer) {
     consumer->byte_limit.state = BYTE_LIMIT_RESIZING;
 
     set_timer(consumer, TICK_MS);
+}
+
+/* A quorum queue may deliver what is missing after later messages, which then fill the prefetch. */
+static bool is_awaiting_more(const struct consumer *consumer) {
+    const struct byte_limit *limit = &consumer->byte_limit;
+    return limit->never_drops && limit->awaiting_count && limit->unsettled >= limit->prefetch &&
+           *limit->awaiting_count >= consumer->held_count &&
+           consumer->channel.unsettled < consumer->prefetch;
 }
 
 /* A change of prefetch costs a redelivery, so it has to be worth it. */
@@ -52,7 +67,10 @@ static void review_prefetch(struct consumer *consumer) {
     if (limit->largest_lately)
         limit->largest = limit->largest_lately;
     limit->largest_lately = 0;
-    if (limit->prefetch && room_of(limit) / 2 >= limit->prefetch)
+    const size_t fits = prefetch_that_fits(
+        consumer, consumer->channel.unsettled - (limit->never_drops ? 0 : limit->unsettled));
+    if (limit->prefetch &&
+        (fits / 2 >= limit->prefetch || fits == consumer->prefetch || is_awaiting_more(consumer)))
         begin_resizing(consumer);
 }
 
@@ -89,9 +107,12 @@ static void on_timer(struct timer *timer) {
 
 static void note_overflow(struct consumer *consumer) {
     struct byte_limit *limit = &consumer->byte_limit;
+    /* Each new consumer gets at least one message more. */
+    const bool is_lowest = limit->prefetch == 1 ||
+                           (limit->prefetch && consumer->channel.unsettled >= consumer->prefetch);
     if (limit->only_warns) {
         warn_once(consumer, "on this kind of queue, set max_bytes or prefetch to bound them");
-    } else if (limit->never_drops && limit->prefetch == 1) {
+    } else if (limit->never_drops && is_lowest) {
         warn_once(consumer, "it takes one at a time until more are settled");
     } else {
         limit->largest = limit->largest_lately;
@@ -103,7 +124,7 @@ bool byte_limit_admit(struct consumer *consumer, const struct arrival *arrival) 
     struct byte_limit *limit = &consumer->byte_limit;
     const size_t size = arrival->message->size;
     const bool is_flowing = limit->state == BYTE_LIMIT_FLOWING;
-    if (is_flowing && arrival->redelivered && limit->requeued)
+    if ((is_flowing || limit->never_drops) && arrival->redelivered && limit->requeued)
         limit->requeued--;
     else if (is_flowing && limit->max_bytes && limit->held_bytes &&
              limit->held_bytes + size > limit->max_bytes)
@@ -160,7 +181,9 @@ void byte_limit_hand_back(struct consumer *consumer) {
     for (uint64_t tag = limit->first_dropped; tag && tag <= limit->latest_tag; tag++)
         consumer_settle_tag(consumer, tag, SETTLE_HAND_BACK, false);
     /* Requeued messages may come in any order, so all of them must fit at once. */
-    const size_t room = (room_of(limit) ? room_of(limit) : 1) + limit->requeued;
+    const size_t least = limit->requeued ? limit->requeued : 1;
+    const size_t fits = prefetch_that_fits(consumer, consumer->channel.unsettled);
+    const size_t room = fits > least ? fits : least;
     limit->state = BYTE_LIMIT_FLOWING;
     limit->must_renew = false;
     limit->first_dropped = limit->largest_lately = 0;

@@ -22,6 +22,8 @@ struct byte_limit {
     size_t max_bytes; /* 0 is no limit. */
     bool never_drops; /* The queue is, or may be, a quorum queue. */
     bool only_warns;  /* A cancel might delete the queue, or activate another consumer. */
+    /* Optional: how many deliveries the owner holds until some other message arrives. */
+    const _Atomic uint64_t *awaiting_count;
 
     size_t held_bytes;
     enum {

@@ -230,7 +230,8 @@ static long most_bodies(void) {
 
 static long window(void) {
     const long prefetch = (long)plan.prefetch + (has(ORDERED) ? (long)plan.max_held : 0);
-    return prefetch < most_bodies() ? prefetch : most_bodies();
+    /* To lower a quorum queue's prefetch it consumes anew, which brings one more. */
+    return prefetch < most_bodies() ? prefetch + (has(MAX_BYTES) && has(QUORUM)) : most_bodies();
 }
 
 static bool is_in_window(const struct worker *worker) {
