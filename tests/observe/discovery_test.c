@@ -90,10 +90,10 @@ START_TEST(a_stuck_worker_still_answers_and_its_backlog_shows) {
     for (int i = 0; i < 4; i++)
         warren_future_release(warren_call_future(client, "wait", NULL, NULL, &error));
     tally_await(&entered, 1);
-    assert_eventually(ask(NULL, 1) && survey->services->stuck && survey->services->backlog == 3);
+    assert_eventually(ask(NULL, 1) && survey->services->stuck && survey->services->backlog == 3 &&
+                      !survey->reports->is_healthy);
     ck_assert_uint_eq(survey->services->in_flight, 1);
     ck_assert_double_gt(survey->services->saturation, 0);
-    ck_assert(!survey->reports->is_healthy);
     warren_listener_pause(warren_rpc_server_listener(server));
     assert_eventually(ask(NULL, 1) && survey->services->paused == 1);
 }
