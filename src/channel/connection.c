@@ -251,12 +251,23 @@ bool connection_explain_delay(const struct connection *connection, const char *w
 
 /* ---- The transport's events ---- */
 
+/* An unsupported broker is logged once, and not at each reconnect. */
+static void note_version(struct connection *connection) {
+    const struct broker_version *version = &connection->transport->broker;
+    if (rabbitmq_is_unsupported(version) && strcmp(version->text, connection->broker.text) != 0)
+        log_write(connection->log, WARREN_LOG_WARNING, NULL,
+                  "the broker at %s is RabbitMQ %s; the oldest that Warren supports is %d.%d",
+                  label(connection), version->text, OLDEST_RABBITMQ_MAJOR, OLDEST_RABBITMQ_MINOR);
+    connection->broker = *version;
+}
+
 static void on_connected(void *owner) {
     struct connection *connection = owner;
     /* If the outage was logged, its end is logged at the same level. */
     if (connection->generation > 0 || connection->failures > 0)
         log_write(connection->log, has_started(connection) ? WARREN_LOG_WARNING : WARREN_LOG_INFO,
                   NULL, "connected to %s", label(connection));
+    note_version(connection);
     connection->generation++;
     if (!connection->anchor)
         connection->anchor =

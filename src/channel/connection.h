@@ -43,6 +43,7 @@ struct connection {
     struct transport *transport;        /* NULL between attempts. */
     struct transport *closed_transport; /* Destroyed later, outside its own event. */
     struct mem_broker *anchor;
+    struct broker_version broker; /* Of the latest connection. */
     size_t address_index;
     unsigned failures; /* Failed attempts since the last connection that lasted. */
     instant up_since;

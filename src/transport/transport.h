@@ -20,6 +20,7 @@
 #include "core/loop.h"
 #include "core/message.h"
 #include "transport/address.h"
+#include "transport/broker_version.h"
 #include "transport/command.h"
 
 /* The caller chooses it, from 1 to `channel_max`. It can be reused after on_channel_closed. */
@@ -104,7 +105,8 @@ struct transport_operations {
 /* The first field of each implementation. */
 struct transport {
     const struct transport_operations *operations;
-    channel_number channel_max; /* Known from on_connected. */
+    channel_number channel_max;   /* Known from on_connected. */
+    struct broker_version broker; /* Likewise. */
 };
 
 /* `loop`, `address` and `events` outlive the transport. */

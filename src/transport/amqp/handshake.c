@@ -101,14 +101,28 @@ static bool is_offered(struct cursor mechanisms, const char *wanted) {
     return false;
 }
 
+/* Properties that cannot be read leave the version unknown. Returns false if out of memory. */
+static bool read_version(struct broker_version *version, struct cursor properties) {
+    struct arena arena = {0};
+    struct field *fields = NULL;
+    const enum table_status status = table_read(properties, &arena, &fields);
+    if (status == TABLE_READ)
+        *version = broker_version_parse(field_text(field_find(fields, "product")),
+                                        field_text(field_find(fields, "version")));
+    arena_free(&arena);
+    return status != TABLE_NO_MEMORY;
+}
+
 static void on_start(struct connection *connection, struct cursor arguments) {
-    cursor_take(&arguments, sizeof(uint16_t));  /* The version. */
-    cursor_sized(&arguments, sizeof(uint32_t)); /* The broker's properties. */
+    cursor_take(&arguments, sizeof(uint16_t)); /* The version. */
+    const struct cursor properties = cursor_sized(&arguments, sizeof(uint32_t));
     const struct cursor mechanisms = cursor_sized(&arguments, sizeof(uint32_t));
     const bool external = connection->setup.address->external_login;
     const char *mechanism = external ? "EXTERNAL" : "PLAIN";
     if (mechanisms.overrun)
         connection_fail(connection, WARREN_UNREACHABLE, "the broker sent a malformed greeting");
+    else if (!read_version(&connection->transport.broker, properties))
+        connection_fail_no_memory(connection);
     else if (!is_offered(mechanisms, mechanism))
         connection_fail(connection, WARREN_DENIED, "the broker does not offer the %s login",
                         mechanism);
