@@ -71,7 +71,8 @@ static bool describe_retry_queue(struct command *declaration, const warren_liste
                       listener->node->settings.space, delay_ms, digest)))
         return false;
     json_t *kind = consumer->deletes_queue
-                       ? json_pack("{s:I}", "x-expires", (json_int_t)delay_ms + PRIVATE_LINGER_MS)
+                       ? json_pack("{s:s, s:I}", "x-queue-type", "classic", "x-expires",
+                                   (json_int_t)delay_ms + PRIVATE_LINGER_MS)
                        : json_pack("{s:s, s:s, s:s}", "x-queue-type", "quorum", "x-overflow",
                                    "reject-publish", "x-dead-letter-strategy", "at-least-once");
     declaration->arguments =

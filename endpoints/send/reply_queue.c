@@ -165,10 +165,12 @@ static bool describe_queue(struct reply_queue *replies, warren_error *error) {
         return false;
     consumer->deletes_queue = true;
     consumer->channel.delays_acks = true;
+    /* The type is stated, because the vhost's default may be quorum. */
     replies->declaration = (struct command){
         .kind = COMMAND_DECLARE_QUEUE,
         .durable = true,
-        .arguments = json_pack("{s:i}", "x-expires", QUEUE_EXPIRY_MS),
+        .arguments =
+            json_pack("{s:s, s:i}", "x-queue-type", "classic", "x-expires", QUEUE_EXPIRY_MS),
     };
     if (!replies->declaration.arguments)
         return error_no_memory(error);
