@@ -43,6 +43,11 @@ static void add_option(struct script_call *call, const char *name, const char *v
     add_word(call, value);
 }
 
+static void add_options(struct script_call *call, const char *name, const char *const *values) {
+    for (; values && *values; values++)
+        add_option(call, name, *values);
+}
+
 static void begin(struct script_call *call, const char *verb, const struct broker *broker,
                   int node) {
     /* A precision of zero prints nothing for WHOLE_BROKER. */
@@ -52,27 +57,26 @@ static void begin(struct script_call *call, const char *verb, const struct broke
     add_option(call, verb, call->target);
 }
 
-static pid_t spawn(const struct script_call *call, int output) {
+/* Returns the wait status, or -1. It asserts nothing, since Check allows that only in a test. */
+static int run_into(const char *const *words, FILE *output) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, fileno(output), STDOUT_FILENO);
     /* A broker that inherited the test's sockets would hold them open. */
     posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
     pid_t child = 0;
-    const int failure =
-        posix_spawn(&child, BROKER_SCRIPT, &actions, NULL, (char *const *)call->words, environ);
+    int status = -1;
+    if (posix_spawn(&child, BROKER_SCRIPT, &actions, NULL, (char *const *)words, environ) == 0)
+        TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
     posix_spawn_file_actions_destroy(&actions);
-    ck_assert_msg(!failure, "%s: %s", BROKER_SCRIPT, strerror(failure));
-    return child;
+    return status;
 }
 
 static char *run(const struct script_call *call) {
     static _Thread_local char output[OUTPUT_SIZE];
     FILE *file = tmpfile();
     ck_assert_ptr_nonnull(file);
-    int status = 0;
-    const pid_t child = spawn(call, fileno(file));
-    ck_assert_int_eq(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)), child);
+    const int status = run_into(call->words, file);
 
     const ssize_t size = pread(fileno(file), output, sizeof output, 0);
     fclose(file);
@@ -103,10 +107,12 @@ struct broker *broker_open(const struct broker_options *options) {
     begin(&call, "start", broker, WHOLE_BROKER);
     add_option(&call, "--owner", owner);
     add_option(&call, "--nodes", nodes);
-    for (const char *const *line = chosen.config; line && *line; line++)
-        add_option(&call, "--config", *line);
-    for (const char *const *plugin = chosen.plugins; plugin && *plugin; plugin++)
-        add_option(&call, "--plugin", *plugin);
+    add_options(&call, "--config", chosen.config);
+    add_options(&call, "--plugin", chosen.plugins);
+    add_options(&call, "--vhost", chosen.vhosts);
+    add_options(&call, "--quorum-vhost", chosen.quorum_vhosts);
+    if (chosen.definitions)
+        add_option(&call, "--definitions", chosen.definitions);
 
     char *urls = run(&call);
     for (size_t index = 0; urls && index < MAX_NODES; index++)
@@ -117,6 +123,28 @@ struct broker *broker_open(const struct broker_options *options) {
 void broker_close(struct broker *broker) {
     run_verb("remove", broker, WHOLE_BROKER);
     free(broker);
+}
+
+bool broker_is_at_least(const struct broker *broker, int major, int minor) {
+    const char *const words[] = {BROKER_SCRIPT, "version", broker ? broker->directory : NULL, NULL};
+    char version[NUMBER_SIZE] = "";
+    FILE *file = tmpfile();
+    if (!file || run_into(words, file) != 0 ||
+        pread(fileno(file), version, sizeof version - 1, 0) <= 0) {
+        fputs("scripts/broker version failed\n", stderr);
+        abort();
+    }
+    fclose(file);
+    char *dot = NULL;
+    const long found = strtol(version, &dot, 10);
+    return found == major ? strtol(dot + 1, NULL, 10) >= minor : found > major;
+}
+
+const char *broker_vhost_url(const struct broker *broker, const char *login, const char *vhost) {
+    static _Thread_local char url[PATH_MAX];
+    snprintf(url, sizeof url, "amqp://%s@127.0.0.1:%d/%s", login ? login : "guest:guest",
+             broker_port(broker, WHOLE_BROKER), strcmp(vhost, "/") == 0 ? "%2F" : vhost);
+    return url;
 }
 
 const char *broker_url(const struct broker *broker, int node) {

@@ -6,12 +6,18 @@
 #ifndef SUPPORT_BROKER_H
 #define SUPPORT_BROKER_H
 
+#include <stdbool.h>
+
 struct broker;
 
 struct broker_options {
     const char *const *config;  /* Lines for rabbitmq.conf, then NULL. @PORT@ is the spare port. */
     const char *const *plugins; /* Ends with NULL. */
     int nodes;                  /* More than one make a cluster. */
+    /* The rest is imported whenever a node starts, which costs far less than rabbitmqctl. */
+    const char *const *vhosts;        /* More vhosts for guest. Ends with NULL. */
+    const char *const *quorum_vhosts; /* The same, with quorum as the default type. May hold "/". */
+    const char *definitions; /* JSON as RabbitMQ exports it. A user may have a plain "password". */
 };
 
 /* Nodes count from 1. This stands for all of them, or for the first where only one makes sense. */
@@ -20,6 +26,12 @@ enum { WHOLE_BROKER = 0 };
 /* `options` may be NULL. */
 struct broker *broker_open(const struct broker_options *options);
 void broker_close(struct broker *broker);
+
+/* With NULL for `broker`, it tells of the next one to be opened, and works outside a test too. */
+bool broker_is_at_least(const struct broker *broker, int major, int minor);
+
+/* `login` is "user:password", or NULL for guest. Borrowed until this thread's next call to it. */
+const char *broker_vhost_url(const struct broker *broker, const char *login, const char *vhost);
 
 /* These stay the same when a node starts again. */
 const char *broker_url(const struct broker *broker, int node);
