@@ -166,6 +166,11 @@ static bool consume(const struct job *job) {
         return false;
     if (session->queue)
         return mem_refuse_precondition(job->error, "the channel already has a consumer");
+    if (queue->settings.type != MEM_STREAM && job->command->start.kind != START_NOT_A_STREAM)
+        return mem_refuse_precondition(
+            job->error,
+            "invalid arg 'x-stream-offset' for " MEM_RESOURCE " of queue type rabbit_%s_queue",
+            "queue", queue->name, queue->settings.type == MEM_QUORUM ? "quorum" : "classic");
     if (queue->consumer_count && (job->command->exclusive || queue->has_exclusive_consumer))
         return mem_refuse_access(job->error, MEM_RESOURCE " in exclusive use", "queue",
                                  queue->name);
