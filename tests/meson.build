@@ -65,7 +65,7 @@ foreach program : python_tests
   test(
     program.replace('/', '-'),
     python,
-    args: ['-B', files(program + '_test.py')],
+    args: ['-B', files(program + '_test.py'), '--verbose'],
     depends: [activity_bench, activity_broker, bare, hello, shop, tasks, warren_command, test_helpers],
     env: {
       'PYTHONPATH': meson.current_source_dir() / 'support',

@@ -11,6 +11,8 @@ TELLING_LINE = re.compile(
     r"|.* by (main )?thread|\s+#[0-4] "
 )
 MAX_TELLING_LINES = 40
+# As a verbose unittest prints it, and test_runs_if in the C tests.
+SKIPPED_CASE = re.compile(r"^(.+?)(?: \(\S+\))? \.\.\. skipped ['\"](.*)['\"]$", re.MULTILINE)
 
 
 def count_program(output: str, succeeded: bool) -> tuple[int, int]:
@@ -33,19 +35,29 @@ def telling_lines(output: str) -> list[str]:
     return [line for line in output.splitlines() if TELLING_LINE.match(line)][:MAX_TELLING_LINES]
 
 
+def skipped_cases(output: str) -> list[str]:
+    return [f"{name.strip()}: {reason}" for name, reason in SKIPPED_CASE.findall(output)]
+
+
 def main(log: Path) -> None:
     counts = []
+    skipped = 0
     for line in log.read_text(encoding="utf-8").splitlines():
         program = json.loads(line)
         heading = f"{program['result']} {program['name']}"
         if program["result"] == "SKIP":
-            if reason := program.get("stderr"):
-                print(heading, *reason.splitlines(), sep="\n  ")
+            print(heading, *program.get("stderr", "").splitlines(), sep="\n  ")
+            skipped += 1
             continue
         output = f"{program.get('stdout', '')}\n{program.get('stderr', '')}"
         counts.append(count_program(output, program["result"] == "OK"))
         if program["result"] != "OK":
             print(heading, *telling_lines(output), sep="\n  ")
+        if cases := skipped_cases(output):
+            print(f"SKIP in {program['name']}", *cases, sep="\n  ")
+            skipped += len(cases)
+    if skipped:
+        print(f"{skipped} skipped")
     print(f"{sum(c[0] for c in counts)} passed, {sum(c[1] for c in counts)} failed")
 
 

@@ -2,6 +2,7 @@
  * and they change nothing unless WARREN_TEST_PACKED is set. No state. */
 #include "support/harness.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <warren/warren.h>
@@ -50,8 +51,10 @@ static bool is_forced(void) {
 
 __attribute__((constructor)) static void skip_if_too_long(void) {
     const char *mode = getenv("WARREN_TEST_PACKED");
-    if (mode && strcmp(mode, "long") == 0 && !getenv("WARREN_TEST_LONG"))
+    if (mode && strcmp(mode, "long") == 0 && !getenv("WARREN_TEST_LONG")) {
+        fputs("takes minutes\n", stderr);
         exit(STATUS_SKIPPED);
+    }
 }
 
 /* Declares real_NAME and wrapped_NAME, with the symbols that the linker gives them. */

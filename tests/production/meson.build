@@ -1,1 +1,2 @@
 # Brokers as production runs them: with policies, limits, plugins and credentials that change.
+python_tests += ['production/shared_broker']

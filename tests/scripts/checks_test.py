@@ -8,7 +8,7 @@ from pathlib import Path
 
 SCRIPTS = Path(__file__).resolve().parents[2] / "scripts" / "lib"
 sys.path.insert(0, str(SCRIPTS))
-from count_cases import count_program, telling_lines
+from count_cases import count_program, skipped_cases, telling_lines
 
 HEADERS = """include/warren/error.h include/warren/node.h include/warren/rpc.h src/core/clock.h
     src/channel/pool.h src/transport/amqp/frame.h src/transport/amqp/amqp_transport.h
@@ -76,6 +76,15 @@ class Counting(unittest.TestCase):
     def test_unittest_cases_are_counted_without_the_skipped(self):
         output = "Ran 9 tests in 0.1s\n\nFAILED (failures=1, errors=2, skipped=1)\n"
         self.assertEqual(count_program(output, False), (5, 3))
+
+    def test_skipped_cases_are_named_with_their_reasons(self):
+        output = (
+            "test_top (__main__.Top.test_top) ... skipped 'takes minutes'\n"
+            "test_end (__main__.Top.test_end) ... ok\n"
+            "a_limit_holds ... skipped 'needs RabbitMQ 4.0'\n"
+        )
+        wanted = ["test_top: takes minutes", "a_limit_holds: needs RabbitMQ 4.0"]
+        self.assertEqual(skipped_cases(output), wanted)
 
     def test_a_program_that_fails_outside_its_cases_is_a_failure(self):
         self.assertEqual(count_program("100%: Checks: 4, Failures: 0, Errors: 0\n", False), (4, 1))

@@ -14,9 +14,13 @@ def _run(*arguments):
     return subprocess.run([SCRIPT, *arguments], check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def installed_version():
+    """That of the RabbitMQ which private brokers run."""
+    return _run("version").strip()
+
+
 def broker_is_at_least(major, minor):
-    """Tells of the installation that private brokers run."""
-    return tuple(map(int, _run("version").split(".")[:2])) >= (major, minor)
+    return tuple(map(int, installed_version().split(".")[:2])) >= (major, minor)
 
 
 class Broker:

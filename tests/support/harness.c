@@ -4,6 +4,7 @@
 #include "core/clock.h"
 #include "core/text.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,10 +17,32 @@ TCase *test_case(Suite *suite, const char *name) {
     return tests;
 }
 
-const char *test_url(int transport) {
-    const char *url = transport == ON_MEMORY ? "mem://test" : getenv("WARREN_TEST_URL");
-    ck_assert_msg(url && *url, "WARREN_TEST_URL is not set; scripts/test starts a RabbitMQ");
+static const char *url_in(const char *variable, int transport) {
+    const char *url = transport == ON_MEMORY ? "mem://test" : getenv(variable);
+    ck_assert_msg(url && *url, "%s is not set; scripts/test starts a RabbitMQ", variable);
     return url;
+}
+
+const char *test_url(int transport) {
+    return url_in("WARREN_TEST_URL", transport);
+}
+
+const char *test_admin_url(int transport) {
+    return url_in(test_is_production() ? "WARREN_TEST_ADMIN_URL" : "WARREN_TEST_URL", transport);
+}
+
+bool test_is_production(void) {
+    return getenv("WARREN_TEST_PRODUCTION") != NULL;
+}
+
+bool test_defaults_to_quorum(int transport) {
+    return transport == ON_RABBITMQ && test_is_production();
+}
+
+bool test_runs_if(bool condition, const char *name, const char *reason) {
+    if (!condition)
+        fprintf(stderr, "%s ... skipped '%s'\n", name, reason); /* As unittest words it. */
+    return condition;
 }
 
 const char *test_space(void) {

@@ -22,6 +22,20 @@ TCase *test_case(Suite *suite, const char *name);
  */
 const char *test_url(int transport);
 
+/* The same as an administrator, for set-up and inspection that Warren's own user may be refused. */
+const char *test_admin_url(int transport);
+
+/* Under scripts/test --production, RabbitMQ's default queue type is quorum, and the user of
+ * test_url may use only names in a test_space(). */
+bool test_is_production(void);
+
+/* Whether a durable queue that states no type is a quorum queue there. */
+bool test_defaults_to_quorum(int transport);
+
+/* For test_suite(): returns `condition`. If it is false, the summary of scripts/test counts `name`
+ * as skipped and shows `reason`, such as "needs RabbitMQ 4.0". */
+bool test_runs_if(bool condition, const char *name, const char *reason);
+
 /* A space that no other test uses, the same throughout this test. */
 const char *test_space(void);
 

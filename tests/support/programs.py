@@ -19,6 +19,9 @@ PATIENCE = 60  # Seconds. Only a failing test waits it out.
 BUILD = Path(os.environ["WARREN_TEST_BUILD"])
 ROOT = Path(__file__).resolve().parents[2]
 URL = os.environ.get("WARREN_TEST_URL") or exit("WARREN_TEST_URL is not set; use scripts/test")
+# Then quorum is the default queue type, and URL's user may use only names in a test's space.
+PRODUCTION = "WARREN_TEST_PRODUCTION" in os.environ
+ADMIN_URL = os.environ["WARREN_TEST_ADMIN_URL"] if PRODUCTION else URL
 WARREN = BUILD / "cli" / "warren"
 
 
@@ -124,18 +127,19 @@ class ProgramTest(unittest.TestCase):
             self.assertLess(time.monotonic(), give_up, "it never came true")
             time.sleep(0.01)
 
-    def peer(self):
-        peer = Peer(self.space)
+    def peer(self, url=ADMIN_URL):
+        peer = Peer(self.space, url)
         self.addCleanup(peer.close)
         return peer
 
 
 class Peer:
-    """A client or a service that knows only the wire format."""
+    """A client or a service that knows only the wire format. It stands for another system, so it
+    is not held to Warren's permissions: its reply queue, for one, is named by the broker."""
 
-    def __init__(self, space):
+    def __init__(self, space, url=ADMIN_URL):
         self.space = space
-        self.connection = pika.BlockingConnection(pika.URLParameters(URL))
+        self.connection = pika.BlockingConnection(pika.URLParameters(url))
         self.channel = self.connection.channel()
         self.received = []
         self.replies = None
