@@ -103,7 +103,7 @@ static void *run(void *argument) {
     }
     inbox_close(&loop->inbox);
     run_deferred(loop);
-    /* libevent frees a cancelled name lookup only in a later turn. */
+    /* libevent frees a bufferevent only in a later turn. */
     event_del(loop->wakeup);
     event_del(loop->timer_event);
     event_base_loop(loop->base, EVLOOP_NONBLOCK);

@@ -1,4 +1,11 @@
-library_sources += files('address.c', 'address_query.c', 'login_file.c', 'tls.c', 'transport.c')
-library_sources += files('broker_version.c')
+library_sources += files(
+  'address.c',
+  'address_query.c',
+  'blocking_call.c',
+  'broker_version.c',
+  'login_file.c',
+  'tls.c',
+  'transport.c',
+)
 subdir('amqp')
 subdir('memory')

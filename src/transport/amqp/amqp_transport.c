@@ -11,7 +11,6 @@
 #include "transport/amqp/requests.h"
 #include "transport/amqp/wire_channel.h"
 
-#include <resolv.h>
 #include <stdlib.h>
 
 enum { POOL_PAGE_SIZE = 4096 };
@@ -153,7 +152,7 @@ struct transport *amqp_transport_open(const struct transport_setup *setup, warre
         .transport.operations = &operations,
         .setup = *setup,
         .dial.run = dial,
-        .dialer = {setup->loop, _PATH_RESCONF, deadline, on_dialed},
+        .dialer = {setup->loop, deadline, on_dialed},
         .connect_timeout.expired = on_connect_timeout,
         .frame_max = FRAME_MAX,
         .report_end.run = report_end,

@@ -23,14 +23,10 @@ static int end_attempt(struct dialer *dialer) {
 }
 
 void dialer_stop(struct dialer *dialer) {
-    if (dialer->lookup)
-        lookup_cancel(dialer->lookup);
+    blocking_wait_cancel(dialer->lookup);
+    dialer->lookup = NULL;
     if (dialer->attempt)
         close(end_attempt(dialer));
-    if (dialer->found)
-        evutil_freeaddrinfo(dialer->found);
-    dialer->lookup = NULL;
-    dialer->found = NULL;
 }
 
 static void finish(struct dialer *dialer, int descriptor, const warren_error *error) {
@@ -67,9 +63,7 @@ static void on_attempt(evutil_socket_t descriptor, short what, void *argument) {
  * one that never answers leaves time for the others.
  */
 static bool watch_attempt(struct dialer *dialer, int descriptor) {
-    int64_t remaining = 1;
-    for (const struct evutil_addrinfo *other = dialer->untried; other; other = other->ai_next)
-        remaining++;
+    const int64_t remaining = 1 + (int64_t)(dialer->found.count - dialer->tried);
     const struct timeval share = clock_timeval(clock_ms_until(dialer->deadline) / remaining);
     dialer->attempt = event_new(dialer->loop->base, descriptor, EV_WRITE, on_attempt, dialer);
     if (dialer->attempt && event_add(dialer->attempt, remaining > 1 ? &share : NULL) == 0)
@@ -80,13 +74,15 @@ static bool watch_attempt(struct dialer *dialer, int descriptor) {
 }
 
 /* Returns 0, or an errno value. */
-static int begin_attempt(struct dialer *dialer, const struct evutil_addrinfo *target) {
-    const int descriptor = socket(target->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+static int begin_attempt(struct dialer *dialer, const union socket_address *target) {
+    const sa_family_t family = target->any.sa_family;
+    const socklen_t size = family == AF_INET ? sizeof target->ipv4 : sizeof target->ipv6;
+    const int descriptor = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (descriptor < 0)
         return errno;
     int failure = 0;
     if (setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) != 0 ||
-        (connect(descriptor, target->ai_addr, target->ai_addrlen) != 0 && errno != EINPROGRESS))
+        (connect(descriptor, &target->any, size) != 0 && errno != EINPROGRESS))
         failure = errno;
     else if (!watch_attempt(dialer, descriptor))
         failure = ENOMEM;
@@ -96,10 +92,8 @@ static int begin_attempt(struct dialer *dialer, const struct evutil_addrinfo *ta
 }
 
 static void try_next(struct dialer *dialer) {
-    while (dialer->untried) {
-        const struct evutil_addrinfo *target = dialer->untried;
-        dialer->untried = target->ai_next;
-        const int failure = begin_attempt(dialer, target);
+    while (dialer->tried < dialer->found.count) {
+        const int failure = begin_attempt(dialer, &dialer->found.at[dialer->tried++]);
         if (!failure)
             return;
         note_failure(dialer, failure);
@@ -109,24 +103,26 @@ static void try_next(struct dialer *dialer) {
     finish(dialer, -1, &error);
 }
 
-static void on_found(int status, struct evutil_addrinfo *found, void *argument) {
+static void on_looked_up(const struct blocking_call *call, void *argument) {
     struct dialer *dialer = argument;
     dialer->lookup = NULL;
-    dialer->untried = dialer->found = found;
-    if (found) {
-        try_next(dialer);
-        return;
-    }
     warren_error error;
-    if (status == EVUTIL_EAI_NONAME || status == EVUTIL_EAI_NODATA)
-        error_set(&error, WARREN_UNREACHABLE, "no such host");
+    if (lookup_result(call, &dialer->found, &error))
+        try_next(dialer);
     else
-        error_set(&error, WARREN_UNREACHABLE, "the name lookup failed: %s",
-                  evutil_gai_strerror(status));
-    finish(dialer, -1, &error);
+        finish(dialer, -1, &error);
 }
 
 void dialer_start(struct dialer *dialer, const char *host, uint16_t port) {
-    dialer->lookup =
-        lookup_start(dialer->loop, dialer->resolver_file, host, port, on_found, dialer);
+    if (lookup_numeric(host, port, &dialer->found)) {
+        try_next(dialer);
+        return;
+    }
+    warren_error cause;
+    dialer->lookup = lookup_start(dialer->loop, host, port, on_looked_up, dialer, &cause);
+    if (dialer->lookup)
+        return;
+    warren_error error;
+    error_set(&error, WARREN_UNREACHABLE, "the name lookup failed: %s", cause.message);
+    finish(dialer, -1, &error);
 }

@@ -7,10 +7,9 @@
 
 #include "transport/amqp/lookup.h"
 
-/* Zero it and fill in the first four fields. */
+/* Zero it and fill in the first three fields. */
 struct dialer {
     struct loop *loop;
-    const char *resolver_file;
     instant deadline; /* The time until then is split among the addresses. The owner enforces it. */
     /*
      * Called once, possibly from inside dialer_start. The callee owns `socket`, which is -1 if
@@ -18,9 +17,9 @@ struct dialer {
      */
     void (*on_done)(struct dialer *dialer, int socket, const warren_error *error);
 
-    struct lookup *lookup; /* Set while the name is being looked up. */
-    struct evutil_addrinfo *found;
-    const struct evutil_addrinfo *untried;
+    struct blocking_wait *lookup; /* Set while the name is being looked up. */
+    struct host_addresses found;
+    size_t tried;
     struct event *attempt; /* Holds the socket that is connecting. */
     int failure;           /* The most informative errno value so far. */
 };

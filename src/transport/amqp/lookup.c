@@ -1,96 +1,103 @@
-/* Resolves a host name with libevent's evdns. The loop's thread owns a lookup. */
+/* Calls getaddrinfo. A lookup's own thread writes its result, and then the loops read it. */
 #include "transport/amqp/lookup.h"
 
+#include "core/container.h"
+#include "core/error.h"
 #include "core/text.h"
 
-#include <event2/dns.h>
-#include <event2/event.h>
-#include <stdlib.h>
+#include <errno.h>
+#include <netdb.h>
+#include <resolv.h>
 
-/* Each lookup has its own resolver, so that a reconnect uses the system's current DNS settings. */
+enum { QUERY_TIMEOUT_SECONDS = 1, QUERY_ATTEMPTS = 4 };
+
 struct lookup {
-    struct evdns_base *resolver;
-    struct evdns_getaddrinfo_request *request;
-    struct event *free_later;
-    lookup_callback *callback; /* NULL once it is cancelled. */
-    void *owner;
+    struct blocking_call call;
+    char host[NAME_SIZE];
+    uint16_t port;
+    int status;  /* 0, or an EAI_ error. */
+    int failure; /* The errno value that getaddrinfo left. */
+    struct host_addresses found;
 };
 
-static void lookup_free(struct lookup *lookup) {
-    if (lookup->resolver)
-        evdns_base_free(lookup->resolver, false);
-    if (lookup->free_later)
-        event_free(lookup->free_later);
-    free(lookup);
+static int resolve(const char *host, uint16_t port, int flags, struct host_addresses *found) {
+    char service[sizeof "65535"];
+    text_format(service, sizeof service, "%u", port);
+    const struct addrinfo hints = {.ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+    struct addrinfo *list = NULL;
+    const int status = getaddrinfo(host, service, &hints, &list);
+    if (status != 0)
+        return status;
+    found->count = 0;
+    for (const struct addrinfo *entry = list; entry; entry = entry->ai_next)
+        if (found->count < LENGTH_OF(found->at) && entry->ai_addrlen <= sizeof *found->at)
+            memcpy(&found->at[found->count++], entry->ai_addr, entry->ai_addrlen);
+    freeaddrinfo(list);
+    return 0;
 }
 
-static void on_free_later(evutil_socket_t descriptor, short what, void *lookup) {
-    lookup_free(lookup);
-}
-
-static void on_answer(int status, struct evutil_addrinfo *found, void *argument) {
-    struct lookup *lookup = argument;
-    /* Free the lookup later: evdns may have queued callbacks that still use the resolver. */
-    event_active(lookup->free_later, EV_TIMEOUT, 0);
-    if (lookup->callback)
-        lookup->callback(status, found, lookup->owner);
-    else if (found)
-        evutil_freeaddrinfo(found);
+bool lookup_numeric(const char *host, uint16_t port, struct host_addresses *found) {
+    return resolve(host, port, AI_NUMERICHOST, found) == 0;
 }
 
 /*
- * evdns tries the name servers in turn. Once A or AAAA is answered, it waits only 3 s for the
- * other, so its default timeout of 5 s would never get past a dead server. The limits are high
- * because evdns writes to standard error when it gives up on a server. The dialer's owner enforces
- * the real deadline.
+ * The resolver's default timeout of 5 s is all that an attempt to connect has, so one lost packet
+ * or a dead first server would fail it. Another timeout in resolv.conf is somebody's choice, and
+ * stays. `_res` belongs to this thread.
  */
-static void set_retry_options(struct evdns_base *resolver) {
-    evdns_base_set_option(resolver, "timeout", "5e-1"); /* "0.5" would depend on the locale. */
-    evdns_base_set_option(resolver, "attempts", "255");
-    evdns_base_set_option(resolver, "max-timeouts", "255");
+static void shorten_default_timeout(void) {
+    if (res_init() != 0 || _res.retrans != RES_TIMEOUT)
+        return;
+    _res.retrans = QUERY_TIMEOUT_SECONDS;
+    if (_res.retry == RES_DFLRETRY)
+        _res.retry = QUERY_ATTEMPTS;
 }
 
-static struct lookup *lookup_new(struct loop *loop, const char *resolver_file) {
-    struct lookup *lookup = calloc(1, sizeof *lookup);
+static void run(struct blocking_call *call) {
+    struct lookup *lookup = CONTAINER_OF(call, struct lookup, call);
+    shorten_default_timeout();
+    errno = 0;
+    lookup->status = resolve(lookup->host, lookup->port, 0, &lookup->found);
+    lookup->failure = errno;
+}
+
+static const struct lookup *lookup_of(const struct blocking_call *call) {
+    return CONTAINER_OF(call, const struct lookup, call);
+}
+
+static bool is_same(const struct blocking_call *call, const struct blocking_call *other) {
+    return lookup_of(call)->port == lookup_of(other)->port &&
+           strcmp(lookup_of(call)->host, lookup_of(other)->host) == 0;
+}
+
+static void destroy(struct blocking_call *call) {
+    free(CONTAINER_OF(call, struct lookup, call));
+}
+
+struct blocking_wait *lookup_start(struct loop *loop, const char *host, uint16_t port,
+                                   blocking_call_done *done, void *owner, warren_error *error) {
+    static const struct blocking_call_type type = {"warren-lookup", is_same, run, destroy};
+    struct lookup *lookup = allocate(sizeof *lookup, error);
     if (!lookup)
         return NULL;
-    lookup->free_later = event_new(loop->base, -1, 0, on_free_later, lookup);
-    lookup->resolver = evdns_base_new(loop->base, 0);
-    if (!lookup->free_later || !lookup->resolver) {
-        lookup_free(lookup);
-        return NULL;
-    }
-    /* If the file is missing, evdns still uses /etc/hosts and a name server on localhost. */
-    evdns_base_resolv_conf_parse(lookup->resolver, DNS_OPTIONS_ALL, resolver_file);
-    set_retry_options(lookup->resolver);
-    return lookup;
+    *lookup = (struct lookup){.call.type = &type, .port = port};
+    text_format(lookup->host, sizeof lookup->host, "%s", host);
+    return blocking_call_start(&lookup->call, loop, done, owner, error);
 }
 
-struct lookup *lookup_start(struct loop *loop, const char *resolver_file, const char *host,
-                            uint16_t port, lookup_callback *callback, void *owner) {
-    char service[sizeof "65535"];
-    text_format(service, sizeof service, "%u", port);
-    struct evutil_addrinfo hints = {.ai_flags = EVUTIL_AI_NUMERICHOST | EVUTIL_AI_NUMERICSERV,
-                                    .ai_socktype = SOCK_STREAM,
-                                    .ai_protocol = IPPROTO_TCP};
-    struct evutil_addrinfo *found = NULL;
-    if (evutil_getaddrinfo(host, service, &hints, &found) == 0) {
-        callback(0, found, owner);
-        return NULL;
+bool lookup_result(const struct blocking_call *call, struct host_addresses *found,
+                   warren_error *error) {
+    const struct lookup *lookup = lookup_of(call);
+    if (lookup->status == 0) {
+        *found = lookup->found;
+        return true;
     }
-    struct lookup *lookup = lookup_new(loop, resolver_file);
-    if (!lookup) {
-        callback(EVUTIL_EAI_MEMORY, NULL, owner);
-        return NULL;
-    }
-    lookup->callback = callback;
-    lookup->owner = owner;
-    hints.ai_flags = EVUTIL_AI_NUMERICSERV;
-    lookup->request = evdns_getaddrinfo(lookup->resolver, host, service, &hints, on_answer, lookup);
-    return lookup->request ? lookup : NULL;
-}
-
-void lookup_cancel(struct lookup *lookup) {
-    lookup->callback = NULL;
-    evdns_getaddrinfo_cancel(lookup->request);
+    /* A resolver that cannot open its files or a socket may report that the name is unknown. */
+    if (lookup->status == EAI_SYSTEM || lookup->failure == EMFILE || lookup->failure == ENFILE)
+        error_from_errno(error, WARREN_UNREACHABLE, lookup->failure);
+    else if (lookup->status == EAI_NONAME || lookup->status == EAI_NODATA)
+        return error_set(error, WARREN_UNREACHABLE, "no such host");
+    else
+        error_set(error, WARREN_UNREACHABLE, "%s", gai_strerror(lookup->status));
+    return error_prefix(error, "the name lookup failed");
 }

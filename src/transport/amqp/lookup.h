@@ -1,25 +1,32 @@
-/* Resolves a host name without blocking. The loop's thread owns a lookup. */
+/* Resolves a host name with the system's resolver, without blocking the loop. */
 #ifndef TRANSPORT_AMQP_LOOKUP_H
 #define TRANSPORT_AMQP_LOOKUP_H
 
-#include "core/loop.h"
+#include "transport/blocking_call.h"
 
-#include <event2/util.h>
+#include <netinet/in.h>
 
-/*
- * `status` is 0 or an EVUTIL_EAI_ error. On success the callee must free `found` with
- * evutil_freeaddrinfo. On failure `found` is NULL.
- */
-typedef void lookup_callback(int status, struct evutil_addrinfo *found, void *owner);
+/* One attempt to connect has no time for more addresses than this. */
+enum { LOOKUP_MOST_ADDRESSES = 32 };
 
-/*
- * Calls `callback` once, unless the lookup is cancelled. Returns NULL if the callback has already
- * run, as it has for a numeric host. `resolver_file` has the format of /etc/resolv.conf.
- */
-struct lookup *lookup_start(struct loop *loop, const char *resolver_file, const char *host,
-                            uint16_t port, lookup_callback *callback, void *owner);
+union socket_address {
+    struct sockaddr any;
+    struct sockaddr_in ipv4;
+    struct sockaddr_in6 ipv6;
+};
 
-/* Allowed only before the callback has run. */
-void lookup_cancel(struct lookup *lookup);
+struct host_addresses {
+    size_t count;
+    union socket_address at[LOOKUP_MOST_ADDRESSES];
+};
+
+/* Returns false unless `host` is an IP address. It does not block. */
+bool lookup_numeric(const char *host, uint16_t port, struct host_addresses *found);
+
+/* Starts a blocking call, as blocking_call_start does. `done` reads it with lookup_result. */
+struct blocking_wait *lookup_start(struct loop *loop, const char *host, uint16_t port,
+                                   blocking_call_done *done, void *owner, warren_error *error);
+bool lookup_result(const struct blocking_call *call, struct host_addresses *found,
+                   warren_error *error);
 
 #endif
