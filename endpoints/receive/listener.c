@@ -187,6 +187,8 @@ bool listener_init(warren_listener *listener, warren_process *owner,
         .arrived = on_arrived,
         .released = settlement_on_released,
         .recalled = on_recalled,
+        .reply_refused = settlement_on_reply_refused,
+        .copy_refused = settlement_on_copy_refused,
         .ready = on_ready,
         .interrupted = on_interrupted,
 

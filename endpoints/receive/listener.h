@@ -15,6 +15,9 @@ struct request_hooks {
     void (*answer)(struct delivery *delivery, warren_message *answer);
     /* A sealed failure for settlement_finish, or NULL if the request cannot be answered. */
     warren_message *(*failure_reply)(const struct delivery *delivery, const warren_error *error);
+    /* On the I/O thread: the same, in place of a reply or a part that the broker refused. */
+    warren_message *(*replacement)(struct delivery *delivery, const warren_message *refused,
+                                   const warren_error *error);
     /* What identifies an admitted request, or NULL if its answer must not be used again. */
     const char *(*id_of)(const struct delivery *delivery);
 };

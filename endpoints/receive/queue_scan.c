@@ -205,7 +205,7 @@ static void on_delivered(struct channel *channel, const struct arrival *arrival)
         .scan = scan,
         .tag = arrival->tag,
     };
-    const struct route origin = origin_read(arrival);
+    const struct route origin = origin_read_dead(arrival);
     text_format(scanned->exchange, NAME_SIZE, "%s", origin.exchange);
     text_format(scanned->key, NAME_SIZE, "%s", origin.key);
     scan->left--;

@@ -43,7 +43,8 @@ static void observe_end(struct delivery *delivery) {
 
 static void send_reply(struct delivery *delivery, struct receipt *receipt) {
     publish_then_ack_reply(&delivery->listener->consumer, receipt,
-                           dialect_reply_to(delivery->arrived), delivery->reply);
+                           &(struct reply){&delivery->conversation,
+                                           dialect_reply_to(delivery->arrived), delivery->reply});
 }
 
 static void send_copy(struct delivery *delivery) {
@@ -91,6 +92,48 @@ static void carry_out(struct work *work) {
         consumer_settle(&delivery->listener->consumer, &delivery->receipt,
                         settlements[delivery->verdict]);
     delivery_release(delivery);
+}
+
+/* ---- What the broker refuses, on the I/O thread ---- */
+
+static void reject_instead(struct delivery *delivery, const char *reason) {
+    free(delivery->reason);
+    delivery->reason = strdup(reason);
+    delivery->verdict = VERDICT_REJECT;
+    send_copy(delivery);
+}
+
+/* A caller who is told of a size has been answered. Any other refusal may meet the failure too, so
+ * the request is also kept in the dead letters. */
+void settlement_on_reply_refused(const struct reply *reply, struct receipt *receipt,
+                                 const warren_error *error) {
+    struct delivery *delivery = delivery_behind(reply->request);
+    warren_listener *listener = delivery->listener;
+    warren_error reason;
+    warren_error_set(&reason, CODE_INTERNAL, NULL, "the reply cannot be sent: %s", error->message);
+    warren_message *failure = NULL;
+    if (!reply->is_replacement) {
+        log_write(&listener->node->log, WARREN_LOG_ERROR, reply->request, "%s", reason.message);
+        failure = listener->type->requests->replacement(delivery, reply->message, &reason);
+    }
+    const bool is_answered = failure && receipt && error->kind == WARREN_TOO_LARGE;
+    if (failure)
+        publish_then_ack_reply(&listener->consumer, is_answered ? receipt : &(struct receipt){0},
+                               &(struct reply){reply->request, reply->address, failure, true});
+    warren_message_release(failure);
+    if (receipt && !is_answered)
+        reject_instead(delivery, reason.message);
+}
+
+bool settlement_on_copy_refused(struct receipt *receipt, const warren_error *error) {
+    struct delivery *delivery = CONTAINER_OF(receipt, struct delivery, receipt);
+    if (!delivery->awaits_release || delivery->verdict != VERDICT_RETRY)
+        return false;
+    char reason[REASON_SIZE];
+    text_format(reason, sizeof reason, "%s; it is too large to be retried",
+                delivery->reason ? delivery->reason : error->message);
+    reject_instead(delivery, reason);
+    return true;
 }
 
 void settlement_on_released(struct receipt *receipt, bool comes_again) {

@@ -3,6 +3,7 @@
 #ifndef ENDPOINTS_RECEIVE_SETTLEMENT_H
 #define ENDPOINTS_RECEIVE_SETTLEMENT_H
 
+#include "channel/confirmed_publish.h"
 #include "endpoints/receive/delivery.h"
 
 enum { REASON_SIZE = 1024 };
@@ -28,7 +29,10 @@ void settle_as_dead(struct delivery *delivery, int code, const char *name, const
 /* Logs that a user has tried to settle it again. Returns false. */
 bool settlement_warn_twice(const struct delivery *delivery);
 
-/* The consumer's `released` event. */
+/* The consumer's events. */
+void settlement_on_reply_refused(const struct reply *reply, struct receipt *receipt,
+                                 const warren_error *error);
+bool settlement_on_copy_refused(struct receipt *receipt, const warren_error *error);
 void settlement_on_released(struct receipt *receipt, bool comes_again);
 
 #endif

@@ -123,8 +123,9 @@ bool channel_command(struct channel *channel, const struct command *command, war
 bool channel_publish(struct channel *channel, struct route route, warren_message *message,
                      bool mandatory, warren_error *error) {
     struct transport *transport = begin_sending(channel, error);
-    if (!transport || !transport->operations->publish(transport, channel->number, route, message,
-                                                      mandatory, error))
+    if (!transport || !size_limit_check(&channel->connection->size_limit, message->size, error) ||
+        !transport->operations->publish(transport, channel->number, route, message, mandatory,
+                                        error))
         return false;
     channel->published++;
     return true;
@@ -174,6 +175,8 @@ void channel_on_delivery(struct channel *channel, const struct arrival *arrival)
 }
 
 void channel_on_ended(struct channel *channel, enum channel_action how, const warren_error *error) {
+    warren_error too_large;
+    error = size_limit_note_error(&channel->connection->size_limit, error, &too_large);
     connection_remove_channel(channel->connection, channel);
     forget_acks(channel);
     channel->is_open = false;

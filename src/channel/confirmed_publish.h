@@ -4,10 +4,20 @@
 #define CHANNEL_CONFIRMED_PUBLISH_H
 
 #include "channel/receipt.h"
+#include "core/conversation.h"
 
 struct consumer;
 
-/* A copy is retried until the broker accepts it. A reply that the broker refuses is dropped. */
+/* All of it is borrowed. */
+struct reply {
+    warren_conversation *request;
+    const char *address;
+    warren_message *message; /* Sealed. */
+    bool is_replacement;     /* A failure in place of one that was refused. */
+};
+
+/* A copy is retried until the broker accepts it. The consumer's owner hears of a reply that the
+ * broker refuses, and of a copy that is too large. */
 enum confirmed_publish_kind {
     CONFIRMED_PUBLISH_COPY,
     CONFIRMED_PUBLISH_REPLY,
@@ -19,6 +29,10 @@ enum confirmed_publish_kind {
 bool confirmed_publish_run(struct consumer *consumer, enum confirmed_publish_kind kind,
                            const struct command *declaration, struct receipt *receipt,
                            const char *key, warren_message *message);
+
+/* The same for a reply. */
+bool confirmed_publish_reply(struct consumer *consumer, struct receipt *receipt,
+                             const struct reply *reply);
 
 /* Call this when the consumer stops holding the receipt. */
 void confirmed_publish_forget(struct receipt *receipt);

@@ -268,6 +268,7 @@ static void on_connected(void *owner) {
         log_write(connection->log, has_started(connection) ? WARREN_LOG_WARNING : WARREN_LOG_INFO,
                   NULL, "connected to %s", label(connection));
     note_version(connection);
+    connection->size_limit = (struct size_limit){0};
     connection->generation++;
     if (!connection->anchor)
         connection->anchor =

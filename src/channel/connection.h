@@ -6,6 +6,7 @@
 
 #include "channel/backoff.h"
 #include "channel/channel.h"
+#include "channel/size_limit.h"
 #include "core/log.h"
 
 /* RabbitMQ offers no more by default. */
@@ -44,6 +45,7 @@ struct connection {
     struct transport *closed_transport; /* Destroyed later, outside its own event. */
     struct mem_broker *anchor;
     struct broker_version broker; /* Of the latest connection. */
+    struct size_limit size_limit;
     size_t address_index;
     unsigned failures; /* Failed attempts since the last connection that lasted. */
     instant up_since;

@@ -199,6 +199,7 @@ static void repair_later(struct consumer *consumer, const warren_error *error) {
 static void on_ended(struct channel *channel, const warren_error *error) {
     struct consumer *consumer = consumer_of(channel);
     const bool is_lost = channel->state == CHANNEL_RECOVERING;
+    publish_then_ack_note_end(consumer, error, is_lost);
     consumer_lose_receipts(consumer);
     adaptive_prefetch_reset(consumer);
     byte_limit_reset(consumer);

@@ -34,6 +34,13 @@ struct consumer_events {
     void (*released)(struct receipt *receipt, bool comes_again);
     /* Optional. It has recalled and released every delivery that no handler had claimed. */
     void (*recalled)(struct consumer *consumer);
+    /* For an owner that sends replies. The broker will not take `reply`. `receipt` is the one that
+     * waits for it, which the owner must now settle, or NULL. */
+    void (*reply_refused)(const struct reply *reply, struct receipt *receipt,
+                          const warren_error *error);
+    /* For an owner that sends copies. The one that `receipt` waits for is too large for the broker.
+     * Returns false if the owner has no other way to settle the receipt. */
+    bool (*copy_refused)(struct receipt *receipt, const warren_error *error);
     /* Optional. It has started to consume, or started again. */
     void (*ready)(struct consumer *consumer);
     /* It is not consuming, and will try again. `is_lost` tells a lost connection from a refusal. */

@@ -1,6 +1,7 @@
 library_sources += files(
   'adaptive_prefetch.c',
   'backoff.c',
+  'broker_error.c',
   'byte_limit.c',
   'channel.c',
   'channel_state.c',
@@ -9,6 +10,7 @@ library_sources += files(
   'connection.c',
   'consumer.c',
   'consumer_receipts.c',
+  'dead_piece.c',
   'declarations.c',
   'node.c',
   'node_connections.c',
@@ -17,6 +19,7 @@ library_sources += files(
   'reply_address.c',
   'send_queue.c',
   'settings.c',
+  'size_limit.c',
   'status.c',
   'unpacker.c',
 )

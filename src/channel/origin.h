@@ -13,17 +13,26 @@ static inline void origin_write(warren_message *copy, struct route route) {
     warren_message_set_header(copy, HEADER_ORIGINAL_KEY, route.key);
 }
 
-/* The result is borrowed from the arrival. The headers count only for a message that came through
- * the default exchange. */
-static inline struct route origin_read(const struct arrival *arrival) {
-    if (*arrival->route.exchange || !arrival->message->headers)
-        return arrival->route;
+/* The result is borrowed from the arrival. */
+static inline struct route origin_from_headers(const struct arrival *arrival) {
     const char *key = warren_message_header(arrival->message, HEADER_ORIGINAL_KEY);
     const char *exchange =
         key ? warren_message_header(arrival->message, HEADER_ORIGINAL_EXCHANGE) : NULL;
     return exchange && strlen(exchange) <= WARREN_NAME_MAX && strlen(key) <= WARREN_NAME_MAX
                ? (struct route){exchange, key}
                : arrival->route;
+}
+
+/* The headers count only for a message that came through the default exchange. */
+static inline struct route origin_read(const struct arrival *arrival) {
+    return *arrival->route.exchange || !arrival->message->headers ? arrival->route
+                                                                  : origin_from_headers(arrival);
+}
+
+/* A dead letter may also have come through the exchange that has its queue's name. */
+static inline struct route origin_read_dead(const struct arrival *arrival) {
+    return strcmp(arrival->route.exchange, arrival->route.key) == 0 ? origin_from_headers(arrival)
+                                                                    : origin_read(arrival);
 }
 
 #endif

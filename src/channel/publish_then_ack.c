@@ -1,11 +1,15 @@
 /* What a consumer publishes before it acknowledges a delivery. The I/O thread owns it. */
 #include "channel/publish_then_ack.h"
 
+#include "channel/broker_error.h"
 #include "channel/consumer.h"
 #include "channel/reply_address.h"
 #include "core/container.h"
 
 #include <stdlib.h>
+
+/* After a refusal, every reply waits for a confirm for this long. */
+enum { CONFIRMING_MS = 60000 };
 
 struct reply_pack {
     char address[NAME_SIZE];
@@ -36,11 +40,11 @@ bool publish_then_ack_copy(struct consumer *consumer, struct receipt *receipt, w
 /* ---- Replies on the consumer's own channel. Its order puts them ahead of the ack. ---- */
 
 /* Without a channel there is no ack either, and the request will be delivered again. */
-static void publish(struct consumer *consumer, const char *address, warren_message *reply) {
-    warren_error error;
-    if (consumer->channel.is_open &&
-        !channel_publish(&consumer->channel, (struct route){"", address}, reply, false, &error))
-        publish_then_ack_report_lost_reply(consumer, &error);
+static bool publish(struct consumer *consumer, const char *address, warren_message *reply,
+                    warren_error *error) {
+    return !consumer->channel.is_open ||
+           channel_publish(&consumer->channel, (struct route){"", address}, reply, false, error) ||
+           error->kind == WARREN_CLOSED;
 }
 
 void publish_then_ack_flush(struct consumer *consumer) {
@@ -49,11 +53,11 @@ void publish_then_ack_flush(struct consumer *consumer) {
         return;
     struct packing *packing = &reply_pack->packing;
     warren_message *pack = packing->count > 1 ? pack_new(packing) : NULL;
-    if (pack)
-        publish(consumer, reply_pack->address, pack);
+    warren_error error;
+    const bool is_sent = pack && publish(consumer, reply_pack->address, pack, &error);
     for (size_t i = 0; i < packing->count; i++) {
-        if (!pack)
-            publish(consumer, reply_pack->address, packing->parts[i]);
+        if (!is_sent && !publish(consumer, reply_pack->address, packing->parts[i], &error))
+            publish_then_ack_report_lost_reply(consumer, &error);
         warren_message_release(packing->parts[i]);
     }
     warren_message_release(pack);
@@ -64,39 +68,103 @@ static void on_end_of_turn(struct deferred_call *deferred) {
     publish_then_ack_flush(CONTAINER_OF(deferred, struct consumer, outgoing.flush));
 }
 
-static bool add_to_pack(struct consumer *consumer, const char *address, warren_message *reply) {
+/* A pack of replies cannot wait for a confirm, since its requests are settled. So packs stay small
+ * until the broker has confirmed a message of their full size, which goes to no queue. */
+static void try_full_pack(struct consumer *consumer) {
+    struct size_limit *limit = &connection_of(consumer)->size_limit;
+    const size_t size = PACK_FIRST_PART + PACK_SIZE;
+    if (limit->has_tried_pack || !size_limit_is_untried(limit, size))
+        return;
+    warren_message *padding = message_new(size);
+    if (message_is_sound(padding)) {
+        memset(padding->body, 0, size);
+        message_seal(padding);
+        limit->has_tried_pack = confirmed_publish_run(consumer, CONFIRMED_PUBLISH_REPLY, NULL,
+                                                      &(struct receipt){0}, "", padding);
+    }
+    warren_message_release(padding);
+}
+
+static bool add_to_pack(struct consumer *consumer, const struct reply *reply) {
     struct publish_then_ack *outgoing = &consumer->outgoing;
     if (!outgoing->reply_pack && !(outgoing->reply_pack = calloc(1, sizeof *outgoing->reply_pack)))
         return false;
     struct reply_pack *reply_pack = outgoing->reply_pack;
-    if (strcmp(reply_pack->address, address) != 0 || !packing_add(&reply_pack->packing, reply)) {
+    struct packing *packing = &reply_pack->packing;
+    const bool is_begun = packing->count && strcmp(reply_pack->address, reply->address) == 0;
+    if (!is_begun || !packing_add(packing, reply->message)) {
+        if (is_begun)
+            try_full_pack(consumer);
         publish_then_ack_flush(consumer);
-        text_format(reply_pack->address, sizeof reply_pack->address, "%s", address);
-        if (!packing_add(&reply_pack->packing, reply))
+        text_format(reply_pack->address, sizeof reply_pack->address, "%s", reply->address);
+        packing_init(packing, size_limit_safe_size(&connection_of(consumer)->size_limit));
+        if (!packing_add(packing, reply->message))
             return false;
     }
-    warren_message_ref(reply);
+    warren_message_ref(reply->message);
     loop_defer(connection_of(consumer)->loop, &outgoing->flush);
     return true;
 }
 
-void publish_then_ack_reply(struct consumer *consumer, struct receipt *receipt, const char *address,
-                            warren_message *reply) {
-    if (consumer->is_closed)
-        return;
-    if (consumer->outgoing.pool->connection != connection_of(consumer)) {
-        const enum confirmed_publish_kind kind =
-            receipt->is_packed ? CONFIRMED_PUBLISH_PACKED_REPLY : CONFIRMED_PUBLISH_REPLY;
-        if (!confirmed_publish_run(consumer, kind, NULL, receipt, address, reply))
-            consumer_settle(consumer, receipt, SETTLE_REQUEUE);
+static void reply_on_own_channel(struct consumer *consumer, struct receipt *receipt,
+                                 const struct reply *reply) {
+    const bool is_acked =
+        receipt->is_held && !receipt->is_packed && reply_address_is_direct(reply->address);
+    if (is_acked)
+        channel_ack_ahead(&consumer->channel, receipt->tag);
+    warren_error error;
+    /* Only a caller that sent a pack is known to be able to read one. */
+    if ((receipt->is_packed && add_to_pack(consumer, reply)) ||
+        publish(consumer, reply->address, reply->message, &error)) {
+        consumer_settle(consumer, receipt, SETTLE_ACK);
         return;
     }
-    if (receipt->is_held && !receipt->is_packed && reply_address_is_direct(address))
+    if (is_acked)
+        consumer_settle(consumer, receipt, SETTLE_ACK);
+    consumer->events->reply_refused(reply, receipt->is_held ? receipt : NULL, &error);
+}
+
+/* ---- Replies that wait for a confirm ---- */
+
+/* A reply that the broker refuses on the consumer's channel brings back every request there, and
+ * does not say which was to blame. */
+static bool may_be_refused(const struct consumer *consumer, const struct receipt *receipt,
+                           const struct reply *reply) {
+    const struct size_limit *limit = &connection_of(consumer)->size_limit;
+    const instant refused_at = consumer->outgoing.refused_at;
+    return size_limit_is_untried(limit, reply->message->size) ||
+           size_limit_refuses(limit, reply->message->size) ||
+           (refused_at &&
+            (receipt->may_follow_crash || clock_now() < clock_add_ms(refused_at, CONFIRMING_MS)));
+}
+
+void publish_then_ack_reply(struct consumer *consumer, struct receipt *receipt,
+                            const struct reply *reply) {
+    if (consumer->is_closed)
+        return;
+    const bool is_apart = consumer->outgoing.pool->connection != connection_of(consumer);
+    /* The end of a stream follows its parts, or the request could be acknowledged without them. */
+    const bool must_follow = consumer->outgoing.replies_without_ack && receipt->is_held;
+    if (!is_apart && !must_follow && !may_be_refused(consumer, receipt, reply)) {
+        reply_on_own_channel(consumer, receipt, reply);
+        return;
+    }
+    /* This reply may be what lost the connection, and so brought the request back. */
+    if (!is_apart && receipt->is_held && receipt->may_follow_crash && !receipt->is_packed &&
+        reply_address_is_direct(reply->address)) {
         channel_ack_ahead(&consumer->channel, receipt->tag);
-    /* Only a caller that sent a pack is known to be able to read one. */
-    if (!receipt->is_packed || !add_to_pack(consumer, address, reply))
-        publish(consumer, address, reply);
-    consumer_settle(consumer, receipt, SETTLE_ACK);
+        consumer_settle(consumer, receipt, SETTLE_ACK);
+    }
+    if (!confirmed_publish_reply(consumer, receipt, reply))
+        consumer_settle(consumer, receipt, SETTLE_REQUEUE);
+}
+
+void publish_then_ack_note_end(struct consumer *consumer, const warren_error *error, bool is_lost) {
+    uint64_t timeout_ms = 0;
+    if (error && consumer->channel.published &&
+        (is_lost ? broker_error_is_connection_error(error)
+                 : !broker_error_read_timeout(error, &timeout_ms)))
+        consumer->outgoing.refused_at = clock_now();
 }
 
 void publish_then_ack_init(struct publish_then_ack *outgoing) {

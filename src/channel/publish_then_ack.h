@@ -14,13 +14,16 @@ struct publish_then_ack {
     LIST_HEAD(, destination) destinations;
     struct reply_pack *reply_pack; /* Replies that will be sent as one pack, or NULL. */
     struct deferred_call flush;
+    size_t replies_without_ack; /* That wait for a confirm, as the parts of a stream do. */
+    instant refused_at; /* When the broker last closed a channel that carried replies, or 0. */
 };
 
 void publish_then_ack_init(struct publish_then_ack *outgoing);
 
-/* Sends `reply`, which is sealed, to the queue `address`, and acknowledges the receipt. */
-void publish_then_ack_reply(struct consumer *consumer, struct receipt *receipt, const char *address,
-                            warren_message *reply);
+/* Sends `reply` and acknowledges the receipt. If the broker refuses the reply, the consumer's
+ * `reply_refused` event follows instead, perhaps from inside this call. */
+void publish_then_ack_reply(struct consumer *consumer, struct receipt *receipt,
+                            const struct reply *reply);
 
 /* Takes `copy` and seals it. It goes to the queue that `declaration` declares, or to the consumer's
  * own if that is NULL. It is retried until the broker confirms it or the receipt is lost, and the
@@ -33,6 +36,9 @@ bool publish_then_ack_copy(struct consumer *consumer, struct receipt *receipt, w
 void publish_then_ack_flush(struct consumer *consumer);
 
 void publish_then_ack_report_lost_reply(const struct consumer *consumer, const warren_error *error);
+
+/* The consumer's channel has ended. */
+void publish_then_ack_note_end(struct consumer *consumer, const warren_error *error, bool is_lost);
 
 /* Call this once the consumer holds no receipts. */
 void publish_then_ack_close(struct consumer *consumer);

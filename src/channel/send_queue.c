@@ -1,6 +1,7 @@
 /* One sender's messages on their way to the broker. The I/O thread owns it. */
 #include "channel/send_queue.h"
 
+#include "channel/broker_error.h"
 #include "core/container.h"
 #include "core/error.h"
 #include "transport/pack.h"
@@ -65,14 +66,25 @@ static bool can_share_pack(const struct send *a, const struct send *b) {
 static warren_message *pack_with_next(const struct send_queue *send_queue, const struct send *first,
                                       size_t *count) {
     struct packing packing;
-    packing.count = packing.size = 0;
+    const size_t limit = connection_of(send_queue)->size_limit.limit;
+    packing_init(&packing, limit ? limit : SIZE_MAX);
     const struct send *send = first;
-    while (send && packing.count < send_queue->pack_limit && can_share_pack(first, send) &&
-           packing_add(&packing, send->message))
+    while (send && !send->is_suspect && packing.count < send_queue->pack_limit &&
+           can_share_pack(first, send) && packing_add(&packing, send->message))
         send = TAILQ_NEXT(send, link);
     warren_message *pack = packing.count > 1 ? pack_new(&packing) : NULL;
     *count = pack ? packing.count : 1;
     return pack;
+}
+
+/* A refusal closes the channel, and the confirms of earlier messages are lost with it. So a message
+ * that may well be refused waits for those, or they would have to be sent twice. */
+static bool must_await_confirms(const struct send_queue *send_queue, const struct send *send,
+                                size_t size) {
+    const struct send *earlier = TAILQ_FIRST(&send_queue->unconfirmed);
+    return earlier && (send->is_suspect || earlier->is_suspect ||
+                       (size > earlier->published_size &&
+                        size_limit_is_untried(&connection_of(send_queue)->size_limit, size)));
 }
 
 /* The parts of a pack share its sequence number. */
@@ -80,10 +92,16 @@ static void publish_next(struct send_queue *send_queue, struct channel *channel)
     struct send *send = TAILQ_FIRST(&send_queue->waiting);
     size_t count = 1;
     warren_message *pack = send_queue->pack_limit ? pack_with_next(send_queue, send, &count) : NULL;
+    warren_message *message = pack ? pack : send->message;
+    const size_t size = message->size;
+    send_queue->awaits_confirms = must_await_confirms(send_queue, send, size);
     warren_error error;
     const bool is_published =
-        channel_publish(channel, send->route, pack ? pack : send->message, send->mandatory, &error);
+        !send_queue->awaits_confirms &&
+        channel_publish(channel, send->route, message, send->mandatory, &error);
     warren_message_release(pack);
+    if (send_queue->awaits_confirms)
+        return;
     if (!is_published) {
         complete(send_queue, send, &error);
         return;
@@ -94,6 +112,7 @@ static void publish_next(struct send_queue *send_queue, struct channel *channel)
         TAILQ_INSERT_TAIL(&send_queue->unconfirmed, send, link);
         send->sequence = channel->published;
         send->was_published = true;
+        send->published_size = size;
     }
 }
 
@@ -114,7 +133,7 @@ static void declare_if_needed(struct send_queue *send_queue) {
         return;
     send_queue->is_declaring = true;
     send_queue->declaring = (struct command_batch){.commands = send_queue->declaration,
-                                                   .count = 1,
+                                                   .count = 1 + send_queue->more_declarations,
                                                    .done = on_declared,
                                                    .is_for_sender = true};
     command_batch_run(&send_queue->declaring, send_queue->lease.pool, NEVER);
@@ -128,8 +147,10 @@ static void advance(struct deferred_call *deferred) {
      */
     const bool must_yield =
         !pool_may_send(lease->pool) || (send_queue->has_used_lease && lease_should_yield(lease));
+    if (TAILQ_EMPTY(&send_queue->unconfirmed))
+        send_queue->awaits_confirms = false;
     if (lease->channel && lease->channel->is_open && !must_yield && !send_queue->is_declaring)
-        while (!TAILQ_EMPTY(&send_queue->waiting) &&
+        while (!TAILQ_EMPTY(&send_queue->waiting) && !send_queue->awaits_confirms &&
                !connection_is_congested(connection_of(send_queue)))
             publish_next(send_queue, lease->channel);
     const bool has_more = !TAILQ_EMPTY(&send_queue->waiting) && !send_queue->is_declaring;
@@ -165,12 +186,53 @@ static void send_again(struct send_queue *send_queue, const warren_error *cause)
     fail_all(send_queue, &send_queue->unconfirmed, cause, false);
 }
 
+/* The broker stopped at the first message that is too large, and ignored all from there on. They
+ * wait again: one that is too large then fails without being sent, and a pack is made smaller. */
+static void take_back_ignored(struct send_queue *send_queue, const warren_error *cause) {
+    const struct size_limit *limit = &connection_of(send_queue)->size_limit;
+    struct send *refused = TAILQ_FIRST(&send_queue->unconfirmed);
+    while (refused && !size_limit_refuses(limit, refused->published_size))
+        refused = TAILQ_NEXT(refused, link);
+    struct send *send = TAILQ_LAST(&send_queue->unconfirmed, send_list);
+    while (refused) {
+        struct send *earlier = TAILQ_PREV(send, send_list, link);
+        if (send == refused)
+            refused = NULL;
+        if (!send->is_withdrawn) {
+            TAILQ_REMOVE(&send_queue->unconfirmed, send, link);
+            TAILQ_INSERT_HEAD(&send_queue->waiting, send, link);
+            send->sequence = 0;
+            send->was_published = send->was_lost;
+        }
+        send = earlier;
+    }
+    send_again(send_queue, cause);
+}
+
+/* Anyone on a connection may have caused its error, so one send is blamed only the second time. */
+static void find_refused(struct send_queue *send_queue, const warren_error *error, bool is_lost) {
+    struct send *send = TAILQ_FIRST(&send_queue->unconfirmed);
+    if (!TAILQ_NEXT(send, link) && (send->is_suspect || !is_lost)) {
+        send->was_lost = false;
+        complete(send_queue, send, error);
+        return;
+    }
+    TAILQ_FOREACH(send, &send_queue->unconfirmed, link)
+        send->is_suspect = true;
+    send_again(send_queue, error);
+}
+
 static void on_ended(struct lease *lease, const warren_error *error, bool is_lost) {
     struct send_queue *send_queue = send_queue_of(lease);
     const struct send *first = TAILQ_FIRST(&send_queue->unconfirmed);
     send_queue->declared_for = 0;
     advance_soon(send_queue);
-    if (is_lost)
+    if (first && error->kind == WARREN_TOO_LARGE)
+        take_back_ignored(send_queue, error);
+    else if (first && send_queue->finds_refused &&
+             (!is_lost || broker_error_is_connection_error(error)))
+        find_refused(send_queue, error, is_lost);
+    else if (is_lost)
         send_again(send_queue, error);
     else if (first) /* The broker does not say which one it refused, unless there was only one. */
         fail_all(send_queue, &send_queue->unconfirmed, error,
@@ -180,6 +242,7 @@ static void on_ended(struct lease *lease, const warren_error *error, bool is_los
 }
 
 static void confirm(struct send_queue *send_queue, struct send *send, bool accepted) {
+    size_limit_note_confirm(&connection_of(send_queue)->size_limit, send->published_size);
     if (accepted && !send->was_returned) {
         complete(send_queue, send, NULL);
         return;
@@ -312,7 +375,7 @@ void send_queue_declare_again(struct send_queue *send_queue) {
 }
 
 bool send_queue_withdraw(struct send_queue *send_queue, struct send *send) {
-    send->never_resend = true;
+    send->never_resend = send->is_withdrawn = true;
     if (send->sequence)
         return false;
     TAILQ_REMOVE(&send_queue->waiting, send, link);

@@ -18,7 +18,10 @@ struct send {
     bool was_published; /* It was written at least once, so the broker may have it. */
     bool was_lost;      /* It was unconfirmed on a lost connection, so any failure is uncertain. */
     bool was_returned;
-    bool never_resend;
+    bool never_resend; /* If the broker may have it. */
+    bool is_withdrawn;
+    bool is_suspect; /* It was in flight when the broker refused something, so it goes alone. */
+    size_t published_size; /* Of its body, or of its pack's. */
     uint64_t
         sequence; /* Its publish sequence number on the current channel, or 0 while it waits. */
     TAILQ_ENTRY(send) link;
@@ -35,10 +38,15 @@ struct send_queue {
     struct send
         *last_returned; /* Returns arrive in order, so the search for the next starts here. */
     bool has_used_lease;
+    bool awaits_confirms; /* The next message waits until none is unconfirmed. */
+    /* Set by the owner, if duplicates are harmless. When the broker refuses one of several messages
+     * and does not say which, they are sent again one by one. Otherwise they all fail. */
+    bool finds_refused;
     /* Optional, and set by the owner. It runs before the first message on each new connection, and
      * again after a channel error. */
     const struct command *declaration;
-    uint64_t declared_for; /* The connection's generation when it last ran, or 0. */
+    size_t more_declarations; /* That follow it in an array. */
+    uint64_t declared_for;    /* The connection's generation when it last ran, or 0. */
     bool is_declaring;
     struct command_batch declaring;
     unsigned pack_limit; /* Set by the owner. The most messages in one pack, or 0 for no packing. */

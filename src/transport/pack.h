@@ -22,12 +22,19 @@ static inline bool is_pack(const warren_message *message) {
            strcmp(message->properties[PROPERTY_CONTENT_TYPE], CONTENT_TYPE_PACK) == 0;
 }
 
-/* Collects the messages for one pack. Set `count` and `size` to zero first. */
+/* Collects the messages for one pack. Call packing_init first. */
 struct packing {
     size_t count;
     size_t size;
+    size_t max_size;
     warren_message *parts[PACK_PARTS]; /* Borrowed. */
 };
+
+/* The pack's body will have at most `max_body_size` bytes, and its parts at most PACK_SIZE. */
+static inline void packing_init(struct packing *packing, size_t max_body_size) {
+    packing->count = packing->size = 0;
+    packing->max_size = max_body_size > PACK_SIZE ? PACK_SIZE : max_body_size - PACK_FIRST_PART;
+}
 
 /* Returns false if `part` does not fit. */
 bool packing_add(struct packing *packing, warren_message *part);

@@ -3,6 +3,7 @@
 
 #include "channel/reply_address.h"
 #include "core/error.h"
+#include "core/headers.h"
 #include "dispatch/control.h"
 #include "endpoints/dialects/failure.h"
 #include "endpoints/receive/settlement.h"
@@ -39,18 +40,26 @@ bool reply_prepare(const struct delivery *delivery, warren_message *answer, warr
     return outgoing_prepare(&outgoing, error);
 }
 
-warren_message *reply_without_interceptors(const struct delivery *delivery,
-                                           const warren_error *reason) {
+/* In a stream it takes the number of `replaced`, if that is not NULL. */
+static warren_message *signed_failure(const struct delivery *delivery, const warren_error *reason,
+                                      const warren_message *replaced) {
     warren_message *failure = failure_from_error(reason);
     warren_envelope envelope = request_envelope(delivery, WARREN_FAILURE_REPLY);
     envelope.message = failure;
     correlate(failure, delivery);
+    if (replaced)
+        message_copy_header(failure, replaced, HEADER_SEQUENCE);
     intercept_sign_only(delivery->listener->owner, &envelope, NULL);
     message_seal(failure);
     if (message_is_sound(failure))
         return failure;
     warren_message_release(failure);
     return NULL;
+}
+
+warren_message *reply_without_interceptors(const struct delivery *delivery,
+                                           const warren_error *reason) {
+    return signed_failure(delivery, reason, NULL);
 }
 
 static warren_message *prepare_failure(const struct delivery *delivery,
@@ -157,6 +166,14 @@ static warren_message *failure_for_stage(const struct delivery *delivery,
                              : reply_without_interceptors(delivery, error);
 }
 
+static warren_message *replace_refused(struct delivery *delivery, const warren_message *refused,
+                                       const warren_error *error) {
+    if (!request_streams(delivery))
+        return signed_failure(delivery, error, NULL);
+    reply_stream_note_refusal(delivery);
+    return signed_failure(delivery, error, refused);
+}
+
 /* Warren never uses a correlation id twice; other clients do. A stream's stored answer would be its
  * end without its parts. */
 static const char *id_of(const struct delivery *delivery) {
@@ -172,7 +189,8 @@ static const char *id_of(const struct delivery *delivery) {
     return text_starts_with(address, prefix) ? dialect_correlation_text(delivery->arrived) : NULL;
 }
 
-const struct request_hooks request_hooks = {answer_for_stage, failure_for_stage, id_of};
+const struct request_hooks request_hooks = {answer_for_stage, failure_for_stage, replace_refused,
+                                            id_of};
 
 /* ---- For handlers ---- */
 

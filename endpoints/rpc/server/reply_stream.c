@@ -22,6 +22,7 @@ enum interruption {
     NOT_INTERRUPTED,
     FIRST_PART_LATE,
     CALLER_SILENT,
+    PART_REFUSED,
     CHANNEL_LOST,
     SERVER_CLOSED,
 };
@@ -163,14 +164,14 @@ static void stop(struct work *work) {
 /* The same way as the end will go, so that they stay in order, but settling nothing. A part that is
  * dropped from here on leaves a gap, which the caller sees. */
 static void write_part(struct reply_stream *parts, warren_message *message) {
-    const struct delivery *delivery = parts->delivery;
+    struct delivery *delivery = parts->delivery;
     if (!has_channel(parts)) {
         interrupt(parts, CHANNEL_LOST);
         return;
     }
-    publish_then_ack_reply(&delivery->listener->consumer,
-                           &(struct receipt){.is_packed = delivery->receipt.is_packed},
-                           dialect_reply_to(delivery->arrived), message);
+    publish_then_ack_reply(
+        &delivery->listener->consumer, &(struct receipt){.is_packed = delivery->receipt.is_packed},
+        &(struct reply){&delivery->conversation, dialect_reply_to(delivery->arrived), message});
     if (parts->written++ == 0)
         parts->give_up_at = clock_after_ms(parts->idle_ms);
     make_room(parts);
@@ -198,6 +199,12 @@ void reply_stream_note_credit(struct server_control *control, const warren_messa
     if (credit > parts->credit)
         parts->credit = credit;
     make_room(parts);
+}
+
+void reply_stream_note_refusal(struct delivery *delivery) {
+    struct reply_stream *parts = reply_stream_of(delivery);
+    if (parts->is_running)
+        interrupt(parts, PART_REFUSED);
 }
 
 void reply_stream_break_off_all(struct server_control *control) {
@@ -270,6 +277,7 @@ static bool is_intact(const struct reply_stream *parts, warren_error *error) {
         [NOT_INTERRUPTED] = "the request was cancelled",
         [FIRST_PART_LATE] = "the deadline passed before the first part",
         [CALLER_SILENT] = "the caller of the stream has gone silent",
+        [PART_REFUSED] = "the broker refused a part of the stream",
         [CHANNEL_LOST] = "the stream's channel to the broker was lost",
         [SERVER_CLOSED] = "the server closed in the middle of the stream",
     };

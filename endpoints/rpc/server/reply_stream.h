@@ -28,4 +28,7 @@ void reply_stream_number(const struct delivery *delivery, warren_message *messag
 void reply_stream_note_credit(struct server_control *control, const warren_message *notice);
 void reply_stream_break_off_all(struct server_control *control);
 
+/* On the I/O thread: the broker refused a part, so the handler is to stop. */
+void reply_stream_note_refusal(struct delivery *delivery);
+
 #endif

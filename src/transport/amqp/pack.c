@@ -22,7 +22,7 @@ struct part {
 
 bool packing_add(struct packing *packing, warren_message *part) {
     const size_t size = packing->size + LENGTH_SIZE + content_size_bound(part) + part->size;
-    if (packing->count == PACK_PARTS || size > PACK_SIZE)
+    if (packing->count == PACK_PARTS || size > (packing->max_size ? packing->max_size : PACK_SIZE))
         return false;
     packing->size = size;
     packing->parts[packing->count++] = part;

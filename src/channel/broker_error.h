@@ -1,0 +1,22 @@
+/* Reads what RabbitMQ says only in the text of an error. No state. */
+#ifndef CHANNEL_BROKER_ERROR_H
+#define CHANNEL_BROKER_ERROR_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <warren/error.h>
+
+/* Whether it refused a body of `size` bytes for being over `limit`. */
+bool broker_error_read_sizes(const warren_error *error, uint64_t *size, uint64_t *limit);
+
+/* Whether it closed a channel for its consumer_timeout. `timeout_ms` is 0 if it names none. */
+bool broker_error_read_timeout(const warren_error *error, uint64_t *timeout_ms);
+
+/* Whether it closed the connection over something that it was sent, as opposed to a shutdown or a
+ * network failure. */
+bool broker_error_is_connection_error(const warren_error *error);
+
+/* Whether a missing permission closed the channel, whatever kind the error has been given. */
+bool broker_error_is_denial(const warren_error *error);
+
+#endif
