@@ -45,6 +45,7 @@ static void on_recalled(struct consumer *consumer) {
 
 static void on_ready(struct consumer *consumer) {
     future_complete(listener_of(consumer)->ready, NULL, NULL);
+    queue_keepalives_start(listener_of(consumer));
 }
 
 static void on_interrupted(struct consumer *consumer, const warren_error *error, bool is_lost) {
@@ -72,6 +73,7 @@ static void log_given_up(const warren_listener *listener) {
 static void on_closed(struct consumer *consumer) {
     warren_listener *listener = listener_of(consumer);
     log_given_up(listener);
+    queue_keepalives_close(listener);
     pipeline_recall(&listener->pipeline); /* Also what did not come through the consumer. */
     warren_error closed;
     error_set(&closed, WARREN_CLOSED, "the listener was closed before it was ready");

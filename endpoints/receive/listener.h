@@ -4,6 +4,7 @@
 #define ENDPOINTS_RECEIVE_LISTENER_H
 
 #include "channel/consumer.h"
+#include "endpoints/receive/queue_keepalive.h"
 #include "endpoints/receive/retry.h"
 #include "endpoints/receive/stage.h"
 
@@ -61,6 +62,7 @@ struct warren_listener {
     instant confirm_deadline;
     struct refcount refs;
     struct consumer consumer;
+    struct queue_keepalives keepalives;
 };
 
 /* `owner` is on a node. Whatever this returns, listener_release undoes it. Next, the endpoint

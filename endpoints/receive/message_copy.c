@@ -49,6 +49,7 @@ warren_message *copy_for_queue(warren_message *message, struct route route) {
         "x-last-death-queue",
         "x-last-death-reason",
         HEADER_STREAM_OFFSET,
+        HEADER_RETRY_AT,
         HEADER_DEAD_REASON,
         HEADER_DEAD_QUEUE,
         HEADER_DEAD_AT,

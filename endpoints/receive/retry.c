@@ -15,6 +15,7 @@ enum {
     DEFAULT_ATTEMPTS = 4,
     DEFAULT_CRASHES = 3,
     PRIVATE_LINGER_MS = 10000, /* How long a private queue's retries outlast their delay. */
+    LONG_DELAY_MS = 60 * 60 * 1000,
 };
 
 static const struct backoff default_delays = {.min_ms = 1000, .max_ms = 300000};
@@ -55,20 +56,30 @@ bool is_retry_or_replay(const warren_message *message) {
     return field_find(message->headers, HEADER_ATTEMPTS) != NULL;
 }
 
+static bool name_retry_queue(char name[NAME_SIZE], const char *space, bool is_long,
+                             unsigned delay_ms, const char *queue) {
+    return name_format(name, "queue name", NULL,
+                       is_long ? NAME_OF_LONG_RETRY_QUEUE : NAME_OF_RETRY_QUEUE, space, delay_ms,
+                       queue);
+}
+
 /* A queue in which each message expires after the delay, and is then sent to the consumer's. A
  * named queue gets a quorum queue, which forwards with a confirm. A private queue gets a classic
  * one, which can expire. Each distinct delay makes a queue of its own, so there must be few.
- */
-static bool describe_retry_queue(struct command *declaration, const warren_listener *listener,
-                                 unsigned delay_ms) {
+ *
+ * retry_consumer.c returns a retry three times an hour, and RabbitMQ 4 would forward it early on
+ * the 20th. So a long delay's queue lifts that limit, under a name that the first release does not
+ * declare. */
+bool retry_describe_queue(struct command *declaration, const warren_listener *listener,
+                          unsigned delay_ms) {
     const struct consumer *consumer = &listener->consumer;
+    const char *space = listener->node->settings.space;
+    const bool is_long = delay_ms > LONG_DELAY_MS && !consumer->deletes_queue;
     char digest[DIGEST_TEXT_SIZE];
     *declaration = (struct command){.kind = COMMAND_DECLARE_QUEUE, .durable = true};
-    if (!name_format(declaration->queue, "queue name", NULL, NAME_OF_RETRY_QUEUE,
-                     listener->node->settings.space, delay_ms, consumer->queue) &&
+    if (!name_retry_queue(declaration->queue, space, is_long, delay_ms, consumer->queue) &&
         !(digest_text(digest, consumer->queue, NULL) &&
-          name_format(declaration->queue, "queue name", NULL, NAME_OF_RETRY_QUEUE,
-                      listener->node->settings.space, delay_ms, digest)))
+          name_retry_queue(declaration->queue, space, is_long, delay_ms, digest)))
         return false;
     json_t *kind = consumer->deletes_queue
                        ? json_pack("{s:s, s:I}", "x-queue-type", "classic", "x-expires",
@@ -78,26 +89,30 @@ static bool describe_retry_queue(struct command *declaration, const warren_liste
     declaration->arguments =
         json_pack("{s:I, s:s, s:s}", "x-message-ttl", (json_int_t)delay_ms,
                   "x-dead-letter-exchange", "", "x-dead-letter-routing-key", consumer->queue);
-    return json_object_update_new(declaration->arguments, kind) == 0;
+    return json_object_update_new(declaration->arguments, kind) == 0 &&
+           (!is_long || json_object_set_new(declaration->arguments, "x-delivery-limit",
+                                            json_integer(INT32_MAX)) == 0);
 }
 
 static warren_message *make_retry(const struct delivery *delivery, unsigned attempts,
                                   const char *reason, struct command *declaration) {
-    const warren_listener *listener = delivery->listener;
+    warren_listener *listener = delivery->listener;
     const unsigned delay_ms = backoff_pause_ms(listener->retry.delays, attempts - 1);
     log_write(&listener->node->log, WARREN_LOG_INFO, &delivery->conversation,
               "attempt %u at a message for \"%s\" failed: %s; the next is in %u ms", attempts,
               delivery->route.key, reason, delay_ms);
-    if (!describe_retry_queue(declaration, listener, delay_ms))
+    if (!retry_describe_queue(declaration, listener, delay_ms))
         return message_faulty(WARREN_NO_RESOURCE, "out of memory");
     warren_message *copy = copy_for_queue(delivery->arrived, delivery->route);
     warren_message_set_header_integer(copy, HEADER_ATTEMPTS, attempts);
+    warren_message_set_header_integer(copy, HEADER_RETRY_AT, clock_epoch_ms() + delay_ms);
+    queue_keepalives_add(listener, declaration, delay_ms);
     return copy;
 }
 
 static warren_message *make_dead_letter(const struct delivery *delivery, unsigned attempts,
                                         const char *reason, struct command *declaration) {
-    const warren_listener *listener = delivery->listener;
+    warren_listener *listener = delivery->listener;
     *declaration = (struct command){.kind = COMMAND_DECLARE_QUEUE, .durable = true};
     memcpy(declaration->queue, listener->retry.dead_queue, NAME_SIZE);
     log_write(&listener->node->log, WARREN_LOG_WARNING, &delivery->conversation,
@@ -105,6 +120,7 @@ static warren_message *make_dead_letter(const struct delivery *delivery, unsigne
               reason, declaration->queue[0] ? "; it goes to " : "", declaration->queue);
     if (!declaration->queue[0])
         return NULL;
+    queue_keepalives_add(listener, declaration, 0);
     warren_message *copy = copy_for_queue(delivery->arrived, delivery->route);
     warren_message_set_header_integer(copy, HEADER_ATTEMPTS, attempts);
     warren_message_set_header(copy, HEADER_DEAD_REASON, reason);
@@ -116,6 +132,23 @@ static warren_message *make_dead_letter(const struct delivery *delivery, unsigne
     return copy;
 }
 
+/* An older RabbitMQ accepts a quorum queue's x-message-ttl and ignores it, so a retry would wait
+ * there for ever. */
+static bool broker_returns_retries(const warren_listener *listener) {
+    return listener->consumer.deletes_queue ||
+           !rabbitmq_is_unsupported(&listener->node->connection.broker);
+}
+
+static warren_message *refuse_retry(const struct delivery *delivery, unsigned attempts,
+                                    const char *reason, struct command *declaration) {
+    char explained[WARREN_ERROR_MESSAGE_SIZE];
+    text_format(explained, sizeof explained,
+                "not retried, because that needs RabbitMQ %d.%d and the broker is %s: %s",
+                OLDEST_RABBITMQ_MAJOR, OLDEST_RABBITMQ_MINOR,
+                delivery->listener->node->connection.broker.text, reason);
+    return make_dead_letter(delivery, attempts, explained, declaration);
+}
+
 warren_message *retry_make_copy(const struct delivery *delivery, struct command *declaration) {
     const warren_listener *listener = delivery->listener;
     const unsigned attempts = attempts_before(delivery->arrived) + 1;
@@ -124,6 +157,8 @@ warren_message *retry_make_copy(const struct delivery *delivery, struct command 
     const bool is_dead =
         delivery->verdict == VERDICT_REJECT || attempts >= listener->retry.attempts ||
         consumer_reads_stream(&listener->consumer) || !has_room_for_retry(delivery->arrived);
-    return is_dead ? make_dead_letter(delivery, attempts, reason, declaration)
-                   : make_retry(delivery, attempts, reason, declaration);
+    if (is_dead)
+        return make_dead_letter(delivery, attempts, reason, declaration);
+    return broker_returns_retries(listener) ? make_retry(delivery, attempts, reason, declaration)
+                                            : refuse_retry(delivery, attempts, reason, declaration);
 }

@@ -26,9 +26,14 @@ unsigned attempts_before(const warren_message *message);
 /* Such a message has no place in any order: its turn is long past. */
 bool is_retry_or_replay(const warren_message *message);
 
+/* Fills in the declaration of the listener's retry queue for that delay. Returns false if out of
+ * memory. In either case the caller releases its arguments. */
+bool retry_describe_queue(struct command *declaration, const warren_listener *listener,
+                          unsigned delay_ms);
+
 /* On the I/O thread, for a retry or a rejection. Logs the failure, and returns a new copy for the
- * queue that it describes in `declaration`. The caller releases the declaration's arguments.
- * Returns NULL for a dead letter if the listener has no queue for those. */
+ * queue that it describes in `declaration` and keeps in use. The caller releases the declaration's
+ * arguments. Returns NULL for a dead letter if the listener has no queue for those. */
 warren_message *retry_make_copy(const struct delivery *delivery, struct command *declaration);
 
 #endif

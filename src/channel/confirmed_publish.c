@@ -22,7 +22,8 @@ struct destination {
     struct command declaration;   /* Its queue is empty if there is nothing to declare. */
     struct command *via_exchange; /* That, an exchange of the same name and a binding; or NULL. */
     struct send_queue send_queue;
-    struct send_list failed;
+    struct send_list failed; /* And those that are held. */
+    bool is_held;
     size_t publishes;
     bool has_logged;
     struct timer review;
@@ -237,6 +238,14 @@ static void review_later(struct destination *destination) {
               clock_after_ms(REVIEW_MS));
 }
 
+static void send_failed(struct destination *destination) {
+    destination->is_held = false;
+    for (struct send *send = NULL; (send = TAILQ_FIRST(&destination->failed));) {
+        TAILQ_REMOVE(&destination->failed, send, link);
+        send_again(CONTAINER_OF(send, struct confirmed_publish, send));
+    }
+}
+
 static void review(struct timer *timer) {
     struct destination *destination = CONTAINER_OF(timer, struct destination, review);
     if (!destination->publishes) {
@@ -244,22 +253,28 @@ static void review(struct timer *timer) {
         return;
     }
     send_queue_declare_again(&destination->send_queue);
-    for (struct send *send = NULL; (send = TAILQ_FIRST(&destination->failed));) {
-        TAILQ_REMOVE(&destination->failed, send, link);
-        send_again(CONTAINER_OF(send, struct confirmed_publish, send));
-    }
+    send_failed(destination);
     review_later(destination);
 }
 
-static struct destination *destination_for(struct consumer *consumer,
-                                           enum confirmed_publish_kind kind,
-                                           const struct command *declaration) {
+static struct destination *find_destination(const struct consumer *consumer,
+                                            enum confirmed_publish_kind kind,
+                                            const struct command *declaration) {
     struct destination *destination = NULL;
     LIST_FOREACH(destination, &consumer->outgoing.destinations, link) {
         if (destination->kind == kind &&
             strcmp(destination->declaration.queue, declaration ? declaration->queue : "") == 0)
             return destination;
     }
+    return NULL;
+}
+
+static struct destination *destination_for(struct consumer *consumer,
+                                           enum confirmed_publish_kind kind,
+                                           const struct command *declaration) {
+    struct destination *destination = find_destination(consumer, kind, declaration);
+    if (destination)
+        return destination;
     destination = malloc(sizeof *destination);
     if (!destination)
         return NULL;
@@ -300,7 +315,11 @@ static struct confirmed_publish *start(struct consumer *consumer, enum confirmed
     if (receipt->is_held)
         receipt->pending = pending;
     destination->publishes++;
-    send_again(pending);
+    pending->has_failed = destination->is_held;
+    if (destination->is_held)
+        TAILQ_INSERT_TAIL(&destination->failed, &pending->send, link);
+    else
+        send_again(pending);
     return pending;
 }
 
@@ -322,6 +341,22 @@ bool confirmed_publish_reply(struct consumer *consumer, struct receipt *receipt,
     pending->request = warren_conversation_ref(reply->request);
     consumer->outgoing.replies_without_ack += !pending->has_own_ack;
     return true;
+}
+
+void confirmed_publish_hold(struct consumer *consumer, const struct command *declaration) {
+    struct destination *destination =
+        destination_for(consumer, CONFIRMED_PUBLISH_COPY, declaration);
+    if (!destination)
+        return;
+    destination->is_held = true;
+    review_later(destination);
+}
+
+void confirmed_publish_resume(struct consumer *consumer, const struct command *declaration) {
+    struct destination *destination =
+        find_destination(consumer, CONFIRMED_PUBLISH_COPY, declaration);
+    if (destination && destination->is_held)
+        send_failed(destination);
 }
 
 void confirmed_publishes_close(struct consumer *consumer) {

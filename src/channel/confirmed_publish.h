@@ -34,6 +34,10 @@ bool confirmed_publish_run(struct consumer *consumer, enum confirmed_publish_kin
 bool confirmed_publish_reply(struct consumer *consumer, struct receipt *receipt,
                              const struct reply *reply);
 
+/* From the first call until the second, copies for that queue wait, but for a second at most. */
+void confirmed_publish_hold(struct consumer *consumer, const struct command *declaration);
+void confirmed_publish_resume(struct consumer *consumer, const struct command *declaration);
+
 /* Call this when the consumer stops holding the receipt. */
 void confirmed_publish_forget(struct receipt *receipt);
 

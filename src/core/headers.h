@@ -28,6 +28,7 @@
 #define HEADER_ORIGINAL_KEY "original-key"
 #define HEADER_REDELIVERED "redelivered" /* On the republished remainder of a pack. */
 #define HEADER_ATTEMPTS "failed-attempts"
+#define HEADER_RETRY_AT "x-retry-at" /* Signatures do not cover an x- header. */
 #define HEADER_DEAD_REASON "dead-reason"
 #define HEADER_DEAD_QUEUE "dead-queue"
 #define HEADER_DEAD_AT "dead-at"
@@ -47,6 +48,6 @@
         HEADER_STREAM_OFFSET, HEADER_SEQUENCE, HEADER_SOURCE, HEADER_ORIGINAL_EXCHANGE,            \
         HEADER_ORIGINAL_KEY, HEADER_ATTEMPTS, HEADER_DEAD_REASON, HEADER_DEAD_QUEUE,               \
         HEADER_DEAD_AT, HEADER_WORKER, HEADER_NOTICE, HEADER_PART_CREDIT, HEADER_PART_IDLE,        \
-        HEADER_PART_KEY, HEADER_CC, HEADER_BCC
+        HEADER_PART_KEY, HEADER_CC, HEADER_BCC, HEADER_RETRY_AT
 
 #endif

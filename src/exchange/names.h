@@ -10,6 +10,7 @@
 
 #define NAME_OF_DEAD_QUEUE "%s.dead.%s"
 #define NAME_OF_RETRY_QUEUE "%s.retry.%u.%s" /* The delay, then the whole name of the queue. */
+#define NAME_OF_LONG_RETRY_QUEUE "%s.retry.v2.%u.%s" /* The same, for a delay of over an hour. */
 /* A digest, then a slot. Marks of the first release, which have no "v2", are ignored. */
 #define NAME_OF_CRASH_MARK "%s.crash.v2.%s.%u"
 

@@ -1,3 +1,4 @@
 # Brokers as production runs them: with policies, limits, plugins and credentials that change.
 python_tests += ['production/shared_broker']
 test_programs += ['production/refusal']
+test_programs += ['production/policies']

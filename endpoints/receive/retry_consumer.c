@@ -1,0 +1,149 @@
+/* A short-lived consumer of a retry queue. The I/O thread owns it. */
+#include "endpoints/receive/retry_consumer.h"
+
+#include "core/container.h"
+#include "core/error.h"
+#include "core/headers.h"
+
+enum {
+    LONGEST_HOLD_MS = 20 * 60 * 1000, /* Within the broker's default consumer_timeout. */
+    /* A retry whose time is unknown is returned this often in its delay. That is well within the
+     * default delivery limit, and makes it late by one such part at most. */
+    HOLDS_PER_DELAY = 8,
+};
+
+struct retry_consumer {
+    const struct retry_consumer_events *events; /* NULL once its owner has closed it. */
+    void *owner;
+    struct command declaration;
+    unsigned delay_ms;
+    enum { DECLARING, LIMITING, SUBSCRIBING, IDLE, HOLDING } step;
+    instant stay_until;
+    struct channel channel;
+    struct timer timer;
+};
+
+static struct retry_consumer *consumer_of(struct channel *channel) {
+    return CONTAINER_OF(channel, struct retry_consumer, channel);
+}
+
+static void end_at(struct retry_consumer *consumer, instant deadline) {
+    timer_set(&consumer->channel.connection->loop->timers, &consumer->timer, deadline);
+}
+
+static void destroy(struct retry_consumer *consumer) {
+    timer_clear(&consumer->channel.connection->loop->timers, &consumer->timer);
+    channel_close(&consumer->channel);
+    json_decref(consumer->declaration.arguments);
+    free(consumer);
+}
+
+/* If a command cannot be sent the channel is ending, and on_ended follows. */
+static void on_opened(struct channel *channel) {
+    channel_command(channel, &consumer_of(channel)->declaration, NULL);
+}
+
+static void on_answered(struct channel *channel, const struct answer *answer) {
+    struct retry_consumer *consumer = consumer_of(channel);
+    struct command command = {.prefetch = 1};
+    memcpy(command.queue, consumer->declaration.queue, NAME_SIZE);
+    if (++consumer->step == IDLE) {
+        end_at(consumer, consumer->stay_until);
+        consumer->events->started(consumer->owner);
+        return;
+    }
+    command.kind = consumer->step == LIMITING ? COMMAND_PREFETCH : COMMAND_CONSUME;
+    channel_command(channel, &command, NULL);
+}
+
+/* A released worker's retry does not say when it is due. One that is overdue and has been returned
+ * before is going by another clock, or by another TTL. */
+static int64_t ms_until_due(const struct retry_consumer *consumer, const struct arrival *arrival) {
+    const int64_t now = clock_epoch_ms();
+    int64_t due = 0;
+    if (!warren_message_header_integer(arrival->message, HEADER_RETRY_AT, &due) ||
+        (due <= now && arrival->redelivered))
+        return consumer->delay_ms / HOLDS_PER_DELAY;
+    if (due <= now)
+        return 0;
+    return due - now < consumer->delay_ms ? due - now : consumer->delay_ms;
+}
+
+static void on_delivered(struct channel *channel, const struct arrival *arrival) {
+    struct retry_consumer *consumer = consumer_of(channel);
+    const instant due = clock_after_ms(ms_until_due(consumer, arrival));
+    consumer->step = HOLDING;
+    end_at(consumer, clock_earlier(due, clock_after_ms(LONGEST_HOLD_MS)));
+    consumer->events->took(consumer->owner, due);
+}
+
+/* Not a nack, after which RabbitMQ 3.10 puts the retry behind younger ones. */
+static void on_timer(struct timer *timer) {
+    channel_abort(&CONTAINER_OF(timer, struct retry_consumer, timer)->channel);
+}
+
+static void on_ended(struct channel *channel, const warren_error *error) {
+    struct retry_consumer *consumer = consumer_of(channel);
+    const bool is_refusal = error && channel->state != CHANNEL_RECOVERING && consumer->step < IDLE;
+    /* Someone has declared the queue with settings of their own. It is used as it is. */
+    if (consumer->events && is_refusal && error->kind == WARREN_CONFLICT &&
+        !consumer->declaration.passive && channel_open(channel, NULL)) {
+        consumer->declaration.passive = true;
+        consumer->step = DECLARING;
+        return;
+    }
+    if (consumer->events)
+        consumer->events->ended(consumer->owner, is_refusal ? error : NULL);
+    destroy(consumer);
+}
+
+/* Listeners and senders cannot work without a channel, so half of them are left to those. */
+static bool has_spare_channel(const struct connection *connection, warren_error *error) {
+    return !connection_is_up(connection) ||
+           connection->channel_count < connection->transport->channel_max / 2 ||
+           error_set(error, WARREN_FULL, "half of the connection's channels are in use");
+}
+
+struct retry_consumer *retry_consumer_open(struct connection *connection,
+                                           const struct command *declaration, unsigned delay_ms,
+                                           const struct retry_consumer_events *events, void *owner,
+                                           warren_error *error) {
+    static const struct channel_events channel_events = {
+        .opened = on_opened,
+        .ended = on_ended,
+        .answered = on_answered,
+        .delivered = on_delivered,
+        .cancelled = channel_abort,
+    };
+    struct retry_consumer *consumer =
+        has_spare_channel(connection, error) ? allocate(sizeof *consumer, error) : NULL;
+    if (!consumer)
+        return NULL;
+    *consumer = (struct retry_consumer){
+        .events = events,
+        .owner = owner,
+        .declaration = *declaration,
+        .delay_ms = delay_ms,
+        .timer.expired = on_timer,
+    };
+    json_incref(declaration->arguments);
+    channel_init(&consumer->channel, connection, CHANNEL_RECEIVING, &channel_events);
+    if (channel_open(&consumer->channel, error))
+        return consumer;
+    destroy(consumer);
+    return NULL;
+}
+
+bool retry_consumer_stay_until(struct retry_consumer *consumer, instant deadline) {
+    consumer->stay_until = deadline;
+    if (consumer->step == IDLE)
+        end_at(consumer, deadline);
+    return consumer->step >= IDLE;
+}
+
+void retry_consumer_close(struct retry_consumer *consumer) {
+    consumer->events = NULL;
+    channel_abort(&consumer->channel);
+    if (consumer->channel.state == CHANNEL_CLOSED)
+        destroy(consumer);
+}
