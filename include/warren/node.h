@@ -28,11 +28,20 @@ typedef enum warren_node_state {
 typedef void warren_node_state_callback(warren_node *node, warren_node_state now,
                                         const warren_error *cause, void *state);
 
+/* Returns an OAuth 2 access token, or another password, in memory from malloc. Warren frees it. On
+ * failure, return NULL and say why with warren_error_set; Warren logs that and asks again.
+ *
+ * It is called before connecting, and when half of the time to a token's `exp` has passed. It runs
+ * on a thread of its own, never twice at once, and may block. Give its requests a timeout: a call
+ * that outlasts the timeout of warren_node_open or warren_node_close is left running, and still
+ * uses `state`. */
+typedef char *warren_token_callback(void *state, warren_error *error);
+
 typedef struct warren_node_options {
     /* The prefix of every exchange and queue name. Default: WARREN_SPACE, else "warren". */
     const char *space;
     const char *name; /* The connection's name in the broker's tools. Default: none. */
-    /* The timeout of one attempt to connect, from DNS lookup to login. Default 5 s. */
+    /* The timeout of one attempt to connect, from getting the credentials to login. Default 5 s. */
     unsigned connect_timeout_ms;
     /* The timeout for opening an endpoint, for a declaration, and for similar commands. Default
      * 10 s. */
@@ -59,7 +68,10 @@ typedef struct warren_node_options {
     bool separate_publishing;
     warren_node_state_callback *on_state; /* Called for each change of state. */
     void *state;                          /* Passed to `on_state`. */
-    WARREN_RESERVED;
+    /* Supplies the password in place of the URL's, and renews a token before it expires. */
+    warren_token_callback *get_token;
+    void *token_state;     /* Passed to `get_token`. */
+    uint64_t reserved[10]; /* See WARREN_RESERVED. */
 } warren_node_options;
 
 typedef struct warren_node_stats {

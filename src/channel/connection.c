@@ -108,8 +108,12 @@ static bool has_started(const struct connection *connection) {
     return connection->generation > 0 || connection->settings->start_offline;
 }
 
+/* Warns at the start of an outage, and when the broker first refuses the login during it. */
 static void report_loss(struct connection *connection, bool was_up) {
-    const bool is_first_report = was_up || connection->failures == 1;
+    const bool is_refusal = connection->problem.kind == WARREN_DENIED;
+    const bool is_first_report =
+        was_up || connection->failures == 1 || (is_refusal && !connection->was_refused);
+    connection->was_refused = !was_up && (connection->was_refused || is_refusal);
     if (!has_started(connection))
         return;
     log_write(connection->log, is_first_report ? WARREN_LOG_WARNING : WARREN_LOG_DEBUG, NULL,
@@ -166,6 +170,8 @@ void connection_start(struct connection *connection) {
                                                           : settings->connect_timeout_ms,
         .events = &events,
         .owner = connection,
+        .log = connection->log,
+        .is_reconnect = has_started(connection),
     };
     warren_error error;
     connection->transport = transport_open(&setup, &error);

@@ -48,6 +48,7 @@ struct connection {
     struct size_limit size_limit;
     size_t address_index;
     unsigned failures; /* Failed attempts since the last connection that lasted. */
+    bool was_refused;  /* The broker has refused a login since the connection was last up. */
     instant up_since;
     size_t restorer_count;
     bool is_restored;

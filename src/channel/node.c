@@ -85,6 +85,7 @@ static warren_node *node_new(const char *url, const warren_node_options *options
     node->publishing = options->separate_publishing ? &node->second.pool : &node->pool;
     text_random_hex(node->id, sizeof node->id);
     log_init(&node->log, options->log, options->log_state, options->log_level);
+    settings_warn(&node->settings, &node->log);
     status_init(&node->status, node, &node->log, options);
     handle_list_init(&node->handles);
     wait_group_init(&node->departures);
@@ -144,6 +145,8 @@ warren_node *warren_node_open(const char *url, const warren_node_options *option
     if (!node)
         return NULL;
     if (!connect_node(node, error)) {
+        /* A token callback that is still running has had its time. */
+        token_source_close(node->settings.tokens, clock_now());
         disconnect(node, clock_after_ms(node->settings.connection.connect_timeout_ms));
         return NULL;
     }
@@ -162,7 +165,11 @@ void warren_node_close(warren_node *node) {
         handle_list_step(&node->handles, step, close_deadline(step, start, timeout_ms));
     wait_group_close(&node->departures);
     wait_group_wait(&node->departures, close_deadline(CLOSE_QUIT, start, timeout_ms));
-    disconnect(node, close_deadline(CLOSE_FREE, start, timeout_ms));
+    const instant deadline = close_deadline(CLOSE_FREE, start, timeout_ms);
+    struct token_source *tokens = token_source_ref(node->settings.tokens);
+    disconnect(node, deadline);
+    token_source_close(tokens, deadline);
+    token_source_release(tokens);
 }
 
 const char *warren_node_space(const warren_node *node) {

@@ -3,6 +3,7 @@
 
 #include "core/error.h"
 #include "core/limits.h"
+#include "transport/credential_source.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -58,6 +59,18 @@ static bool read_urls(struct settings *settings, const char *urls, warren_error 
     return true;
 }
 
+static bool use_tokens(struct settings *settings, const warren_node_options *options,
+                       warren_error *error) {
+    settings->tokens = token_source_new(options->get_token, options->token_state, error);
+    if (!settings->tokens)
+        return false;
+    for (size_t i = 0; i < settings->connection.address_count; i++)
+        if (!credential_source_use_tokens(settings->addresses[i].credentials, settings->tokens,
+                                          error))
+            return false;
+    return true;
+}
+
 static bool check_options(const warren_node_options *options, warren_error *error) {
     if ((unsigned)options->log_level > WARREN_LOG_NONE)
         return error_set(error, WARREN_INVALID, "%d is not a log level", (int)options->log_level);
@@ -89,7 +102,8 @@ bool settings_read(struct settings *settings, const char *urls, const warren_nod
             (struct backoff){options->reconnect_min_ms, options->reconnect_max_ms}, usual_backoff),
         .start_offline = options->start_offline,
     };
-    if (!read_urls(settings, or_environment(urls, "WARREN_URL", "amqp://localhost"), error))
+    if (!read_urls(settings, or_environment(urls, "WARREN_URL", "amqp://localhost"), error) ||
+        (options->get_token && !use_tokens(settings, options, error)))
         return false;
     text_format(settings->publishing_name, NAME_SIZE, "publishing%s%s",
                 options->name ? " for " : "", settings->name);
@@ -98,7 +112,17 @@ bool settings_read(struct settings *settings, const char *urls, const warren_nod
     return true;
 }
 
+void settings_warn(const struct settings *settings, struct log *log) {
+    for (size_t i = 0; i < settings->connection.address_count; i++)
+        if (settings->addresses[i].skips_verification)
+            log_write(log, WARREN_LOG_WARNING, NULL,
+                      "verify=verify_none: the certificate of %s is not checked, so anyone on the "
+                      "network path can read the password and the messages",
+                      settings->addresses[i].label);
+}
+
 void settings_free(struct settings *settings) {
+    token_source_release(settings->tokens);
     for (size_t i = 0; i < settings->connection.address_count; i++)
         address_free(&settings->addresses[i]);
     free(settings->addresses);

@@ -4,6 +4,7 @@
 #define CHANNEL_SETTINGS_H
 
 #include "channel/connection.h"
+#include "transport/token_source.h"
 
 #include <warren/node.h>
 
@@ -15,6 +16,7 @@ struct settings {
     size_t pool_size;
     size_t max_body_size;
     struct address *addresses;
+    struct token_source *tokens; /* NULL without `get_token`. */
     struct connection_settings connection;
     char publishing_name[NAME_SIZE];
     struct connection_settings publishing; /* Of the second connection, if there is one. */
@@ -25,6 +27,9 @@ enum { DEFAULT_CLOSE_TIMEOUT_MS = 5000 };
 /* `settings` starts as zeros and must not move afterwards. Free it even if this fails. */
 bool settings_read(struct settings *settings, const char *urls, const warren_node_options *options,
                    warren_error *error);
+
+/* Logs the settings that are unsafe. */
+void settings_warn(const struct settings *settings, struct log *log);
 
 void settings_free(struct settings *settings);
 

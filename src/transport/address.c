@@ -4,7 +4,7 @@
 #include "core/container.h"
 #include "core/error.h"
 #include "transport/address_query.h"
-#include "transport/tls.h"
+#include "transport/credential_source.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -23,6 +23,20 @@ static const struct {
     [SCHEME_AMQPS] = {"amqps://", 5671},
     [SCHEME_MEMORY] = {"mem://", 0},
 };
+
+struct url_login {
+    char user[NAME_SIZE];
+    char password[URL_SIZE];
+};
+
+const char *mechanism_name(enum mechanism mechanism) {
+    static const char *const names[MECHANISM_COUNT] = {
+        [MECHANISM_PLAIN] = "PLAIN",
+        [MECHANISM_AMQPLAIN] = "AMQPLAIN",
+        [MECHANISM_EXTERNAL] = "EXTERNAL",
+    };
+    return names[mechanism];
+}
 
 static bool decode(const char *escaped, const char *what, char *buffer, size_t capacity,
                    warren_error *error) {
@@ -52,7 +66,7 @@ static bool take_scheme(char **url, struct address *address, warren_error *error
 }
 
 /* Removes the login before the rest is parsed, so that no later error can quote the password. */
-static bool take_login(char **url, struct address *address, warren_error *error) {
+static bool take_login(char **url, struct url_login *login, warren_error *error) {
     char *user = *url;
     char *end = strrchr(user, '@');
     if (!end)
@@ -66,9 +80,9 @@ static bool take_login(char **url, struct address *address, warren_error *error)
     char *password = strchr(user, ':');
     if (password)
         *password++ = '\0';
-    return decode(user, "user", address->user, sizeof address->user, error) &&
+    return decode(user, "user", login->user, sizeof login->user, error) &&
            (!password ||
-            decode(password, "password", address->password, sizeof address->password, error));
+            decode(password, "password", login->password, sizeof login->password, error));
 }
 
 static bool read_host(const struct evhttp_uri *uri, struct address *address, warren_error *error) {
@@ -83,7 +97,8 @@ static bool read_host(const struct evhttp_uri *uri, struct address *address, war
     return true;
 }
 
-static bool read_uri(const struct evhttp_uri *uri, struct address *address, warren_error *error) {
+static bool read_uri(const struct evhttp_uri *uri, const struct url_login *login,
+                     struct address *address, warren_error *error) {
     const int port = evhttp_uri_get_port(uri);
     const char *path = evhttp_uri_get_path(uri);
     const bool has_vhost = path && strlen(path) > 1;
@@ -98,14 +113,16 @@ static bool read_uri(const struct evhttp_uri *uri, struct address *address, warr
     return read_host(uri, address, error) &&
            (!has_vhost ||
             decode(path + 1, "vhost", address->vhost, sizeof address->vhost, error)) &&
-           address_apply_query(address, evhttp_uri_get_query(uri), error);
+           address_apply_query(address, evhttp_uri_get_query(uri), login->user, login->password,
+                               error);
 }
 
 /*
  * Parses the host, port, vhost and query. libevent wants "//" before the host. `rest` follows the
  * scheme or the login in the same buffer, so the two bytes before it can be overwritten.
  */
-static bool parse_after_login(char *rest, struct address *address, warren_error *error) {
+static bool parse_after_login(char *rest, const struct url_login *login, struct address *address,
+                              warren_error *error) {
     rest[-1] = rest[-2] = '/';
     errno = 0;
     struct evhttp_uri *uri = evhttp_uri_parse_with_flags(rest - 2, EVHTTP_URI_NONCONFORMANT);
@@ -115,7 +132,7 @@ static bool parse_after_login(char *rest, struct address *address, warren_error 
         return error_set(error, WARREN_INVALID,
                          "the URL's host or port is malformed: expected HOST, HOST:PORT or "
                          "[IPV6]:PORT, with a port from 1 to 65535");
-    const bool read = read_uri(uri, address, error);
+    const bool read = read_uri(uri, login, address, error);
     evhttp_uri_free(uri);
     return read;
 }
@@ -145,23 +162,26 @@ bool address_parse(const char *url, struct address *address, warren_error *error
     *address = (struct address){
         .host = "localhost",
         .vhost = "/",
-        .user = "guest",
-        .password = "guest",
         .heartbeat_seconds = DEFAULT_HEARTBEAT_SECONDS,
     };
     char copy[URL_SIZE];
     if (!text_format(copy, sizeof copy, "%s", url ? url : ""))
         return error_set(error, WARREN_INVALID, "the URL is over %d bytes", URL_SIZE - 1);
     char *rest = trim(copy);
-    if (!take_scheme(&rest, address, error) || !take_login(&rest, address, error) ||
-        !parse_after_login(rest, address, error))
+    struct url_login *login = allocate(sizeof *login, error);
+    if (!login)
         return false;
-    write_label(address);
-    return true;
+    *login = (struct url_login){"guest", "guest"};
+    const bool is_parsed = take_scheme(&rest, address, error) && take_login(&rest, login, error) &&
+                           parse_after_login(rest, login, address, error);
+    explicit_bzero(login, sizeof *login);
+    free(login);
+    if (is_parsed)
+        write_label(address);
+    return is_parsed;
 }
 
 void address_free(struct address *address) {
-    tls_context_free(address->tls);
-    address->tls = NULL;
-    explicit_bzero(address->password, sizeof address->password);
+    credential_source_release(address->credentials);
+    address->credentials = NULL;
 }

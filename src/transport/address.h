@@ -6,20 +6,29 @@
 
 enum scheme { SCHEME_AMQP, SCHEME_AMQPS, SCHEME_MEMORY };
 
-enum { ADDRESS_SECRET_SIZE = 4096, ADDRESS_LABEL_SIZE = 320 };
+enum mechanism { MECHANISM_PLAIN, MECHANISM_AMQPLAIN, MECHANISM_EXTERNAL, MECHANISM_COUNT };
+
+/* Returns its name in SASL, such as "PLAIN". */
+const char *mechanism_name(enum mechanism mechanism);
+
+enum { ADDRESS_LABEL_SIZE = 320 };
 
 struct address {
     enum scheme scheme;
     char host[NAME_SIZE]; /* For mem://, the broker's name. */
     uint16_t port;
     char vhost[NAME_SIZE];
-    char user[NAME_SIZE];
-    char password[ADDRESS_SECRET_SIZE];
+    struct credential_source *credentials;
+    enum mechanism mechanisms[MECHANISM_COUNT]; /* In order of preference. */
+    size_t mechanism_count;
     uint16_t heartbeat_seconds;
-    unsigned connect_timeout_ms;    /* 0 if the URL does not set it. */
-    bool external_login;            /* Log in with the client certificate (SASL EXTERNAL). */
-    struct ssl_ctx_st *tls;         /* For amqps://, else NULL. */
-    char tls_name[NAME_SIZE];       /* The name that the broker's certificate must match. */
+    /* These three are 0 if the URL does not set them. */
+    unsigned connect_timeout_ms;
+    uint16_t channel_max;
+    uint32_t frame_max;
+    char tls_name[NAME_SIZE]; /* The name that the broker's certificate must match. */
+    bool omits_sni;
+    bool skips_verification;
     char label[ADDRESS_LABEL_SIZE]; /* For errors and logs: it never holds the password. */
 };
 

@@ -4,7 +4,11 @@
 
 #include "transport/address.h"
 
-/* `address` must already have its scheme, login and host. `query` may be NULL. */
-bool address_apply_query(struct address *address, const char *query, warren_error *error);
+/*
+ * `address` must already have its scheme and host. It gets its credentials from the URL's `user`
+ * and `password` and from the files that the query names. `query` may be NULL.
+ */
+bool address_apply_query(struct address *address, const char *query, const char *user,
+                         const char *password, warren_error *error);
 
 #endif

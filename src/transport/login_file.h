@@ -1,13 +1,14 @@
-/* Reads a password, or USER:PASSWORD, from a file. Runs on the caller's thread. */
+/* Reads a password, or USER:PASSWORD, from a file. It can block. */
 #ifndef TRANSPORT_LOGIN_FILE_H
 #define TRANSPORT_LOGIN_FILE_H
 
-#include "transport/address.h"
+#include "transport/credentials.h"
 
 /*
- * Replaces the password in `address`, and with `has_user` the user too. An error quotes neither the
- * path nor the file's contents.
+ * Replaces the password in `credentials`, and with `has_user` the user too. An error quotes neither
+ * the path nor the file's contents.
  */
-bool login_file_read(const char *path, bool has_user, struct address *address, warren_error *error);
+bool login_file_read(const char *path, bool has_user, struct credentials *credentials,
+                     warren_error *error);
 
 #endif

@@ -3,8 +3,11 @@ library_sources += files(
   'address_query.c',
   'blocking_call.c',
   'broker_version.c',
+  'credential_source.c',
+  'jwt.c',
   'login_file.c',
   'tls.c',
+  'token_source.c',
   'transport.c',
 )
 subdir('amqp')

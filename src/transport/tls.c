@@ -1,6 +1,5 @@
 /*
- * Warren's use of OpenSSL: contexts, sessions and error messages. A context is created on the
- * caller's thread, and then any thread may use it.
+ * Warren's use of OpenSSL: contexts, sessions and error messages. Any thread may use a context.
  */
 #include "transport/tls.h"
 
@@ -33,7 +32,7 @@ static bool load_authorities(SSL_CTX *context, const char *path, warren_error *e
            fail_for_file("cacertfile", path, error);
 }
 
-static bool load_identity(SSL_CTX *context, const struct tls_files *files, warren_error *error) {
+static bool load_identity(SSL_CTX *context, const struct tls_options *files, warren_error *error) {
     if (!files->certificate)
         return true;
     /* With no passphrase at all, OpenSSL would ask for one on the terminal. */
@@ -47,7 +46,7 @@ static bool load_identity(SSL_CTX *context, const struct tls_files *files, warre
            fail_for_file("keyfile", key, error);
 }
 
-SSL_CTX *tls_context_new(const struct tls_files *files, warren_error *error) {
+SSL_CTX *tls_context_new(const struct tls_options *options, warren_error *error) {
     /*
      * Without NO_ATEXIT, exit() would free OpenSSL while an open node still uses it. The flag has
      * no effect if the program has already initialised OpenSSL.
@@ -59,19 +58,25 @@ SSL_CTX *tls_context_new(const struct tls_files *files, warren_error *error) {
         error_no_memory(error);
         return NULL;
     }
-    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_verify(context, options->skips_verification ? SSL_VERIFY_NONE : SSL_VERIFY_PEER,
+                       NULL);
 #ifdef SSL_OP_IGNORE_UNEXPECTED_EOF
     /* AMQP's framing detects a truncated stream, so report it as a closed socket. */
     SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
 #endif
     if (SSL_CTX_get_min_proto_version(context) < TLS1_2_VERSION)
         SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-    if (load_authorities(context, files->authorities, error) &&
-        load_identity(context, files, error))
+    if (load_authorities(context, options->authorities, error) &&
+        load_identity(context, options, error))
         return context;
     ERR_clear_error();
     SSL_CTX_free(context);
     return NULL;
+}
+
+void tls_context_ref(SSL_CTX *context) {
+    if (context)
+        SSL_CTX_up_ref(context);
 }
 
 void tls_context_free(SSL_CTX *context) {
@@ -82,7 +87,7 @@ void tls_context_free(SSL_CTX *context) {
  * Sets the name that the certificate must match, and SNI. SNI may not be an IP address. Neither SNI
  * nor a certificate has the final dot of an absolute name.
  */
-static bool set_expected_name(SSL *session, const char *name) {
+static bool set_expected_name(SSL *session, const char *name, bool sends_name) {
     if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session), name))
         return true;
     char host[NAME_SIZE];
@@ -90,12 +95,12 @@ static bool set_expected_name(SSL *session, const char *name) {
     const bool is_absolute = length > 1 && name[length - 1] == '.';
     text_format(host, sizeof host, "%.*s", (int)length - is_absolute, name);
     SSL_set_hostflags(session, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    return SSL_set1_host(session, host) && SSL_set_tlsext_host_name(session, host);
+    return SSL_set1_host(session, host) && (!sends_name || SSL_set_tlsext_host_name(session, host));
 }
 
-SSL *tls_session_new(SSL_CTX *context, const char *name) {
+SSL *tls_session_new(SSL_CTX *context, const char *name, bool sends_name) {
     SSL *session = SSL_new(context);
-    if (session && set_expected_name(session, name))
+    if (session && set_expected_name(session, name, sends_name))
         return session;
     SSL_free(session);
     return NULL;
@@ -153,7 +158,7 @@ static bool is_plaintext_peer(const SSL *session, int reason) {
 bool tls_explain(const SSL *session, unsigned long code, warren_error *error) {
     const long verify_result = SSL_get_verify_result(session);
     const int reason = ERR_GET_REASON(code);
-    if (verify_result != X509_V_OK)
+    if (verify_result != X509_V_OK && SSL_get_verify_mode(session) != SSL_VERIFY_NONE)
         error_set(error, WARREN_DENIED, "the broker's certificate is not trusted: %s",
                   X509_verify_cert_error_string(verify_result));
     else if (ERR_GET_LIB(code) != ERR_LIB_SSL)

@@ -1,6 +1,5 @@
 /*
- * Warren's use of OpenSSL: contexts, sessions and error messages. A context is created on the
- * caller's thread, and then any thread may use it.
+ * Warren's use of OpenSSL: contexts, sessions and error messages. Any thread may use a context.
  */
 #ifndef TRANSPORT_TLS_H
 #define TRANSPORT_TLS_H
@@ -10,21 +9,26 @@
 struct ssl_ctx_st;
 struct ssl_st;
 
-/* Paths of PEM files. */
-struct tls_files {
+struct tls_options {
+    /* Paths of PEM files. */
     const char *authorities; /* NULL for the system's trust store. */
     const char *certificate; /* NULL for none. */
     const char *key;         /* NULL if it is in the certificate's file. */
+    bool skips_verification;
 };
 
-struct ssl_ctx_st *tls_context_new(const struct tls_files *files, warren_error *error);
+/* Reads the files, which can block. */
+struct ssl_ctx_st *tls_context_new(const struct tls_options *options, warren_error *error);
+
+/* A context counts its references. Both accept NULL. */
+void tls_context_ref(struct ssl_ctx_st *context);
 void tls_context_free(struct ssl_ctx_st *context);
 
 /*
  * Returns a new session that accepts only a certificate for `name`, which is a host name or an IP
- * address. Returns NULL if out of memory.
+ * address. `sends_name` puts a host name in SNI. Returns NULL if out of memory.
  */
-struct ssl_st *tls_session_new(struct ssl_ctx_st *context, const char *name);
+struct ssl_st *tls_session_new(struct ssl_ctx_st *context, const char *name, bool sends_name);
 
 /* Sends close_notify if the socket accepts it. Do not call it on a session that has failed. */
 void tls_shutdown(struct ssl_st *session);

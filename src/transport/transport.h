@@ -17,6 +17,7 @@
 #ifndef TRANSPORT_TRANSPORT_H
 #define TRANSPORT_TRANSPORT_H
 
+#include "core/log.h"
 #include "core/loop.h"
 #include "core/message.h"
 #include "transport/address.h"
@@ -109,14 +110,16 @@ struct transport {
     struct broker_version broker; /* Likewise. */
 };
 
-/* `loop`, `address` and `events` outlive the transport. */
+/* `loop`, `address`, `events` and `log` outlive the transport. */
 struct transport_setup {
     struct loop *loop;
     const struct address *address;
     const char *connection_name; /* May be NULL. */
-    unsigned connect_timeout_ms; /* From the name lookup to the end of the login. */
+    unsigned connect_timeout_ms; /* From reading the credentials to the end of the login. */
     const struct transport_events *events;
     void *owner;
+    struct log *log;   /* May be NULL. */
+    bool is_reconnect; /* Nobody waits for this attempt's error, so the log must tell. */
 };
 
 /*

@@ -91,7 +91,8 @@ static const struct transport_events events = {
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static const struct address address = {.heartbeat_seconds = 1};
+    static struct address address;
+    require(address.credentials || address_parse("amqp://?heartbeat=1", &address, NULL));
     struct loop loop = {0};
     TAILQ_INIT(&loop.deferred_calls);
     TAILQ_INIT(&loop.writes);

@@ -2,3 +2,4 @@
 python_tests += ['production/shared_broker']
 test_programs += ['production/refusal']
 test_programs += ['production/policies']
+test_programs += ['production/credentials']

@@ -15,6 +15,7 @@ test_support = static_library(
   'scripted_peer.c',
   'shortcuts.c',
   'tally.c',
+  'token_issuer.c',
   'wire_client.c',
   c_args: '-DBROKER_SCRIPT="@0@"'.format(meson.project_source_root() / 'scripts/broker'),
   dependencies: test_dependencies,

@@ -2,6 +2,8 @@
 #include "core/container.h"
 #include "support/harness.h"
 #include "transport/address.h"
+#include "transport/credential_source.h"
+#include "transport/jwt.h"
 
 #include <event2/http.h>
 #include <stdlib.h>
@@ -11,6 +13,7 @@
 enum { URL_SIZE = 20000 };
 
 static struct address address;
+static struct credentials login; /* Of the last URL that was parsed. */
 static warren_error error;
 
 WARREN_PRINTF(1, 2) static bool parse(const char *format, ...) {
@@ -20,7 +23,8 @@ WARREN_PRINTF(1, 2) static bool parse(const char *format, ...) {
     text_vformat(url, sizeof url, format, arguments);
     va_end(arguments);
     address_free(&address);
-    return address_parse(url, &address, &error);
+    return address_parse(url, &address, &error) &&
+           credential_source_latest(address.credentials, &login);
 }
 
 /* Parses a URL in which `key` names a file with those contents. */
@@ -61,11 +65,11 @@ static const struct {
 START_TEST(reads_a_url_as_it_is_typed) {
     assert_ok(parse("%s", good[_i].url), &error);
     char parts[NAME_SIZE];
-    text_format(parts, sizeof parts, "%s|%s|%s|%u|%s", address.user, address.password, address.host,
+    text_format(parts, sizeof parts, "%s|%s|%s|%u|%s", login.user, login.password, address.host,
                 address.port, address.vhost);
     ck_assert_str_eq(parts, good[_i].parts);
     ck_assert_str_eq(address.label, good[_i].label);
-    ck_assert_int_eq(address.tls != NULL, address.scheme == SCHEME_AMQPS);
+    ck_assert_int_eq(login.tls != NULL, address.scheme == SCHEME_AMQPS);
 }
 END_TEST
 
@@ -89,7 +93,12 @@ static const struct {
     {"amqp://ann:secret%00@host", "password holds a zero byte"},
     {"amqp://host?password_file=a%00b", "zero byte"},
     {"amqp://host?hartbeat=5", "\"hartbeat\" is unknown; the keys are heartbeat, connection_t"},
-    {"amqp://host?password=secret", "\"password\" is unknown"},
+    {"amqp://host?password=secret", "\"password\" is not supported: the keyfile must"},
+    {"amqps://host?fail_if_no_peer_cert=true", "a setting of the broker"},
+    {"amqp://host?channel_max=65536", "channel_max must be a number of channels from 0 to 65535"},
+    {"amqp://host?frame_max=4095", "frame_max is under 4096"},
+    {"amqp://host?verify=verify_peer", "verify needs amqps://"},
+    {"amqps://host?verify=false", "verify_peer or verify_none"},
     {"amqp://host?heartbeat", "KEY=VALUE"},
     {"amqp://host?heartbeat=", "heartbeat is empty"},
     {"amqp://host?heartbeat=5s", "heartbeat must be a number of seconds"},
@@ -104,7 +113,7 @@ static const struct {
     {"amqps://host?certfile=/no/me.pem", "certfile /no/me.pem: No such file"},
     {"amqp://host?password_file=/no/file", "password_file /no/file: No such file"},
     {"amqp://host?password_file=/", "Is a directory"},
-    {"amqp://host?password_file=/dev/zero", "over 4095 bytes"},
+    {"amqp://host?password_file=/dev/zero", "over 32767 bytes"},
     {"amqp://host?password_file=a&credentials_file=b", "both"},
     {"mem://shop:5672", "no port or vhost"},
     {"mem://shop/floor", "no port or vhost"},
@@ -130,12 +139,53 @@ START_TEST(reads_the_query) {
 }
 END_TEST
 
+START_TEST(reads_the_keys_of_rabbitmqs_own_clients) {
+    assert_ok(parse("amqps://host?verify=verify_peer&channel_max=7&frame_max=8192"
+                    "&auth_mechanism=amqplain&auth_mechanism=PLAIN&auth_mechanism=amqplain"),
+              &error);
+    ck_assert(!address.skips_verification && !address.omits_sni);
+    ck_assert_uint_eq(address.channel_max, 7);
+    ck_assert_uint_eq(address.frame_max, 8192);
+    ck_assert_uint_eq(address.mechanism_count, 2);
+    ck_assert(address.mechanisms[0] == MECHANISM_AMQPLAIN &&
+              address.mechanisms[1] == MECHANISM_PLAIN);
+    assert_ok(parse("amqps://host?verify=verify_none&server_name_indication=disable"), &error);
+    ck_assert(address.skips_verification && address.omits_sni);
+    ck_assert_str_eq(address.tls_name, "host");
+}
+END_TEST
+
+START_TEST(a_file_that_is_a_descriptor_is_read_only_once) {
+    assert_ok(parse_with_file("password_file", "pw"), &error);
+    ck_assert(!credential_source_can_change(address.credentials, CREDENTIAL_ALL));
+}
+END_TEST
+
+START_TEST(reads_the_expiry_of_a_token) {
+    static const struct {
+        const char *token;
+        int64_t expiry_ms;
+    } cases[] = {
+        {"h.eyJleHAiOjEyfQ.s", 12000},                  /* {"exp":12} */
+        {"h.eyJleHAiOjEyfQ==.s", 12000},                /* The same, padded. */
+        {"h.eyJhIjoiPz8_Pj4-IiwiZXhwIjozLjV9.s", 3000}, /* {"a":"???>>>","exp":3.5} */
+        {"h.eyJleHAiOi0xfQ.s", 1},                      /* {"exp":-1} */
+        {"h.eyJleHAiOjFlMzB9.s", JWT_NEVER_EXPIRES},    /* {"exp":1e30} */
+        {"h.e30.s", JWT_NEVER_EXPIRES},                 /* {} */
+        {"h.eyJleHAiOjEyfQ.", JWT_NOT_A_TOKEN},
+        {"h.eyJleHAiOj", JWT_NOT_A_TOKEN},
+        {"my.plain.password", JWT_NOT_A_TOKEN},
+        {"", JWT_NOT_A_TOKEN},
+    };
+    for (size_t i = 0; i < LENGTH_OF(cases); i++)
+        ck_assert_int_eq(jwt_expiry_ms(cases[i].token), cases[i].expiry_ms);
+}
+END_TEST
+
 START_TEST(refuses_a_part_just_past_its_limit) {
-    assert_ok(parse("amqp://%0255d:%04095d@%0255d/%0255d", 0, 0, 0, 0), &error);
+    assert_ok(parse("amqp://%0255d:%015000d@%0255d/%0255d", 0, 0, 0, 0), &error);
     ck_assert(!parse("amqp://%0256d@host", 0));
     assert_error(&error, WARREN_INVALID, "user is over 255 bytes");
-    ck_assert(!parse("amqp://ann:%04096d@host", 0));
-    assert_error(&error, WARREN_INVALID, "password is over 4095 bytes");
     ck_assert(!parse("amqp://%0256d", 0));
     assert_error(&error, WARREN_INVALID, "host is over 255 bytes");
     ck_assert(!parse("amqp://host/%0256d", 0));
@@ -154,8 +204,8 @@ START_TEST(any_escaped_text_comes_back_whole) {
         char *escaped = evhttp_uriencode(text, -1, false);
         assert_ok(parse("amqp://%s:%s@host/%s", escaped, escaped, escaped), &error);
         free(escaped);
-        ck_assert_str_eq(address.user, text);
-        ck_assert_str_eq(address.password, text);
+        ck_assert_str_eq(login.user, text);
+        ck_assert_str_eq(login.password, text);
         ck_assert_str_eq(address.vhost, text);
     }
 }
@@ -163,11 +213,11 @@ END_TEST
 
 START_TEST(takes_a_login_from_a_file_as_editors_save_it) {
     assert_ok(parse_with_file("password_file", " p:w%41 \r\n"), &error);
-    ck_assert_str_eq(address.user, "ann");
-    ck_assert_str_eq(address.password, " p:w%41 ");
+    ck_assert_str_eq(login.user, "ann");
+    ck_assert_str_eq(login.password, " p:w%41 ");
     assert_ok(parse_with_file("credentials_file", "\xEF\xBB\xBFjoe:p:w\n\n"), &error);
-    ck_assert_str_eq(address.user, "joe");
-    ck_assert_str_eq(address.password, "p:w");
+    ck_assert_str_eq(login.user, "joe");
+    ck_assert_str_eq(login.password, "p:w");
 }
 END_TEST
 
@@ -194,6 +244,9 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, reads_a_url_as_it_is_typed, 0, LENGTH_OF(good));
     tcase_add_loop_test(tests, names_what_is_wrong_and_never_the_password, 0, LENGTH_OF(bad));
     tcase_add_test(tests, reads_the_query);
+    tcase_add_test(tests, reads_the_keys_of_rabbitmqs_own_clients);
+    tcase_add_test(tests, a_file_that_is_a_descriptor_is_read_only_once);
+    tcase_add_test(tests, reads_the_expiry_of_a_token);
     tcase_add_test(tests, refuses_a_part_just_past_its_limit);
     tcase_add_test(tests, any_escaped_text_comes_back_whole);
     tcase_add_test(tests, takes_a_login_from_a_file_as_editors_save_it);

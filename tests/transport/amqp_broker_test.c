@@ -5,6 +5,7 @@
 #include "support/proxy.h"
 #include "support/wire_client.h"
 #include "transport/amqp/frame.h"
+#include "transport/credential_source.h"
 
 #include <math.h>
 
@@ -162,8 +163,10 @@ END_TEST
 
 START_TEST(every_property_comes_back) {
     consume("");
-    const char *const values[PROPERTY_COUNT] = {
-        "a/b", "gzip", "id", "app", "add", "reply", "", "60000", client->address.user};
+    char user[NAME_SIZE];
+    credential_source_user(client->address.credentials, user);
+    const char *const values[PROPERTY_COUNT] = {"a/b",   "gzip", "id",    "app", "add",
+                                                "reply", "",     "60000", user};
     warren_message *sent = wire_noise(1);
     for (enum property property = 0; property < PROPERTY_COUNT; property++)
         ck_assert(message_set_text(sent, property, values[property]));

@@ -159,6 +159,8 @@ START_TEST(tuning_stays_within_the_offer) {
     } cases[] = {
         {"", {0, 0, 0}, BYTES("\x07\xff\0\2\0\0\0\x1e")},
         {"", {8, 4096, 5}, BYTES("\0\x08\0\0\x10\0\0\5")},
+        {"?channel_max=3&frame_max=8192", {8, 0, 5}, BYTES("\0\3\0\0\x20\0\0\5")},
+        {"?channel_max=9&frame_max=8192", {8, 4096, 5}, BYTES("\0\x08\0\0\x10\0\0\5")},
         {"?heartbeat=0", {65535, 1 << 20, 60}, BYTES("\x07\xff\0\2\0\0\0\0")},
     };
     amqp_connection_tune_t offer = cases[_i].offer;
@@ -374,7 +376,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, silence_times_out_and_names_the_stage, 0, 2);
     tcase_add_test(tests, closing_before_the_greeting_ends_at_once);
     tcase_add_test(tests, the_login_names_the_connection_and_its_capabilities);
-    tcase_add_loop_test(tests, tuning_stays_within_the_offer, 0, 3);
+    tcase_add_loop_test(tests, tuning_stays_within_the_offer, 0, 5);
     tcase_add_test(tests, headers_that_cannot_be_read_fail_only_their_message);
     tcase_add_test(tests, a_header_frame_may_be_many_times_the_agreed_size);
     tcase_add_test(tests, numbers_of_every_width_are_read);

@@ -1,7 +1,7 @@
 /* amqps:// against a RabbitMQ of its own, with certificates that are made for the run. */
 #include "core/container.h"
 #include "support/broker.h"
-#include "support/proxy.h"
+#include "support/outage.h"
 #include "support/scripted_peer.h"
 #include "support/wire_client.h"
 
@@ -74,6 +74,9 @@ static const char *const accepted[][2] = {
     {"", "cacertfile=ca.pem"},
     {"", "cacertfile=ca.pem&server_name_indication=mq.test"},
     {"", "cacertfile=ca.pem&server_name_indication=mq.test."},
+    {"", "cacertfile=ca.pem&verify=verify_peer&server_name_indication=disable"},
+    {"", "verify=verify_none&server_name_indication=other.test"},
+    {"", "cacertfile=ca.pem&auth_mechanism=amqplain&auth_mechanism=plain&frame_max=8192"},
     {"no:no@", "cacertfile=ca.pem&certfile=guest.pem&keyfile=guest.key&auth_mechanism=external"},
     {"no:no@", "cacertfile=ca.pem&certfile=both.pem&auth_mechanism=external"},
 };
@@ -125,6 +128,8 @@ END_TEST
 
 static const char *const refused[][2] = {
     {"", "the broker's certificate is not trusted"},
+    {"verify=verify_peer", "the broker's certificate is not trusted"},
+    {"cacertfile=ca.pem&auth_mechanism=amqplain", "does not offer the AMQPLAIN login"},
     {"cacertfile=other-ca.pem", "the broker's certificate is not trusted"},
     {"cacertfile=ca.pem&server_name_indication=other.test", "name mismatch"},
     {"cacertfile=ca.pem&server_name_indication=127.0.0.9", "IP address mismatch"},
@@ -166,6 +171,49 @@ START_TEST(a_key_that_is_encrypted_or_anothers_is_refused_at_once) {
     assert_error(&error, WARREN_INVALID, "keyfile locked.key");
     ck_assert(!address_parse("amqps://?certfile=guest.pem&keyfile=nobody.key", &address, &error));
     assert_error(&error, WARREN_INVALID, "mismatch");
+}
+END_TEST
+
+/* Whether the node's latest attempt failed for this reason. */
+static bool fails_with(warren_node *node, const char *words) {
+    warren_error cause = {0};
+    warren_node_get_state(node, &cause);
+    return test_error_is(&cause, WARREN_DENIED, words);
+}
+
+START_TEST(certificates_are_read_again_at_each_connect) {
+    run_shell("cp ca.pem trust.pem; cp guest.pem me.pem; cp guest.key me.key");
+    char url[NAME_SIZE];
+    text_format(url, sizeof url,
+                "amqps://127.0.0.1:%d?cacertfile=trust.pem&certfile=me.pem&keyfile=me.key"
+                "&auth_mechanism=external",
+                broker_spare_port(broker, WHOLE_BROKER));
+    struct proxy *proxy = proxy_open(url);
+    warren_node *node = eager_node(proxy_url(proxy), NULL);
+
+    run_shell("cp nobody.pem me.pem");
+    proxy_cut(proxy);
+    assert_eventually(warren_node_get_stats(node).connections == 2);
+    assert_eventually(rig_logged("cannot use the keyfile"));
+
+    run_shell("cp nobody.key me.key");
+    proxy_cut(proxy);
+    assert_eventually(fails_with(node, "the broker refused the login: no user for the cert"));
+    run_shell("cp other-ca.pem trust.pem");
+    assert_eventually(fails_with(node, "the broker's certificate is not trusted"));
+    run_shell("cp ca.pem trust.pem; cp guest.pem me.pem; cp guest.key me.key");
+    await_state(node, WARREN_NODE_CONNECTED);
+    warren_node_close(node);
+    proxy_close(proxy);
+}
+END_TEST
+
+START_TEST(verify_none_is_warned_of) {
+    char url[NAME_SIZE];
+    text_format(url, sizeof url, "amqps://127.0.0.1:%d?verify=verify_none",
+                broker_spare_port(broker, WHOLE_BROKER));
+    warren_node_close(rig_node_at(url, NULL));
+    ck_assert_int_eq(rig_logged("verify=verify_none: the certificate of amqps://127.0.0.1"), 1);
 }
 END_TEST
 
@@ -251,6 +299,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_tls_link_that_cannot_write_still_ends);
     tcase_add_test(tests, a_port_of_the_other_kind_is_named);
     tcase_add_test(tests, a_key_that_is_encrypted_or_anothers_is_refused_at_once);
+    tcase_add_test(tests, certificates_are_read_again_at_each_connect);
+    tcase_add_test(tests, verify_none_is_warned_of);
     tcase_add_test(tests, tls_still_works_in_an_exit_handler);
     tcase_add_test(tests, the_last_frame_and_the_farewell_of_tls_precede_the_end);
     tcase_add_loop_test(tests, an_end_with_or_without_a_farewell_is_a_closed_socket, 0, 2);

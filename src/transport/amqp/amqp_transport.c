@@ -80,16 +80,21 @@ static void on_dialed(struct dialer *dialer, int socket, const warren_error *err
     struct connection *connection = CONTAINER_OF(dialer, struct connection, dialer);
     if (error)
         connection_end(connection, error);
-    else if (link_start(&connection->link, socket, connection->setup.address))
+    else if (link_start(&connection->link, socket, connection->setup.address,
+                        connection->login.credentials.tls))
         handshake_begin(connection);
     else
         connection_fail_no_memory(connection);
 }
 
-static void dial(struct deferred_call *deferred) {
-    struct connection *connection = CONTAINER_OF(deferred, struct connection, dial);
+static void dial(struct connection *connection) {
     const struct address *address = connection->setup.address;
+    connection->stage = STAGE_DIALING;
     dialer_start(&connection->dialer, address->host, address->port);
+}
+
+static void begin(struct deferred_call *deferred) {
+    login_prepare(CONTAINER_OF(deferred, struct connection, begin), dial);
 }
 
 static void on_connect_timeout(struct timer *timer) {
@@ -125,6 +130,7 @@ static void destroy(struct transport *transport) {
     free(connection->channels);
     empty_amqp_pool(&connection->pool);
     empty_amqp_pool(&connection->write_pool);
+    credentials_clear(&connection->login.credentials);
     free(connection);
 }
 
@@ -151,7 +157,7 @@ struct transport *amqp_transport_open(const struct transport_setup *setup, warre
     *connection = (struct connection){
         .transport.operations = &operations,
         .setup = *setup,
-        .dial.run = dial,
+        .begin.run = begin,
         .dialer = {setup->loop, deadline, on_dialed},
         .connect_timeout.expired = on_connect_timeout,
         .frame_max = FRAME_MAX,
@@ -167,6 +173,6 @@ struct transport *amqp_transport_open(const struct transport_setup *setup, warre
         return NULL;
     }
     timer_set(&setup->loop->timers, &connection->connect_timeout, deadline);
-    loop_defer(setup->loop, &connection->dial);
+    loop_defer(setup->loop, &connection->begin);
     return &connection->transport;
 }

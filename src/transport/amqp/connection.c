@@ -17,9 +17,11 @@ void connection_end(struct connection *connection, const warren_error *cause) {
                                                     : "lost the connection to",
                      connection->setup.address->label);
     }
+    login_stop(connection);
+    renewal_stop(connection);
     connection->stage = STAGE_ENDED;
     struct loop *loop = connection->setup.loop;
-    deferred_cancel(&connection->dial);
+    deferred_cancel(&connection->begin);
     dialer_stop(&connection->dialer);
     link_stop(&connection->link);
     timer_clear(&loop->timers, &connection->connect_timeout);

@@ -4,9 +4,12 @@
 
 #include "transport/amqp/dialer.h"
 #include "transport/amqp/link.h"
+#include "transport/amqp/login.h"
+#include "transport/amqp/renewal.h"
 #include "transport/transport.h"
 
 enum stage {
+    STAGE_CREDENTIALS, /* Waits for the token callback, or for files to be read. */
     STAGE_DIALING,
     STAGE_GREETING, /* Waits for connection.start. */
     STAGE_LOGIN,    /* Waits for connection.tune. */
@@ -21,7 +24,10 @@ struct connection {
     struct transport_setup setup;
     char name[NAME_SIZE];
     enum stage stage;
-    struct deferred_call dial;
+    struct deferred_call begin;
+    struct login login;
+    enum mechanism mechanism;
+    struct renewal renewal;
     struct dialer dialer;
     struct timer connect_timeout;
     struct link link;

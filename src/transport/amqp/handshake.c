@@ -6,10 +6,12 @@
 
 #include "core/container.h"
 #include "transport/amqp/heartbeat.h"
+#include "transport/amqp/sasl.h"
 #include "transport/amqp/table.h"
 
 #include <stdlib.h>
 
+enum { RABBITMQ_4_1_LEAST_FRAME_MAX = 8192 };
 enum { CHANNEL_MAX = 2047, TLS_ALERT = 21, TLS_HANDSHAKE = 22 };
 
 void handshake_begin(struct connection *connection) {
@@ -35,12 +37,16 @@ void handshake_check_peer(struct connection *connection, uint8_t first_byte) {
 }
 
 const char *handshake_activity(const struct connection *connection) {
+    if (connection->stage == STAGE_CREDENTIALS)
+        return "waiting for the token callback or a file of credentials";
     if (connection->stage == STAGE_DIALING)
         return connection->dialer.lookup ? "looking up the host" : "opening the socket";
     if (connection->link.handshaking)
         return "setting up TLS";
     if (connection->stage == STAGE_GREETING)
         return "waiting for the AMQP greeting (is this the broker's AMQP port?)";
+    if (connection->stage == STAGE_VHOST && connection->frame_max < RABBITMQ_4_1_LEAST_FRAME_MAX)
+        return "opening the vhost (from 4.1, RabbitMQ refuses a frame_max under 8192)";
     if (connection->stage == STAGE_VHOST)
         return "opening the vhost";
     /* If the login frame is too large, RabbitMQ closes the socket and sends no reason. */
@@ -53,7 +59,10 @@ static amqp_table_entry_t entry(const char *key, amqp_field_value_t value) {
     return (amqp_table_entry_t){amqp_cstring_bytes(key), value};
 }
 
-static void log_in(struct connection *connection, const char *mechanism, amqp_bytes_t response) {
+static void log_in(struct connection *connection) {
+    uint8_t response[SASL_RESPONSE_SIZE];
+    const size_t size =
+        sasl_respond(connection->mechanism, &connection->login.credentials, response);
     const amqp_field_value_t yes = {AMQP_FIELD_KIND_BOOLEAN, {.boolean = true}};
     amqp_table_entry_t capabilities[] = {
         entry("authentication_failure_close", yes), entry("basic.nack", yes),
@@ -71,34 +80,16 @@ static void log_in(struct connection *connection, const char *mechanism, amqp_by
     };
     amqp_connection_start_ok_t login = {
         .client_properties = {(int)LENGTH_OF(properties) - !*connection->name, properties},
-        .mechanism = amqp_cstring_bytes(mechanism),
-        .response = response,
+        .mechanism = amqp_cstring_bytes(mechanism_name(connection->mechanism)),
+        .response = {size, response},
         .locale = amqp_cstring_bytes("en_US"),
     };
     connection->stage = STAGE_LOGIN;
     const size_t before = output_size(&connection->link.output);
     connection_send(connection, 0, AMQP_CONNECTION_START_OK_METHOD, &login);
+    explicit_bzero(response, size);
     connection->has_long_login =
         output_size(&connection->link.output) > before + AMQP_FRAME_MIN_SIZE;
-}
-
-static void log_in_with_password(struct connection *connection) {
-    const struct address *address = connection->setup.address;
-    char response[1 + sizeof address->user + sizeof address->password] = "";
-    const char *end = stpcpy(stpcpy(response + 1, address->user) + 1, address->password);
-    log_in(connection, "PLAIN", (amqp_bytes_t){(size_t)(end - response), response});
-}
-
-static bool is_offered(struct cursor mechanisms, const char *wanted) {
-    while (mechanisms.left) {
-        const uint8_t *space = memchr(mechanisms.at, ' ', mechanisms.left);
-        const struct cursor word =
-            cursor_take(&mechanisms, space ? (size_t)(space - mechanisms.at) : mechanisms.left);
-        if (word.left == strlen(wanted) && memcmp(word.at, wanted, word.left) == 0)
-            return true;
-        cursor_take(&mechanisms, 1);
-    }
-    return false;
 }
 
 /* Properties that cannot be read leave the version unknown. Returns false if out of memory. */
@@ -117,31 +108,28 @@ static void on_start(struct connection *connection, struct cursor arguments) {
     cursor_take(&arguments, sizeof(uint16_t)); /* The version. */
     const struct cursor properties = cursor_sized(&arguments, sizeof(uint32_t));
     const struct cursor mechanisms = cursor_sized(&arguments, sizeof(uint32_t));
-    const bool external = connection->setup.address->external_login;
-    const char *mechanism = external ? "EXTERNAL" : "PLAIN";
+    warren_error error;
     if (mechanisms.overrun)
         connection_fail(connection, WARREN_UNREACHABLE, "the broker sent a malformed greeting");
     else if (!read_version(&connection->transport.broker, properties))
         connection_fail_no_memory(connection);
-    else if (!is_offered(mechanisms, mechanism))
-        connection_fail(connection, WARREN_DENIED, "the broker does not offer the %s login",
-                        mechanism);
-    else if (external)
-        log_in(connection, mechanism, amqp_cstring_bytes(""));
+    else if (!sasl_choose(connection->setup.address, mechanisms, &connection->mechanism, &error))
+        connection_end(connection, &error);
     else
-        log_in_with_password(connection);
+        log_in(connection);
 }
 
-/* Negotiates a limit. An offer of 0 means that the broker has none. */
-static uint32_t negotiate(uint32_t wanted, uint32_t offer) {
-    return offer && offer < wanted ? offer : wanted;
+/* Lowers `wanted` to `limit`, where 0 means no limit. */
+static uint32_t negotiate(uint32_t wanted, uint32_t limit) {
+    return limit && limit < wanted ? limit : wanted;
 }
 
 static void on_tune(struct connection *connection, const amqp_connection_tune_t *offer) {
     const struct address *address = connection->setup.address;
     amqp_connection_tune_ok_t agreed = {
-        .channel_max = (uint16_t)negotiate(CHANNEL_MAX, offer->channel_max),
-        .frame_max = negotiate(FRAME_MAX, offer->frame_max),
+        .channel_max =
+            (uint16_t)negotiate(negotiate(CHANNEL_MAX, address->channel_max), offer->channel_max),
+        .frame_max = negotiate(negotiate(FRAME_MAX, address->frame_max), offer->frame_max),
         .heartbeat = (uint16_t)negotiate(address->heartbeat_seconds, offer->heartbeat),
     };
     if (agreed.frame_max < AMQP_FRAME_MIN_SIZE) {
@@ -168,6 +156,7 @@ static void on_open(struct connection *connection) {
     connection->stage = STAGE_OPEN;
     timer_clear(&connection->setup.loop->timers, &connection->connect_timeout);
     heartbeat_start(connection);
+    renewal_start(connection);
     connection->setup.events->on_connected(connection->setup.owner);
 }
 
@@ -186,14 +175,10 @@ static void on_close(struct connection *connection, const amqp_connection_close_
     connection_send(connection, 0, AMQP_CONNECTION_CLOSE_OK_METHOD,
                     &(amqp_connection_close_ok_t){0});
     const bool refused = is_access_denied(close->reply_code, text);
-    const struct address *address = connection->setup.address;
-    char user[NAME_SIZE];
-    text_escape(user, sizeof user, address->user);
-    if (refused && connection->stage == STAGE_LOGIN && address->external_login)
-        connection_fail(connection, WARREN_DENIED, "no user for the certificate: %s", text);
-    else if (refused && connection->stage == STAGE_LOGIN)
-        connection_fail(connection, WARREN_DENIED, "wrong user or password for \"%s\": %s", user,
-                        text);
+    if (refused && connection->stage == STAGE_LOGIN)
+        login_refused(connection, text);
+    else if (connection->renewal.unanswered && strcasestr(text, "secret"))
+        connection_fail(connection, WARREN_DENIED, "the broker refused the new token: %s", text);
     else if (refused && connection->stage == STAGE_VHOST)
         connection_fail(connection, WARREN_DENIED, "the broker refused the vhost: %s", text);
     else
@@ -227,6 +212,10 @@ static bool is_expected(enum stage stage, amqp_method_number_t method) {
 
 void handshake_receive(struct connection *connection, amqp_method_number_t method,
                        struct cursor arguments) {
+    if (method == UPDATE_SECRET_OK_METHOD && connection->renewal.unanswered) {
+        connection->renewal.unanswered--;
+        return;
+    }
     if (!is_expected(connection->stage, method)) {
         if (connection->stage != STAGE_CLOSING)
             connection_fail_unexpected_method(connection, method);

@@ -9,7 +9,6 @@
 
 #include "core/container.h"
 #include "core/error.h"
-#include "transport/tls.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
@@ -161,8 +160,8 @@ static void on_tls_event(struct bufferevent *tls, short what, void *argument) {
         report_broken(link, failure == EAGAIN ? 0 : failure);
 }
 
-static bool start_tls(struct link *link, const struct address *address) {
-    struct ssl_st *session = tls_session_new(address->tls, address->tls_name);
+static bool start_tls(struct link *link, const struct address *address, struct ssl_ctx_st *tls) {
+    struct ssl_st *session = tls_session_new(tls, address->tls_name, !address->omits_sni);
     if (!session)
         return false;
     link->tls = bufferevent_openssl_socket_new(link->loop->base, link->socket, session,
@@ -176,10 +175,11 @@ static bool start_tls(struct link *link, const struct address *address) {
     return bufferevent_enable(link->tls, EV_READ | EV_WRITE) == 0;
 }
 
-bool link_start(struct link *link, int socket, const struct address *address) {
+bool link_start(struct link *link, int socket, const struct address *address,
+                struct ssl_ctx_st *tls) {
     link->socket = socket;
-    if (address->tls)
-        return start_tls(link, address);
+    if (tls)
+        return start_tls(link, address, tls);
     link->readable = event_new(link->loop->base, socket, EV_READ | EV_PERSIST, on_readable, link);
     link->writable = event_new(link->loop->base, socket, EV_WRITE, on_writable, link);
     return link->readable && link->writable && event_add(link->readable, NULL) == 0;

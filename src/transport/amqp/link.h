@@ -8,6 +8,7 @@
 #include "core/loop.h"
 #include "transport/address.h"
 #include "transport/amqp/frame.h"
+#include "transport/tls.h"
 
 struct link;
 
@@ -43,8 +44,9 @@ struct link {
 bool link_init(struct link *link, struct loop *loop, const struct link_events *events);
 void link_destroy(struct link *link);
 
-/* Takes ownership of `socket`. Returns false if out of memory. */
-bool link_start(struct link *link, int socket, const struct address *address);
+/* Takes ownership of `socket`. `tls` is NULL for a plain link. Returns false if out of memory. */
+bool link_start(struct link *link, int socket, const struct address *address,
+                struct ssl_ctx_st *tls);
 
 /*
  * Writes as much pending output as the socket accepts, and closes it. A plain link does so at once,

@@ -7,10 +7,13 @@ library_sources += files(
   'handshake.c',
   'heartbeat.c',
   'link.c',
+  'login.c',
   'lookup.c',
   'output.c',
   'pack.c',
+  'renewal.c',
   'requests.c',
+  'sasl.c',
   'table.c',
   'wire_channel.c',
 )

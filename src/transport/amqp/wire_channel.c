@@ -35,6 +35,10 @@ static void on_close(struct wire_channel *channel, const void *fields) {
     const amqp_channel_close_t *close = fields;
     char text[NAME_SIZE];
     escape_from_bytes(text, close->reply_text);
+    if (close->reply_code == AMQP_ACCESS_REFUSED && renewal_is_overdue(channel->connection, text)) {
+        connection_fail(channel->connection, WARREN_UNREACHABLE, "the token has expired: %s", text);
+        return;
+    }
     warren_error error;
     error_set(&error, kind_of_reply(close->reply_code), "%s", text);
     error.retryable = close->reply_code == AMQP_RESOURCE_LOCKED;

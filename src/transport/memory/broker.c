@@ -1,6 +1,7 @@
 /* The registry of in-memory brokers, and their locking. Runs on any loop's thread. */
 #include "transport/memory/broker.h"
 
+#include "transport/credential_source.h"
 #include "transport/memory/dead_letter.h"
 #include "transport/memory/exchange.h"
 #include "transport/memory/fault_injector.h"
@@ -112,7 +113,7 @@ void mem_broker_unlock(struct mem_peer *peer) {
 }
 
 bool mem_broker_join(const struct address *address, struct mem_peer *peer) {
-    text_format(peer->user, sizeof peer->user, "%s", address->user);
+    credential_source_user(address->credentials, peer->user);
     peer->broker = mem_broker_acquire(address->host);
     if (!peer->broker)
         return false;
