@@ -315,7 +315,6 @@ static void destroy(struct attachment *attachment) {
     while (bus->unsent_count)
         drop_oldest(bus);
     declarations_clear(&bus->consumer.declarations);
-    declarations_clear(&bus->consumer.changes);
     free(bus);
 }
 

@@ -6,6 +6,7 @@
 #include "core/limits.h"
 #include "dispatch/control.h"
 #include "dispatch/future.h"
+#include "endpoints/observe/meter.h"
 #include "endpoints/receive/settlement.h"
 #include "exchange/queue.h"
 
@@ -44,8 +45,14 @@ static void on_recalled(struct consumer *consumer) {
 }
 
 static void on_ready(struct consumer *consumer) {
+    consumer->skips_refused = true;
     future_complete(listener_of(consumer)->ready, NULL, NULL);
     queue_keepalives_start(listener_of(consumer));
+}
+
+static void on_refused(struct consumer *consumer, const warren_error *error) {
+    if (!error->retryable)
+        future_complete(listener_of(consumer)->ready, NULL, error);
 }
 
 static void on_interrupted(struct consumer *consumer, const warren_error *error, bool is_lost) {
@@ -193,7 +200,7 @@ bool listener_init(warren_listener *listener, warren_process *owner,
         .copy_refused = settlement_on_copy_refused,
         .ready = on_ready,
         .interrupted = on_interrupted,
-
+        .refused = on_refused,
         .closed = on_closed,
     };
     *listener = (warren_listener){
@@ -267,6 +274,9 @@ static bool await_ready(warren_listener *listener, warren_error *error) {
 bool listener_open(warren_listener *listener, warren_error *error) {
     const bool is_awaited = connection_is_up(&listener->node->connection);
     listener->is_awaited = is_awaited;
+    /* An open that is going to fail must not run handlers first. */
+    listener->consumer.skips_refused = !is_awaited;
+    listener->consumer.listener_name = listener->meter ? listener->meter->name : NULL;
     listener_ref(listener); /* Its first handler may close it before we are done here. */
     const bool has_joined = join(listener, error);
     const bool is_open = has_joined && (!is_awaited || await_ready(listener, error));

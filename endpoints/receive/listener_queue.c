@@ -9,7 +9,8 @@
 
 struct change {
     warren_listener *listener;
-    struct declarations declarations;
+    struct declaration_list declarations;
+    bool is_offline; /* The caller is told of success at once. */
 };
 
 static void on_changed(void *future, const warren_error *error) {
@@ -19,17 +20,17 @@ static void on_changed(void *future, const warren_error *error) {
 
 static void hand_over(void *argument) {
     struct change *change = argument;
+    change->is_offline = !connection_is_up(&change->listener->node->connection);
     for (struct declaration *declaration = NULL;
-         (declaration = TAILQ_FIRST(&change->declarations));) {
-        TAILQ_REMOVE(&change->declarations, declaration, link);
+         (declaration = declaration_list_take(&change->declarations));) {
+        declaration->prepares_next = !TAILQ_EMPTY(&change->declarations);
+        declaration->is_promised = change->is_offline;
         warren_future_ref(declaration->waiter);
         consumer_change(&change->listener->consumer, declaration);
     }
 }
 
 static bool await_change(const warren_node *node, warren_future *done, warren_error *error) {
-    if (!connection_is_up(&node->connection))
-        return true;
     if (future_await(done, clock_after_ms(node->settings.timeout_ms)))
         return future_succeeds(done, error);
     return future_may_wait(error) &&
@@ -43,16 +44,16 @@ bool listener_change(warren_listener *listener, const struct command *commands, 
     warren_future *done = warren_future_new(error);
     bool is_changed = done != NULL;
     for (size_t i = 0; i < count && is_changed; i++)
-        is_changed = declarations_add(&change.declarations, &commands[i], error);
+        is_changed = declaration_list_add(&change.declarations, &commands[i], error);
     if (is_changed) {
-        struct declaration *last = TAILQ_LAST(&change.declarations, declarations);
+        struct declaration *last = TAILQ_LAST(&change.declarations, declaration_list);
         last->done = on_changed;
         last->waiter = done;
         is_changed = loop_call(&listener->node->loop, hand_over, &change)
-                         ? await_change(listener->node, done, error)
+                         ? change.is_offline || await_change(listener->node, done, error)
                          : error_set(error, WARREN_CLOSED, "the node is closed");
     }
-    declarations_clear(&change.declarations);
+    declaration_list_clear(&change.declarations);
     warren_future_release(done);
     return is_changed;
 }

@@ -84,6 +84,14 @@ bool channel_open(struct channel *channel, warren_error *error) {
     return apply(channel, CHANNEL_OPEN, error);
 }
 
+bool channel_reopen(struct channel *channel, warren_error *error) {
+    if (!channel_open(channel, error))
+        return false;
+    if (channel->connection->is_restoring)
+        connection_await_channel(channel);
+    return true;
+}
+
 static void send_close(struct channel *channel) {
     send_acks(channel);
     struct transport *transport = transport_of(channel);
@@ -116,7 +124,7 @@ bool channel_command(struct channel *channel, const struct command *command, war
     struct transport *transport = begin_sending(channel, error);
     if (transport)
         transport->operations->command(transport, channel->number, command);
-    channel->is_asking = transport != NULL;
+    channel->unanswered += transport != NULL;
     return transport != NULL;
 }
 
@@ -177,6 +185,8 @@ void channel_on_delivery(struct channel *channel, const struct arrival *arrival)
 void channel_on_ended(struct channel *channel, enum channel_action how, const warren_error *error) {
     warren_error too_large;
     error = size_limit_note_error(&channel->connection->size_limit, error, &too_large);
+    channel->refused_command =
+        how == CHANNEL_END && error && channel->connection->transport->refused_command;
     connection_remove_channel(channel->connection, channel);
     forget_acks(channel);
     channel->is_open = false;

@@ -35,7 +35,8 @@ struct channel {
     enum channel_state state;
     channel_number number; /* 0 unless it is open, opening or closing at the broker. */
     bool is_open;          /* From open-ok until we send close. */
-    bool is_asking;        /* A command waits for its answer. */
+    unsigned unanswered;   /* Commands that wait for their answers. */
+    bool refused_command;  /* During `ended`: the oldest of those was the cause. */
     bool is_restoring;     /* From a reconnect until it first has no command outstanding. */
     uint64_t published;    /* The sequence number of the latest message. */
     size_t unsettled;
@@ -53,6 +54,10 @@ void channel_init(struct channel *channel, struct connection *connection, enum c
 
 /* Opens the channel now, or as soon as there is a connection. */
 bool channel_open(struct channel *channel, warren_error *error);
+
+/* Opens a channel again from inside `ended`, to go on with the same work. If the connection is
+ * still restoring, it waits for that work too. */
+bool channel_reopen(struct channel *channel, warren_error *error);
 
 /* Closes the channel once its deliveries are settled. `ended` follows, unless the channel is
  * already closed when this returns. */

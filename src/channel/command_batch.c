@@ -13,27 +13,26 @@ static void finish(struct command_batch *batch, const warren_error *error) {
     batch->done(batch, error);
 }
 
-static void run_next(struct lease *lease) {
+static void send_all(struct lease *lease) {
     struct command_batch *batch = batch_of(lease);
-    if (batch->next < batch->count) {
-        batch->was_asked = true;
-        /* If this fails the channel is ending, and on_ended follows. */
-        channel_command(lease->channel, &batch->commands[batch->next], NULL);
+    batch->was_asked = true;
+    /* If this fails the channel is ending, and on_ended follows. */
+    for (size_t i = 0; i < batch->count; i++)
+        channel_command(lease->channel, &batch->commands[i], NULL);
+}
+
+static void on_answered(struct lease *lease, const struct answer *answer) {
+    struct command_batch *batch = batch_of(lease);
+    batch->answer = *answer;
+    if (++batch->next < batch->count)
         return;
-    }
     lease_release(lease);
     finish(batch, NULL);
 }
 
-static void on_answered(struct lease *lease, const struct answer *answer) {
-    batch_of(lease)->answer = *answer;
-    batch_of(lease)->next++;
-    run_next(lease);
-}
-
 /* A repeated purge or delete could remove what has arrived since the first. */
 static bool may_repeat(const struct command_batch *batch) {
-    for (size_t i = 0; i <= batch->next; i++) {
+    for (size_t i = 0; i < batch->count; i++) {
         const enum command_kind kind = batch->commands[i].kind;
         if (kind == COMMAND_PURGE_QUEUE || kind == COMMAND_DELETE_QUEUE ||
             kind == COMMAND_DELETE_EXCHANGE)
@@ -73,14 +72,12 @@ static void on_deadline(struct timer *timer) {
 
 void command_batch_run(struct command_batch *batch, struct pool *pool, instant deadline) {
     static const struct lease_events events = {
-        .granted = run_next,
+        .granted = send_all,
         .ended = on_ended,
         .answered = on_answered,
     };
-    batch->lease = (struct lease){.pool = pool,
-                                  .events = &events,
-                                  .is_brief = !batch->is_for_sender,
-                                  .restores = batch->restores};
+    batch->lease =
+        (struct lease){.pool = pool, .events = &events, .is_brief = !batch->is_for_sender};
     batch->timer.expired = on_deadline;
     timer_set(&pool->connection->loop->timers, &batch->timer, deadline);
     lease_request(&batch->lease);

@@ -1,4 +1,5 @@
-/* Commands that run in order on one pooled channel. The I/O thread owns it. */
+/* A few commands that run in order on one pooled channel, in one round trip. Those behind a refused
+ * one do not run. The I/O thread owns it. */
 #ifndef CHANNEL_COMMAND_BATCH_H
 #define CHANNEL_COMMAND_BATCH_H
 
@@ -7,12 +8,10 @@
 /* Embedded in its owner. Zero it and fill in the first three fields. */
 struct command_batch {
     const struct command *commands;
-    size_t count; /* At least one. */
+    size_t count; /* From 1 to TRANSPORT_MOST_COMMANDS. */
     /* Called once, by the deadline, and never from inside command_batch_run. It may free the batch.
      */
     void (*done)(struct command_batch *batch, const warren_error *error);
-    /* Optional. It restores topology after a reconnect, so it runs ahead of all other work. */
-    bool restores;
     /* Optional. It takes its turn among the senders, so that a queue which never answers cannot
      * use up the channels that other commands need. */
     bool is_for_sender;

@@ -4,8 +4,9 @@
 #include "core/container.h"
 #include "core/error.h"
 
-/* The longest that senders wait after a reconnect for queues to be declared again. */
-enum { RESTORE_TIMEOUT_MS = 5000 };
+/* How long restoring may go without an answer before the senders start, and how much longer before
+ * the node counts as connected. One queue that never answers must not hold up the rest for ever. */
+enum { SENDERS_WAIT_MS = 5000, STATE_WAIT_MS = 25000 };
 
 static const struct transport_events events;
 
@@ -33,13 +34,47 @@ static const char *label(const struct connection *connection) {
 
 /* ---- Restoring ---- */
 
+void connection_note_progress(struct connection *connection) {
+    if (connection->is_restoring && !connection->leaving)
+        timer_set(&connection->loop->timers, &connection->timer,
+                  clock_after_ms(connection->is_restored ? STATE_WAIT_MS : SENDERS_WAIT_MS));
+}
+
 static void finish_restoring(struct connection *connection) {
-    if (connection->is_restored || !connection_is_up(connection))
-        return;
     connection->is_restored = true;
+    connection->is_restoring = false;
     if (!connection->leaving)
         timer_clear(&connection->loop->timers, &connection->timer);
     notify(connection, CONNECTION_RESTORED);
+}
+
+static void review_restoring(struct connection *connection) {
+    if (connection->restorer_count || !connection_is_up(connection) ||
+        (connection->is_restored && !connection->is_restoring))
+        return;
+    if (!connection->has_retried_refused) {
+        connection->has_retried_refused = true;
+        notify(connection, CONNECTION_RETRY_REFUSED);
+    }
+    if (connection->restorer_count == 0)
+        finish_restoring(connection);
+}
+
+static void on_restoring_stalled(struct connection *connection) {
+    if (connection->is_restored) {
+        finish_restoring(connection);
+        return;
+    }
+    log_write(connection->log, WARREN_LOG_WARNING, NULL,
+              "restoring queues and bindings has had no answer for %d ms; senders no longer wait",
+              SENDERS_WAIT_MS);
+    connection->is_restored = true;
+    connection_note_progress(connection);
+    notify(connection, CONNECTION_RESTORED);
+}
+
+static void on_problems_changed(struct deferred_call *deferred) {
+    notify(CONTAINER_OF(deferred, struct connection, problems.changed), CONNECTION_PROBLEMS);
 }
 
 void connection_begin_restoring(struct connection *connection) {
@@ -51,9 +86,19 @@ void connection_end_restoring(struct connection *connection) {
         loop_defer(connection->loop, &connection->cleanup);
 }
 
+void connection_await_channel(struct channel *channel) {
+    if (!channel->is_restoring)
+        connection_begin_restoring(channel->connection);
+    channel->is_restoring = true;
+}
+
 /* `channel` may be NULL. */
 static void note_if_restored(struct channel *channel) {
-    if (!channel || !channel->is_restoring || channel->is_asking)
+    if (!channel || !channel->is_restoring)
+        return;
+    if (connection_is_up(channel->connection))
+        connection_note_progress(channel->connection);
+    if (channel->unanswered)
         return;
     channel->is_restoring = false;
     connection_end_restoring(channel->connection);
@@ -79,7 +124,7 @@ bool connection_add_channel(struct connection *connection, struct channel *chann
 }
 
 void connection_remove_channel(struct connection *connection, struct channel *channel) {
-    channel->is_asking = false;
+    channel->unanswered = 0;
     note_if_restored(channel);
     connection->channels[channel->number] = NULL;
     channel->number = 0;
@@ -122,7 +167,7 @@ static void report_loss(struct connection *connection, bool was_up) {
 
 static void go_down(struct connection *connection, const warren_error *error) {
     const bool was_up = atomic_exchange(&connection->up, false);
-    connection->is_restored = false;
+    connection->is_restored = connection->is_restoring = false;
     connection->closed_transport = connection->transport;
     connection->transport = NULL;
     connection->blocked_by[0] = '\0';
@@ -191,7 +236,7 @@ static void on_timer(struct timer *timer) {
     if (connection->leaving)
         abort_connection(connection);
     else if (connection_is_up(connection))
-        finish_restoring(connection);
+        on_restoring_stalled(connection);
     else
         connection_start(connection);
 }
@@ -199,8 +244,7 @@ static void on_timer(struct timer *timer) {
 static void cleanup(struct deferred_call *deferred) {
     struct connection *connection = CONTAINER_OF(deferred, struct connection, cleanup);
     destroy_closed_transport(connection);
-    if (connection->restorer_count == 0)
-        finish_restoring(connection);
+    review_restoring(connection);
     if (!connection->leaving || connection->receiving_count || !connection_is_up(connection))
         return;
     atomic_store(&connection->up, false);
@@ -232,7 +276,9 @@ void connection_init(struct connection *connection, struct loop *loop, struct lo
         .settings = settings,
         .timer.expired = on_timer,
         .cleanup.run = cleanup,
+        .problems = {.loop = loop, .changed.run = on_problems_changed},
     };
+    TAILQ_INIT(&connection->problems.list);
     TAILQ_INIT(&connection->observers);
     TAILQ_INIT(&connection->recovering);
     error_set(&connection->problem, WARREN_UNREACHABLE, "still connecting to %s",
@@ -281,14 +327,15 @@ static void on_connected(void *owner) {
             transport_anchor(&connection->settings->addresses[connection->address_index]);
     connection->up_since = clock_now();
     atomic_store(&connection->up, true);
-    timer_set(&connection->loop->timers, &connection->timer, clock_after_ms(RESTORE_TIMEOUT_MS));
+    connection->is_restoring = true;
+    connection->has_retried_refused = false;
+    connection_note_progress(connection);
     connection_begin_restoring(connection);
     notify(connection, CONNECTION_UP);
     for (struct channel *channel = NULL; (channel = TAILQ_FIRST(&connection->recovering));) {
         warren_error error;
         if (channel_open(channel, &error)) {
-            channel->is_restoring = true;
-            connection_begin_restoring(connection);
+            connection_await_channel(channel);
         } else {
             channel_close(channel);
             channel->events->ended(channel, &error);
@@ -346,7 +393,7 @@ static void on_answer(void *owner, channel_number number, const struct answer *a
     struct channel *channel = find(owner, number);
     if (!channel || !channel->is_open)
         return;
-    channel->is_asking = false;
+    channel->unanswered--;
     channel->events->answered(channel, answer);
     note_if_restored(find(owner, number));
 }

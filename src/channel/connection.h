@@ -6,6 +6,7 @@
 
 #include "channel/backoff.h"
 #include "channel/channel.h"
+#include "channel/problems.h"
 #include "channel/size_limit.h"
 #include "core/log.h"
 
@@ -14,7 +15,11 @@ enum { CONNECTION_CHANNEL_MAX = 2047 };
 
 enum connection_event {
     CONNECTION_UP,
-    CONNECTION_RESTORED, /* Its queues, bindings and consumers are back, or the wait timed out. */
+    /* Each part has tried to restore itself. What was refused gets one more attempt before the
+     * senders start, because another part may have declared what it needed meanwhile. */
+    CONNECTION_RETRY_REFUSED,
+    CONNECTION_RESTORED, /* `is_restored` has become true, or `is_restoring` false. */
+    CONNECTION_PROBLEMS, /* `problems` has changed. */
     CONNECTION_DOWN,     /* An attempt failed or the connection was lost; `problem` says why. */
     CONNECTION_BLOCKED,  /* The broker stopped reading, or resumed: see `blocked_by`. */
     CONNECTION_DRAINED,  /* It is no longer congested. */
@@ -51,7 +56,11 @@ struct connection {
     bool was_refused;  /* The broker has refused a login since the connection was last up. */
     instant up_since;
     size_t restorer_count;
-    bool is_restored;
+    bool is_restoring; /* From coming up until each part is restored, refused or given up on. */
+    bool is_restored;  /* Senders may start. They give up on a silent part sooner. */
+    bool has_retried_refused;
+    struct problems problems;
+    struct pool *pool;  /* Of its own sending channels. */
     struct timer timer; /* The next attempt, or the deadline for restoring or closing. */
     struct deferred_call cleanup;
     bool leaving;
@@ -90,6 +99,12 @@ static inline bool connection_is_up(const struct connection *connection) {
 /* Call the first on CONNECTION_UP. CONNECTION_RESTORED then waits for the second. */
 void connection_begin_restoring(struct connection *connection);
 void connection_end_restoring(struct connection *connection);
+
+/* The broker has answered one of those parts, so the wait for the rest starts again. */
+void connection_note_progress(struct connection *connection);
+
+/* For channel.c: restoring lasts until the channel has no command outstanding. */
+void connection_await_channel(struct channel *channel);
 
 bool connection_is_congested(const struct connection *connection);
 

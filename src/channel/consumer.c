@@ -18,6 +18,38 @@ static bool follows_the_end(const struct consumer *consumer) {
     return consumer->start.kind == START_NEXT || consumer->start.kind == START_LAST;
 }
 
+/* ---- What the node's state and report say of it ---- */
+
+static void clear_problem(struct consumer *consumer) {
+    problem_set(&consumer->channel.connection->problems, &consumer->problem, NULL);
+}
+
+static void note_problem(struct consumer *consumer, const warren_error *cause) {
+    if (consumer->want >= WANT_STOPPED)
+        return;
+    warren_error error = *cause;
+    char name[NAME_SIZE];
+    if (consumer->listener_name) {
+        text_escape(name, sizeof name, consumer->listener_name);
+        error_prefix(&error, "the listener \"%s\" cannot consume from \"%s\"", name,
+                     consumer->queue);
+    } else {
+        error_prefix(&error, "the node cannot consume from \"%s\"", consumer->queue);
+    }
+    problem_set(&consumer->channel.connection->problems, &consumer->problem, &error);
+}
+
+static void note_not_restored(struct consumer *consumer) {
+    warren_error error;
+    error_set(&error, WARREN_TIMEOUT, "the broker has not answered yet");
+    note_problem(consumer, &error);
+}
+
+static void report_interruption(struct consumer *consumer, const warren_error *error) {
+    note_problem(consumer, error);
+    consumer->events->interrupted(consumer, error, false);
+}
+
 /* ---- The next step ---- */
 
 static void ask(struct consumer *consumer, enum consumer_question question,
@@ -27,6 +59,16 @@ static void ask(struct consumer *consumer, enum consumer_question question,
     consumer->asked = question;
     /* If this fails the channel is ending, and on_ended follows. */
     channel_command(&consumer->channel, &command, NULL);
+}
+
+static void declare(struct consumer *consumer) {
+    consumer->asked = ASKED_DECLARATIONS;
+    declaration_run_send(&consumer->run, &consumer->channel);
+}
+
+static void rewind_declarations(struct consumer *consumer) {
+    restorer_stop(&consumer->restorer);
+    declaration_run_rewind(&consumer->run);
 }
 
 static void close_channel(struct consumer *consumer) {
@@ -41,8 +83,7 @@ uint16_t consumer_prefetch_in_force(const struct consumer *consumer) {
 }
 
 void consumer_advance(struct consumer *consumer) {
-    if (consumer->asked != ASKED_NOTHING || !consumer->channel.is_open ||
-        consumer->channel.state == CHANNEL_CLOSING)
+    if (!consumer->channel.is_open || consumer->channel.state == CHANNEL_CLOSING)
         return;
     const bool must_stay = consumer->want == WANT_CONSUMING ||
                            (consumer->want == WANT_PAUSED && follows_the_end(consumer));
@@ -50,6 +91,12 @@ void consumer_advance(struct consumer *consumer) {
     const bool must_cancel = !must_stay || !consumer->has_prefetch || consumer->was_cancelled ||
                              consumer->must_hand_back ||
                              byte_limit_must_cancel(&consumer->byte_limit);
+    /* Any other step waits for the declarations that were sent, so no more follow them then. */
+    if (consumer->asked == ASKED_DECLARATIONS && consumer->want < WANT_STOPPED &&
+        !(consumer->is_consuming ? must_cancel : consumer->must_hand_back))
+        declare(consumer);
+    if (consumer->asked != ASKED_NOTHING)
+        return;
     if (consumer->is_consuming && must_cancel) {
         ask(consumer, ASKED_CANCEL, (struct command){.kind = COMMAND_CANCEL});
         return;
@@ -60,6 +107,8 @@ void consumer_advance(struct consumer *consumer) {
     }
     if (!consumer->is_consuming)
         byte_limit_hand_back(consumer);
+    if (!must_stay && !declaration_run_next(&consumer->run))
+        clear_problem(consumer);
 
     if (consumer->want == WANT_CLOSED && consumer->deletes_queue && !consumer->has_deleted_queue)
         ask(consumer, ASKED_DELETE, (struct command){.kind = COMMAND_DELETE_QUEUE});
@@ -67,10 +116,8 @@ void consumer_advance(struct consumer *consumer) {
         close_channel(consumer);
     else if (consumer->want == WANT_STOPPED)
         return;
-    else if (consumer->next_declaration)
-        ask(consumer, ASKED_DECLARATION, consumer->next_declaration->command);
-    else if (!TAILQ_EMPTY(&consumer->changes))
-        ask(consumer, ASKED_CHANGE, TAILQ_FIRST(&consumer->changes)->command);
+    else if (declaration_run_next(&consumer->run))
+        declare(consumer);
     else if (!consumer->has_prefetch)
         ask(consumer, ASKED_PREFETCH,
             (struct command){.kind = COMMAND_PREFETCH,
@@ -83,15 +130,12 @@ void consumer_advance(struct consumer *consumer) {
             (struct command){.kind = COMMAND_DECLARE_QUEUE, .passive = true});
 }
 
-static void finish_change(struct consumer *consumer, const warren_error *error) {
-    struct declaration *declaration = TAILQ_FIRST(&consumer->changes);
-    TAILQ_REMOVE(&consumer->changes, declaration, link);
-    if (declaration->done)
-        declaration->done(declaration->waiter, error);
-    if (error)
-        declaration_free(declaration);
-    else
-        declarations_record(&consumer->declarations, declaration);
+static void on_declared(struct consumer *consumer) {
+    consumer->asked = ASKED_DECLARATIONS; /* A change's callback may ask for the next step. */
+    declaration_run_note_answer(&consumer->run);
+    if (!declaration_run_is_waiting(&consumer->run))
+        consumer->asked = ASKED_NOTHING;
+    restorer_review(&consumer->restorer);
 }
 
 static void on_answered(struct channel *channel, const struct answer *answer) {
@@ -99,11 +143,8 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
     const enum consumer_question question = consumer->asked;
     consumer->asked = ASKED_NOTHING;
     switch (question) {
-    case ASKED_DECLARATION:
-        consumer->next_declaration = TAILQ_NEXT(consumer->next_declaration, link);
-        break;
-    case ASKED_CHANGE:
-        finish_change(consumer, NULL);
+    case ASKED_DECLARATIONS:
+        on_declared(consumer);
         break;
     case ASKED_PREFETCH:
         consumer->has_prefetch = true;
@@ -112,6 +153,7 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
         consumer->is_consuming = true;
         consumer->ready_since = clock_now();
         consumer->began_at = clock_epoch_ms() / MS_PER_SECOND;
+        clear_problem(consumer);
         if (consumer->events->ready)
             consumer->events->ready(consumer);
         break;
@@ -120,7 +162,7 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
         break;
     case ASKED_CANCEL:
         if (consumer->was_cancelled)
-            consumer->next_declaration = TAILQ_FIRST(&consumer->declarations);
+            rewind_declarations(consumer);
         consumer->is_consuming = consumer->was_cancelled = false;
         break;
     case ASKED_DELETE:
@@ -139,8 +181,10 @@ static void on_opened(struct channel *channel) {
     const uint64_t generation = channel->connection->generation;
     if (consumer->renames_queue && consumer->generation && consumer->generation != generation)
         consumer_rename(consumer);
+    if (!consumer->resumes || consumer->generation != generation)
+        rewind_declarations(consumer);
+    consumer->resumes = false;
     consumer->generation = generation;
-    consumer->next_declaration = TAILQ_FIRST(&consumer->declarations);
     consumer_advance(consumer);
 }
 
@@ -167,15 +211,21 @@ static void on_cancelled(struct channel *channel) {
     error_set(&error, WARREN_NOT_FOUND,
               "the broker cancelled the consumer, as it does when the queue is deleted");
     consumer->was_cancelled = true;
-    consumer->events->interrupted(consumer, &error, false);
+    report_interruption(consumer, &error);
     consumer_advance(consumer);
 }
 
-static void finish_closing(struct consumer *consumer) {
+static void fail_changes(struct consumer *consumer, const char *reason) {
     warren_error closed;
-    error_set(&closed, WARREN_CLOSED, "the listener was closed first");
-    while (!TAILQ_EMPTY(&consumer->changes))
-        finish_change(consumer, &closed);
+    error_set(&closed, WARREN_CLOSED, "%s", reason);
+    while (!TAILQ_EMPTY(&consumer->declarations.changes))
+        declaration_run_fail_change(&consumer->run, &closed);
+}
+
+static void finish_closing(struct consumer *consumer) {
+    fail_changes(consumer, "the listener was closed first");
+    restorer_stop(&consumer->restorer);
+    clear_problem(consumer);
     declarations_clear(&consumer->declarations);
     consumer->is_closed = true;
     publish_then_ack_close(consumer);
@@ -193,7 +243,34 @@ static void repair_later(struct consumer *consumer, const warren_error *error) {
               backoff_jittered_deadline(consumer->channel.connection->settings->backoff,
                                         consumer->failures++));
     if (error)
-        consumer->events->interrupted(consumer, error, false);
+        report_interruption(consumer, error);
+}
+
+/* For an expected end of the channel: no delay, no report, and no declaration is repeated. */
+static void resume_at_once(struct consumer *consumer) {
+    warren_error error;
+    consumer->resumes = channel_reopen(&consumer->channel, &error);
+    if (!consumer->resumes)
+        repair_later(consumer, &error);
+}
+
+/* Returns whether the consumer can go on without the declaration that the broker has refused. */
+static bool skip_refused(struct consumer *consumer, const warren_error *error) {
+    struct declaration *refused = declaration_run_next(&consumer->run);
+    const struct command command = refused->command;
+    const bool is_change = refused->state == DECLARATION_NEW;
+    const bool is_kept = !is_change || refused->is_promised;
+    if (is_change)
+        declaration_run_fail_change(&consumer->run, error);
+    if (!consumer->skips_refused || command.kind == COMMAND_DECLARE_QUEUE)
+        return false;
+    if (!is_change)
+        declaration_run_set_aside(&consumer->run, refused, error);
+    if (is_kept)
+        restorer_note_refusal(&consumer->restorer, &command, error);
+    if (is_kept && consumer->events->refused)
+        consumer->events->refused(consumer, error);
+    return true;
 }
 
 static void on_ended(struct channel *channel, const warren_error *error) {
@@ -208,8 +285,10 @@ static void on_ended(struct channel *channel, const warren_error *error) {
     if (follows_the_end(consumer) && consumer->began_at)
         consumer->start = (struct stream_start){START_TIME, consumer->began_at};
 
-    if (consumer->asked == ASKED_CHANGE && error && !is_lost)
-        finish_change(consumer, error);
+    declaration_run_interrupt(&consumer->run);
+    const bool can_resume = consumer->asked == ASKED_DECLARATIONS && channel->refused_command &&
+                            skip_refused(consumer, error) && !consumer->was_cancelled;
+    consumer->resumes = false;
     consumer->asked = ASKED_NOTHING;
     consumer->has_prefetch = consumer->is_consuming = false;
     consumer->was_cancelled = consumer->must_hand_back = false;
@@ -217,7 +296,10 @@ static void on_ended(struct channel *channel, const warren_error *error) {
     if (consumer->want == WANT_CLOSED) {
         finish_closing(consumer);
     } else if (is_lost) {
+        note_not_restored(consumer);
         consumer->events->interrupted(consumer, error, true);
+    } else if (can_resume) {
+        resume_at_once(consumer);
     } else {
         repair_later(consumer, error);
     }
@@ -247,8 +329,9 @@ void consumer_init(struct consumer *consumer, struct connection *connection,
         .cancelled = on_cancelled,
     };
     *consumer = (struct consumer){.events = events, .timer.expired = on_timer};
-    TAILQ_INIT(&consumer->declarations);
-    TAILQ_INIT(&consumer->changes);
+    declarations_init(&consumer->declarations);
+    declaration_run_init(&consumer->run, &consumer->declarations, consumer->queue);
+    restorer_init(&consumer->restorer, connection, &consumer->declarations, consumer->queue);
     TAILQ_INIT(&consumer->held);
     unpacker_init(&consumer->unpacker);
     publish_then_ack_init(&consumer->outgoing);
@@ -270,6 +353,8 @@ void consumer_start(struct consumer *consumer) {
     warren_error error;
     if (!channel_open(&consumer->channel, &error))
         repair_later(consumer, &error);
+    else if (!connection_is_up(consumer->channel.connection))
+        note_not_restored(consumer);
 }
 
 void consumer_pause(struct consumer *consumer, bool paused) {
@@ -284,6 +369,7 @@ void consumer_pause(struct consumer *consumer, bool paused) {
 void consumer_stop(struct consumer *consumer) {
     if (consumer->want < WANT_STOPPED)
         consumer->want = WANT_STOPPED;
+    clear_problem(consumer);
     consumer->must_hand_back = true;
     consumer_advance(consumer);
 }
@@ -310,11 +396,8 @@ void consumer_restart(struct consumer *consumer) {
 }
 
 void consumer_change(struct consumer *consumer, struct declaration *declaration) {
-    TAILQ_INSERT_TAIL(&consumer->changes, declaration, link);
-    if (consumer->want == WANT_CLOSED && consumer->channel.number == 0) {
-        warren_error closed;
-        error_set(&closed, WARREN_CLOSED, "the listener is closed");
-        finish_change(consumer, &closed);
-    }
+    declaration_run_add_change(&consumer->run, declaration);
+    if (consumer->want == WANT_CLOSED && consumer->channel.number == 0)
+        fail_changes(consumer, "the listener is closed");
     consumer_advance(consumer);
 }

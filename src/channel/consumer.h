@@ -7,16 +7,15 @@
 #include "channel/adaptive_prefetch.h"
 #include "channel/byte_limit.h"
 #include "channel/connection.h"
-#include "channel/declarations.h"
 #include "channel/publish_then_ack.h"
 #include "channel/redelivery.h"
+#include "channel/restorer.h"
 #include "channel/unpacker.h"
 
 /* The command that waits for its answer. */
 enum consumer_question {
     ASKED_NOTHING,
-    ASKED_DECLARATION,
-    ASKED_CHANGE,
+    ASKED_DECLARATIONS, /* Several may be unanswered. */
     ASKED_PREFETCH,
     ASKED_CONSUME,
     ASKED_COUNTS,
@@ -45,7 +44,8 @@ struct consumer_events {
     void (*ready)(struct consumer *consumer);
     /* It is not consuming, and will try again. `is_lost` tells a lost connection from a refusal. */
     void (*interrupted)(struct consumer *consumer, const warren_error *error, bool is_lost);
-
+    /* Optional. It goes on without an exchange or a binding that the broker has refused. */
+    void (*refused)(struct consumer *consumer, const warren_error *error);
     /* Optional. After consumer_close. It may free the consumer. */
     void (*closed)(struct consumer *consumer);
 };
@@ -53,7 +53,10 @@ struct consumer_events {
 struct consumer {
     /* Set between consumer_init and consumer_start, on any thread. */
     char queue[NAME_SIZE];
+    const char *listener_name; /* For messages. NULL for the node's own consumers. */
     struct declarations declarations;
+    /* A refused exchange or binding does not keep it from consuming. May change at any time. */
+    bool skips_refused;
     uint16_t prefetch;
     struct stream_start start; /* Moves on as deliveries arrive. */
     size_t start_part;         /* In the pack at `start`: the first that has not been taken. */
@@ -77,8 +80,10 @@ struct consumer {
     struct publish_then_ack outgoing;
     struct adaptive_prefetch adaptive;
     atomic_uint recalls; /* Counts up as it begins to recall deliveries. Any thread reads it. */
-    struct declarations changes; /* Declarations that wait to run for the first time. */
-    struct declaration *next_declaration;
+    struct declaration_run run;
+    struct restorer restorer; /* For the declarations that it skipped. */
+    bool resumes;             /* Its next channel goes on where the last one stopped. */
+    struct problem problem;   /* Why it cannot consume. */
     enum { WANT_CONSUMING, WANT_PAUSED, WANT_STOPPED, WANT_CLOSED } want;
     enum consumer_question asked;
     uint64_t generation;      /* Of the connection that it last had a channel on. */

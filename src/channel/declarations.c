@@ -1,69 +1,146 @@
-/* The commands that declare and bind a queue or an exchange. One thread at a time owns a list. */
+/* The commands that declare and bind a queue or an exchange. One thread at a time owns a set. */
 #include "channel/declarations.h"
 
 #include "core/error.h"
 
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* A command starts with its kind and its three names, which are the key of the index. */
+enum { KEY_SIZE = offsetof(struct command, key) + NAME_SIZE };
+_Static_assert(KEY_SIZE == sizeof(enum command_kind) + 3 * (size_t)NAME_SIZE,
+               "nothing else lies among the kind and the names");
+
+static void pad_with_zeros(char name[NAME_SIZE]) {
+    const size_t length = strlen(name);
+    memset(name + length, 0, NAME_SIZE - length);
+}
 
 struct declaration *declaration_new(const struct command *command, warren_error *error) {
     struct declaration *declaration = allocate(sizeof *declaration, error);
     if (!declaration)
         return NULL;
     *declaration = (struct declaration){.command = *command};
+    pad_with_zeros(declaration->command.queue);
+    pad_with_zeros(declaration->command.exchange);
+    pad_with_zeros(declaration->command.key);
     json_incref(command->arguments);
     return declaration;
 }
 
+void declaration_enqueue(struct declaration *declaration, struct declaration_list *list) {
+    if (declaration->queued_in)
+        TAILQ_REMOVE(declaration->queued_in, declaration, queue_link);
+    declaration->queued_in = list;
+    if (list)
+        TAILQ_INSERT_TAIL(list, declaration, queue_link);
+}
+
 void declaration_free(struct declaration *declaration) {
+    /* It keeps its place among the commands that were sent, until its answer comes. */
+    if (declaration->is_sent) {
+        declaration->state = DECLARATION_DROPPED;
+        return;
+    }
+    declaration_enqueue(declaration, NULL);
     json_decref(declaration->command.arguments);
     free(declaration);
+}
+
+bool declaration_list_add(struct declaration_list *list, const struct command *command,
+                          warren_error *error) {
+    struct declaration *declaration = declaration_new(command, error);
+    if (declaration)
+        TAILQ_INSERT_TAIL(list, declaration, link);
+    return declaration != NULL;
+}
+
+struct declaration *declaration_list_take(struct declaration_list *list) {
+    struct declaration *first = TAILQ_FIRST(list);
+    if (first)
+        TAILQ_REMOVE(list, first, link);
+    return first;
+}
+
+void declaration_list_clear(struct declaration_list *list) {
+    for (struct declaration *declaration = TAILQ_FIRST(list), *next = NULL; declaration;
+         declaration = next) {
+        next = TAILQ_NEXT(declaration, link);
+        declaration_free(declaration);
+    }
+    TAILQ_INIT(list);
+}
+
+void declarations_init(struct declarations *declarations) {
+    *declarations = (struct declarations){0};
+    TAILQ_INIT(&declarations->kept);
+    TAILQ_INIT(&declarations->changes);
+    TAILQ_INIT(&declarations->refused);
+}
+
+static struct declaration *find(const struct declarations *declarations, const void *key) {
+    struct declaration *kept = NULL;
+    HASH_FIND(hh, declarations->index, key, KEY_SIZE, kept);
+    if (kept || !declarations->unindexed)
+        return kept;
+    TAILQ_FOREACH(kept, &declarations->kept, link) {
+        if (memcmp((const void *)&kept->command, key, KEY_SIZE) == 0)
+            break;
+    }
+    return kept;
+}
+
+/* The broker has already accepted it, so this must not fail. */
+static void keep(struct declarations *declarations, struct declaration *declaration) {
+    declaration->state = DECLARATION_KEPT;
+    TAILQ_INSERT_TAIL(&declarations->kept, declaration, link);
+    HASH_ADD(hh, declarations->index, command, KEY_SIZE, declaration);
+    declarations->unindexed += !HASH_WAS_ADDED(declaration);
+}
+
+static void forget(struct declarations *declarations, struct declaration *kept) {
+    if (HASH_WAS_ADDED(kept))
+        HASH_DELETE(hh, declarations->index, kept);
+    else
+        declarations->unindexed--;
+    TAILQ_REMOVE(&declarations->kept, kept, link);
+    declaration_free(kept);
+}
+
+struct declaration *declarations_record(struct declarations *declarations,
+                                        struct declaration *declaration) {
+    const bool is_removal = declaration->command.kind == COMMAND_UNBIND;
+    if (is_removal)
+        declaration->command.kind = COMMAND_BIND;
+    struct declaration *kept = find(declarations, &declaration->command);
+    if (!kept && !is_removal) {
+        keep(declarations, declaration);
+        return declaration;
+    }
+    if (kept && is_removal) {
+        forget(declarations, kept);
+    } else if (kept && kept->command.passive) {
+        /* A passive declaration would not restore the queue, so the newer one replaces it. */
+        const struct command passive = kept->command;
+        kept->command = declaration->command;
+        declaration->command = passive;
+    }
+    declaration_free(declaration);
+    return is_removal ? NULL : kept;
 }
 
 bool declarations_add(struct declarations *declarations, const struct command *command,
                       warren_error *error) {
     struct declaration *declaration = declaration_new(command, error);
     if (declaration)
-        TAILQ_INSERT_TAIL(declarations, declaration, link);
+        declarations_record(declarations, declaration);
     return declaration != NULL;
 }
 
-/* Whether `change` repeats `kept` or undoes it. */
-static bool replaces(const struct command *change, const struct command *kept) {
-    const enum command_kind kind = change->kind == COMMAND_UNBIND ? COMMAND_BIND : change->kind;
-    return kept->kind == kind && strcmp(kept->key, change->key) == 0 &&
-           strcmp(kept->exchange, change->exchange) == 0 && strcmp(kept->queue, change->queue) == 0;
-}
-
-void declarations_record(struct declarations *declarations, struct declaration *declaration) {
-    const bool is_removal = declaration->command.kind == COMMAND_UNBIND;
-    bool is_known = false;
-    for (struct declaration *kept = TAILQ_FIRST(declarations), *next = NULL; kept; kept = next) {
-        next = TAILQ_NEXT(kept, link);
-        if (!replaces(&declaration->command, &kept->command))
-            continue;
-        is_known = true;
-        if (is_removal) {
-            TAILQ_REMOVE(declarations, kept, link);
-            declaration_free(kept);
-        } else if (kept->command.passive) {
-            /* A passive declaration would not restore the queue, so the newer one replaces it. */
-            const struct command passive = kept->command;
-            kept->command = declaration->command;
-            declaration->command = passive;
-        }
-    }
-    if (is_removal || is_known)
-        declaration_free(declaration);
-    else
-        TAILQ_INSERT_TAIL(declarations, declaration, link);
-}
-
 void declarations_clear(struct declarations *declarations) {
-    for (struct declaration *declaration = TAILQ_FIRST(declarations), *next = NULL; declaration;
-         declaration = next) {
-        next = TAILQ_NEXT(declaration, link);
-        declaration_free(declaration);
-    }
-    TAILQ_INIT(declarations);
+    HASH_CLEAR(hh, declarations->index);
+    declarations->unindexed = 0;
+    declaration_list_clear(&declarations->kept);
+    declaration_list_clear(&declarations->changes);
 }

@@ -63,6 +63,9 @@ bool node_call(warren_node *node, void (*function)(void *argument), void *argume
                warren_error *error);
 bool node_join(warren_node *node, struct handle *handle, warren_error *error);
 
+/* On the I/O thread. Fills in `cause`, which may be NULL, only if the state has one. */
+warren_node_state node_state(const warren_node *node, warren_error *cause);
+
 /* For node.c, on the I/O thread. `argument` is the node. Each posts `awaited` when it has finished.
  */
 void node_begin_connecting(void *argument);

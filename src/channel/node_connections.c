@@ -4,9 +4,12 @@
 #include "core/error.h"
 
 static warren_node_state state_of(const struct connection *connection) {
-    if (connection->is_restored)
-        return connection->blocked_by[0] ? WARREN_NODE_BLOCKED : WARREN_NODE_CONNECTED;
-    const bool is_first_attempt = connection->generation == 0 && connection->failures == 0;
+    if (connection->is_restored && connection->blocked_by[0])
+        return WARREN_NODE_BLOCKED;
+    if (connection->is_restored && !connection->is_restoring)
+        return WARREN_NODE_CONNECTED;
+    const bool is_first_attempt =
+        connection->failures == 0 && connection->generation == (connection->is_restoring ? 1 : 0);
     return is_first_attempt ? WARREN_NODE_CONNECTING : WARREN_NODE_DISCONNECTED;
 }
 
@@ -18,23 +21,37 @@ static const struct connection *worse_connection(const warren_node *node) {
                                                                               : &node->connection;
 }
 
-static bool is_restoring(const struct connection *connection) {
-    return connection_is_up(connection) && !connection->is_restored;
+warren_node_state node_state(const warren_node *node, warren_error *cause) {
+    const struct connection *connection = worse_connection(node);
+    const warren_node_state state = state_of(connection);
+    const struct problem *problem = TAILQ_FIRST(&node->connection.problems.list);
+    if (state == WARREN_NODE_BLOCKED)
+        error_set(cause, WARREN_FULL, "the broker has stopped reading: %s", connection->blocked_by);
+    else if (state == WARREN_NODE_CONNECTED && problem)
+        error_copy(cause, problem->error);
+    else if (state == WARREN_NODE_DISCONNECTED && connection->is_restoring)
+        error_set(
+            cause, WARREN_UNREACHABLE,
+            "the broker is back, but queues, bindings and consumers are still being restored");
+    else if (state == WARREN_NODE_DISCONNECTED)
+        error_copy(cause, &connection->problem);
+    return state;
 }
 
 static void update_status(warren_node *node) {
-    const struct connection *connection = worse_connection(node);
-    const warren_node_state state = state_of(connection);
-    if (node->connection.leaving || is_restoring(connection))
+    if (node->connection.leaving)
         return;
-    warren_error blocked;
-    error_set(&blocked, WARREN_FULL, "the broker has stopped reading: %s", connection->blocked_by);
-    const warren_error *cause = state == WARREN_NODE_DISCONNECTED ? &connection->problem : NULL;
-    status_set(&node->status, state, state == WARREN_NODE_BLOCKED ? &blocked : cause);
+    warren_error cause;
+    cause.kind = WARREN_OK;
+    const warren_node_state state = node_state(node, &cause);
+    if (worse_connection(node)->is_restoring && state == WARREN_NODE_DISCONNECTED)
+        status_update_cause(&node->status, state, &cause);
+    else
+        status_set(&node->status, state, cause.kind == WARREN_OK ? NULL : &cause);
 }
 
 static bool has_been_tried(const struct connection *connection) {
-    return connection->ended || (connection->generation > 0 && !is_restoring(connection));
+    return connection->ended || (connection->generation > 0 && !connection->is_restoring);
 }
 
 static void on_event(warren_node *node, enum connection_event event) {

@@ -238,6 +238,7 @@ void pool_init(struct pool *pool, struct connection *connection, struct connecti
     };
     TAILQ_INIT(&pool->waiting);
     TAILQ_INIT(&pool->waiting_briefly);
+    connection->pool = pool;
     connection_observe(connection, &pool->observer);
     connection_observe(primary, &pool->primary_observer);
 }

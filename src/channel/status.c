@@ -68,14 +68,26 @@ void status_start_reporting(struct status *status) {
     pthread_mutex_unlock(&status->lock);
 }
 
-void status_set(struct status *status, warren_node_state state, const warren_error *cause) {
+static void set(struct status *status, warren_node_state state, const warren_error *cause,
+                bool reports_new_cause) {
+    const warren_error *reported = state == WARREN_NODE_CONNECTED ? NULL : cause;
     pthread_mutex_lock(&status->lock);
-    const bool is_change = state != status->state || (cause && cause->kind != status->cause.kind);
+    const bool is_change = state != status->state ||
+                           (reports_new_cause && reported && reported->kind != status->cause.kind);
     status->state = state;
     status->cause = cause ? *cause : (warren_error){0};
     if (is_change)
-        add_change(status, cause);
+        add_change(status, reported);
     pthread_mutex_unlock(&status->lock);
+}
+
+void status_set(struct status *status, warren_node_state state, const warren_error *cause) {
+    set(status, state, cause, true);
+}
+
+void status_update_cause(struct status *status, warren_node_state state,
+                         const warren_error *cause) {
+    set(status, state, cause, false);
 }
 
 warren_node_state status_get(struct status *status, warren_error *cause) {

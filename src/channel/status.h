@@ -39,8 +39,12 @@ void status_destroy(struct status *status);
 /* No change is reported before this, so that a node that fails to open never calls back. */
 void status_start_reporting(struct status *status);
 
-/* A new state, or a new kind of cause, is a change. `cause` may be NULL. */
+/* A new state, or a new kind of cause, is a change. `cause` may be NULL. That of a connected node
+ * is only for status_get, because released callbacks take a cause to mean an outage. */
 void status_set(struct status *status, warren_node_state state, const warren_error *cause);
+
+/* Like status_set, but a new cause alone is no change. */
+void status_update_cause(struct status *status, warren_node_state state, const warren_error *cause);
 
 warren_node_state status_get(struct status *status, warren_error *cause);
 

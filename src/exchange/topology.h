@@ -3,9 +3,8 @@
 #ifndef EXCHANGE_TOPOLOGY_H
 #define EXCHANGE_TOPOLOGY_H
 
-#include "channel/command_batch.h"
-#include "channel/declarations.h"
 #include "channel/node.h"
+#include "channel/restorer.h"
 
 /* Embedded in the exchange or queue. */
 struct topology {
@@ -17,11 +16,7 @@ struct topology {
     struct connection_observer observer;
     bool is_observing;
     bool is_closed;
-    struct command_batch restoration;
-    struct command *restoring; /* A copy of the record while `restoration` runs, or NULL. */
-    bool is_awaited;           /* CONNECTION_RESTORED waits for the first attempt. */
-    unsigned failures;
-    struct timer retry;
+    struct restorer restorer;
 };
 
 /* On failure, calls `destroy`. */

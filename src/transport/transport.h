@@ -27,6 +27,9 @@
 /* The caller chooses it, from 1 to `channel_max`. It can be reused after on_channel_closed. */
 typedef uint16_t channel_number;
 
+/* The most commands of one channel that may wait for their answers. */
+enum { TRANSPORT_MOST_COMMANDS = 128 };
+
 enum settlement {
     SETTLE_ACK,
     SETTLE_ACK_THROUGH, /* This delivery, and every earlier one that is unsettled. */
@@ -60,9 +63,9 @@ struct transport_events {
     void (*on_channel_opened)(void *owner, channel_number channel);
     /*
      * Called once for each open_channel. `error` is NULL after close_channel. Otherwise it has the
-     * broker's text, and the kind WARREN_DENIED (403), WARREN_NOT_FOUND (404) or WARREN_CONFLICT
-     * (405, which is retryable, or 406). A command that fails causes this event instead of
-     * on_answer.
+     * broker's text, and the kind WARREN_DENIED (403), WARREN_NOT_FOUND (404), WARREN_FULL (a limit
+     * on queues or exchanges) or WARREN_CONFLICT (405, which is retryable, or 406). A command that
+     * fails causes this event instead of on_answer.
      */
     void (*on_channel_closed)(void *owner, channel_number channel, const warren_error *error);
     void (*on_answer)(void *owner, channel_number channel, const struct answer *answer);
@@ -84,7 +87,8 @@ struct transport_operations {
     void (*open_channel)(struct transport *transport, channel_number channel);
     /* Allowed after on_channel_opened. The channel's only later event is on_channel_closed. */
     void (*close_channel)(struct transport *transport, channel_number channel);
-    /* A channel runs one command at a time: wait for on_answer before sending the next. */
+    /* Answers come in order, and a refusal drops the commands behind it. COMMAND_CONSUME and
+     * COMMAND_CANCEL go alone; of the others, TRANSPORT_MOST_COMMANDS may be unanswered. */
     void (*command)(struct transport *transport, channel_number channel,
                     const struct command *command);
     /*
@@ -108,6 +112,9 @@ struct transport {
     const struct transport_operations *operations;
     channel_number channel_max;   /* Known from on_connected. */
     struct broker_version broker; /* Likewise. */
+    /* During on_channel_closed: the cause is the oldest unanswered command, and not a publish, a
+     * settlement or a timeout. */
+    bool refused_command;
 };
 
 /* `loop`, `address`, `events` and `log` outlive the transport. */

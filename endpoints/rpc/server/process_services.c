@@ -117,7 +117,7 @@ static bool open_queue(warren_process *process, warren_error *error) {
                    error) &&
         request_listener_address(requests, process->id, NULL, error)) {
         /* Unlike a service's queue, it goes when the process does. */
-        struct command *declare = &TAILQ_FIRST(&listener->consumer.declarations)->command;
+        struct command *declare = &TAILQ_FIRST(&listener->consumer.declarations.kept)->command;
         declare->durable = false;
         listener->retry.dead_queue[0] = '\0';
         declare->exclusive = listener->consumer.deletes_queue = true;

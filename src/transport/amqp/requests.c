@@ -26,7 +26,8 @@ static void send_method(struct wire_channel *channel, amqp_method_number_t metho
 
 static void send_request(struct wire_channel *channel, amqp_method_number_t method, void *fields) {
     /* A reply's method id is the request's plus one, except for exchange.unbind (not used). */
-    channel->expected_reply = method + 1;
+    const unsigned place = channel->first_expected + channel->expected_count++;
+    channel->expected_replies[place % TRANSPORT_MOST_COMMANDS] = method + 1;
     send_method(channel, method, fields);
 }
 

@@ -7,10 +7,18 @@
 
 #include <stdlib.h>
 
+/* A method's number has the id of its class above its own. */
+enum { CLASS_SHIFT = 16 };
+
 void wire_channel_free(struct wire_channel *channel) {
     channel->connection->channels[channel->number] = NULL;
     warren_message_release(channel->incoming.arrival.message);
     free(channel);
+}
+
+/* Returns 0 if none is expected. */
+static amqp_method_number_t expected_reply(const struct wire_channel *channel) {
+    return channel->expected_count ? channel->expected_replies[channel->first_expected] : 0;
 }
 
 static void end_channel(struct wire_channel *channel, const warren_error *error) {
@@ -31,6 +39,13 @@ static warren_error_kind kind_of_reply(uint16_t code) {
     return code == AMQP_NOT_FOUND ? WARREN_NOT_FOUND : WARREN_CONFLICT;
 }
 
+/* RabbitMQ begins so only for a limit on queues or exchanges. The words that say which limit come
+ * after the name, and are cut off if that is long. */
+static bool reports_limit(const char *text) {
+    static const char start[] = "PRECONDITION_FAILED - cannot declare ";
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
 static void on_close(struct wire_channel *channel, const void *fields) {
     const amqp_channel_close_t *close = fields;
     char text[NAME_SIZE];
@@ -42,6 +57,10 @@ static void on_close(struct wire_channel *channel, const void *fields) {
     warren_error error;
     error_set(&error, kind_of_reply(close->reply_code), "%s", text);
     error.retryable = close->reply_code == AMQP_RESOURCE_LOCKED;
+    if (reports_limit(text))
+        error_set(&error, WARREN_FULL, "the broker is at a limit: %s", text);
+    const amqp_method_number_t cause = (uint32_t)close->class_id << CLASS_SHIFT | close->method_id;
+    channel->connection->transport.refused_command = cause + 1 == expected_reply(channel);
     acknowledge_close(channel);
     end_channel(channel, &error);
 }
@@ -64,9 +83,10 @@ static struct answer answer_of(amqp_method_number_t method, const void *fields) 
 
 static void on_expected_reply(struct wire_channel *channel, const void *fields) {
     const struct transport_setup *setup = &channel->connection->setup;
-    const amqp_method_number_t method = channel->expected_reply;
+    const amqp_method_number_t method = expected_reply(channel);
     const struct answer answer = answer_of(method, fields);
-    channel->expected_reply = 0;
+    channel->first_expected = (channel->first_expected + 1) % TRANSPORT_MOST_COMMANDS;
+    channel->expected_count--;
     if (method == AMQP_BASIC_CANCEL_OK_METHOD)
         channel->consumer_tag[0] = '\0';
     if (method == AMQP_CHANNEL_OPEN_OK_METHOD)
@@ -84,7 +104,7 @@ static void on_cancel(struct wire_channel *channel, const void *fields) {
     const amqp_basic_cancel_t *cancel = fields;
     const struct transport_setup *setup = &channel->connection->setup;
     if (is_consumer(channel, cancel->consumer_tag) &&
-        channel->expected_reply != AMQP_BASIC_CANCEL_OK_METHOD)
+        expected_reply(channel) != AMQP_BASIC_CANCEL_OK_METHOD)
         setup->events->on_cancelled(setup->owner, channel->number);
 }
 
@@ -144,8 +164,7 @@ static method_handler *handler_of(const struct wire_channel *channel, amqp_metho
     case AMQP_BASIC_CANCEL_METHOD:
         return on_cancel;
     default:
-        return channel->expected_reply && method == channel->expected_reply ? on_expected_reply
-                                                                            : NULL;
+        return method && method == expected_reply(channel) ? on_expected_reply : NULL;
     }
 }
 

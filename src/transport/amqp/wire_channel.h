@@ -22,7 +22,9 @@ struct wire_channel {
     struct connection *connection;
     channel_number number;
     bool closing;
-    amqp_method_number_t expected_reply;    /* The reply that is expected, or 0. */
+    amqp_method_number_t expected_replies[TRANSPORT_MOST_COMMANDS]; /* A ring buffer. */
+    unsigned first_expected;
+    unsigned expected_count;
     uint32_t consumers;                     /* Counts consumers, to give each a new tag. */
     char consumer_tag[sizeof "4294967295"]; /* Empty while there is no consumer. */
     bool reads_stream;

@@ -103,7 +103,7 @@ static bool carry_out(struct mem_peer *peer, const struct request *request, warr
         peer->broker->routed = NULL;
         return mem_command_run(session, request->command, error);
     case REQUEST_CLOSE:
-        mem_session_close(session, NULL);
+        mem_session_close(session, NULL, false);
         break;
     case REQUEST_OPEN:
         break;
@@ -119,7 +119,8 @@ static void submit(struct deferred_call *deferred) {
     mem_broker_lock(peer);
     for (size_t i = 0; i < connection->requests.count && !peer->failure; i++) {
         if (!carry_out(peer, &requests[i], &error))
-            mem_session_close(peer->sessions[requests[i].channel], &error);
+            mem_session_close(peer->sessions[requests[i].channel], &error,
+                              requests[i].kind == REQUEST_COMMAND);
         mem_broker_catch_up(peer->broker);
     }
     mem_sessions_confirm(peer);
@@ -150,6 +151,7 @@ static void raise_event(struct connection *connection, const struct mem_notice *
         break;
     case MEM_CHANNEL_CLOSED:
         connection->muted[channel] = false;
+        connection->transport.refused_command = notice->refused_command;
         events->on_channel_closed(owner, channel, notice->error);
         break;
     case MEM_ANSWERED:

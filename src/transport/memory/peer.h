@@ -28,6 +28,7 @@ struct mem_notice {
     enum mem_notice_kind kind;
     channel_number channel;
     bool redelivered;
+    bool refused_command; /* The cause of a closed channel. */
     struct mem_routed_message routed;
     union {
         uint64_t number; /* A delivery's tag or a confirm's sequence. */

@@ -35,9 +35,11 @@ void mem_sessions_confirm(struct mem_peer *peer) {
         confirm(LIST_FIRST(&peer->owed_confirms));
 }
 
-void mem_session_close(struct mem_session *session, const warren_error *error) {
+void mem_session_close(struct mem_session *session, const warren_error *error,
+                       bool refused_command) {
     confirm(session);
     notify(session, (struct mem_notice){.kind = MEM_CHANNEL_CLOSED,
+                                        .refused_command = refused_command,
                                         .error = error ? error_clone(error) : NULL});
     mem_session_free(session);
 }

@@ -33,7 +33,8 @@ struct mem_session {
 void mem_session_open(struct mem_peer *peer, channel_number number);
 
 /* Frees the session and notifies its peer. `error` is NULL if the peer asked for the close. */
-void mem_session_close(struct mem_session *session, const warren_error *error);
+void mem_session_close(struct mem_session *session, const warren_error *error,
+                       bool refused_command);
 
 /* Requeues the session's unsettled deliveries, and frees it. */
 void mem_session_free(struct mem_session *session);
