@@ -1,10 +1,15 @@
 /*
- * Works out how busy a process is and whether it is stuck. The I/O thread owns each process's
- * `history`.
+ * Works out how busy a process is, whether it is stuck, and what fails at the broker. The I/O
+ * thread owns each process's `history`.
  */
 #include "endpoints/observe/health.h"
 
+#include "endpoints/observe/snapshot.h"
+
 #include <math.h>
+
+/* A report must fit in a message, however many listeners fail. */
+enum { MOST_PROBLEMS = 100 };
 
 static double seconds(int64_t ns) {
     return (double)ns / NS_PER_SECOND;
@@ -82,4 +87,32 @@ static void check_process(warren_process *process, void *unused) {
 
 void health_check(warren_node *node) {
     processes_visit(node, check_process, NULL);
+}
+
+bool health_is_connected(const warren_node *node) {
+    const warren_node_state state = node_state(node, NULL);
+    return state == WARREN_NODE_CONNECTED || state == WARREN_NODE_BLOCKED;
+}
+
+json_t *health_problems(const warren_node *node) {
+    const struct connection *connection = &node->connection;
+    json_t *list = json_array();
+    warren_error cause = {0};
+    if (!health_is_connected(node)) {
+        node_state(node, &cause);
+        if (cause.kind != WARREN_OK)
+            snapshot_append(&list, snapshot_text(cause.message));
+        return list;
+    }
+    if (connection->blocked_by[0] && connection->receiving_count) {
+        text_format(cause.message, sizeof cause.message,
+                    "no listener can acknowledge, because the broker has stopped reading: %s",
+                    connection->blocked_by);
+        snapshot_append(&list, snapshot_text(cause.message));
+    }
+    for (const struct problem *problem = TAILQ_FIRST(&connection->problems.list);
+         problem && list && json_array_size(list) < MOST_PROBLEMS;
+         problem = TAILQ_NEXT(problem, link))
+        snapshot_append(&list, snapshot_text(problem->error->message));
+    return list;
 }

@@ -49,6 +49,9 @@ static int put_liveness(struct evbuffer *body, const warren_report *report) {
 static int put_health(struct evbuffer *body, const warren_report *report) {
     if (!report->is_connected)
         evbuffer_add_printf(body, "the broker is away\n");
+    const json_t *problems = report_problems(report);
+    for (size_t i = 0; i < json_array_size(problems); i++)
+        evbuffer_add_printf(body, "%s\n", json_string_value(json_array_get(problems, i)));
     return put_liveness(body, report);
 }
 

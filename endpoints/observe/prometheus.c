@@ -2,6 +2,7 @@
 #include "core/container.h"
 #include "core/error.h"
 #include "endpoints/observe/histogram.h"
+#include "endpoints/observe/report.h"
 
 #include <inttypes.h>
 #include <locale.h>
@@ -156,8 +157,12 @@ static bool put_report(FILE *out, const warren_report *report) {
     if (!c_locale)
         return false;
     const locale_t previous = uselocale(c_locale);
-    put_heading(out, "warren_connected", "gauge", "1 while the node has its broker.");
+    put_heading(out, "warren_connected", "gauge",
+                "1 while the node has its broker and has finished restoring.");
     fprintf(out, "warren_connected %d\n", report->is_connected);
+    put_heading(out, "warren_problems", "gauge",
+                "How many things do not work at the broker. /health names them.");
+    fprintf(out, "warren_problems %zu\n", json_array_size(report_problems(report)));
     put_processes(out, report);
     put_endpoints(out, report);
     uselocale(previous);

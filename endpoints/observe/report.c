@@ -173,7 +173,8 @@ static void read_root(struct report *report, const json_t *json) {
     view->workers = read_list(report, json, "workers", sizeof *view->workers, read_worker);
     view->processes = read_list(report, json, "processes", sizeof *view->processes, read_process);
     view->endpoints = read_list(report, json, "endpoints", sizeof *view->endpoints, read_endpoint);
-    view->is_healthy = view->is_connected && !is_any_stuck(view->processes);
+    view->is_healthy = view->is_connected && json_array_size(report_problems(view)) == 0 &&
+                       !is_any_stuck(view->processes);
 }
 
 warren_report *report_read(json_t *json, warren_error *error) {

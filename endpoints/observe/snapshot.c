@@ -104,11 +104,11 @@ json_t *snapshot_take(struct telemetry *telemetry) {
     warren_node *node = telemetry->node;
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host);
-    return json_pack("{s:s, s:o, s:o, s:i, s:f, s:b, s:o, s:o, s:o}", "node", node->id, "name",
+    return json_pack("{s:s, s:o, s:o, s:i, s:f, s:b, s:o, s:o, s:o, s:o}", "node", node->id, "name",
                      snapshot_text(node->settings.name), "host", snapshot_text(host), "pid",
                      getpid(), "seconds", (double)(clock_now() - telemetry->began) / NS_PER_SECOND,
-                     "connected", connection_is_up(&node->connection), "workers",
-                     workers_of(telemetry), "processes", processes_of(node), "endpoints",
+                     "connected", health_is_connected(node), "problems", health_problems(node),
+                     "workers", workers_of(telemetry), "processes", processes_of(node), "endpoints",
                      endpoints_of(telemetry));
 }
 

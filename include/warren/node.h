@@ -12,9 +12,12 @@ typedef struct warren_node warren_node;
 
 typedef enum warren_node_state {
     WARREN_NODE_CONNECTING, /* The first attempt to connect is in progress. */
-    WARREN_NODE_CONNECTED,  /* Connected, with its queues, bindings and consumers restored. */
-    WARREN_NODE_BLOCKED,    /* The broker has a memory or disk alarm, and has stopped reading. */
-    /* The connection was lost, or an attempt failed. The node keeps trying. */
+    /* Connected, with its queues, bindings and consumers restored, except any that the broker
+     * refuses. warren_node_get_state names such a one. */
+    WARREN_NODE_CONNECTED,
+    WARREN_NODE_BLOCKED, /* The broker has a memory or disk alarm, and has stopped reading. */
+    /* The connection was lost, or an attempt failed. The node keeps trying, and stays in this
+     * state until it has finished restoring. */
     WARREN_NODE_DISCONNECTED,
     WARREN_NODE_CLOSED, /* The node has closed. This is the last state. */
 } warren_node_state;
@@ -99,8 +102,9 @@ void warren_node_close(warren_node *node);
 /* Returns the prefix of the node's exchange and queue names (borrowed). */
 const char *warren_node_space(const warren_node *node);
 
-/* Returns the node's current state. If it is blocked or disconnected, `cause` gets the reason.
- * `cause` may be NULL. With two connections, this returns the worse of their states. */
+/* Returns the node's current state. If it is blocked or disconnected, `cause` gets the reason. If
+ * it is connected, `cause` is filled in only while a listener cannot consume or a declaration is
+ * missing. `cause` may be NULL. With two connections, this returns the worse of their states. */
 warren_node_state warren_node_get_state(warren_node *node, warren_error *cause);
 
 /* Returns a static string: "connecting", "connected", "blocked", "disconnected", "closed", or else

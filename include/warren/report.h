@@ -99,14 +99,16 @@ typedef struct warren_worker_info {
 } warren_worker_info;
 
 typedef struct warren_report {
-    const struct warren_report *next;         /* The next in a survey. See discovery.h. */
-    const char *node_id;                      /* The node's unique id. */
-    const char *name;                         /* The connection's name. */
-    const char *host;                         /* The name of the machine that it runs on. */
-    int64_t pid;                              /* The PID of its program. */
-    double seconds;                           /* How long it has been counting. */
-    bool is_connected;                        /* Whether it is connected to the broker. */
-    bool is_healthy;                          /* It is connected, and no process is stuck. */
+    const struct warren_report *next; /* The next in a survey. See discovery.h. */
+    const char *node_id;              /* The node's unique id. */
+    const char *name;                 /* The connection's name. */
+    const char *host;                 /* The name of the machine that it runs on. */
+    int64_t pid;                      /* The PID of its program. */
+    double seconds;                   /* How long it has been counting. */
+    bool is_connected;                /* It is connected, and has finished restoring. */
+    /* It is connected, no process is stuck, and `json` lists no "problems", such as a listener that
+     * cannot consume. */
+    bool is_healthy;
     const warren_worker_info *workers;        /* Its open servers. */
     const warren_process_health *processes;   /* The health of each. */
     const warren_endpoint_metrics *endpoints; /* Its metrics. */
