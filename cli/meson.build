@@ -30,6 +30,7 @@ cli_sources = files(
   'display/view.c',
   'display/writer.c',
   'flag.c',
+  'interruption.c',
   'lines.c',
   'listening.c',
   'main.c',

@@ -1,10 +1,12 @@
 /* `warren dead`: lists, replays and purges dead letters. Main thread. */
 #include "command.h"
 #include "connection.h"
+#include "interruption.h"
 #include "output.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <warren/dead_letters.h>
@@ -13,12 +15,27 @@ enum { MS_PER_SECOND = 1000 };
 
 static warren_dead_letter_options options;
 static const char *topic;
+static const char **ids; /* Ends with NULL. */
+
+static bool read_id(const struct flag *flag, const char *text) {
+    static size_t count;
+    if (!*text)
+        return complain("--id is empty");
+    const char **longer = (const char **)reallocarray((void *)ids, count + 2, sizeof *ids);
+    if (!longer)
+        return complain("out of memory");
+    ids = longer;
+    ids[count++] = text;
+    ids[count] = NULL;
+    return true;
+}
 
 /* clang-format off */
 #define FILTER_FLAGS                                                                               \
     {"count", "N", flag_number, &options.count, "Only the oldest N.", .min = 1,                    \
      .max = INT64_MAX},                                                                            \
-    {"topic", "TOPIC", flag_text, &topic, "Only those with exactly this topic."}
+    {"topic", "TOPIC", flag_text, &topic, "Only those with exactly this topic."}, \
+    {"id", "ID", read_id, NULL, "Only those with this dead_id or message id. May be repeated."}
 /* clang-format on */
 
 static const struct flag list_flags[] = {FILTER_FLAGS, ENVELOPE_FLAG, {0}};
@@ -42,6 +59,7 @@ static json_t *time_of(const warren_dead_letter *letter) {
 /* json_string drops text that is not UTF-8. The envelope's headers still show it. */
 static json_t *describe(const warren_dead_letter *letter) {
     json_t *metadata = json_object();
+    json_object_set_new(metadata, "dead_id", json_string(letter->id));
     json_object_set_new(metadata, "topic", json_string(letter->topic));
     json_object_set_new(metadata, "queue", json_string(letter->queue));
     json_object_set_new(metadata, "reason", json_string(letter->reason));
@@ -56,14 +74,22 @@ static bool print(const warren_dead_letter *letter, void *state) {
     return *was_printed;
 }
 
+/* Closing the node lets the dead letters that it holds go back safely, which a signal would not. */
+static warren_node *prepare(warren_error *error) {
+    options.filter = topic ? has_topic : NULL;
+    options.ids = ids;
+    warren_node *node = connection_open(error);
+    interruption_watch(node);
+    return node;
+}
+
 static enum exit_status run_list(const char *const *operands) {
     warren_error error = {0};
     bool was_printed = true;
-    options.filter = topic ? has_topic : NULL;
     options.state = &was_printed;
-    warren_node *node = connection_open(&error);
+    warren_node *node = prepare(&error);
     warren_dead_letters_list(node, operands[0], print, &options, &error);
-    warren_node_close(node);
+    interruption_close_node();
     return was_printed || output_has_no_reader() ? report(&error) : EXIT_USAGE;
 }
 
@@ -73,11 +99,10 @@ typedef bool removal(warren_node *node, const char *name, const warren_dead_lett
 static enum exit_status run_removal(const char *name, removal *remove_from, const char *label) {
     warren_error error = {0};
     uint64_t count = 0;
-    options.filter = topic ? has_topic : NULL;
-    warren_node *node = connection_open(&error);
+    warren_node *node = prepare(&error);
     if (remove_from(node, name, &options, &count, &error) || count)
         printf("{\"%s\":%" PRIu64 "}\n", label, count);
-    warren_node_close(node);
+    interruption_close_node();
     return output_finish(report(&error));
 }
 
@@ -95,7 +120,8 @@ const struct command dead_list_command = {
     .min_operands = 1,
     .max_operands = 1,
     .summary = "Prints the messages that a queue or a service gave up, oldest first.",
-    .notes = "They all stay. --envelope adds the topic, the reason, the attempts and the time.\n"
+    .notes = "They all stay. --envelope adds dead_id, the topic, the reason, the attempts and the "
+             "time.\n"
              "Example: warren dead list jobs --envelope",
     .flags = list_flags,
     .run = run_list,
@@ -120,7 +146,7 @@ const struct command dead_purge_command = {
     .min_operands = 1,
     .max_operands = 1,
     .summary = "Drops dead letters for good.",
-    .notes = "Example: warren dead purge jobs",
+    .notes = "Example: warren dead purge jobs --id 3f9c1a7be2d04c58",
     .flags = removal_flags,
     .run = run_purge,
 };

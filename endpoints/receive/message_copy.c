@@ -53,6 +53,9 @@ warren_message *copy_for_queue(warren_message *message, struct route route) {
         HEADER_DEAD_REASON,
         HEADER_DEAD_QUEUE,
         HEADER_DEAD_AT,
+        HEADER_DEAD_SERIAL,
+        HEADER_DEAD_PASS,
+        HEADER_DEAD_PRIORITY,
     };
     warren_message *copy = message_clone(message);
     if (copy->sealed || copy->fault_kind == WARREN_NO_RESOURCE)

@@ -4,6 +4,7 @@
 #include "core/error.h"
 #include "core/headers.h"
 #include "core/limits.h"
+#include "endpoints/receive/dead_letter_id.h"
 #include "endpoints/receive/digest.h"
 #include "endpoints/receive/listener.h"
 #include "endpoints/receive/message_copy.h"
@@ -127,6 +128,7 @@ static warren_message *make_dead_letter(const struct delivery *delivery, unsigne
     /* A replay to a retained queue would reach all of its readers. */
     if (!consumer_reads_stream(&listener->consumer))
         warren_message_set_header(copy, HEADER_DEAD_QUEUE, listener->consumer.queue);
+    warren_message_set_header_integer(copy, HEADER_DEAD_SERIAL, dead_letter_next_serial());
     if (warren_message_set_header_integer(copy, HEADER_DEAD_AT, clock_epoch_ms()))
         copy->persistent = true;
     return copy;

@@ -2,8 +2,11 @@
  *
  * `name` is the name of a named queue or a service, or the value of `retry.dead_letters`. Each
  * function goes through the dead letters that exist when it starts, oldest first, and returns when
- * it is done. The node's timeout applies to each answer from the broker. While one function holds a
- * dead letter, the others do not see it until that function returns. */
+ * it is done. The node's timeout applies to each answer from the broker.
+ *
+ * On a classic queue, a function does not see the dead letters that another one holds. On a quorum
+ * queue they take turns, and each first reads the whole queue and publishes it again, so that the
+ * broker's delivery limit drops nothing. That needs the configure and write permissions too. */
 #ifndef WARREN_DEAD_LETTERS_H
 #define WARREN_DEAD_LETTERS_H
 
@@ -20,6 +23,7 @@ typedef struct warren_dead_letter {
     const char *reason;      /* The reason for its last failure. */
     unsigned attempts;       /* The number of failed attempts. */
     int64_t time_ms;         /* When it became a dead letter, since the epoch. */
+    const char *id; /* 16 hexadecimal digits. It stays the same until the letter is gone. */
 } warren_dead_letter;
 
 /* Runs on the calling thread. For the meaning of its result, see `filter` and `visit` below. */
@@ -30,7 +34,11 @@ typedef struct warren_dead_letter_options {
     /* If this returns false, the dead letter stays in place and is not counted. */
     warren_dead_letter_callback *filter;
     void *state; /* Passed to both callbacks. */
-    WARREN_RESERVED;
+    /* Only the dead letters that have one of these as their `id`, or as their message's id. Ends
+     * with NULL. If one matches nothing, the rest are still processed, and the function then fails
+     * with WARREN_NOT_FOUND. Default: any id. */
+    const char *const *ids;
+    uint64_t reserved[11]; /* See WARREN_RESERVED. */
 } warren_dead_letter_options;
 
 /* Calls `visit` for each dead letter, until it returns false. The dead letters stay, in order. */

@@ -32,6 +32,9 @@
 #define HEADER_DEAD_REASON "dead-reason"
 #define HEADER_DEAD_QUEUE "dead-queue"
 #define HEADER_DEAD_AT "dead-at"
+#define HEADER_DEAD_SERIAL "x-dead-serial" /* These three start with "x-" to stay unsigned. */
+#define HEADER_DEAD_PASS "x-dead-pass"
+#define HEADER_DEAD_PRIORITY "x-dead-priority"
 
 /* The values of HEADER_NOTICE, and the type property of a streamed part. */
 #define NOTICE_CANCEL "cancel"
@@ -48,6 +51,6 @@
         HEADER_STREAM_OFFSET, HEADER_SEQUENCE, HEADER_SOURCE, HEADER_ORIGINAL_EXCHANGE,            \
         HEADER_ORIGINAL_KEY, HEADER_ATTEMPTS, HEADER_DEAD_REASON, HEADER_DEAD_QUEUE,               \
         HEADER_DEAD_AT, HEADER_WORKER, HEADER_NOTICE, HEADER_PART_CREDIT, HEADER_PART_IDLE,        \
-        HEADER_PART_KEY, HEADER_CC, HEADER_BCC, HEADER_RETRY_AT
+        HEADER_PART_KEY, HEADER_CC, HEADER_BCC, HEADER_RETRY_AT, HEADER_DEAD_SERIAL
 
 #endif

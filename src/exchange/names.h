@@ -13,6 +13,7 @@
 #define NAME_OF_LONG_RETRY_QUEUE "%s.retry.v2.%u.%s" /* The same, for a delay of over an hour. */
 /* A digest, then a slot. Marks of the first release, which have no "v2", are ignored. */
 #define NAME_OF_CRASH_MARK "%s.crash.v2.%s.%u"
+#define NAME_OF_LOCK "%s.lock.%s" /* A digest of the name of the queue that it locks. */
 
 /* The queue that retains a route. It takes the point's whole name, then the route. */
 #define NAME_OF_STREAM "%s:%s"

@@ -45,6 +45,9 @@ bool packing_add(struct packing *packing, warren_message *part);
  */
 warren_message *pack_new(const struct packing *packing);
 
+/* Like pack_new, for one message of any size. */
+warren_message *pack_of_one(warren_message *part);
+
 /* Checks the framing and returns the number of parts. If that is 0, `*fault` says why. */
 size_t pack_count(const warren_message *pack, const char **fault);
 

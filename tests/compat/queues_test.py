@@ -3,7 +3,16 @@
 import re
 import unittest
 
-from versions import VersionsTest, as_lines, bodies_of, in_both_directions, parse_lines
+from versions import (
+    RELEASES,
+    TODAY,
+    VersionsTest,
+    as_lines,
+    bodies_of,
+    cases_of,
+    in_both_directions,
+    parse_lines,
+)
 
 TOPIC = "job.run"
 HEADER = "--header=colour=grön"
@@ -220,11 +229,35 @@ class Retries(QueueTest):
         self.assert_dead(self.reader, FEW, attempts=1, reason="it is not wanted")
 
 
+class DeliveryLimit(QueueTest):
+    def test_letters_that_a_release_has_listed_to_their_limit_survive_todays_lists(self):
+        limit = 2
+        arguments = {"x-queue-type": "quorum", "x-delivery-limit": limit}
+        self.wire.channel.queue_declare(f"{self.space}.dead.jobs", durable=True, arguments=arguments)
+        self.declare(self.release)
+        self.publish(self.release, FEW)
+        self.work(self.release, "reject", len(FEW))
+        for _ in range(limit):
+            self.await_length("dead.jobs", len(FEW))
+            self.dead_letters(self.release)
+        self.await_length("dead.jobs", len(FEW))
+        command = (TODAY.warren, "dead", "list", "jobs", "--envelope")
+        letters = self.lines_of(*command)
+        self.assertEqual(bodies_of(letters), FEW)
+        self.assertEqual(self.lines_of(*command), letters)
+
+        self.lines_of(TODAY.warren, "dead", "purge", "jobs", f"--id={letters[0]['dead_id']}")
+        self.lines_of(self.release.warren, "dead", "replay", "jobs")
+        messages = self.work(self.release, "ack", len(FEW) - 1)
+        self.assertEqual(bodies_of(by_number(messages)), FEW[1:])
+
+
 def load_tests(*_):
     return unittest.TestSuite(
         [
             *in_both_directions(Queues, "writer", "reader"),
             *in_both_directions(Retries, "writer", "reader"),
+            *(cases_of(DeliveryLimit, release=release) for release in RELEASES),
         ]
     )
 

@@ -149,7 +149,13 @@ class VersionsTest(ProgramTest):
         self.assert_eventually(lambda: self.length_of(queue) == length)
 
     def dead_letters(self, version):
-        return self.lines_of(version.warren, "dead", "list", "jobs", "--envelope")
+        """Without the id, which the first release lacks, or what reading a quorum queue adds."""
+        letters = self.lines_of(version.warren, "dead", "list", "jobs", "--envelope")
+        for letter in letters:
+            letter.pop("dead_id", None)
+            headers = letter["headers"].items()
+            letter["headers"] = {name: value for name, value in headers if name[:2] != "x-"}
+        return letters
 
     def key_file(self):
         """The option that makes the command sign and verify."""

@@ -89,8 +89,10 @@ START_TEST(a_list_ends_when_someone_else_takes_the_rest) {
     open_jobs(_i);
     bury_numbers(1, SEVERAL_PAGES);
     assert_ok(warren_dead_letters_list(node, "jobs", purge_the_rest, NULL, &error), &error);
-    ck_assert_int_lt(tally_count(&seen), SEVERAL_PAGES);
-    expect_dead(1, tally_count(&seen));
+    /* A quorum queue is read whole before the first letter is shown. */
+    const bool is_quorum = test_defaults_to_quorum(_i);
+    ck_assert_int_eq(tally_count(&seen) == SEVERAL_PAGES, is_quorum);
+    expect_dead(1, is_quorum ? 0 : tally_count(&seen));
 }
 END_TEST
 
@@ -203,6 +205,105 @@ START_TEST(a_queue_that_never_failed_has_no_letters_and_an_unknown_name_is_an_er
 }
 END_TEST
 
+/* ---- By id ---- */
+
+enum { ID_SIZE = 16 + 1, CASES_BY_ID = 2 * TRANSPORT_COUNT };
+
+static char ids[MOST_LISTED][ID_SIZE]; /* By the letter's number. */
+
+/* `run` picks the transport and the queue's type. */
+static void declare_and_bury(int run, long count) {
+    open_jobs(run / 2);
+    warren_queue *dead = jobs_queue(WARREN_DEAD_QUEUE, &(warren_queue_options){.quorum = run % 2});
+    assert_ok(warren_queue_declare(dead, &error), &error);
+    bury_numbers(1, count);
+}
+
+static bool note_id(const warren_dead_letter *letter, void *state) {
+    char *id = ids[number_of(letter)];
+    ck_assert_uint_eq(strspn(letter->id, "0123456789abcdef"), ID_SIZE - 1);
+    if (*id)
+        ck_assert_str_eq(letter->id, id);
+    text_format(id, ID_SIZE, "%s", letter->id);
+    return true;
+}
+
+static void note_ids(void) {
+    assert_ok(warren_dead_letters_list(node, "jobs", note_id, NULL, &error), &error);
+}
+
+START_TEST(ids_stay_the_same_and_choose_letters) {
+    declare_and_bury(_i, SEVERAL_PAGES);
+    note_ids();
+    const char *const chosen[] = {ids[SEVERAL_PAGES], ids[1], ids[1], NULL};
+    static struct listing listing;
+    const warren_dead_letter_options options = {.ids = chosen, .state = &listing};
+    assert_ok(warren_dead_letters_list(node, "jobs", note_letter, &options, &error), &error);
+    static const long listed[] = {1, SEVERAL_PAGES, 0};
+    ck_assert_mem_eq(listing.numbers, listed, sizeof listed);
+
+    uint64_t removed = 0;
+    assert_ok(warren_dead_letters_purge(node, "jobs", &options, &removed, &error), &error);
+    ck_assert_uint_eq(removed, 2);
+    const char *const last[] = {ids[SEVERAL_PAGES - 1], NULL};
+    ck_assert_uint_eq(replay_dead(&(warren_dead_letter_options){.ids = last}), 1);
+    expect_dead(2, SEVERAL_PAGES - 2);
+    note_ids();
+    warren_delivery *replayed = numbers_pull(pull_jobs(1), SEVERAL_PAGES - 1);
+    json_t *headers = warren_message_headers(warren_delivery_message(replayed));
+    for (void *at = json_object_iter(headers); at; at = json_object_iter_next(headers, at))
+        ck_assert_ptr_null(strstr(json_object_iter_key(at), "dead-"));
+    json_decref(headers);
+    warren_ack(replayed);
+}
+END_TEST
+
+START_TEST(an_id_that_matches_nothing_is_an_error_and_no_ids_choose_nothing) {
+    declare_and_bury(_i, 3);
+    note_ids();
+    uint64_t removed = 0;
+    const char *const chosen[] = {"typo", ids[1], ids[3], "slip", NULL};
+    const warren_dead_letter_options options = {.ids = chosen, .count = 1};
+    ck_assert(!warren_dead_letters_purge(node, "jobs", &options, &removed, &error));
+    assert_error(&error, WARREN_NOT_FOUND, "has the ids \"slip\", \"typo\"");
+    ck_assert_uint_eq(removed, 1);
+    const warren_dead_letter_options none = {.ids = (const char *const[]){NULL}};
+    assert_ok(warren_dead_letters_purge(node, "jobs", &none, &removed, &error), &error);
+    expect_dead(2, 3);
+}
+END_TEST
+
+static bool copy_first_id(const warren_dead_letter *letter, void *id) {
+    text_format(id, ID_SIZE, "%s", letter->id);
+    return false;
+}
+
+START_TEST(identical_messages_get_different_ids_and_a_message_id_chooses_them_all) {
+    enum { TWINS = 20 };
+    declare_and_bury(_i, 1);
+    warren_subscriber *subscriber = pull_jobs(1);
+    for (int i = 0; i < TWINS; i++) {
+        warren_message *message = warren_message_from_json(json_integer(2));
+        warren_message_set_id(message, "order-2");
+        send_job(NULL, message);
+    }
+    for (int i = 0; i < TWINS; i++)
+        warren_reject(numbers_pull(subscriber, 2), "no");
+    await_dead(1 + TWINS);
+    char id[ID_SIZE] = "";
+    warren_dead_letter_options options = {.ids = (const char *const[]){"order-2", NULL},
+                                          .state = id};
+    assert_ok(warren_dead_letters_list(node, "jobs", copy_first_id, &options, &error), &error);
+    uint64_t removed = 0;
+    const warren_dead_letter_options one = {.ids = (const char *const[]){id, NULL}};
+    assert_ok(warren_dead_letters_purge(node, "jobs", &one, &removed, &error), &error);
+    ck_assert_uint_eq(removed, 1);
+    assert_ok(warren_dead_letters_purge(node, "jobs", &options, &removed, &error), &error);
+    ck_assert_uint_eq(removed, TWINS - 1);
+    expect_dead(1, 1);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("dead letters");
     TCase *tests = test_case(suite, "dead letters");
@@ -219,5 +320,11 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, a_purge_drops_the_oldest_the_chosen_or_all);
     add_on_both_transports(
         tests, a_queue_that_never_failed_has_no_letters_and_an_unknown_name_is_an_error);
+    tcase_add_loop_test(tests, ids_stay_the_same_and_choose_letters, 0, CASES_BY_ID);
+    tcase_add_loop_test(tests, an_id_that_matches_nothing_is_an_error_and_no_ids_choose_nothing, 0,
+                        CASES_BY_ID);
+    tcase_add_loop_test(tests,
+                        identical_messages_get_different_ids_and_a_message_id_chooses_them_all, 0,
+                        CASES_BY_ID);
     return suite;
 }

@@ -20,8 +20,12 @@ struct part {
     struct cursor body;
 };
 
+static size_t part_size_bound(const warren_message *part) {
+    return LENGTH_SIZE + content_size_bound(part) + part->size;
+}
+
 bool packing_add(struct packing *packing, warren_message *part) {
-    const size_t size = packing->size + LENGTH_SIZE + content_size_bound(part) + part->size;
+    const size_t size = packing->size + part_size_bound(part);
     if (packing->count == PACK_PARTS || size > (packing->max_size ? packing->max_size : PACK_SIZE))
         return false;
     packing->size = size;
@@ -91,6 +95,10 @@ warren_message *pack_new(const struct packing *packing) {
         return pack;
     warren_message_release(pack);
     return NULL;
+}
+
+warren_message *pack_of_one(warren_message *part) {
+    return pack_new(&(struct packing){.count = 1, .size = part_size_bound(part), .parts = {part}});
 }
 
 static struct cursor cursor_at(const warren_message *pack, size_t offset) {
