@@ -22,6 +22,9 @@ enum {
     TRACEPARENT_SIZE = FLAGS_AT + FLAG_DIGITS + 1,
 };
 
+/* The flags of Trace Context level 2. A span passes these on, and must clear any other. */
+enum { FLAG_SAMPLED = 1, FLAG_RANDOM_TRACE_ID = 2, HEXADECIMAL = 16 };
+
 /* If the end hook falls this far behind, new work gets no spans. That bounds the memory. */
 enum { MAX_ENDED_SPANS = 16384 };
 
@@ -105,16 +108,19 @@ static struct span *span_new(const warren_process *process, const warren_envelop
  */
 static struct span *start(struct span *span, const char *traceparent, warren_message *message) {
     text_random_hex(span->id, sizeof span->id);
+    unsigned long flags = FLAG_SAMPLED;
     if (traceparent) {
         memcpy(span->trace_id, traceparent + TRACE_AT, TRACE_DIGITS);
         span->view.parent_id = memcpy(span->parent_id, traceparent + SPAN_AT, SPAN_DIGITS);
-        span->view.is_sampled = strchr("13579bdf", traceparent[FLAGS_AT + 1]) != NULL;
+        flags = strtoul(traceparent + FLAGS_AT, NULL, HEXADECIMAL) &
+                (FLAG_SAMPLED | FLAG_RANDOM_TRACE_ID);
+        span->view.is_sampled = flags & FLAG_SAMPLED;
     } else {
         text_random_hex(span->trace_id, sizeof span->trace_id);
         warren_message_remove_header(message, HEADER_TRACESTATE);
     }
     char own[TRACEPARENT_SIZE];
-    text_format(own, sizeof own, "00-%s-%s-%02d", span->trace_id, span->id, span->view.is_sampled);
+    text_format(own, sizeof own, "00-%s-%s-%02lx", span->trace_id, span->id, flags);
     warren_message_set_header(message, HEADER_TRACEPARENT, own);
     const warren_trace_options *options = &span->tracer->options;
     if (options->start)

@@ -166,6 +166,20 @@ START_TEST(a_handler_sees_its_own_span_with_the_callers_flag_and_state) {
     warren_message_release(result);
 }
 
+START_TEST(the_random_flag_is_passed_on_and_unknown_flags_are_not) {
+    static const char *const flags[][2] = {{"03", "03"}, {"02", "02"}, {"ff", "03"}, {"fc", "00"}};
+    open_mirror(ON_MEMORY, on_end);
+    char text[NAME_SIZE];
+    text_format(text, sizeof text, "00-" TRACE "-" PARENT "-%s", flags[_i][0]);
+    warren_message *result = call_within(text, "context");
+    tally_await(&ended, 2);
+    text_format(text, sizeof text, "[\"00-" TRACE "-%s-%s\",\"vendor=1\"]",
+                span_named("worker server")->id, flags[_i][1]);
+    ck_assert_str_eq(warren_message_data(result), text);
+    ck_assert(records[0].span.is_sampled == (flags[_i][1][1] == '3'));
+    warren_message_release(result);
+}
+
 START_TEST(without_hooks_context_passes_unchanged_and_none_is_made_up) {
     open_mirror(_i, NULL);
     warren_message *result = call_within("00-" TRACE "-" PARENT "-01", "context");
@@ -247,6 +261,7 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, one_trace_runs_through_a_call_a_message_and_an_event);
     add_on_both_transports(tests, work_with_no_trace_starts_one_and_a_failure_reaches_both_spans);
     add_on_both_transports(tests, a_handler_sees_its_own_span_with_the_callers_flag_and_state);
+    tcase_add_loop_test(tests, the_random_flag_is_passed_on_and_unknown_flags_are_not, 0, 4);
     add_on_both_transports(tests, without_hooks_context_passes_unchanged_and_none_is_made_up);
     add_on_both_transports(tests,
                            a_span_ends_when_its_call_is_refused_or_times_out_or_the_node_closes);
