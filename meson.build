@@ -35,7 +35,10 @@ endif
 jansson = dependency('jansson', version: '>=2.13')
 libevent = dependency('libevent', version: '>=2.1')
 threads = dependency('threads')
+# A part of the C library, but a file of its own before glibc 2.34.
+dynamic_loader = compiler.find_library('dl', required: false)
 library_dependencies = [
+  dynamic_loader,
   jansson,
   libevent,
   threads,

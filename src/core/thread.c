@@ -4,11 +4,24 @@
 #include "core/error.h"
 #include "core/text.h"
 
+#include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <sched.h>
 #include <signal.h>
 
 enum { THREAD_NAME_SIZE = 16 };
+
+/* Threads run Warren's code after the last handle is closed: one that a close left in a callback,
+ * and any that frees its block cache as it ends. So dlclose must not unmap that code. A linker flag
+ * would not cover a plugin that contains the static library. */
+__attribute__((constructor)) static void stay_loaded(void) {
+    static const char in_this_object;
+    Dl_info symbol;
+    struct link_map *object = NULL;
+    if (dladdr1(&in_this_object, &symbol, (void **)&object, RTLD_DL_LINKMAP) && *object->l_name)
+        dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
 
 bool thread_start(pthread_t *thread, const char *name, thread_function *function, void *argument,
                   warren_error *error) {
