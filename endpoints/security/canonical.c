@@ -80,12 +80,13 @@ static void put_text(struct writer *writer, const char *text) {
 
 typedef bool header_filter(const char *name);
 
-/* A signature covers every header but those that Warren or the broker changes after signing. */
+/* A signature covers every header but those that Warren or the broker changes after signing. The
+ * milliseconds are covered, but come with the timestamps and not from the message's headers. */
 static bool is_covered_in_reply(const char *name) {
     static const char *const names[] = {
         HEADER_SIGNATURE,   HEADER_ORIGINAL_EXCHANGE, HEADER_ORIGINAL_KEY, HEADER_ATTEMPTS,
         HEADER_DEAD_REASON, HEADER_DEAD_QUEUE,        HEADER_DEAD_AT,      HEADER_CC,
-        HEADER_BCC,
+        HEADER_BCC,         HEADER_MILLISECONDS,
     };
     for (size_t i = 0; i < LENGTH_OF(names); i++)
         if (strcmp(name, names[i]) == 0)
@@ -117,9 +118,10 @@ static void put_value(struct writer *writer, const struct field *field);
 
 /*
  * Sorts the fields by name, because brokers and clients may reorder a table. A duplicate name is an
- * error, because readers disagree on which value counts.
+ * error, because readers disagree on which value counts. `filter` and `extra` may be NULL.
  */
-static void put_table(struct writer *writer, const struct field *fields, header_filter *filter) {
+static void put_table(struct writer *writer, const struct field *fields, header_filter *filter,
+                      const struct field *extra) {
     struct field *sorted = malloc((count_of(fields) + 1) * sizeof *sorted);
     if (!sorted) {
         fail_no_memory(writer);
@@ -129,6 +131,8 @@ static void put_table(struct writer *writer, const struct field *fields, header_
     for (; fields; fields = fields->next)
         if (!filter || filter(fields->name))
             sorted[count++] = *fields;
+    if (extra)
+        sorted[count++] = *extra;
     qsort(sorted, count, sizeof *sorted, compare_names);
     put_head(writer, TAG_TABLE, count);
     for (size_t i = 0; i < count && !writer->has_failed; i++) {
@@ -180,7 +184,7 @@ static void put_value(struct writer *writer, const struct field *field) {
             put_value(writer, item);
         break;
     case FIELD_TABLE:
-        put_table(writer, field->items, NULL);
+        put_table(writer, field->items, NULL, NULL);
         break;
     }
 }
@@ -229,7 +233,8 @@ static void put_expiration(struct writer *writer, const warren_envelope *envelop
 }
 
 bool canonical_write(EVP_MD_CTX *mac, const char *key_id, const char *space,
-                     const warren_envelope *envelope, warren_error *error) {
+                     const warren_envelope *envelope, struct timestamps timestamps,
+                     warren_error *error) {
     static const enum property properties[] = {
         PROPERTY_TYPE,       PROPERTY_CONTENT_TYPE, PROPERTY_CONTENT_ENCODING,
         PROPERTY_MESSAGE_ID, PROPERTY_APP_ID,       PROPERTY_CORRELATION_ID,
@@ -248,8 +253,12 @@ bool canonical_write(EVP_MD_CTX *mac, const char *key_id, const char *space,
         put_property(&writer, message, properties[i]);
     put_reply_to(&writer, message);
     put_expiration(&writer, envelope);
-    put_head(&writer, TAG_INTEGER, (uint64_t)message->timestamp);
-    put_table(&writer, message->headers, is_reply ? is_covered_in_reply : is_covered);
+    put_head(&writer, TAG_INTEGER, (uint64_t)timestamps.seconds);
+    struct field milliseconds =
+        timestamps.milliseconds ? *timestamps.milliseconds : (struct field){0};
+    milliseconds.name = HEADER_MILLISECONDS;
+    put_table(&writer, message->headers, is_reply ? is_covered_in_reply : is_covered,
+              timestamps.milliseconds ? &milliseconds : NULL);
     put_bytes(&writer, message->body, message->size);
     feed(&writer, writer.buffer, writer.used);
     return !writer.has_failed;

@@ -4,5 +4,7 @@ library_sources += files(
   'key_file.c',
   'keyring.c',
   'roles.c',
+  'same_message.c',
+  'signed_timestamps.c',
   'signing.c',
 )

@@ -9,6 +9,7 @@
 #include "endpoints/security/canonical.h"
 #include "endpoints/security/interceptors.h"
 #include "endpoints/security/keyring.h"
+#include "endpoints/security/signed_timestamps.h"
 
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
@@ -60,14 +61,15 @@ static EVP_MD_CTX *start_mac(struct signing *signing, char key_id[KEY_ID_SIZE],
 
 /* Fills in the MAC, and the key id if that is empty. */
 static bool compute(struct signing *signing, const warren_envelope *envelope,
-                    struct signature *signature, warren_error *error) {
+                    struct timestamps timestamps, struct signature *signature,
+                    warren_error *error) {
     EVP_MD_CTX *mac = start_mac(signing, signature->key_id, error);
     unsigned char bytes[SHA256_DIGEST_LENGTH];
     size_t size = sizeof bytes;
     const bool is_computed =
         mac &&
         canonical_write(mac, signature->key_id, signing->process->node->settings.space, envelope,
-                        error) &&
+                        timestamps, error) &&
         (EVP_DigestSignFinal(mac, bytes, &size) == 1 || error_no_memory(error));
     EVP_MD_CTX_free(mac);
     if (is_computed)
@@ -108,13 +110,22 @@ static bool join_roles(warren_message *message, warren_error *error) {
     return true;
 }
 
+/* A broker may overwrite the timestamps, and the receiver needs them to check the signature. */
+static void save_timestamps(warren_message *message) {
+    warren_message_remove_header(message, HEADER_ORIGINAL_TIMESTAMP);
+    warren_message_remove_header(message, HEADER_ORIGINAL_MILLISECONDS);
+    timestamps_save(message);
+}
+
 static bool sign(struct builtin_interceptor *builtin, const warren_envelope *envelope,
                  warren_error *refusal) {
     struct signature signature = {0};
     const bool may_be_retained = envelope->exchange != NULL;
     if ((may_be_retained && !join_roles(envelope->message, refusal)) ||
-        !compute(signing_of(builtin), envelope, &signature, refusal))
+        !compute(signing_of(builtin), envelope, timestamps_of(envelope->message), &signature,
+                 refusal))
         return false;
+    save_timestamps(envelope->message);
     char text[SIGNATURE_SIZE];
     text_format(text, sizeof text, SIGNATURE_PREFIX "%s:%s", signature.key_id, signature.mac);
     return warren_message_set_header(envelope->message, HEADER_SIGNATURE, text) ||
@@ -141,19 +152,45 @@ static bool refuse_signature(warren_error *refusal, const char *reason) {
     return warren_error_set(refusal, CODE_UNAUTHORIZED, "bad_signature", "%s", reason);
 }
 
+/* Takes `changed`, a copy of `*message`, and puts it in that one's place. */
+static bool replace_message(warren_message **message, warren_message *changed,
+                            warren_error *refusal) {
+    message_seal(changed);
+    const bool is_valid = message_check(changed, SIZE_MAX, refusal);
+    warren_message_release(is_valid ? *message : changed);
+    if (is_valid)
+        *message = changed;
+    return is_valid;
+}
+
+/* The handler gets the timestamps that were signed, since anybody could have set the others. */
+static bool restore_timestamps(warren_message **message, struct timestamps timestamps,
+                               warren_error *refusal) {
+    if (!timestamps_may_be_brokers(*message))
+        return true;
+    warren_message *restored = message_clone(*message);
+    timestamps_restore(restored, timestamps);
+    return replace_message(message, restored, refusal);
+}
+
 static bool check(struct signing *signing, const warren_envelope *envelope,
-                  const struct field *header, warren_error *refusal) {
+                  const struct field *header, warren_message **message, warren_error *refusal) {
     struct signature given;
     if (field_find(header->next, HEADER_SIGNATURE))
         return refuse_signature(refusal, "the message has two signatures");
     if (!parse(field_text(header), &given))
         return refuse_signature(refusal, "the signature is not " SIGNATURE_PREFIX
                                          "KEY_ID:MAC with a base64 MAC of 32 bytes");
-    struct signature expected = given;
-    if (!compute(signing, envelope, &expected, refusal))
-        return refusal->kind == WARREN_INVALID && refuse_signature(refusal, refusal->message);
-    return CRYPTO_memcmp(given.mac, expected.mac, sizeof given.mac) == 0 ||
-           warren_error_set(refusal, CODE_UNAUTHORIZED, "bad_signature",
+    struct timestamp_candidates candidates;
+    signed_timestamps_list(&candidates, envelope);
+    for (size_t i = 0; i < candidates.count; i++) {
+        struct signature expected = given;
+        if (!compute(signing, envelope, candidates.items[i], &expected, refusal))
+            return refusal->kind == WARREN_INVALID && refuse_signature(refusal, refusal->message);
+        if (CRYPTO_memcmp(given.mac, expected.mac, sizeof given.mac) == 0)
+            return restore_timestamps(message, candidates.items[i], refusal);
+    }
+    return warren_error_set(refusal, CODE_UNAUTHORIZED, "bad_signature",
                             "the signature does not match: the message was changed, or its sender "
                             "and \"%s\" have different secrets for the key \"%s\"",
                             signing->process->name, given.key_id);
@@ -168,12 +205,7 @@ static bool remove_identity(warren_message **message, warren_error *refusal) {
     warren_message_remove_header(anonymous, HEADER_ACTOR);
     warren_message_remove_header(anonymous, HEADER_ROLES);
     warren_message_remove_header(anonymous, HEADER_SENDER);
-    message_seal(anonymous);
-    const bool is_valid = message_check(anonymous, SIZE_MAX, refusal);
-    warren_message_release(is_valid ? *message : anonymous);
-    if (is_valid)
-        *message = anonymous;
-    return is_valid;
+    return replace_message(message, anonymous, refusal);
 }
 
 /*
@@ -199,7 +231,7 @@ static bool verify(struct builtin_interceptor *builtin, const warren_envelope *e
         warren_error_set(&reason, CODE_UNAUTHORIZED, "unsigned",
                          "the message is not signed, and \"%s\" accepts only signed ones",
                          signing->process->name);
-    else if (check(signing, envelope, header, &reason))
+    else if (check(signing, envelope, header, message, &reason))
         return true;
     if (envelope->kind == WARREN_FAILURE_REPLY && reason.kind == WARREN_FAILED)
         quote_failure(envelope->message, &reason);

@@ -4,6 +4,7 @@
 #define CHANNEL_ORIGIN_H
 
 #include "core/headers.h"
+#include "core/timestamps.h"
 #include "transport/transport.h"
 
 #include <string.h>
@@ -11,6 +12,9 @@
 static inline void origin_write(warren_message *copy, struct route route) {
     warren_message_set_header(copy, HEADER_ORIGINAL_EXCHANGE, route.exchange);
     warren_message_set_header(copy, HEADER_ORIGINAL_KEY, route.key);
+    /* The broker may stamp the copy again, and a signer may not have saved what it signed. */
+    if (timestamps_may_be_brokers(copy) && field_find(copy->headers, HEADER_SIGNATURE))
+        timestamps_save(copy);
 }
 
 /* The result is borrowed from the arrival. */

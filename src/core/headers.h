@@ -22,6 +22,10 @@
 #define HEADER_STREAM_OFFSET "x-stream-offset" /* The broker sets it. */
 #define HEADER_CC "CC" /* The broker reads these two as lists of further routing keys. */
 #define HEADER_BCC "BCC"
+#define HEADER_MILLISECONDS "timestamp_in_ms" /* For these four, see timestamps.h. */
+#define HEADER_BROKERS_MILLISECONDS "x-broker-timestamp-in-ms"
+#define HEADER_ORIGINAL_MILLISECONDS "x-original-timestamp-in-ms"
+#define HEADER_ORIGINAL_TIMESTAMP "x-original-timestamp"
 #define HEADER_UNDECODED "undecoded-headers"
 #define HEADER_DROPPED "dropped-headers"
 #define HEADER_ORIGINAL_EXCHANGE "original-exchange"
@@ -51,6 +55,7 @@
         HEADER_STREAM_OFFSET, HEADER_SEQUENCE, HEADER_SOURCE, HEADER_ORIGINAL_EXCHANGE,            \
         HEADER_ORIGINAL_KEY, HEADER_ATTEMPTS, HEADER_DEAD_REASON, HEADER_DEAD_QUEUE,               \
         HEADER_DEAD_AT, HEADER_WORKER, HEADER_NOTICE, HEADER_PART_CREDIT, HEADER_PART_IDLE,        \
-        HEADER_PART_KEY, HEADER_CC, HEADER_BCC, HEADER_RETRY_AT, HEADER_DEAD_SERIAL
+        HEADER_PART_KEY, HEADER_CC, HEADER_BCC, HEADER_RETRY_AT, HEADER_DEAD_SERIAL,               \
+        HEADER_BROKERS_MILLISECONDS, HEADER_ORIGINAL_MILLISECONDS, HEADER_ORIGINAL_TIMESTAMP
 
 #endif

@@ -16,6 +16,7 @@ library_sources += files(
   'text.c',
   'thread.c',
   'timer.c',
+  'timestamps.c',
   'version.c',
   'wait_group.c',
 )

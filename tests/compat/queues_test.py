@@ -107,6 +107,12 @@ class Queues(QueueTest):
         messages = self.read(self.reader, len(FEW), self.key_file())
         self.assert_whole(by_number(messages), FEW, topic=TOPIC)
 
+    def test_signed_events_pass_the_check(self):
+        self.lines_of(self.writer.warren, "queue", "bind", "audit", "#", "--events")
+        self.lines_of(self.writer.warren, "emit", "paid", self.key_file(), input=as_lines(FEW))
+        flags = ("--queue=audit", f"--count={len(FEW)}", self.key_file())
+        self.assertEqual(self.lines_of(self.reader.warren, "events", *flags), FEW)
+
     def test_events(self):
         self.lines_of(self.writer.warren, "queue", "bind", "audit", "#", "--events")
         flags = ("--sub-type=by.card", "--origin=till", "--actor=ada", HEADER)
