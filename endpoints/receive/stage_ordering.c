@@ -5,15 +5,13 @@
 
 #include "core/container.h"
 #include "core/error.h"
-#include "core/headers.h"
 #include "core/limits.h"
 #include "dispatch/control.h"
 #include "dispatch/sorter.h"
 #include "endpoints/dialects/failure.h"
 #include "endpoints/receive/listener.h"
 #include "endpoints/receive/settlement.h"
-
-#include <string.h>
+#include "endpoints/security/same_message.h"
 
 struct ordering {
     struct stage stage;
@@ -236,17 +234,20 @@ static bool is_recalled(void *delivery) {
     return delivery_is_recalled(delivery);
 }
 
-static const char *signature_of(const warren_message *message) {
-    const char *signature = warren_message_header(message, HEADER_SIGNATURE);
-    return signature ? signature : "";
+static warren_envelope envelope_of(const struct delivery *delivery) {
+    return (warren_envelope){
+        .kind = delivery->listener->type->requests ? WARREN_REQUEST : WARREN_PUBLICATION,
+        .destination = delivery->route.key,
+        .message = delivery->arrived,
+        .exchange = delivery->route.exchange,
+    };
 }
 
 /* Whether the two would fare alike at admission, so that one can stand for the other. */
 static bool is_same(const void *first, const void *second) {
-    const warren_message *a = ((const struct delivery *)first)->arrived;
-    const warren_message *b = ((const struct delivery *)second)->arrived;
-    return a->size == b->size && memcmp(a->body, b->body, a->size) == 0 &&
-           strcmp(signature_of(a), signature_of(b)) == 0;
+    const warren_envelope a = envelope_of(first);
+    const warren_envelope b = envelope_of(second);
+    return same_message(&a, &b);
 }
 
 static void drop(void *delivery) {
