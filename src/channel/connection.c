@@ -216,6 +216,7 @@ void connection_start(struct connection *connection) {
         .events = &events,
         .owner = connection,
         .log = connection->log,
+        .max_body_size = settings->max_body_size,
         .is_reconnect = has_started(connection),
     };
     warren_error error;

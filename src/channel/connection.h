@@ -38,6 +38,7 @@ struct connection_settings {
     size_t address_count;
     const char *name;
     unsigned connect_timeout_ms;
+    size_t max_body_size;
     struct backoff backoff;
     bool start_offline; /* Without this, it gives up once every address has failed to connect. */
 };

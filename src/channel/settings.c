@@ -98,6 +98,7 @@ bool settings_read(struct settings *settings, const char *urls, const warren_nod
     settings->connection = (struct connection_settings){
         .name = options->name ? settings->name : NULL,
         .connect_timeout_ms = or_default(options->connect_timeout_ms, DEFAULT_CONNECT_TIMEOUT_MS),
+        .max_body_size = settings->max_body_size,
         .backoff = backoff_with_defaults(
             (struct backoff){options->reconnect_min_ms, options->reconnect_max_ms}, usual_backoff),
         .start_offline = options->start_offline,

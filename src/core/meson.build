@@ -13,6 +13,7 @@ library_sources += files(
   'message.c',
   'message_headers.c',
   'message_json.c',
+  'spool.c',
   'text.c',
   'thread.c',
   'timer.c',

@@ -13,6 +13,7 @@
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* One allocation holds the message, room for the usual properties and headers, and the body. */
 enum { ARENA_SIZE = 200 };
@@ -205,6 +206,8 @@ void warren_message_release(warren_message *message) {
     while (message && refcount_drop(&message->refs)) {
         warren_message *body_owner = message->body_owner;
         json_decref(atomic_load_explicit(&message->json, memory_order_relaxed));
+        if (message->spool_limit)
+            munmap(message->body, message->size + 1);
         arena_free(&message->arena);
         block_free(message, CONTAINER_OF(message, struct message_block, message)->size);
         message = body_owner;

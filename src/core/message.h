@@ -38,7 +38,8 @@ struct warren_message {
     uint8_t priority;
     uint8_t property_sizes[PROPERTY_COUNT];
     warren_error_kind fault_kind;
-    const char *fault; /* Why building or decoding failed, as static text, or NULL. */
+    uint32_t spool_limit; /* Not 0 if its own body is a mapped file: see spool.h. */
+    const char *fault;    /* Why building or decoding failed, as static text, or NULL. */
     const char *properties[PROPERTY_COUNT]; /* Each is NULL or zero-terminated. */
     int64_t timestamp;                      /* Seconds since the epoch, or 0. */
     struct field *headers;

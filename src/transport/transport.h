@@ -125,8 +125,9 @@ struct transport_setup {
     unsigned connect_timeout_ms; /* From reading the credentials to the end of the login. */
     const struct transport_events *events;
     void *owner;
-    struct log *log;   /* May be NULL. */
-    bool is_reconnect; /* Nobody waits for this attempt's error, so the log must tell. */
+    struct log *log;      /* May be NULL. */
+    size_t max_body_size; /* A larger body that arrives is spooled to a file. 0 is no limit. */
+    bool is_reconnect;    /* Nobody waits for this attempt's error, so the log must tell. */
 };
 
 /*

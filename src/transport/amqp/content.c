@@ -102,16 +102,25 @@ static int read_properties(warren_message *message, struct cursor encoded, amqp_
     return AMQP_STATUS_OK;
 }
 
+uint64_t content_body_size(struct cursor payload) {
+    cursor_take(&payload, PREAMBLE_SIZE - sizeof(uint64_t));
+    return cursor_number(&payload, sizeof(uint64_t));
+}
+
 warren_message *content_read(struct cursor payload, amqp_pool_t *pool, warren_error *error) {
-    const uint64_t class = cursor_number(&payload, sizeof(uint16_t));
-    cursor_take(&payload, sizeof(uint16_t));
-    const uint64_t size = cursor_number(&payload, sizeof size);
+    const uint64_t size = content_body_size(payload);
     if (size > LIMIT_BODY_SIZE) {
         error_set(error, WARREN_UNREACHABLE, "a body of %" PRIu64 " bytes; the limit is %d", size,
                   LIMIT_BODY_SIZE);
         return NULL;
     }
-    warren_message *message = message_new(size);
+    return content_read_into(message_new(size), payload, pool, error);
+}
+
+warren_message *content_read_into(warren_message *message, struct cursor payload, amqp_pool_t *pool,
+                                  warren_error *error) {
+    const uint64_t class = cursor_number(&payload, sizeof(uint16_t));
+    cursor_take(&payload, PREAMBLE_SIZE - sizeof(uint16_t));
     int status = AMQP_STATUS_BAD_AMQP_DATA;
     if (!message_is_sound(message))
         status = AMQP_STATUS_NO_MEMORY;

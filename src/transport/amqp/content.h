@@ -12,6 +12,13 @@
  */
 warren_message *content_read(struct cursor payload, amqp_pool_t *pool, warren_error *error);
 
+/* The body's size as a content header announces it. */
+uint64_t content_body_size(struct cursor payload);
+
+/* Like content_read, for a caller that supplies a new message with the body. Takes `message`. */
+warren_message *content_read_into(warren_message *message, struct cursor payload, amqp_pool_t *pool,
+                                  warren_error *error);
+
 /* An upper bound on what content_encode writes for `message`. */
 size_t content_size_bound(const warren_message *message);
 

@@ -5,6 +5,7 @@
  */
 #include "transport/pack.h"
 
+#include "core/spool.h"
 #include "transport/amqp/content.h"
 
 enum {
@@ -135,20 +136,40 @@ void pack_index(const warren_message *pack, uint32_t *offsets) {
     }
 }
 
+/*
+ * Returns a new message with `size` bytes of the pack as its body. Bytes that are over the limit of
+ * a spooled pack stay in its file. They have no zero after them, but no handler gets them.
+ */
+static warren_message *new_part(const warren_message *pack, uint8_t *bytes, size_t size) {
+    const uint32_t limit = spool_limit_of(pack);
+    const bool is_copied = !limit || size <= limit;
+    warren_message *message = message_new(is_copied ? size : 0);
+    if (!message_is_sound(message))
+        return message;
+    if (is_copied) {
+        memcpy(message->body, bytes, size);
+    } else {
+        message->body = (char *)bytes;
+        message->size = size;
+        message->body_owner =
+            warren_message_ref(pack->body_owner ? pack->body_owner : (warren_message *)pack);
+    }
+    return message;
+}
+
 /* Returns NULL if out of memory. */
-static warren_message *read_part(struct part part, amqp_pool_t *pool) {
+static warren_message *read_part(const warren_message *pack, struct part part, amqp_pool_t *pool) {
     /* Copy the header: content_read overwrites it, and the pack is shared. */
     uint8_t *header = amqp_pool_alloc(pool, part.header.left);
     if (!header)
         return NULL;
     memcpy(header, part.header.at, part.header.left);
     warren_error error;
-    warren_message *message = content_read((struct cursor){header, part.header.left}, pool, &error);
-    if (message) {
-        memcpy(message->body, part.body.at, part.body.left);
-    } else if (error.kind != WARREN_NO_RESOURCE) {
-        message =
-            warren_message_from_bytes(part.header.at, part.header.left + part.body.left, NULL);
+    warren_message *message =
+        content_read_into(new_part(pack, part.body.at, part.body.left),
+                          (struct cursor){header, part.header.left}, pool, &error);
+    if (!message && error.kind != WARREN_NO_RESOURCE) {
+        message = new_part(pack, part.header.at, part.header.left + part.body.left);
         message_set_fault(message, WARREN_INVALID, "a part of a pack cannot be decoded");
     }
     if (!message || message->fault_kind == WARREN_NO_RESOURCE) {
@@ -164,9 +185,10 @@ bool pack_read(const warren_message *pack, uint32_t offset, size_t count, warren
     amqp_pool_t pool;
     init_amqp_pool(&pool, POOL_PAGE_SIZE);
     size_t done = 0;
-    for (; done < count && (parts[done] = read_part(take_part(&rest), &pool)); done++)
+    for (; done < count && (parts[done] = read_part(pack, take_part(&rest), &pool)); done++)
         recycle_amqp_pool(&pool);
     empty_amqp_pool(&pool);
+    spool_evict(pack, pack->body, pack->size);
     if (done == count)
         return true;
     while (done)
@@ -174,9 +196,39 @@ bool pack_read(const warren_message *pack, uint32_t offset, size_t count, warren
     return false;
 }
 
+/* Returns NULL if the file cannot be written. */
+static warren_message *select_into_spool(const warren_message *pack, const uint32_t *offsets,
+                                         size_t count,
+                                         bool (*is_chosen)(const void *state, size_t index),
+                                         const void *state) {
+    size_t size = VERSION_SIZE;
+    for (size_t i = 0; i < count; i++)
+        size += is_chosen(state, i) ? offsets[i + 1] - offsets[i] : 0;
+    struct spool spool = {0};
+    warren_message *rest = spool_open(&spool, size, spool_limit_of(pack), NULL);
+    bool is_written = rest && message_set_text(rest, PROPERTY_CONTENT_TYPE, CONTENT_TYPE_PACK) &&
+                      spool_append(&spool, pack->body, VERSION_SIZE, NULL);
+    for (size_t i = 0; i < count && is_written; i++)
+        if (is_chosen(state, i))
+            is_written =
+                spool_append(&spool, pack->body + offsets[i], offsets[i + 1] - offsets[i], NULL);
+    spool_close(&spool);
+    spool_evict(pack, pack->body, pack->size);
+    if (!is_written) {
+        warren_message_release(rest);
+        return NULL;
+    }
+    rest->persistent = pack->persistent;
+    return rest;
+}
+
 warren_message *pack_select(const warren_message *pack, const uint32_t *offsets, size_t count,
                             bool (*is_chosen)(const void *state, size_t index), const void *state) {
-    warren_message *rest = new_empty_pack(pack->size, pack->persistent);
+    warren_message *rest =
+        spool_limit_of(pack) ? select_into_spool(pack, offsets, count, is_chosen, state) : NULL;
+    if (rest)
+        return rest;
+    rest = new_empty_pack(pack->size, pack->persistent);
     for (size_t i = 0; i < count && message_is_sound(rest); i++)
         if (is_chosen(state, i))
             append(rest, pack->body + offsets[i], offsets[i + 1] - offsets[i]);

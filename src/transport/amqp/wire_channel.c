@@ -2,6 +2,7 @@
 #include "transport/amqp/wire_channel.h"
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "transport/amqp/content.h"
 #include "transport/amqp/requests.h"
 
@@ -13,6 +14,7 @@ enum { CLASS_SHIFT = 16 };
 void wire_channel_free(struct wire_channel *channel) {
     channel->connection->channels[channel->number] = NULL;
     warren_message_release(channel->incoming.arrival.message);
+    spool_close(&channel->incoming.spool);
     free(channel);
 }
 
@@ -199,6 +201,7 @@ static void finish_incoming(struct wire_channel *channel) {
     const struct transport_setup *setup = &channel->connection->setup;
     struct incoming *incoming = &channel->incoming;
     struct arrival *arrival = &incoming->arrival;
+    spool_close(&incoming->spool);
     message_seal(arrival->message);
     if (incoming->kind == INCOMING_DELIVERY)
         setup->events->on_delivery(setup->owner, channel->number, arrival);
@@ -213,6 +216,30 @@ static void finish_incoming(struct wire_channel *channel) {
     incoming->filled = 0;
 }
 
+/* Returns NULL if the body belongs in memory. One frame's worth has been there already. */
+static warren_message *open_spool(struct wire_channel *channel, uint64_t size) {
+    const struct transport_setup *setup = &channel->connection->setup;
+    const size_t limit = setup->max_body_size;
+    if (size <= FRAME_MAX || size <= limit || !limit || size > LIMIT_BODY_SIZE)
+        return NULL;
+    warren_error error;
+    warren_message *message = spool_open(&channel->incoming.spool, size, (uint32_t)limit, &error);
+    if (!message)
+        log_write(setup->log, WARREN_LOG_WARNING, NULL,
+                  "a body of %zu bytes is over max_body_size, but is held in memory so that it is "
+                  "not lost: %s",
+                  (size_t)size, error.message);
+    return message;
+}
+
+static warren_message *read_header(struct wire_channel *channel, struct cursor payload,
+                                   warren_error *error) {
+    amqp_pool_t *pool = &channel->connection->pool;
+    warren_message *spooled = open_spool(channel, content_body_size(payload));
+    return spooled ? content_read_into(spooled, payload, pool, error)
+                   : content_read(payload, pool, error);
+}
+
 static bool take_content(struct wire_channel *channel, const struct frame *frame,
                          warren_error *error) {
     struct incoming *incoming = &channel->incoming;
@@ -221,12 +248,15 @@ static bool take_content(struct wire_channel *channel, const struct frame *frame
         frame->type != (message ? AMQP_FRAME_BODY : AMQP_FRAME_HEADER))
         return error_set(error, WARREN_UNREACHABLE, "content out of turn");
     if (!message) {
-        incoming->arrival.message = content_read(frame->payload, &channel->connection->pool, error);
+        incoming->arrival.message = read_header(channel, frame->payload, error);
         return incoming->arrival.message != NULL;
     }
     if (frame->payload.left > message->size - incoming->filled)
         return error_set(error, WARREN_UNREACHABLE, "a longer body than it announced");
-    memcpy(message->body + incoming->filled, frame->payload.at, frame->payload.left);
+    if (!incoming->spool.is_open)
+        memcpy(message->body + incoming->filled, frame->payload.at, frame->payload.left);
+    else if (!spool_append(&incoming->spool, frame->payload.at, frame->payload.left, error))
+        return false;
     incoming->filled += frame->payload.left;
     return true;
 }
@@ -239,7 +269,7 @@ void wire_channel_receive_content(struct wire_channel *channel, const struct fra
         if (channel->incoming.filled == channel->incoming.arrival.message->size)
             finish_incoming(channel);
     } else if (error.kind == WARREN_NO_RESOURCE) {
-        connection_fail_no_memory(channel->connection);
+        connection_fail(channel->connection, WARREN_UNREACHABLE, "%s", error.message);
     } else {
         connection_fail(channel->connection, WARREN_UNREACHABLE, "the broker sent %s",
                         error.message);

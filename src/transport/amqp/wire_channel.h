@@ -2,6 +2,7 @@
 #ifndef TRANSPORT_AMQP_WIRE_CHANNEL_H
 #define TRANSPORT_AMQP_WIRE_CHANNEL_H
 
+#include "core/spool.h"
 #include "transport/amqp/connection.h"
 
 /* A message that is arriving: a method, then a header frame, then body frames. */
@@ -14,6 +15,7 @@ struct incoming {
     } kind;
     struct arrival arrival; /* Its message is NULL until the header has come. */
     size_t filled;
+    struct spool spool; /* Open while a body that is over the limit arrives. */
     char exchange[NAME_SIZE];
     char key[NAME_SIZE];
 };
