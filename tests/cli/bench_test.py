@@ -6,7 +6,7 @@ import tempfile
 import unittest
 from xml.etree import ElementTree
 
-from programs import BUILD, ROOT, URL, ProgramTest
+from programs import ADMIN_URL, BUILD, ROOT, URL, ProgramTest
 
 SERVICE = "warren-bench"
 
@@ -56,16 +56,20 @@ class Bench(ProgramTest):
         self.listen("serve", SERVICE, "--op", "echo=tr x y")
         self.assert_exit(self.warren("bench", "rpc", "--count", "2000"), 1, "is not what was sent")
 
+    def run_with_baseline(self, *command):
+        """The baseline is not Warren, and its exchange and queues are in no space."""
+        return self.run_program(*command, WARREN_URL=ADMIN_URL)
+
     def test_the_baseline_publishes_in_both_of_its_ways(self):
         for way in ("plain", "batched"):
-            result = self.run_program(BUILD / "bench" / "bare", way, "pubsub", "200", "16")
+            result = self.run_with_baseline(BUILD / "bench" / "bare", way, "pubsub", "200", "16")
             figures = json.loads(self.output_of(result))
             self.assertGreater(figures["per_second"], 0)
             self.assertTrue(0 < figures["p50_us"] <= figures["p99_us"], figures)
 
     def compare(self, *arguments):
         script = ROOT / "bench" / "compare.py"
-        return self.run_program(sys.executable, "-B", script, "--build", BUILD, *arguments)
+        return self.run_with_baseline(sys.executable, "-B", script, "--build", BUILD, *arguments)
 
     def test_the_comparison_has_a_row_for_each_program_and_a_bar_for_each_target(self):
         with tempfile.NamedTemporaryFile() as chart:

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import unittest
 
-from programs import PATIENCE, WARREN, ProgramTest
+from programs import ADMIN_URL, PATIENCE, WARREN, ProgramTest
 
 
 class PubSubTest(ProgramTest):
@@ -247,7 +247,8 @@ class Queues(PubSubTest):
         self.collect()
         self.queue("bind", "q", "--events", "*.*.order.#.~.#")
         self.queue("bind", "q", "--point", "raw", "a.*")
-        self.queue("bind", "q", "--exchange", "amq.topic", self.space)
+        binding = ("queue", "bind", "q", "--exchange", "amq.topic", self.space)
+        self.output_of(self.warren(*binding, WARREN_URL=ADMIN_URL))  # amq.topic is in no space.
         self.output_of(self.warren("emit", "order.paid", "1"))
         self.output_of(self.warren("stream", "send", "a.b", "2", "--point", "raw", "--no-retain"))
         self.peer().channel.basic_publish("amq.topic", self.space, b"3")

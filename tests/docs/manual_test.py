@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 import unittest
+import uuid
 from unittest import mock
 
 import pika
@@ -105,7 +106,7 @@ class Python(ProgramTest):
 
     def setUp(self):
         super().setUp()
-        self.wire = self.peer()
+        self.wire = self.peer(URL)
         self.addCleanup(signal.alarm, 0)
         signal.signal(signal.SIGALRM, lambda *_: self.fail("a block never ended"))
         signal.alarm(2 * PATIENCE)
@@ -123,7 +124,7 @@ class Python(ProgramTest):
             if len(printed) == most_lines:
                 raise Enough
 
-        self.names = {"json": json, "pika": pika, "channel": self.wire.channel, "print": keep, **names}
+        self.names = {"json": json, "pika": pika, "uuid": uuid, "channel": self.wire.channel, "print": keep, **names}
         try:
             with mock.patch.dict(os.environ, WARREN_URL=URL):
                 exec(compile(self.code_of(page, index), page, "exec"), self.names)
@@ -159,7 +160,7 @@ class Python(ProgramTest):
         reports = Program([BUILD / "tests/docs/reports"], self.environment)
         self.addCleanup(reports.dispose)
         reports.await_notice("ready")
-        replies = self.wire.channel.queue_declare("", exclusive=True).method.queue
+        replies = self.wire.private_queue()
         printed = self.execute("calls.md", replies=replies)
         self.assertEqual(printed, [(b"%d" % row,) for row in range(20)])
         self.assertIsNone(self.names["part"].type)
@@ -177,7 +178,7 @@ class Python(ProgramTest):
         self.listen("serve", "echo", "--echo")
 
         def is_answered():
-            return self.execute("monitoring.md", channel=self.peer().channel) == [(["echo"],)]
+            return self.execute("monitoring.md", channel=self.peer(URL).channel) == [(["echo"],)]
 
         self.assert_eventually(is_answered)
 

@@ -1,11 +1,13 @@
 /* Workers that are told to stop, or killed. A worker in a program of its own serves "front" by
  * calling "back", which the test serves, and so the test decides when it can finish. */
 #include "core/clock.h"
+#include "support/faults.h"
 #include "support/numbers.h"
-#include "support/outage.h"
 #include "support/shortcuts.h"
 
+#include <limits.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -32,7 +34,7 @@ static void ask_and_return(warren_request *request, void *back) {
 
 enum style { BLOCKING, AS_TASK, WITH_CALLBACK, STYLE_COUNT };
 
-static void work(enum style style, bool separate_publishing) {
+static void work(const char *url, enum style style, bool separate_publishing) {
     const warren_operation operations[] = {
         {.name = "ask",
          .handler = style == WITH_CALLBACK ? ask_and_return : ask_and_wait,
@@ -40,7 +42,7 @@ static void work(enum style style, bool separate_publishing) {
         {0},
     };
     warren_node *node =
-        rig_node(ON_RABBITMQ, &(warren_node_options){.separate_publishing = separate_publishing});
+        rig_node_at(url, &(warren_node_options){.separate_publishing = separate_publishing});
     warren_process *process = rig_idle_process(node, "worker");
     ck_assert(warren_process_stop_on_signals(process, NULL));
     rig_server(process, "front", operations, rig_client(process, "back"));
@@ -50,6 +52,7 @@ static void work(enum style style, bool separate_publishing) {
 
 static struct {
     pid_t worker;
+    struct faults *link; /* The worker's. */
     warren_node *node;
     warren_queue *queue;
     warren_rpc_client *front;
@@ -64,12 +67,21 @@ static bool has_consumers(uint64_t count) {
 static void set_stage(enum style style, bool separate_publishing) {
     static const warren_operation keeping[] = {{.name = "ask", .handler = keep_request}, {0}};
     test_space();
+    /* The link has a thread, so it is opened after the fork, and its URL is sent to the worker. */
+    int urls[2];
+    ck_assert_int_eq(pipe(urls), 0);
     stage.worker = fork();
     ck_assert_int_ge(stage.worker, 0);
     if (stage.worker == 0) {
-        work(style, separate_publishing);
+        char url[PIPE_BUF] = "";
+        ck_assert_int_gt(read(urls[0], url, sizeof url - 1), 0);
+        work(url, style, separate_publishing);
         _exit(0);
     }
+    stage.link = faults_open(ON_RABBITMQ);
+    ck_assert_int_gt(write(urls[1], faults_url(stage.link), strlen(faults_url(stage.link))), 0);
+    close(urls[0]);
+    close(urls[1]);
     stage.node = rig_node(ON_RABBITMQ, NULL);
     rig_server(warren_basic(stage.node), "back", keeping, &stage.nested);
     stage.queue = warren_queue_open(stage.node, WARREN_SERVICE_QUEUE, "front", NULL, NULL);
@@ -97,7 +109,7 @@ START_TEST(sigterm_in_a_nested_call_lets_both_finish_and_starts_no_other) {
     tally_await(&stage.nested.count, 1);
     ck_assert_int_eq(kill(stage.worker, SIGTERM), 0);
     /* A handler that blocks keeps its consumer, and the second request waits behind it. */
-    assert_eventually(style == BLOCKING || has_consumers(0));
+    assert_eventually(style == BLOCKING || faults_count_cancels(stage.link) > 0);
     call_into(stage.front, "ask", &second);
     ck_assert(!tally_reaches(&stage.nested.count, 2, GLANCE_MS));
 
@@ -109,6 +121,7 @@ START_TEST(sigterm_in_a_nested_call_lets_both_finish_and_starts_no_other) {
     start_another_worker();
     expect_result(&second, "true");
     warren_node_close(stage.node);
+    faults_close(stage.link);
 }
 
 START_TEST(another_worker_answers_for_one_that_is_killed) {
@@ -122,9 +135,11 @@ START_TEST(another_worker_answers_for_one_that_is_killed) {
     expect_result(&outcome, "true");
     warren_reply(stage.nested.requests[0], NULL);
     warren_node_close(stage.node);
+    faults_close(stage.link);
 }
 
 struct drain {
+    struct faults *link;
     warren_queue *queue;
     warren_publisher *results;
     struct tally started;
@@ -133,22 +148,25 @@ struct drain {
 static void finish_once_stopping(warren_delivery *delivery, void *state) {
     struct drain *drain = state;
     tally_add(&drain->started);
-    assert_eventually(stats_of(drain->queue).consumers == 0);
+    assert_eventually(faults_count_cancels(drain->link) > 0);
     for (long number = 1; number <= 100; number++)
         ck_assert(warren_publish_json(drain->results, NULL, json_integer(number), NULL, NULL));
 }
 
 START_TEST(a_close_finishes_what_runs_flushes_and_hands_back_the_rest) {
-    warren_node *node = rig_node(ON_RABBITMQ, &(warren_node_options){.separate_publishing = _i});
+    struct faults *link = faults_open(ON_RABBITMQ);
+    warren_node *node =
+        rig_node_at(faults_url(link), &(warren_node_options){.separate_publishing = _i});
     warren_node *bystander = rig_node(ON_RABBITMQ, NULL);
     warren_subscriber *results = numbers_puller(bystander, "result", NULL);
-    struct drain drain = {plain_queue(bystander, "work", NULL),
+    struct drain drain = {link, plain_queue(bystander, "work", NULL),
                           numbers_publisher(node, "result", NULL)};
     subscribe_with(node, "job", finish_once_stopping,
                    &(warren_subscriber_options){.queue_name = "work", .state = &drain});
     numbers_publish(numbers_publisher(bystander, "job", NULL), NULL, 1, 10);
     tally_await(&drain.started, 1);
     warren_node_close(node);
+    faults_close(link);
 
     ck_assert_int_eq(tally_count(&drain.started), 1);
     numbers_expect(results, 1, 100);

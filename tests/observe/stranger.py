@@ -2,6 +2,7 @@
 
 import json
 import threading
+import uuid
 
 import pika
 from programs import PATIENCE, URL
@@ -23,7 +24,8 @@ class Stranger:
         self.connection = pika.BlockingConnection(pika.URLParameters(URL))
         self.channel = self.connection.channel()
         self.channel.exchange_declare(f"{test.space}.control", "direct", durable=True)
-        queue = self.channel.queue_declare("", exclusive=True).method.queue
+        queue = f"{test.space}.private.{uuid.uuid4().hex}"
+        self.channel.queue_declare(queue, exclusive=True)
         self.channel.queue_bind(queue, f"{test.space}.control", "report")
         self.channel.basic_consume(queue, self.answer, auto_ack=True)
         self.thread = threading.Thread(target=self.channel.start_consuming)

@@ -263,7 +263,8 @@ START_TEST(a_worker_that_is_full_of_deferred_requests_leaves_packs_to_its_peers)
     serve(node, 0);
     expect_echoes(CALLS_PER_PACK, MOST_CALLS);
     warren_queue *queue = declared(WARREN_SERVICE_QUEUE, "desk");
-    ck_assert_uint_eq(stats_of(queue).consumers, 1);
+    /* A quorum queue counts a cancelled consumer for as long as it holds deliveries. */
+    ck_assert_uint_eq(stats_of(queue).consumers, test_defaults_to_quorum(_i / 2) ? 2 : 1);
     answer(0, DEFAULT_PREFETCH);
     expect_echoes(0, MOST_CALLS);
     ck_assert_int_eq(tally_count(&served), MOST_CALLS - DEFAULT_PREFETCH);

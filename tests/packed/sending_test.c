@@ -135,6 +135,7 @@ START_TEST(a_full_queue_counts_packs_and_refuses_each_part) {
     node = rig_node(_i, NULL);
     const warren_queue_options small = {.max_messages = 1, .refuse_when_full = true};
     warren_queue *queue = warren_queue_open(node, WARREN_PLAIN_QUEUE, "small", &small, &error);
+    numbers_use_up_overshoot(_i, node, queue);
     publish_from_a_process((warren_publisher_options){.queue = queue});
     publish_to_each(topics, taken, 3);
     publish_to_each(topics, refused, 3);

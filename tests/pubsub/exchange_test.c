@@ -101,7 +101,7 @@ END_TEST
 
 START_TEST(a_foreign_exchange_is_used_if_it_exists_and_never_made) {
     warren_error error = {0};
-    warren_node *node = rig_node(_i, NULL);
+    warren_node *node = rig_node_at(test_admin_url(_i), NULL); /* amq.direct is in no space. */
     warren_exchange *direct =
         warren_exchange_open(node, WARREN_FOREIGN_EXCHANGE, "amq.direct", &error);
     warren_subscriber *subscriber =
@@ -138,8 +138,9 @@ START_TEST(a_length_limit_drops_the_oldest_or_refuses_the_newest) {
     warren_publisher *publisher = publisher_to(
         node, declared(node, WARREN_PLAIN_QUEUE, "strict",
                        (warren_queue_options){.max_bytes = 2, .refuse_when_full = true}));
-    numbers_publish(publisher, NULL, 1, 2);
-    warren_publish_json(publisher, NULL, json_integer(3), NULL, &error);
+    /* A quorum queue refuses only once it is past its limit. */
+    numbers_publish(publisher, NULL, 1, test_defaults_to_quorum(_i) ? 3 : 2);
+    warren_publish_json(publisher, NULL, json_integer(4), NULL, &error);
     ck_assert(!warren_publisher_flush(publisher, &error));
     assert_error(&error, WARREN_FULL, "queue is full");
     warren_node_close(node);

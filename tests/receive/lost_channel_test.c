@@ -1,5 +1,6 @@
 /* A verdict that comes after its delivery's connection was lost never loses the message. */
 #include "receive/jobs.h"
+#include "support/numbers.h"
 
 enum { REJECTS, RETRIES, VERDICT_COUNT };
 
@@ -41,12 +42,13 @@ START_TEST(an_ordered_listener_handles_it_again_if_the_cut_comes_before_the_conf
     const warren_queue_options full = {.max_messages = 1, .refuse_when_full = true};
     warren_queue *dead = warren_queue_open(node, WARREN_DEAD_QUEUE, "jobs", &full, &error);
     assert_ok(warren_queue_declare(dead, &error), &error);
+    const long extra = numbers_use_up_overshoot(_i, node, dead);
     struct test_worker *worker =
         open_worker(keep, (warren_subscriber_options){.dispatch.ordered = true});
     publish_script("1 2");
     tally_await(&kept_count, 2);
     warren_reject(kept[0], "no good");
-    await_length("dead.jobs", 1);
+    await_length("dead.jobs", 1 + extra);
     warren_reject(kept[1], "no good");
     assert_eventually(rig_logged("a queue is full") > 0);
     cut(worker);

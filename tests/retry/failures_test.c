@@ -10,9 +10,11 @@ START_TEST(a_message_stays_unacknowledged_until_full_dead_letters_have_room) {
     warren_queue *dead = jobs_queue(
         WARREN_DEAD_QUEUE, &(warren_queue_options){.max_messages = 1, .refuse_when_full = true});
     assert_ok(warren_queue_declare(dead, &error), &error);
+    const long extra = numbers_use_up_overshoot(_i, node, dead);
     warren_subscriber *subscriber = pull_jobs(1);
     numbers_publish(publisher, NULL, 1, 3);
     warren_reject(numbers_pull(subscriber, 1), "no");
+    await_dead(1 + extra);
     warren_reject(numbers_pull(subscriber, 2), "no");
     numbers_expect(subscriber, 3, 3);
     assert_eventually(rig_logged("a queue is full") == 1);
@@ -28,6 +30,7 @@ START_TEST(a_message_whose_copy_is_refused_goes_back_at_the_close) {
     warren_queue *dead = jobs_queue(
         WARREN_DEAD_QUEUE, &(warren_queue_options){.max_bytes = 1, .refuse_when_full = true});
     assert_ok(warren_queue_declare(dead, &error), &error);
+    numbers_use_up_overshoot(_i, node, dead);
     warren_subscriber *subscriber = pull_jobs(1);
     numbers_publish(publisher, NULL, 11, 11);
     warren_reject(numbers_pull(subscriber, 11), "no");

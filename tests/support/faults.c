@@ -100,6 +100,11 @@ void faults_crash(struct faults *faults) {
     faults_cut(faults);
 }
 
+long faults_count_cancels(struct faults *faults) {
+    ck_assert_ptr_nonnull(faults->proxy);
+    return proxy_counts(faults->proxy).cancels;
+}
+
 /* The broker answers a question about another connection's exclusive queue with a conflict. */
 static bool queue_exists(warren_node *node, const char *name) {
     char whole[NAME_SIZE];

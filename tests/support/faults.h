@@ -36,6 +36,10 @@ void faults_refuse(struct faults *faults, bool refuse);
  * what it holds, without effect. Give the node a short close_timeout_ms. */
 void faults_crash(struct faults *faults);
 
+/* On RabbitMQ: how many of these nodes' consumers it has cancelled at their request. A quorum
+ * queue's count of consumers does not tell, since it includes those that still hold deliveries. */
+long faults_count_cancels(struct faults *faults);
+
 /* New: an array of the names of the queues that exist now and start with SPACE.`prefix`, where
  * SPACE is that of `node`. On RabbitMQ it knows the queues that were declared through any
  * faults_url of this test, and `node` asks the broker about each. */

@@ -35,6 +35,16 @@ warren_delivery *numbers_pull(warren_subscriber *subscriber, long number) {
     return delivery;
 }
 
+long numbers_use_up_overshoot(int transport, warren_node *node, warren_queue *queue) {
+    if (!test_defaults_to_quorum(transport))
+        return 0;
+    warren_publisher *publisher =
+        numbers_publisher(node, NULL, &(warren_publisher_options){.queue = queue});
+    numbers_publish(publisher, NULL, -1, -1);
+    warren_publisher_close(publisher);
+    return 1;
+}
+
 void numbers_expect(warren_subscriber *subscriber, long first, long last) {
     for (long number = first; number <= last; number++)
         ck_assert(warren_ack(numbers_pull(subscriber, number)));

@@ -13,6 +13,11 @@ warren_subscriber *numbers_puller(warren_node *node, const char *pattern,
 /* Publishes `first` to `last` as JSON integers, and flushes. `topic` may be NULL. */
 void numbers_publish(warren_publisher *publisher, const char *topic, long first, long last);
 
+/* A quorum queue refuses messages only once it is past its limit, so it takes one more than a
+ * classic queue. Where that is the default type, this puts that one, of two bytes, into `queue`.
+ * Returns how many it put there. */
+long numbers_use_up_overshoot(int transport, warren_node *node, warren_queue *queue);
+
 /* Pulls and acknowledges `first` to `last`, which must come in that order. */
 void numbers_expect(warren_subscriber *subscriber, long first, long last);
 

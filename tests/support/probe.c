@@ -170,12 +170,20 @@ struct probe *probe_start(const char *url, probe_action *at_once) {
     return probe;
 }
 
-struct probe *probe_open(int transport) {
-    struct probe *probe = probe_start(test_url(transport), NULL);
+static struct probe *open_at(const char *url) {
+    struct probe *probe = probe_start(url, NULL);
     probe_await(probe, CONNECTED, 0);
     for (channel_number channel = 1; channel <= (channel_number)FIRST_CHANNELS; channel++)
         probe_open_channel(probe, channel);
     return probe;
+}
+
+struct probe *probe_open(int transport) {
+    return open_at(test_url(transport));
+}
+
+struct probe *probe_open_as_admin(int transport) {
+    return open_at(test_admin_url(transport));
 }
 
 /* The arguments of whichever operation is run. */

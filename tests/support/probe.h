@@ -47,6 +47,9 @@ struct probe *probe_start(const char *url, probe_action *at_once);
 /* Connected, with channels 1 to 3 open. */
 struct probe *probe_open(int transport);
 
+/* The same, for a test of the broker's own exchanges and names, which are in no space. */
+struct probe *probe_open_as_admin(int transport);
+
 /* Runs on the loop, in one turn. */
 void probe_do(struct probe *probe, probe_action *action, void *argument);
 

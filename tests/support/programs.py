@@ -134,8 +134,8 @@ class ProgramTest(unittest.TestCase):
 
 
 class Peer:
-    """A client or a service that knows only the wire format. It stands for another system, so it
-    is not held to Warren's permissions: its reply queue, for one, is named by the broker."""
+    """A client or a service that knows only the wire format. It stands for another system, so by
+    default it is not held to Warren's permissions."""
 
     def __init__(self, space, url=ADMIN_URL):
         self.space = space
@@ -166,9 +166,13 @@ class Peer:
         self.declare(service)
         self.consume(self.queue_of(service))
 
+    def private_queue(self):
+        name = f"{self.space}.private.{uuid.uuid4().hex}"
+        return self.channel.queue_declare(name, exclusive=True).method.queue
+
     def reply_queue(self):
         if not self.replies:
-            self.replies = self.consume(self.channel.queue_declare("", exclusive=True).method.queue)
+            self.replies = self.consume(self.private_queue())
         return self.replies
 
     def receive(self):

@@ -25,15 +25,15 @@ struct side {
     struct bufferevent *socket;
     enum proxy_direction direction; /* Of what is read from it. */
     bool ended;
+    struct evbuffer *unread;  /* What was read and scan_frames has not yet looked at. */
+    bool has_protocol_header; /* It precedes a client's first frame. */
 };
 
 struct pair {
     struct proxy *proxy;
     struct side client;
     struct side broker;
-    bool is_half_open;        /* The client's end is closed, and the broker has not been told. */
-    struct evbuffer *unread;  /* What the client sent and scan_frames has not yet looked at. */
-    bool has_protocol_header; /* It precedes the first frame. */
+    bool is_half_open; /* The client's end is closed, and the broker has not been told. */
     LIST_ENTRY(pair) link;
 };
 
@@ -56,7 +56,8 @@ static void pair_free(struct pair *pair) {
     LIST_REMOVE(pair, link);
     if (!pair->is_half_open)
         bufferevent_free(pair->client.socket);
-    evbuffer_free(pair->unread);
+    evbuffer_free(pair->client.unread);
+    evbuffer_free(pair->broker.unread);
     bufferevent_free(pair->broker.socket);
     free(pair);
 }
@@ -78,22 +79,25 @@ static uint32_t big_endian(const uint8_t *bytes) {
     return (uint32_t)bytes[0] << 24 | (uint32_t)bytes[1] << 16 | (uint32_t)bytes[2] << 8 | bytes[3];
 }
 
-/* Reports the queues that the whole frames in `input` declare. */
-static void scan_frames(struct pair *pair, struct evbuffer *input) {
+/* Reports the queues that the whole frames in `input` declare, and counts the cancels. */
+static void scan_frames(struct side *side, struct evbuffer *input) {
     enum { PROTOCOL_HEADER = 8, SIZE_AT = 3, METHOD_AT = 7, NAME_LENGTH_AT = 13, ENVELOPE = 8 };
-    struct evbuffer *unread = pair->unread;
+    struct proxy *proxy = side->pair->proxy;
+    struct evbuffer *unread = side->unread;
     evbuffer_add(unread, evbuffer_pullup(input, -1), evbuffer_get_length(input));
-    if (!pair->has_protocol_header && evbuffer_get_length(unread) >= PROTOCOL_HEADER)
-        pair->has_protocol_header = evbuffer_drain(unread, PROTOCOL_HEADER) == 0;
+    if (side->direction == PROXY_TO_BROKER && !side->has_protocol_header &&
+        evbuffer_get_length(unread) >= PROTOCOL_HEADER)
+        side->has_protocol_header = evbuffer_drain(unread, PROTOCOL_HEADER) == 0;
     for (const uint8_t *frame = NULL; (frame = evbuffer_pullup(unread, ENVELOPE));) {
         const size_t size = big_endian(frame + SIZE_AT) + ENVELOPE;
         if (!(frame = evbuffer_pullup(unread, (ssize_t)size)))
             return;
-        if (frame[0] == AMQP_FRAME_METHOD &&
-            big_endian(frame + METHOD_AT) == AMQP_QUEUE_DECLARE_METHOD) {
+        const uint32_t method = frame[0] == AMQP_FRAME_METHOD ? big_endian(frame + METHOD_AT) : 0;
+        proxy->counts.cancels += method == AMQP_BASIC_CANCEL_OK_METHOD;
+        if (method == AMQP_QUEUE_DECLARE_METHOD) {
             char name[NAME_SIZE] = "";
             memcpy(name, frame + NAME_LENGTH_AT + 1, frame[NAME_LENGTH_AT]);
-            pair->proxy->on_queue(name);
+            proxy->on_queue(name);
         }
         evbuffer_drain(unread, size);
     }
@@ -105,8 +109,8 @@ static void on_input(struct bufferevent *socket, void *argument) {
     struct evbuffer *input = bufferevent_get_input(socket);
     *(side->direction == PROXY_TO_BROKER ? &counts->bytes_to_broker : &counts->bytes_to_client) +=
         evbuffer_get_length(input);
-    if (side->direction == PROXY_TO_BROKER && side->pair->proxy->on_queue)
-        scan_frames(side->pair, input);
+    if (side->pair->proxy->on_queue)
+        scan_frames(side, input);
     bufferevent_write_buffer(side->other->socket, input);
     regulate(side);
 }
@@ -148,8 +152,9 @@ static void side_init(struct side *side, struct pair *pair, int descriptor,
         .other = side == &pair->client ? &pair->broker : &pair->client,
         .socket = bufferevent_socket_new(pair->proxy->loop.base, descriptor, BEV_OPT_CLOSE_ON_FREE),
         .direction = direction,
+        .unread = evbuffer_new(),
     };
-    ck_assert_ptr_nonnull(side->socket);
+    ck_assert(side->socket && side->unread);
     bufferevent_setcb(side->socket, on_input, on_written, on_event, side);
 }
 
@@ -160,8 +165,6 @@ static void on_accept(struct evconnlistener *listener, int client, struct sockad
     struct pair *pair = calloc(1, sizeof *pair);
     ck_assert_ptr_nonnull(pair);
     pair->proxy = proxy;
-    pair->unread = evbuffer_new();
-    ck_assert_ptr_nonnull(pair->unread);
     proxy->counts.accepted++;
     proxy->counts.open++;
     LIST_INSERT_HEAD(&proxy->pairs, pair, link);

@@ -35,8 +35,8 @@ void proxy_stall(struct proxy *proxy, enum proxy_direction stalled);
 /* Passes bytes on in writes of at most `size`, both ways. 0 ends that. */
 void proxy_split(struct proxy *proxy, size_t size);
 
-/* Has the proxy's thread report the name in each queue.declare. Call it before the first
- * connection, and not for TLS. */
+/* Has the proxy's thread report the name in each queue.declare, and count `cancels`. Call it before
+ * the first connection, and not for TLS. */
 void proxy_report_queues(struct proxy *proxy, void (*on_queue)(const char *name));
 
 struct proxy_counts {
@@ -44,6 +44,7 @@ struct proxy_counts {
     long open;     /* and now. */
     size_t bytes_to_broker;
     size_t bytes_to_client;
+    long cancels; /* The broker's basic.cancel-ok frames. */
 };
 
 struct proxy_counts proxy_counts(struct proxy *proxy);

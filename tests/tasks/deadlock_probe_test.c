@@ -299,7 +299,9 @@ START_TEST(a_handler_that_blocks_only_a_pool_is_answered) {
 /* As in a rolling deploy, the broker no longer counts the worker that has the first request. */
 START_TEST(a_worker_that_has_stopped_consuming_may_still_answer) {
     begin(_i);
-    warren_listener *leaving = warren_rpc_server_listener(add_worker("b", (struct server){0}));
+    struct faults *link = faults_open(transport);
+    warren_process *process = rig_process(add_node_at(faults_url(link)), "b");
+    warren_listener *leaving = warren_rpc_server_listener(serve(process, "b", (struct server){0}));
     warren_process *first = rig_process(add_node(), "first");
     warren_listener *idle = warren_rpc_server_listener(serve(first, "b", (struct server){8}));
     serve(first, "a", (struct server){1});
@@ -308,12 +310,17 @@ START_TEST(a_worker_that_has_stopped_consuming_may_still_answer) {
     add_copies(1, (struct copy){.prefetch = 8});
     warren_listener_pause(leaving);
     warren_queue_stats stats;
-    assert_eventually(warren_listener_get_stats(idle, &stats, NULL) && stats.consumers == 2);
+    if (test_defaults_to_quorum(transport))
+        assert_eventually(faults_count_cancels(link) > 0);
+    else
+        assert_eventually(warren_listener_get_stats(idle, &stats, NULL) && stats.consumers == 2);
     calls[1] = call("a", "relay", "b.relay");
     expect_to_keep_waiting(calls, 2);
     expect_to_keep_waiting(calls, 2); /* By now the higher count of consumers is forgotten. */
     tally_add(&may_reply);
     ck_assert_int_eq(count_deadlocks(calls, 2), 0);
+    close_nodes();
+    faults_close(link);
 }
 
 /* Two copies wait while a third worker is busy. Then that worker loses its connection. */

@@ -128,7 +128,7 @@ START_TEST(a_full_queue_may_refuse_the_newest_instead) {
 END_TEST
 
 START_TEST(a_dead_letter_keeps_its_key_unless_the_queue_names_one) {
-    struct probe *probe = probe_open(_i);
+    struct probe *probe = probe_open_as_admin(_i);
     declare_bound(probe, "dead", "amq.direct", spaced("q"));
     probe_ask(probe, 1,
               private_queue("q", json_pack("{ss}", "x-dead-letter-exchange", "amq.direct")));

@@ -134,7 +134,7 @@ START_TEST(confirms_count_from_one_after_they_are_asked_for) {
 END_TEST
 
 START_TEST(only_a_mandatory_message_is_returned_and_then_confirmed) {
-    struct probe *probe = probe_open(_i);
+    struct probe *probe = probe_open_as_admin(_i);
     const struct route nowhere = {"amq.direct", test_space()};
     probe_ask(probe, 1, (struct command){COMMAND_CONFIRM});
     probe_publish(probe, 1, nowhere, warren_message_from_text("dropped"), false);

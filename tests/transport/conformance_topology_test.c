@@ -83,7 +83,7 @@ START_TEST(invalid_arguments_are_named) {
 END_TEST
 
 START_TEST(the_brokers_own_names_are_protected) {
-    struct probe *probe = probe_open(_i);
+    struct probe *probe = probe_open_as_admin(_i);
     probe_ask(probe, 1, private_queue("q", NULL));
     const struct command denied[] = {
         private_queue("amq.mine", NULL),
@@ -98,7 +98,7 @@ START_TEST(the_brokers_own_names_are_protected) {
 END_TEST
 
 START_TEST(what_is_missing_can_be_removed_but_not_used) {
-    struct probe *probe = probe_open(_i);
+    struct probe *probe = probe_open_as_admin(_i);
     probe_ask(probe, 1, private_queue("q", NULL));
     probe_ask(probe, 1, command_on(COMMAND_DELETE_QUEUE, "none", NULL));
     probe_ask(probe, 1, command_on(COMMAND_DELETE_EXCHANGE, NULL, "none"));
@@ -117,7 +117,7 @@ END_TEST
 
 START_TEST(an_exclusive_queue_is_locked_and_goes_with_its_connection) {
     struct probe *owner = probe_open(_i);
-    struct probe *other = probe_open(_i);
+    struct probe *other = probe_open_as_admin(_i);
     probe_ask(owner, 1, private_queue("q", NULL));
     const struct command uses[] = {
         private_queue("q", NULL),
@@ -186,7 +186,7 @@ END_TEST
 START_TEST(the_standard_exchanges_exist) {
     static const char *const exchanges[] = {
         [EXCHANGE_TOPIC] = "amq.topic", [EXCHANGE_DIRECT] = "amq.direct", "amq.fanout"};
-    struct probe *probe = probe_open(_i);
+    struct probe *probe = probe_open_as_admin(_i);
     for (enum exchange_type type = 0; type < LENGTH_OF(exchanges); type++) {
         struct command declare = exchange_command(exchanges[type], type);
         declare.durable = true;
