@@ -24,6 +24,12 @@ warren_node *connection_open(warren_error *error) {
     return node;
 }
 
+bool connection_diagnose(warren_finding_callback *callback, warren_diagnose_options diagnosis,
+                         warren_error *error) {
+    diagnosis.node = &options;
+    return warren_diagnose(url, callback, &diagnosis, error);
+}
+
 static warren_process *with_keys(warren_process *process, warren_error *error) {
     return !key_file || warren_sign_with_file(process, key_file, NULL, error) ? process : NULL;
 }

@@ -4,6 +4,7 @@
 
 #include "flag.h"
 
+#include <warren/doctor.h>
 #include <warren/process.h>
 
 extern const struct flag connection_flags[];
@@ -18,6 +19,10 @@ warren_node *connection_open(warren_error *error);
 warren_process *connection_process(warren_node *node, const char *name,
                                    const warren_process_options *identity, warren_error *error);
 warren_process *connection_basic(warren_node *node, warren_error *error);
+
+/* Runs warren_diagnose with the options that connection_open uses. */
+bool connection_diagnose(warren_finding_callback *callback, warren_diagnose_options diagnosis,
+                         warren_error *error);
 
 /* Whether the URL is mem://, which no other program can reach. */
 bool connection_is_in_memory(void);

@@ -10,6 +10,7 @@ cli_sources = files(
   'commands/call.c',
   'commands/dead.c',
   'commands/describe.c',
+  'commands/doctor.c',
   'commands/emit.c',
   'commands/events.c',
   'commands/pub.c',

@@ -8,6 +8,7 @@
 #include <warren/conversation.h>
 #include <warren/dead_letters.h>
 #include <warren/discovery.h>
+#include <warren/doctor.h>
 #include <warren/error.h>
 #include <warren/event.h>
 #include <warren/exchange.h>

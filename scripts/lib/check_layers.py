@@ -22,6 +22,7 @@ LAYERS: list[tuple[str, set[str]]] = [
     ("endpoints/rpc/server/", set()),
     ("endpoints/rpc/client/", set()),
     ("endpoints/pubsub/", set()),
+    ("endpoints/doctor/", set()),
 ]
 ENDPOINTS = next(n for n, (folder, _) in enumerate(LAYERS) if folder.startswith("endpoints/"))
 PUBLIC = "include/warren/"

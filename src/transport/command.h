@@ -8,7 +8,7 @@
 #include "core/text.h"
 
 enum command_kind {
-    COMMAND_DECLARE_EXCHANGE, /* exchange, exchange_type, durable, passive */
+    COMMAND_DECLARE_EXCHANGE, /* exchange, exchange_type, durable, passive, arguments */
     COMMAND_DELETE_EXCHANGE,  /* exchange */
     COMMAND_DECLARE_QUEUE,    /* queue, durable, exclusive, passive, arguments */
     COMMAND_DELETE_QUEUE,     /* queue */

@@ -101,7 +101,8 @@ static void send_command(struct wire_channel *channel, const struct command *com
                          .exchange = exchange,
                          .type = amqp_cstring_bytes(exchange_types[command->exchange_type]),
                          .passive = command->passive,
-                         .durable = command->durable});
+                         .durable = command->durable,
+                         .arguments = arguments});
         break;
     case COMMAND_DELETE_EXCHANGE:
         send_request(channel, AMQP_EXCHANGE_DELETE_METHOD,
