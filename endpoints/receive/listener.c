@@ -7,6 +7,7 @@
 #include "dispatch/control.h"
 #include "dispatch/future.h"
 #include "endpoints/observe/meter.h"
+#include "endpoints/receive/message_copy.h"
 #include "endpoints/receive/settlement.h"
 #include "exchange/queue.h"
 
@@ -42,6 +43,16 @@ static void on_arrived(struct consumer *consumer, const struct arrival *arrival)
 
 static void on_recalled(struct consumer *consumer) {
     pipeline_recall(&listener_of(consumer)->pipeline);
+}
+
+static struct arrival arrival_of(const struct receipt *receipt) {
+    const struct delivery *delivery = CONTAINER_OF(receipt, struct delivery, receipt);
+    return (struct arrival){delivery->route, delivery->arrived, receipt->tag,
+                            delivery->is_redelivered};
+}
+
+static bool describe_retry_queue(struct consumer *consumer, struct command *declaration) {
+    return retry_prepare_overflow(listener_of(consumer), declaration);
 }
 
 static void on_ready(struct consumer *consumer) {
@@ -198,6 +209,9 @@ bool listener_init(warren_listener *listener, warren_process *owner,
         .recalled = on_recalled,
         .reply_refused = settlement_on_reply_refused,
         .copy_refused = settlement_on_copy_refused,
+        .arrival_of = arrival_of,
+        .copy = copy_for_return,
+        .describe_retry_queue = describe_retry_queue,
         .ready = on_ready,
         .interrupted = on_interrupted,
         .refused = on_refused,
@@ -231,9 +245,22 @@ bool listener_set_prefetch(warren_listener *listener, unsigned prefetch, unsigne
 }
 
 void listener_set_queue_kind(warren_listener *listener, const warren_queue *queue) {
-    struct byte_limit *limit = &listener->consumer.byte_limit;
-    limit->never_drops = queue && !queue->keeps_order && !queue->is_retained;
-    limit->only_warns = queue && !queue->delivers_to_all && !queue->is_retained;
+    struct consumer *consumer = &listener->consumer;
+    if (queue && queue->is_retained)
+        return;
+    const bool is_passive = queue && queue->declaration.passive;
+    const bool is_quorum = queue && queue->is_quorum && !is_passive;
+    const bool is_shared = !queue || queue->delivers_to_all;
+    consumer->delivery_limit = (struct delivery_limit){
+        .applies = is_quorum || is_passive,
+        .is_quorum = is_quorum,
+        .asks_type = !is_quorum && !is_passive,
+        .keeps_order = !is_shared && !is_passive,
+        /* Another application's consumers would see that a copy came by another route. */
+        .assumed = is_shared ? ASSUMED_LIMIT : ASSUMED_LIMIT_IN_PLACE,
+    };
+    consumer->byte_limit.never_drops = consumer->delivery_limit.applies;
+    consumer->byte_limit.only_warns = !is_shared;
 }
 
 static bool join(warren_listener *listener, warren_error *error) {

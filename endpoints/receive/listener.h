@@ -74,7 +74,7 @@ bool listener_init(warren_listener *listener, warren_process *owner,
 bool listener_set_prefetch(warren_listener *listener, unsigned prefetch, unsigned fallback,
                            warren_error *error);
 
-/* Tells the consumer what is known of its queue. `queue` is NULL for a classic one of Warren's. */
+/* Tells the consumer what is known of its queue. `queue` is NULL for one with no options. */
 void listener_set_queue_kind(warren_listener *listener, const warren_queue *queue);
 
 /* Once the prefetch, the queue and the retry policy are set: adds the stages that every listener

@@ -21,6 +21,12 @@ bool listener_add_stages(warren_listener *listener, const warren_dispatch_option
         return error_set(error, WARREN_INVALID, "accept_late needs an ordered listener");
     /* A pool can start messages out of order, which matters only with an ordering or a key. */
     listener->consumer.keeps_all_with_packs = is_pooled && (is_ordered || options->key);
+    struct delivery_limit *delivery_limit = &listener->consumer.delivery_limit;
+    delivery_limit->keeps_order |= is_ordered;
+    if (options->delivery_limit)
+        delivery_limit->assumed = options->delivery_limit;
+    else if (is_ordered)
+        delivery_limit->assumed = ASSUMED_LIMIT_IN_PLACE;
     if (options->max_bytes)
         listener->consumer.byte_limit.only_warns = false; /* The user has asked for the limit. */
     listener->consumer.byte_limit.max_bytes =

@@ -41,7 +41,8 @@ warren_message *copy_for_queue(warren_message *message, struct route route) {
         HEADER_CC,
         HEADER_BCC,
         "x-death",
-        "x-delivery-count",
+        HEADER_DELIVERY_COUNT,
+        "x-acquired-count",
         "x-first-death-exchange",
         "x-first-death-queue",
         "x-first-death-reason",
@@ -49,6 +50,8 @@ warren_message *copy_for_queue(warren_message *message, struct route route) {
         "x-last-death-queue",
         "x-last-death-reason",
         HEADER_STREAM_OFFSET,
+        HEADER_RETURNED,
+        HEADER_ROTATION,
         HEADER_RETRY_AT,
         HEADER_DEAD_REASON,
         HEADER_DEAD_QUEUE,
@@ -68,6 +71,17 @@ warren_message *copy_for_queue(warren_message *message, struct route route) {
     message_set_text(copy, PROPERTY_USER_ID, NULL);
     trim_headers(copy);
     origin_write(copy, route);
+    return copy;
+}
+
+warren_message *copy_for_return(const struct arrival *arrival) {
+    static const char *const kept[] = {HEADER_DEAD_REASON, HEADER_DEAD_QUEUE, HEADER_DEAD_AT,
+                                       HEADER_DEAD_SERIAL};
+    warren_message *message = arrival->message;
+    warren_message *copy = copy_for_queue(message, arrival->route);
+    for (size_t i = 0; i < LENGTH_OF(kept); i++)
+        message_copy_header(copy, message, kept[i]);
+    message_set_text(copy, PROPERTY_EXPIRATION, message_text(message, PROPERTY_EXPIRATION));
     return copy;
 }
 

@@ -7,6 +7,9 @@
 /* New and unsealed: the message as it came by `route`, less what would send it astray. */
 warren_message *copy_for_queue(warren_message *message, struct route route);
 
+/* The same for the queue that it came from. It stays a dead letter if it is one, and can expire. */
+warren_message *copy_for_return(const struct arrival *arrival);
+
 /* Whether a listener would still accept its headers, with those that a retry adds. */
 bool has_room_for_retry(const warren_message *message);
 

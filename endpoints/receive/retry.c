@@ -151,6 +151,14 @@ static warren_message *refuse_retry(const struct delivery *delivery, unsigned at
     return make_dead_letter(delivery, attempts, explained, declaration);
 }
 
+bool retry_prepare_overflow(warren_listener *listener, struct command *declaration) {
+    const unsigned delay_ms = default_delays.min_ms;
+    if (!broker_returns_retries(listener) || !retry_describe_queue(declaration, listener, delay_ms))
+        return false;
+    queue_keepalives_add(listener, declaration, delay_ms);
+    return true;
+}
+
 warren_message *retry_make_copy(const struct delivery *delivery, struct command *declaration) {
     const warren_listener *listener = delivery->listener;
     const unsigned attempts = attempts_before(delivery->arrived) + 1;

@@ -31,6 +31,9 @@ bool is_retry_or_replay(const warren_message *message);
 bool retry_describe_queue(struct command *declaration, const warren_listener *listener,
                           unsigned delay_ms);
 
+/* On the I/O thread. The same for a message that its own queue is too full to take back. */
+bool retry_prepare_overflow(warren_listener *listener, struct command *declaration);
+
 /* On the I/O thread, for a retry or a rejection. Logs the failure, and returns a new copy for the
  * queue that it describes in `declaration` and keeps in use. The caller releases the declaration's
  * arguments. Returns NULL for a dead letter if the listener has no queue for those. */

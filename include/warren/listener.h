@@ -42,7 +42,12 @@ typedef struct warren_dispatch_options {
      * to the dead letters. With this, the handler gets it at once, out of order: see
      * warren_delivery_is_late and warren_request_is_late. */
     bool accept_late;
-    uint64_t reserved[10]; /* See WARREN_RESERVED. */
+    /* A quorum queue drops a message that is returned more often than its delivery limit, which a
+     * policy can lower unseen. So by default the listener assumes a very low limit, and replaces
+     * messages by copies, which go to the tail. If you know the limit, state it here, and messages
+     * keep their place until they near it. See retries.md#delivery-limits. */
+    uint64_t delivery_limit;
+    uint64_t reserved[9]; /* See WARREN_RESERVED. */
 } warren_dispatch_options;
 
 /* Returns a new future that succeeds when the listener first starts to consume. If the node was
@@ -51,8 +56,9 @@ warren_future *warren_listener_ready(warren_listener *listener, warren_error *er
 
 /* While a listener is paused, no handler starts and nothing can be pulled. No message is lost or
  * reordered. A server, or a subscriber on a named classic queue, returns its waiting messages to
- * the queue for other consumers. Any other listener keeps them, up to its prefetch. Calls to a
- * process's id are still served. */
+ * the queue for other consumers. On a queue that is quorum by the broker's default, and for a
+ * server on any quorum queue, that happens once there is another consumer. Any other listener keeps
+ * them, up to its prefetch. Calls to a process's id are still served. */
 void warren_listener_pause(warren_listener *listener);
 void warren_listener_resume(warren_listener *listener);
 

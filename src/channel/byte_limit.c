@@ -158,14 +158,17 @@ void byte_limit_release(struct consumer *consumer, size_t size) {
         limit->requeued = 1; /* The others have probably gone to other consumers. */
 }
 
+void byte_limit_note_settled(struct consumer *consumer, uint64_t tag, enum settlement settlement) {
+    consumer->byte_limit.unsettled -= tag > consumer->byte_limit.earlier_tag;
+    if (settlement == SETTLE_REQUEUE)
+        byte_limit_note_requeued(consumer, tag);
+}
+
 /* Requeueing an earlier consumer's delivery frees no place in the present prefetch. That is small,
  * and may be full of later messages that wait for the requeued one. */
-void byte_limit_note_settled(struct consumer *consumer, uint64_t tag, enum settlement settlement) {
+void byte_limit_note_requeued(struct consumer *consumer, uint64_t tag) {
     struct byte_limit *limit = &consumer->byte_limit;
     const bool is_flowing = limit->state == BYTE_LIMIT_FLOWING;
-    limit->unsettled -= tag > limit->earlier_tag;
-    if (settlement != SETTLE_REQUEUE)
-        return;
     limit->requeued++;
     limit->must_renew |= !is_flowing || (limit->prefetch && tag <= limit->earlier_tag);
     if (is_flowing && limit->must_renew)

@@ -54,6 +54,9 @@ void byte_limit_release(struct consumer *consumer, size_t size);
 
 void byte_limit_note_settled(struct consumer *consumer, uint64_t tag, enum settlement settlement);
 
+/* For a delivery that was requeued as a copy, and so is acknowledged. */
+void byte_limit_note_requeued(struct consumer *consumer, uint64_t tag);
+
 static inline bool byte_limit_must_cancel(const struct byte_limit *limit) {
     return limit->state == BYTE_LIMIT_CANCELLING;
 }

@@ -45,6 +45,10 @@ struct confirmed_publish {
     char key[];
 };
 
+static bool is_for_replies(enum confirmed_publish_kind kind) {
+    return kind == CONFIRMED_PUBLISH_REPLY || kind == CONFIRMED_PUBLISH_PACKED_REPLY;
+}
+
 static void confirmed_publish_free(struct confirmed_publish *pending) {
     pending->destination->publishes--;
     if (pending->request && !pending->has_own_ack)
@@ -182,6 +186,12 @@ static void on_sent(struct send *send, const warren_error *error) {
     const bool is_copy = pending->destination->kind == CONFIRMED_PUBLISH_COPY;
     if (is_copy && continue_copy(pending, error))
         return;
+    if (error && receipt && pending->destination->kind == CONFIRMED_PUBLISH_RETURN) {
+        receipt->pending = NULL;
+        confirmed_publish_free(pending);
+        unpacker_note_refusal(consumer, receipt, error);
+        return;
+    }
     if (error && pending->request && is_refusal(error) && !consumer->is_closed) {
         if (receipt)
             receipt->pending = NULL;
@@ -212,7 +222,7 @@ void confirmed_publish_forget(struct receipt *receipt) {
     if (pending->has_failed)
         TAILQ_REMOVE(&pending->destination->failed, &pending->send, link);
     if (pending->has_failed ||
-        (pending->destination->kind == CONFIRMED_PUBLISH_COPY &&
+        (!is_for_replies(pending->destination->kind) &&
          send_queue_withdraw(&pending->destination->send_queue, &pending->send)))
         confirmed_publish_free(pending);
 }
@@ -283,7 +293,7 @@ static struct destination *destination_for(struct consumer *consumer,
     TAILQ_INIT(&destination->failed);
     send_queue_open(&destination->send_queue, consumer->outgoing.pool);
     destination->send_queue.pack_limit = kind == CONFIRMED_PUBLISH_PACKED_REPLY ? PACK_PARTS : 0;
-    destination->send_queue.finds_refused = kind != CONFIRMED_PUBLISH_COPY;
+    destination->send_queue.finds_refused = is_for_replies(kind);
     if (declaration) {
         destination->declaration = *declaration;
         json_incref(declaration->arguments);
@@ -303,10 +313,7 @@ static struct confirmed_publish *start(struct consumer *consumer, enum confirmed
     if (!pending)
         return NULL;
     *pending = (struct confirmed_publish){
-        .send = {{"", pending->key},
-                 warren_message_ref(message),
-                 destination->kind == CONFIRMED_PUBLISH_COPY,
-                 on_sent},
+        .send = {{"", pending->key}, warren_message_ref(message), !is_for_replies(kind), on_sent},
         .destination = destination,
         .receipt = receipt->is_held ? receipt : NULL,
         .has_own_ack = receipt->is_held,

@@ -20,6 +20,7 @@ struct reply {
  * broker refuses, and of a copy that is too large. */
 enum confirmed_publish_kind {
     CONFIRMED_PUBLISH_COPY,
+    CONFIRMED_PUBLISH_RETURN, /* A copy in place of a return: see delivery_limit.h. Tried once. */
     CONFIRMED_PUBLISH_REPLY,
     CONFIRMED_PUBLISH_PACKED_REPLY
 };

@@ -68,10 +68,42 @@ static void declare(struct consumer *consumer) {
 
 static void rewind_declarations(struct consumer *consumer) {
     restorer_stop(&consumer->restorer);
+    consumer->delivery_limit.has_asked = false; /* It may be a new queue, of another type. */
     declaration_run_rewind(&consumer->run);
 }
 
+static void ask_type(struct consumer *consumer) {
+    const struct command question = delivery_limit_type_question(consumer);
+    if (question.arguments)
+        ask(consumer, ASKED_TYPE, question);
+    else
+        consumer_restart(consumer);
+    json_decref(question.arguments);
+}
+
+static void ask_prefetch(struct consumer *consumer) {
+    const uint16_t prefetch = consumer->cancel_timing.prefetch =
+        consumer_prefetch_in_force(consumer);
+    ask(consumer, ASKED_PREFETCH, (struct command){.kind = COMMAND_PREFETCH, .prefetch = prefetch});
+}
+
+static void ask_counts(struct consumer *consumer) {
+    ask(consumer, ASKED_COUNTS, command_count_queue(consumer->queue));
+}
+
+static void cancel(struct consumer *consumer) {
+    if (cancel_timing_is_due(consumer))
+        ask(consumer, ASKED_CANCEL, (struct command){.kind = COMMAND_CANCEL});
+    else if (consumer->cancel_timing.must_count)
+        ask_counts(consumer);
+}
+
 static void close_channel(struct consumer *consumer) {
+    /* A connection that is leaving would close the channel at once, under the copies. */
+    if (consumer->unpacker.copying && consumer->channel.connection->leaving) {
+        timer_set(consumer_timers(consumer), &consumer->timer, consumer->confirm_deadline);
+        return;
+    }
     timer_set(consumer_timers(consumer), &consumer->timer, consumer->drain_deadline);
     channel_close(&consumer->channel);
 }
@@ -98,7 +130,7 @@ void consumer_advance(struct consumer *consumer) {
     if (consumer->asked != ASKED_NOTHING)
         return;
     if (consumer->is_consuming && must_cancel) {
-        ask(consumer, ASKED_CANCEL, (struct command){.kind = COMMAND_CANCEL});
+        cancel(consumer);
         return;
     }
     if (consumer->must_hand_back) {
@@ -118,16 +150,29 @@ void consumer_advance(struct consumer *consumer) {
         return;
     else if (declaration_run_next(&consumer->run))
         declare(consumer);
+    else if (delivery_limit_must_ask_type(&consumer->delivery_limit))
+        ask_type(consumer);
     else if (!consumer->has_prefetch)
-        ask(consumer, ASKED_PREFETCH,
-            (struct command){.kind = COMMAND_PREFETCH,
-                             .prefetch = consumer_prefetch_in_force(consumer)});
+        ask_prefetch(consumer);
     else if (must_stay && !consumer->is_consuming && !adaptive_prefetch_must_rest(consumer))
         ask(consumer, ASKED_CONSUME,
             (struct command){.kind = COMMAND_CONSUME, .start = consumer->start});
-    else if (consumer->adaptive.must_count)
-        ask(consumer, ASKED_COUNTS,
-            (struct command){.kind = COMMAND_DECLARE_QUEUE, .passive = true});
+    else if (consumer->adaptive.must_count || consumer->cancel_timing.must_count)
+        ask_counts(consumer);
+}
+
+static void begin_pause(struct consumer *consumer) {
+    if (consumer->want > WANT_PAUSED)
+        return;
+    consumer->want = WANT_PAUSED;
+    consumer->must_hand_back = true;
+}
+
+static void on_counted(struct consumer *consumer, const struct answer *counts) {
+    if (consumer->adaptive.must_count)
+        adaptive_prefetch_note_counts(consumer, counts);
+    if (cancel_timing_note_counts(consumer, counts))
+        begin_pause(consumer);
 }
 
 static void on_declared(struct consumer *consumer) {
@@ -146,6 +191,9 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
     case ASKED_DECLARATIONS:
         on_declared(consumer);
         break;
+    case ASKED_TYPE:
+        delivery_limit_note_type(consumer, NULL);
+        break;
     case ASKED_PREFETCH:
         consumer->has_prefetch = true;
         break;
@@ -158,7 +206,7 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
             consumer->events->ready(consumer);
         break;
     case ASKED_COUNTS:
-        adaptive_prefetch_note_counts(consumer, answer);
+        on_counted(consumer, answer);
         break;
     case ASKED_CANCEL:
         if (consumer->was_cancelled)
@@ -191,15 +239,19 @@ static void on_opened(struct channel *channel) {
 static void on_delivered(struct channel *channel, const struct arrival *arrival) {
     struct consumer *consumer = consumer_of(channel);
     redeliveries_note_arrival(&consumer->redeliveries, arrival);
-    if (!byte_limit_admit(consumer, arrival)) {
+    struct arrival restored = *arrival;
+    restored.route = origin_read(arrival);
+    const bool needs_copy =
+        consumer->delivery_limit.applies && delivery_limit_note_arrival(consumer, &restored);
+    if (!byte_limit_admit(consumer, &restored)) {
         consumer->was_saturated = true;
         return;
     }
-    struct arrival restored = *arrival;
-    restored.route = origin_read(arrival);
     if (consumer->adaptive.is_enabled)
         adaptive_prefetch_note_arrival(consumer, arrival->tag);
-    if (unpacker_wants(&consumer->unpacker, arrival, consumer_is_full(consumer)))
+    if (needs_copy)
+        unpacker_replace(consumer, &restored);
+    else if (unpacker_wants(&consumer->unpacker, arrival, consumer_is_full(consumer)))
         unpacker_add(consumer, &restored);
     else
         consumer->events->arrived(consumer, &restored);
@@ -273,6 +325,13 @@ static bool skip_refused(struct consumer *consumer, const warren_error *error) {
     return true;
 }
 
+static bool expects_refusal(struct consumer *consumer, const warren_error *error) {
+    if (consumer->asked == ASKED_TYPE)
+        return delivery_limit_note_type(consumer, error);
+    return consumer->asked == ASKED_DECLARATIONS && skip_refused(consumer, error) &&
+           !consumer->was_cancelled;
+}
+
 static void on_ended(struct channel *channel, const warren_error *error) {
     struct consumer *consumer = consumer_of(channel);
     const bool is_lost = channel->state == CHANNEL_RECOVERING;
@@ -280,14 +339,16 @@ static void on_ended(struct channel *channel, const warren_error *error) {
     consumer_lose_receipts(consumer);
     adaptive_prefetch_reset(consumer);
     byte_limit_reset(consumer);
+    delivery_limit_reset(&consumer->delivery_limit);
+    if (cancel_timing_reset(consumer))
+        begin_pause(consumer);
     consumer->redeliveries = (struct redeliveries){0};
     /* The end will have moved on by the time it is back. */
     if (follows_the_end(consumer) && consumer->began_at)
         consumer->start = (struct stream_start){START_TIME, consumer->began_at};
 
     declaration_run_interrupt(&consumer->run);
-    const bool can_resume = consumer->asked == ASKED_DECLARATIONS && channel->refused_command &&
-                            skip_refused(consumer, error) && !consumer->was_cancelled;
+    const bool can_resume = channel->refused_command && expects_refusal(consumer, error);
     consumer->resumes = false;
     consumer->asked = ASKED_NOTHING;
     consumer->has_prefetch = consumer->is_consuming = false;
@@ -360,8 +421,11 @@ void consumer_start(struct consumer *consumer) {
 void consumer_pause(struct consumer *consumer, bool paused) {
     if (consumer->want > WANT_PAUSED || !consumer->hands_back_on_pause)
         return;
-    consumer->want = paused ? WANT_PAUSED : WANT_CONSUMING;
-    consumer->must_hand_back |= paused;
+    const bool is_deferred = cancel_timing_defers_pause(consumer, paused);
+    if (!paused)
+        consumer->want = WANT_CONSUMING;
+    else if (!is_deferred)
+        begin_pause(consumer);
     consumer_advance(consumer);
     unpacker_review(consumer);
 }

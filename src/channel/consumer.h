@@ -6,7 +6,9 @@
 
 #include "channel/adaptive_prefetch.h"
 #include "channel/byte_limit.h"
+#include "channel/cancel_timing.h"
 #include "channel/connection.h"
+#include "channel/delivery_limit.h"
 #include "channel/publish_then_ack.h"
 #include "channel/redelivery.h"
 #include "channel/restorer.h"
@@ -16,6 +18,7 @@
 enum consumer_question {
     ASKED_NOTHING,
     ASKED_DECLARATIONS, /* Several may be unanswered. */
+    ASKED_TYPE,
     ASKED_PREFETCH,
     ASKED_CONSUME,
     ASKED_COUNTS,
@@ -40,6 +43,12 @@ struct consumer_events {
     /* For an owner that sends copies. The one that `receipt` waits for is too large for the broker.
      * Returns false if the owner has no other way to settle the receipt. */
     bool (*copy_refused)(struct receipt *receipt, const warren_error *error);
+    /* For an owner that sets `delivery_limit`. What a receipt was made of, borrowed; a new,
+     * unsealed copy to take its place; and a retry queue with a short delay, whose arguments are
+     * new. */
+    struct arrival (*arrival_of)(const struct receipt *receipt);
+    warren_message *(*copy)(const struct arrival *arrival);
+    bool (*describe_retry_queue)(struct consumer *consumer, struct command *declaration);
     /* Optional. It has started to consume, or started again. */
     void (*ready)(struct consumer *consumer);
     /* It is not consuming, and will try again. `is_lost` tells a lost connection from a refusal. */
@@ -76,6 +85,8 @@ struct consumer {
     bool was_saturated;
     struct redeliveries redeliveries;
     struct byte_limit byte_limit;
+    struct delivery_limit delivery_limit;
+    struct cancel_timing cancel_timing;
     struct unpacker unpacker;
     struct publish_then_ack outgoing;
     struct adaptive_prefetch adaptive;
@@ -109,8 +120,8 @@ void consumer_init(struct consumer *consumer, struct connection *connection,
 bool consumer_name_privately(struct consumer *consumer, const char *prefix, warren_error *error);
 
 void consumer_start(struct consumer *consumer);
-/* Cancels and hands back. Does nothing without `hands_back_on_pause`: on a quorum queue even a bare
- * cancel can reorder the messages that are on their way. */
+/* Cancels and hands back. Does nothing without `hands_back_on_pause`, and on a quorum queue nothing
+ * until that has another consumer. */
 void consumer_pause(struct consumer *consumer, bool paused);
 
 /* Takes no more, for good, and hands back the deliveries that no handler has taken. */
@@ -175,6 +186,9 @@ static inline struct timer_heap *consumer_timers(const struct consumer *consumer
 static inline bool consumer_is_full(const struct consumer *consumer) {
     return consumer->prefetch && consumer->held_count >= consumer->prefetch;
 }
+
+/* Whether it holds a delivery, with a tag up to `tag`, that a hand-back would return. */
+bool consumer_holds_untaken(const struct consumer *consumer, uint64_t tag);
 
 /* `is_first` says that the owner holds no earlier receipt. */
 void consumer_settle_tag(struct consumer *consumer, uint64_t tag, enum settlement settlement,

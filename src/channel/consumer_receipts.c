@@ -55,6 +55,15 @@ bool consumer_has_claimed(const struct consumer *consumer) {
     return false;
 }
 
+bool consumer_holds_untaken(const struct consumer *consumer, uint64_t tag) {
+    const struct receipt *receipt = NULL;
+    TAILQ_FOREACH(receipt, &consumer->held, link) {
+        if (receipt->claim != CLAIM_TAKEN && receipt->tag <= tag)
+            return true;
+    }
+    return unpacker_has_waiting(&consumer->unpacker, tag);
+}
+
 void consumer_settle_tag(struct consumer *consumer, uint64_t tag, enum settlement settlement,
                          bool is_first) {
     /* A stream keeps its messages whatever we say, and anything but an ack is a connection error.
@@ -95,7 +104,7 @@ void consumer_settle(struct consumer *consumer, struct receipt *receipt,
     const bool is_owners = receipt->tag != 0; /* Else it is the unpacker's, for a whole pack. */
     if (receipt->received)
         unpacker_settle(consumer, receipt, settlement);
-    else
+    else if (!unpacker_take_back(consumer, receipt, settlement))
         consumer_settle_tag(consumer, receipt->tag, settlement,
                             receipt == TAILQ_FIRST(&consumer->held));
     if (is_owners)
@@ -127,7 +136,10 @@ void consumer_hand_back(struct consumer *consumer, bool even_taken) {
         unpacker_review(consumer);
         return;
     }
+    if (consumer->is_consuming)
+        delivery_limit_prepare_hand_back(consumer);
     recall_untaken(consumer);
+    consumer->unpacker.is_collecting = true;
     for (struct receipt *receipt = TAILQ_FIRST(&consumer->held), *next = NULL; receipt;
          receipt = next) {
         next = TAILQ_NEXT(receipt, link);
@@ -136,6 +148,7 @@ void consumer_hand_back(struct consumer *consumer, bool even_taken) {
         else if (even_taken && !receipt->pending)
             consumer_settle(consumer, receipt, SETTLE_REQUEUE);
     }
+    consumer->unpacker.is_collecting = false;
     note_recalled(consumer);
     /* Even if the pause is over: a pack that stayed would overtake what has just gone back. */
     unpacker_give_back(consumer);

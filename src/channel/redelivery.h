@@ -27,6 +27,12 @@ static inline void redeliveries_note_arrival(struct redeliveries *redeliveries,
     }
 }
 
+/* For the latest arrival: it is the copy of an unexplained redelivery. */
+static inline void redeliveries_note_unexplained(struct redeliveries *redeliveries,
+                                                 const struct arrival *arrival) {
+    redeliveries->unexplained_tag = arrival->tag;
+}
+
 /* An unexplained redelivery stays unexplained if it is returned and comes once more. */
 static inline void redeliveries_note_return(struct redeliveries *redeliveries, uint64_t tag) {
     redeliveries->expected++;

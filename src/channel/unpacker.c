@@ -20,6 +20,8 @@ struct received_pack {
     size_t next; /* No earlier part waits. */
     size_t waiting;
     size_t held;
+    size_t set_aside;  /* The parts that waited when a copy began to replace it. */
+    unsigned refusals; /* Of such copies. */
     uint8_t *states;
     TAILQ_ENTRY(received_pack) link;
     uint32_t offsets[];
@@ -35,6 +37,7 @@ static bool is_begun(const struct received_pack *received) {
 
 static void drop(struct consumer *consumer, struct received_pack *received) {
     consumer->unpacker.waiting -= received->waiting;
+    consumer->unpacker.copying -= received->set_aside > 0;
     TAILQ_REMOVE(&consumer->unpacker.packs, received, link);
     confirmed_publish_forget(&received->whole);
     byte_limit_release(consumer, received->whole.size);
@@ -45,9 +48,12 @@ static void drop(struct consumer *consumer, struct received_pack *received) {
 static void finish(struct consumer *consumer, struct received_pack *received,
                    enum settlement settlement) {
     const uint64_t tag = received->arrival.tag;
+    const struct receipt *first = TAILQ_FIRST(&consumer->held);
+    /* A quorum queue holds back a burst of single acknowledgements. */
+    const bool is_first = received->set_aside && (!first || first->tag > tag);
     drop(consumer, received);
     publish_then_ack_flush(consumer);
-    consumer_settle_tag(consumer, tag, settlement, false);
+    consumer_settle_tag(consumer, tag, settlement, is_first);
 }
 
 /* ---- Offering ---- */
@@ -74,6 +80,7 @@ static void offer(struct consumer *consumer, struct received_pack *received, siz
                           ? with_offset(message, received, index)
                           : message;
     received->states[index] = PART_HELD;
+    received->refusals = 0;
     received->waiting--;
     received->held++;
     unpacker->waiting--;
@@ -144,6 +151,45 @@ static bool send_rest(struct consumer *consumer, struct received_pack *received)
     return publish_then_ack_copy(consumer, &received->whole, rest, NULL);
 }
 
+static bool send_copy(struct consumer *consumer, struct received_pack *received) {
+    struct arrival arrival = received->arrival;
+    arrival.redelivered |=
+        is_begun(received) || memchr(received->states, PART_RETURNED, received->count);
+    if (!delivery_limit_send_copy(consumer, &received->whole, &arrival, received->refusals))
+        return false;
+    consumer->unpacker.waiting -= received->waiting;
+    consumer->unpacker.copying++;
+    received->set_aside = received->waiting;
+    received->waiting = 0;
+    return true;
+}
+
+/* Its owner holds no part. If no copy can be sent, the delivery stays for as long as it can. */
+static void return_whole(struct consumer *consumer, struct received_pack *received,
+                         enum settlement settlement) {
+    const bool needs_copy = delivery_limit_needs_copy(consumer, &received->arrival);
+    if (needs_copy && send_copy(consumer, received)) {
+        if (settlement == SETTLE_REQUEUE)
+            byte_limit_note_requeued(consumer, received->arrival.tag);
+    } else if (!needs_copy || consumer->want > WANT_PAUSED) {
+        finish(consumer, received, settlement);
+    }
+}
+
+void unpacker_note_refusal(struct consumer *consumer, struct receipt *whole,
+                           const warren_error *error) {
+    struct received_pack *received = whole->received;
+    delivery_limit_note_refusal(consumer, error);
+    consumer->unpacker.waiting += received->set_aside;
+    consumer->unpacker.copying--;
+    received->waiting = received->set_aside;
+    received->set_aside = 0;
+    received->refusals++;
+    if (!send_copy(consumer, received) && consumer->want > WANT_PAUSED)
+        finish(consumer, received, SETTLE_HAND_BACK);
+    loop_defer(consumer->channel.connection->loop, &consumer->unpacker.feed);
+}
+
 /* Unless the consumer has stopped, a pack that was begun stays: its rest is next in line. */
 static void give_back(struct consumer *consumer, struct received_pack *received) {
     if (received->held || received->whole.pending ||
@@ -151,7 +197,7 @@ static void give_back(struct consumer *consumer, struct received_pack *received)
         return;
     const bool may_split = consumer->splits_packs && consumer_redelivers(consumer);
     if (!is_begun(received) || !may_split || !send_rest(consumer, received))
-        finish(consumer, received, SETTLE_HAND_BACK);
+        return_whole(consumer, received, SETTLE_HAND_BACK);
 }
 
 void unpacker_give_back(struct consumer *consumer) {
@@ -169,13 +215,28 @@ void unpacker_review(struct consumer *consumer) {
 }
 
 static void on_end_of_turn(struct deferred_call *deferred) {
-    unpacker_review(CONTAINER_OF(deferred, struct consumer, unpacker.feed));
+    struct consumer *consumer = CONTAINER_OF(deferred, struct consumer, unpacker.feed);
+    unpacker_review(consumer);
+    if (consumer->want == WANT_CLOSED)
+        consumer_advance(consumer);
+}
+
+/* Where the order matters, a requeued message would only come straight back. */
+static void return_plain(struct consumer *consumer, struct received_pack *received,
+                         enum settlement settlement) {
+    if (!consumer->unpacker.is_collecting &&
+        !(settlement == SETTLE_REQUEUE && consumer->delivery_limit.keeps_order))
+        return_whole(consumer, received, settlement);
 }
 
 void unpacker_settle(struct consumer *consumer, struct receipt *receipt,
                      enum settlement settlement) {
     struct received_pack *received = receipt->received;
-    if (receipt->part == WHOLE || !received->whole.is_packed) {
+    const bool is_plain = !received->whole.is_packed;
+    if (receipt->part == WHOLE ||
+        (is_plain && !(settlement_returns(settlement) && consumer->delivery_limit.applies))) {
+        if (received->set_aside)
+            loop_defer(consumer->channel.connection->loop, &consumer->unpacker.feed);
         finish(consumer, received, settlement);
         return;
     }
@@ -186,7 +247,9 @@ void unpacker_settle(struct consumer *consumer, struct receipt *receipt,
     consumer->unpacker.waiting += returns;
     if (returns && receipt->part < received->next)
         received->next = receipt->part;
-    if (!received->held && !received->waiting)
+    if (is_plain)
+        return_plain(consumer, received, settlement);
+    else if (!received->held && !received->waiting)
         finish(consumer, received, SETTLE_ACK);
 }
 
@@ -240,11 +303,11 @@ static void find_place(struct consumer *consumer, struct received_pack *received
     }
 }
 
-void unpacker_add(struct consumer *consumer, const struct arrival *arrival) {
+static struct received_pack *add(struct consumer *consumer, const struct arrival *arrival) {
     struct received_pack *received = received_pack_new(arrival);
     if (!received) {
         consumer_restart(consumer);
-        return;
+        return NULL;
     }
     received->whole.size = (uint32_t)arrival->message->size;
     received->whole.may_follow_crash =
@@ -252,7 +315,46 @@ void unpacker_add(struct consumer *consumer, const struct arrival *arrival) {
     find_place(consumer, received);
     TAILQ_INSERT_TAIL(&consumer->unpacker.packs, received, link);
     consumer->unpacker.waiting += received->waiting;
-    feed(consumer);
+    return received;
+}
+
+void unpacker_add(struct consumer *consumer, const struct arrival *arrival) {
+    if (add(consumer, arrival))
+        feed(consumer);
+}
+
+void unpacker_replace(struct consumer *consumer, const struct arrival *arrival) {
+    struct received_pack *received = add(consumer, arrival);
+    if (received && !send_copy(consumer, received))
+        feed(consumer);
+}
+
+static void insert_by_tag(struct unpacker *unpacker, struct received_pack *received) {
+    struct received_pack *before = TAILQ_LAST(&unpacker->packs, received_pack_list);
+    while (before && before->arrival.tag > received->arrival.tag)
+        before = TAILQ_PREV(before, received_pack_list, link);
+    if (before)
+        TAILQ_INSERT_AFTER(&unpacker->packs, before, received, link);
+    else
+        TAILQ_INSERT_HEAD(&unpacker->packs, received, link);
+}
+
+bool unpacker_take_back(struct consumer *consumer, struct receipt *receipt,
+                        enum settlement settlement) {
+    if (!settlement_returns(settlement) || !consumer->delivery_limit.applies)
+        return false;
+    const struct arrival arrival = consumer->events->arrival_of(receipt);
+    struct received_pack *received = received_pack_new(&arrival);
+    if (!received)
+        return false;
+    received->states[0] = PART_RETURNED;
+    received->whole.may_follow_crash = receipt->may_follow_crash;
+    received->whole.size = receipt->size;
+    receipt->size = 0;
+    insert_by_tag(&consumer->unpacker, received);
+    consumer->unpacker.waiting++;
+    return_plain(consumer, received, settlement);
+    return true;
 }
 
 void unpacker_init(struct unpacker *unpacker) {
@@ -269,6 +371,13 @@ bool unpacker_holds(const struct unpacker *unpacker, uint64_t tag) {
 
 bool unpacker_precedes(const struct unpacker *unpacker, uint64_t tag) {
     return !TAILQ_EMPTY(&unpacker->packs) && TAILQ_FIRST(&unpacker->packs)->arrival.tag < tag;
+}
+
+bool unpacker_has_waiting(const struct unpacker *unpacker, uint64_t tag) {
+    const struct received_pack *received = TAILQ_FIRST(&unpacker->packs);
+    while (received && !received->waiting)
+        received = TAILQ_NEXT(received, link);
+    return received && received->arrival.tag <= tag;
 }
 
 bool unpacker_has_unbegun(const struct unpacker *unpacker, uint64_t tag) {

@@ -1,5 +1,8 @@
 /* The packs that a consumer holds. Their parts go to its owner one by one, no more at once than the
- * prefetch, and a pack is acknowledged when all its parts are settled. The I/O thread owns it. */
+ * prefetch, and a pack is acknowledged when all its parts are settled. The I/O thread owns it.
+ *
+ * A plain message is kept here too, as a pack of one, while the owner does not hold it and the
+ * broker has not got it back. */
 #ifndef CHANNEL_UNPACKER_H
 #define CHANNEL_UNPACKER_H
 
@@ -9,10 +12,12 @@
 struct consumer;
 
 struct unpacker {
-    TAILQ_HEAD(, received_pack) packs; /* By tag. */
-    size_t waiting;                    /* Parts that the owner has not got. */
-    struct received_pack *offered;     /* With `offered_part`: what the owner is being given. */
+    TAILQ_HEAD(received_pack_list, received_pack) packs; /* By tag. */
+    size_t waiting;                                      /* Parts that the owner has not got. */
+    struct received_pack *offered; /* With `offered_part`: what the owner is being given. */
     uint16_t offered_part;
+    size_t copying;     /* Those that wait for the confirm of a copy: see delivery_limit.h. */
+    bool is_collecting; /* What is returned stays until unpacker_give_back, to go in order. */
     struct deferred_call feed;
 };
 
@@ -26,6 +31,17 @@ static inline bool unpacker_wants(const struct unpacker *unpacker, const struct 
 }
 
 void unpacker_add(struct consumer *consumer, const struct arrival *arrival);
+
+/* Instead of unpacker_add: replaces the arrival by a copy, or adds it if that fails. */
+void unpacker_replace(struct consumer *consumer, const struct arrival *arrival);
+
+/* Takes over a plain delivery that its owner returns, if the queue would count that. */
+bool unpacker_take_back(struct consumer *consumer, struct receipt *receipt,
+                        enum settlement settlement);
+
+/* The broker has refused the copy that `whole` waited for. */
+void unpacker_note_refusal(struct consumer *consumer, struct receipt *whole,
+                           const warren_error *error);
 
 /* Ties the receipt to the part that is being offered. */
 void unpacker_hold(struct unpacker *unpacker, struct receipt *receipt);
@@ -42,6 +58,9 @@ void unpacker_review(struct consumer *consumer);
 void unpacker_give_back(struct consumer *consumer);
 
 bool unpacker_holds(const struct unpacker *unpacker, uint64_t tag);
+
+/* Whether any part waits, of a delivery with a tag up to `tag`. */
+bool unpacker_has_waiting(const struct unpacker *unpacker, uint64_t tag);
 
 /* Whether it holds a delivery with a lower tag. */
 bool unpacker_precedes(const struct unpacker *unpacker, uint64_t tag);

@@ -30,7 +30,10 @@
 #define HEADER_DROPPED "dropped-headers"
 #define HEADER_ORIGINAL_EXCHANGE "original-exchange"
 #define HEADER_ORIGINAL_KEY "original-key"
-#define HEADER_REDELIVERED "redelivered" /* On the republished remainder of a pack. */
+#define HEADER_REDELIVERED "redelivered"         /* On the republished remainder of a pack. */
+#define HEADER_DELIVERY_COUNT "x-delivery-count" /* A quorum queue sets it. */
+#define HEADER_RETURNED "x-redelivered" /* These two are on a copy that resets that count. */
+#define HEADER_ROTATION "x-rotation"
 #define HEADER_ATTEMPTS "failed-attempts"
 #define HEADER_RETRY_AT "x-retry-at" /* Signatures do not cover an x- header. */
 #define HEADER_DEAD_REASON "dead-reason"
@@ -56,6 +59,7 @@
         HEADER_ORIGINAL_KEY, HEADER_ATTEMPTS, HEADER_DEAD_REASON, HEADER_DEAD_QUEUE,               \
         HEADER_DEAD_AT, HEADER_WORKER, HEADER_NOTICE, HEADER_PART_CREDIT, HEADER_PART_IDLE,        \
         HEADER_PART_KEY, HEADER_CC, HEADER_BCC, HEADER_RETRY_AT, HEADER_DEAD_SERIAL,               \
-        HEADER_BROKERS_MILLISECONDS, HEADER_ORIGINAL_MILLISECONDS, HEADER_ORIGINAL_TIMESTAMP
+        HEADER_BROKERS_MILLISECONDS, HEADER_ORIGINAL_MILLISECONDS, HEADER_ORIGINAL_TIMESTAMP,      \
+        HEADER_RETURNED, HEADER_ROTATION
 
 #endif

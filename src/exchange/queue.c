@@ -133,7 +133,7 @@ warren_queue *warren_queue_open(warren_node *node, warren_queue_kind kind, const
     }
     *queue = (warren_queue){
         .kind = kind,
-        .keeps_order = !declaration.passive && !options->quorum && !options->retained,
+        .is_quorum = options->quorum,
         .is_retained = options->retained,
         .delivers_to_all = !declaration.passive && !options->single_active_consumer,
         .declaration = declaration,

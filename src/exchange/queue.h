@@ -10,7 +10,7 @@ struct warren_queue {
     struct topology topology;
     warren_queue_kind kind;
     char name[NAME_SIZE]; /* As the user gave it. */
-    bool keeps_order;     /* It is known to put a requeued message back where it was. */
+    bool is_quorum;       /* As stated. Without that, the vhost's default type decides. */
     bool is_retained;
     bool delivers_to_all; /* It is known to deliver to all its consumers, not to a single active
                              one. */

@@ -114,8 +114,10 @@ void observer_take_queued(void) {
         warren_publisher_open(process, NULL, &(warren_publisher_options){.queue = queue}, &error);
     warren_publish(publisher, NULL, NULL, NULL, &error);
     assert_ok(warren_publisher_flush(publisher, &error), &error);
-    warren_subscriber *subscriber = warren_subscriber_open(
-        process, NULL, NULL, &(warren_subscriber_options){.queue = queue}, &error);
+    /* Else it would move redeliveries behind that mark. */
+    const warren_subscriber_options in_place = {.queue = queue,
+                                                .dispatch.delivery_limit = INT32_MAX};
+    warren_subscriber *subscriber = warren_subscriber_open(process, NULL, NULL, &in_place, &error);
     for (bool is_end = false; !is_end;) {
         warren_delivery *delivery = warren_pull(subscriber, PATIENCE_MS, &error);
         assert_ok(delivery, &error);

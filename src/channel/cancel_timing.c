@@ -1,0 +1,94 @@
+/* Chooses when a consumer of a quorum queue cancels. The I/O thread owns it. */
+#include "channel/cancel_timing.h"
+
+#include "channel/consumer.h"
+#include "core/container.h"
+
+enum {
+    COUNT_AGAIN_MS = 10,
+    MOST_WAIT_MS = 1000,
+    STANDBY_WAIT_MS = 250, /* A standby of a single active consumer never fills its prefetch. */
+    PAUSED_COUNT_MS = 500,
+};
+
+static void on_timer(struct timer *timer) {
+    struct consumer *consumer = CONTAINER_OF(timer, struct consumer, cancel_timing.timer);
+    consumer->cancel_timing.must_count = !delivery_limit_is_rotating(&consumer->delivery_limit);
+    consumer_advance(consumer);
+}
+
+static void count_after(struct consumer *consumer, unsigned delay_ms) {
+    struct timer *timer = &consumer->cancel_timing.timer;
+    const instant due = clock_after_ms(delay_ms);
+    timer->expired = on_timer;
+    if (!timer_is_set(timer) || due < timer->due)
+        timer_set(consumer_timers(consumer), timer, due);
+}
+
+/* A rotation needs the consumer, so it comes first. */
+static bool must_finish_rotation(struct consumer *consumer) {
+    struct cancel_timing *timing = &consumer->cancel_timing;
+    if (!consumer->must_hand_back)
+        return false;
+    if (!timing->has_prepared) {
+        timing->has_prepared = true;
+        delivery_limit_prepare_hand_back(consumer);
+        if (delivery_limit_is_rotating(&consumer->delivery_limit))
+            consumer_hand_back(consumer, false);
+    }
+    return delivery_limit_is_rotating(&consumer->delivery_limit);
+}
+
+static bool is_quiet(struct consumer *consumer) {
+    struct cancel_timing *timing = &consumer->cancel_timing;
+    if (!timing->cancel_by) {
+        const bool may_be_standby =
+            !consumer->byte_limit.latest_tag && consumer->delivery_limit.assumed > 1;
+        timing->cancel_by = clock_after_ms(may_be_standby ? STANDBY_WAIT_MS : MOST_WAIT_MS);
+        timing->is_empty = false;
+        timing->must_count = true;
+    }
+    return timing->is_empty || consumer->byte_limit.unsettled >= timing->prefetch ||
+           clock_now() >= timing->cancel_by;
+}
+
+bool cancel_timing_is_due(struct consumer *consumer) {
+    struct cancel_timing *timing = &consumer->cancel_timing;
+    if (!consumer->delivery_limit.applies)
+        return true;
+    if (!consumer->was_cancelled && (must_finish_rotation(consumer) || !is_quiet(consumer))) {
+        count_after(consumer, COUNT_AGAIN_MS);
+        return false;
+    }
+    timing->cancel_by = 0;
+    timing->has_prepared = false;
+    timing->must_count = timing->is_pause_waiting;
+    return true;
+}
+
+bool cancel_timing_defers_pause(struct consumer *consumer, bool paused) {
+    struct cancel_timing *timing = &consumer->cancel_timing;
+    timing->is_pause_waiting =
+        paused && consumer->is_consuming && consumer->delivery_limit.is_quorum;
+    timing->must_count |= timing->is_pause_waiting;
+    return timing->is_pause_waiting;
+}
+
+bool cancel_timing_note_counts(struct consumer *consumer, const struct answer *counts) {
+    struct cancel_timing *timing = &consumer->cancel_timing;
+    timing->must_count = false;
+    timing->is_empty = counts->messages == 0;
+    if (!timing->is_pause_waiting)
+        return false;
+    timing->is_pause_waiting = counts->consumers < 2 && consumer->want == WANT_CONSUMING;
+    if (timing->is_pause_waiting)
+        count_after(consumer, PAUSED_COUNT_MS);
+    return !timing->is_pause_waiting;
+}
+
+bool cancel_timing_reset(struct consumer *consumer) {
+    const bool was_pause_waiting = consumer->cancel_timing.is_pause_waiting;
+    timer_clear(consumer_timers(consumer), &consumer->cancel_timing.timer);
+    consumer->cancel_timing = (struct cancel_timing){0};
+    return was_pause_waiting;
+}

@@ -1,0 +1,37 @@
+/* Chooses when a consumer of a quorum queue cancels. The I/O thread owns it.
+ *
+ * The broker itself returns the deliveries that are on their way at a cancel, which reorders them
+ * and counts towards their delivery limit. So the cancel waits until none can be: the prefetch is
+ * full, or the queue is empty. A pause does not cancel at all while the queue has no other consumer,
+ * since handing back would only change the order. */
+#ifndef CHANNEL_CANCEL_TIMING_H
+#define CHANNEL_CANCEL_TIMING_H
+
+#include "core/timer.h"
+#include "transport/command.h"
+
+struct consumer;
+
+struct cancel_timing {
+    uint16_t prefetch; /* That the present consumer began with. */
+    bool must_count;   /* The queue's messages and consumers. */
+    bool is_empty;
+    bool is_pause_waiting;
+    bool has_prepared;
+    instant cancel_by; /* 0 while no cancel is waiting. */
+    struct timer timer;
+};
+
+/* The consumer wants to cancel. If this returns false, it is advanced again later. */
+bool cancel_timing_is_due(struct consumer *consumer);
+
+/* Returns true if the pause or resumption needs nothing more for now. */
+bool cancel_timing_defers_pause(struct consumer *consumer, bool paused);
+
+/* Returns true if a pause that was waiting must now hand back. */
+bool cancel_timing_note_counts(struct consumer *consumer, const struct answer *counts);
+
+/* The channel has ended. Returns true if a pause was waiting. */
+bool cancel_timing_reset(struct consumer *consumer);
+
+#endif

@@ -1,0 +1,163 @@
+/* Keeps a quorum queue from dropping a consumer's messages. The I/O thread owns it. */
+#include "channel/delivery_limit.h"
+
+#include "channel/consumer.h"
+#include "core/headers.h"
+
+#include <string.h>
+
+/* A rotation that takes longer is given up. One that delays a close gets less time. */
+enum { ROTATION_MS = 10 * 60 * 1000, HAND_BACK_ROTATION_MS = 2000, US_PER_MS = 1000 };
+
+/* The values of HEADER_RETURNED. */
+static const char returned[] = "requeued";
+static const char unsettled[] = "unsettled"; /* A consumer held it and died, or lost its channel. */
+
+/* ---- The queue's type ---- */
+
+struct command delivery_limit_type_question(const struct consumer *consumer) {
+    struct command question = TAILQ_FIRST(&consumer->declarations.kept)->command;
+    json_t *arguments = json_pack("{s:s}", "x-queue-type", "classic");
+    if (question.arguments && json_object_update(arguments, question.arguments) != 0) {
+        json_decref(arguments);
+        arguments = NULL;
+    }
+    question.arguments = arguments;
+    return question;
+}
+
+bool delivery_limit_note_type(struct consumer *consumer, const warren_error *error) {
+    struct delivery_limit *limit = &consumer->delivery_limit;
+    if (error && !strstr(error->message, "x-queue-type"))
+        return false;
+    limit->has_asked = true;
+    /* Some versions tell a stated "classic" from no type at all. */
+    if (!error || strstr(error->message, "current is none")) {
+        limit->asks_type = !error;
+        return true;
+    }
+    limit->applies = limit->is_quorum = true;
+    limit->asks_type = false;
+    consumer->byte_limit.never_drops = true;
+    return true;
+}
+
+/* ---- Rotating ---- */
+
+bool delivery_limit_is_rotating(const struct delivery_limit *limit) {
+    return limit->rotates_until && clock_now() < limit->rotates_until;
+}
+
+static void rotate(struct delivery_limit *limit, unsigned most_ms) {
+    const instant deadline = clock_after_ms(most_ms);
+    if (!delivery_limit_is_rotating(limit)) {
+        const int64_t now = clock_epoch_ms() * US_PER_MS;
+        limit->rotation = now > limit->rotation ? now : limit->rotation + 1;
+    } else if (limit->rotates_until < deadline) {
+        return;
+    }
+    limit->rotates_until = deadline;
+}
+
+/* A later id ends it too. Else two consumers that rotate one queue might never stop. */
+static bool ends_rotation(const struct delivery_limit *limit, const warren_message *message) {
+    int64_t rotation = 0;
+    return warren_message_header_integer(message, HEADER_ROTATION, &rotation) &&
+           rotation >= limit->rotation;
+}
+
+void delivery_limit_prepare_hand_back(struct consumer *consumer) {
+    struct delivery_limit *limit = &consumer->delivery_limit;
+    if (limit->keeps_order && !limit->may_not_copy &&
+        (delivery_limit_is_rotating(limit) ||
+         consumer_holds_untaken(consumer, limit->last_near_tag)))
+        rotate(limit, HAND_BACK_ROTATION_MS);
+}
+
+/* ---- Copying ---- */
+
+/* A message that was only passed on can still have the header of an earlier queue. */
+static uint64_t returns_of(const struct arrival *arrival) {
+    int64_t count = 0;
+    if (arrival->redelivered)
+        warren_message_header_integer(arrival->message, HEADER_DELIVERY_COUNT, &count);
+    return count > 0 ? (uint64_t)count : 0;
+}
+
+static bool is_near_limit(const struct delivery_limit *limit, const struct arrival *arrival) {
+    return returns_of(arrival) + 1 >= limit->assumed;
+}
+
+bool delivery_limit_note_arrival(struct consumer *consumer, struct arrival *arrival) {
+    struct delivery_limit *limit = &consumer->delivery_limit;
+    const bool is_at_limit = returns_of(arrival) >= limit->assumed;
+    if (is_near_limit(limit, arrival))
+        limit->last_near_tag = arrival->tag;
+    const char *cause = warren_message_header(arrival->message, HEADER_RETURNED);
+    arrival->redelivered |= cause != NULL;
+    if (cause && strcmp(cause, unsettled) == 0)
+        redeliveries_note_unexplained(&consumer->redeliveries, arrival);
+
+    if (limit->rotates_until && ends_rotation(limit, arrival->message))
+        limit->rotates_until = 0;
+    if (is_at_limit && limit->keeps_order)
+        rotate(limit, ROTATION_MS);
+    return is_at_limit || delivery_limit_is_rotating(limit);
+}
+
+bool delivery_limit_needs_copy(const struct consumer *consumer, const struct arrival *arrival) {
+    const struct delivery_limit *limit = &consumer->delivery_limit;
+    return limit->applies && (is_near_limit(limit, arrival) || delivery_limit_is_rotating(limit));
+}
+
+static warren_message *make_copy(const struct consumer *consumer, const struct receipt *receipt,
+                                 const struct arrival *arrival) {
+    const struct delivery_limit *limit = &consumer->delivery_limit;
+    warren_message *copy = consumer->events->copy(arrival);
+    if (arrival->redelivered)
+        warren_message_set_header(copy, HEADER_RETURNED,
+                                  receipt->may_follow_crash ? unsettled : returned);
+    if (delivery_limit_is_rotating(limit))
+        warren_message_set_header_integer(copy, HEADER_ROTATION, limit->rotation);
+    message_seal(copy);
+    return copy;
+}
+
+bool delivery_limit_send_copy(struct consumer *consumer, struct receipt *receipt,
+                              const struct arrival *arrival, unsigned refusals) {
+    struct delivery_limit *limit = &consumer->delivery_limit;
+    struct command retry_queue = {0};
+    bool is_sent = false;
+    if (!limit->may_not_copy && refusals < 2 &&
+        (!refusals || consumer->events->describe_retry_queue(consumer, &retry_queue))) {
+        warren_message *copy = make_copy(consumer, receipt, arrival);
+        is_sent = message_is_sound(copy) &&
+                  confirmed_publish_run(consumer, CONFIRMED_PUBLISH_RETURN,
+                                        refusals ? &retry_queue : NULL, receipt,
+                                        refusals ? retry_queue.queue : consumer->queue, copy);
+        warren_message_release(copy);
+    }
+    json_decref(retry_queue.arguments);
+    if (!is_sent)
+        limit->rotates_until = 0;
+    return is_sent;
+}
+
+void delivery_limit_note_refusal(struct consumer *consumer, const warren_error *error) {
+    struct delivery_limit *limit = &consumer->delivery_limit;
+    limit->rotates_until = 0;
+    limit->may_not_copy |= error->kind == WARREN_DENIED;
+    if (error->kind == WARREN_FULL || limit->has_warned)
+        return;
+    limit->has_warned = true;
+    log_write(consumer->channel.connection->log, WARREN_LOG_WARNING, NULL,
+              "a message of \"%s\" cannot be replaced by a copy, so each return counts towards the "
+              "queue's delivery limit: %s",
+              consumer->queue, error->message);
+}
+
+void delivery_limit_reset(struct delivery_limit *limit) {
+    limit->may_not_copy = false;
+    limit->last_near_tag = 0;
+    limit->rotates_until = 0;
+}

@@ -1,0 +1,76 @@
+/* Keeps a quorum queue from dropping a consumer's messages. The I/O thread owns it.
+ *
+ * Such a queue counts each return of a message, whatever the cause, and drops the message at its
+ * delivery limit. A policy can set that limit as low as 0, and a client cannot read it. So instead
+ * of returning a message, the consumer publishes a copy to the same queue and acknowledges the
+ * original. The copy's count starts again from 0. It does the same with a message that arrives with
+ * a count, so that the next failure cannot drop it.
+ *
+ * A copy goes to the tail. Where the order matters, the consumer therefore rotates the queue: it
+ * copies every later message too, until its first copy arrives. */
+#ifndef CHANNEL_DELIVERY_LIMIT_H
+#define CHANNEL_DELIVERY_LIMIT_H
+
+#include "channel/receipt.h"
+
+/* A listener assumes the worst limit that leaves room for one failure. Where a copy does harm, it
+ * assumes room for one return as well. */
+enum { ASSUMED_LIMIT = 1, ASSUMED_LIMIT_IN_PLACE = 2 };
+
+struct consumer;
+
+struct delivery_limit {
+    /* Set by the owner before consumer_start. */
+    bool applies; /* The queue is, or may be, a quorum queue. */
+    bool is_quorum;
+    bool asks_type;   /* The first declaration states no type, so the vhost's default decides. */
+    bool keeps_order; /* The order matters, and no other consumer shares the messages. */
+    uint64_t assumed; /* The least that the queue's limit is taken to be. At least 1. */
+
+    bool has_asked;
+    bool may_not_copy; /* The broker has refused the user that permission. */
+    bool has_warned;
+    uint64_t last_near_tag; /* The latest delivery that cannot go back in place. */
+    int64_t rotation;       /* The id of the latest rotation: its start, in microseconds. */
+    instant rotates_until;  /* 0 while there is no rotation. */
+};
+
+/* ---- The queue's type ---- */
+
+static inline bool delivery_limit_must_ask_type(const struct delivery_limit *limit) {
+    return limit->asks_type && !limit->has_asked;
+}
+
+/* Declares the queue once more, as a classic one. The broker agrees silently if it is one, and
+ * closes the channel if not. The caller releases the arguments, which are NULL without memory. */
+struct command delivery_limit_type_question(const struct consumer *consumer);
+
+/* `error` is NULL if the broker agreed. Returns false if it is an error of some other kind. */
+bool delivery_limit_note_type(struct consumer *consumer, const warren_error *error);
+
+/* ---- Copying ---- */
+
+/* Restores what a copy's header says of the original. Returns whether the arrival must be replaced
+ * by a copy before anyone handles it. */
+bool delivery_limit_note_arrival(struct consumer *consumer, struct arrival *arrival);
+
+/* Whether the broker might drop the delivery if it got it back, now or after one more failure. */
+bool delivery_limit_needs_copy(const struct consumer *consumer, const struct arrival *arrival);
+
+/* Publishes a copy, and acknowledges `receipt` after the confirm. After `refusals` of 1 it goes
+ * through a retry queue, which waits for room. A refusal calls unpacker_note_refusal. Returns false
+ * if there is no way to send one. */
+bool delivery_limit_send_copy(struct consumer *consumer, struct receipt *receipt,
+                              const struct arrival *arrival, unsigned refusals);
+
+void delivery_limit_note_refusal(struct consumer *consumer, const warren_error *error);
+
+/* Before a hand-back: starts a rotation if that is the only way to keep the order. */
+void delivery_limit_prepare_hand_back(struct consumer *consumer);
+
+bool delivery_limit_is_rotating(const struct delivery_limit *limit);
+
+/* The channel has ended. */
+void delivery_limit_reset(struct delivery_limit *limit);
+
+#endif
