@@ -33,6 +33,7 @@ NAMES = {
     "size_t @(void *)": "row_count",
     "json_t *@(void *, size_t)": "row",
     "bool @(json_t *)": "store",
+    "char *@(const char *)": "request_access_token",
 }
 
 HEADERS = ["stdio.h", "event2/event.h"]

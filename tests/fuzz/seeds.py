@@ -82,6 +82,7 @@ SEEDS = {
     "reply_address": [b"amq.rabbitmq.reply-to.g1hkAAtyZXBseUAxMjM0NQAAAGQAAAAAAAAAAQ==.a2V5"],
     "report": [report()],
     "signature": [b"v1:one:" + b"A" * 43 + b"="],
+    "token": [b"h.eyJhIjoiPz8_Pj4-IiwiZXhwIjozLjV9.s", b"h.eyJleHAiOjFlMzB9.s"],
     "traceparent": [
         b"00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01",
         b"01-00000000000000000000000000000001-0000000000000001-00-more",
@@ -89,6 +90,7 @@ SEEDS = {
     "url": [
         b" AMQP://ann:p%40ss@[::1]:5672/caf%C3%A9?heartbeat=5&connection_timeout=100",
         b"amqp://host/?auth_mechanism=plain&server_name_indication=mq",
+        b"amqp://host?channel_max=7&frame_max=8192&auth_mechanism=amqplain&auth_mechanism=plain",
         b"mem://shop",
     ],
 }

@@ -1,6 +1,8 @@
 /* Passwords that change and tokens that expire, on a RabbitMQ with the OAuth 2 plugin. */
+#include "channel/node.h"
 #include "core/clock.h"
 #include "core/text.h"
+#include "endpoints/observe/health.h"
 #include "support/broker.h"
 #include "support/outage.h"
 #include "support/roll.h"
@@ -93,6 +95,13 @@ static bool is_refused(warren_node *node) {
     return test_error_is(&cause, WARREN_DENIED, "the broker refused the login");
 }
 
+static void expect_refusal_in_health(void *node) {
+    json_t *problems = health_problems(node);
+    const char *problem = json_string_value(json_array_get(problems, 0));
+    ck_assert(problem && strstr(problem, "the broker refused the login"));
+    json_decref(problems);
+}
+
 START_TEST(a_changed_password_is_logged_as_refused_and_then_read_from_its_file) {
     write_secret("first");
     warren_node *node = open_node("ann@", "password_file=secret", (warren_node_options){0});
@@ -102,7 +111,8 @@ START_TEST(a_changed_password_is_logged_as_refused_and_then_read_from_its_file) 
     broker_ctl(broker, WHOLE_BROKER, "change_password", "ann", "second", NULL);
     proxy_cut(proxy);
     assert_eventually(is_refused(node));
-    assert_eventually(rig_logged("refused the login: wrong user or password for \"ann\""));
+    assert_eventually(rig_logged("refused the login: wrong user or password for \"ann\"") >= 2);
+    loop_call(&node->loop, expect_refusal_in_health, node);
     ck_assert(warren_publish(impatient, NULL, NULL, NULL, &error));
     ck_assert(!warren_publisher_flush(impatient, &error));
     ck_assert_msg(strstr(error.message, "the broker refused the login"), "%s", error.message);
@@ -253,7 +263,7 @@ START_TEST(a_token_is_renewed_under_load_without_a_reconnect) {
     expect_working(node, "later");
     ck_assert_uint_eq(connections_of(node), 2);
     ck_assert_int_ge(rig_logged("sent a new token"), 2);
-    ck_assert_int_le(tally_count(&issuer.calls), 2 * SHORT_LIFE_SECONDS);
+    ck_assert_int_le(tally_count(&issuer.calls), 2L * SHORT_LIFE_SECONDS);
     end_roll(node);
     ck_assert_int_eq(roll.duplicates, 0);
 }
