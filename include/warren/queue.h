@@ -30,7 +30,9 @@ typedef struct warren_queue_options {
     uint64_t expires_ms;         /* The queue is deleted once it has been unused this long. */
     uint64_t max_messages;       /* The most messages that may wait. Default: no limit. */
     uint64_t max_bytes;          /* The most bytes in waiting bodies. Default: no limit. */
-    /* At either limit, publishing fails. By default the oldest message is dropped instead. */
+    /* At either limit, publishing fails. By default the oldest message is dropped instead. A
+     * quorum queue refuses only once it is past the limit, and takes what was already on its way.
+     */
     bool refuse_when_full;
     /* Makes it a RabbitMQ stream queue, from which reading removes nothing. `max_bytes` and
      * `max_age_seconds` are then approximate limits on what it keeps. */
@@ -42,7 +44,9 @@ typedef struct warren_queue_options {
 typedef struct warren_queue_stats {
     /* Messages waiting at the broker. Those that a consumer holds are not counted. */
     uint64_t messages;
-    uint64_t consumers; /* Consumers, in all programs. */
+    /* Consumers, in all programs. A quorum queue also counts one that has stopped consuming, for as
+     * long as it holds messages. */
+    uint64_t consumers;
     WARREN_RESERVED;
 } warren_queue_stats;
 

@@ -17,7 +17,7 @@ enum { SHORT_MS = 300, BUFFER = 8, BACKLOG = 200, CODE_SIZE = 1024 };
 static struct broker *broker;
 
 static void open_broker(void) {
-    broker = broker_open(NULL);
+    broker = broker_open(&(struct broker_options){.production = test_is_production()});
 }
 
 static void close_broker(void) {

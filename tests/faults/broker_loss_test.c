@@ -81,6 +81,9 @@ static void run_scenario(struct run *run, const char *urls, const warren_queue_o
 static void kill_and_restart(struct run *run) {
     warren_subscriber *loner = numbers_puller(run->receiver, "other", NULL);
     warren_publisher *publisher = numbers_publisher(run->receiver, "other", NULL);
+    /* RabbitMQ 4.2 writes a new quorum queue's name to disk a moment late. If it is killed before
+     * that, the queue never has a leader again, whatever a client does. */
+    broker_ctl(run->broker, 1, "eval", "[ok = dets:sync(Table) || Table <- dets:all()].", NULL);
     for (int kill = 1; kill <= run->kills; kill++) {
         await_progress(run);
         broker_kill(run->broker, 1);
@@ -101,7 +104,8 @@ static void kill_and_restart(struct run *run) {
 }
 
 START_TEST(after_kill_9_each_subscription_has_one_consumer_and_nothing_confirmed_is_missing) {
-    struct run run = {kill_and_restart, broker_open(NULL),
+    struct run run = {kill_and_restart,
+                      broker_open(&(struct broker_options){.production = test_is_production()}),
                       getenv("WARREN_TEST_LONG") ? LONG_KILLS : 1};
     run_scenario(&run, broker_url(run.broker, 1), NULL);
 }
@@ -131,7 +135,9 @@ static void kill_first_node(struct run *run) {
 }
 
 START_TEST(clients_of_quorum_queues_move_over_when_a_node_of_three_is_killed) {
-    struct run run = {kill_first_node, broker_open(&(struct broker_options){.nodes = CLUSTER_SIZE}),
+    struct run run = {kill_first_node,
+                      broker_open(&(struct broker_options){.nodes = CLUSTER_SIZE,
+                                                           .production = test_is_production()}),
                       1};
     char urls[URLS_SIZE];
     text_format(urls, sizeof urls, "%s,%s,%s", broker_url(run.broker, 1), broker_url(run.broker, 2),

@@ -170,7 +170,8 @@ START_TEST(a_replay_without_confirms_ends_by_its_deadline) {
 END_TEST
 
 START_TEST(a_retry_and_a_dead_letter_outlast_a_restart_of_the_broker) {
-    struct broker *broker = broker_open(NULL);
+    struct broker *broker =
+        broker_open(&(struct broker_options){.production = test_is_production()});
     node = rig_node_at(broker_url(broker, 1), NULL);
     publisher = numbers_publisher(node, "job.run", &(warren_publisher_options){.persistent = true});
     const warren_subscriber_options options = {.queue_name = "jobs", .retry.delay_ms = 8000};

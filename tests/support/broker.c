@@ -107,6 +107,8 @@ struct broker *broker_open(const struct broker_options *options) {
     begin(&call, "start", broker, WHOLE_BROKER);
     add_option(&call, "--owner", owner);
     add_option(&call, "--nodes", nodes);
+    if (chosen.production)
+        add_word(&call, "--production");
     add_options(&call, "--config", chosen.config);
     add_options(&call, "--plugin", chosen.plugins);
     add_options(&call, "--vhost", chosen.vhosts);
