@@ -6,12 +6,11 @@
 #include "core/container.h"
 #include "core/error.h"
 #include "core/hash.h"
-#include "endpoints/receive/message_spool.h"
+#include "endpoints/receive/message_store.h"
 #include "endpoints/receive/queue_rotation.h"
 
 enum {
-    /* A reader that is killed returns its page, so a page is a small part of the queue. */
-    FEWEST_PAGES = 16,
+    PASS_MS = 2000,
     /* RabbitMQ 4.0 to 4.2 take turns between two priorities, so one copy is not yet the end. */
     COPIES_AT_END = 2,
 };
@@ -21,7 +20,7 @@ struct indexed_letter {
     bool is_marked;
     int64_t time_ms;
     int64_t serial;
-    struct spooled_message spooled;
+    struct stored_message stored;
     UT_hash_handle hh;
 };
 
@@ -43,9 +42,9 @@ struct dead_letter_index {
     size_t page_size;
     bool saw_redelivery;             /* In the latest page. */
     struct indexed_letter *letters;  /* By id. */
-    struct indexed_letter *unstored; /* The first that the spool has not been given, or NULL. */
+    struct indexed_letter *unstored; /* The first that the store has not been given, or NULL. */
     uint64_t marked;
-    struct message_spool spool;
+    struct message_store store;
 };
 
 static struct dead_letter_index *index_of(struct rotation_step *step) {
@@ -114,7 +113,7 @@ static bool add_letter(struct dead_letter_index *index, warren_message *message,
         free(letter);
         return false;
     }
-    letter->spooled.message = warren_message_ref(message);
+    letter->stored.message = warren_message_ref(message);
     if (!index->unstored)
         index->unstored = letter;
     return true;
@@ -186,11 +185,13 @@ static void begin_pass(struct dead_letter_index *index) {
     index->pass = (struct pass){.number = dead_letter_next_serial()};
 }
 
-/* Letters that were returned come first, and may be at their limit. So they go one at a time,
- * unless they are more than one reader's page. */
-static void resize_page(struct dead_letter_index *index) {
+/* A reader that is killed returns its page, and the broker may drop what has no copy yet. So a page
+ * is the smallest that gets round the queue in PASS_MS. Letters that were returned come first, and
+ * may be at their limit. They go one at a time, unless they are more than one reader's page. */
+static void resize_page(struct dead_letter_index *index, instant step_ns) {
     const bool is_at_risk = index->saw_redelivery && index->pass.taken <= ROTATION_PAGE_SIZE;
-    const uint64_t most = lesser(1 + index->step.length / FEWEST_PAGES, ROTATION_PAGE_SIZE);
+    const uint64_t steps = 1 + (uint64_t)((instant)PASS_MS * NS_PER_MS / (step_ns + 1));
+    const uint64_t most = lesser(1 + index->step.length / steps, ROTATION_PAGE_SIZE);
     index->page_size = is_at_risk ? 1 : lesser(2 * index->page_size, most);
     index->saw_redelivery = false;
 }
@@ -201,6 +202,7 @@ static bool take_page(struct dead_letter_index *index, uint64_t most, warren_err
     struct pass *pass = &index->pass;
     index->step.most = lesser(most, index->page_size);
     index->step.skip = pass->put_back;
+    const instant start = clock_now();
     if (!queue_rotation_step(index->rotation, &index->step, error))
         return false;
     if (!pass->taken)
@@ -209,7 +211,7 @@ static bool take_page(struct dead_letter_index *index, uint64_t most, warren_err
     pass->is_over = !index->step.taken || index->step.has_returned ||
                     pass->copies_in_row >= COPIES_AT_END ||
                     pass->taken > 2 * (pass->first_length + ROTATION_PAGE_SIZE);
-    resize_page(index);
+    resize_page(index, clock_now() - start);
     return true;
 }
 
@@ -227,7 +229,7 @@ static bool read_queue(struct dead_letter_index *index, warren_error *error) {
         if (!take_page(index, ROTATION_PAGE_SIZE, error))
             return false;
         for (; index->unstored; index->unstored = index->unstored->hh.next)
-            if (!message_spool_store(&index->spool, &index->unstored->spooled, error))
+            if (!message_store_add(&index->store, &index->unstored->stored, error))
                 return false;
     }
     HASH_SORT(index->letters, compare_ages);
@@ -278,7 +280,7 @@ const char *indexed_letter_id(const struct indexed_letter *letter) {
 
 warren_message *dead_letter_index_read(const struct dead_letter_index *index,
                                        const struct indexed_letter *letter, warren_error *error) {
-    return message_spool_read(&index->spool, &letter->spooled, error);
+    return message_store_read(&index->store, &letter->stored, error);
 }
 
 void dead_letter_index_mark(struct dead_letter_index *index, struct indexed_letter *letter) {
@@ -308,10 +310,10 @@ void dead_letter_index_close(struct dead_letter_index *index) {
     HASH_CLEAR(hh, index->letters);
     while (letter) {
         struct indexed_letter *next = letter->hh.next;
-        warren_message_release(letter->spooled.message);
+        warren_message_release(letter->stored.message);
         free(letter);
         letter = next;
     }
-    message_spool_close(&index->spool);
+    message_store_close(&index->store);
     free(index);
 }

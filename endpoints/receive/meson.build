@@ -12,7 +12,7 @@ library_sources += files(
   'listener_queue.c',
   'listener_stages.c',
   'message_copy.c',
-  'message_spool.c',
+  'message_store.c',
   'pipeline.c',
   'queue_keepalive.c',
   'queue_lock.c',

@@ -15,7 +15,7 @@ enum {
     QUIET_MS = 2000,
     /* The broker also answers 0 if a quorum queue takes over 250 ms to count. */
     COUNTS_OF_EMPTY_QUEUE = 3,
-    MOST_LAST_TRIES = 16, /* To send refused copies when there is nothing new to take. */
+    MOST_LAST_TRIES = 64, /* To send refused copies when there is nothing new to take. */
 };
 
 enum state {
@@ -43,6 +43,7 @@ struct queue_rotation {
     warren_error closing; /* Why the last acks may be lost, if they may. */
     struct queue_lock lock;
     struct channel channel;
+    uint16_t prefetch; /* The channel's. */
     struct copy_writer writer;
     struct connection_observer observer;
     struct timer deadline;
@@ -236,6 +237,10 @@ static bool holds_only_copies(const struct queue_rotation *rotation) {
 /* A copy has not been delivered before, so it survives one return under any limit but 0. */
 static void give_up(struct queue_rotation *rotation) {
     if (holds_only_copies(rotation)) {
+        log_write(&rotation->node->log, WARREN_LOG_WARNING, NULL,
+                  "\"%s\" is too far over its length limit to take %zu copies, so those messages "
+                  "were returned; the broker drops them if its delivery limit is 0",
+                  rotation->queue, rotation->writer.count);
         rotation->step->has_returned = true;
         copy_writer_hand_back(&rotation->writer, &rotation->channel);
         finish_step(rotation);
@@ -249,7 +254,8 @@ static void give_up(struct queue_rotation *rotation) {
 
 /* A queue that refuses messages when it is full can be over its limit, by what was on its way when
  * it filled up. It does not count unacknowledged messages, so taking more makes room. It then
- * accepts a burst of copies in the same way. */
+ * accepts a burst of copies in the same way, though of no certain size. A transaction would not
+ * help: the broker answers tx.commit-ok even if a quorum queue refused the messages. */
 static void on_refused(struct queue_rotation *rotation) {
     rotation->last_tries += holds_only_copies(rotation);
     if (rotation->last_tries > MOST_LAST_TRIES) {
@@ -294,12 +300,15 @@ static void on_counted(struct queue_rotation *rotation, uint64_t length) {
         length -= lesser(length, step->skip);
     }
     rotation->missing = lesser(length, rotation->page_size);
-    if (rotation->missing) {
-        ask(rotation, SETTING_PREFETCH,
-            (struct command){.kind = COMMAND_PREFETCH, .prefetch = (uint16_t)rotation->missing});
-    } else {
+    if (!rotation->missing) {
         rotation->last_tries++;
         on_page_taken(rotation);
+    } else if (rotation->missing == rotation->prefetch) {
+        ask(rotation, SUBSCRIBING, (struct command){.kind = COMMAND_CONSUME});
+    } else {
+        rotation->prefetch = (uint16_t)rotation->missing;
+        ask(rotation, SETTING_PREFETCH,
+            (struct command){.kind = COMMAND_PREFETCH, .prefetch = rotation->prefetch});
     }
 }
 
