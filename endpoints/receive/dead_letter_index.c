@@ -10,7 +10,7 @@
 #include "endpoints/receive/queue_rotation.h"
 
 enum {
-    PASS_MS = 2000,
+    PASS_MS = 1000,
     /* RabbitMQ 4.0 to 4.2 take turns between two priorities, so one copy is not yet the end. */
     COPIES_AT_END = 2,
 };

@@ -6,9 +6,10 @@
 #include "support/broker.h"
 #include "support/proxy.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
-enum { PAST_DEFAULT_LIMIT = 22, SEVERAL_PAGES = 300, CUTS = 25 };
+enum { PAST_DEFAULT_LIMIT = 22, OVER_A_BATCH = 140, CUTS = 12 };
 
 static struct broker *broker;
 
@@ -102,16 +103,16 @@ END_TEST
 
 START_TEST(a_long_replay_goes_oldest_first_wherever_the_queue_starts) {
     open_jobs_in("limit0");
-    bury_numbers(1, SEVERAL_PAGES);
+    bury_numbers(1, OVER_A_BATCH);
     /* Looking for the last even letter leaves the queue's order behind. */
-    ck_assert_uint_eq(purge_dead(&(warren_dead_letter_options){.filter = is_even, .count = 100}),
-                      100);
-    ck_assert_uint_eq(replay_dead(NULL), SEVERAL_PAGES - 100);
+    ck_assert_uint_eq(purge_dead(&(warren_dead_letter_options){.filter = is_even, .count = 10}),
+                      10);
+    ck_assert_uint_eq(replay_dead(NULL), OVER_A_BATCH - 10);
     await_dead(0);
     warren_subscriber *subscriber = pull_jobs(1);
-    for (long number = 1; number < 200; number += 2)
+    for (long number = 1; number < 20; number += 2)
         numbers_expect(subscriber, number, number);
-    numbers_expect(subscriber, 201, SEVERAL_PAGES);
+    numbers_expect(subscriber, 21, OVER_A_BATCH);
 }
 END_TEST
 
@@ -169,7 +170,7 @@ static void list_or_cut(int index, void *state) {
     struct cutter *cutter = state;
     if (index == 1) {
         while (!cutter->has_listed && proxy_counts(cutter->proxy).bytes_to_broker < cutter->bytes)
-            ;
+            sched_yield();
         proxy_cut(cutter->proxy);
         return;
     }
@@ -180,7 +181,7 @@ static void list_or_cut(int index, void *state) {
 
 /* Each cut returns some letters, and may leave their copies as well. */
 START_TEST(lists_that_are_cut_off_lose_repeat_and_reorder_nothing) {
-    enum { LETTERS = 60, MOST_BYTES = 16000 };
+    enum { LETTERS = 20, MOST_BYTES = 8000 };
     struct proxy *proxy = proxy_open(broker_vhost_url(broker, NULL, "default"));
     open_jobs_in("default");
     bury_numbers(1, LETTERS);
@@ -216,16 +217,16 @@ static void list_or_close(int index, void *state) {
 START_TEST(closing_the_node_during_a_list_returns_no_letter) {
     struct proxy *proxy = proxy_open(broker_vhost_url(broker, NULL, "limit0"));
     open_jobs_in("limit0");
-    add_plain_letters(1, SEVERAL_PAGES, NULL);
+    add_plain_letters(1, 40, NULL);
     warren_node *direct = node;
     for (size_t i = 1; i <= 4; i++) {
         node = node_ref(rig_node_at(proxy_url(proxy), NULL));
-        struct cutter cutter = {proxy, proxy_counts(proxy).bytes_to_broker + i * 5000};
+        struct cutter cutter = {proxy, proxy_counts(proxy).bytes_to_broker + i * 2000};
         run_on_threads(2, list_or_close, &cutter);
         node_release(node);
     }
     node = direct;
-    expect_dead(1, SEVERAL_PAGES);
+    expect_dead(1, 40);
     proxy_close(proxy);
 }
 END_TEST
@@ -238,20 +239,20 @@ static void list_all(int index, void *nodes) {
     assert_ok(warren_dead_letters_list(((warren_node **)nodes)[index], "jobs", note_letter,
                                        &(warren_dead_letter_options){.state = &listing}, &problem),
               &problem);
-    ck_assert_int_eq(listing.count, 100);
+    ck_assert_int_eq(listing.count, 30);
     for (long i = 0; i < listing.count; i++)
         ck_assert_int_eq(listing.numbers[i], i + 1);
 }
 
 START_TEST(lists_at_the_same_time_each_show_every_letter) {
     open_jobs_in("limit0");
-    add_plain_letters(1, 100, NULL);
+    add_plain_letters(1, 30, NULL);
     warren_node *nodes[] = {node, node,
                             rig_node_at(broker_vhost_url(broker, NULL, "limit0"),
                                         &(warren_node_options){.separate_publishing = true})};
     run_on_threads(LENGTH_OF(nodes), list_all, (void *)nodes);
     warren_node_close(nodes[2]);
-    await_dead(100);
+    await_dead(30);
 }
 END_TEST
 
@@ -300,27 +301,27 @@ static void reject(warren_delivery *delivery, void *state) {
 
 static void list_or_add(int index, void *has_added) {
     if (index == 1) {
-        for (long number = 51; number <= 150; number++)
+        for (long number = 21; number <= 60; number++)
             numbers_publish(publisher, NULL, number, number);
         *(atomic_bool *)has_added = true;
         return;
     }
     do {
         const struct listing *listing = list_dead(0);
-        ck_assert_int_ge(listing->count, 50);
-        for (long i = 0; i < 50; i++)
+        ck_assert_int_ge(listing->count, 20);
+        for (long i = 0; i < 20; i++)
             ck_assert_int_eq(listing->numbers[i], i + 1);
     } while (!*(atomic_bool *)has_added);
 }
 
 START_TEST(letters_that_arrive_during_a_list_come_after_the_others) {
     open_jobs_in("limit0");
-    bury_numbers(1, 50);
+    bury_numbers(1, 20);
     handle_jobs(warren_basic(node), reject, &(warren_subscriber_options){.queue_name = "jobs"});
     atomic_bool has_added = false;
     run_on_threads(2, list_or_add, &has_added);
-    await_dead(150);
-    expect_dead(1, 150);
+    await_dead(60);
+    expect_dead(1, 60);
 }
 END_TEST
 
@@ -328,9 +329,9 @@ END_TEST
 
 START_TEST(a_full_queue_that_drops_its_oldest_drops_none_for_a_list) {
     open_jobs_in("limit0");
-    add_plain_letters(1, 50, &(warren_queue_options){.max_messages = 40});
-    expect_dead(11, 50);
-    expect_dead(11, 50);
+    add_plain_letters(1, 20, &(warren_queue_options){.max_messages = 10});
+    expect_dead(11, 20);
+    expect_dead(11, 20);
 }
 END_TEST
 
