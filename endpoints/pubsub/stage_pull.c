@@ -132,6 +132,7 @@ static struct pull_buffer *buffer_of(warren_subscriber *subscriber, warren_error
 /* A new reference to the future that all who wait share. */
 static warren_future *next_filling(struct pull_buffer *buffer, warren_error *error) {
     warren_future *future = condition_future(&buffer->filled, error);
+    buffer->stage.listener->is_starved = true;
     wake(&buffer->stage);
     return future;
 }
@@ -176,6 +177,8 @@ size_t warren_pull_many(warren_subscriber *subscriber, warren_delivery **deliver
     size_t count = take_waiting(buffer, deliveries, most);
     while (count < least && await_more(buffer, deadline, error))
         count += take_waiting(buffer, deliveries + count, most - count);
+    atomic_store_explicit(&subscriber->listener.is_starved, !count || count < least,
+                          memory_order_relaxed);
     listener_release(&subscriber->listener);
     return count;
 }

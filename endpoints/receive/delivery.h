@@ -39,6 +39,7 @@ struct delivery {
 
     atomic_bool is_deferred; /* The I/O thread reads it to answer a deadlock probe. */
     atomic_bool is_settled;
+    bool is_carried_out;    /* The I/O thread has acted on its verdict. */
     bool awaits_release;    /* The stages hear of its outcome when the consumer releases it. */
     atomic_uint unfinished; /* Of two things: its handler's return, and its settlement. */
     enum verdict verdict;

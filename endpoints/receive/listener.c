@@ -55,6 +55,22 @@ static bool describe_retry_queue(struct consumer *consumer, struct command *decl
     return retry_prepare_overflow(listener_of(consumer), declaration);
 }
 
+static enum handler_load load_of(struct consumer *consumer) {
+    const warren_listener *listener = listener_of(consumer);
+    if (listener->type->is_pulled)
+        return listener->is_starved ? LOAD_NONE : LOAD_ALL;
+    size_t occupied = 0;
+    const struct receipt *receipt = NULL;
+    TAILQ_FOREACH(receipt, &consumer->held, link)
+        occupied += delivery_is_in_handler(CONTAINER_OF(receipt, struct delivery, receipt));
+    size_t threads = listener->workers ? 0 : 1;
+    while (listener->workers && listener->workers[threads])
+        threads++;
+    if (!occupied)
+        return LOAD_NONE;
+    return occupied < threads ? LOAD_SOME : LOAD_ALL;
+}
+
 static void on_ready(struct consumer *consumer) {
     consumer->skips_refused = true;
     future_complete(listener_of(consumer)->ready, NULL, NULL);
@@ -212,6 +228,7 @@ bool listener_init(warren_listener *listener, warren_process *owner,
         .arrival_of = arrival_of,
         .copy = copy_for_return,
         .describe_retry_queue = describe_retry_queue,
+        .load = load_of,
         .ready = on_ready,
         .interrupted = on_interrupted,
         .refused = on_refused,
@@ -260,7 +277,8 @@ void listener_set_queue_kind(warren_listener *listener, const warren_queue *queu
         .assumed = is_shared ? ASSUMED_LIMIT : ASSUMED_LIMIT_IN_PLACE,
     };
     consumer->byte_limit.never_drops = consumer->delivery_limit.applies;
-    consumer->byte_limit.only_warns = !is_shared;
+    consumer->byte_limit.only_warns = consumer->wait_limit.never_cancels = !is_shared;
+    consumer->wait_limit.may_drop_returns = queue && json_object_size(queue->declaration.arguments);
 }
 
 static bool join(warren_listener *listener, warren_error *error) {

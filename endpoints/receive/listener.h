@@ -48,6 +48,7 @@ struct warren_listener {
     struct meter *meter; /* Optional, set before listener_open. */
     atomic_bool is_paused;
     atomic_bool was_pulled;  /* Somebody has asked it for a delivery. */
+    atomic_bool is_starved;  /* The latest pull has not got all that it needs. */
     atomic_uint suspensions; /* See pipeline_suspend. */
     struct retry_policy retry;
 

@@ -6,6 +6,7 @@
 #include "endpoints/receive/stage_crash_check.h"
 #include "endpoints/receive/stage_dedup.h"
 #include "endpoints/receive/stage_hand_over.h"
+#include "endpoints/receive/stage_lost_ack.h"
 #include "endpoints/receive/stage_ordering.h"
 #include "endpoints/receive/stage_start.h"
 #include "endpoints/receive/stage_worker_pool.h"
@@ -31,11 +32,14 @@ bool listener_add_stages(warren_listener *listener, const warren_dispatch_option
         listener->consumer.byte_limit.only_warns = false; /* The user has asked for the limit. */
     listener->consumer.byte_limit.max_bytes =
         options->max_bytes ? options->max_bytes : LIMIT_DEFAULT_LISTENER_BYTES;
-    return options_known(options, error) &&
+    /* A private queue outlasts a channel, though not a connection. */
+    const bool comes_again = !consumer_reads_stream(&listener->consumer);
+    return options_known(options, error) && (!comes_again || stage_lost_ack_add(listener, error)) &&
            (!consumer_redelivers(&listener->consumer) || stage_crash_check_add(listener, error)) &&
            (!has_handler || stage_hand_over_add(listener, error)) &&
            (!is_ordered || stage_ordering_add(listener, options, error)) &&
            (!is_pooled || stage_worker_pool_add(listener, options, state, error)) &&
            (!has_handler || stage_start_add(listener, error)) &&
+           (!comes_again || stage_lost_ack_add_start(listener, error)) &&
            (!options->remembered_ids || stage_dedup_add(listener, options->remembered_ids, error));
 }

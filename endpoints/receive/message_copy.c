@@ -36,30 +36,38 @@ static void trim_headers(warren_message *copy) {
         warren_message_set_header_integer(copy, HEADER_DROPPED, dropped);
 }
 
+static const char *const left_behind[] = {
+    HEADER_CC,
+    HEADER_BCC,
+    "x-death",
+    HEADER_DELIVERY_COUNT,
+    "x-acquired-count",
+    "x-first-death-exchange",
+    "x-first-death-queue",
+    "x-first-death-reason",
+    "x-last-death-exchange",
+    "x-last-death-queue",
+    "x-last-death-reason",
+    HEADER_STREAM_OFFSET,
+    HEADER_RETURNED,
+    HEADER_ROTATION,
+    HEADER_RETRY_AT,
+    HEADER_DEAD_REASON,
+    HEADER_DEAD_QUEUE,
+    HEADER_DEAD_AT,
+    HEADER_DEAD_SERIAL,
+    HEADER_DEAD_PASS,
+    HEADER_DEAD_PRIORITY,
+};
+
+bool copy_changes_header(const char *name) {
+    for (size_t i = 0; i < LENGTH_OF(left_behind); i++)
+        if (strcmp(name, left_behind[i]) == 0)
+            return true;
+    return strcmp(name, HEADER_ORIGINAL_EXCHANGE) == 0 || strcmp(name, HEADER_ORIGINAL_KEY) == 0;
+}
+
 warren_message *copy_for_queue(warren_message *message, struct route route) {
-    static const char *const left_behind[] = {
-        HEADER_CC,
-        HEADER_BCC,
-        "x-death",
-        HEADER_DELIVERY_COUNT,
-        "x-acquired-count",
-        "x-first-death-exchange",
-        "x-first-death-queue",
-        "x-first-death-reason",
-        "x-last-death-exchange",
-        "x-last-death-queue",
-        "x-last-death-reason",
-        HEADER_STREAM_OFFSET,
-        HEADER_RETURNED,
-        HEADER_ROTATION,
-        HEADER_RETRY_AT,
-        HEADER_DEAD_REASON,
-        HEADER_DEAD_QUEUE,
-        HEADER_DEAD_AT,
-        HEADER_DEAD_SERIAL,
-        HEADER_DEAD_PASS,
-        HEADER_DEAD_PRIORITY,
-    };
     warren_message *copy = message_clone(message);
     if (copy->sealed || copy->fault_kind == WARREN_NO_RESOURCE)
         return copy;

@@ -13,4 +13,7 @@ warren_message *copy_for_return(const struct arrival *arrival);
 /* Whether a listener would still accept its headers, with those that a retry adds. */
 bool has_room_for_retry(const warren_message *message);
 
+/* Whether a copy may differ from its original in that header. */
+bool copy_changes_header(const char *name);
+
 #endif

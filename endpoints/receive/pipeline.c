@@ -119,6 +119,11 @@ void pipeline_released(struct delivery *delivery, bool comes_again) {
         stage->type->released(stage, delivery, comes_again);
 }
 
+void pipeline_settled_late(struct delivery *delivery) {
+    FOR_EACH_WITH(settled_late, &delivery->listener->pipeline)
+        stage->type->settled_late(stage, delivery);
+}
+
 void pipeline_answered(struct delivery *delivery, warren_message *answer) {
     FOR_EACH_WITH(answered, &delivery->listener->pipeline)
         stage->type->answered(stage, delivery, answer);

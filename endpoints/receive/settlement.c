@@ -5,6 +5,7 @@
  * confirmed the copy. Until then the original may come again, and must not pass for a duplicate. */
 #include "endpoints/receive/settlement.h"
 
+#include "channel/broker_error.h"
 #include "core/container.h"
 #include "core/error.h"
 #include "endpoints/dialects/failure.h"
@@ -84,6 +85,9 @@ static void carry_out(struct work *work) {
     };
     struct delivery *delivery = CONTAINER_OF(work, struct delivery, settle);
     observe_end(delivery);
+    delivery->is_carried_out = true;
+    if (!delivery->receipt.is_held)
+        pipeline_settled_late(delivery);
     if (needs_copy(delivery->verdict))
         retry_or_reject(delivery);
     else if (delivery->reply)
@@ -100,7 +104,10 @@ static void reject_instead(struct delivery *delivery, const char *reason) {
     free(delivery->reason);
     delivery->reason = strdup(reason);
     delivery->verdict = VERDICT_REJECT;
-    send_copy(delivery);
+    if (delivery->receipt.is_held)
+        send_copy(delivery);
+    else
+        pipeline_settled_late(delivery);
 }
 
 /* A caller who is told of a size has been answered. Any other refusal may meet the failure too, so
@@ -121,7 +128,10 @@ void settlement_on_reply_refused(const struct reply *reply, struct receipt *rece
         publish_then_ack_reply(&listener->consumer, is_answered ? receipt : &(struct receipt){0},
                                &(struct reply){reply->request, reply->address, failure, true});
     warren_message_release(failure);
-    if (receipt && !is_answered)
+    /* Such a reply has taken its request's channel along. */
+    const bool was_lost = broker_error_is_connection_error(error) && !delivery->receipt.is_held &&
+                          delivery->is_carried_out;
+    if ((receipt && !is_answered) || was_lost)
         reject_instead(delivery, reason.message);
 }
 

@@ -54,6 +54,8 @@ struct stage_type {
     void (*recall)(struct stage *stage);
     /* On the I/O thread: the consumer no longer holds the delivery, settled or not. */
     void (*released)(struct stage *stage, struct delivery *delivery, bool comes_again);
+    /* On the I/O thread: it has been given a verdict, but the consumer had released it. */
+    void (*settled_late)(struct stage *stage, struct delivery *delivery);
     /* On the answering thread: a request's answer, before the interceptors change it. */
     void (*answered)(struct stage *stage, struct delivery *delivery, warren_message *answer);
 
@@ -100,6 +102,7 @@ bool pipeline_open(const struct pipeline *pipeline, warren_error *error);
 void pipeline_settled(struct delivery *delivery, enum delivery_outcome outcome);
 void pipeline_recall(const struct pipeline *pipeline);
 void pipeline_released(struct delivery *delivery, bool comes_again);
+void pipeline_settled_late(struct delivery *delivery);
 void pipeline_answered(struct delivery *delivery, warren_message *answer);
 void pipeline_resume(const struct pipeline *pipeline);
 void pipeline_close(const struct pipeline *pipeline, enum close_step step, instant deadline);

@@ -123,6 +123,7 @@ static enum offer_result add_to_sequencer(struct ordering *ordering, struct deli
     if (!delivery_is_recalled(delivery)) {
         if (ordering->was_recalled)
             sequencer_restart_timeouts(sequencer, now);
+        sequencer->keeps_timeouts = false;
         atomic_store_explicit(&ordering->was_recalled, false, memory_order_relaxed);
         result = sequencer_offer(sequencer, numbered, now);
     }
@@ -257,8 +258,13 @@ static void drop(void *delivery) {
 
 static void recall(struct stage *stage) {
     struct ordering *ordering = (struct ordering *)stage;
+    const struct consumer *consumer = &stage->listener->consumer;
     pthread_mutex_lock(&ordering->lock);
     atomic_store(&ordering->was_recalled, true);
+    /* Or a gap whose timeout is longer than the wait limit would never time out. */
+    if (consumer->wait_limit.is_returning)
+        sequencer_keep_timeouts(&ordering->sorter.sequencer, clock_now(),
+                                wait_limit_ms(consumer) / 4);
     sequencer_recall(&ordering->sorter.sequencer, is_recalled, drop, clock_now());
     delivery_list_drop_recalled(&ordering->duplicates);
     pthread_mutex_unlock(&ordering->lock);

@@ -45,7 +45,7 @@ static void note_not_restored(struct consumer *consumer) {
     note_problem(consumer, &error);
 }
 
-static void report_interruption(struct consumer *consumer, const warren_error *error) {
+void consumer_report_interruption(struct consumer *consumer, const warren_error *error) {
     note_problem(consumer, error);
     consumer->events->interrupted(consumer, error, false);
 }
@@ -109,13 +109,15 @@ static void close_channel(struct consumer *consumer) {
 }
 
 uint16_t consumer_prefetch_in_force(const struct consumer *consumer) {
-    const uint16_t by_speed = adaptive_prefetch_window(consumer);
+    const uint16_t by_speed =
+        wait_limit_lower(&consumer->wait_limit, adaptive_prefetch_window(consumer));
     const uint16_t by_size = consumer->byte_limit.prefetch;
     return by_size && by_size < by_speed ? by_size : by_speed;
 }
 
 void consumer_advance(struct consumer *consumer) {
-    if (!consumer->channel.is_open || consumer->channel.state == CHANNEL_CLOSING)
+    if (!consumer->channel.is_open || consumer->channel.state == CHANNEL_CLOSING ||
+        consumer->timeout.is_checking)
         return;
     const bool must_stay = consumer->want == WANT_CONSUMING ||
                            (consumer->want == WANT_PAUSED && follows_the_end(consumer));
@@ -135,7 +137,7 @@ void consumer_advance(struct consumer *consumer) {
     }
     if (consumer->must_hand_back) {
         consumer->must_hand_back = false;
-        consumer_hand_back(consumer, false);
+        wait_limit_hand_back(consumer);
     }
     if (!consumer->is_consuming)
         byte_limit_hand_back(consumer);
@@ -247,6 +249,8 @@ static void on_delivered(struct channel *channel, const struct arrival *arrival)
         consumer->was_saturated = true;
         return;
     }
+    if (!wait_limit_admit(consumer, arrival))
+        return;
     if (consumer->adaptive.is_enabled)
         adaptive_prefetch_note_arrival(consumer, arrival->tag);
     if (needs_copy)
@@ -259,11 +263,8 @@ static void on_delivered(struct channel *channel, const struct arrival *arrival)
 
 static void on_cancelled(struct channel *channel) {
     struct consumer *consumer = consumer_of(channel);
-    warren_error error;
-    error_set(&error, WARREN_NOT_FOUND,
-              "the broker cancelled the consumer, as it does when the queue is deleted");
     consumer->was_cancelled = true;
-    report_interruption(consumer, &error);
+    consumer_timeout_note_cancel(consumer);
     consumer_advance(consumer);
 }
 
@@ -281,6 +282,7 @@ static void finish_closing(struct consumer *consumer) {
     declarations_clear(&consumer->declarations);
     consumer->is_closed = true;
     publish_then_ack_close(consumer);
+    pack_progress_clear(&consumer->unpacker.progress);
     timer_clear(consumer_timers(consumer), &consumer->timer);
     channel_close(&consumer->channel);
     if (consumer->events->closed)
@@ -295,7 +297,7 @@ static void repair_later(struct consumer *consumer, const warren_error *error) {
               backoff_jittered_deadline(consumer->channel.connection->settings->backoff,
                                         consumer->failures++));
     if (error)
-        report_interruption(consumer, error);
+        consumer_report_interruption(consumer, error);
 }
 
 /* For an expected end of the channel: no delay, no report, and no declaration is repeated. */
@@ -336,7 +338,8 @@ static void on_ended(struct channel *channel, const warren_error *error) {
     struct consumer *consumer = consumer_of(channel);
     const bool is_lost = channel->state == CHANNEL_RECOVERING;
     publish_then_ack_note_end(consumer, error, is_lost);
-    consumer_lose_receipts(consumer);
+    consumer_timeout_end_channel(consumer, error, is_lost);
+    wait_limit_reset(consumer);
     adaptive_prefetch_reset(consumer);
     byte_limit_reset(consumer);
     delivery_limit_reset(&consumer->delivery_limit);
@@ -419,7 +422,8 @@ void consumer_start(struct consumer *consumer) {
 }
 
 void consumer_pause(struct consumer *consumer, bool paused) {
-    if (consumer->want > WANT_PAUSED || !consumer->hands_back_on_pause)
+    consumer->wait_limit.is_paused = paused;
+    if (consumer->want > WANT_PAUSED || (paused && !consumer->hands_back_on_pause))
         return;
     const bool is_deferred = cancel_timing_defers_pause(consumer, paused);
     if (!paused)

@@ -8,11 +8,13 @@
 #include "channel/byte_limit.h"
 #include "channel/cancel_timing.h"
 #include "channel/connection.h"
+#include "channel/consumer_timeout.h"
 #include "channel/delivery_limit.h"
 #include "channel/publish_then_ack.h"
 #include "channel/redelivery.h"
 #include "channel/restorer.h"
 #include "channel/unpacker.h"
+#include "channel/wait_limit.h"
 
 /* The command that waits for its answer. */
 enum consumer_question {
@@ -49,6 +51,8 @@ struct consumer_events {
     struct arrival (*arrival_of)(const struct receipt *receipt);
     warren_message *(*copy)(const struct arrival *arrival);
     bool (*describe_retry_queue)(struct consumer *consumer, struct command *declaration);
+    /* For an owner whose deliveries may have to wait for a handler. */
+    enum handler_load (*load)(struct consumer *consumer);
     /* Optional. It has started to consume, or started again. */
     void (*ready)(struct consumer *consumer);
     /* It is not consuming, and will try again. `is_lost` tells a lost connection from a refusal. */
@@ -90,6 +94,8 @@ struct consumer {
     struct unpacker unpacker;
     struct publish_then_ack outgoing;
     struct adaptive_prefetch adaptive;
+    struct wait_limit wait_limit;
+    struct consumer_timeout timeout;
     atomic_uint recalls; /* Counts up as it begins to recall deliveries. Any thread reads it. */
     struct declaration_run run;
     struct restorer restorer; /* For the declarations that it skipped. */
@@ -175,6 +181,9 @@ bool consumer_has_claimed(const struct consumer *consumer);
 
 /* What it asks of the broker: the owner's prefetch, or less. */
 uint16_t consumer_prefetch_in_force(const struct consumer *consumer);
+
+/* Tells the owner, and the node's state, why it is not consuming. */
+void consumer_report_interruption(struct consumer *consumer, const warren_error *error);
 
 /* Takes the next step, if there is one to take. */
 void consumer_advance(struct consumer *consumer);

@@ -31,6 +31,7 @@ void consumer_hold(struct consumer *consumer, struct receipt *receipt,
         unpacker_hold(&consumer->unpacker, receipt);
         return;
     }
+    receipt->arrived_at = consumer->wait_limit.now;
     receipt->size = (uint32_t)arrival->message->size;
     receipt->may_follow_crash = redeliveries_is_unexplained(&consumer->redeliveries, arrival);
     consumer_note_offset(consumer, receipt, arrival->message);
@@ -90,6 +91,7 @@ void consumer_pass(struct consumer *consumer, const struct arrival *arrival) {
 static void release(struct consumer *consumer, struct receipt *receipt, bool comes_again) {
     TAILQ_REMOVE(&consumer->held, receipt, link);
     consumer->held_count--;
+    consumer->wait_limit.settled += !comes_again;
     receipt->is_held = false;
     if (receipt->pending)
         confirmed_publish_forget(receipt);
@@ -132,7 +134,7 @@ static void note_recalled(struct consumer *consumer) {
 
 void consumer_hand_back(struct consumer *consumer, bool even_taken) {
     if (consumer->want <= WANT_PAUSED && consumer->keeps_all_with_packs &&
-        !TAILQ_EMPTY(&consumer->unpacker.packs)) {
+        !consumer->wait_limit.is_returning && !TAILQ_EMPTY(&consumer->unpacker.packs)) {
         unpacker_review(consumer);
         return;
     }

@@ -132,10 +132,14 @@ static bool may_be_refused(const struct consumer *consumer, const struct receipt
                            const struct reply *reply) {
     const struct size_limit *limit = &connection_of(consumer)->size_limit;
     const instant refused_at = consumer->outgoing.refused_at;
-    return size_limit_is_untried(limit, reply->message->size) ||
-           size_limit_refuses(limit, reply->message->size) ||
-           (refused_at &&
-            (receipt->may_follow_crash || clock_now() < clock_add_ms(refused_at, CONFIRMING_MS)));
+    if (size_limit_is_untried(limit, reply->message->size) ||
+        size_limit_refuses(limit, reply->message->size))
+        return true;
+    /* A direct reply that closes the connection is acknowledged ahead, and so is sent only once. */
+    if (!refused_at ||
+        (consumer->outgoing.lost_connection && reply_address_is_direct(reply->address)))
+        return false;
+    return receipt->may_follow_crash || clock_now() < clock_add_ms(refused_at, CONFIRMING_MS);
 }
 
 void publish_then_ack_reply(struct consumer *consumer, struct receipt *receipt,
@@ -161,10 +165,12 @@ void publish_then_ack_reply(struct consumer *consumer, struct receipt *receipt,
 
 void publish_then_ack_note_end(struct consumer *consumer, const warren_error *error, bool is_lost) {
     uint64_t timeout_ms = 0;
-    if (error && consumer->channel.published &&
-        (is_lost ? broker_error_is_connection_error(error)
-                 : !broker_error_read_timeout(error, &timeout_ms)))
-        consumer->outgoing.refused_at = clock_now();
+    if (!error || !consumer->channel.published ||
+        (is_lost ? !broker_error_is_connection_error(error)
+                 : broker_error_read_timeout(error, &timeout_ms)))
+        return;
+    consumer->outgoing.refused_at = clock_now();
+    consumer->outgoing.lost_connection = is_lost;
 }
 
 void publish_then_ack_init(struct publish_then_ack *outgoing) {

@@ -15,7 +15,8 @@ struct publish_then_ack {
     struct reply_pack *reply_pack; /* Replies that will be sent as one pack, or NULL. */
     struct deferred_call flush;
     size_t replies_without_ack; /* That wait for a confirm, as the parts of a stream do. */
-    instant refused_at; /* When the broker last closed a channel that carried replies, or 0. */
+    instant refused_at;   /* When the broker last closed a channel that carried replies, or 0. */
+    bool lost_connection; /* It closed the whole connection then. */
 };
 
 void publish_then_ack_init(struct publish_then_ack *outgoing);

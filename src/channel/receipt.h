@@ -18,6 +18,7 @@ struct receipt {
     uint16_t part; /* Its place in `received`. */
     uint32_t size; /* What it counts against the byte limit. A part counts nothing. */
     uint64_t tag;
+    instant arrived_at;             /* Up to a quarter of a second early. */
     int64_t offset;                 /* In a stream. */
     struct received_pack *received; /* What it came out of, while it is held; or NULL. */
     struct confirmed_publish

@@ -8,9 +8,10 @@
 
 #include <stdlib.h>
 
-enum { READ_AT_ONCE = 64, WHOLE = UINT16_MAX };
+enum { READ_AT_ONCE = 64, WHOLE = UINT16_MAX, REPLY_ON_ITS_WAY_MS = 500 };
 
-enum part_state { PART_NEW, PART_RETURNED, PART_HELD, PART_DONE };
+/* A skipped part was done before the pack last went back to its queue. */
+enum part_state { PART_NEW, PART_RETURNED, PART_HELD, PART_DONE, PART_SKIPPED };
 
 /* A pack, or a plain message that is its own one part. */
 struct received_pack {
@@ -22,6 +23,7 @@ struct received_pack {
     size_t held;
     size_t set_aside;  /* The parts that waited when a copy began to replace it. */
     unsigned refusals; /* Of such copies. */
+    instant done_at;   /* Of the latest part. */
     uint8_t *states;
     TAILQ_ENTRY(received_pack) link;
     uint32_t offsets[];
@@ -54,6 +56,36 @@ static void finish(struct consumer *consumer, struct received_pack *received,
     drop(consumer, received);
     publish_then_ack_flush(consumer);
     consumer_settle_tag(consumer, tag, settlement, is_first);
+}
+
+/* ---- Parts that were done before the pack came again ---- */
+
+static void remember_progress(struct consumer *consumer, const struct received_pack *received,
+                              enum part_state least) {
+    if (consumer_reads_stream(consumer) ||
+        (!memchr(received->states, PART_SKIPPED, received->count) &&
+         !memchr(received->states, (int)least, received->count)))
+        return;
+    bool *is_done =
+        pack_progress_add(&consumer->unpacker.progress, received->arrival.message, received->count);
+    for (size_t part = 0; is_done && part < received->count; part++)
+        is_done[part] = received->states[part] >= least;
+}
+
+/* Replies that were on their way when the broker closed the channel are lost. */
+static void remember_lost_progress(struct consumer *consumer,
+                                   const struct received_pack *received) {
+    const bool may_lack_reply =
+        consumer->channel.published &&
+        (!consumer->timeout.has_struck ||
+         clock_now() < clock_add_ms(received->done_at, REPLY_ON_ITS_WAY_MS));
+    remember_progress(consumer, received, may_lack_reply ? PART_SKIPPED : PART_DONE);
+}
+
+static void skip_part(void *state, size_t part) {
+    struct received_pack *received = state;
+    received->states[part] = PART_SKIPPED;
+    received->waiting--;
 }
 
 /* ---- Offering ---- */
@@ -92,7 +124,8 @@ static void offer(struct consumer *consumer, struct received_pack *received, siz
 }
 
 static size_t room_of(const struct consumer *consumer) {
-    if (!consumer->channel.is_open || consumer->want != WANT_CONSUMING || consumer->must_hand_back)
+    if (!consumer->channel.is_open || consumer->want != WANT_CONSUMING ||
+        consumer->must_hand_back || consumer->wait_limit.is_draining)
         return 0;
     if (!consumer->prefetch)
         return SIZE_MAX;
@@ -135,6 +168,7 @@ void unpacker_hold(struct unpacker *unpacker, struct receipt *receipt) {
     receipt->part = unpacker->offered_part;
     receipt->is_packed = unpacker->offered->whole.is_packed;
     receipt->may_follow_crash = unpacker->offered->whole.may_follow_crash;
+    receipt->arrived_at = unpacker->offered->whole.arrived_at;
     receipt->offset = unpacker->offered->whole.offset;
 }
 
@@ -148,7 +182,11 @@ static bool send_rest(struct consumer *consumer, struct received_pack *received)
     origin_write(rest, received->arrival.route);
     if (received->arrival.redelivered || memchr(received->states, PART_RETURNED, received->count))
         warren_message_set_header_integer(rest, HEADER_REDELIVERED, 1);
-    return publish_then_ack_copy(consumer, &received->whole, rest, NULL);
+    if (!publish_then_ack_copy(consumer, &received->whole, rest, NULL))
+        return false;
+    consumer->unpacker.waiting -= received->waiting;
+    received->waiting = 0;
+    return true;
 }
 
 static bool send_copy(struct consumer *consumer, struct received_pack *received) {
@@ -157,6 +195,7 @@ static bool send_copy(struct consumer *consumer, struct received_pack *received)
         is_begun(received) || memchr(received->states, PART_RETURNED, received->count);
     if (!delivery_limit_send_copy(consumer, &received->whole, &arrival, received->refusals))
         return false;
+    remember_progress(consumer, received, PART_DONE);
     consumer->unpacker.waiting -= received->waiting;
     consumer->unpacker.copying++;
     received->set_aside = received->waiting;
@@ -172,6 +211,7 @@ static void return_whole(struct consumer *consumer, struct received_pack *receiv
         if (settlement == SETTLE_REQUEUE)
             byte_limit_note_requeued(consumer, received->arrival.tag);
     } else if (!needs_copy || consumer->want > WANT_PAUSED) {
+        remember_progress(consumer, received, PART_DONE);
         finish(consumer, received, settlement);
     }
 }
@@ -180,6 +220,7 @@ void unpacker_note_refusal(struct consumer *consumer, struct receipt *whole,
                            const warren_error *error) {
     struct received_pack *received = whole->received;
     delivery_limit_note_refusal(consumer, error);
+    pack_progress_take(&consumer->unpacker.progress, received->arrival.message, NULL, NULL);
     consumer->unpacker.waiting += received->set_aside;
     consumer->unpacker.copying--;
     received->waiting = received->set_aside;
@@ -190,12 +231,15 @@ void unpacker_note_refusal(struct consumer *consumer, struct receipt *whole,
     loop_defer(consumer->channel.connection->loop, &consumer->unpacker.feed);
 }
 
-/* Unless the consumer has stopped, a pack that was begun stays: its rest is next in line. */
+/* Unless the consumer has stopped or the pack has waited too long, a pack that was begun stays: its
+ * rest is next in line. One that is sure to come back here goes whole, which keeps its place. */
 static void give_back(struct consumer *consumer, struct received_pack *received) {
+    const bool is_staying = consumer->want <= WANT_PAUSED;
     if (received->held || received->whole.pending ||
-        (is_begun(received) && consumer->want <= WANT_PAUSED))
+        (is_begun(received) && is_staying && !consumer->wait_limit.is_returning))
         return;
-    const bool may_split = consumer->splits_packs && consumer_redelivers(consumer);
+    const bool may_split = consumer->splits_packs && consumer_redelivers(consumer) &&
+                           (!is_staying || consumer->wait_limit.has_rivals);
     if (!is_begun(received) || !may_split || !send_rest(consumer, received))
         return_whole(consumer, received, SETTLE_HAND_BACK);
 }
@@ -235,6 +279,8 @@ void unpacker_settle(struct consumer *consumer, struct receipt *receipt,
     const bool is_plain = !received->whole.is_packed;
     if (receipt->part == WHOLE ||
         (is_plain && !(settlement_returns(settlement) && consumer->delivery_limit.applies))) {
+        if (settlement_returns(settlement))
+            remember_progress(consumer, received, PART_DONE);
         if (received->set_aside)
             loop_defer(consumer->channel.connection->loop, &consumer->unpacker.feed);
         finish(consumer, received, settlement);
@@ -243,6 +289,7 @@ void unpacker_settle(struct consumer *consumer, struct receipt *receipt,
     const bool returns = !consumer_reads_stream(consumer) && settlement_returns(settlement);
     received->states[receipt->part] = returns ? PART_RETURNED : PART_DONE;
     received->held--;
+    received->done_at = consumer->wait_limit.now;
     received->waiting += returns;
     consumer->unpacker.waiting += returns;
     if (returns && receipt->part < received->next)
@@ -312,6 +359,9 @@ static struct received_pack *add(struct consumer *consumer, const struct arrival
     received->whole.size = (uint32_t)arrival->message->size;
     received->whole.may_follow_crash =
         redeliveries_is_unexplained(&consumer->redeliveries, arrival);
+    received->whole.arrived_at = consumer->wait_limit.now;
+    if (arrival->redelivered && received->whole.is_packed)
+        pack_progress_take(&consumer->unpacker.progress, arrival->message, skip_part, received);
     find_place(consumer, received);
     TAILQ_INSERT_TAIL(&consumer->unpacker.packs, received, link);
     consumer->unpacker.waiting += received->waiting;
@@ -349,6 +399,7 @@ bool unpacker_take_back(struct consumer *consumer, struct receipt *receipt,
         return false;
     received->states[0] = PART_RETURNED;
     received->whole.may_follow_crash = receipt->may_follow_crash;
+    received->whole.arrived_at = receipt->arrived_at;
     received->whole.size = receipt->size;
     receipt->size = 0;
     insert_by_tag(&consumer->unpacker, received);
@@ -387,11 +438,29 @@ bool unpacker_has_unbegun(const struct unpacker *unpacker, uint64_t tag) {
     return received && received->arrival.tag <= tag;
 }
 
+instant unpacker_oldest(const struct unpacker *unpacker, enum pack_filter filter) {
+    const struct received_pack *received = NULL;
+    TAILQ_FOREACH(received, &unpacker->packs, link) {
+        const bool has_waiting = received->waiting && !received->whole.pending;
+        const bool matches[] = {
+            [PACKS_ALL] = true,
+            [PACKS_BEGUN] = has_waiting && is_begun(received),
+            [PACKS_RUNNING] = has_waiting && received->held,
+            [PACKS_RESTING] = has_waiting && !received->held,
+        };
+        if (matches[filter])
+            return received->whole.arrived_at;
+    }
+    return NEVER;
+}
+
 void unpacker_clear(struct consumer *consumer) {
     deferred_cancel(&consumer->unpacker.feed);
     for (struct received_pack *received = TAILQ_FIRST(&consumer->unpacker.packs), *next = NULL;
          received; received = next) {
         next = TAILQ_NEXT(received, link);
+        if (consumer->timeout.cause)
+            remember_lost_progress(consumer, received);
         if (received->waiting)
             consumer_rewind(consumer, received->whole.offset, received->count - received->waiting);
         drop(consumer, received);

@@ -6,6 +6,7 @@
 #ifndef CHANNEL_UNPACKER_H
 #define CHANNEL_UNPACKER_H
 
+#include "channel/pack_progress.h"
 #include "channel/receipt.h"
 #include "transport/pack.h"
 
@@ -19,6 +20,7 @@ struct unpacker {
     size_t copying;     /* Those that wait for the confirm of a copy: see delivery_limit.h. */
     bool is_collecting; /* What is returned stays until unpacker_give_back, to go in order. */
     struct deferred_call feed;
+    struct pack_progress progress;
 };
 
 void unpacker_init(struct unpacker *unpacker);
@@ -67,6 +69,16 @@ bool unpacker_precedes(const struct unpacker *unpacker, uint64_t tag);
 
 /* Whether it holds a delivery, with a tag up to `tag`, of which the owner has had no part. */
 bool unpacker_has_unbegun(const struct unpacker *unpacker, uint64_t tag);
+
+enum pack_filter {
+    PACKS_ALL,
+    PACKS_BEGUN,   /* Some parts wait, and some do not. */
+    PACKS_RUNNING, /* Some parts wait, and the owner holds some. */
+    PACKS_RESTING, /* Some parts wait, and the owner holds none. */
+};
+
+/* When the oldest of those packs arrived, or NEVER. */
+instant unpacker_oldest(const struct unpacker *unpacker, enum pack_filter filter);
 
 /* The channel has ended, and the owner holds no part. */
 void unpacker_clear(struct consumer *consumer);

@@ -40,6 +40,8 @@ struct source {
     struct range_set missed;
     int64_t reported; /* The start of the gap that it is known to wait for. */
     instant progress_at;
+    int64_t waited_for; /* The start of a gap that had lasted `waited_ms` before a recall. */
+    int64_t waited_ms;
     struct timer_heap line;
     size_t places;
     struct timer turn;
@@ -80,6 +82,10 @@ static int64_t awaited(const struct source *source) {
     return first && first->key.number < source->next ? first->key.number : source->next;
 }
 
+static int64_t waited_ms_of(const struct source *source) {
+    return source->waited_for == awaited(source) ? source->waited_ms : 0;
+}
+
 /* A gap is timed from when a message showed it or the source last moved on, whichever is later. */
 static instant next_turn(const struct sequencer *sequencer, const struct source *source) {
     const struct place *first = first_in_line(source);
@@ -90,7 +96,7 @@ static instant next_turn(const struct sequencer *sequencer, const struct source 
     if (source->reported == awaited(source))
         return REPORTED;
     return clock_add_ms(first->since > source->progress_at ? first->since : source->progress_at,
-                        sequencer->options.gap_timeout_ms);
+                        sequencer->options.gap_timeout_ms - waited_ms_of(source));
 }
 
 static void schedule(struct sequencer *sequencer, struct source *source) {
@@ -409,8 +415,23 @@ void sequencer_recall(struct sequencer *sequencer, bool (*is_recalled)(void *ite
     sequencer_restart_timeouts(sequencer, now);
 }
 
+void sequencer_keep_timeouts(struct sequencer *sequencer, instant now, int64_t least_ms) {
+    const int64_t timeout_ms = sequencer->options.gap_timeout_ms;
+    sequencer->keeps_timeouts = true;
+    for (struct source *source = sequencer->sources; source; source = source->hh.next) {
+        const instant due = next_turn(sequencer, source);
+        if (due == AT_ONCE || due >= REPORTED)
+            continue;
+        const int64_t left_ms = (clock_later(due, clock_add_ms(now, least_ms)) - now) / NS_PER_MS;
+        source->waited_for = awaited(source);
+        source->waited_ms = left_ms < timeout_ms ? timeout_ms - left_ms : 0;
+    }
+}
+
 void sequencer_restart_timeouts(struct sequencer *sequencer, instant now) {
     for (struct source *source = sequencer->sources; source; source = source->hh.next) {
+        if (!sequencer->keeps_timeouts)
+            source->waited_ms = 0;
         source->progress_at = now;
         schedule(sequencer, source);
     }

@@ -28,6 +28,7 @@ struct sequencer {
      * Otherwise it is kept, in case the first is refused. */
     bool (*is_same)(const void *first, const void *second);
     bool has_failed;
+    bool keeps_timeouts; /* See sequencer_keep_timeouts. */
     bool was_full;
     struct place *places;
     struct source *sources;
@@ -95,6 +96,10 @@ void sequencer_recall(struct sequencer *sequencer, bool (*is_recalled)(void *ite
 
 /* Gives every gap its whole timeout again, after a time in which nothing could arrive. */
 void sequencer_restart_timeouts(struct sequencer *sequencer, instant now);
+
+/* Before a recall whose items come straight back. Until the owner clears `keeps_timeouts`, a
+ * restart gives each gap only the time that it has left now, or `least_ms` if that is more. */
+void sequencer_keep_timeouts(struct sequencer *sequencer, instant now, int64_t least_ms);
 
 warren_ordering_stats sequencer_stats(const struct sequencer *sequencer);
 
