@@ -14,7 +14,6 @@ library_sources += files(
   'message_copy.c',
   'message_store.c',
   'message_match.c',
-  'message_spool.c',
   'pipeline.c',
   'queue_keepalive.c',
   'queue_lock.c',
