@@ -170,9 +170,14 @@ START_TEST(letters_that_a_full_queue_refuses_stay) {
     }
     warren_subscriber_close(subscriber);
     await_dead(5);
+    /* A quorum queue takes a whole burst unless it is past its limit already. */
+    const bool is_quorum = test_defaults_to_quorum(_i);
+    for (long number = 6; is_quorum && number <= 8; number++)
+        numbers_publish(publisher, NULL, number, number);
     ck_assert(!warren_dead_letters_replay(node, "jobs", NULL, NULL, &error));
-    assert_error(&error, WARREN_FULL, "3 could not be replayed");
-    expect_dead(3, 5);
+    assert_error(&error, WARREN_FULL,
+                 is_quorum ? "5 could not be replayed" : "3 could not be replayed");
+    expect_dead(is_quorum ? 1 : 3, 5);
 }
 END_TEST
 
