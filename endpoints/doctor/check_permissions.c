@@ -30,6 +30,7 @@ static const struct resource {
     {".retry.", true},
     {".dead.", true},
     {".crash.", true},
+    {".lock.", true},
     {".xp." DEFAULT_POINT ":", true, true},
 };
 
