@@ -18,7 +18,8 @@ typedef struct warren_retry_options {
     /* The longest delay. Default 5 minutes, or `delay_ms` if that is more. */
     unsigned max_delay_ms;
     /* A message goes to the dead letters after this many crashes of a program that was handling it.
-     * The first crash is not counted. Default 3, at most 16. */
+     * The first crash is not counted. The same number bounds how often a handler may outlast the
+     * broker's consumer_timeout with one message. Default 3, at most 16. */
     unsigned crashes;
     /* Names the dead-letter queue: the NAME in SPACE.dead.NAME. Default: the name of the
      * subscriber's named queue. A private or retained queue has dead letters only if you set this.
