@@ -67,8 +67,10 @@ struct reading {
 static void run(struct blocking_call *call) {
     struct reading *reading = CONTAINER_OF(call, struct reading, call);
     struct credential_source *source = reading->source;
-    if (source->files.uses_tls && reading->parts == CREDENTIAL_ALL)
+    if (source->files.uses_tls && reading->parts == CREDENTIAL_ALL) {
         read_tls(source, &source->files, &reading->error);
+        tls_end_thread();
+    }
     if (source->files.login)
         read_login(source, &source->files, &reading->error);
     if (source->tokens)

@@ -83,6 +83,10 @@ void tls_context_free(SSL_CTX *context) {
     SSL_CTX_free(context);
 }
 
+void tls_end_thread(void) {
+    OPENSSL_thread_stop();
+}
+
 /*
  * Sets the name that the certificate must match, and SNI. SNI may not be an IP address. Neither SNI
  * nor a certificate has the final dot of an absolute name.

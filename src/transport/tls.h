@@ -25,6 +25,12 @@ void tls_context_ref(struct ssl_ctx_st *context);
 void tls_context_free(struct ssl_ctx_st *context);
 
 /*
+ * Frees OpenSSL's state for this thread. A thread that nobody joins calls it before it reports that
+ * it is done, so that its end cannot race with OpenSSL's clean-up at exit.
+ */
+void tls_end_thread(void);
+
+/*
  * Returns a new session that accepts only a certificate for `name`, which is a host name or an IP
  * address. `sends_name` puts a host name in SNI. Returns NULL if out of memory.
  */

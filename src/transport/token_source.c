@@ -84,6 +84,7 @@ static bool call(struct token_source *source, warren_error *error) {
     source->is_calling = true;
     pthread_mutex_unlock(&source->lock);
     char *token = source->callback(source->state, &cause);
+    tls_end_thread(); /* The callback has probably used HTTPS. */
     pthread_mutex_lock(&source->lock);
     source->is_calling = false;
     pthread_cond_broadcast(&source->call_ended);

@@ -13,6 +13,8 @@ enum { KEY_BITS = 2048, PADDING_SIZE = 5600, TOKEN_SIZE = 16 << 10 };
 static EVP_PKEY *key;
 
 void issuer_open(const char *path) {
+    /* A token callback that a close has left running may still be signing at exit. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_id(EVP_PKEY_RSA, NULL);
     ck_assert(EVP_PKEY_keygen_init(context) > 0 &&
               EVP_PKEY_CTX_set_rsa_keygen_bits(context, KEY_BITS) > 0 &&
