@@ -44,6 +44,7 @@ struct control_bus {
     /* Sends on the node's second connection, if it has one, because a broker's alarm blocks any
      * connection that publishes. */
     struct channel second_channel;
+    struct channel_claim second_claim;
     struct binding *bindings;
     struct subscription *next_subscription; /* The next to receive the current message. */
     STAILQ_HEAD(, unsent) unsent;
@@ -371,6 +372,7 @@ static struct attachment *make_control_bus(void *owner, warren_error *error) {
     consumer_init(&bus->consumer, &node->connection, &events);
     channel_init(&bus->second_channel, node->publishing->connection, CHANNEL_SENDING,
                  &second_events);
+    bus->second_channel.claim = &bus->second_claim;
     if (!describe_queue(bus, error)) {
         destroy(&bus->attachment);
         return NULL;

@@ -41,10 +41,9 @@ struct crash_mark {
     struct timer timer;
 };
 
-/* Each node has its own I/O thread. RabbitMQ closes a connection that passes its user's limit on
- * channels. That redelivers everything, so more marks would only close the next one too. */
+/* Each node has its own I/O thread. */
 static _Thread_local unsigned mark_count;
-static _Thread_local bool was_over_channel_limit;
+static _Thread_local bool has_warned_of_limit;
 
 static void advance(struct crash_mark *mark);
 
@@ -86,6 +85,24 @@ static void fail(struct crash_mark *mark) {
     mark->is_given_up = true;
     mark->cleans_up = false;
     begin_deleting(mark);
+}
+
+/* A mark needs a channel and a queue. `error` may be NULL. */
+static void warn_of_limit(const struct crash_mark *mark, const warren_error *error) {
+    if (has_warned_of_limit || !error || error->kind != WARREN_FULL)
+        return;
+    has_warned_of_limit = true;
+    log_write(&mark->node->log, WARREN_LOG_WARNING, NULL,
+              "this node counts no crashes while the broker has no room for a crash mark: %s",
+              error->message);
+}
+
+static bool open_channel(struct crash_mark *mark) {
+    warren_error error;
+    if (channel_open(&mark->channel, &error))
+        return true;
+    warn_of_limit(mark, &error);
+    return false;
 }
 
 /* ---- Commands ---- */
@@ -134,7 +151,7 @@ static void advance(struct crash_mark *mark) {
     const bool needs_channel = has_command || state == PAUSING;
     const bool can_go_on = !connection->leaving || connection_is_up(connection);
     if (needs_channel && can_go_on && mark->channel.state == CHANNEL_CLOSED)
-        channel_open(&mark->channel, NULL);
+        open_channel(mark);
     if (needs_channel && !mark->channel.number &&
         (!can_go_on || mark->channel.state == CHANNEL_CLOSED)) {
         mark->to_delete = mark->own_slot = 0;
@@ -197,18 +214,9 @@ static void try_next_slot(struct crash_mark *mark) {
     enter(mark, ++mark->slot < SLOT_COUNT ? DECLARING : COUNTED);
 }
 
-static void note_channel_limit(const struct crash_mark *mark, const warren_error *error) {
-    if (was_over_channel_limit || !error || !strstr(error->message, "number of channels"))
-        return;
-    was_over_channel_limit = true;
-    log_write(&mark->node->log, WARREN_LOG_WARNING, NULL,
-              "the broker allows too few channels, so this node no longer counts crashes: %s",
-              error->message);
-}
-
 static void on_ended(struct channel *channel, const warren_error *error) {
     struct crash_mark *mark = CONTAINER_OF(channel, struct crash_mark, channel);
-    note_channel_limit(mark, error);
+    warn_of_limit(mark, error);
     const bool is_refusal = error && channel->state != CHANNEL_RECOVERING;
     const enum mark_state refused = is_refusal ? mark->asked_in : DONE;
     mark->asked_in = DONE;
@@ -268,8 +276,7 @@ struct crash_mark *crash_mark_new(warren_node *node, const char digest[DIGEST_TE
         .delivered = on_delivered,
         .cancelled = on_cancelled,
     };
-    const bool is_allowed = mark_count < MOST_MARKS && !was_over_channel_limit;
-    struct crash_mark *mark = is_allowed ? malloc(sizeof *mark) : NULL;
+    struct crash_mark *mark = mark_count < MOST_MARKS ? malloc(sizeof *mark) : NULL;
     if (!mark)
         return NULL;
     *mark = (struct crash_mark){
@@ -282,7 +289,7 @@ struct crash_mark *crash_mark_new(warren_node *node, const char digest[DIGEST_TE
     };
     memcpy(mark->digest, digest, DIGEST_TEXT_SIZE);
     channel_init(&mark->channel, &node->connection, CHANNEL_RECEIVING, &events);
-    if (!channel_open(&mark->channel, NULL)) {
+    if (!open_channel(mark)) {
         free(mark);
         return NULL;
     }

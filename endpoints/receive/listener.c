@@ -126,6 +126,8 @@ static void on_connection(struct connection_observer *observer, enum connection_
 static void start_consumer(struct work *work) {
     warren_listener *listener = CONTAINER_OF(work, warren_listener, start);
     connection_observe(listener->consumer.channel.connection, &listener->observer);
+    pool_reserve_channel(&listener->node->pool);
+    pool_reserve_channel(listener->node->publishing);
     consumer_start(&listener->consumer);
 }
 

@@ -66,11 +66,21 @@ static uint64_t number_of(const struct reply_queue *replies, const warren_messag
     return *end ? 0 : number;
 }
 
+static bool has_no_channel(const struct reply_queue *replies, warren_error *error) {
+    if (replies->consumer.claim.state != CLAIM_REFUSED)
+        return false;
+    channel_limit_explain(&replies->node->channel_limit, error);
+    error_prefix(error, "there is no channel for replies");
+    return true;
+}
+
 bool reply_queue_await(struct reply_queue *replies, struct awaited_reply *awaited,
                        warren_error *error) {
     if (awaited->queue != replies->queue)
         return error_set(error, WARREN_UNREACHABLE,
                          "the request was not sent: its reply queue has just been lost");
+    if (has_no_channel(replies, error))
+        return false;
     /* Consecutive numbers spread evenly, so they need no hash function. */
     HASH_ADD_BYHASHVALUE(hh, replies->awaited, number, sizeof awaited->number,
                          (unsigned)awaited->number, awaited);
@@ -108,17 +118,23 @@ static void adopt_name(struct reply_queue *replies, struct reply_queue_name *que
     replies->queue = queue;
 }
 
+static void give_up_calls(struct reply_queue *replies, const warren_error *cause) {
+    for (struct awaited_reply *awaited = replies->awaited, *next = NULL; awaited; awaited = next) {
+        next = awaited->hh.next;
+        if (awaited->lost)
+            awaited->lost(awaited, cause);
+    }
+}
+
 static void replace_queue(struct reply_queue *replies) {
     struct reply_queue_name *queue = malloc(sizeof *queue);
     if (!queue)
         return;
     consumer_rename(&replies->consumer);
     adopt_name(replies, queue);
-    for (struct awaited_reply *awaited = replies->awaited, *next = NULL; awaited; awaited = next) {
-        next = awaited->hh.next;
-        if (awaited->lost)
-            awaited->lost(awaited);
-    }
+    warren_error cause;
+    error_set(&cause, WARREN_UNREACHABLE, "its reply queue was lost with a node of the cluster");
+    give_up_calls(replies, &cause);
 }
 
 static void on_interrupted(struct consumer *consumer, const warren_error *error, bool is_lost) {
@@ -126,6 +142,9 @@ static void on_interrupted(struct consumer *consumer, const warren_error *error,
         return;
     log_write(&reply_queue_from(consumer)->node->log, WARREN_LOG_WARNING, NULL,
               "stopped receiving replies: %s; trying again", error->message);
+    warren_error cause;
+    if (has_no_channel(reply_queue_from(consumer), &cause))
+        give_up_calls(reply_queue_from(consumer), &cause);
     /* A queue whose cluster node is down can be neither declared nor deleted. It expires once that
      * node is back. */
     if (error->kind == WARREN_NOT_FOUND && consumer->channel.state == CHANNEL_CLOSED)

@@ -16,8 +16,8 @@ struct awaited_reply {
     uint64_t number;
     /* `reply` is borrowed. Later replies with the same id arrive too, until reply_queue_forget. */
     void (*arrived)(struct awaited_reply *awaited, warren_message *reply);
-    /* Optional. No reply can arrive, because the queue was lost with its cluster node. */
-    void (*lost)(struct awaited_reply *awaited);
+    /* Optional. No reply can arrive. `cause` is what a call that was never sent fails with. */
+    void (*lost)(struct awaited_reply *awaited, const warren_error *cause);
     const struct reply_queue_name *queue; /* The queue that its request names. */
     UT_hash_handle hh;
 };

@@ -28,7 +28,28 @@ bool broker_error_read_timeout(const warren_error *error, uint64_t *timeout_ms) 
            NULL;
 }
 
+/* "number of channels opened for user 'u' has reached the maximum allowed user limit of (9)". For
+ * a node it is "on node" and "allowed limit of". RabbitMQ 4.3 leaves out the parentheses. */
+const char *broker_error_read_channel_limit(const warren_error *error, uint64_t *limit) {
+    static const char start[] = "530 NOT_ALLOWED - ";
+    const char *words = strstr(error->message, "530 NOT_ALLOWED - number of channels opened ");
+    if (!words)
+        return NULL;
+    const char *digits = strstr(words, " limit of ");
+    /* The number is cut off after a very long name. Then any number is above what the node has. */
+    digits = digits ? strpbrk(digits, "0123456789") : NULL;
+    *limit = digits ? strtoull(digits, NULL, DECIMAL) : UINT32_MAX;
+    return words + strlen(start);
+}
+
+bool broker_error_is_connection_limit(const warren_error *error) {
+    return strstr(error->message, "NOT_ALLOWED - ") && strstr(error->message, "connection limit (");
+}
+
 bool broker_error_is_connection_error(const warren_error *error) {
+    uint64_t limit = 0;
+    if (broker_error_read_channel_limit(error, &limit))
+        return false;
     return number_after(error, "the broker closed it: ") >= FIRST_CONNECTION_ERROR;
 }
 

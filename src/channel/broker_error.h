@@ -12,9 +12,16 @@ bool broker_error_read_sizes(const warren_error *error, uint64_t *size, uint64_t
 /* Whether it closed a channel for its consumer_timeout. `timeout_ms` is 0 if it names none. */
 bool broker_error_read_timeout(const warren_error *error, uint64_t *timeout_ms);
 
-/* Whether it closed the connection over something that it was sent, as opposed to a shutdown or a
- * network failure. */
+/* Whether it closed the connection over something that it was sent, as opposed to a shutdown, a
+ * network failure or a limit on channels. */
 bool broker_error_is_connection_error(const warren_error *error);
+
+/* If it closed the connection for a limit on the channels of a user or a node, returns its words
+ * for that, borrowed from `error`. Otherwise returns NULL. */
+const char *broker_error_read_channel_limit(const warren_error *error, uint64_t *limit);
+
+/* Whether it refused a connection for a limit on those of a user, a vhost or a node. */
+bool broker_error_is_connection_limit(const warren_error *error);
 
 /* Whether a missing permission closed the channel, whatever kind the error has been given. */
 bool broker_error_is_denial(const warren_error *error);

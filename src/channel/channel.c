@@ -63,6 +63,8 @@ static bool apply(struct channel *channel, enum channel_action action, warren_er
     if (!channel_state_apply(&channel->state, action, error))
         return false;
     const bool is_recovering = channel->state == CHANNEL_RECOVERING;
+    if (was_recovering && channel->state == CHANNEL_CLOSED)
+        connection_stop_awaiting_channel(channel);
     if (was_recovering && !is_recovering)
         TAILQ_REMOVE(&channel->connection->recovering, channel, link);
     if (is_recovering && !was_recovering)
@@ -75,7 +77,16 @@ bool channel_open(struct channel *channel, warren_error *error) {
     enum channel_state next_state = channel->state;
     if (!channel_state_apply(&next_state, CHANNEL_OPEN, error))
         return false;
-    if (!connection_is_up(connection))
+    struct channel_limit *limit = connection->channel_limit;
+    if (channel->claim)
+        channel_claim_add(limit, channel->claim);
+    const enum channel_room room =
+        connection_is_up(connection) ? channel_limit_room(limit, channel->claim) : ROOM_SOON;
+    if (room == ROOM_NONE && !channel->claim) {
+        channel_limit_note_turned_away(limit);
+        return channel_limit_explain(limit, error);
+    }
+    if (room != ROOM_NOW)
         return apply(channel, CHANNEL_LOSE, error);
     if (!connection_add_channel(connection, channel, error))
         return false;
@@ -167,6 +178,7 @@ bool channel_settle(struct channel *channel, uint64_t tag, enum settlement settl
 void channel_on_opened(struct channel *channel) {
     if (!connection_is_up(channel->connection) || !apply(channel, CHANNEL_OPENED, NULL))
         return;
+    channel_limit_note_opened(channel->connection->channel_limit, channel);
     channel->is_open = true;
     if (channel->state == CHANNEL_CLOSING)
         send_close(channel);

@@ -7,6 +7,7 @@
 #include "transport/transport.h"
 
 struct channel;
+struct channel_claim;
 struct connection;
 
 enum channel_kind {
@@ -32,8 +33,10 @@ struct channel {
     struct connection *connection;
     const struct channel_events *events;
     enum channel_kind kind;
+    struct channel_claim *claim; /* Optional. Set it before channel_open. */
     enum channel_state state;
     channel_number number; /* 0 unless it is open, opening or closing at the broker. */
+    bool was_accepted;     /* From open-ok until it has ended. */
     bool is_open;          /* From open-ok until we send close. */
     unsigned unanswered;   /* Commands that wait for their answers. */
     bool refused_command;  /* During `ended`: the oldest of those was the cause. */
@@ -46,13 +49,14 @@ struct channel {
     bool delays_acks;     /* Batches acks for longer. Set it if a redelivery is harmless. */
     struct deferred_call send_acks;
     struct timer ack_timer;
-    TAILQ_ENTRY(channel) link; /* Among the connection's recovering channels. */
+    TAILQ_ENTRY(channel) link; /* Among those that wait to be opened. */
 };
 
 void channel_init(struct channel *channel, struct connection *connection, enum channel_kind kind,
                   const struct channel_events *events);
 
-/* Opens the channel now, or as soon as there is a connection. */
+/* Opens the channel now, or as soon as there is a connection with room for it. If the broker's
+ * limit leaves none, one without a claim fails with WARREN_FULL, here or through `ended`. */
 bool channel_open(struct channel *channel, warren_error *error);
 
 /* Opens a channel again from inside `ended`, to go on with the same work. If the connection is

@@ -11,7 +11,7 @@ enum channel_state {
     CHANNEL_ACCEPTED, /* Holds unsettled deliveries. */
     CHANNEL_CLOSING,  /* Waits for its deliveries to be settled, then for close-ok. */
     CHANNEL_CLOSED,
-    CHANNEL_RECOVERING, /* Opens when there is a connection. */
+    CHANNEL_RECOVERING, /* Opens when there is a connection with room for it. */
     CHANNEL_STATE_END,
 };
 
@@ -24,7 +24,7 @@ enum channel_action {
     CHANNEL_SETTLE_LAST, /* Settles the last unsettled delivery. */
     CHANNEL_CLOSE,
     CHANNEL_END,  /* The broker closed it, on request or for an error. */
-    CHANNEL_LOSE, /* There is no connection. */
+    CHANNEL_LOSE, /* There is no connection, or no room on it. */
     CHANNEL_ACTION_END,
 };
 

@@ -8,7 +8,7 @@
  * the node counts as connected. One queue that never answers must not hold up the rest for ever. */
 enum { SENDERS_WAIT_MS = 5000, STATE_WAIT_MS = 25000 };
 
-static const struct transport_events events;
+static const struct transport_events own_events;
 
 void connection_observe(struct connection *connection, struct connection_observer *observer) {
     TAILQ_INSERT_TAIL(&connection->observers, observer, link);
@@ -92,16 +92,20 @@ void connection_await_channel(struct channel *channel) {
     channel->is_restoring = true;
 }
 
+void connection_stop_awaiting_channel(struct channel *channel) {
+    if (channel->is_restoring)
+        connection_end_restoring(channel->connection);
+    channel->is_restoring = false;
+}
+
 /* `channel` may be NULL. */
 static void note_if_restored(struct channel *channel) {
     if (!channel || !channel->is_restoring)
         return;
     if (connection_is_up(channel->connection))
         connection_note_progress(channel->connection);
-    if (channel->unanswered)
-        return;
-    channel->is_restoring = false;
-    connection_end_restoring(channel->connection);
+    if (!channel->unanswered)
+        connection_stop_awaiting_channel(channel);
 }
 
 /* ---- Channel numbers ---- */
@@ -120,6 +124,7 @@ bool connection_add_channel(struct connection *connection, struct channel *chann
     connection->receiving_count += channel->kind == CHANNEL_RECEIVING;
     connection->channel_count++;
     connection->channels_opened++;
+    channel_limit_note_opening(connection->channel_limit, channel);
     return true;
 }
 
@@ -130,8 +135,36 @@ void connection_remove_channel(struct connection *connection, struct channel *ch
     channel->number = 0;
     connection->receiving_count -= channel->kind == CHANNEL_RECEIVING;
     connection->channel_count--;
+    channel_limit_note_ended(connection->channel_limit, channel);
     if (connection->leaving)
         loop_defer(connection->loop, &connection->cleanup);
+}
+
+static void open_waiting_channels(struct connection *connection) {
+    size_t count = 0;
+    struct channel *channel = NULL;
+    TAILQ_FOREACH(channel, &connection->recovering, link)
+        count++;
+    /* An event may close any channel of the list, so each turn takes the first. */
+    for (; count && (channel = TAILQ_FIRST(&connection->recovering)); count--) {
+        TAILQ_REMOVE(&connection->recovering, channel, link);
+        TAILQ_INSERT_TAIL(&connection->recovering, channel, link);
+        warren_error error;
+        if (!channel_open(channel, &error)) {
+            channel_close(channel);
+            channel->refused_command = false;
+            channel->events->ended(channel, &error);
+        } else if (channel->claim && channel->claim->state == CLAIM_REFUSED) {
+            connection_stop_awaiting_channel(channel);
+        }
+    }
+}
+
+void connection_use_room(struct connection *connection) {
+    if (!connection_is_up(connection))
+        return;
+    open_waiting_channels(connection);
+    notify(connection, CONNECTION_ROOM);
 }
 
 /* ---- Going up and down ---- */
@@ -177,6 +210,9 @@ static void go_down(struct connection *connection, const warren_error *error) {
     else
         error_copy(&connection->problem, error);
 
+    if (was_up)
+        channel_limit_note_loss(connection->channel_limit, &connection->problem);
+
     const bool was_stable = was_up && backoff_was_steady(connection->up_since);
     connection->failures = was_stable ? 0 : connection->failures + 1;
     connection->ended =
@@ -203,8 +239,9 @@ static void destroy_closed_transport(struct connection *connection) {
     connection->closed_transport = NULL;
 }
 
-void connection_start(struct connection *connection) {
-    destroy_closed_transport(connection);
+struct transport *connection_open_transport(const struct connection *connection,
+                                            const struct transport_events *events, void *owner,
+                                            warren_error *error) {
     const struct connection_settings *settings = connection->settings;
     const struct address *address = &settings->addresses[connection->address_index];
     const struct transport_setup setup = {
@@ -213,14 +250,19 @@ void connection_start(struct connection *connection) {
         .connection_name = settings->name,
         .connect_timeout_ms = address->connect_timeout_ms ? address->connect_timeout_ms
                                                           : settings->connect_timeout_ms,
-        .events = &events,
-        .owner = connection,
+        .events = events,
+        .owner = owner,
         .log = connection->log,
         .max_body_size = settings->max_body_size,
         .is_reconnect = has_started(connection),
     };
+    return transport_open(&setup, error);
+}
+
+void connection_start(struct connection *connection) {
+    destroy_closed_transport(connection);
     warren_error error;
-    connection->transport = transport_open(&setup, &error);
+    connection->transport = connection_open_transport(connection, &own_events, connection, &error);
     if (!connection->transport)
         go_down(connection, &error);
 }
@@ -230,6 +272,13 @@ static void abort_connection(struct connection *connection) {
     destroy_closed_transport(connection);
     go_down(connection, NULL);
     destroy_closed_transport(connection);
+}
+
+void connection_give_way(struct connection *connection, const warren_error *reason) {
+    destroy_closed_transport(connection);
+    go_down(connection, reason);
+    timer_set(&connection->loop->timers, &connection->timer,
+              clock_after_ms(2 * (int64_t)connection->settings->backoff.max_ms));
 }
 
 static void on_timer(struct timer *timer) {
@@ -257,6 +306,7 @@ static void cleanup(struct deferred_call *deferred) {
 
 void connection_leave(struct connection *connection, instant deadline) {
     connection->leaving = true;
+    channel_limit_stop_probing(connection->channel_limit);
     notify(connection, CONNECTION_LEAVING);
     if (!connection_is_up(connection)) {
         abort_connection(connection);
@@ -332,16 +382,12 @@ static void on_connected(void *owner) {
     connection->has_retried_refused = false;
     connection_note_progress(connection);
     connection_begin_restoring(connection);
+    channel_limit_note_connected(connection->channel_limit);
     notify(connection, CONNECTION_UP);
-    for (struct channel *channel = NULL; (channel = TAILQ_FIRST(&connection->recovering));) {
-        warren_error error;
-        if (channel_open(channel, &error)) {
-            connection_await_channel(channel);
-        } else {
-            channel_close(channel);
-            channel->events->ended(channel, &error);
-        }
-    }
+    struct channel *channel = NULL;
+    TAILQ_FOREACH(channel, &connection->recovering, link)
+        connection_await_channel(channel);
+    open_waiting_channels(connection);
     connection_end_restoring(connection);
 }
 
@@ -425,7 +471,7 @@ static void on_return(void *owner, channel_number number, struct route route,
         channel->events->returned(channel, route, message);
 }
 
-static const struct transport_events events = {
+static const struct transport_events own_events = {
     .on_connected = on_connected,
     .on_closed = on_closed,
     .on_blocked = on_blocked,

@@ -5,7 +5,7 @@
 #define CHANNEL_CONNECTION_H
 
 #include "channel/backoff.h"
-#include "channel/channel.h"
+#include "channel/channel_limit.h"
 #include "channel/problems.h"
 #include "channel/size_limit.h"
 #include "core/log.h"
@@ -20,6 +20,7 @@ enum connection_event {
     CONNECTION_RETRY_REFUSED,
     CONNECTION_RESTORED, /* `is_restored` has become true, or `is_restoring` false. */
     CONNECTION_PROBLEMS, /* `problems` has changed. */
+    CONNECTION_ROOM,     /* What the broker's limit on channels allows may have changed. */
     CONNECTION_DOWN,     /* An attempt failed or the connection was lost; `problem` says why. */
     CONNECTION_BLOCKED,  /* The broker stopped reading, or resumed: see `blocked_by`. */
     CONNECTION_DRAINED,  /* It is no longer congested. */
@@ -61,7 +62,8 @@ struct connection {
     bool is_restored;  /* Senders may start. They give up on a silent part sooner. */
     bool has_retried_refused;
     struct problems problems;
-    struct pool *pool;  /* Of its own sending channels. */
+    struct channel_limit *channel_limit; /* The node's, for both of its connections. */
+    struct pool *pool;                   /* Of its own sending channels. */
     struct timer timer; /* The next attempt, or the deadline for restoring or closing. */
     struct deferred_call cleanup;
     bool leaving;
@@ -106,6 +108,18 @@ void connection_note_progress(struct connection *connection);
 
 /* For channel.c: restoring lasts until the channel has no command outstanding. */
 void connection_await_channel(struct channel *channel);
+void connection_stop_awaiting_channel(struct channel *channel);
+
+/* For channel_limit.c: opens the waiting channels that there is now room for. */
+void connection_use_room(struct connection *connection);
+
+/* Starts another transport to the connection's present address. */
+struct transport *connection_open_transport(const struct connection *connection,
+                                            const struct transport_events *events, void *owner,
+                                            warren_error *error);
+
+/* Drops the connection for `reason`, and reconnects only after any other has had its turn. */
+void connection_give_way(struct connection *connection, const warren_error *reason);
 
 bool connection_is_congested(const struct connection *connection);
 

@@ -18,38 +18,6 @@ static bool follows_the_end(const struct consumer *consumer) {
     return consumer->start.kind == START_NEXT || consumer->start.kind == START_LAST;
 }
 
-/* ---- What the node's state and report say of it ---- */
-
-static void clear_problem(struct consumer *consumer) {
-    problem_set(&consumer->channel.connection->problems, &consumer->problem, NULL);
-}
-
-static void note_problem(struct consumer *consumer, const warren_error *cause) {
-    if (consumer->want >= WANT_STOPPED)
-        return;
-    warren_error error = *cause;
-    char name[NAME_SIZE];
-    if (consumer->listener_name) {
-        text_escape(name, sizeof name, consumer->listener_name);
-        error_prefix(&error, "the listener \"%s\" cannot consume from \"%s\"", name,
-                     consumer->queue);
-    } else {
-        error_prefix(&error, "the node cannot consume from \"%s\"", consumer->queue);
-    }
-    problem_set(&consumer->channel.connection->problems, &consumer->problem, &error);
-}
-
-static void note_not_restored(struct consumer *consumer) {
-    warren_error error;
-    error_set(&error, WARREN_TIMEOUT, "the broker has not answered yet");
-    note_problem(consumer, &error);
-}
-
-void consumer_report_interruption(struct consumer *consumer, const warren_error *error) {
-    note_problem(consumer, error);
-    consumer->events->interrupted(consumer, error, false);
-}
-
 /* ---- The next step ---- */
 
 static void ask(struct consumer *consumer, enum consumer_question question,
@@ -142,7 +110,7 @@ void consumer_advance(struct consumer *consumer) {
     if (!consumer->is_consuming)
         byte_limit_hand_back(consumer);
     if (!must_stay && !declaration_run_next(&consumer->run))
-        clear_problem(consumer);
+        consumer_clear_problem(consumer);
 
     if (consumer->want == WANT_CLOSED && consumer->deletes_queue && !consumer->has_deleted_queue)
         ask(consumer, ASKED_DELETE, (struct command){.kind = COMMAND_DELETE_QUEUE});
@@ -200,10 +168,10 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
         consumer->has_prefetch = true;
         break;
     case ASKED_CONSUME:
-        consumer->is_consuming = true;
+        consumer->is_consuming = consumer->claim.has_priority = true;
         consumer->ready_since = clock_now();
         consumer->began_at = clock_epoch_ms() / MS_PER_SECOND;
-        clear_problem(consumer);
+        consumer_clear_problem(consumer);
         if (consumer->events->ready)
             consumer->events->ready(consumer);
         break;
@@ -278,7 +246,8 @@ static void fail_changes(struct consumer *consumer, const char *reason) {
 static void finish_closing(struct consumer *consumer) {
     fail_changes(consumer, "the listener was closed first");
     restorer_stop(&consumer->restorer);
-    clear_problem(consumer);
+    channel_claim_remove(consumer->channel.connection->channel_limit, &consumer->claim);
+    consumer_clear_problem(consumer);
     declarations_clear(&consumer->declarations);
     consumer->is_closed = true;
     publish_then_ack_close(consumer);
@@ -360,13 +329,17 @@ static void on_ended(struct channel *channel, const warren_error *error) {
     if (consumer->want == WANT_CLOSED) {
         finish_closing(consumer);
     } else if (is_lost) {
-        note_not_restored(consumer);
+        consumer_note_not_restored(consumer);
         consumer->events->interrupted(consumer, error, true);
     } else if (can_resume) {
         resume_at_once(consumer);
     } else {
         repair_later(consumer, error);
     }
+}
+
+static void on_claim_refused(struct channel_claim *claim, const warren_error *error) {
+    consumer_report_interruption(CONTAINER_OF(claim, struct consumer, claim), error);
 }
 
 static void on_timer(struct timer *timer) {
@@ -400,6 +373,8 @@ void consumer_init(struct consumer *consumer, struct connection *connection,
     unpacker_init(&consumer->unpacker);
     publish_then_ack_init(&consumer->outgoing);
     channel_init(&consumer->channel, connection, CHANNEL_RECEIVING, &channel_events);
+    consumer->claim.refused = on_claim_refused;
+    consumer->channel.claim = &consumer->claim;
 }
 
 bool consumer_name_privately(struct consumer *consumer, const char *prefix, warren_error *error) {
@@ -417,8 +392,8 @@ void consumer_start(struct consumer *consumer) {
     warren_error error;
     if (!channel_open(&consumer->channel, &error))
         repair_later(consumer, &error);
-    else if (!connection_is_up(consumer->channel.connection))
-        note_not_restored(consumer);
+    else if (!connection_is_up(consumer->channel.connection) && !consumer->problem.error)
+        consumer_note_not_restored(consumer);
 }
 
 void consumer_pause(struct consumer *consumer, bool paused) {
@@ -437,7 +412,7 @@ void consumer_pause(struct consumer *consumer, bool paused) {
 void consumer_stop(struct consumer *consumer) {
     if (consumer->want < WANT_STOPPED)
         consumer->want = WANT_STOPPED;
-    clear_problem(consumer);
+    consumer_clear_problem(consumer);
     consumer->must_hand_back = true;
     consumer_advance(consumer);
 }

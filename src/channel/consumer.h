@@ -84,6 +84,7 @@ struct consumer {
 
     const struct consumer_events *events;
     struct channel channel;
+    struct channel_claim claim;
     struct receipt_list held;
     size_t held_count;
     bool was_saturated;
@@ -184,6 +185,10 @@ uint16_t consumer_prefetch_in_force(const struct consumer *consumer);
 
 /* Tells the owner, and the node's state, why it is not consuming. */
 void consumer_report_interruption(struct consumer *consumer, const warren_error *error);
+
+/* Until it consumes, is paused or stops, the node's report says that it cannot consume. */
+void consumer_note_not_restored(struct consumer *consumer);
+void consumer_clear_problem(struct consumer *consumer);
 
 /* Takes the next step, if there is one to take. */
 void consumer_advance(struct consumer *consumer);

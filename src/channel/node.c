@@ -117,7 +117,8 @@ static void read_open_result(void *argument) {
     const struct connection *first = &open_result->node->connection;
     const struct connection *failed =
         first->ended ? first : open_result->node->publishing->connection;
-    open_result->is_open = !failed->ended || error_copy(open_result->error, &failed->problem);
+    open_result->is_open =
+        !failed->ended || node_explain_outage(open_result->node, failed, open_result->error);
 }
 
 static bool connect_node(warren_node *node, warren_error *error) {

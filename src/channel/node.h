@@ -33,6 +33,7 @@ struct warren_node {
     pthread_mutex_t attachment_lock;
     struct attachment_slot attachments[NODE_ATTACHMENT_COUNT];
 
+    struct channel_limit channel_limit;
     struct connection connection;
     struct pool pool;
     struct pool *publishing; /* For messages: `pool`, or that of a second connection. */
@@ -65,6 +66,10 @@ bool node_join(warren_node *node, struct handle *handle, warren_error *error);
 
 /* On the I/O thread. Fills in `cause`, which may be NULL, only if the state has one. */
 warren_node_state node_state(const warren_node *node, warren_error *cause);
+
+/* On the I/O thread. Why `connection`, which is one of the node's, is not up. Returns false. */
+bool node_explain_outage(const warren_node *node, const struct connection *connection,
+                         warren_error *error);
 
 /* For node.c, on the I/O thread. `argument` is the node. Each posts `awaited` when it has finished.
  */

@@ -1,4 +1,5 @@
 /* Starts, observes and closes a node's one or two connections. The I/O thread owns them. */
+#include "channel/broker_error.h"
 #include "channel/node.h"
 #include "core/container.h"
 #include "core/error.h"
@@ -21,6 +22,14 @@ static const struct connection *worse_connection(const warren_node *node) {
                                                                               : &node->connection;
 }
 
+bool node_explain_outage(const warren_node *node, const struct connection *connection,
+                         warren_error *error) {
+    error_copy(error, &connection->problem);
+    if (connection != &node->connection)
+        error_prefix(error, "the second connection, for publishing");
+    return false;
+}
+
 warren_node_state node_state(const warren_node *node, warren_error *cause) {
     const struct connection *connection = worse_connection(node);
     const warren_node_state state = state_of(connection);
@@ -34,7 +43,7 @@ warren_node_state node_state(const warren_node *node, warren_error *cause) {
             cause, WARREN_UNREACHABLE,
             "the broker is back, but queues, bindings and consumers are still being restored");
     else if (state == WARREN_NODE_DISCONNECTED)
-        error_copy(cause, &connection->problem);
+        node_explain_outage(node, connection, cause);
     return state;
 }
 
@@ -57,7 +66,7 @@ static bool has_been_tried(const struct connection *connection) {
 static void on_event(warren_node *node, enum connection_event event) {
     struct connection *first = &node->connection;
     struct connection *second = node->publishing->connection;
-    if (event == CONNECTION_DRAINED || event == CONNECTION_LEAVING)
+    if (event == CONNECTION_DRAINED || event == CONNECTION_ROOM || event == CONNECTION_LEAVING)
         return;
     update_status(node);
     /* The second closes last, because a consumer that is still closing sends its replies there. */
@@ -71,8 +80,20 @@ static void on_event(warren_node *node, enum connection_event event) {
     }
 }
 
+/* If the broker allows only one more connection, the first must have it. The second can do nothing
+ * alone, since it sends only once the first has restored the queues. */
+static void make_room_for_first(warren_node *node) {
+    struct connection *second = node->publishing->connection;
+    if (!connection_is_up(second) || !broker_error_is_connection_limit(&node->connection.problem))
+        return;
+    connection_give_way(second, &node->connection.problem);
+}
+
 static void on_connection(struct connection_observer *observer, enum connection_event event) {
-    on_event(CONTAINER_OF(observer, warren_node, observer), event);
+    warren_node *node = CONTAINER_OF(observer, warren_node, observer);
+    if (event == CONNECTION_DOWN)
+        make_room_for_first(node);
+    on_event(node, event);
 }
 
 static void on_second(struct connection_observer *observer, enum connection_event event) {
@@ -92,9 +113,12 @@ void node_begin_connecting(void *argument) {
         pool_init(&node->second.pool, second, &node->connection, settings->pool_size);
         node->second.observer.notify = on_second;
         connection_observe(second, &node->second.observer);
-        connection_start(second);
     }
+    struct connection *second = node_has_second_connection(node) ? &node->second.connection : NULL;
+    channel_limit_init(&node->channel_limit, &node->connection, second);
     connection_start(&node->connection);
+    if (second)
+        connection_start(second);
 }
 
 void node_begin_leaving(void *argument) {

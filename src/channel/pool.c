@@ -13,6 +13,9 @@ enum { STALL_CHECK_MS = 2000 };
  * later message for that queue. So a channel that gets a nack is replaced, once it is this old. */
 enum { MIN_AGE_MS = 1000 };
 
+/* Under a limit on channels, the pool leaves this many for crash marks, retry queues and scans. */
+enum { LEFT_FOR_OTHERS = 2 };
+
 struct pooled_channel {
     struct channel channel;
     struct pool *pool;
@@ -67,6 +70,12 @@ static struct lease *take_back(struct pooled_channel *pooled) {
     return lease;
 }
 
+/* Whether a listener that has room under the broker's limit is waiting for this channel's. */
+static bool is_surplus(const struct pooled_channel *pooled) {
+    return !pooled->channel.claim &&
+           channel_limit_spare(pooled->pool->connection->channel_limit) < 0;
+}
+
 static void make_idle(struct pooled_channel *pooled) {
     take_back(pooled);
     pooled->use = POOLED_IDLE;
@@ -84,6 +93,8 @@ static void on_ended(struct channel *channel, const warren_error *error) {
     struct pool *pool = pooled->pool;
     const bool is_lost = channel->state == CHANNEL_RECOVERING;
     struct lease *lease = take_back(pooled);
+    if (channel->claim)
+        pool->uses_claim = false;
     channel_close(channel);
     free(pooled);
     pool->count--;
@@ -130,22 +141,62 @@ static bool open_channel(struct pool *pool, warren_error *error) {
     pooled->pool = pool;
     pooled->opened_at = clock_now();
     channel_init(&pooled->channel, pool->connection, CHANNEL_SENDING, &events);
+    pooled->channel.claim = pool->uses_claim ? NULL : &pool->claim;
     if (!channel_open(&pooled->channel, error)) {
         free(pooled);
         return false;
     }
+    pool->uses_claim = true;
+    pool->must_use_claim = false;
     pool->count++;
     pool->opening++;
     return true;
+}
+
+static enum channel_room room_for_channel(struct pool *pool) {
+    struct channel_limit *limit = pool->connection->channel_limit;
+    if (pool->uses_claim)
+        return channel_limit_spare(limit) > LEFT_FOR_OTHERS ? channel_limit_room(limit, NULL)
+                                                            : ROOM_SOON;
+    channel_claim_add(limit, &pool->claim);
+    return channel_limit_room(limit, &pool->claim);
+}
+
+/* Once the limit is known, the claim alone keeps the room. */
+static void open_reserved_channel(struct pool *pool) {
+    struct connection *connection = pool->connection;
+    if (pool->must_use_claim && connection_is_up(connection) && !connection->leaving &&
+        !connection->channel_limit->is_known)
+        open_channel(pool, NULL);
+}
+
+void pool_reserve_channel(struct pool *pool) {
+    channel_claim_add(pool->connection->channel_limit, &pool->claim);
+    pool->must_use_claim = !pool->uses_claim;
+    open_reserved_channel(pool);
+}
+
+static void close_surplus(struct pool *pool) {
+    long excess = -channel_limit_spare(pool->connection->channel_limit);
+    for (struct pooled_channel *pooled = LIST_FIRST(&pool->idle), *next = NULL;
+         pooled && excess > 0; pooled = next) {
+        next = LIST_NEXT(pooled, link);
+        if (!is_surplus(pooled))
+            continue;
+        take_back(pooled);
+        channel_close(&pooled->channel);
+        excess--;
+    }
 }
 
 static struct lease *next_to_grant(const struct pool *pool) {
     struct lease *brief = TAILQ_FIRST(&pool->waiting_briefly);
     if (!pool_may_send(pool))
         return brief && brief->restores ? brief : NULL;
-    if (brief)
-        return brief;
-    return pool->lent < pool->limit ? TAILQ_FIRST(&pool->waiting) : NULL;
+    struct lease *sender = pool->lent < pool->limit ? TAILQ_FIRST(&pool->waiting) : NULL;
+    /* Commands have no channel of their own in a capped pool, so they take turns with senders. */
+    const bool is_senders_turn = sender && pool->is_capped && pool->was_last_brief;
+    return brief && !is_senders_turn ? brief : sender;
 }
 
 static void refuse_all(struct pool *pool, const warren_error *error) {
@@ -163,6 +214,7 @@ static void grant(struct pooled_channel *pooled, struct lease *lease) {
     stop_waiting(lease);
     pooled->use = lease->is_brief ? POOLED_LENT_BRIEFLY : POOLED_LENT;
     pooled->lease = lease;
+    pooled->pool->was_last_brief = lease->is_brief;
     pooled->has_progressed = true;
     if (!lease->is_brief) {
         pooled->pool->lent++;
@@ -172,9 +224,17 @@ static void grant(struct pooled_channel *pooled, struct lease *lease) {
     lease->events->granted(lease);
 }
 
+static bool is_fully_lent(const struct pool *pool) {
+    return pool->lent >= pool->limit && !TAILQ_EMPTY(&pool->waiting);
+}
+
+bool pool_is_contended(const struct pool *pool) {
+    return is_fully_lent(pool) || (pool->is_capped && pool->waiting_count);
+}
+
 static void check_for_stalls(struct timer *timer) {
     struct pool *pool = CONTAINER_OF(timer, struct pool, stall_check);
-    if (!pool_is_contended(pool))
+    if (!is_fully_lent(pool))
         return;
     for (struct pooled_channel *pooled = LIST_FIRST(&pool->lent_channels), *next = NULL; pooled;
          pooled = next) {
@@ -199,24 +259,34 @@ static void lend(struct deferred_call *deferred) {
     while (next_to_grant(pool) && !LIST_EMPTY(&pool->idle))
         grant(LIST_FIRST(&pool->idle), next_to_grant(pool));
 
-    if (pool_is_contended(pool) && !timer_is_set(&pool->stall_check))
+    if (is_fully_lent(pool) && !timer_is_set(&pool->stall_check))
         timer_set(&pool->connection->loop->timers, &pool->stall_check,
                   clock_after_ms(pool->stall_check_ms));
 
+    pool->is_capped = false;
     const size_t bound = pool->limit + pool->stalled + !TAILQ_EMPTY(&pool->waiting_briefly);
     while (next_to_grant(pool) && pool->opening < pool->waiting_count && pool->count < bound) {
         warren_error error;
-        if (open_channel(pool, &error))
+        const enum channel_room room = room_for_channel(pool);
+        if (room == ROOM_NOW && open_channel(pool, &error))
             continue;
-        if (pool->count == 0) /* Otherwise a channel will come free. */
+        if (room == ROOM_NONE)
+            channel_limit_explain(pool->connection->channel_limit, &error);
+        pool->is_capped = true;
+        if (room != ROOM_SOON && pool->count == 0) /* Otherwise a channel will come free. */
             refuse_all(pool, &error);
         return;
     }
 }
 
 static void on_connection(struct connection_observer *observer, enum connection_event event) {
-    if (event == CONNECTION_UP || event == CONNECTION_ENDED)
-        lend_soon(CONTAINER_OF(observer, struct pool, observer));
+    struct pool *pool = CONTAINER_OF(observer, struct pool, observer);
+    if (event == CONNECTION_UP)
+        open_reserved_channel(pool);
+    if (event == CONNECTION_ROOM)
+        close_surplus(pool);
+    if (event == CONNECTION_UP || event == CONNECTION_ROOM || event == CONNECTION_ENDED)
+        lend_soon(pool);
 }
 
 static void on_primary(struct connection_observer *observer, enum connection_event event) {
@@ -232,6 +302,7 @@ void pool_init(struct pool *pool, struct connection *connection, struct connecti
         .primary = primary,
         .primary_observer.notify = on_primary,
         .limit = limit,
+        .claim.has_priority = true,
         .stall_check_ms = STALL_CHECK_MS,
         .stall_check.expired = check_for_stalls,
         .lend.run = lend,
@@ -257,7 +328,8 @@ void lease_request(struct lease *lease) {
 
 bool lease_should_yield(const struct lease *lease) {
     return pool_is_contended(lease->pool) ||
-           (lease->channel && pooled_of(lease->channel)->must_replace);
+           (lease->channel &&
+            (pooled_of(lease->channel)->must_replace || is_surplus(pooled_of(lease->channel))));
 }
 
 void lease_release(struct lease *lease) {
@@ -266,7 +338,7 @@ void lease_release(struct lease *lease) {
         return;
     struct pooled_channel *pooled = pooled_of(lease->channel);
     /* A stalled channel has already been replaced. */
-    if (pooled->must_replace || pooled->use == POOLED_STALLED)
+    if (pooled->must_replace || pooled->use == POOLED_STALLED || is_surplus(pooled))
         lease_abandon(lease);
     else
         make_idle(pooled);

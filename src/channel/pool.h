@@ -41,9 +41,14 @@ struct pool {
     struct connection *primary;
     struct connection_observer primary_observer;
     size_t limit;
-    size_t count;   /* Channels in any state. */
-    size_t opening; /* Of those, the ones that are not ready yet. */
-    size_t lent;    /* Channels lent to leases that are neither brief nor stalled. */
+    struct channel_claim claim; /* So that listeners cannot take the last channel. */
+    bool uses_claim;            /* One of its channels has it. */
+    bool must_use_claim;        /* Even if no lease waits. */
+    bool is_capped;             /* A lease waits, and the broker allows no more channels. */
+    bool was_last_brief;        /* The lease that was granted last. */
+    size_t count;               /* Channels in any state. */
+    size_t opening;             /* Of those, the ones that are not ready yet. */
+    size_t lent;                /* Channels lent to leases that are neither brief nor stalled. */
     /* Channels that got no confirm between two stall checks while other leases waited. They do not
      * count against the limit, so one queue that never confirms does not stop other senders. */
     size_t stalled;
@@ -59,6 +64,10 @@ struct pool {
 
 void pool_init(struct pool *pool, struct connection *connection, struct connection *primary,
                size_t limit);
+
+/* Opens one channel, unless it has it. Call it before starting a listener, which cannot work
+ * without one. If the broker's limit is near, it is then the listener that meets it. */
+void pool_reserve_channel(struct pool *pool);
 
 /* Requests a channel, unless the lease has one or is waiting. Leases are served in order. */
 void lease_request(struct lease *lease);
@@ -77,8 +86,6 @@ static inline bool pool_may_send(const struct pool *pool) {
 }
 
 /* Whether others are waiting for a holder to give its channel back. */
-static inline bool pool_is_contended(const struct pool *pool) {
-    return pool->lent >= pool->limit && !TAILQ_EMPTY(&pool->waiting);
-}
+bool pool_is_contended(const struct pool *pool);
 
 #endif

@@ -35,7 +35,7 @@ static warren_node *open_listeners(warren_delivery_handler *handler, void *state
     return node;
 }
 
-START_TEST(a_limit_on_channels_turns_the_check_off_and_stops_nothing) {
+START_TEST(a_limit_on_channels_skips_the_check_and_stops_nothing) {
     static struct tally handled;
     warren_node *node = open_listeners(NULL, NULL);
     numbers_publish(numbers_publisher(node, "job", NULL), NULL, 1, 1);
@@ -45,7 +45,7 @@ START_TEST(a_limit_on_channels_turns_the_check_off_and_stops_nothing) {
 
     node = open_listeners(count, &handled);
     tally_await(&handled, LISTENERS);
-    assert_eventually(rig_logged("no longer counts crashes") == 1);
+    assert_eventually(rig_logged("counts no crashes while") == 1);
     warren_node_close(node);
 }
 END_TEST
@@ -54,6 +54,6 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("channel_limit");
     TCase *tests = test_case(suite, "channel_limit");
     tcase_add_unchecked_fixture(tests, open_broker, close_broker);
-    tcase_add_test(tests, a_limit_on_channels_turns_the_check_off_and_stops_nothing);
+    tcase_add_test(tests, a_limit_on_channels_skips_the_check_and_stops_nothing);
     return suite;
 }

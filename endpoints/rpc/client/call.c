@@ -119,12 +119,11 @@ static void on_reply(struct awaited_reply *awaited, warren_message *reply) {
         call_end(call, warren_message_ref(reply), NULL);
 }
 
-static void on_reply_queue_lost(struct awaited_reply *awaited) {
+static void on_reply_queue_lost(struct awaited_reply *awaited, const warren_error *cause) {
     struct call *call = CONTAINER_OF(awaited, struct call, awaited);
     warren_error error;
-    error_set(&error, call->send.was_published ? WARREN_UNCERTAIN : WARREN_UNREACHABLE,
-              "%s.%s: its reply queue was lost with a node of the cluster", call->client->service,
-              call->operation);
+    error_set(&error, call->send.was_published ? WARREN_UNCERTAIN : cause->kind, "%s.%s: %s",
+              call->client->service, call->operation, cause->message);
     call_end(call, NULL, &error);
 }
 

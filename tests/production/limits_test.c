@@ -1,0 +1,331 @@
+/* A broker's limits on channels, connections, queues and topics. Only what is too many may fail.
+ * Each test has a user or a vhost of its own, because the broker is slow to stop counting. */
+#include "channel/node.h"
+#include "production/health_page.h"
+#include "support/broker.h"
+#include "support/numbers.h"
+#include "support/outage.h"
+#include "support/shortcuts.h"
+
+enum { CHANNELS = 8, NODE_CHANNELS = 40, MOST_LISTENERS = 50 };
+
+#define USER(name, limits)                                                                         \
+    "{\"name\": \"" name "\", \"password\": \"p\", \"tags\": \"\", \"limits\": {" limits "}}"
+#define PERMIT(name)                                                                               \
+    "{\"user\": \"" name "\", \"vhost\": \"/\", \"configure\": \".*\", \"read\": \".*\","          \
+    " \"write\": \".*\"}"
+#define FEW_CHANNELS "\"max-channels\": 8"
+
+static struct broker *broker;
+static warren_error error;
+static warren_subscriber *listeners[MOST_LISTENERS];
+static struct tally handled[MOST_LISTENERS];
+
+static void open_broker(void) {
+    static const char *const node_limits[] = {"channel_max_per_node = 40",
+                                              "consumer_max_per_channel = 1", NULL};
+    /* clang-format off */
+    static const char definitions[] =
+        "{\"users\": ["
+            USER("one", FEW_CHANNELS) "," USER("two", FEW_CHANNELS) ","
+            USER("offline", FEW_CHANNELS) "," USER("shared", FEW_CHANNELS) ","
+            USER("pool", "\"max-channels\": 3") "," USER("pair", "\"max-connections\": 2") ","
+            USER("picky", "") "],"
+        " \"permissions\": ["
+            PERMIT("one") "," PERMIT("two") "," PERMIT("offline") "," PERMIT("shared") ","
+            PERMIT("pool") "," PERMIT("pair") "," PERMIT("picky") "],"
+        " \"topic_permissions\": [{\"user\": \"picky\", \"vhost\": \"/\", \"exchange\": \"topics\","
+        "   \"write\": \".*\", \"read\": \"^open\"}],"
+        " \"parameters\": [{\"component\": \"vhost-limits\", \"vhost\": \"small\","
+        "   \"name\": \"limits\", \"value\": {\"max-queues\": 3}}]}";
+    /* clang-format on */
+    broker = broker_open(&(struct broker_options){
+        .config = broker_is_at_least(NULL, 4, 0) ? node_limits : NULL,
+        .vhosts = (const char *const[]){"small", NULL},
+        .definitions = definitions,
+    });
+}
+
+static void close_broker(void) {
+    broker_close(broker);
+}
+
+static const char *url_of(const char *login) {
+    return broker_vhost_url(broker, login, "/");
+}
+
+/* Rejects the number 0. */
+static void handle(warren_delivery *delivery, void *tally) {
+    if (number_in(delivery) == 0)
+        warren_reject(delivery, "zero");
+    tally_add(tally);
+}
+
+static bool open_listener(warren_node *node, int index) {
+    char name[NAME_SIZE];
+    text_format(name, sizeof name, "jobs%d", index);
+    const warren_subscriber_options options = {.queue_name = name, .state = &handled[index]};
+    error = (warren_error){0};
+    listeners[index] = warren_subscriber_open(warren_basic(node), "job", handle, &options, &error);
+    return listeners[index] != NULL;
+}
+
+/* Returns how many it could open. `error` says why the next one failed. */
+static int open_until_refused(warren_node *node) {
+    int count = 0;
+    for (; open_listener(node, count); count++) {
+        ck_assert_int_lt(count + 1, MOST_LISTENERS);
+        /* Lets the broker's count catch up, or a few too many would open before it notices. */
+        warren_sleep(GLANCE_MS, NULL);
+    }
+    return count;
+}
+
+static void assert_all_receive(warren_publisher *publisher, int count, long number) {
+    long before[MOST_LISTENERS];
+    for (int i = 0; i < count; i++)
+        before[i] = tally_count(&handled[i]);
+    numbers_publish(publisher, NULL, number, number);
+    for (int i = 0; i < count; i++)
+        tally_await(&handled[i], before[i] + 1);
+}
+
+/* ---- Channels ---- */
+
+START_TEST(only_the_listener_past_a_users_channels_fails) {
+    const int connections = 1 + _i;
+    warren_node *node = eager_node(url_of(_i ? "two:p" : "one:p"),
+                                   &(warren_node_options){.separate_publishing = _i});
+    open_monitor(node);
+    const int count = open_until_refused(node);
+    assert_error(&error, WARREN_FULL, "maximum allowed user limit of");
+    ck_assert_int_eq(count, CHANNELS - connections);
+    ck_assert(!open_listener(node, count));
+    assert_error(&error, WARREN_FULL, "no more than 8 channels");
+
+    warren_publisher *publisher = numbers_publisher(node, "job", NULL);
+    assert_all_receive(publisher, count, 0);
+    assert_eventually(rig_queue_length(node, "dead.jobs0") == 1);
+    ck_assert_int_eq(get_page("/health"), 200);
+
+    warren_subscriber_close(listeners[count - 1]);
+    assert_ok(open_listener(node, count - 1), &error);
+    assert_all_receive(publisher, count, 1);
+
+    error = (warren_error){0};
+    ck_assert(!warren_call(rig_client(warren_basic(node), "desk"), "ask", NULL, NULL, &error));
+    ck_assert_int_ne(error.kind, WARREN_TIMEOUT);
+    await_unhealthy(".reply.");
+    error = (warren_error){0};
+    ck_assert(!warren_call(rig_client(warren_basic(node), "desk"), "ask", NULL, NULL, &error));
+    assert_error(&error, WARREN_FULL, "no channel for replies");
+    ck_assert_uint_eq(warren_node_get_stats(node).connections, (uint64_t)connections + 1);
+    warren_node_close(node);
+}
+END_TEST
+
+START_TEST(a_listener_opened_offline_starts_once_there_is_room) {
+    struct proxy *proxy = proxy_open(url_of("offline:p"));
+    warren_node *node = eager_node(proxy_url(proxy), NULL);
+    open_monitor(node);
+    const int count = open_until_refused(node);
+    outage_begin(proxy, node);
+    assert_ok(open_listener(node, count) && open_listener(node, count + 1), &error);
+    outage_end(proxy, node);
+    const uint64_t connections = warren_node_get_stats(node).connections;
+    await_unhealthy("the listener \"jobs8\" cannot consume");
+    assert_page_has("no more than 8 channels");
+    warren_publisher *publisher = numbers_publisher(node, "job", NULL);
+    assert_all_receive(publisher, count, 1);
+
+    warren_subscriber_close(listeners[0]);
+    assert_eventually(get_page("/health") == 503 && !strstr(page, "jobs7"));
+    broker_ctl(broker, 1, "set_user_limits", "offline", "{\"max-channels\": 12}", NULL);
+    assert_eventually(get_page("/health") == 200);
+    numbers_publish(publisher, NULL, 2, 2);
+    tally_await(&handled[count], 1);
+    tally_await(&handled[count + 1], 1);
+    ck_assert_uint_eq(warren_node_get_stats(node).connections, connections);
+    warren_node_close(node);
+    proxy_close(proxy);
+}
+END_TEST
+
+START_TEST(channels_that_another_program_gives_up_are_found) {
+    warren_node *other = eager_node(url_of("shared:p"), NULL);
+    numbers_puller(other, "other", NULL);
+    numbers_puller(other, "other", NULL);
+    warren_node *node = eager_node(url_of("shared:p"), NULL);
+    const int count = open_until_refused(node);
+    assert_error(&error, WARREN_FULL, "no more than 5 channels");
+    assert_all_receive(numbers_publisher(node, "job", NULL), count, 1);
+    ck_assert_uint_eq(warren_node_get_stats(other).connections, 1);
+    warren_node_close(other);
+    assert_eventually(open_listener(node, count));
+    ck_assert_uint_eq(warren_node_get_stats(node).connections, 2);
+    warren_node_close(node);
+}
+END_TEST
+
+static void publish_many(int index, void *node) {
+    warren_publisher *publisher = numbers_publisher(node, "job", NULL);
+    for (long round = 0; round < 10; round++)
+        numbers_publish(publisher, NULL, 1, 10);
+}
+
+START_TEST(senders_take_turns_within_the_limit) {
+    warren_node *node = eager_node(url_of("pool:p"), NULL);
+    assert_ok(open_listener(node, 0), &error);
+    run_on_threads(12, publish_many, node);
+    tally_await(&handled[0], 1200);
+    assert_ok(open_listener(node, 1), &error);
+    ck_assert_uint_le(warren_node_get_stats(node).connections, 2);
+    warren_node_close(node);
+}
+END_TEST
+
+START_TEST(only_the_listener_past_a_nodes_channels_fails) {
+    warren_node *node = eager_node(broker_url(broker, 1), NULL);
+    const int count = open_until_refused(node);
+    assert_error(&error, WARREN_FULL, "channels opened on node");
+    ck_assert_int_eq(count, NODE_CHANNELS - 1);
+    /* consumer_max_per_channel must not count the cancelled consumer. */
+    warren_listener_pause(warren_subscriber_listener(listeners[0]));
+    warren_listener_resume(warren_subscriber_listener(listeners[0]));
+    assert_all_receive(numbers_publisher(node, "job", NULL), count, 1);
+    ck_assert_uint_eq(warren_node_get_stats(node).connections, 2);
+    warren_node_close(node);
+}
+END_TEST
+
+/* ---- Connections ---- */
+
+static void drop_first_connection(void *node) {
+    const warren_error reason = {.kind = WARREN_UNREACHABLE, .message = "dropped by the test"};
+    connection_give_way(&((warren_node *)node)->connection, &reason);
+}
+
+START_TEST(a_second_connection_that_is_too_many_is_named_and_stops_no_listener) {
+    warren_node *node =
+        rig_node_at(url_of("pair:p"),
+                    &(warren_node_options){.separate_publishing = true, .reconnect_max_ms = 500});
+    assert_ok(open_listener(node, 0), &error);
+    /* Another program takes the place of the connection that the listener was on. */
+    loop_call(&node->loop, drop_first_connection, node);
+    warren_node *other = NULL;
+    assert_eventually((other = warren_node_open(url_of("pair:p"), NULL, NULL)));
+    warren_node *bystander = rig_node_at(broker_url(broker, 1), NULL);
+    assert_all_receive(numbers_publisher(bystander, "job", NULL), 1, 1);
+    warren_node_close(bystander);
+    warren_error cause = {0};
+    assert_eventually(warren_node_get_state(node, &cause) == WARREN_NODE_DISCONNECTED &&
+                      strstr(cause.message, "the second connection, for publishing"));
+    assert_error(&cause, WARREN_UNREACHABLE, "user connection limit (2) is reached");
+    warren_node_close(other);
+    await_state(node, WARREN_NODE_CONNECTED);
+    warren_node_close(node);
+}
+END_TEST
+
+/* ---- Queues ---- */
+
+static void retry_once(warren_delivery *delivery, void *tally) {
+    if (warren_delivery_attempt(delivery) == 1)
+        warren_retry(delivery, "not yet");
+    else
+        warren_reject(delivery, "never");
+    tally_add(tally);
+}
+
+START_TEST(a_limit_on_queues_is_named_wherever_it_is_met_and_loses_nothing) {
+    struct proxy *proxy = proxy_open(broker_vhost_url(broker, NULL, "small"));
+    warren_node *node = eager_node(proxy_url(proxy), NULL);
+    warren_queue *fillers[] = {plain_queue(node, "a", NULL), plain_queue(node, "b", NULL)};
+    assert_ok(warren_queue_declare(fillers[0], &error) && warren_queue_declare(fillers[1], &error),
+              &error);
+    const warren_subscriber_options options = {
+        .queue_name = "work", .state = &handled[0], .retry.delay_ms = 100};
+    assert_ok(warren_subscriber_open(warren_basic(node), "job", retry_once, &options, &error),
+              &error);
+
+    ck_assert(!open_listener(node, 1));
+    assert_error(&error, WARREN_FULL, "queue limit in vhost 'small' (3) is reached");
+    error = (warren_error){0};
+    ck_assert(!warren_queue_declare(plain_queue(node, "c", NULL), &error));
+    assert_error(&error, WARREN_FULL, "queue limit in vhost");
+    warren_node *caller = eager_node(broker_vhost_url(broker, NULL, "small"), NULL);
+    error = (warren_error){0};
+    ck_assert(!warren_call(rig_client(warren_basic(caller), "desk"), "ask", NULL, NULL, &error));
+    assert_error(&error, WARREN_FULL, "queue limit in vhost");
+    warren_node_close(caller);
+
+    numbers_publish(numbers_publisher(node, "job", NULL), NULL, 1, 1);
+    assert_eventually(rig_logged(".q.work\" takes it: the broker is at a limit"));
+    /* The redelivery wants a crash mark. */
+    outage_begin(proxy, node);
+    outage_end(proxy, node);
+    assert_eventually(rig_logged("no room for a crash mark: the broker is at a limit"));
+    assert_ok(warren_queue_delete(fillers[0], NULL, &error), &error);
+    assert_eventually(rig_logged(".dead.work\" takes it: the broker is at a limit"));
+    assert_ok(warren_queue_delete(fillers[1], NULL, &error), &error);
+    assert_eventually(rig_queue_length(node, "dead.work") >= 1);
+    warren_node_close(node);
+    proxy_close(proxy);
+}
+END_TEST
+
+/* ---- Topics ---- */
+
+START_TEST(a_refused_pattern_is_named_and_holds_up_no_other) {
+    struct proxy *proxy = proxy_open(url_of("picky:p"));
+    const warren_node_options options = {.space = "topics"};
+    warren_node *node = eager_node(proxy_url(proxy), &options);
+    open_monitor(node);
+    warren_subscriber *subscriber = numbers_puller(node, "open.1", NULL);
+    ck_assert(!warren_subscribe(subscriber, "secret.1", &error));
+    assert_error(&error, WARREN_DENIED, "access to topic 'secret.1'");
+    ck_assert_int_eq(get_page("/health"), 200);
+
+    outage_begin(proxy, node);
+    const char *const patterns[] = {"open.2", "secret.2", "open.3", "secret.3", "open.4"};
+    for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++)
+        assert_ok(warren_subscribe(subscriber, patterns[i], &error), &error);
+    outage_end(proxy, node);
+    warren_publisher *publisher = numbers_publisher(node, NULL, NULL);
+    for (int round = 0; round < 2; round++) {
+        numbers_publish(publisher, "open.3", 3, 3);
+        numbers_publish(publisher, "open.4", 4, 4);
+        numbers_expect(subscriber, 3, 4);
+        await_unhealthy("the binding \"secret.2\" of");
+        assert_page_has("access to topic 'secret.2'");
+        outage_begin(proxy, node);
+        outage_end(proxy, node);
+    }
+    assert_ok(warren_unsubscribe(subscriber, "open.2", &error), &error);
+    await_unhealthy("secret.2");
+    broker_ctl(broker, 1, "clear_topic_permissions", "picky", NULL);
+    outage_begin(proxy, node);
+    outage_end(proxy, node);
+    ck_assert_int_eq(get_page("/health"), 200);
+    numbers_publish(publisher, "secret.3", 5, 5);
+    numbers_expect(subscriber, 5, 5);
+    warren_node_close(node);
+    proxy_close(proxy);
+}
+END_TEST
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("limits");
+    TCase *tests = test_case(suite, "limits");
+    tcase_add_unchecked_fixture(tests, open_broker, close_broker);
+    if (broker_is_at_least(NULL, 4, 0))
+        tcase_add_test(tests, only_the_listener_past_a_nodes_channels_fails);
+    tcase_add_loop_test(tests, only_the_listener_past_a_users_channels_fails, 0, 2);
+    tcase_add_test(tests, a_listener_opened_offline_starts_once_there_is_room);
+    tcase_add_test(tests, channels_that_another_program_gives_up_are_found);
+    tcase_add_test(tests, senders_take_turns_within_the_limit);
+    tcase_add_test(tests, a_second_connection_that_is_too_many_is_named_and_stops_no_listener);
+    tcase_add_test(tests, a_limit_on_queues_is_named_wherever_it_is_met_and_loses_nothing);
+    tcase_add_test(tests, a_refused_pattern_is_named_and_holds_up_no_other);
+    return suite;
+}
