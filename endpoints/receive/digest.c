@@ -1,6 +1,7 @@
 /* A short name for a queue or for a message in it. No state. */
 #include "endpoints/receive/digest.h"
 
+#include "core/headers.h"
 #include "core/text.h"
 
 #include <endian.h>
@@ -12,13 +13,19 @@ static bool add_text(EVP_MD_CTX *context, const char *text) {
     return EVP_DigestUpdate(context, text, strlen(text) + 1);
 }
 
-/* Those that start with "x-" are left out, since a broker changes them with each delivery. */
+/* A broker changes those that start with "x-" with each delivery. The other two are added by the
+ * copy that replaces a message in a quorum queue, which must keep the message's count of deaths. */
+static bool is_left_out(const char *name) {
+    return text_starts_with(name, "x-") || strcmp(name, HEADER_ORIGINAL_EXCHANGE) == 0 ||
+           strcmp(name, HEADER_ORIGINAL_KEY) == 0;
+}
+
 static bool add_headers(EVP_MD_CTX *context, const struct field *header) {
     bool is_added = true;
     for (; header && is_added; header = header->next) {
         int64_t integer = 0;
         const char *text = field_text(header);
-        if (text_starts_with(header->name, "x-") || (!text && !field_integer(header, &integer)))
+        if (is_left_out(header->name) || (!text && !field_integer(header, &integer)))
             continue;
         const uint64_t bytes = htobe64((uint64_t)integer);
         is_added =
@@ -28,14 +35,18 @@ static bool add_headers(EVP_MD_CTX *context, const struct field *header) {
     return is_added;
 }
 
+/* That copy also loses its user_id. */
+enum { COVERED_PROPERTIES = PROPERTY_USER_ID };
+_Static_assert(COVERED_PROPERTIES + 1 == PROPERTY_COUNT, "user_id is the last property");
+
 static bool add_delivery(EVP_MD_CTX *context, const struct delivery *delivery) {
     const warren_message *message = delivery->arrived;
     const uint16_t part = htobe16(delivery->receipt.part);
     bool is_added = add_text(context, delivery->route.exchange) &&
                     add_text(context, delivery->route.key) &&
                     EVP_DigestUpdate(context, &part, sizeof part) &&
-                    EVP_DigestUpdate(context, message->property_sizes, PROPERTY_COUNT);
-    for (enum property property = 0; property < PROPERTY_COUNT && is_added; property++)
+                    EVP_DigestUpdate(context, message->property_sizes, COVERED_PROPERTIES);
+    for (enum property property = 0; (int)property < COVERED_PROPERTIES && is_added; property++)
         is_added = !message->properties[property] ||
                    EVP_DigestUpdate(context, message->properties[property],
                                     message->property_sizes[property]);

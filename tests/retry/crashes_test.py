@@ -71,7 +71,7 @@ class CrashesTest(ProgramTest):
     def marks_of(self, body):
         """The names of the marks of a message that has no property but its body."""
         names = f"{self.queue}\0{self.space}\0job\0".encode()
-        digest = hashlib.sha256(names + bytes(2 + 9) + body.encode()).hexdigest()
+        digest = hashlib.sha256(names + bytes(2 + 8) + body.encode()).hexdigest()
         return [f"{self.space}.crash.v2.{digest[:16]}.{count + 1}" for count in range(CRASHES)]
 
     def test_it_is_given_up_after_the_set_number_of_crashes_and_leaves_no_mark(self):
