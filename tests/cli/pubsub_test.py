@@ -7,7 +7,7 @@ import signal
 import subprocess
 import unittest
 
-from programs import ADMIN_URL, PATIENCE, WARREN, ProgramTest
+from programs import ADMIN_URL, PATIENCE, PRODUCTION, WARREN, ProgramTest
 
 
 class PubSubTest(ProgramTest):
@@ -25,6 +25,10 @@ class PubSubTest(ProgramTest):
 
     def take(self, count, *flags):
         return self.output_of(self.warren("sub", "--queue", "q", "--count", str(count), *flags))
+
+    def assert_both_once(self, printed):
+        """A returned message keeps its place only in a classic queue."""
+        self.assertIn(printed, [b"1\n2\n", b"2\n1\n"] if PRODUCTION else [b"1\n2\n"])
 
     def assert_left(self, count):
         expected = {"queue": f"{self.space}.q.q", "messages": count, "consumers": 0}
@@ -122,7 +126,7 @@ class Output(PubSubTest):
             gone = self.start("sub", "--queue", "q", *flags, stdout=writer)
             self.assertEqual(gone.wait(PATIENCE), 0)
             self.assert_left(2)
-        self.assertEqual(self.take(2), b"1\n2\n")
+        self.assert_both_once(self.take(2))
 
     def test_a_count_leaves_the_rest_in_order(self):
         self.collect(*range(5))
@@ -169,6 +173,7 @@ class Exec(PubSubTest):
         self.collect(1, 2)
         release = self.folder / "release"
         command = f"echo started >&2; until [ -e {release} ] || ! kill -0 $PPID; do sleep 0.01; done"
+        command += "; cat; echo"
         killed = self.listen("sub", "--queue", "q", "--exec", command)
         killed.await_notice("started")
         killed.stop(signal.SIGKILL)
@@ -177,8 +182,7 @@ class Exec(PubSubTest):
         drained.await_notice("started")
         drained.terminate()
         release.touch()
-        self.assertEqual(drained.wait(PATIENCE), 0)
-        self.assertEqual(self.take(1), b"2\n")
+        self.assert_both_once(self.printed_by(drained) + self.take(1))
 
 
 class Packed(PubSubTest):

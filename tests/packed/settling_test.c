@@ -85,7 +85,7 @@ START_TEST(a_pause_keeps_the_begun_pack_and_hands_back_the_others) {
     publish_together(12, 20);
     numbers_expect(subscriber, 1, 3);
     warren_listener_pause(warren_subscriber_listener(subscriber));
-    await_length("q.jobs", 2);
+    await_length("q.jobs", test_defaults_to_quorum(_i) ? 0 : 2); /* There it keeps them all. */
     expect_nothing(subscriber);
     warren_listener_resume(warren_subscriber_listener(subscriber));
     numbers_expect(subscriber, 4, 20);
@@ -242,7 +242,8 @@ static void pause_in_mid_pack(int transport) {
     pausing = listen_in_order(process, pause_at_the_third);
     assert_ok(warren_process_start(process, &error), &error);
     tally_await(&handled, 3);
-    await_length("q.jobs", 1);
+    /* On a quorum queue, a paused subscriber keeps the second pack too. */
+    await_length("q.jobs", test_defaults_to_quorum(transport) ? 0 : 1);
 }
 
 START_TEST(an_ordered_listener_resumes_in_mid_pack) {

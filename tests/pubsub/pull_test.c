@@ -60,8 +60,12 @@ START_TEST(closing_hands_back_what_was_pulled_but_not_settled) {
     warren_ack(stale);
     assert_eventually(rig_queue_length(node, "q.jobs") == 3);
     subscriber = numbers_puller(node, NULL, &on_jobs);
+    /* A quorum queue has them in the order of their return, and what was not pulled went first. */
+    if (test_defaults_to_quorum(_i))
+        numbers_expect(subscriber, 3, 4);
     stale = numbers_pull(subscriber, 2);
-    numbers_expect(subscriber, 3, 4);
+    if (!test_defaults_to_quorum(_i))
+        numbers_expect(subscriber, 3, 4);
     warren_node_close(node);
     ck_assert_int_eq(number_in(stale), 2);
     ck_assert(!warren_ack(stale));

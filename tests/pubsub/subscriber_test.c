@@ -114,12 +114,17 @@ START_TEST(deferred_deliveries_fill_the_prefetch_until_another_thread_settles_th
 
     ck_assert(warren_requeue(keeper.kept[1]));
     tally_await(&keeper.count, 4);
-    ck_assert_int_eq(number_in(keeper.kept[3]), 2);
-    ck_assert(warren_delivery_is_redelivered(keeper.kept[3]));
+    ck_assert_int_eq(tally_count(&keeper.count), 4);
     ck_assert(warren_reject(keeper.kept[2], "it is odd"));
     tally_await(&keeper.count, 5);
-    ck_assert_int_eq(number_in(keeper.kept[4]), 4);
-    ck_assert(!warren_delivery_is_redelivered(keeper.kept[4]));
+    /* A requeued message keeps its place in a classic queue, and goes to a quorum queue's tail. */
+    const bool is_quorum = test_defaults_to_quorum(_i);
+    warren_delivery *requeued = keeper.kept[is_quorum ? 4 : 3];
+    warren_delivery *fresh = keeper.kept[is_quorum ? 3 : 4];
+    ck_assert_int_eq(number_in(requeued), 2);
+    ck_assert(warren_delivery_is_redelivered(requeued));
+    ck_assert_int_eq(number_in(fresh), 4);
+    ck_assert(!warren_delivery_is_redelivered(fresh));
 
     ck_assert(warren_ack(keeper.kept[4]) && warren_ack(keeper.kept[0]) &&
               warren_ack(keeper.kept[3]));
@@ -177,7 +182,8 @@ START_TEST(pausing_loses_and_reorders_nothing) {
     };
     warren_subscriber *subscriber =
         subscribe(rig_process(node, "a"), "job", count_and_pause, ways[_i / TRANSPORT_COUNT]);
-    const bool hands_back = ways[_i / TRANSPORT_COUNT].queue_name != NULL;
+    const bool hands_back = ways[_i / TRANSPORT_COUNT].queue_name != NULL &&
+                            !test_defaults_to_quorum(_i % TRANSPORT_COUNT);
     pauser.listener = warren_subscriber_listener(subscriber);
     warren_future *ready = warren_listener_ready(pauser.listener, NULL);
     ck_assert(warren_future_wait(ready, 0, NULL));

@@ -85,7 +85,9 @@ START_TEST(it_holds_for_named_private_and_retained_queues) {
     publish_sized(1, 10, 1);
     publish_sized(11, 40, LARGE);
     const size_t most = pull_greedily(subscriber, 40);
-    ck_assert_uint_le(most, MAX_BYTES);
+    /* A quorum queue's first prefetch is kept, so there only the order is checked. */
+    if (_i / TRANSPORT_COUNT != SHARED || !test_defaults_to_quorum(_i % TRANSPORT_COUNT))
+        ck_assert_uint_le(most, MAX_BYTES);
     ck_assert_uint_ge(most, LARGE);
 }
 END_TEST
@@ -179,9 +181,11 @@ START_TEST(a_requeued_message_gets_back_in_though_later_ones_have_taken_its_room
         (warren_subscriber_options){.dispatch = {.ordering = &waits, .max_bytes = MAX_BYTES}});
     publish_sized(1, 1, LARGE);
     tally_await(&kept_count, 1);
-    /* Another consumer has it for a while, as the network might. */
+    /* Another consumer has it for a while, as the network might. It is told a quorum queue's
+     * default limit, so that it takes the returned message instead of replacing it by a copy. */
     warren_subscriber *other =
-        open_worker(NULL, (warren_subscriber_options){.prefetch = 1})->subscriber;
+        open_worker(NULL, (warren_subscriber_options){.prefetch = 1, .dispatch.delivery_limit = 20})
+            ->subscriber;
     warren_delivery *taken = NULL;
     for (long i = 0; !taken; i++) {
         warren_requeue(kept[i]);
@@ -238,7 +242,10 @@ START_TEST(a_queue_does_not_expire_while_its_listener_is_full) {
     open_jobs(_i, NULL);
     open_on(&(warren_queue_options){.expires_ms = EXPIRES_MS}, MAX_BYTES, keep);
     publish_sized(1, COUNT, LARGE);
-    ck_assert(!tally_reaches(&kept_count, 5, 3 * EXPIRES_MS));
+    if (test_defaults_to_quorum(_i))
+        warren_sleep(3 * EXPIRES_MS, NULL); /* It keeps all that came with the first prefetch. */
+    else
+        ck_assert(!tally_reaches(&kept_count, 5, 3 * EXPIRES_MS));
     for (long i = 0; i < COUNT; i++) {
         tally_await(&kept_count, i + 1);
         warren_ack(kept[i]);
@@ -267,7 +274,8 @@ END_TEST
 START_TEST(on_a_quorum_queue_it_holds_after_the_first_prefetch) {
     enum { PREFETCH = 128, COUNT = PREFETCH + 40 };
     open_jobs(_i, NULL);
-    open_on(&(warren_queue_options){.quorum = true}, MAX_BYTES, keep);
+    /* Where the default makes it one, the listener has to find that out. */
+    open_on(&(warren_queue_options){.quorum = !test_defaults_to_quorum(_i)}, MAX_BYTES, keep);
     publish_sized(1, COUNT, LARGE);
     assert_eventually(rig_logged("it takes one at a time") == 1);
     for (long i = 0; i < COUNT; i++) {
@@ -297,17 +305,24 @@ START_TEST(by_default_a_single_active_consumer_only_warns) {
 }
 END_TEST
 
+/* For a bound that holds from the first message, which it does only on a classic queue. */
+static void add_on_classic_queues(TCase *tests, const TTest *test) {
+    const bool is_classic = test_runs_if(!test_defaults_to_quorum(ON_RABBITMQ), test->name,
+                                         "on RabbitMQ, it needs a classic queue");
+    tcase_add_loop_test(tests, test, 0, is_classic ? TRANSPORT_COUNT : ON_RABBITMQ);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("byte_limit");
     TCase *tests = test_case(suite, "byte_limit");
     tcase_add_checked_fixture(tests, NULL, close_jobs);
     tcase_add_loop_test(tests, it_holds_for_named_private_and_retained_queues, 0,
                         QUEUE_KIND_COUNT * TRANSPORT_COUNT);
-    add_on_both_transports(tests, the_default_is_64_mib_and_the_rest_stays_at_the_broker);
-    add_on_both_transports(tests, a_message_over_the_limit_is_held_alone);
+    add_on_classic_queues(tests, the_default_is_64_mib_and_the_rest_stays_at_the_broker);
+    add_on_classic_queues(tests, a_message_over_the_limit_is_held_alone);
     add_on_both_transports(tests, a_deferred_delivery_does_not_hold_up_those_that_fit_beside_it);
     add_on_both_transports(tests, the_prefetch_grows_again_when_messages_are_small);
-    add_on_both_transports(tests, a_pack_counts_as_a_whole);
+    add_on_classic_queues(tests, a_pack_counts_as_a_whole);
     add_on_both_transports(tests, a_gap_is_given_up_when_what_waits_behind_it_fills_the_limit);
     add_on_both_transports(tests,
                            a_requeued_message_gets_back_in_though_later_ones_have_taken_its_room);

@@ -108,18 +108,20 @@ START_TEST(its_own_returns_start_no_check) {
     publish_script("1 2 3 4 5");
     await_length("q.jobs", 0);
     warren_listener_pause(listener_of(worker));
-    await_length("q.jobs", COUNT);
+    const bool hands_back = !test_defaults_to_quorum(_i);
+    await_length("q.jobs", hands_back ? COUNT : 0);
     const uint64_t channels = warren_node_get_stats(worker->node).channels_opened;
     warren_listener_resume(listener_of(worker));
     for (int i = 0; i < 2 * COUNT; i++) {
         warren_delivery *delivery = warren_pull(worker->subscriber, PATIENCE_MS, &error);
-        ck_assert(warren_delivery_is_redelivered(delivery));
+        ck_assert(warren_delivery_is_redelivered(delivery) == (hands_back || i >= COUNT));
         if (i < COUNT)
             warren_requeue(delivery);
         else
             warren_ack(delivery);
     }
-    ck_assert_uint_eq(warren_node_get_stats(worker->node).channels_opened, channels);
+    /* On a quorum queue, it opens one for the copies that stand for the requeued messages. */
+    ck_assert_uint_le(warren_node_get_stats(worker->node).channels_opened, channels + !hands_back);
 }
 END_TEST
 
@@ -202,21 +204,19 @@ END_TEST
 
 START_TEST(an_equal_body_on_another_topic_is_not_blamed) {
     open_jobs(_i, NULL);
-    struct test_worker *worker = open_worker(keep, strict);
-    assert_ok(warren_subscribe(worker->subscriber, "other", &error), &error);
+    struct test_worker *holder = open_worker(keep, (warren_subscriber_options){.prefetch = 1});
+    assert_ok(warren_subscribe(holder->subscriber, "other", &error), &error);
     assert_ok(warren_publish(publisher, "other", warren_message_from_text("equal"), NULL, &error),
               &error);
     tally_await(&kept_count, 1);
-    warren_listener_pause(listener_of(worker));
-    warren_queue_stats queue = {0};
-    assert_eventually(warren_listener_get_stats(listener_of(worker), &queue, NULL) &&
-                      queue.consumers == 0);
-    worker = open_worker(keep, strict);
+    struct test_worker *worker = open_worker(keep, strict);
     publish(warren_message_from_text("equal"));
     tally_await(&kept_count, 2);
     crash(worker, 1);
     lose_worker(strict, 1);
-    warren_requeue(kept[0]);
+    await_length("q.jobs", 1);
+    crash(holder, 3);
+    warren_ack(kept[0]);
     await_length("q.jobs", 2);
 
     open_worker(keep, strict);
