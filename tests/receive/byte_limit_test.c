@@ -181,11 +181,9 @@ START_TEST(a_requeued_message_gets_back_in_though_later_ones_have_taken_its_room
         (warren_subscriber_options){.dispatch = {.ordering = &waits, .max_bytes = MAX_BYTES}});
     publish_sized(1, 1, LARGE);
     tally_await(&kept_count, 1);
-    /* Another consumer has it for a while, as the network might. It is told a quorum queue's
-     * default limit, so that it takes the returned message instead of replacing it by a copy. */
+    /* Another consumer has it for a while, as the network might. */
     warren_subscriber *other =
-        open_worker(NULL, (warren_subscriber_options){.prefetch = 1, .dispatch.delivery_limit = 20})
-            ->subscriber;
+        open_worker(NULL, (warren_subscriber_options){.prefetch = 1})->subscriber;
     warren_delivery *taken = NULL;
     for (long i = 0; !taken; i++) {
         warren_requeue(kept[i]);
@@ -305,7 +303,8 @@ START_TEST(by_default_a_single_active_consumer_only_warns) {
 }
 END_TEST
 
-/* For a bound that holds from the first message, which it does only on a classic queue. */
+/* Only on a classic queue does the bound hold from the first message, and does a message that an
+ * ordered listener requeues go back to the broker. */
 static void add_on_classic_queues(TCase *tests, const TTest *test) {
     const bool is_classic = test_runs_if(!test_defaults_to_quorum(ON_RABBITMQ), test->name,
                                          "on RabbitMQ, it needs a classic queue");
@@ -324,8 +323,8 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, the_prefetch_grows_again_when_messages_are_small);
     add_on_classic_queues(tests, a_pack_counts_as_a_whole);
     add_on_both_transports(tests, a_gap_is_given_up_when_what_waits_behind_it_fills_the_limit);
-    add_on_both_transports(tests,
-                           a_requeued_message_gets_back_in_though_later_ones_have_taken_its_room);
+    add_on_classic_queues(tests,
+                          a_requeued_message_gets_back_in_though_later_ones_have_taken_its_room);
     add_on_both_transports(tests, a_message_requeued_after_the_prefetch_was_lowered_comes_again);
     add_on_both_transports(tests, closing_at_the_limit_leaves_all_in_the_queue);
     add_on_both_transports(tests, a_queue_does_not_expire_while_its_listener_is_full);

@@ -7,7 +7,7 @@ import time
 import unittest
 
 import pika
-from programs import BUILD, PATIENCE, Program, ProgramTest
+from programs import BUILD, PATIENCE, PRODUCTION, Program, ProgramTest
 
 FRAGILE = BUILD / "tests" / "retry" / "fragile"
 POISON, SLOW = '"poison"', '"slow"'
@@ -112,7 +112,9 @@ class CrashesTest(ProgramTest):
 
     def test_its_neighbours_are_handled_in_order(self):
         self.check_neighbours("subscribe")
-        self.assertEqual(self.handled(), [*map(str, range(40))])
+        # On a quorum queue, what a dead worker held goes to the tail, unless the listener is ordered.
+        handled = sorted(self.handled(), key=int) if PRODUCTION else self.handled()
+        self.assertEqual(handled, [*map(str, range(40))])
 
     def test_its_neighbours_are_handled_in_order_by_an_ordered_subscriber(self):
         self.check_neighbours("ordered", "--ordered")
