@@ -68,7 +68,7 @@ static bool add_field(EVP_MD_CTX *context, const struct field *field) {
 static bool is_stable(const char *name) {
     static const char *const changing[] = {
         HEADER_ORIGINAL_EXCHANGE, HEADER_ORIGINAL_KEY, HEADER_CC, HEADER_BCC,
-        "timestamp_in_ms", /* The broker's timestamp interceptor may set it at each publish. */
+        HEADER_MILLISECONDS, /* The broker's timestamp interceptor may set it at each publish. */
     };
     for (size_t i = 0; i < LENGTH_OF(changing); i++)
         if (strcmp(name, changing[i]) == 0)

@@ -65,7 +65,7 @@ static warren_message *no_memory(void) {
  * it needs to keep its topic and its place. */
 static warren_message *letter_in(const struct arrival *arrival) {
     static const char *const left_behind[] = {
-        HEADER_CC,          HEADER_BCC,       "x-delivery-count",
+        HEADER_CC,          HEADER_BCC,       HEADER_DELIVERY_COUNT,
         "x-acquired-count", HEADER_DEAD_PASS, HEADER_DEAD_PRIORITY,
     };
     warren_message *letter = message_clone(arrival->message);

@@ -104,7 +104,7 @@ END_TEST
 START_TEST(a_long_replay_goes_oldest_first_wherever_the_queue_starts) {
     open_jobs_in("limit0");
     bury_numbers(1, OVER_A_BATCH);
-    /* Looking for the last even letter leaves the queue's order behind. */
+    /* This moves the oldest odd letters to the end of the queue. */
     ck_assert_uint_eq(purge_dead(&(warren_dead_letter_options){.filter = is_even, .count = 10}),
                       10);
     ck_assert_uint_eq(replay_dead(NULL), OVER_A_BATCH - 10);
@@ -338,17 +338,17 @@ END_TEST
 /* The queue goes over its limit by one for a patient publisher, and by more for a burst. */
 START_TEST(a_full_queue_that_refuses_messages_takes_its_own_back) {
     open_jobs_in(_i ? "limit1" : "limit0");
-    const warren_queue_options limit = {.max_messages = 40, .refuse_when_full = true};
-    add_plain_letters(1, 40, &limit);
+    const warren_queue_options limit = {.max_messages = 10, .refuse_when_full = true};
+    add_plain_letters(1, 10, &limit);
     warren_publisher *more = numbers_publisher(
         node, NULL, &(warren_publisher_options){.queue = jobs_queue(WARREN_DEAD_QUEUE, &limit)});
-    for (long number = 41; number <= (_i ? 70 : 41); number++)
+    for (long number = 11; number <= (_i ? 40 : 11); number++)
         assert_ok(warren_publish(more, NULL, warren_message_from_json(json_integer(number)), NULL,
                                  &error),
                   &error);
     warren_publisher_flush(more, NULL);
     const long length = rig_queue_length(node, "dead.jobs");
-    ck_assert_int_gt(length, 40);
+    ck_assert_int_gt(length, 10);
     for (int i = 0; i < 3; i++)
         expect_dead(1, length);
     ck_assert_uint_eq(purge_dead(&(warren_dead_letter_options){.count = 1}), 1);

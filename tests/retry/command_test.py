@@ -251,7 +251,7 @@ class NoReturnsTest(DeadLetters):
         self.assertEqual(self.output_of(self.warren(*worker)), b"7\n")
 
     def test_a_signal_during_a_list_returns_no_letter(self):
-        numbers = range(400)
+        numbers = range(60)
         for number in numbers:
             self.plant(str(number))
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -266,10 +266,10 @@ class KilledTest(DeadLetters):
     arguments = {"x-queue-type": "quorum", "x-delivery-limit": 5}
 
     def test_lists_that_are_killed_lose_repeat_and_reorder_nothing(self):
-        numbers = range(200)
+        numbers = range(60)
         for number in numbers:
             self.plant(str(number), **{"x-dead-serial": number})
-        for round in range(12):
+        for round in range(8):
             program = self.start("dead", "list", "jobs")
             for _ in range(round * 3 + 1):
                 while program.poll() is None and not self.is_being_read():

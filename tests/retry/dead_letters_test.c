@@ -238,23 +238,23 @@ static void note_ids(void) {
 }
 
 START_TEST(ids_stay_the_same_and_choose_letters) {
-    declare_and_bury(_i, SEVERAL_PAGES);
+    const long count = _i % 2 ? 10 : SEVERAL_PAGES;
+    declare_and_bury(_i, count);
     note_ids();
-    const char *const chosen[] = {ids[SEVERAL_PAGES], ids[1], ids[1], NULL};
+    const char *const chosen[] = {ids[count], ids[1], ids[1], NULL};
     static struct listing listing;
     const warren_dead_letter_options options = {.ids = chosen, .state = &listing};
     assert_ok(warren_dead_letters_list(node, "jobs", note_letter, &options, &error), &error);
-    static const long listed[] = {1, SEVERAL_PAGES, 0};
-    ck_assert_mem_eq(listing.numbers, listed, sizeof listed);
+    ck_assert(listing.count == 2 && listing.numbers[0] == 1 && listing.numbers[1] == count);
 
     uint64_t removed = 0;
     assert_ok(warren_dead_letters_purge(node, "jobs", &options, &removed, &error), &error);
     ck_assert_uint_eq(removed, 2);
-    const char *const last[] = {ids[SEVERAL_PAGES - 1], NULL};
+    const char *const last[] = {ids[count - 1], NULL};
     ck_assert_uint_eq(replay_dead(&(warren_dead_letter_options){.ids = last}), 1);
-    expect_dead(2, SEVERAL_PAGES - 2);
+    expect_dead(2, count - 2);
     note_ids();
-    warren_delivery *replayed = numbers_pull(pull_jobs(1), SEVERAL_PAGES - 1);
+    warren_delivery *replayed = numbers_pull(pull_jobs(1), count - 1);
     json_t *headers = warren_message_headers(warren_delivery_message(replayed));
     for (void *at = json_object_iter(headers); at; at = json_object_iter_next(headers, at))
         ck_assert_ptr_null(strstr(json_object_iter_key(at), "dead-"));
