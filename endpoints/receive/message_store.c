@@ -69,12 +69,10 @@ warren_message *message_store_read(const struct message_store *store,
         return warren_message_ref(stored->message);
     warren_message *pack = message_new(stored->size);
     warren_message *message = NULL;
-    if (!message_is_sound(pack))
-        error_no_memory(error);
-    else if (fseeko(store->file, (off_t)stored->offset, SEEK_SET) != 0 ||
-             fread(pack->body, stored->size, 1, store->file) != 1)
+    if (message_is_sound(pack) && (fseeko(store->file, (off_t)stored->offset, SEEK_SET) != 0 ||
+                                   fread(pack->body, stored->size, 1, store->file) != 1))
         fail(error, feof(store->file) ? EIO : errno);
-    else if (!pack_read(pack, PACK_FIRST_PART, 1, &message))
+    else if (!message_is_sound(pack) || !pack_read(pack, PACK_FIRST_PART, 1, &message))
         error_no_memory(error);
     warren_message_release(pack);
     return message;
