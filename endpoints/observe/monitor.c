@@ -153,7 +153,7 @@ unsigned warren_monitor_port(const warren_monitor *monitor) {
 }
 
 void warren_monitor_close(warren_monitor *monitor) {
-    if (!monitor)
+    if (!monitor || !node_is_usable(monitor->telemetry->node, NULL))
         return;
     warren_node *node = node_ref(monitor->telemetry->node);
     /* Make a concurrent close of the node wait, because this close needs the I/O thread. */

@@ -213,7 +213,8 @@ void span_finish(struct span *span, bool has_failed, warren_message *reply,
 
 static void take_close_step(struct handle *handle, enum close_step step, instant deadline) {
     if (step == CLOSE_QUIT)
-        warren_process_close(CONTAINER_OF(handle, struct tracer, handle)->process);
+        process_close_standalone_by(CONTAINER_OF(handle, struct tracer, handle)->process,
+                                    close_deadline_for_reports(deadline));
 }
 
 static void destroy(struct attachment *attachment) {

@@ -161,7 +161,8 @@ bool publisher_send(warren_publisher *publisher, const char *key, warren_message
             },
         .conversation = sender_conversation(sender, options->conversation),
     };
-    bool is_accepted = options_known(options, error) && check_key(publisher, key, error)
+    bool is_accepted = node_is_usable(sender->node, error) && options_known(options, error) &&
+                               check_key(publisher, key, error)
                            ? outgoing_prepare(&outgoing, error)
                            : outgoing_trace_refusal(&outgoing);
     if (is_accepted)

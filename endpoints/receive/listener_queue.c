@@ -49,9 +49,8 @@ bool listener_change(warren_listener *listener, const struct command *commands, 
         struct declaration *last = TAILQ_LAST(&change.declarations, declaration_list);
         last->done = on_changed;
         last->waiter = done;
-        is_changed = loop_call(&listener->node->loop, hand_over, &change)
-                         ? change.is_offline || await_change(listener->node, done, error)
-                         : error_set(error, WARREN_CLOSED, "the node is closed");
+        is_changed = node_call(listener->node, hand_over, &change, error) &&
+                     (change.is_offline || await_change(listener->node, done, error));
     }
     declaration_list_clear(&change.declarations);
     warren_future_release(done);

@@ -9,6 +9,7 @@ void completion_init(struct completion *completion, struct sender *sender,
                      const struct future_type *type) {
     *completion = (struct completion){.sender = sender_ref(sender)};
     future_init(&completion->future, type);
+    completion->future.completer = &sender->node->loop;
 }
 
 void completion_destroy(struct completion *completion) {

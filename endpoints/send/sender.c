@@ -97,7 +97,8 @@ warren_conversation *sender_conversation(const struct sender *sender, warren_con
 
 bool sender_submit(struct sender *sender, struct work *work, bool has_callback,
                    warren_error *error) {
-    if (has_callback && !process_expect_callbacks(sender->process, error))
+    if (!node_is_usable(sender->node, error) ||
+        (has_callback && !process_expect_callbacks(sender->process, error)))
         return false;
     if (wait_group_enter(&sender->operations)) {
         if (!has_callback || wait_group_enter(&sender->callbacks)) {

@@ -27,7 +27,8 @@ typedef enum warren_node_state {
  * the node is blocked or disconnected.
  *
  * It runs on the log thread, so it may block. It may also close the node, and is then not called
- * again. Otherwise it gets WARREN_NODE_CLOSED before warren_node_close returns. */
+ * again. Otherwise it gets WARREN_NODE_CLOSED before warren_node_close returns, unless it or the
+ * log callback blocks past the close timeout. */
 typedef void warren_node_state_callback(warren_node *node, warren_node_state now,
                                         const warren_error *cause, void *state);
 

@@ -39,13 +39,13 @@ void node_unpin(warren_node *node) {
 
 bool node_call(warren_node *node, void (*function)(void *argument), void *argument,
                warren_error *error) {
-    return loop_call(&node->loop, function, argument) ||
-           error_set(error, WARREN_CLOSED, "the node is closed");
+    return node_is_usable(node, error) && (loop_call(&node->loop, function, argument) ||
+                                           error_set(error, WARREN_CLOSED, "the node is closed"));
 }
 
 bool node_join(warren_node *node, struct handle *handle, warren_error *error) {
-    return handle_list_join(&node->handles, handle) ||
-           error_set(error, WARREN_CLOSED, "the node is closing");
+    return node_is_usable(node, error) && (handle_list_join(&node->handles, handle) ||
+                                           error_set(error, WARREN_CLOSED, "the node is closing"));
 }
 
 /* Runs `begin` on the I/O thread and waits for `awaited`. The I/O thread keeps the deadline. */
@@ -97,13 +97,12 @@ static void unpin(struct work *work) {
     node_unpin(CONTAINER_OF(work, warren_node, unpin));
 }
 
-static void stop_threads(warren_node *node) {
+static void stop_threads(warren_node *node, instant deadline) {
     loop_stop(&node->loop);
     node->unpin.run = unpin;
-    if (log_close_from_callback(&node->log, &node->unpin))
-        node_pin(node);
-    else
-        log_close(&node->log);
+    node_pin(node); /* For a callback that is left running. */
+    if (log_close_by(&node->log, close_deadline_for_reports(deadline), &node->unpin))
+        node_unpin(node);
 }
 
 struct open_result {
@@ -134,7 +133,7 @@ static void disconnect(warren_node *node, instant deadline) {
     node->leave_by = deadline;
     await_change(node, node_begin_leaving);
     status_set(&node->status, WARREN_NODE_CLOSED, NULL);
-    stop_threads(node);
+    stop_threads(node, deadline);
     node_unpin(node);
 }
 
@@ -158,7 +157,7 @@ warren_node *warren_node_open(const char *url, const warren_node_options *option
 }
 
 void warren_node_close(warren_node *node) {
-    if (!node || atomic_exchange(&node->closing, true))
+    if (!node || !node_is_usable(node, NULL) || atomic_exchange(&node->closing, true))
         return;
     const instant start = clock_now();
     const unsigned timeout_ms = node->settings.close_timeout_ms;
@@ -178,7 +177,8 @@ const char *warren_node_space(const warren_node *node) {
 }
 
 warren_node_state warren_node_get_state(warren_node *node, warren_error *cause) {
-    return node ? status_get(&node->status, cause) : WARREN_NODE_CLOSED;
+    return node && node_is_usable(node, cause) ? status_get(&node->status, cause)
+                                               : WARREN_NODE_CLOSED;
 }
 
 warren_node_stats warren_node_get_stats(const warren_node *node) {

@@ -45,11 +45,16 @@ struct warren_node {
     } second;       /* Unused unless `publishing` is its pool. */
     sem_t *awaited; /* Posted when connecting or disconnecting has finished. */
     instant leave_by;
-    struct work unpin; /* Unpins a node that was closed from its log callback. */
+    struct work unpin; /* Unpins a node that was closed during its log callback. */
 };
 
 static inline bool node_has_second_connection(const warren_node *node) {
     return node->publishing != &node->pool;
+}
+
+/* Fails for a node that this program inherited through fork. Ask before taking any lock. */
+static inline bool node_is_usable(const warren_node *node, warren_error *error) {
+    return !loop_is_inherited(&node->loop) || fork_refuse(error);
 }
 
 warren_node *node_ref(warren_node *node);

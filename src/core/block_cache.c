@@ -51,7 +51,14 @@ static void clear_shelves(void *unused) {
     shelves = NULL;
 }
 
+/* Another thread may have been changing the depots at the fork. */
+static void forget_depots(void) {
+    memset(depots, 0, sizeof depots);
+    pthread_mutex_init(&lock, NULL);
+}
+
 static void make_key(void) {
+    pthread_atfork(NULL, NULL, forget_depots);
     has_key = pthread_key_create(&key, clear_shelves) == 0;
 }
 

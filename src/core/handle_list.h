@@ -71,6 +71,12 @@ void handle_list_step(struct handle_list *handles, enum close_step step, instant
  * timeout, so that the later steps have time left. */
 instant close_deadline(enum close_step step, instant start, unsigned timeout_ms);
 
+/* The log and the tracer report on the close itself. So they get a moment even past `deadline`. */
+static inline instant close_deadline_for_reports(instant deadline) {
+    enum { LEAST_MS = 1000 };
+    return clock_later(deadline, clock_after_ms(LEAST_MS));
+}
+
 /* A thread pins the list while it runs callbacks, to keep the handles in memory. The last unpin
  * frees the handles and returns true. */
 void handle_list_pin(struct handle_list *handles);

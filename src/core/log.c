@@ -102,8 +102,13 @@ static void *run(void *argument) {
         while (inbox_run_next(&log->inbox))
             continue;
     }
-    if (log->after_close)
-        log->after_close->run(log->after_close);
+    pthread_mutex_lock(&log->lock);
+    log->has_finished = true;
+    struct work *after_close = log->after_close;
+    pthread_cond_signal(&log->finished);
+    pthread_mutex_unlock(&log->lock);
+    if (after_close)
+        after_close->run(after_close);
     return NULL;
 }
 
@@ -120,33 +125,33 @@ void log_init(struct log *log, warren_log_callback *callback, void *state, warre
     };
     inbox_init(&log->inbox);
     pthread_mutex_init(&log->lock, NULL);
+    condvar_init(&log->finished);
 }
 
-void log_close(struct log *log) {
+bool log_close_by(struct log *log, instant deadline, struct work *after_close) {
     pthread_mutex_lock(&log->lock);
     log->closed = true;
+    const bool started = log->started;
+    const pthread_t thread = log->thread;
+    if (started)
+        inbox_post(&log->inbox, &log->stop);
+    while (started && !log->has_finished && !pthread_equal(thread, pthread_self()) &&
+           condvar_wait(&log->finished, &log->lock, deadline))
+        continue;
+    const bool is_running = started && !log->has_finished;
+    if (is_running)
+        log->after_close = after_close;
     pthread_mutex_unlock(&log->lock);
-    if (!log->started)
-        return;
-    inbox_post(&log->inbox, &log->stop);
-    pthread_join(log->thread, NULL);
-}
-
-bool log_close_from_callback(struct log *log, struct work *after_close) {
-    pthread_mutex_lock(&log->lock);
-    const bool is_current = log->started && pthread_equal(log->thread, pthread_self());
-    log->closed |= is_current;
-    pthread_mutex_unlock(&log->lock);
-    if (!is_current)
-        return false;
-    log->after_close = after_close;
-    inbox_post(&log->inbox, &log->stop);
-    pthread_detach(log->thread);
-    return true;
+    if (is_running)
+        pthread_detach(thread);
+    else if (started)
+        pthread_join(thread, NULL);
+    return !is_running;
 }
 
 void log_destroy(struct log *log) {
     inbox_destroy(&log->inbox);
+    pthread_cond_destroy(&log->finished);
     pthread_mutex_destroy(&log->lock);
 }
 

@@ -18,12 +18,14 @@ struct log {
     warren_log_level level;
     struct inbox inbox;
     struct work stop;
-    struct work *after_close; /* Set if the callback itself closed the log. */
-    bool stopping;            /* The log's thread owns it. */
+    _Atomic(struct work *) after_close; /* Set if it was closed while a callback was running. */
+    bool stopping;                      /* The log's thread owns it. */
     pthread_mutex_t lock;
     pthread_t thread;
     bool started;
     bool closed;
+    bool has_finished;
+    pthread_cond_t finished;
     unsigned waiting;
     unsigned dropped;
 };
@@ -31,23 +33,25 @@ struct log {
 /* A NULL `callback` writes lines to standard error. */
 void log_init(struct log *log, warren_log_callback *callback, void *state, warren_log_level level);
 
-/* Delivers the queued records. Later records are dropped. */
-void log_close(struct log *log);
-
 /*
- * Closes the log from inside its own callback, where log_close would wait for itself. Drops all
- * other records, and runs `after_close` once the callback has returned. Returns false, and does
- * nothing, on any other thread.
+ * Delivers the queued records until `deadline`. Later records are dropped. Returns false if a
+ * callback is still running, as it is when it closes the log itself. Then no other callback
+ * starts, and `after_close` runs once that one has returned.
  */
-bool log_close_from_callback(struct log *log, struct work *after_close);
+bool log_close_by(struct log *log, instant deadline, struct work *after_close);
+
+/* The same with no deadline, on any thread but the log's. */
+static inline void log_close(struct log *log) {
+    log_close_by(log, NEVER, NULL);
+}
 
 void log_destroy(struct log *log);
 
 /* Runs `work` on the log's thread, in order with the records. Returns false if it cannot. */
 bool log_post(struct log *log, struct work *work);
 
-/* Whether a callback has closed the log, after which no other callback may run. Call it on the
- * log's thread. */
+/* Whether the log was closed during a callback, after which no other callback may run. Call it on
+ * the log's thread. */
 static inline bool log_is_abandoned(const struct log *log) {
     return log->after_close != NULL;
 }

@@ -158,7 +158,7 @@ static void on_stop(struct work *work) {
 }
 
 bool loop_start(struct loop *loop, warren_error *error) {
-    *loop = (struct loop){.timer_due = NEVER, .stop.run = on_stop};
+    *loop = (struct loop){.fork_count = fork_count, .timer_due = NEVER, .stop.run = on_stop};
     inbox_init(&loop->inbox);
     TAILQ_INIT(&loop->deferred_calls);
     TAILQ_INIT(&loop->writes);

@@ -6,6 +6,7 @@
 #ifndef CORE_LOOP_H
 #define CORE_LOOP_H
 
+#include "core/fork.h"
 #include "core/inbox.h"
 #include "core/timer.h"
 
@@ -24,6 +25,7 @@ TAILQ_HEAD(deferred_list, deferred_call);
 
 struct loop {
     struct event_base *base;
+    unsigned fork_count;
     struct inbox inbox;
     struct timer_heap timers;
     struct deferred_list deferred_calls;
@@ -47,9 +49,13 @@ void loop_stop(struct loop *loop);
 /* Any thread may call this, once nothing can post to the loop any more. */
 void loop_destroy(struct loop *loop);
 
-/* Any thread may call this. Returns false if the loop has stopped. */
+static inline bool loop_is_inherited(const struct loop *loop) {
+    return loop->fork_count != fork_count;
+}
+
+/* Any thread may call this. Returns false if the loop has stopped, or was inherited by a fork. */
 static inline bool loop_post(struct loop *loop, struct work *work) {
-    return inbox_post(&loop->inbox, work);
+    return !loop_is_inherited(loop) && inbox_post(&loop->inbox, work);
 }
 
 /* Runs `function` on the I/O thread and waits for it, so call it from another thread. Returns false

@@ -6,6 +6,7 @@ library_sources += files(
   'conversation.c',
   'error.c',
   'field.c',
+  'fork.c',
   'handle_list.c',
   'inbox.c',
   'log.c',

@@ -59,6 +59,20 @@ void thread_await(sem_t *semaphore) {
         continue;
 }
 
+/* ThreadSanitizer does not know pthread_mutex_clocklock, so this waits by the wall clock, a little
+ * at a time in case that is set. */
+bool mutex_lock_by(pthread_mutex_t *lock, instant deadline) {
+    enum { STEP_MS = 10 };
+    if (deadline == NEVER)
+        return pthread_mutex_lock(lock) == 0;
+    bool is_locked = pthread_mutex_trylock(lock) == 0;
+    while (!is_locked && clock_now() < deadline) {
+        const struct timespec until = clock_timespec((clock_epoch_ms() + STEP_MS) * NS_PER_MS);
+        is_locked = pthread_mutex_timedlock(lock, &until) == 0;
+    }
+    return is_locked;
+}
+
 void condvar_init(pthread_cond_t *condition) {
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);

@@ -22,6 +22,9 @@ bool thread_start_without_signals(pthread_t *thread, const char *name, thread_fu
 /* Waits on the semaphore with no deadline, so the post must be certain to come. */
 void thread_await(sem_t *semaphore);
 
+/* Returns false, without the lock, once `deadline` has passed. */
+bool mutex_lock_by(pthread_mutex_t *lock, instant deadline);
+
 void condvar_init(pthread_cond_t *condition);
 
 /* Returns false once `deadline` has passed. */

@@ -44,14 +44,15 @@ static void on_part_done(struct watcher *watcher) {
 }
 
 /* Returns the winner of a race, or otherwise the first part that failed. */
-static warren_future *source(warren_future *future) {
+static warren_future *source(warren_future *future, instant deadline) {
     const struct combination *combination = combination_of(future);
     if (combination->deciding_part == NO_PART)
         return NULL;
     if (combination->is_race)
         return combination->parts[combination->deciding_part].future;
     for (int i = 0; i < combination->count; i++)
-        if (future_outcome(combination->parts[i].future))
+        if (!future_refine(combination->parts[i].future, deadline) ||
+            combination->parts[i].future->error)
             return combination->parts[i].future;
     return NULL;
 }
@@ -77,7 +78,7 @@ static bool check_parts(warren_future *const *futures, size_t count, warren_erro
     if (count && !handle_given(futures, "array of futures", error))
         return false;
     for (size_t i = 0; i < count; i++)
-        if (!handle_given(futures[i], "future", error))
+        if (!handle_given(futures[i], "future", error) || !future_can_complete(futures[i], error))
             return false;
     return true;
 }
@@ -130,9 +131,10 @@ bool warren_future_wait_all(warren_future *const *futures, size_t count, unsigne
     warren_future *all = warren_future_all(futures, count, error);
     if (!all)
         return false;
+    const instant deadline = deadline_for(timeout_ms);
     const bool succeeded =
-        future_await(all, deadline_for(timeout_ms))
-            ? future_succeeds(all, error)
+        future_await(all, deadline)
+            ? future_report_by(all, deadline, error)
             : future_wait_failed(error, "%d of %zu futures are not done after %u ms",
                                  combination_of(all)->remaining, count, timeout_ms);
     warren_future_release(all);

@@ -92,7 +92,7 @@ static bool can_claim(const warren_process *process, warren_error *error) {
 }
 
 static bool is_for_user_to_run(const warren_process *process, warren_error *error) {
-    return handle_given(process, "process", error) &&
+    return handle_given(process, "process", error) && process_is_usable(process, error) &&
            (!process->is_basic ||
             error_set(error, WARREN_WRONG_STATE, "basic endpoints bring their own threads"));
 }
@@ -224,6 +224,9 @@ static void *run_thread(void *process) {
 /* Call with the lock held. */
 static bool start_thread(warren_process *process, warren_error *error) {
     struct control *control = &process->control;
+    /* A standalone process that was opened before a fork may be started after it. */
+    if (process->fork_count != fork_count)
+        process->fork_count = fork_count;
     if (!can_claim_unstoppable(process, error) ||
         !thread_start(&control->thread, process->name, run_thread, process, error))
         return false;
@@ -241,7 +244,8 @@ bool control_ensure_thread(warren_process *process, warren_error *error) {
 }
 
 bool warren_process_start(warren_process *process, warren_error *error) {
-    return handle_given(process, "process", error) && control_ensure_thread(process, error);
+    return handle_given(process, "process", error) && process_is_usable(process, error) &&
+           control_ensure_thread(process, error);
 }
 
 bool warren_process_run(warren_process *process, warren_error *error) {

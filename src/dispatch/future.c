@@ -180,17 +180,23 @@ bool future_wait_failed(warren_error *error, const char *format, ...) {
     return future_may_wait(error) && error_set(error, WARREN_TIMEOUT, "%s", text);
 }
 
-/* Returns false if this thread is already refining the future or its source. */
-static bool refine(warren_future *future) {
-    static _Thread_local char this_thread;
-    warren_future *source = future->type->source ? future->type->source(future) : NULL;
-    const warren_error *failure = source ? future_outcome(source) : NULL;
-    if (atomic_load_explicit(&future->refiner, memory_order_relaxed) == &this_thread ||
-        (source && !source->is_refined))
+/* Its address tells threads apart. */
+static _Thread_local char this_thread;
+
+static bool lock_refining(warren_future *future, instant deadline) {
+    return atomic_load_explicit(&future->refiner, memory_order_relaxed) != &this_thread &&
+           mutex_lock_by(&future->refining, deadline);
+}
+
+bool future_refine(warren_future *future, instant deadline) {
+    if (atomic_load_explicit(&future->is_refined, memory_order_acquire))
+        return true;
+    warren_future *source = future->type->source ? future->type->source(future, deadline) : NULL;
+    if ((source && !future_refine(source, deadline)) || !lock_refining(future, deadline))
         return false;
+    const warren_error *failure = source ? source->error : NULL;
     /* An interceptor that waits must not suspend its task while other readers wait for it. */
     warren_task *task = task_swap(NULL);
-    pthread_mutex_lock(&future->refining);
     atomic_store_explicit(&future->refiner, &this_thread, memory_order_relaxed);
     if (!future->is_refined && future->type->refine) {
         future->type->refine(future);
@@ -212,9 +218,20 @@ const warren_error *future_outcome(warren_future *future) {
         .name = "deadlock",
         .message = "an interceptor cannot wait for the outcome that it is deciding",
     };
-    return atomic_load_explicit(&future->is_refined, memory_order_acquire) || refine(future)
-               ? future->error
-               : &undecided;
+    return future_refine(future, NEVER) ? future->error : &undecided;
+}
+
+bool future_report_by(warren_future *future, instant deadline, warren_error *error) {
+    /* Reading a future that is done must not fail just because another thread reads it too. */
+    enum { LEAST_WAIT_MS = 250 };
+    if (future->is_refined)
+        return future_succeeds(future, error);
+    deadline = clock_later(deadline, clock_after_ms(LEAST_WAIT_MS));
+    /* If it fails before the deadline, the caller is the interceptor itself. */
+    if (!future_refine(future, deadline) && clock_now() >= deadline)
+        return error_set(error, WARREN_TIMEOUT,
+                         "an interceptor on another thread is still reading the reply");
+    return future_succeeds(future, error);
 }
 
 bool future_succeeds(warren_future *future, warren_error *error) {
@@ -225,13 +242,14 @@ bool future_succeeds(warren_future *future, warren_error *error) {
 }
 
 bool warren_future_wait(warren_future *future, unsigned timeout_ms, warren_error *error) {
-    if (!handle_given(future, "future", error))
+    if (!handle_given(future, "future", error) || !future_can_complete(future, error))
         return false;
+    const instant deadline = deadline_for(timeout_ms);
     /* Another thread, or while a task waits another callback, may release it meanwhile. */
     warren_future_ref(future);
     const bool succeeded =
-        future_await(future, deadline_for(timeout_ms))
-            ? future_succeeds(future, error)
+        future_await(future, deadline)
+            ? future_report_by(future, deadline, error)
             : future_wait_failed(error, "the future is not done after %u ms", timeout_ms);
     warren_future_release(future);
     return succeeded;

@@ -3,6 +3,7 @@
 #define DISPATCH_FUTURE_H
 
 #include "core/clock.h"
+#include "core/loop.h"
 #include "core/refcount.h"
 
 #include <pthread.h>
@@ -22,8 +23,9 @@ struct future_type {
      */
     void (*refine)(warren_future *future);
     /* Optional, as an alternative to `refine`. If this future succeeded, it takes its outcome from
-     * the completed future that this returns, unless that is NULL. No lock is held. */
-    warren_future *(*source)(warren_future *future);
+     * the completed future that this returns, unless that is NULL. No lock is held. `deadline` is
+     * for future_refine. */
+    warren_future *(*source)(warren_future *future, instant deadline);
     /* Optional. Runs when the last reference is gone. Another thread may still complete the future
      * until this returns. */
     void (*on_last_release)(warren_future *future);
@@ -45,6 +47,7 @@ struct watcher {
 struct warren_future {
     struct refcount refs;
     const struct future_type *type;
+    const struct loop *completer; /* Optional. The I/O thread that is to complete it. */
     pthread_mutex_t lock;
     atomic_bool is_done;
     atomic_bool is_refined;
@@ -68,6 +71,12 @@ bool future_complete(warren_future *future, warren_message *result, const warren
  */
 static inline warren_future *future_follow(warren_future *shared, warren_error *error) {
     return shared ? warren_future_all(&shared, 1, error) : NULL;
+}
+
+/* Fails for a future that waits for a thread which a fork has left behind. */
+static inline bool future_can_complete(const warren_future *future, warren_error *error) {
+    return !future->completer || warren_future_is_done(future) ||
+           !loop_is_inherited(future->completer) || fork_refuse(error);
 }
 
 /* Notifies the watcher when the future is done, which may be at once. */
@@ -105,6 +114,14 @@ bool future_may_wait(warren_error *error);
 /* Waits with no deadline and reports the outcome. The future's operation must have its own
  * deadline. */
 bool future_succeeds(warren_future *future, warren_error *error);
+
+/* Makes the outcome of a future that is done final. Returns false if another thread's interceptor
+ * is still at that by `deadline`, or if the caller is that interceptor. */
+bool future_refine(warren_future *future, instant deadline);
+
+/* Like future_succeeds for a future that is done, but it waits only until `deadline` for an
+ * interceptor on another thread. */
+bool future_report_by(warren_future *future, instant deadline, warren_error *error);
 
 /* Returns the error of a future that is done, or NULL. Call it before reading `result`. Inside the
  * future's own `refine`, it returns WARREN_DEADLOCK. */

@@ -79,13 +79,15 @@ static warren_process *process_new(warren_node *node, const char *name,
                                    warren_error *error) {
     static const warren_process_options defaults;
     options = options ? options : &defaults;
-    if (!options_known(options, error) || !name_check(name, "process name", error))
+    if (!options_known(options, error) || !name_check(name, "process name", error) ||
+        (node && !is_basic && !node_is_usable(node, error)))
         return NULL;
     warren_process *process = allocate(sizeof *process, error);
     if (!process)
         return NULL;
     *process = (warren_process){
         .refs = {1},
+        .fork_count = fork_count,
         .handle = {.close = take_close_step, .repeats_steps = true},
         .node = node_ref(node),
         .is_basic = is_basic,
@@ -164,20 +166,25 @@ unsigned process_close_timeout_ms(const warren_process *process) {
     return process->node ? process->node->settings.close_timeout_ms : DEFAULT_CLOSE_TIMEOUT_MS;
 }
 
-static void close_standalone(warren_process *process) {
+static void close_standalone(warren_process *process, unsigned timeout_ms) {
     const instant start = clock_now();
     for (enum close_step step = CLOSE_STOP; step <= CLOSE_FREE; step++)
-        take_close_step(&process->handle, step,
-                        close_deadline(step, start, DEFAULT_CLOSE_TIMEOUT_MS));
+        take_close_step(&process->handle, step, close_deadline(step, start, timeout_ms));
+}
+
+void process_close_standalone_by(warren_process *process, instant deadline) {
+    if (!atomic_exchange(&process->is_closing, true))
+        close_standalone(process, (unsigned)clock_ms_until(deadline));
 }
 
 void warren_process_close(warren_process *process) {
     /* A callback that runs during the close may ask for it again. */
-    if (!process || atomic_exchange(&process->is_closing, true))
+    if (!process || !process_is_usable(process, NULL) ||
+        atomic_exchange(&process->is_closing, true))
         return;
     warren_node *node = node_ref(process->node);
     if (!node) {
-        close_standalone(process);
+        close_standalone(process, DEFAULT_CLOSE_TIMEOUT_MS);
         return;
     }
     const bool is_basic =
@@ -192,25 +199,29 @@ void warren_process_close(warren_process *process) {
 }
 
 bool process_on_node_given(const warren_process *process, warren_error *error) {
-    return handle_given(process, "process", error) &&
+    return handle_given(process, "process", error) && process_is_usable(process, error) &&
            (process->node ||
             error_set(error, WARREN_INVALID, "process \"%s\" is on no node, so it has no endpoints",
                       process->name));
 }
 
 bool process_join(warren_process *process, struct handle *handle, warren_error *error) {
-    return handle_list_join(&process->handles, handle) ||
-           error_set(error, WARREN_CLOSED, "process \"%s\" is closing", process->name);
+    return process_is_usable(process, error) &&
+           (handle_list_join(&process->handles, handle) ||
+            error_set(error, WARREN_CLOSED, "process \"%s\" is closing", process->name));
 }
 
 void process_close_handle(warren_process *process, struct handle *handle) {
+    if (!process_is_usable(process, NULL))
+        return;
     process_pin(process);
     handle_list_close_one(&process->handles, handle, process_close_timeout_ms(process));
     process_unpin(process);
 }
 
 bool process_expect_callbacks(warren_process *process, warren_error *error) {
-    return !process->is_basic || control_ensure_thread(process, error);
+    return process_is_usable(process, error) &&
+           (!process->is_basic || control_ensure_thread(process, error));
 }
 
 struct posted {
@@ -257,7 +268,7 @@ static void log_from(const warren_process *process, const warren_conversation *a
                      warren_log_level level, const char *format, va_list arguments) {
     process = process ? process : control_current();
     const struct log_source source = {process && !process->is_basic ? process->name : NULL, about};
-    if (process && process->node)
+    if (process && process->node && node_is_usable(process->node, NULL))
         log_vwrite(process_log(process), level, source, format, arguments);
     else
         log_print(level, source, format, arguments);

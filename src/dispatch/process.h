@@ -42,6 +42,7 @@ struct control {
 
 struct warren_process {
     struct refcount refs; /* A closed process stays in memory while it has references. */
+    unsigned fork_count;
     struct handle handle; /* Its entry in the node's handle list. */
     warren_node *node;    /* NULL for a standalone process. */
     char name[NAME_SIZE];
@@ -65,6 +66,16 @@ struct warren_process {
 
 /* Opens and starts an internal process, to be the control thread of one basic listener. */
 warren_process *process_open_hidden(warren_node *node, warren_error *error);
+
+/* Fails if its node or its own thread was left behind by a fork. Ask before taking any lock. */
+static inline bool process_is_usable(const warren_process *process, warren_error *error) {
+    if (process->node)
+        return node_is_usable(process->node, error);
+    return process->fork_count == fork_count || !process->control.has_thread || fork_refuse(error);
+}
+
+/* Like warren_process_close, for a standalone process that a closing node owns. */
+void process_close_standalone_by(warren_process *process, instant deadline);
 
 warren_process *process_ref(warren_process *process);
 void process_release(warren_process *process);

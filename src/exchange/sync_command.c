@@ -35,15 +35,17 @@ static void begin(struct work *work) {
     command_batch_run(&sync->batch, &sync->node->pool, sync->deadline);
 }
 
-bool sync_command_run(warren_node *node, const struct command *commands, size_t count,
-                      struct answer *answer, warren_error *error) {
+bool sync_command_run_by(warren_node *node, const struct command *commands, size_t count,
+                         instant deadline, struct answer *answer, warren_error *error) {
     static const struct future_type type = {.destroy = destroy};
-    struct sync_command *sync = allocate(sizeof *sync + count * sizeof *commands, error);
+    struct sync_command *sync = node_is_usable(node, error)
+                                    ? allocate(sizeof *sync + count * sizeof *commands, error)
+                                    : NULL;
     if (!sync)
         return false;
     *sync = (struct sync_command){
         .node = node_ref(node),
-        .deadline = clock_after_ms(node->settings.timeout_ms),
+        .deadline = clock_earlier(deadline, clock_after_ms(node->settings.timeout_ms)),
         .work.run = begin,
         .batch = {.commands = sync->commands, .count = count, .done = on_done},
     };
@@ -64,4 +66,9 @@ bool sync_command_run(warren_node *node, const struct command *commands, size_t 
         *answer = sync->batch.answer;
     warren_future_release(&sync->future);
     return succeeded;
+}
+
+bool sync_command_run(warren_node *node, const struct command *commands, size_t count,
+                      struct answer *answer, warren_error *error) {
+    return sync_command_run_by(node, commands, count, NEVER, answer, error);
 }

@@ -9,4 +9,8 @@
 bool sync_command_run(warren_node *node, const struct command *commands, size_t count,
                       struct answer *answer, warren_error *error);
 
+/* The same, as a step of an operation that must end by `deadline`. */
+bool sync_command_run_by(warren_node *node, const struct command *commands, size_t count,
+                         instant deadline, struct answer *answer, warren_error *error);
+
 #endif

@@ -100,6 +100,8 @@ bool topology_open(struct topology *topology, warren_node *node,
 
 void topology_close(struct topology *topology) {
     warren_node *node = topology->node;
+    if (!node_is_usable(node, NULL))
+        return;
     node_pin(node);
     handle_list_close_one(&node->handles, &topology->handle, 0);
     node_unpin(node);

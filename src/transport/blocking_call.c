@@ -5,8 +5,6 @@
 #include "core/error.h"
 #include "core/thread.h"
 
-#include <unistd.h>
-
 struct blocking_wait {
     struct blocking_call *call;
     struct loop *loop;
@@ -19,6 +17,16 @@ struct blocking_wait {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, blocking_call) running = LIST_HEAD_INITIALIZER(running);
+
+/* The parent's calls never end in a child. */
+static void forget_calls(void) {
+    LIST_INIT(&running);
+    pthread_mutex_init(&lock, NULL);
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, forget_calls);
+}
 
 static void release(struct blocking_call *call) {
     if (refcount_drop(&call->refs))
@@ -51,8 +59,7 @@ static void *run(void *argument) {
 static struct blocking_call *find_running(const struct blocking_call *wanted) {
     struct blocking_call *call = NULL;
     LIST_FOREACH(call, &running, link) {
-        if (call->type == wanted->type && call->process == wanted->process &&
-            call->type->is_same(call, wanted))
+        if (call->type == wanted->type && call->type->is_same(call, wanted))
             break;
     }
     return call;
@@ -78,7 +85,6 @@ struct blocking_wait *blocking_call_start(struct blocking_call *call, struct loo
         call->type->destroy(call);
         return NULL;
     }
-    call->process = getpid();
     pthread_mutex_lock(&lock);
     struct blocking_call *joined = find_running(call);
     if (!joined && start_thread(call, error))

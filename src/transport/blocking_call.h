@@ -10,8 +10,6 @@
 #include "core/loop.h"
 #include "core/refcount.h"
 
-#include <sys/types.h>
-
 struct blocking_call;
 
 struct blocking_call_type {
@@ -26,7 +24,6 @@ struct blocking_call_type {
 struct blocking_call {
     const struct blocking_call_type *type;
     struct refcount refs;
-    pid_t process; /* After a fork, the child has the call but not its thread. */
     LIST_HEAD(, blocking_wait) waits;
     LIST_ENTRY(blocking_call) link;
 };

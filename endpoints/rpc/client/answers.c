@@ -130,7 +130,8 @@ static warren_message *await_next(warren_answers *answers, warren_error *error) 
 }
 
 warren_message *warren_answers_next(warren_answers *answers, warren_error *error) {
-    if (!handle_given(answers, "call", error))
+    if (!handle_given(answers, "call", error) ||
+        !future_can_complete(call_future(&answers->call), error))
         return NULL;
     warren_future_ref(call_future(&answers->call)); /* It may be closed meanwhile. */
     warren_message *answer = await_next(answers, error);

@@ -10,6 +10,16 @@
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct mem_broker *registry;
 
+/* The parent's brokers have peers whose threads do not exist in a child. */
+static void forget_brokers(void) {
+    registry = NULL;
+    pthread_mutex_init(&registry_lock, NULL);
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, forget_brokers);
+}
+
 static void broker_free(struct mem_broker *broker) {
     while (broker->queues)
         mem_queue_delete(broker->queues);
