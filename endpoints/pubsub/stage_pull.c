@@ -61,6 +61,13 @@ static void wake(struct stage *stage) {
     unlock_and_wake(buffer);
 }
 
+/* A later pull waits for the next attempt, so that a loop of pulls does not spin. */
+static void fail_pulls(struct stage *stage, const warren_error *error) {
+    warren_error cause = *error;
+    error_prefix(&cause, "the subscriber cannot consume");
+    condition_broadcast(&((struct pull_buffer *)stage)->filled, &cause);
+}
+
 static void close_stage(struct stage *stage, enum close_step step, instant deadline) {
     wake(stage);
 }
@@ -76,6 +83,7 @@ static const struct stage_type pull_type = {
     .size = sizeof(struct pull_buffer),
     .offer = offer,
     .recall = recall,
+    .refused = fail_pulls,
     .resume = wake,
     .close = close_stage,
     .destroy = destroy,
@@ -119,7 +127,8 @@ static size_t take_waiting(struct pull_buffer *buffer, warren_delivery **deliver
 }
 
 static struct pull_buffer *buffer_of(warren_subscriber *subscriber, warren_error *error) {
-    if (!handle_given(subscriber, "subscriber", error))
+    if (!handle_given(subscriber, "subscriber", error) ||
+        !node_is_usable(subscriber->listener.node, error))
         return NULL;
     struct pull_buffer *buffer = pipeline_find(&subscriber->listener, &pull_type);
     if (!buffer)
@@ -149,11 +158,11 @@ static bool await_more(struct pull_buffer *buffer, instant deadline, warren_erro
     warren_future *readable = next_filling(buffer, error);
     if (!readable)
         return false;
-    const bool is_woken = future_await(readable, deadline);
+    const bool has_more = future_await(readable, deadline)
+                              ? future_succeeds(readable, error)
+                              : future_wait_failed(error, "no more messages came in time");
     warren_future_release(readable);
-    if (is_stopped(buffer))
-        return report_closed(error);
-    return is_woken || future_wait_failed(error, "no more messages came in time");
+    return is_stopped(buffer) ? report_closed(error) : has_more;
 }
 
 static bool check_counts(const warren_subscriber *subscriber, size_t least, size_t most,

@@ -1,6 +1,7 @@
 /* A listener's life: opening, pausing and closing. See listener.h for who owns what. */
 #include "endpoints/receive/listener.h"
 
+#include "channel/broker_error.h"
 #include "core/container.h"
 #include "core/error.h"
 #include "core/limits.h"
@@ -86,6 +87,10 @@ static void on_interrupted(struct consumer *consumer, const warren_error *error,
     warren_listener *listener = listener_of(consumer);
     if (is_lost)
         return;
+    if (consumer->channel.refused_command && !consumer->channel.is_open &&
+        (error->kind == WARREN_DENIED || error->kind == WARREN_CONFLICT ||
+         broker_error_is_missing_queue(error)))
+        pipeline_refused(&listener->pipeline, error);
     const bool is_final = listener->is_awaited || !error->retryable;
     const bool is_first = is_final && future_complete(listener->ready, NULL, error);
     if (!is_first || !listener->is_awaited)
@@ -203,7 +208,7 @@ static void finish(warren_listener *listener, instant deadline) {
     listener->confirm_deadline = deadline;
     pipeline_close(&listener->pipeline, CLOSE_FINISH, deadline);
     loop_call(&listener->node->loop, close_consumer, listener);
-    if (!must_linger)
+    if (!must_linger && !listener->has_timed_out)
         future_block(listener->closed, deadline);
 }
 
@@ -313,6 +318,7 @@ static void explain_delay(void *argument) {
 static bool await_ready(warren_listener *listener, warren_error *error) {
     if (future_block(listener->ready, clock_after_ms(listener->node->settings.timeout_ms)))
         return future_succeeds(listener->ready, error);
+    listener->has_timed_out = true;
     if (!loop_call(&listener->node->loop, explain_delay, &(struct delay){listener, error}))
         error_set(error, WARREN_CLOSED, "the node is closed");
     return false;

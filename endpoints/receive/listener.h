@@ -57,6 +57,8 @@ struct warren_listener {
     warren_future *ready;
     warren_future *closed;
     bool is_awaited; /* Its opener waits for `ready`. */
+    atomic_bool
+        has_timed_out; /* The opener has waited long enough, so the close does not wait too. */
     struct work start;
     struct connection_observer observer;
     instant close_by;

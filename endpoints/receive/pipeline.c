@@ -129,6 +129,11 @@ void pipeline_answered(struct delivery *delivery, warren_message *answer) {
         stage->type->answered(stage, delivery, answer);
 }
 
+void pipeline_refused(const struct pipeline *pipeline, const warren_error *error) {
+    FOR_EACH_WITH(refused, pipeline)
+        stage->type->refused(stage, error);
+}
+
 void pipeline_resume(const struct pipeline *pipeline) {
     FOR_EACH_WITH(resume, pipeline)
         stage->type->resume(stage);

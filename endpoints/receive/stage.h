@@ -56,6 +56,9 @@ struct stage_type {
     void (*released)(struct stage *stage, struct delivery *delivery, bool comes_again);
     /* On the I/O thread: it has been given a verdict, but the consumer had released it. */
     void (*settled_late)(struct stage *stage, struct delivery *delivery);
+    /* On the I/O thread: an attempt to consume failed, and so will the next unless somebody acts.
+     */
+    void (*refused)(struct stage *stage, const warren_error *error);
     /* On the answering thread: a request's answer, before the interceptors change it. */
     void (*answered)(struct stage *stage, struct delivery *delivery, warren_message *answer);
 
@@ -104,6 +107,7 @@ void pipeline_recall(const struct pipeline *pipeline);
 void pipeline_released(struct delivery *delivery, bool comes_again);
 void pipeline_settled_late(struct delivery *delivery);
 void pipeline_answered(struct delivery *delivery, warren_message *answer);
+void pipeline_refused(const struct pipeline *pipeline, const warren_error *error);
 void pipeline_resume(const struct pipeline *pipeline);
 void pipeline_close(const struct pipeline *pipeline, enum close_step step, instant deadline);
 void pipeline_free_state(struct delivery *delivery);

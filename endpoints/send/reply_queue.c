@@ -1,6 +1,7 @@
 /* A node's private reply queue, and the calls that wait on it. The I/O thread owns it. */
 #include "endpoints/send/reply_queue.h"
 
+#include "channel/broker_error.h"
 #include "channel/consumer.h"
 #include "core/container.h"
 #include "core/error.h"
@@ -37,6 +38,11 @@ struct reply_queue {
     struct connection_observer observer;
     struct consumer consumer;
     struct awaited_reply *awaited;
+    struct awaited_reply *next_to_notify;
+    /* It stays true while the consumer reconnects, because replies wait in the queue meanwhile. */
+    bool is_ready;
+    bool is_consuming;
+    bool has_logged; /* Since it last consumed. */
 };
 
 static struct reply_queue *reply_queue_from(struct consumer *consumer) {
@@ -88,6 +94,8 @@ bool reply_queue_await(struct reply_queue *replies, struct awaited_reply *awaite
 }
 
 void reply_queue_forget(struct reply_queue *replies, struct awaited_reply *awaited) {
+    if (replies->next_to_notify == awaited)
+        replies->next_to_notify = awaited->hh.next;
     HASH_DELETE(hh, replies->awaited, awaited);
 }
 
@@ -118,14 +126,41 @@ static void adopt_name(struct reply_queue *replies, struct reply_queue_name *que
     replies->queue = queue;
 }
 
-static void give_up_calls(struct reply_queue *replies, const warren_error *cause) {
-    for (struct awaited_reply *awaited = replies->awaited, *next = NULL; awaited; awaited = next) {
-        next = awaited->hh.next;
-        if (awaited->lost)
-            awaited->lost(awaited, cause);
+static void notify(struct reply_queue *replies, enum reply_queue_event event,
+                   const warren_error *cause) {
+    replies->is_ready = event == REPLY_QUEUE_READY;
+    for (struct awaited_reply *awaited = replies->awaited; awaited;
+         awaited = replies->next_to_notify) {
+        replies->next_to_notify = awaited->hh.next;
+        if (awaited->notify)
+            awaited->notify(awaited, event, cause);
     }
 }
 
+/* Once the queue exists it is only checked, since declaring it anew would hide its loss. */
+static void expect_queue(struct reply_queue *replies, bool exists) {
+    TAILQ_FIRST(&replies->consumer.declarations.kept)->command.passive = exists;
+}
+
+static void on_ready(struct consumer *consumer) {
+    struct reply_queue *replies = reply_queue_from(consumer);
+    replies->is_consuming = true;
+    replies->has_logged = false;
+    expect_queue(replies, true);
+    if (!replies->is_ready)
+        notify(replies, REPLY_QUEUE_READY, NULL);
+}
+
+static void note_deleted(struct reply_queue *replies) {
+    warren_error cause;
+    error_set(&cause, WARREN_UNREACHABLE,
+              "its reply queue was lost: it was deleted, it expired, or its cluster node stopped");
+    expect_queue(replies, false);
+    notify(replies, REPLY_QUEUE_DELETED, &cause);
+}
+
+/* A queue whose cluster node is down can be neither declared nor deleted. It expires once that node
+ * is back. */
 static void replace_queue(struct reply_queue *replies) {
     struct reply_queue_name *queue = malloc(sizeof *queue);
     if (!queue)
@@ -134,21 +169,38 @@ static void replace_queue(struct reply_queue *replies) {
     adopt_name(replies, queue);
     warren_error cause;
     error_set(&cause, WARREN_UNREACHABLE, "its reply queue was lost with a node of the cluster");
-    give_up_calls(replies, &cause);
+    expect_queue(replies, false);
+    notify(replies, REPLY_QUEUE_REPLACED, &cause);
+}
+
+static void note_refused(struct reply_queue *replies, const warren_error *error) {
+    warren_error cause = *error;
+    if (!has_no_channel(replies, &cause))
+        error_prefix(&cause, "the node cannot receive replies");
+    notify(replies, REPLY_QUEUE_REFUSED, &cause);
 }
 
 static void on_interrupted(struct consumer *consumer, const warren_error *error, bool is_lost) {
+    struct reply_queue *replies = reply_queue_from(consumer);
+    const bool was_consuming = replies->is_consuming;
+    replies->is_consuming = false;
     if (is_lost)
         return;
-    log_write(&reply_queue_from(consumer)->node->log, WARREN_LOG_WARNING, NULL,
-              "stopped receiving replies: %s; trying again", error->message);
-    warren_error cause;
-    if (has_no_channel(reply_queue_from(consumer), &cause))
-        give_up_calls(reply_queue_from(consumer), &cause);
-    /* A queue whose cluster node is down can be neither declared nor deleted. It expires once that
-     * node is back. */
-    if (error->kind == WARREN_NOT_FOUND && consumer->channel.state == CHANNEL_CLOSED)
-        replace_queue(reply_queue_from(consumer));
+    log_write(&replies->node->log, replies->has_logged ? WARREN_LOG_DEBUG : WARREN_LOG_WARNING,
+              NULL, "stopped receiving replies: %s; trying again", error->message);
+    replies->has_logged = true;
+    if (consumer->was_cancelled || broker_error_is_missing_queue(error))
+        note_deleted(replies);
+    else if (error->kind == WARREN_NOT_FOUND)
+        replace_queue(replies);
+    else if (!was_consuming)
+        note_refused(replies, error);
+}
+
+bool reply_queue_ensure_ready(struct reply_queue *replies) {
+    if (!replies->is_ready)
+        consumer_repair_now(&replies->consumer);
+    return replies->is_ready;
 }
 
 static void on_connection(struct connection_observer *observer, enum connection_event event) {
@@ -206,6 +258,7 @@ static bool describe_queue(struct reply_queue *replies, warren_error *error) {
 static struct attachment *make_reply_queue(void *owner, warren_error *error) {
     static const struct consumer_events events = {
         .arrived = on_arrived,
+        .ready = on_ready,
         .interrupted = on_interrupted,
     };
     warren_node *node = owner;

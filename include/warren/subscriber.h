@@ -63,7 +63,8 @@ bool warren_unsubscribe(warren_subscriber *subscriber, const char *pattern, warr
 
 /* ---- Pulling: each delivery is yours until you settle it ---- */
 
-/* Returns the next delivery, or NULL with WARREN_TIMEOUT if none arrives in time. */
+/* Returns the next delivery, or NULL with WARREN_TIMEOUT if none arrives in time. If the broker
+ * refuses to let the subscriber consume meanwhile, it fails at once with that cause. */
 warren_delivery *warren_pull(warren_subscriber *subscriber, unsigned timeout_ms,
                              warren_error *error);
 

@@ -53,6 +53,10 @@ bool broker_error_is_connection_error(const warren_error *error) {
     return number_after(error, "the broker closed it: ") >= FIRST_CONNECTION_ERROR;
 }
 
+bool broker_error_is_missing_queue(const warren_error *error) {
+    return error->kind == WARREN_NOT_FOUND && strstr(error->message, "no queue '") != NULL;
+}
+
 bool broker_error_is_denial(const warren_error *error) {
     return strstr(error->message, "ACCESS_REFUSED - ") != NULL;
 }

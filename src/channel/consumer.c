@@ -433,6 +433,12 @@ void consumer_close(struct consumer *consumer, instant deadline) {
         consumer_stop(consumer);
 }
 
+void consumer_repair_now(struct consumer *consumer) {
+    if (consumer->want != WANT_CLOSED && !consumer->channel.number &&
+        timer_is_set(&consumer->timer))
+        timer_set(consumer_timers(consumer), &consumer->timer, clock_now());
+}
+
 void consumer_restart(struct consumer *consumer) {
     if (consumer->channel.is_open)
         channel_abort(&consumer->channel);

@@ -139,6 +139,9 @@ void consumer_stop(struct consumer *consumer);
  * `closed` follows once, perhaps from inside this call. */
 void consumer_close(struct consumer *consumer, instant deadline);
 
+/* If it is waiting to try again, it does so without the rest of the delay. */
+void consumer_repair_now(struct consumer *consumer);
+
 /* Gives up the channel and starts afresh on another. The broker requeues all that was unsettled. */
 void consumer_restart(struct consumer *consumer);
 

@@ -7,3 +7,4 @@ test_programs += [
   'endpoints/overlap',
   'endpoints/rules',
 ]
+test_programs += ['endpoints/fork', 'endpoints/timeout']

@@ -119,14 +119,6 @@ static void on_reply(struct awaited_reply *awaited, warren_message *reply) {
         call_end(call, warren_message_ref(reply), NULL);
 }
 
-static void on_reply_queue_lost(struct awaited_reply *awaited, const warren_error *cause) {
-    struct call *call = CONTAINER_OF(awaited, struct call, awaited);
-    warren_error error;
-    error_set(&error, call->send.was_published ? WARREN_UNCERTAIN : cause->kind, "%s.%s: %s",
-              call->client->service, call->operation, cause->message);
-    call_end(call, NULL, &error);
-}
-
 static void on_refused(struct call *call, const warren_error *error) {
     warren_error unknown;
     if (call->send.was_returned && error->kind == WARREN_NOT_FOUND) {
@@ -150,11 +142,47 @@ static void on_sent(struct send *send, const warren_error *error) {
 }
 
 void call_send(struct call *call) {
+    call->is_held = !reply_queue_ensure_ready(call->client->replies);
+    if (call->is_held)
+        return;
     call->send.sequence = 0;
-    call->send.was_returned = false;
+    call->send.was_returned = call->send.never_resend = call->send.is_withdrawn = false;
     call->is_in_send_queue = true;
     warren_future_ref(call_future(call));
     send_queue_add(&call->client->sender.send_queue, &call->send);
+}
+
+static void fail_for_reply_queue(struct call *call, const warren_error *cause, bool may_retry) {
+    warren_error error = *cause;
+    if (call->send.was_published)
+        error_set(&error, WARREN_UNCERTAIN, "%s", cause->message);
+    error_prefix(&error, "%s.%s", call->client->service, call->operation);
+    call->is_held = false;
+    if (may_retry && call->type->refused)
+        call->type->refused(call, &error);
+    else
+        call_abandon(call, &error);
+}
+
+static void on_reply_queue(struct awaited_reply *awaited, enum reply_queue_event event,
+                           const warren_error *cause) {
+    struct call *call = CONTAINER_OF(awaited, struct call, awaited);
+    /* A request that has yet to be sent, or sent again, goes back to waiting for the queue. */
+    if (event != REPLY_QUEUE_READY && call->is_in_send_queue && !call->send.sequence) {
+        send_queue_withdraw(&call->client->sender.send_queue, &call->send);
+        leave_send_queue(call);
+        call_send(call);
+    }
+    const bool is_unsent = call->is_held || !call->send.was_published;
+    if (event == REPLY_QUEUE_READY && call->is_held)
+        call_send(call);
+    else if (event == REPLY_QUEUE_REPLACED)
+        fail_for_reply_queue(call, cause, false);
+    else if (event == REPLY_QUEUE_DELETED && !is_unsent)
+        fail_for_reply_queue(call, cause, true);
+    /* After a passing refusal, a reply still waits in the queue for the next consumer. */
+    else if (event == REPLY_QUEUE_REFUSED && (is_unsent || !cause->retryable))
+        fail_for_reply_queue(call, cause, cause->retryable);
 }
 
 void call_time_out(struct call *call) {
@@ -250,13 +278,19 @@ static bool link_to_request(struct call *call, warren_conversation *parent, warr
            (!cancellation_has_come(call->cancellation) || report_cancelled(error));
 }
 
-static bool set_deadline(struct call *call, const warren_call_options *options,
-                         const warren_conversation *parent, warren_error *error) {
+instant call_deadline(const warren_rpc_client *client, const warren_call_options *options,
+                      instant started) {
+    const warren_conversation *parent =
+        sender_conversation(&client->sender, options ? options->conversation : NULL);
+    const unsigned timeout_ms =
+        options && options->timeout_ms ? options->timeout_ms : client->timeout_ms;
+    return clock_earlier(clock_add_ms(started, timeout_ms), parent ? parent->deadline : NEVER);
+}
+
+static bool set_deadline(struct call *call, const struct call_spec *spec, warren_error *error) {
     const warren_rpc_client *client = call->client;
-    call->started = clock_now();
-    call->deadline = clock_earlier(
-        clock_add_ms(call->started, options->timeout_ms ? options->timeout_ms : client->timeout_ms),
-        parent ? parent->deadline : NEVER);
+    call->started = spec->started ? spec->started : clock_now();
+    call->deadline = call_deadline(client, spec->options, call->started);
     if (call->deadline <= call->started)
         return error_set(error, WARREN_TIMEOUT, "%s.%s: the conversation's deadline has passed",
                          client->service, call->operation);
@@ -284,8 +318,7 @@ static bool write_request(struct call *call, const struct call_spec *spec, warre
         call->completion.conversation = warren_conversation_ref(parent);
     if (call->type->write)
         call->type->write(call);
-    const bool may_send =
-        link_to_request(call, parent, error) && set_deadline(call, options, parent, error);
+    const bool may_send = link_to_request(call, parent, error) && set_deadline(call, spec, error);
     struct outgoing outgoing = {
         .process = client->sender.process,
         .envelope = {WARREN_REQUEST, client->service, spec->operation, request},
@@ -355,7 +388,7 @@ struct call *call_new(warren_rpc_client *client, const struct call_type *type,
         .cancel.run = on_cancel,
         .on_cancellation.notify = on_request_cancelled,
         .send = {{"", client->queue}, message_for_sending(spec->arguments), true, on_sent},
-        .awaited = {.arrived = on_reply, .lost = on_reply_queue_lost},
+        .awaited = {.arrived = on_reply, .notify = on_reply_queue},
         .timer.expired = on_timer,
     };
     memset(call + 1, 0, size - sizeof *call);

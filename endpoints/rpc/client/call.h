@@ -31,6 +31,7 @@ struct call_spec {
     warren_result_callback *callback;
     void *state;
     bool is_blocking; /* The caller waits for the outcome, so it cannot join the backlog. */
+    instant started;  /* Set if the caller has already spent time on it. */
 };
 
 /* How a retried, streaming or broadcast call differs from a plain one. Every function is optional.
@@ -64,6 +65,7 @@ struct call {
     instant deadline;
 
     bool is_in_flight;
+    bool is_held; /* Its request waits for the reply queue. */
     bool is_in_send_queue;
     struct send send; /* Its message is released once the call has ended and left the send queue. */
     struct awaited_reply awaited;
@@ -90,6 +92,10 @@ static inline int64_t reply_by_for(instant deadline) {
 
 /* ---- On the caller's thread ---- */
 
+/* `options` may be NULL. */
+instant call_deadline(const warren_rpc_client *client, const warren_call_options *options,
+                      instant started);
+
 /* A call starts in two steps. Between them, set the fields of its type, which start as zeros.
  * call_new takes the arguments. call_submit releases the call if it fails. */
 struct call *call_new(warren_rpc_client *client, const struct call_type *type,
@@ -103,7 +109,8 @@ bool call_admit_reply(const struct call *call, warren_message **reply, warren_er
 
 /* ---- On the I/O thread, for a call in flight ---- */
 
-/* Adds the request to the send queue. It must not be there already. */
+/* Adds the request to the send queue, once the reply queue is ready. It must not be there already.
+ */
 void call_send(struct call *call);
 
 /* Each of these may free the call. call_end takes `reply`. It and `error` may be NULL. */

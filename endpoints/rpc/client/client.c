@@ -30,8 +30,6 @@ static bool set_destination(warren_rpc_client *client, const char *service,
     text_format(client->service, sizeof client->service, "%s", service);
     text_format(client->queue, sizeof client->queue, "%s", declaration.queue);
     client->replies = reply_queue_of(node, error);
-    if (client->replies)
-        client->sender.declaration = reply_queue_declaration(client->replies);
     return client->replies != NULL;
 }
 

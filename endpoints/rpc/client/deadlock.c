@@ -20,7 +20,8 @@ static int64_t new_token(void) {
 
 /* A blocked server whose prefetch is used up would never receive the request, so it could not
  * refuse it. The caller does so in its place. */
-static bool can_arrive(struct waiter *waiter, const struct field *chain, warren_error *error) {
+static bool can_arrive(struct waiter *waiter, struct call_spec *spec, warren_error *error) {
+    const struct field *chain = wait_chain_of(spec->arguments);
     const warren_rpc_client *client = waiter->client;
     const struct blocked_workers blocked = wait_chain_blocked_workers(chain, client->queue);
     waiter->blocks_a_server = blocked.count > 0;
@@ -28,7 +29,9 @@ static bool can_arrive(struct waiter *waiter, const struct field *chain, warren_
         return true;
     const struct command count = command_count_queue(client->queue);
     struct answer queue;
-    if (!sync_command_run(client->sender.node, &count, 1, &queue, NULL))
+    spec->started = clock_now();
+    if (!sync_command_run_by(client->sender.node, &count, 1,
+                             call_deadline(client, spec->options, spec->started), &queue, NULL))
         return true;
     waiter->consumers = queue.consumers;
     return queue.consumers > blocked.count || (!queue.messages && blocked.most_prefetch > 1) ||
@@ -55,7 +58,7 @@ static bool extend_chain(struct waiter *waiter, warren_rpc_client *client, struc
     sender_ref(&client->sender);
     spec->arguments = message_for_sending(spec->arguments);
     wait_chain_write(spec->arguments, &link, earlier);
-    return can_arrive(waiter, wait_chain_of(spec->arguments), error);
+    return can_arrive(waiter, spec, error);
 }
 
 bool deadlock_begin_waiting(struct waiter *waiter, warren_rpc_client *client,

@@ -21,8 +21,10 @@ struct discovery_query {
     struct send send;
     struct awaited_reply awaited;
     bool is_awaiting;
+    bool is_sent;
     warren_future *asked; /* Done when the broker has confirmed the query. */
     warren_future *ended; /* Done when it accepts no more answers. */
+    instant ask_by;
     unsigned enough;
     size_t bytes;
     struct discovery_replies answers;
@@ -57,6 +59,22 @@ static void on_sent(struct send *send, const warren_error *error) {
     future_complete(CONTAINER_OF(send, struct discovery_query, send)->asked, NULL, error);
 }
 
+static void send_when_ready(struct discovery_query *query) {
+    if (query->is_sent || !reply_queue_ensure_ready(query->replies))
+        return;
+    query->is_sent = true;
+    send_queue_add(&query->sender.send_queue, &query->send);
+}
+
+static void on_reply_queue(struct awaited_reply *awaited, enum reply_queue_event event,
+                           const warren_error *cause) {
+    struct discovery_query *query = CONTAINER_OF(awaited, struct discovery_query, awaited);
+    if (event == REPLY_QUEUE_READY || (event == REPLY_QUEUE_DELETED && !query->is_sent))
+        send_when_ready(query);
+    else
+        end(query, cause);
+}
+
 static void end_for_close(struct sender *sender) {
     warren_error closed;
     error_set(&closed, WARREN_CLOSED, "the node was closed first");
@@ -69,7 +87,7 @@ static void ask(struct work *work) {
     if (query->sender.is_closed)
         end_for_close(&query->sender);
     else if ((query->is_awaiting = reply_queue_await(query->replies, &query->awaited, &error)))
-        send_queue_add(&query->sender.send_queue, &query->send);
+        send_when_ready(query);
     else
         end(query, &error);
     wait_group_leave(&query->sender.operations);
@@ -112,7 +130,6 @@ static bool prepare(struct discovery_query *query, const char *service, warren_e
         (struct send){{query->declaration.exchange, KEY_OF_REPORTS}, question, false, on_sent};
     reply_queue_address(query->replies, &query->awaited, question, NULL);
     message_seal(question);
-    query->sender.declaration = reply_queue_declaration(query->replies);
     return message_check(question, SIZE_MAX, error) &&
            sync_command_run(node, &query->declaration, 1, NULL, error);
 }
@@ -124,7 +141,7 @@ static bool collect(struct discovery_query *query, unsigned wait_ms, warren_erro
         sender_release(&query->sender);
         return false;
     }
-    if (!future_await(query->asked, clock_after_ms(node->settings.timeout_ms)))
+    if (!future_await(query->asked, query->ask_by))
         return future_wait_failed(error, "the broker did not take the question in time");
     if (!future_succeeds(query->asked, error))
         return false;
@@ -139,6 +156,8 @@ static bool collect(struct discovery_query *query, unsigned wait_ms, warren_erro
 bool discovery_query_run(warren_node *node, const warren_discovery_options *options,
                          struct discovery_replies *answers, warren_error *error) {
     static const struct sender_type type = {.end_operations = end_for_close, .destroy = destroy};
+    if (!node_is_usable(node, error))
+        return false;
     warren_process *process = warren_basic(node);
     if (!process)
         return error_set(error, WARREN_CLOSED, "the node is closing");
@@ -146,7 +165,11 @@ bool discovery_query_run(warren_node *node, const warren_discovery_options *opti
     if (!query)
         return false;
     *query = (struct discovery_query){
-        .work.run = ask, .awaited.arrived = on_answer, .enough = options->count};
+        .work.run = ask,
+        .awaited = {.arrived = on_answer, .notify = on_reply_queue},
+        .ask_by = clock_after_ms(node->settings.timeout_ms),
+        .enough = options->count,
+    };
     sender_init(&query->sender, process, &type);
     if (!prepare(query, options->service, error)) {
         sender_release(&query->sender);
