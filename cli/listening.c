@@ -10,12 +10,16 @@
 
 enum { READY_TIMEOUT_MS = 10000 };
 
+/* With a prefetch of 1 each message costs a round trip, which is too slow for a large count. */
+enum { MOST_ONE_BY_ONE = 1000, PREFETCH_FOR_MANY = 32 };
+
 uint64_t listening_limit;
 uint64_t listening_prefetch;
 
 static warren_node *node;
 static _Atomic(warren_process *) process;
 static warren_listener *running_listener;
+static warren_work_callback *once_stopped;
 static uint64_t handled;
 static enum exit_status outcome;
 static atomic_bool is_draining;
@@ -49,6 +53,9 @@ enum exit_status listening_run(warren_listener *listener, warren_error *error) {
         fputs("ready\n", stderr);
         warren_process_run(process, error);
     }
+    /* No thread runs the process now, so this waits for the close to run it. */
+    if (once_stopped)
+        warren_process_post(process, once_stopped, NULL, error);
     process = NULL;
     warren_node_close(node);
     return outcome == EXIT_DONE ? report(error) : outcome;
@@ -57,6 +64,20 @@ enum exit_status listening_run(warren_listener *listener, warren_error *error) {
 void listening_count(void) {
     if (++handled == listening_limit)
         listening_stop(EXIT_DONE);
+}
+
+uint64_t listening_remaining(void) {
+    return listening_limit ? listening_limit - handled : UINT64_MAX;
+}
+
+unsigned listening_prefetch_for_count(void) {
+    if (!listening_limit)
+        return 0;
+    return listening_limit <= MOST_ONE_BY_ONE ? 1 : PREFETCH_FOR_MANY;
+}
+
+void listening_once_stopped(warren_work_callback *callback) {
+    once_stopped = callback;
 }
 
 void listening_stop(enum exit_status status) {

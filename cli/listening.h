@@ -38,6 +38,16 @@ enum exit_status listening_run(warren_listener *listener, warren_error *error);
 /* A handler calls this for each message that counts towards --count. */
 void listening_count(void);
 
+/* How many more count. Without --count, it is never reached. */
+uint64_t listening_remaining(void);
+
+/* The default prefetch on a shared queue, where a command with --count should take no more than it
+ * handles. Returns 0 without --count. */
+unsigned listening_prefetch_for_count(void);
+
+/* Has `callback` run during the close, after the consumer was cancelled. */
+void listening_once_stopped(warren_work_callback *callback);
+
 /* For a handler to call: no further handler starts, and listening_run returns `status`. */
 void listening_stop(enum exit_status status);
 

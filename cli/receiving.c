@@ -2,6 +2,8 @@
 #include "receiving.h"
 
 #include "child.h"
+#include "last_deliveries.h"
+#include "named_queue.h"
 #include "output.h"
 
 enum { READER_CHECK_MS = 200, DEFAULT_RETRIES = 3 };
@@ -28,6 +30,22 @@ bool receiving_prepare(warren_subscriber_options *options) {
     return true;
 }
 
+bool receiving_open_queue(warren_process *process, warren_subscriber_options *options,
+                          warren_error *error) {
+    if (!options->queue_name)
+        return true;
+    options->queue = named_queue_open(warren_process_node(process), WARREN_PLAIN_QUEUE,
+                                      options->queue_name, &receiving_is_replay, error);
+    /* An ordering has to look ahead, and so takes more anyway. */
+    if (!options->queue || !listening_limit || options->dispatch.ordered)
+        return options->queue != NULL;
+    if (!options->prefetch)
+        options->prefetch = listening_prefetch_for_count();
+    if (options->prefetch > listening_limit)
+        options->prefetch = (unsigned)listening_limit;
+    return last_deliveries_open(process, receiving_command ? 1 : options->prefetch, error);
+}
+
 /* Without this check, `warren sub … | head -1` would run until a second message came. */
 static void stop_without_reader(void *state) {
     if (output_has_no_reader())
@@ -45,7 +63,7 @@ enum exit_status receiving_run(warren_process *process, warren_subscriber *subsc
 /* If a delivery could not be printed, it is requeued and the command stops. */
 static void settle(warren_delivery *delivery, bool was_printed) {
     if (was_printed) {
-        listening_count();
+        last_deliveries_count(delivery, NULL);
         return;
     }
     listening_stop(output_failure_status());
@@ -56,18 +74,19 @@ static void settle(warren_delivery *delivery, bool was_printed) {
 /* A message counts towards --count after its last attempt, which the library logs itself. */
 static void retry(warren_delivery *delivery, const char *reason) {
     const unsigned attempt = warren_delivery_attempt(delivery);
-    if (attempt < attempts)
-        complain("attempt %u of %u failed: %s", attempt, attempts, reason);
+    if (attempt >= attempts || receiving_is_replay) {
+        last_deliveries_count(delivery, reason);
+        return;
+    }
+    complain("attempt %u of %u failed: %s", attempt, attempts, reason);
     warren_retry(delivery, "%s", reason);
-    if (attempt >= attempts)
-        listening_count();
 }
 
 /* If the command failed because our output pipe is closed, that is not a failed attempt. */
 static void run_command(warren_delivery *delivery, warren_message *input) {
     warren_error failure;
     if (input && child_run(receiving_command, input, NULL, &failure)) {
-        listening_count();
+        last_deliveries_count(delivery, NULL);
     } else if (!input || output_has_no_reader()) {
         settle(delivery, false);
     } else {

@@ -25,6 +25,10 @@ extern bool receiving_is_replay;
 /* Applies the flags to `options`. On bad usage it prints an error and returns false. */
 bool receiving_prepare(warren_subscriber_options *options);
 
+/* Completes `options` for --queue, if that was given. */
+bool receiving_open_queue(warren_process *process, warren_subscriber_options *options,
+                          warren_error *error);
+
 /* Like listening_run, but also stops when the reader of standard output closes it. */
 enum exit_status receiving_run(warren_process *process, warren_subscriber *subscriber,
                                warren_error *error);

@@ -3,6 +3,7 @@
 #include "benchmark.h"
 #include "command.h"
 #include "connection.h"
+#include "named_queue.h"
 
 #include <time.h>
 #include <warren/publisher.h>
@@ -38,23 +39,18 @@ static const char *topic(void) {
     return benchmark.copies == 1 ? "warren-bench.one" : "warren-bench.many";
 }
 
-/* Removes any messages that an interrupted run left. */
-static bool empty_queue(warren_node *node, warren_error *error) {
-    warren_queue *queue = warren_queue_open(node, WARREN_PLAIN_QUEUE, queue_name, NULL, error);
-    const bool is_empty =
-        warren_queue_declare(queue, error) && warren_queue_purge(queue, NULL, error);
-    warren_queue_close(queue);
-    return is_empty;
-}
-
 static bool open_worker(warren_process *process, warren_error *error) {
     const bool is_single = benchmark.copies == 1;
-    if (is_single && !empty_queue(warren_process_node(process), error))
+    warren_queue *queue = is_single ? named_queue_open(warren_process_node(process),
+                                                       WARREN_PLAIN_QUEUE, queue_name, NULL, error)
+                                    : NULL;
+    /* An interrupted run may have left messages. */
+    if (is_single && !warren_queue_purge(queue, NULL, error))
         return false;
     for (uint64_t i = 0; i < benchmark.copies; i++) {
         const warren_subscriber_options options = {
             .state = &next_numbers[i],
-            .queue_name = is_single ? queue_name : NULL,
+            .queue = queue,
             .prefetch = BENCHMARK_PREFETCH,
         };
         if (!warren_subscriber_open(process, topic(), check, &options, error))

@@ -3,6 +3,7 @@
  */
 #include "benchmark.h"
 #include "command.h"
+#include "named_queue.h"
 
 #include <warren/rpc.h>
 
@@ -26,8 +27,12 @@ static void echo(warren_request *request, void *state) {
 
 static bool open_worker(warren_process *process, warren_error *error) {
     static const warren_operation operations[] = {{.name = "echo", .handler = echo}, {0}};
-    const warren_rpc_server_options worker = {.prefetch = BENCHMARK_PREFETCH};
-    return warren_rpc_server_open(process, service, operations, &worker, error);
+    const warren_rpc_server_options worker = {
+        .queue = named_queue_open(warren_process_node(process), WARREN_SERVICE_QUEUE, service, NULL,
+                                  error),
+        .prefetch = BENCHMARK_PREFETCH,
+    };
+    return worker.queue && warren_rpc_server_open(process, service, operations, &worker, error);
 }
 
 static warren_result_callback on_reply;

@@ -43,7 +43,9 @@ static enum exit_status run(const char *const *operands) {
     warren_error error = {0};
     warren_process *process = listening_open("events", &error);
     warren_subscriber *subscriber =
-        warren_event_subscriber_open(process, &filter, handle, &options, &error);
+        receiving_open_queue(process, &options, &error)
+            ? warren_event_subscriber_open(process, &filter, handle, &options, &error)
+            : NULL;
     return receiving_run(process, subscriber, &error);
 }
 

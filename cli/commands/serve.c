@@ -2,6 +2,7 @@
 #include "child.h"
 #include "command.h"
 #include "listening.h"
+#include "named_queue.h"
 
 #include <warren/rpc.h>
 
@@ -17,20 +18,24 @@ static const struct flag flags[] = {
     {0},
 };
 
+/* Each handler counts before it replies. The last one's acknowledgement then follows the cancel,
+ * and brings no further request. */
 static void echo(warren_request *request, void *state) {
-    warren_reply(request, warren_message_from_body(warren_request_message(request)));
     listening_count();
+    warren_reply(request, warren_message_from_body(warren_request_message(request)));
 }
 
 static void run_command(warren_request *request, void *state) {
     const struct pair *command = state;
     warren_message *result = NULL;
     warren_error failure;
-    if (child_run(command->value, warren_request_message(request), &result, &failure))
+    const bool succeeded =
+        child_run(command->value, warren_request_message(request), &result, &failure);
+    listening_count();
+    if (succeeded)
         warren_reply(request, result);
     else
         warren_reply_error(request, &failure);
-    listening_count();
 }
 
 static bool list_operations(void) {
@@ -51,14 +56,19 @@ static enum exit_status run(const char *const *operands) {
     if (!list_operations())
         return EXIT_USAGE;
     /* Commands are slow, so do not prefetch requests that another worker could be running. */
-    if (!listening_prefetch && commands.count)
-        listening_prefetch = 1;
-    const warren_rpc_server_options options = {.prefetch = (unsigned)listening_prefetch};
+    if (!listening_prefetch)
+        listening_prefetch = commands.count ? 1 : listening_prefetch_for_count();
 
     warren_error error = {0};
     warren_process *process = listening_open("serve", &error);
+    const warren_rpc_server_options options = {
+        .queue = named_queue_open(warren_process_node(process), WARREN_SERVICE_QUEUE, operands[0],
+                                  NULL, &error),
+        .prefetch = (unsigned)listening_prefetch,
+    };
     warren_rpc_server *server =
-        warren_rpc_server_open(process, operands[0], operations, &options, &error);
+        options.queue ? warren_rpc_server_open(process, operands[0], operations, &options, &error)
+                      : NULL;
     return listening_run(warren_rpc_server_listener(server), &error);
 }
 

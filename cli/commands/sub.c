@@ -48,7 +48,9 @@ static enum exit_status run(const char *const *patterns) {
     warren_error error = {0};
     warren_process *process = listening_open("sub", &error);
     warren_subscriber *subscriber =
-        warren_subscriber_open(process, *patterns, handle, &options, &error);
+        receiving_open_queue(process, &options, &error)
+            ? warren_subscriber_open(process, *patterns, handle, &options, &error)
+            : NULL;
     while (*patterns && *++patterns && !error.kind)
         warren_subscribe(subscriber, *patterns, &error);
     return receiving_run(process, subscriber, &error);
