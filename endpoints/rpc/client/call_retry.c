@@ -54,7 +54,7 @@ static void on_timer(struct timer *timer) {
     struct retried_call *retried = CONTAINER_OF(timer, struct retried_call, timer);
     if (!retried->is_backing_off)
         try_later(retried);
-    else if (retried->call.is_in_send_queue) /* The last attempt is still unconfirmed. */
+    else if (retried->call.is_held || retried->call.is_in_send_queue) /* It is still unconfirmed. */
         set_timer(retried, clock_after_ms(retried->backoff.min_ms));
     else
         attempt(&retried->call);
