@@ -20,6 +20,7 @@ struct retry_consumer {
     enum { DECLARING, LIMITING, SUBSCRIBING, IDLE, HOLDING } step;
     instant stay_until;
     struct channel channel;
+    struct connection_observer observer;
     struct timer timer;
 };
 
@@ -33,6 +34,7 @@ static void end_at(struct retry_consumer *consumer, instant deadline) {
 
 static void destroy(struct retry_consumer *consumer) {
     timer_clear(&consumer->channel.connection->loop->timers, &consumer->timer);
+    connection_forget(consumer->channel.connection, &consumer->observer);
     channel_close(&consumer->channel);
     json_decref(consumer->declaration.arguments);
     free(consumer);
@@ -97,7 +99,15 @@ static void on_ended(struct channel *channel, const warren_error *error) {
     destroy(consumer);
 }
 
-/* Listeners and senders cannot work without a channel, so half of them are left to those. */
+/* Listeners and senders cannot work without a channel. So under the broker's limit they get this
+ * one, and half of channel_max is left to them. */
+static void on_connection(struct connection_observer *observer, enum connection_event event) {
+    struct channel *channel = &CONTAINER_OF(observer, struct retry_consumer, observer)->channel;
+    if (event == CONNECTION_ROOM && channel->number &&
+        channel_limit_spare(channel->connection->channel_limit) < 0)
+        channel_abort(channel);
+}
+
 static bool has_spare_channel(const struct connection *connection, warren_error *error) {
     return !connection_is_up(connection) ||
            connection->channel_count < connection->transport->channel_max / 2 ||
@@ -124,10 +134,12 @@ struct retry_consumer *retry_consumer_open(struct connection *connection,
         .owner = owner,
         .declaration = *declaration,
         .delay_ms = delay_ms,
+        .observer.notify = on_connection,
         .timer.expired = on_timer,
     };
     json_incref(declaration->arguments);
     channel_init(&consumer->channel, connection, CHANNEL_RECEIVING, &channel_events);
+    connection_observe(connection, &consumer->observer);
     if (channel_open(&consumer->channel, error))
         return consumer;
     destroy(consumer);

@@ -10,7 +10,11 @@ enum { DELAY_MS = 6000, DAY_MS = 24 * 60 * 60 * 1000 };
 static const char definitions[] =
     "{\"policies\": [{\"vhost\": \"/\", \"name\": \"unused\", \"apply-to\": \"queues\","
     " \"pattern\": \"\", \"priority\": 0,"
-    " \"definition\": {\"expires\": 4000}}]}";
+    " \"definition\": {\"expires\": 4000}}],"
+    " \"users\": [{\"name\": \"few\", \"password\": \"p\", \"tags\": \"\","
+    " \"limits\": {\"max-channels\": 4}}],"
+    " \"permissions\": [{\"user\": \"few\", \"vhost\": \"plain\", \"configure\": \".*\","
+    " \"read\": \".*\", \"write\": \".*\"}]}";
 
 static struct broker *broker;
 static warren_error error;
@@ -18,6 +22,7 @@ static warren_error error;
 static void start_broker(void) {
     broker = broker_open(&(struct broker_options){
         .quorum_vhosts = broker_is_at_least(NULL, 3, 10) ? (const char *[]){"quorum", NULL} : NULL,
+        .vhosts = (const char *[]){"plain", NULL},
         .definitions = definitions});
     /* By default the broker looks for unused quorum queues only every 5 s. */
     broker_ctl(broker, 1, "eval", "application:set_env(rabbit, quorum_tick_interval, 200).", NULL);
@@ -173,6 +178,30 @@ START_TEST(a_long_retry_does_not_come_early_for_being_returned_often) {
 }
 END_TEST
 
+START_TEST(under_a_limit_on_channels_a_new_listener_gets_the_retry_queue_s_channel) {
+    static struct job job = {2};
+    warren_node *observer = rig_node_at(broker_vhost_url(broker, NULL, "plain"), NULL);
+    warren_node *node = rig_node_at(broker_vhost_url(broker, "few:p", "plain"), NULL);
+    warren_queue *queue = retry_queue(observer, "v2.86400000", "jobs");
+    /* The node learns the limit: it has room for three listeners and a sending channel. */
+    start_worker(node, "jobs", &job, DAY_MS);
+    start_worker(node, "second", &job, DAY_MS);
+    warren_subscriber *third = start_worker(node, "third", &job, DAY_MS);
+    publish(node, "nowhere", 1);
+    ck_assert_ptr_null(warren_subscriber_open(warren_basic(node), "fourth", work, NULL, &error));
+    assert_error(&error, WARREN_FULL, "channels");
+    warren_subscriber_close(third);
+
+    publish(observer, "jobs", 2);
+    assert_eventually(has_counts(queue, 1, 1));
+    start_worker(node, "third", &job, DAY_MS);
+    assert_eventually(rig_logged("in use, so an expires policy would delete its retries") == 1);
+    ck_assert(has_counts(queue, 2, 0));
+    warren_node_close(node);
+    warren_node_close(observer);
+}
+END_TEST
+
 static void expect_type(const char *listing, const char *kind, const char *type) {
     char prefix[NAME_SIZE];
     text_format(prefix, sizeof prefix, "%s.%s", test_space(), kind);
@@ -257,6 +286,8 @@ Suite *test_suite(void) {
         tcase_add_test(tests, a_worker_that_leaves_retries_behind_names_their_queue_and_the_policy);
         tcase_add_test(tests, a_retry_queue_that_goes_with_its_retries_is_logged);
         tcase_add_test(tests, a_long_retry_does_not_come_early_for_being_returned_often);
+        tcase_add_test(tests,
+                       under_a_limit_on_channels_a_new_listener_gets_the_retry_queue_s_channel);
         tcase_add_test(tests, only_named_queues_take_the_default_type);
     }
     tcase_add_test(tests,
