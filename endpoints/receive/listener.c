@@ -52,6 +52,13 @@ static struct arrival arrival_of(const struct receipt *receipt) {
                             delivery->is_redelivered};
 }
 
+/* A server publishes its replies anyway. */
+static struct pool *pool_for_returns(struct consumer *consumer) {
+    const warren_listener *listener = listener_of(consumer);
+    return listener->type->requests ? listener->node->publishing
+                                    : node_pool_for_returns(listener->node);
+}
+
 static bool describe_retry_queue(struct consumer *consumer, struct command *declaration) {
     return retry_prepare_overflow(listener_of(consumer), declaration);
 }
@@ -234,6 +241,7 @@ bool listener_init(warren_listener *listener, warren_process *owner,
         .copy_refused = settlement_on_copy_refused,
         .arrival_of = arrival_of,
         .copy = copy_for_return,
+        .pool_for_returns = pool_for_returns,
         .describe_retry_queue = describe_retry_queue,
         .load = load_of,
         .ready = on_ready,

@@ -147,6 +147,7 @@ bool channel_publish(struct channel *channel, struct route route, warren_message
                                         error))
         return false;
     channel->published++;
+    channel->connection->has_published = true;
     return true;
 }
 

@@ -270,10 +270,9 @@ void channel_limit_note_loss(struct channel_limit *limit, const warren_error *er
     review_soon(limit);
 }
 
-void channel_limit_init(struct channel_limit *limit, struct connection *first,
-                        struct connection *second) {
+void channel_limit_init(struct channel_limit *limit, struct connection *first) {
     *limit = (struct channel_limit){
-        .connections = {first, second},
+        .connections = {first},
         .period.expired = end_period,
         .review.run = review,
         .probe.done = on_probed,
@@ -282,6 +281,9 @@ void channel_limit_init(struct channel_limit *limit, struct connection *first,
     TAILQ_INIT(&limit->granted);
     TAILQ_INIT(&limit->waiting);
     first->channel_limit = limit;
-    if (second)
-        second->channel_limit = limit;
+}
+
+void channel_limit_add_second(struct channel_limit *limit, struct connection *second) {
+    limit->connections[1] = second;
+    second->channel_limit = limit;
 }

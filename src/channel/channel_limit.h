@@ -55,8 +55,8 @@ struct channel_limit {
     bool cannot_probe;   /* The latest probe could not connect. */
 };
 
-void channel_limit_init(struct channel_limit *limit, struct connection *first,
-                        struct connection *second);
+void channel_limit_init(struct channel_limit *limit, struct connection *first);
+void channel_limit_add_second(struct channel_limit *limit, struct connection *second);
 
 /* Does nothing for a claim that has been added. */
 void channel_claim_add(struct channel_limit *limit, struct channel_claim *claim);

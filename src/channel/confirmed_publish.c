@@ -27,6 +27,7 @@ struct destination {
     size_t publishes;
     bool has_logged;
     struct timer review;
+    struct connection_observer observer; /* Only for returns on another connection. */
     LIST_ENTRY(destination) link;
 };
 
@@ -227,7 +228,14 @@ void confirmed_publish_forget(struct receipt *receipt) {
         confirmed_publish_free(pending);
 }
 
+static struct connection *connection_of(const struct destination *destination) {
+    return destination->send_queue.lease.pool->connection;
+}
+
 static void destination_free(struct destination *destination) {
+    LIST_REMOVE(destination, link);
+    if (destination->observer.notify)
+        connection_forget(connection_of(destination), &destination->observer);
     send_queue_close(&destination->send_queue);
     for (struct send *send = TAILQ_FIRST(&destination->failed), *next = NULL; send; send = next) {
         next = TAILQ_NEXT(send, link);
@@ -237,7 +245,6 @@ static void destination_free(struct destination *destination) {
         confirmed_publish_free(CONTAINER_OF(send, struct confirmed_publish, send));
     }
     timer_clear(consumer_timers(destination->consumer), &destination->review);
-    LIST_REMOVE(destination, link);
     json_decref(destination->declaration.arguments);
     free(destination->via_exchange);
     free(destination);
@@ -267,6 +274,19 @@ static void review(struct timer *timer) {
     review_later(destination);
 }
 
+/* A return must not wait for an alarm to clear, since that may take the consumer's own work. */
+static bool is_blocked_elsewhere(const struct consumer *consumer, const struct pool *pool) {
+    return pool->connection != consumer->channel.connection && pool->connection->blocked_by[0];
+}
+
+static void on_connection(struct connection_observer *observer, enum connection_event event) {
+    struct destination *destination = CONTAINER_OF(observer, struct destination, observer);
+    const struct pool *pool = destination->send_queue.lease.pool;
+    if (is_blocked_elsewhere(destination->consumer, pool) ||
+        (pool != destination->consumer->outgoing.pool && connection_is_failing(pool->connection)))
+        destination_free(destination);
+}
+
 static struct destination *find_destination(const struct consumer *consumer,
                                             enum confirmed_publish_kind kind,
                                             const struct command *declaration) {
@@ -285,15 +305,24 @@ static struct destination *destination_for(struct consumer *consumer,
     struct destination *destination = find_destination(consumer, kind, declaration);
     if (destination)
         return destination;
+    const bool is_return = kind == CONFIRMED_PUBLISH_RETURN;
+    struct pool *pool =
+        is_return ? consumer->events->pool_for_returns(consumer) : consumer->outgoing.pool;
+    if (is_return && is_blocked_elsewhere(consumer, pool))
+        return NULL;
     destination = malloc(sizeof *destination);
     if (!destination)
         return NULL;
     *destination =
         (struct destination){.consumer = consumer, .kind = kind, .review.expired = review};
     TAILQ_INIT(&destination->failed);
-    send_queue_open(&destination->send_queue, consumer->outgoing.pool);
+    send_queue_open(&destination->send_queue, pool);
+    if (is_return && pool->connection != consumer->channel.connection) {
+        destination->observer.notify = on_connection;
+        connection_observe(pool->connection, &destination->observer);
+    }
     destination->send_queue.pack_limit = kind == CONFIRMED_PUBLISH_PACKED_REPLY ? PACK_PARTS : 0;
-    destination->send_queue.finds_refused = is_for_replies(kind);
+    destination->send_queue.finds_refused = kind != CONFIRMED_PUBLISH_COPY;
     if (declaration) {
         destination->declaration = *declaration;
         json_incref(declaration->arguments);

@@ -26,7 +26,8 @@ enum confirmed_publish_kind {
 };
 
 /* Sends `message`, which is sealed, to the queue `key`, and then acknowledges the receipt.
- * `declaration` declares that queue, or is NULL. Returns false if out of memory. */
+ * `declaration` declares that queue, or is NULL. Returns false if out of memory, or for a return if
+ * an alarm would hold it up. */
 bool confirmed_publish_run(struct consumer *consumer, enum confirmed_publish_kind kind,
                            const struct command *declaration, struct receipt *receipt,
                            const char *key, warren_message *message);

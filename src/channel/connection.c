@@ -204,6 +204,7 @@ static void go_down(struct connection *connection, const warren_error *error) {
     connection->closed_transport = connection->transport;
     connection->transport = NULL;
     connection->blocked_by[0] = '\0';
+    connection->has_published = false;
     loop_defer(connection->loop, &connection->cleanup);
     if (connection->leaving)
         error_set(&connection->problem, WARREN_CLOSED, "the node is closed");
@@ -265,6 +266,14 @@ void connection_start(struct connection *connection) {
     connection->transport = connection_open_transport(connection, &own_events, connection, &error);
     if (!connection->transport)
         go_down(connection, &error);
+}
+
+void connection_retry_now(struct connection *connection) {
+    if (connection_is_up(connection) || connection->leaving)
+        return;
+    connection->failures = 0;
+    if (!connection->transport)
+        timer_set(&connection->loop->timers, &connection->timer, clock_now());
 }
 
 /* Closes the transport without the closing handshake. */

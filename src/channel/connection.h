@@ -66,6 +66,7 @@ struct connection {
     struct pool *pool;                   /* Of its own sending channels. */
     struct timer timer; /* The next attempt, or the deadline for restoring or closing. */
     struct deferred_call cleanup;
+    bool has_published; /* Since it came up, so an alarm would block it. */
     bool leaving;
     bool ended;
     warren_error problem;       /* Why it is not up. */
@@ -88,6 +89,9 @@ void connection_init(struct connection *connection, struct loop *loop, struct lo
 
 void connection_start(struct connection *connection);
 
+/* If it is between attempts: forgets its failures, and tries again at once. */
+void connection_retry_now(struct connection *connection);
+
 /* Waits for the consumers to close, then closes the connection. CONNECTION_ENDED comes by
  * `deadline`. */
 void connection_leave(struct connection *connection, instant deadline);
@@ -97,6 +101,10 @@ void connection_forget(struct connection *connection, struct connection_observer
 
 static inline bool connection_is_up(const struct connection *connection) {
     return atomic_load(&connection->up);
+}
+
+static inline bool connection_is_failing(const struct connection *connection) {
+    return !connection_is_up(connection) && connection->failures > 0;
 }
 
 /* Call the first on CONNECTION_UP. CONNECTION_RESTORED then waits for the second. */

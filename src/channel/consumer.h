@@ -45,11 +45,11 @@ struct consumer_events {
     /* For an owner that sends copies. The one that `receipt` waits for is too large for the broker.
      * Returns false if the owner has no other way to settle the receipt. */
     bool (*copy_refused)(struct receipt *receipt, const warren_error *error);
-    /* For an owner that sets `delivery_limit`. What a receipt was made of, borrowed; a new,
-     * unsealed copy to take its place; and a retry queue with a short delay, whose arguments are
-     * new. */
-    struct arrival (*arrival_of)(const struct receipt *receipt);
-    warren_message *(*copy)(const struct arrival *arrival);
+    /* These four are for an owner that sets `delivery_limit`. */
+    struct arrival (*arrival_of)(const struct receipt *receipt); /* Borrowed. */
+    warren_message *(*copy)(const struct arrival *arrival);      /* New and unsealed. */
+    struct pool *(*pool_for_returns)(struct consumer *consumer);
+    /* One with a short delay. The caller releases its arguments. */
     bool (*describe_retry_queue)(struct consumer *consumer, struct command *declaration);
     /* For an owner whose deliveries may have to wait for a handler. */
     enum handler_load (*load)(struct consumer *consumer);

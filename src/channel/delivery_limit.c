@@ -123,37 +123,50 @@ static warren_message *make_copy(const struct consumer *consumer, const struct r
     return copy;
 }
 
+static bool send_to_retry_queue(struct consumer *consumer, struct receipt *receipt,
+                                warren_message *copy) {
+    struct command declaration = {0};
+    const bool is_sent = consumer->events->describe_retry_queue(consumer, &declaration) &&
+                         confirmed_publish_run(consumer, CONFIRMED_PUBLISH_COPY, &declaration,
+                                               receipt, declaration.queue, copy);
+    json_decref(declaration.arguments);
+    return is_sent;
+}
+
 bool delivery_limit_send_copy(struct consumer *consumer, struct receipt *receipt,
-                              const struct arrival *arrival, unsigned refusals) {
+                              const struct arrival *arrival, enum copy_target target) {
     struct delivery_limit *limit = &consumer->delivery_limit;
-    struct command retry_queue = {0};
     bool is_sent = false;
-    if (!limit->may_not_copy && refusals < 2 &&
-        (!refusals || consumer->events->describe_retry_queue(consumer, &retry_queue))) {
+    if (!limit->may_not_copy && target != COPY_NOWHERE) {
         warren_message *copy = make_copy(consumer, receipt, arrival);
-        is_sent = message_is_sound(copy) &&
-                  confirmed_publish_run(consumer, CONFIRMED_PUBLISH_RETURN,
-                                        refusals ? &retry_queue : NULL, receipt,
-                                        refusals ? retry_queue.queue : consumer->queue, copy);
+        is_sent =
+            message_is_sound(copy) &&
+            (target == COPY_TO_QUEUE ? confirmed_publish_run(consumer, CONFIRMED_PUBLISH_RETURN,
+                                                             NULL, receipt, consumer->queue, copy)
+                                     : send_to_retry_queue(consumer, receipt, copy));
         warren_message_release(copy);
     }
-    json_decref(retry_queue.arguments);
     if (!is_sent)
         limit->rotates_until = 0;
     return is_sent;
 }
 
-void delivery_limit_note_refusal(struct consumer *consumer, const warren_error *error) {
+enum copy_target delivery_limit_note_failure(struct consumer *consumer, const warren_error *error) {
     struct delivery_limit *limit = &consumer->delivery_limit;
+    if (error->kind == WARREN_CLOSED || error->kind == WARREN_UNCERTAIN)
+        return COPY_TO_QUEUE; /* Its connection failed, and the next try uses another. */
     limit->rotates_until = 0;
+    if (error->kind == WARREN_FULL)
+        return COPY_TO_RETRY_QUEUE;
     limit->may_not_copy |= error->kind == WARREN_DENIED;
-    if (error->kind == WARREN_FULL || limit->has_warned)
-        return;
+    if (!limit->has_warned)
+        log_write(
+            consumer->channel.connection->log, WARREN_LOG_WARNING, NULL,
+            "a message of \"%s\" cannot be replaced by a copy, so each return counts towards the "
+            "queue's delivery limit: %s",
+            consumer->queue, error->message);
     limit->has_warned = true;
-    log_write(consumer->channel.connection->log, WARREN_LOG_WARNING, NULL,
-              "a message of \"%s\" cannot be replaced by a copy, so each return counts towards the "
-              "queue's delivery limit: %s",
-              consumer->queue, error->message);
+    return COPY_NOWHERE;
 }
 
 void delivery_limit_reset(struct delivery_limit *limit) {

@@ -57,13 +57,19 @@ bool delivery_limit_note_arrival(struct consumer *consumer, struct arrival *arri
 /* Whether the broker might drop the delivery if it got it back, now or after one more failure. */
 bool delivery_limit_needs_copy(const struct consumer *consumer, const struct arrival *arrival);
 
-/* Publishes a copy, and acknowledges `receipt` after the confirm. After `refusals` of 1 it goes
- * through a retry queue, which waits for room. A refusal calls unpacker_note_refusal. Returns false
- * if there is no way to send one. */
-bool delivery_limit_send_copy(struct consumer *consumer, struct receipt *receipt,
-                              const struct arrival *arrival, unsigned refusals);
+enum copy_target {
+    COPY_TO_QUEUE,
+    COPY_TO_RETRY_QUEUE, /* Its own queue is full. A retry queue waits for room there. */
+    COPY_NOWHERE,
+};
 
-void delivery_limit_note_refusal(struct consumer *consumer, const warren_error *error);
+/* Publishes a copy, and acknowledges `receipt` after the confirm. If the queue does not take it,
+ * unpacker_note_refusal follows. Returns false if there is no way to send one. */
+bool delivery_limit_send_copy(struct consumer *consumer, struct receipt *receipt,
+                              const struct arrival *arrival, enum copy_target target);
+
+/* A copy has failed. Returns where to try next. */
+enum copy_target delivery_limit_note_failure(struct consumer *consumer, const warren_error *error);
 
 /* Before a hand-back: starts a rotation if that is the only way to keep the order. */
 void delivery_limit_prepare_hand_back(struct consumer *consumer);

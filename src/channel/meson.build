@@ -32,5 +32,6 @@ library_sources += files(
   'size_limit.c',
   'status.c',
   'unpacker.c',
+  'unpacker_return.c',
   'wait_limit.c',
 )

@@ -185,7 +185,9 @@ warren_node_stats warren_node_get_stats(const warren_node *node) {
     if (!node)
         return (warren_node_stats){0};
     const struct connection *first = &node->connection;
-    const struct connection *second = &node->second.connection;
+    static const struct connection none;
+    const struct connection *second =
+        node_has_second_connection(node) ? &node->second.connection : &none;
     return (warren_node_stats){
         .connections = first->generation + second->generation,
         .channels = first->channel_count + second->channel_count,

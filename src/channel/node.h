@@ -42,7 +42,9 @@ struct warren_node {
         struct connection connection;
         struct pool pool;
         struct connection_observer observer;
-    } second;       /* Unused unless `publishing` is its pool. */
+        bool is_started;
+        uint64_t needed_at; /* The first one's generation, when returns last needed this one. */
+    } second;       /* For `publishing`, or else started on demand by node_pool_for_returns. */
     sem_t *awaited; /* Posted when connecting or disconnecting has finished. */
     instant leave_by;
     struct work unpin; /* Unpins a node that was closed during its log callback. */
@@ -75,6 +77,11 @@ warren_node_state node_state(const warren_node *node, warren_error *cause);
 /* On the I/O thread. Why `connection`, which is one of the node's, is not up. Returns false. */
 bool node_explain_outage(const warren_node *node, const struct connection *connection,
                          warren_error *error);
+
+/* On the I/O thread: where to publish the copies of delivery_limit.h. During an alarm the broker
+ * stops reading a connection that has published. A node that only consumes must go on draining its
+ * queues, so it opens a second connection for them. */
+struct pool *node_pool_for_returns(warren_node *node);
 
 /* For node.c, on the I/O thread. `argument` is the node. Each posts `awaited` when it has finished.
  */

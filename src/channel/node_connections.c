@@ -63,9 +63,13 @@ static bool has_been_tried(const struct connection *connection) {
     return connection->ended || (connection->generation > 0 && !connection->is_restoring);
 }
 
+static struct connection *second_or_first(warren_node *node) {
+    return node->second.is_started ? &node->second.connection : &node->connection;
+}
+
 static void on_event(warren_node *node, enum connection_event event) {
     struct connection *first = &node->connection;
-    struct connection *second = node->publishing->connection;
+    struct connection *second = second_or_first(node);
     if (event == CONNECTION_DRAINED || event == CONNECTION_ROOM || event == CONNECTION_LEAVING)
         return;
     update_status(node);
@@ -83,7 +87,7 @@ static void on_event(warren_node *node, enum connection_event event) {
 /* If the broker allows only one more connection, the first must have it. The second can do nothing
  * alone, since it sends only once the first has restored the queues. */
 static void make_room_for_first(warren_node *node) {
-    struct connection *second = node->publishing->connection;
+    struct connection *second = second_or_first(node);
     if (!connection_is_up(second) || !broker_error_is_connection_limit(&node->connection.problem))
         return;
     connection_give_way(second, &node->connection.problem);
@@ -100,6 +104,32 @@ static void on_second(struct connection_observer *observer, enum connection_even
     on_event(CONTAINER_OF(observer, warren_node, second.observer), event);
 }
 
+static void start_second(warren_node *node) {
+    struct connection *second = &node->second.connection;
+    node->second.is_started = true;
+    connection_init(second, &node->loop, &node->log, &node->settings.publishing);
+    pool_init(&node->second.pool, second, &node->connection, node->settings.pool_size);
+    node->second.observer.notify = on_second;
+    connection_observe(second, &node->second.observer);
+    channel_limit_add_second(&node->channel_limit, second);
+    connection_start(second);
+}
+
+struct pool *node_pool_for_returns(warren_node *node) {
+    struct connection *second = &node->second.connection;
+    if (node_has_second_connection(node) || node->connection.has_published ||
+        node->channel_limit.is_known)
+        return node->publishing;
+    if (!node->second.is_started) {
+        start_second(node);
+    } else if (node->second.needed_at != node->connection.generation) {
+        /* Its failures were during an outage that is over. */
+        connection_retry_now(second);
+    }
+    node->second.needed_at = node->connection.generation;
+    return connection_is_failing(second) ? node->publishing : &node->second.pool;
+}
+
 void node_begin_connecting(void *argument) {
     warren_node *node = argument;
     const struct settings *settings = &node->settings;
@@ -107,18 +137,10 @@ void node_begin_connecting(void *argument) {
     pool_init(&node->pool, &node->connection, &node->connection, settings->pool_size);
     node->observer.notify = on_connection;
     connection_observe(&node->connection, &node->observer);
-    if (node_has_second_connection(node)) {
-        struct connection *second = &node->second.connection;
-        connection_init(second, &node->loop, &node->log, &settings->publishing);
-        pool_init(&node->second.pool, second, &node->connection, settings->pool_size);
-        node->second.observer.notify = on_second;
-        connection_observe(second, &node->second.observer);
-    }
-    struct connection *second = node_has_second_connection(node) ? &node->second.connection : NULL;
-    channel_limit_init(&node->channel_limit, &node->connection, second);
+    channel_limit_init(&node->channel_limit, &node->connection);
     connection_start(&node->connection);
-    if (second)
-        connection_start(second);
+    if (node_has_second_connection(node))
+        start_second(node);
 }
 
 void node_begin_leaving(void *argument) {

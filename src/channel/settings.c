@@ -110,6 +110,7 @@ bool settings_read(struct settings *settings, const char *urls, const warren_nod
                 options->name ? " for " : "", settings->name);
     settings->publishing = settings->connection;
     settings->publishing.name = settings->publishing_name;
+    settings->publishing.start_offline |= !options->separate_publishing;
     return true;
 }
 

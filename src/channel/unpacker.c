@@ -2,40 +2,13 @@
 #include "channel/unpacker.h"
 
 #include "channel/consumer.h"
-#include "channel/origin.h"
+#include "channel/received_pack.h"
 #include "core/container.h"
 #include "core/headers.h"
 
 #include <stdlib.h>
 
 enum { READ_AT_ONCE = 64, WHOLE = UINT16_MAX, REPLY_ON_ITS_WAY_MS = 500 };
-
-/* A skipped part was done before the pack last went back to its queue. */
-enum part_state { PART_NEW, PART_RETURNED, PART_HELD, PART_DONE, PART_SKIPPED };
-
-/* A pack, or a plain message that is its own one part. */
-struct received_pack {
-    struct receipt whole;
-    struct arrival arrival;
-    size_t count;
-    size_t next; /* No earlier part waits. */
-    size_t waiting;
-    size_t held;
-    size_t set_aside;  /* The parts that waited when a copy began to replace it. */
-    unsigned refusals; /* Of such copies. */
-    instant done_at;   /* Of the latest part. */
-    uint8_t *states;
-    TAILQ_ENTRY(received_pack) link;
-    uint32_t offsets[];
-};
-
-static bool is_waiting(const void *received, size_t part) {
-    return ((const struct received_pack *)received)->states[part] < PART_HELD;
-}
-
-static bool is_begun(const struct received_pack *received) {
-    return received->waiting < received->count;
-}
 
 static void drop(struct consumer *consumer, struct received_pack *received) {
     consumer->unpacker.waiting -= received->waiting;
@@ -47,8 +20,8 @@ static void drop(struct consumer *consumer, struct received_pack *received) {
     free(received);
 }
 
-static void finish(struct consumer *consumer, struct received_pack *received,
-                   enum settlement settlement) {
+void received_pack_finish(struct consumer *consumer, struct received_pack *received,
+                          enum settlement settlement) {
     const uint64_t tag = received->arrival.tag;
     const struct receipt *first = TAILQ_FIRST(&consumer->held);
     /* A quorum queue holds back a burst of single acknowledgements. */
@@ -60,8 +33,8 @@ static void finish(struct consumer *consumer, struct received_pack *received,
 
 /* ---- Parts that were done before the pack came again ---- */
 
-static void remember_progress(struct consumer *consumer, const struct received_pack *received,
-                              enum part_state least) {
+void received_pack_remember_progress(struct consumer *consumer,
+                                     const struct received_pack *received, enum part_state least) {
     if (consumer_reads_stream(consumer) ||
         (!memchr(received->states, PART_SKIPPED, received->count) &&
          !memchr(received->states, (int)least, received->count)))
@@ -79,7 +52,7 @@ static void remember_lost_progress(struct consumer *consumer,
         consumer->channel.published &&
         (!consumer->timeout.has_struck ||
          clock_now() < clock_add_ms(received->done_at, REPLY_ON_ITS_WAY_MS));
-    remember_progress(consumer, received, may_lack_reply ? PART_SKIPPED : PART_DONE);
+    received_pack_remember_progress(consumer, received, may_lack_reply ? PART_SKIPPED : PART_DONE);
 }
 
 static void skip_part(void *state, size_t part) {
@@ -112,7 +85,7 @@ static void offer(struct consumer *consumer, struct received_pack *received, siz
                           ? with_offset(message, received, index)
                           : message;
     received->states[index] = PART_HELD;
-    received->refusals = 0;
+    received->target = COPY_TO_QUEUE;
     received->waiting--;
     received->held++;
     unpacker->waiting--;
@@ -136,12 +109,12 @@ static size_t room_of(const struct consumer *consumer) {
 /* The next run of waiting parts, up to `most`. Settling the last of them may free the received
  * pack. */
 static void offer_run(struct consumer *consumer, struct received_pack *received, size_t most) {
-    while (!is_waiting(received, received->next))
+    while (!received_pack_is_waiting(received, received->next))
         received->next++;
     const size_t first = received->next;
     size_t count = 1;
     while (count < most && count < READ_AT_ONCE && first + count < received->count &&
-           is_waiting(received, first + count))
+           received_pack_is_waiting(received, first + count))
         count++;
     warren_message *parts[READ_AT_ONCE];
     if (!received->whole.is_packed) {
@@ -172,85 +145,7 @@ void unpacker_hold(struct unpacker *unpacker, struct receipt *receipt) {
     receipt->offset = unpacker->offered->whole.offset;
 }
 
-/* ---- Giving back ---- */
-
-/* The parts that nobody handled go to the end of the queue, so that the others do not come again.
- */
-static bool send_rest(struct consumer *consumer, struct received_pack *received) {
-    warren_message *rest = pack_select(received->arrival.message, received->offsets,
-                                       received->count, is_waiting, received);
-    origin_write(rest, received->arrival.route);
-    if (received->arrival.redelivered || memchr(received->states, PART_RETURNED, received->count))
-        warren_message_set_header_integer(rest, HEADER_REDELIVERED, 1);
-    if (!publish_then_ack_copy(consumer, &received->whole, rest, NULL))
-        return false;
-    consumer->unpacker.waiting -= received->waiting;
-    received->waiting = 0;
-    return true;
-}
-
-static bool send_copy(struct consumer *consumer, struct received_pack *received) {
-    struct arrival arrival = received->arrival;
-    arrival.redelivered |=
-        is_begun(received) || memchr(received->states, PART_RETURNED, received->count);
-    if (!delivery_limit_send_copy(consumer, &received->whole, &arrival, received->refusals))
-        return false;
-    remember_progress(consumer, received, PART_DONE);
-    consumer->unpacker.waiting -= received->waiting;
-    consumer->unpacker.copying++;
-    received->set_aside = received->waiting;
-    received->waiting = 0;
-    return true;
-}
-
-/* Its owner holds no part. If no copy can be sent, the delivery stays for as long as it can. */
-static void return_whole(struct consumer *consumer, struct received_pack *received,
-                         enum settlement settlement) {
-    const bool needs_copy = delivery_limit_needs_copy(consumer, &received->arrival);
-    if (needs_copy && send_copy(consumer, received)) {
-        if (settlement == SETTLE_REQUEUE)
-            byte_limit_note_requeued(consumer, received->arrival.tag);
-    } else if (!needs_copy || consumer->want > WANT_PAUSED) {
-        remember_progress(consumer, received, PART_DONE);
-        finish(consumer, received, settlement);
-    }
-}
-
-void unpacker_note_refusal(struct consumer *consumer, struct receipt *whole,
-                           const warren_error *error) {
-    struct received_pack *received = whole->received;
-    delivery_limit_note_refusal(consumer, error);
-    pack_progress_take(&consumer->unpacker.progress, received->arrival.message, NULL, NULL);
-    consumer->unpacker.waiting += received->set_aside;
-    consumer->unpacker.copying--;
-    received->waiting = received->set_aside;
-    received->set_aside = 0;
-    received->refusals++;
-    if (!send_copy(consumer, received) && consumer->want > WANT_PAUSED)
-        finish(consumer, received, SETTLE_HAND_BACK);
-    loop_defer(consumer->channel.connection->loop, &consumer->unpacker.feed);
-}
-
-/* Unless the consumer has stopped or the pack has waited too long, a pack that was begun stays: its
- * rest is next in line. One that is sure to come back here goes whole, which keeps its place. */
-static void give_back(struct consumer *consumer, struct received_pack *received) {
-    const bool is_staying = consumer->want <= WANT_PAUSED;
-    if (received->held || received->whole.pending ||
-        (is_begun(received) && is_staying && !consumer->wait_limit.is_returning))
-        return;
-    const bool may_split = consumer->splits_packs && consumer_redelivers(consumer) &&
-                           (!is_staying || consumer->wait_limit.has_rivals);
-    if (!is_begun(received) || !may_split || !send_rest(consumer, received))
-        return_whole(consumer, received, SETTLE_HAND_BACK);
-}
-
-void unpacker_give_back(struct consumer *consumer) {
-    for (struct received_pack *received = TAILQ_FIRST(&consumer->unpacker.packs), *next = NULL;
-         received; received = next) {
-        next = TAILQ_NEXT(received, link);
-        give_back(consumer, received);
-    }
-}
+/* ---- Settling ---- */
 
 void unpacker_review(struct consumer *consumer) {
     feed(consumer);
@@ -265,14 +160,6 @@ static void on_end_of_turn(struct deferred_call *deferred) {
         consumer_advance(consumer);
 }
 
-/* Where the order matters, a requeued message would only come straight back. */
-static void return_plain(struct consumer *consumer, struct received_pack *received,
-                         enum settlement settlement) {
-    if (!consumer->unpacker.is_collecting &&
-        !(settlement == SETTLE_REQUEUE && consumer->delivery_limit.keeps_order))
-        return_whole(consumer, received, settlement);
-}
-
 void unpacker_settle(struct consumer *consumer, struct receipt *receipt,
                      enum settlement settlement) {
     struct received_pack *received = receipt->received;
@@ -280,10 +167,10 @@ void unpacker_settle(struct consumer *consumer, struct receipt *receipt,
     if (receipt->part == WHOLE ||
         (is_plain && !(settlement_returns(settlement) && consumer->delivery_limit.applies))) {
         if (settlement_returns(settlement))
-            remember_progress(consumer, received, PART_DONE);
+            received_pack_remember_progress(consumer, received, PART_DONE);
         if (received->set_aside)
             loop_defer(consumer->channel.connection->loop, &consumer->unpacker.feed);
-        finish(consumer, received, settlement);
+        received_pack_finish(consumer, received, settlement);
         return;
     }
     const bool returns = !consumer_reads_stream(consumer) && settlement_returns(settlement);
@@ -295,9 +182,9 @@ void unpacker_settle(struct consumer *consumer, struct receipt *receipt,
     if (returns && receipt->part < received->next)
         received->next = receipt->part;
     if (is_plain)
-        return_plain(consumer, received, settlement);
+        received_pack_return_plain(consumer, received, settlement);
     else if (!received->held && !received->waiting)
-        finish(consumer, received, SETTLE_ACK);
+        received_pack_finish(consumer, received, SETTLE_ACK);
 }
 
 /* ---- Taking in ---- */
@@ -310,7 +197,7 @@ static warren_message *unreadable(warren_message *pack, const char *fault) {
     return copy;
 }
 
-static struct received_pack *received_pack_new(const struct arrival *arrival) {
+struct received_pack *received_pack_new(const struct arrival *arrival) {
     const char *fault = NULL;
     const size_t parts = is_pack(arrival->message) ? pack_count(arrival->message, &fault) : 0;
     const size_t count = parts ? parts : 1;
@@ -350,7 +237,7 @@ static void find_place(struct consumer *consumer, struct received_pack *received
     }
 }
 
-static struct received_pack *add(struct consumer *consumer, const struct arrival *arrival) {
+struct received_pack *received_pack_add(struct consumer *consumer, const struct arrival *arrival) {
     struct received_pack *received = received_pack_new(arrival);
     if (!received) {
         consumer_restart(consumer);
@@ -369,43 +256,8 @@ static struct received_pack *add(struct consumer *consumer, const struct arrival
 }
 
 void unpacker_add(struct consumer *consumer, const struct arrival *arrival) {
-    if (add(consumer, arrival))
+    if (received_pack_add(consumer, arrival))
         feed(consumer);
-}
-
-void unpacker_replace(struct consumer *consumer, const struct arrival *arrival) {
-    struct received_pack *received = add(consumer, arrival);
-    if (received && !send_copy(consumer, received))
-        feed(consumer);
-}
-
-static void insert_by_tag(struct unpacker *unpacker, struct received_pack *received) {
-    struct received_pack *before = TAILQ_LAST(&unpacker->packs, received_pack_list);
-    while (before && before->arrival.tag > received->arrival.tag)
-        before = TAILQ_PREV(before, received_pack_list, link);
-    if (before)
-        TAILQ_INSERT_AFTER(&unpacker->packs, before, received, link);
-    else
-        TAILQ_INSERT_HEAD(&unpacker->packs, received, link);
-}
-
-bool unpacker_take_back(struct consumer *consumer, struct receipt *receipt,
-                        enum settlement settlement) {
-    if (!settlement_returns(settlement) || !consumer->delivery_limit.applies)
-        return false;
-    const struct arrival arrival = consumer->events->arrival_of(receipt);
-    struct received_pack *received = received_pack_new(&arrival);
-    if (!received)
-        return false;
-    received->states[0] = PART_RETURNED;
-    received->whole.may_follow_crash = receipt->may_follow_crash;
-    received->whole.arrived_at = receipt->arrived_at;
-    received->whole.size = receipt->size;
-    receipt->size = 0;
-    insert_by_tag(&consumer->unpacker, received);
-    consumer->unpacker.waiting++;
-    return_plain(consumer, received, settlement);
-    return true;
 }
 
 void unpacker_init(struct unpacker *unpacker) {
@@ -433,7 +285,7 @@ bool unpacker_has_waiting(const struct unpacker *unpacker, uint64_t tag) {
 
 bool unpacker_has_unbegun(const struct unpacker *unpacker, uint64_t tag) {
     const struct received_pack *received = TAILQ_FIRST(&unpacker->packs);
-    while (received && is_begun(received))
+    while (received && received_pack_is_begun(received))
         received = TAILQ_NEXT(received, link);
     return received && received->arrival.tag <= tag;
 }
@@ -444,7 +296,7 @@ instant unpacker_oldest(const struct unpacker *unpacker, enum pack_filter filter
         const bool has_waiting = received->waiting && !received->whole.pending;
         const bool matches[] = {
             [PACKS_ALL] = true,
-            [PACKS_BEGUN] = has_waiting && is_begun(received),
+            [PACKS_BEGUN] = has_waiting && received_pack_is_begun(received),
             [PACKS_RUNNING] = has_waiting && received->held,
             [PACKS_RESTING] = has_waiting && !received->held,
         };
