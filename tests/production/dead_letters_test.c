@@ -160,6 +160,22 @@ END_TEST
 
 /* ---- Interruptions ---- */
 
+START_TEST(a_list_during_an_alarm_takes_no_letter) {
+    open_jobs_in("limit0");
+    bury_numbers(1, 3);
+    warren_node *blocked =
+        rig_node_at(broker_vhost_url(broker, NULL, "limit0"),
+                    &(warren_node_options){.timeout_ms = 2000, .close_timeout_ms = 100});
+    broker_ctl(broker, WHOLE_BROKER, "set_vm_memory_high_watermark", "absolute", "1", NULL);
+    const bool is_listed = warren_dead_letters_list(blocked, "jobs", refuse_all, NULL, &error);
+    warren_node_close(blocked);
+    broker_ctl(broker, WHOLE_BROKER, "set_vm_memory_high_watermark", "0.6", NULL);
+    ck_assert(!is_listed);
+    ck_assert_ptr_nonnull(strstr(error.message, "low on memory"));
+    expect_dead(1, 3);
+}
+END_TEST
+
 struct cutter {
     struct proxy *proxy;
     size_t bytes; /* Sent to the broker before the cut. */
@@ -416,5 +432,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_full_queue_that_drops_its_oldest_drops_none_for_a_list);
     tcase_add_loop_test(tests, a_full_queue_that_refuses_messages_takes_its_own_back, 0, 2);
     tcase_add_test(tests, a_queue_that_does_not_fit_in_memory_goes_through_a_file);
+    tcase_add_test(tests, a_list_during_an_alarm_takes_no_letter);
     return suite;
 }
