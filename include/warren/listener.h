@@ -45,7 +45,7 @@ typedef struct warren_dispatch_options {
     /* A quorum queue drops a message that is returned more often than its delivery limit, which a
      * policy can lower unseen. So by default the listener assumes a very low limit, and replaces
      * messages by copies, which go to the tail. If you know the limit, state it here, and messages
-     * keep their place until they near it. See retries.md#delivery-limits. */
+     * keep their place until they near it. See quorum-queues.md#delivery-limits. */
     uint64_t delivery_limit;
     uint64_t reserved[9]; /* See WARREN_RESERVED. */
 } warren_dispatch_options;

@@ -223,7 +223,7 @@ static void check_pause(int index) {
 static long most_bodies(void) {
     const long in_pack = is_kind(SERVER) ? PACK_BYTES / BODY_SIZE : MOST_IN_BURST;
     /* On a quorum queue it bounds only what comes after the first window. */
-    if (!has(MAX_BYTES) || has(QUORUM))
+    if (!has(MAX_BYTES) || plan_queue_is_quorum())
         return LAST_MESSAGE;
     return has(PACKED) ? in_pack : (long)plan.max_bodies;
 }
@@ -231,7 +231,8 @@ static long most_bodies(void) {
 static long window(void) {
     const long prefetch = (long)plan.prefetch + (has(ORDERED) ? (long)plan.max_held : 0);
     /* To lower a quorum queue's prefetch it consumes anew, which brings one more. */
-    return prefetch < most_bodies() ? prefetch + (has(MAX_BYTES) && has(QUORUM)) : most_bodies();
+    return prefetch < most_bodies() ? prefetch + (has(MAX_BYTES) && plan_queue_is_quorum())
+                                    : most_bodies();
 }
 
 static bool is_in_window(const struct worker *worker) {

@@ -2,6 +2,7 @@
 #include "combination/plan.h"
 
 #include "core/text.h"
+#include "exchange/queue.h"
 #include "support/rig.h"
 
 #include <stdlib.h>
@@ -104,13 +105,28 @@ int plan_number_of(const warren_message *message) {
     return number;
 }
 
+/* Faults that follow one another within milliseconds can each come before a copy is confirmed. */
+static int low_delivery_limit(void) {
+    if (has(CUT) || has(LATE_CUT))
+        return 10;
+    return has(CRASH) ? 3 : 1;
+}
+
 warren_queue *plan_queue(warren_node *node) {
     warren_error error = {0};
     warren_queue *queue =
         warren_queue_open(node, is_kind(SERVER) ? WARREN_SERVICE_QUEUE : WARREN_PLAIN_QUEUE,
                           QUEUE_NAME, &(warren_queue_options){.quorum = has(QUORUM)}, &error);
     assert_ok(queue, &error);
+    /* This acts as a policy would, and needs no administrator. */
+    if (has(LOW_LIMIT))
+        json_object_set_new(queue->declaration.arguments, "x-delivery-limit",
+                            json_integer(low_delivery_limit()));
     return queue;
+}
+
+bool plan_queue_is_quorum(void) {
+    return has(QUORUM) || test_defaults_to_quorum(plan.transport);
 }
 
 warren_process *plan_process(warren_node *node, const char *name) {

@@ -84,6 +84,9 @@ int plan_number_of(const warren_message *message);
 /* New, and closes with the node: a handle on the queue that the workers share. */
 warren_queue *plan_queue(warren_node *node);
 
+/* By its option, or by the broker's default. */
+bool plan_queue_is_quorum(void);
+
 /* New, with no thread yet. It signs and verifies if the run is signed. */
 warren_process *plan_process(warren_node *node, const char *name);
 

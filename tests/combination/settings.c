@@ -38,6 +38,7 @@ static const struct {
     [JOIN] = {"join", ALL, .is_fault = true},
     [ACCEPT_LATE] = {"accept-late", WITH_HANDLER, .needs = 1 << ORDERED},
     [MAX_BYTES] = {"max-bytes", ALL},
+    [LOW_LIMIT] = {"low-limit", ALL, .needs = 1 << QUORUM},
 };
 
 const char *settings_kind_name(enum listener_kind kind) {

@@ -32,6 +32,7 @@ enum trait {
     /* More features. */
     ACCEPT_LATE,
     MAX_BYTES,
+    LOW_LIMIT, /* The quorum queue has a low delivery limit, which the listener is not told. */
     TRAIT_COUNT,
 };
 

@@ -148,8 +148,8 @@ struct worker *worker_open(void) {
 
 /* The cases in which the manual says that a clean close can repeat messages. */
 static bool close_may_repeat(const struct worker *worker) {
-    return (has(QUORUM) && plan.transport == ON_RABBITMQ) || (has(ORDERED) && has(PACKED)) ||
-           (is_kind(PULLED) && worker->unsettled);
+    return (plan_queue_is_quorum() && plan.transport == ON_RABBITMQ) ||
+           (has(ORDERED) && has(PACKED)) || (is_kind(PULLED) && worker->unsettled);
 }
 
 void worker_close(struct worker *worker, bool listener_first) {
