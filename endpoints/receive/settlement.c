@@ -18,9 +18,8 @@ static bool needs_copy(enum verdict verdict) {
     return verdict == VERDICT_RETRY || verdict == VERDICT_REJECT;
 }
 
-static void tell_stages(struct delivery *delivery, bool comes_again) {
-    enum delivery_outcome outcome =
-        needs_copy(delivery->verdict) ? DELIVERY_MOVED : DELIVERY_HANDLED;
+static void tell_stages(struct delivery *delivery, enum verdict verdict, bool comes_again) {
+    enum delivery_outcome outcome = needs_copy(verdict) ? DELIVERY_MOVED : DELIVERY_HANDLED;
     if (comes_again)
         outcome = DELIVERY_RETURNED;
     else if (!delivery->is_admitted)
@@ -74,7 +73,7 @@ static void retry_or_reject(struct delivery *delivery) {
     const bool comes_again = receipt->tag && consumer_redelivers(consumer);
     if (receipt->tag && !comes_again && !consumer->is_closed)
         send_copy(delivery);
-    tell_stages(delivery, comes_again);
+    tell_stages(delivery, delivery->verdict, comes_again);
 }
 
 static void carry_out(struct work *work) {
@@ -150,7 +149,7 @@ void settlement_on_released(struct receipt *receipt, bool comes_again) {
     struct delivery *delivery = CONTAINER_OF(receipt, struct delivery, receipt);
     measure_abandon(&delivery->measure);
     if (delivery->awaits_release)
-        tell_stages(delivery, comes_again);
+        tell_stages(delivery, delivery->verdict, comes_again);
     pipeline_released(delivery, comes_again);
     delivery_release(delivery);
 }
@@ -173,7 +172,7 @@ bool settlement_finish(struct delivery *delivery, enum verdict verdict, warren_m
         loop_post(&delivery->listener->node->loop, &delivery_ref(delivery)->settle);
     /* After the post, since a close that waits for a stage must not overtake the settlement. */
     if (!needs_copy(verdict) || !is_posted)
-        tell_stages(delivery, verdict != VERDICT_ACK);
+        tell_stages(delivery, verdict, verdict != VERDICT_ACK);
     delivery_finish_step(delivery);
     if (!is_posted)
         delivery_release(delivery);

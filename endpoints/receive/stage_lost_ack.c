@@ -295,8 +295,10 @@ static void settled_late(struct stage *stage, struct delivery *delivery) {
 
 static void destroy(struct stage *stage) {
     struct lost_acks *lost = (struct lost_acks *)stage;
-    while (!TAILQ_EMPTY(&lost->runs))
-        forget(lost, TAILQ_FIRST(&lost->runs));
+    for (struct lost_run *run = TAILQ_FIRST(&lost->runs), *next = NULL; run; run = next) {
+        next = TAILQ_NEXT(run, link);
+        forget(lost, run);
+    }
     pthread_mutex_destroy(&lost->lock);
 }
 

@@ -87,7 +87,6 @@ struct consumer {
     struct channel_claim claim;
     struct receipt_list held;
     size_t held_count;
-    bool was_saturated;
     struct redeliveries redeliveries;
     struct byte_limit byte_limit;
     struct delivery_limit delivery_limit;
@@ -98,6 +97,7 @@ struct consumer {
     struct wait_limit wait_limit;
     struct consumer_timeout timeout;
     atomic_uint recalls; /* Counts up as it begins to recall deliveries. Any thread reads it. */
+    bool was_saturated;
     struct declaration_run run;
     struct restorer restorer; /* For the declarations that it skipped. */
     bool resumes;             /* Its next channel goes on where the last one stopped. */

@@ -185,6 +185,26 @@ START_TEST(an_oversized_reply_fails_its_call_and_no_handler_runs_twice) {
     close_pair(&pair);
 }
 
+static void reply_at_limit(warren_request *request, void *state) {
+    warren_reply(request, body_of(LIMIT));
+}
+
+/* The reply needs a sending channel, beside those of the listener and the control queue. */
+START_TEST(a_worker_at_its_limit_of_channels_still_sends_a_large_reply) {
+    static const warren_operation only[] = {{.name = "ask", .handler = reply_at_limit}, {0}};
+    char url[NAME_SIZE];
+    text_format(url, sizeof url, "%s?channel_max=3", broker_url(broker, 1));
+    const struct pair pair = {rig_node_at(url, NULL), open_node(false)};
+    rig_server(warren_basic(pair.worker), "s", only, NULL);
+    warren_error error = {0};
+    warren_message *reply =
+        warren_call(rig_client(warren_basic(pair.caller), "s"), "ask", NULL, NULL, &error);
+    assert_ok(reply, &error);
+    ck_assert_uint_eq(warren_message_size(reply), LIMIT);
+    warren_message_release(reply);
+    close_pair(&pair);
+}
+
 START_TEST(an_oversized_request_fails_alone) {
     const struct pair pair = open_pair(0);
     struct outcome before = {0};
@@ -340,6 +360,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_body_of_exactly_the_limit_is_sent_after_one_byte_more_was_not);
     tcase_add_loop_test(tests, an_oversized_reply_fails_its_call_and_no_handler_runs_twice, 0,
                         VARIANTS);
+    tcase_add_test(tests, a_worker_at_its_limit_of_channels_still_sends_a_large_reply);
     tcase_add_test(tests, an_oversized_request_fails_alone);
     tcase_add_test(tests, a_duplicate_gets_the_same_failure_from_the_stored_reply);
     tcase_add_loop_test(tests, a_stream_ends_at_its_oversized_part, 0, 2);

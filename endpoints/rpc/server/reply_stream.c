@@ -161,8 +161,8 @@ static void stop(struct work *work) {
     delivery_release(delivery);
 }
 
-/* The same way as the end will go, so that they stay in order, but settling nothing. A part that is
- * dropped from here on leaves a gap, which the caller sees. */
+/* It goes as a reply does, but settles nothing. A large one may be overtaken, and the caller
+ * restores the order. A part that is dropped from here on leaves a gap, which the caller sees. */
 static void write_part(struct reply_stream *parts, warren_message *message) {
     struct delivery *delivery = parts->delivery;
     if (!has_channel(parts)) {
