@@ -4,10 +4,10 @@ import json
 import shlex
 import signal
 import unittest
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from brokers import Broker, broker_is_at_least, installed_version
-from programs import PRODUCTION, WARREN, Program, ProgramTest
+from programs import PRODUCTION, URL, WARREN, Program, ProgramTest
 
 PROBLEM = 5
 OWN = r"^shop($|\.)"
@@ -75,7 +75,11 @@ class SharedBroker(DoctorTest):
         levels = {check: [each["level"] for each in found] for check, found in findings.items()}
         sound = "version tls channels queue-type alarms permissions clock interceptors message-size"
         unknown = {"policies": ["unknown"], "limits": ["unknown"]}
-        self.assertEqual(levels, {check: ["ok"] for check in sound.split()} | unknown)
+        wanted = {check: ["ok"] for check in sound.split()} | unknown
+        shared = urlsplit(URL)
+        if shared.scheme == "amqp" and shared.hostname not in ("127.0.0.1", "::1", "localhost"):
+            wanted["tls"] = ["warning"]  # As under --compose, where the broker is another container.
+        self.assertEqual(levels, wanted)
         self.assert_found(findings, "queue-type", "ok", f"is {'quorum' if PRODUCTION else 'classic'}")
 
     def test_the_plain_output_has_a_line_for_each_finding_and_each_command(self):

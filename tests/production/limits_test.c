@@ -318,7 +318,8 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("limits");
     TCase *tests = test_case(suite, "limits");
     tcase_add_unchecked_fixture(tests, open_broker, close_broker);
-    if (broker_is_at_least(NULL, 4, 0))
+    if (test_runs_if(broker_is_at_least(NULL, 4, 0),
+                     only_the_listener_past_a_nodes_channels_fails->name, "needs RabbitMQ 4.0"))
         tcase_add_test(tests, only_the_listener_past_a_nodes_channels_fails);
     tcase_add_loop_test(tests, only_the_listener_past_a_users_channels_fails, 0, 2);
     tcase_add_test(tests, a_listener_opened_offline_starts_once_there_is_room);
