@@ -1,6 +1,7 @@
 /* A connection to the broker, which reconnects when it is lost. The I/O thread owns it. */
 #include "channel/connection.h"
 
+#include "channel/pool.h"
 #include "core/container.h"
 #include "core/error.h"
 
@@ -73,8 +74,10 @@ static void on_restoring_stalled(struct connection *connection) {
     notify(connection, CONNECTION_RESTORED);
 }
 
-static void on_problems_changed(struct deferred_call *deferred) {
-    notify(CONTAINER_OF(deferred, struct connection, problems.changed), CONNECTION_PROBLEMS);
+void connection_note_queue_back(struct connection *connection, const char *queue) {
+    connection->queue_back = queue;
+    notify(connection, CONNECTION_QUEUE_BACK);
+    connection->queue_back = NULL;
 }
 
 void connection_begin_restoring(struct connection *connection) {
@@ -336,7 +339,7 @@ void connection_init(struct connection *connection, struct loop *loop, struct lo
         .settings = settings,
         .timer.expired = on_timer,
         .cleanup.run = cleanup,
-        .problems = {.loop = loop, .changed.run = on_problems_changed},
+        .problems = {.loop = loop},
     };
     TAILQ_INIT(&connection->problems.list);
     TAILQ_INIT(&connection->observers);
@@ -357,6 +360,9 @@ bool connection_explain_delay(const struct connection *connection, const char *w
     if (connection->blocked_by[0])
         return error_set(error, WARREN_TIMEOUT, "%s: the broker has stopped reading (%s)", what,
                          connection->blocked_by);
+    if (!pool_may_send(connection->pool))
+        return error_set(error, WARREN_TIMEOUT, "%s: queues and bindings are still being restored",
+                         what);
     return error_set(error, WARREN_TIMEOUT, "%s: the broker at %s is not keeping up", what,
                      label(connection));
 }

@@ -18,14 +18,14 @@ enum connection_event {
     /* Each part has tried to restore itself. What was refused gets one more attempt before the
      * senders start, because another part may have declared what it needed meanwhile. */
     CONNECTION_RETRY_REFUSED,
-    CONNECTION_RESTORED, /* `is_restored` has become true, or `is_restoring` false. */
-    CONNECTION_PROBLEMS, /* `problems` has changed. */
-    CONNECTION_ROOM,     /* What the broker's limit on channels allows may have changed. */
-    CONNECTION_DOWN,     /* An attempt failed or the connection was lost; `problem` says why. */
-    CONNECTION_BLOCKED,  /* The broker stopped reading, or resumed: see `blocked_by`. */
-    CONNECTION_DRAINED,  /* It is no longer congested. */
-    CONNECTION_LEAVING,  /* It is closing. Consumers that no endpoint owns should close now. */
-    CONNECTION_ENDED,    /* It is closed, and will not reconnect. */
+    CONNECTION_RESTORED,   /* `is_restored` has become true, or `is_restoring` false. */
+    CONNECTION_QUEUE_BACK, /* A consumer has declared `queue_back` again, after its deletion. */
+    CONNECTION_ROOM,       /* What the broker's limit on channels allows may have changed. */
+    CONNECTION_DOWN,       /* An attempt failed or the connection was lost; `problem` says why. */
+    CONNECTION_BLOCKED,    /* The broker stopped reading, or resumed: see `blocked_by`. */
+    CONNECTION_DRAINED,    /* It is no longer congested. */
+    CONNECTION_LEAVING,    /* It is closing. Consumers that no endpoint owns should close now. */
+    CONNECTION_ENDED,      /* It is closed, and will not reconnect. */
 };
 
 /* Embedded in the observer, which may call connection_forget from inside `notify`. */
@@ -61,7 +61,8 @@ struct connection {
     bool is_restoring; /* From coming up until each part is restored, refused or given up on. */
     bool is_restored;  /* Senders may start. They give up on a silent part sooner. */
     bool has_retried_refused;
-    struct problems problems;
+    struct problems problems; /* The node fills in `changed`. */
+    const char *queue_back;
     struct channel_limit *channel_limit; /* The node's, for both of its connections. */
     struct pool *pool;                   /* Of its own sending channels. */
     struct timer timer; /* The next attempt, or the deadline for restoring or closing. */
@@ -113,6 +114,9 @@ void connection_end_restoring(struct connection *connection);
 
 /* The broker has answered one of those parts, so the wait for the rest starts again. */
 void connection_note_progress(struct connection *connection);
+
+/* A deleted queue loses its bindings, so others that bound `queue` must do so again. */
+void connection_note_queue_back(struct connection *connection, const char *queue);
 
 /* For channel.c: restoring lasts until the channel has no command outstanding. */
 void connection_await_channel(struct channel *channel);

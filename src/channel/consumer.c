@@ -172,6 +172,9 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
         consumer->ready_since = clock_now();
         consumer->began_at = clock_epoch_ms() / MS_PER_SECOND;
         consumer_clear_problem(consumer);
+        if (consumer->lost_queue)
+            connection_note_queue_back(channel->connection, consumer->queue);
+        consumer->lost_queue = false;
         if (consumer->events->ready)
             consumer->events->ready(consumer);
         break;
@@ -231,7 +234,7 @@ static void on_delivered(struct channel *channel, const struct arrival *arrival)
 
 static void on_cancelled(struct channel *channel) {
     struct consumer *consumer = consumer_of(channel);
-    consumer->was_cancelled = true;
+    consumer->was_cancelled = consumer->lost_queue = true;
     consumer_timeout_note_cancel(consumer);
     consumer_advance(consumer);
 }

@@ -112,6 +112,7 @@ struct consumer {
     bool has_prefetch;
     bool is_consuming;
     bool was_cancelled; /* By the broker. */
+    bool lost_queue;    /* Perhaps: the broker has cancelled it since it last began to consume. */
     bool must_hand_back;
     unsigned failures;
     instant ready_since;

@@ -59,6 +59,10 @@ static void update_status(warren_node *node) {
         status_set(&node->status, state, cause.kind == WARREN_OK ? NULL : &cause);
 }
 
+static void on_problems_changed(struct deferred_call *deferred) {
+    update_status(CONTAINER_OF(deferred, warren_node, connection.problems.changed));
+}
+
 static bool has_been_tried(const struct connection *connection) {
     return connection->ended || (connection->generation > 0 && !connection->is_restoring);
 }
@@ -135,6 +139,7 @@ void node_begin_connecting(void *argument) {
     const struct settings *settings = &node->settings;
     connection_init(&node->connection, &node->loop, &node->log, &settings->connection);
     pool_init(&node->pool, &node->connection, &node->connection, settings->pool_size);
+    node->connection.problems.changed.run = on_problems_changed;
     node->observer.notify = on_connection;
     connection_observe(&node->connection, &node->observer);
     channel_limit_init(&node->channel_limit, &node->connection);

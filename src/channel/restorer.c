@@ -186,6 +186,7 @@ static void on_connection(struct connection_observer *observer, enum connection_
 }
 
 void restorer_start(struct restorer *restorer) {
+    restorer_stop(restorer);
     declaration_run_rewind(&restorer->run);
     const struct declaration *first = declaration_run_next(&restorer->run);
     if (!first)

@@ -23,7 +23,7 @@ struct restorer {
 void restorer_init(struct restorer *restorer, struct connection *connection,
                    struct declarations *declarations, const char *queue);
 
-/* Call it on CONNECTION_UP. Runs all the declarations, ahead of the senders. */
+/* Runs all the declarations. If called on CONNECTION_UP, the senders wait for that. */
 void restorer_start(struct restorer *restorer);
 
 /* The broker has refused `command`, which is now among the set's `refused`. */

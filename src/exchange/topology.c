@@ -4,11 +4,24 @@
 #include "core/container.h"
 #include "exchange/sync_command.h"
 
+#include <string.h>
+
+static bool names_queue(const struct topology *topology, const char *queue) {
+    const struct declaration *declaration = NULL;
+    TAILQ_FOREACH(declaration, &topology->record.kept, link) {
+        if (declaration->command.queue[0]) /* A handle has one queue at most. */
+            return strcmp(declaration->command.queue, queue) == 0;
+    }
+    return false;
+}
+
 static void on_connection(struct connection_observer *observer, enum connection_event event) {
     struct topology *topology = CONTAINER_OF(observer, struct topology, observer);
     if (event == CONNECTION_DOWN || event == CONNECTION_LEAVING)
         restorer_stop(&topology->restorer);
-    else if (event == CONNECTION_UP)
+    else if (event == CONNECTION_UP ||
+             (event == CONNECTION_QUEUE_BACK &&
+              names_queue(topology, topology->node->connection.queue_back)))
         restorer_start(&topology->restorer);
 }
 

@@ -30,10 +30,10 @@ static void open_broker(void) {
             USER("one", FEW_CHANNELS) "," USER("two", FEW_CHANNELS) ","
             USER("offline", FEW_CHANNELS) "," USER("shared", FEW_CHANNELS) ","
             USER("pool", "\"max-channels\": 3") "," USER("pair", "\"max-connections\": 2") ","
-            USER("picky", "") "],"
+            USER("cut", FEW_CHANNELS) "," USER("picky", "") "],"
         " \"permissions\": ["
             PERMIT("one") "," PERMIT("two") "," PERMIT("offline") "," PERMIT("shared") ","
-            PERMIT("pool") "," PERMIT("pair") "," PERMIT("picky") "],"
+            PERMIT("pool") "," PERMIT("pair") "," PERMIT("cut") "," PERMIT("picky") "],"
         " \"topic_permissions\": [{\"user\": \"picky\", \"vhost\": \"/\", \"exchange\": \"topics\","
         "   \"write\": \".*\", \"read\": \"^open\"}],"
         " \"parameters\": [{\"component\": \"vhost-limits\", \"vhost\": \"small\","
@@ -164,6 +164,23 @@ START_TEST(channels_that_another_program_gives_up_are_found) {
     assert_eventually(open_listener(node, count));
     ck_assert_uint_eq(warren_node_get_stats(node).connections, 2);
     warren_node_close(node);
+}
+END_TEST
+
+START_TEST(the_listeners_come_back_when_the_broker_drops_a_dead_connections_channels) {
+    enum { COUNT = 5 };
+    struct proxy *proxy = proxy_open(url_of("cut:p"));
+    warren_node *node = eager_node(proxy_url(proxy), NULL);
+    open_monitor(node);
+    for (int i = 0; i < COUNT; i++)
+        assert_ok(open_listener(node, i), &error);
+    proxy_cut_unnoticed(proxy);
+    await_unhealthy("the broker allows this node no more than");
+    proxy_notice(proxy);
+    assert_eventually(get_page("/health") == 200);
+    assert_all_receive(numbers_publisher(node, "job", NULL), COUNT, 1);
+    warren_node_close(node);
+    proxy_close(proxy);
 }
 END_TEST
 
@@ -324,6 +341,8 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, only_the_listener_past_a_users_channels_fails, 0, 2);
     tcase_add_test(tests, a_listener_opened_offline_starts_once_there_is_room);
     tcase_add_test(tests, channels_that_another_program_gives_up_are_found);
+    tcase_add_test(tests,
+                   the_listeners_come_back_when_the_broker_drops_a_dead_connections_channels);
     tcase_add_test(tests, senders_take_turns_within_the_limit);
     tcase_add_test(tests, a_second_connection_that_is_too_many_is_named_and_stops_no_listener);
     tcase_add_test(tests, a_limit_on_queues_is_named_wherever_it_is_met_and_loses_nothing);

@@ -248,6 +248,43 @@ START_TEST(a_binding_is_back_in_time_even_if_another_part_declares_its_queue) {
 }
 END_TEST
 
+START_TEST(a_handles_bindings_come_back_with_a_listeners_deleted_queue) {
+    warren_node *node = rig_node(_i, NULL);
+    warren_queue *queue = plain_queue(node, "work", NULL);
+    warren_subscriber *subscriber =
+        numbers_puller(node, NULL, &(warren_subscriber_options){.queue = queue});
+    assert_ok(warren_queue_bind(queue, NULL, "n", &error), &error);
+    delete_queue(plain_queue(node, "work", NULL));
+    warren_publisher *publisher =
+        numbers_publisher(node, "n", &(warren_publisher_options){.report_unroutable = true});
+    assert_eventually(
+        warren_publish(publisher, NULL, warren_message_from_json(json_integer(1)), NULL, NULL) &&
+        warren_publisher_flush(publisher, NULL));
+    numbers_expect(subscriber, 1, 1);
+    warren_node_close(node);
+}
+END_TEST
+
+START_TEST(without_any_answer_the_senders_start_and_later_the_wait_for_connected_ends) {
+    struct proxy *proxy = proxy_open(test_url(ON_RABBITMQ));
+    warren_node *node = eager_node(proxy_url(proxy), NULL);
+    numbers_puller(node, "n", NULL);
+    outage_begin(proxy, node);
+    proxy_stall(proxy, PROXY_BOTH);
+    proxy_refuse(proxy, false);
+    while (warren_node_get_stats(node).connections < 2)
+        pass_round_trip(proxy, GLANCE_MS);
+    assert_eventually(rig_logged("senders no longer wait"));
+    ck_assert_int_eq(warren_node_get_state(node, NULL), WARREN_NODE_DISCONNECTED);
+    await_state(node, WARREN_NODE_CONNECTED);
+    warren_node_get_state(node, &error);
+    assert_error(&error, WARREN_TIMEOUT, "the listener \"n\" cannot consume");
+    proxy_stall(proxy, PROXY_NEITHER);
+    warren_node_close(node);
+    proxy_close(proxy);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("restoring");
     TCase *tests = test_case(suite, "restoring");
@@ -256,5 +293,9 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, health_names_a_listener_that_cannot_consume_but_not_a_paused_one);
     add_on_both_transports(tests,
                            a_binding_is_back_in_time_even_if_another_part_declares_its_queue);
+    add_on_both_transports(tests, a_handles_bindings_come_back_with_a_listeners_deleted_queue);
+    if (getenv("WARREN_TEST_LONG"))
+        tcase_add_test(tests,
+                       without_any_answer_the_senders_start_and_later_the_wait_for_connected_ends);
     return suite;
 }

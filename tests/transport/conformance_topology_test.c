@@ -22,6 +22,23 @@ START_TEST(a_passive_declare_only_checks) {
 }
 END_TEST
 
+static void declare_three_at_once(struct transport *transport, void *unused) {
+    const struct command commands[] = {private_queue("a", NULL), passive_command("missing"),
+                                       private_queue("b", NULL)};
+    for (size_t i = 0; i < LENGTH_OF(commands); i++)
+        transport->operations->command(transport, 1, &commands[i]);
+}
+
+START_TEST(a_refusal_drops_the_commands_behind_it) {
+    struct probe *probe = probe_open(_i);
+    probe_do(probe, declare_three_at_once, NULL);
+    assert_error(probe_await(probe, CHANNEL_CLOSED, 1)->error, WARREN_NOT_FOUND, "missing'");
+    ck_assert_uint_eq(probe_pending(probe, ANSWERED, 1), 1);
+    probe_ask(probe, 2, passive_command("a"));
+    assert_error(probe_refusal(probe, 2, passive_command("b")), WARREN_NOT_FOUND, "no queue '");
+}
+END_TEST
+
 START_TEST(an_exchange_keeps_its_type_and_durability) {
     struct probe *probe = probe_open(_i);
     struct command declare = exchange_command("x", EXCHANGE_TOPIC);
@@ -299,6 +316,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("conformance of topology");
     TCase *tests = probe_case(suite, "declaring");
     add_on_both_transports(tests, a_passive_declare_only_checks);
+    add_on_both_transports(tests, a_refusal_drops_the_commands_behind_it);
     add_on_both_transports(tests, an_exchange_keeps_its_type_and_durability);
     add_on_both_transports(tests, a_conflicting_queue_names_the_argument_and_both_values);
     add_on_both_transports(tests, invalid_arguments_are_named);
