@@ -22,6 +22,7 @@ const char *broker_error_read_channel_limit(const warren_error *error, uint64_t 
 
 /* Whether it refused a connection for a limit on those of a user, a vhost or a node. */
 bool broker_error_is_connection_limit(const warren_error *error);
+
 /* Whether a queue does not exist. It also answers 404 for a queue whose cluster node is down. */
 bool broker_error_is_missing_queue(const warren_error *error);
 

@@ -160,6 +160,30 @@ START_TEST(every_wait_ends_by_its_timeout) {
         event_base_free(base);
 }
 
+static void use_after_close(void *state) {
+    block(NULL);
+    for (size_t i = 0; i < LENGTH_OF(operations); i++) {
+        warren_error failure = {0};
+        running = operations[i].name;
+        ck_assert_msg(!operations[i].run(&failure) && failure.kind == WARREN_CLOSED, "%s: %s",
+                      running, failure.message);
+        tally_add(&finished);
+    }
+}
+
+START_TEST(a_callback_that_outlives_the_close_is_refused_at_once) {
+    node = rig_node(_i, &(warren_node_options){.close_timeout_ms = BRIEF_MS});
+    owner = rig_process(node, "owner");
+    open_handles("own");
+    ck_assert_ptr_nonnull(warren_basic(node)); /* A closed node does not make one. */
+    ck_assert(warren_process_post(owner, use_after_close, NULL, NULL));
+    tally_await(&blocked, 1);
+    warren_node_close(node);
+    tally_add(&released);
+    ck_assert_msg(tally_reaches(&finished, LENGTH_OF(operations), LATE_MS), "\"%s\" is late",
+                  running);
+}
+
 /* ---- Waits behind the program's own code ---- */
 
 static void blocking_log(const warren_log_record *record, void *state) {
@@ -245,6 +269,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(test_case(suite, "places"), every_wait_ends_by_its_timeout, 0,
                         LENGTH_OF(places));
     TCase *tests = test_case(suite, "blocked");
+    add_on_both_transports(tests, a_callback_that_outlives_the_close_is_refused_at_once);
     tcase_add_test(tests, a_close_leaves_a_blocked_log_callback_and_does_not_call_it_again);
     tcase_add_test(tests, a_close_leaves_a_blocked_state_callback);
     tcase_add_test(tests, a_close_leaves_a_blocked_span_hook);
