@@ -41,8 +41,10 @@ void last_deliveries_count(warren_delivery *delivery, const char *failure) {
         waiting[waiting_count++] = delivery;
         if (failure)
             warren_error_set(&last_failure, 0, NULL, "%s", failure);
-    } else if (failure) {
-        warren_retry(delivery, "%s", failure);
+        listening_count_deferred();
+        return;
     }
+    if (failure)
+        warren_retry(delivery, "%s", failure);
     listening_count();
 }

@@ -66,6 +66,13 @@ void listening_count(void) {
         listening_stop(EXIT_DONE);
 }
 
+/* No pause: on a quorum queue that asks the broker a question, and the cancel would have to wait.
+ */
+void listening_count_deferred(void) {
+    if (++handled == listening_limit)
+        warren_process_stop(process);
+}
+
 uint64_t listening_remaining(void) {
     return listening_limit ? listening_limit - handled : UINT64_MAX;
 }

@@ -38,6 +38,9 @@ enum exit_status listening_run(warren_listener *listener, warren_error *error);
 /* A handler calls this for each message that counts towards --count. */
 void listening_count(void);
 
+/* The same for a message that the handler has deferred until the consumer is cancelled. */
+void listening_count_deferred(void);
+
 /* How many more count. Without --count, it is never reached. */
 uint64_t listening_remaining(void);
 

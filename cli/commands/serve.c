@@ -18,24 +18,51 @@ static const struct flag flags[] = {
     {0},
 };
 
-/* Each handler counts before it replies. The last one's acknowledgement then follows the cancel,
- * and brings no further request. */
+struct answer {
+    warren_request *request;
+    warren_message *result;
+    warren_error failure; /* Of kind WARREN_OK if there is a result. */
+};
+
+static void send_answer(const struct answer *answer) {
+    if (answer->failure.kind)
+        warren_reply_error(answer->request, &answer->failure);
+    else
+        warren_reply(answer->request, answer->result);
+}
+
+static struct answer last_answer;
+
+static void send_last_answer(void *state) {
+    send_answer(&last_answer);
+}
+
+/* The last reply waits until the consumer is cancelled, or its acknowledgement would bring one more
+ * request. */
+static void answer_and_count(const struct answer *answer) {
+    if (listening_remaining() > 1) {
+        send_answer(answer);
+        listening_count();
+        return;
+    }
+    last_answer = *answer;
+    warren_request_defer(answer->request);
+    listening_once_stopped(send_last_answer);
+    listening_count_deferred();
+}
+
 static void echo(warren_request *request, void *state) {
-    listening_count();
-    warren_reply(request, warren_message_from_body(warren_request_message(request)));
+    answer_and_count(
+        &(struct answer){request, warren_message_from_body(warren_request_message(request))});
 }
 
 static void run_command(warren_request *request, void *state) {
     const struct pair *command = state;
-    warren_message *result = NULL;
+    struct answer answer = {request};
     warren_error failure;
-    const bool succeeded =
-        child_run(command->value, warren_request_message(request), &result, &failure);
-    listening_count();
-    if (succeeded)
-        warren_reply(request, result);
-    else
-        warren_reply_error(request, &failure);
+    if (!child_run(command->value, warren_request_message(request), &answer.result, &failure))
+        answer.failure = failure;
+    answer_and_count(&answer);
 }
 
 static bool list_operations(void) {

@@ -8,6 +8,12 @@
 
 enum { HANG_SECONDS = PATIENCE_MS / 4000 };
 
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+enum { IS_SANITIZED = true };
+#else
+enum { IS_SANITIZED = false };
+#endif
+
 static warren_error error;
 static warren_future *pending;
 static warren_answers *answers;
@@ -135,9 +141,7 @@ Suite *test_suite(void) {
     tcase_add_checked_fixture(tests, NULL, check_and_close_parent);
     add_on_both_transports(tests, each_use_fails_at_once_and_names_the_fork);
     add_on_both_transports(tests, closing_returns_at_once_and_leaves_the_parent_its_connection);
-#if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
-    /* The sanitizers' own locks do not survive the fork of a program that has threads. */
-    add_on_both_transports(tests, a_new_node_works);
-#endif
+    if (test_runs_if(!IS_SANITIZED, "a_new_node_works", "a sanitizer's locks do not survive fork"))
+        add_on_both_transports(tests, a_new_node_works);
     return suite;
 }

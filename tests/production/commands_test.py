@@ -110,7 +110,12 @@ class Count(CommandsTest):
         self.assert_untouched(queue, [])
 
     def test_serve_takes_no_more_than_it_answers(self):
-        queue = self.declare("rpc.mirror", QUORUM)
+        self.check_serve(self.declare("rpc.mirror", QUORUM))
+
+    def test_nor_on_a_queue_of_the_default_type(self):
+        self.check_serve(self.declare("rpc.mirror", None))
+
+    def check_serve(self, queue):
         for number in range(5):
             self.wire.send("mirror", "echo", str(number), reply_to=self.wire.reply_queue())
         self.run_command("serve mirror --echo --count 2")
