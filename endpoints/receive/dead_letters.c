@@ -280,6 +280,23 @@ static bool find(warren_node *node, const char *name, bool *has_letters, warren_
                      "there are no dead letters, no queue and no service named \"%s\"", name);
 }
 
+struct broker_age {
+    const warren_node *node;
+    bool is_unsupported;
+};
+
+static void read_broker_age(void *argument) {
+    struct broker_age *age = argument;
+    age->is_unsupported = rabbitmq_is_unsupported(&age->node->connection.broker);
+}
+
+/* RabbitMQ 3.9 accepts the query as a consumer, which would then hold all the letters. */
+static bool can_ask_type(warren_node *node) {
+    struct broker_age age = {.node = node};
+    loop_call(&node->loop, read_broker_age, &age);
+    return !age.is_unsupported;
+}
+
 static bool apply_to_queue(struct action *action, warren_node *node, const char queue[NAME_SIZE],
                            warren_error *error) {
     const warren_dead_letter_options *options = &action->options;
@@ -290,7 +307,8 @@ static bool apply_to_queue(struct action *action, warren_node *node, const char 
     const struct command query = queue_type_query(queue);
     struct answer answer;
     warren_error refusal = {0};
-    if (!sync_command_run(node, &query, 1, &answer, &refusal) && refusal.kind != WARREN_CONFLICT)
+    if (can_ask_type(node) && !sync_command_run(node, &query, 1, &answer, &refusal) &&
+        refusal.kind != WARREN_CONFLICT)
         return error_copy(error, &refusal);
     if (strstr(refusal.message, "prefetch count is not set"))
         return error_set(error, WARREN_CONFLICT,
