@@ -22,16 +22,9 @@ static unsigned remembered(void) {
     return server->requests.cancellations.count;
 }
 
-static void pause_desk(void) {
-    warren_listener *listener = warren_rpc_server_listener(server);
-    warren_queue_stats stats;
-    warren_listener_pause(listener);
-    assert_eventually(warren_listener_get_stats(listener, &stats, NULL) && stats.consumers == 0);
-}
-
 START_TEST(a_request_whose_notice_came_first_is_skipped_and_no_other) {
     open_desk(rig_node(_i, NULL), NULL);
-    pause_desk();
+    pause_desk(_i);
     struct outcome kept = {0};
     warren_future *dropped = start("echo");
     ask_later("echo", &kept);
@@ -196,7 +189,7 @@ START_TEST(a_cancelled_task_and_a_closing_node_tell_the_worker) {
 
 START_TEST(a_timeout_sends_nothing) {
     open_desk(rig_node(_i, NULL), NULL);
-    pause_desk();
+    pause_desk(_i);
     warren_node *far = rig_node(_i, NULL);
     client = rig_client(warren_basic(far), "desk");
     warren_future *marker = start("echo");
@@ -212,7 +205,7 @@ START_TEST(a_timeout_sends_nothing) {
 START_TEST(closing_a_client_cancels_all_its_calls_and_the_memory_is_bounded) {
     enum { CALLS = MOST_CANCELLATIONS + 1500 };
     open_desk(rig_node(ON_MEMORY, NULL), NULL);
-    pause_desk();
+    pause_desk(ON_MEMORY);
     for (int i = 0; i < CALLS; i++)
         warren_future_release(warren_call_future(
             client, "echo", NULL, &(warren_call_options){.timeout_ms = 10 * PATIENCE_MS}, &error));

@@ -151,8 +151,7 @@ START_TEST(a_paused_worker_leaves_requests_queued_and_skips_the_expired) {
     warren_listener *listener = warren_rpc_server_listener(server);
     warren_queue_stats stats;
     struct outcome outcome = {0};
-    warren_listener_pause(listener);
-    assert_eventually(warren_listener_get_stats(listener, &stats, NULL) && stats.consumers == 0);
+    pause_desk(_i);
     ask_later("echo", &outcome);
     ck_assert(!warren_call(client, "echo", NULL, &(warren_call_options){.timeout_ms = 1}, &error));
     assert_error(&error, WARREN_TIMEOUT, "desk.echo");

@@ -41,6 +41,26 @@ static inline void open_desk(warren_node *opened, warren_request_handler *own) {
     client = rig_client(caller, "desk");
 }
 
+static inline bool desk_has_consumers(uint64_t count) {
+    warren_queue_stats stats;
+    return warren_listener_get_stats(warren_rpc_server_listener(server), &stats, NULL) &&
+           stats.consumers == count;
+}
+
+/* Returns once requests stay in the queue. On a quorum queue, a paused worker stops consuming only
+ * when it sees another consumer. */
+static inline void pause_desk(int transport) {
+    static const warren_operation echoing[] = {{.name = "echo", .handler = echo}, {0}};
+    warren_rpc_server *other =
+        test_defaults_to_quorum(transport) ? rig_server(worker, "desk", echoing, NULL) : NULL;
+    warren_listener_pause(warren_rpc_server_listener(server));
+    if (other) {
+        assert_eventually(desk_has_consumers(1));
+        warren_rpc_server_close(other);
+    }
+    assert_eventually(desk_has_consumers(0));
+}
+
 /* The reply to `text`, or "" with `error` set. Borrowed until the next call. */
 static inline const char *ask(const char *operation, const char *text) {
     static struct outcome outcome;
