@@ -50,6 +50,11 @@ static void open_scene(struct scene *scene, const char *name) {
                               &(warren_node_options){.log = count_strikes, .log_state = scene});
 }
 
+static void run_side_by_side(int count, void (*run)(int index, void *state)) {
+    test_space(); /* The first call makes it, which threads must not do at once. */
+    run_on_threads(count, run, NULL);
+}
+
 static void note_run(struct scene *scene, long number) {
     const long run = tally_add(&scene->runs);
     ck_assert_msg(run <= (long)LENGTH_OF(scene->numbers), "%s: too many runs", scene->name);
@@ -222,7 +227,7 @@ static void run_waiting_case(int index, void *state) {
 }
 
 START_TEST(deliveries_that_wait_their_turn_run_once_and_stop_timing_out) {
-    run_on_threads(LENGTH_OF(waiting_cases), run_waiting_case, NULL);
+    run_side_by_side(LENGTH_OF(waiting_cases), run_waiting_case);
 }
 
 /* ---- Jobs that are too long ---- */
@@ -241,6 +246,30 @@ static void a_long_job_runs_once(struct scene *scene) {
     expect_each_once(scene, 1, true);
     ck_assert_int_ge(tally_count(&scene->strikes), 1);
     expect_nothing_before_next(scene, 2);
+}
+
+static void a_long_job_on_a_quorum_queue_runs_once(struct scene *scene) {
+    scene->job_ms = LONG_JOB_MS;
+    warren_queue *queue =
+        plain_queue(scene->node, scene->name, &(warren_queue_options){.quorum = true});
+    subscribe_with(
+        scene->node, scene->name, work,
+        &(warren_subscriber_options){.queue = queue, .retry.crashes = 16, .state = scene});
+    numbers_publish(numbers_publisher(scene->node, scene->name, NULL), NULL, 1, 1);
+    expect_each_once(scene, 1, true);
+    expect_nothing_before_next(scene, 2);
+}
+
+static void a_long_job_runs_at_most_once_on_each_worker(struct scene *scene) {
+    scene->job_ms = LONG_JOB_MS;
+    const warren_subscriber_options options = {
+        .queue_name = scene->name, .retry.crashes = 16, .state = scene};
+    subscribe_with(scene->node, scene->name, work, &options);
+    open_and_publish(scene, work, &options.retry);
+    await_each(scene, 1);
+    ck_assert(!tally_reaches(&scene->runs, 3, LONG_JOB_MS));
+    const long strikes = tally_count(&scene->strikes);
+    ck_assert(!tally_reaches(&scene->strikes, strikes + 1, 3 * TIMEOUT_MS / 2));
 }
 
 static void work_and_reject(warren_delivery *delivery, void *scene) {
@@ -352,6 +381,8 @@ static const struct {
     void (*run)(struct scene *scene);
 } long_cases[] = {
     {"long", a_long_job_runs_once},
+    {"long_quorum", a_long_job_on_a_quorum_queue_runs_once},
+    {"long_shared", a_long_job_runs_at_most_once_on_each_worker},
     {"rejected", a_long_job_keeps_its_rejection},
     {"endless", an_endless_job_is_given_up},
     {"long_call", a_long_call_is_answered},
@@ -369,7 +400,7 @@ static void run_long_case(int index, void *state) {
 }
 
 START_TEST(work_that_outlasts_the_timeout_counts_or_is_given_up) {
-    run_on_threads(LENGTH_OF(long_cases), run_long_case, NULL);
+    run_side_by_side(LENGTH_OF(long_cases), run_long_case);
 }
 
 /* ---- Other timeouts. They hold for the channels that are opened later. ---- */
@@ -400,7 +431,7 @@ static void run_minute_case(int index, void *state) {
 
 START_TEST(no_waiting_delivery_meets_a_timeout_of_a_minute) {
     set_timeout("60000");
-    run_on_threads(LENGTH_OF(waiting_cases), run_minute_case, NULL);
+    run_side_by_side(LENGTH_OF(waiting_cases), run_minute_case);
 }
 
 /* As RabbitMQ 4.3 does at the timeout: the frame is sent, but the channel keeps the consumer and
