@@ -97,10 +97,10 @@ static void unpin(struct work *work) {
     node_unpin(CONTAINER_OF(work, warren_node, unpin));
 }
 
-static void stop_threads(warren_node *node, instant deadline) {
+/* The owner's pin passes to the log's thread if a callback is left running there. */
+static void stop_threads_and_unpin(warren_node *node, instant deadline) {
     loop_stop(&node->loop);
     node->unpin.run = unpin;
-    node_pin(node); /* For a callback that is left running. */
     if (log_close_by(&node->log, close_deadline_for_reports(deadline), &node->unpin))
         node_unpin(node);
 }
@@ -133,8 +133,7 @@ static void disconnect(warren_node *node, instant deadline) {
     node->leave_by = deadline;
     await_change(node, node_begin_leaving);
     status_set(&node->status, WARREN_NODE_CLOSED, NULL);
-    stop_threads(node, deadline);
-    node_unpin(node);
+    stop_threads_and_unpin(node, deadline);
 }
 
 warren_node *warren_node_open(const char *url, const warren_node_options *options,

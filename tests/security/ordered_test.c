@@ -100,7 +100,7 @@ START_TEST(a_forgery_with_a_copied_signature_does_not_displace_the_real_message)
     const warren_subscriber_options options = {.dispatch = {.ordered = true, .accept_late = true}};
     assert_ok(warren_subscriber_open(worker, "#", count_real, &options, &error), &error);
 
-    send_numbered(_i == TOPIC ? "other" : "job", forge(real, _i), 2);
+    send_numbered(_i == TOPIC ? "other" : "job", forge(real, (enum forgery)_i), 2);
     send_numbered("job", message_clone(real), 2);
     send_numbered("job", real, 1);
     tally_await(&served, 2);
