@@ -260,9 +260,22 @@ static void on_timer(struct timer *timer) {
     advance(mark);
 }
 
+/* A mark is held until its message is settled, which may need a new retry or dead-letter queue. If
+ * the mark had the last place, they would wait for each other. */
+static void give_up_place(struct crash_mark *mark) {
+    warren_error error;
+    error_set(&error, WARREN_FULL, "the broker is at a limit on queues");
+    warn_of_limit(mark, &error);
+    fail(mark);
+    advance(mark);
+}
+
 static void on_connection(struct connection_observer *observer, enum connection_event event) {
+    struct crash_mark *mark = CONTAINER_OF(observer, struct crash_mark, observer);
     if (event == CONNECTION_LEAVING || event == CONNECTION_ENDED)
-        advance(CONTAINER_OF(observer, struct crash_mark, observer));
+        advance(mark);
+    else if (event == CONNECTION_AT_QUEUE_LIMIT && mark->state == HELD)
+        give_up_place(mark);
 }
 
 /* ---- For its owner ---- */

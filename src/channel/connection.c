@@ -446,6 +446,9 @@ static void on_channel_opened(void *owner, channel_number number) {
 }
 
 static void on_channel_closed(void *owner, channel_number number, const warren_error *error) {
+    const struct connection *connection = owner;
+    if (error && error->kind == WARREN_FULL)
+        notify(connection->pool->primary, CONNECTION_AT_QUEUE_LIMIT);
     struct channel *channel = find(owner, number);
     if (channel)
         channel_on_ended(channel, CHANNEL_END, error);

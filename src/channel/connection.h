@@ -18,14 +18,15 @@ enum connection_event {
     /* Each part has tried to restore itself. What was refused gets one more attempt before the
      * senders start, because another part may have declared what it needed meanwhile. */
     CONNECTION_RETRY_REFUSED,
-    CONNECTION_RESTORED,   /* `is_restored` has become true, or `is_restoring` false. */
-    CONNECTION_QUEUE_BACK, /* A consumer has declared `queue_back` again, after its deletion. */
-    CONNECTION_ROOM,       /* What the broker's limit on channels allows may have changed. */
-    CONNECTION_DOWN,       /* An attempt failed or the connection was lost; `problem` says why. */
-    CONNECTION_BLOCKED,    /* The broker stopped reading, or resumed: see `blocked_by`. */
-    CONNECTION_DRAINED,    /* It is no longer congested. */
-    CONNECTION_LEAVING,    /* It is closing. Consumers that no endpoint owns should close now. */
-    CONNECTION_ENDED,      /* It is closed, and will not reconnect. */
+    CONNECTION_RESTORED,       /* `is_restored` has become true, or `is_restoring` false. */
+    CONNECTION_QUEUE_BACK,     /* A consumer has declared `queue_back` again, after its deletion. */
+    CONNECTION_ROOM,           /* What the broker's limit on channels allows may have changed. */
+    CONNECTION_AT_QUEUE_LIMIT, /* On the node's first: the broker has just refused a new queue. */
+    CONNECTION_DOWN,    /* An attempt failed or the connection was lost; `problem` says why. */
+    CONNECTION_BLOCKED, /* The broker stopped reading, or resumed: see `blocked_by`. */
+    CONNECTION_DRAINED, /* It is no longer congested. */
+    CONNECTION_LEAVING, /* It is closing. Consumers that no endpoint owns should close now. */
+    CONNECTION_ENDED,   /* It is closed, and will not reconnect. */
 };
 
 /* Embedded in the observer, which may call connection_forget from inside `notify`. */

@@ -278,11 +278,14 @@ START_TEST(a_limit_on_queues_is_named_wherever_it_is_met_and_loses_nothing) {
 
     numbers_publish(numbers_publisher(node, "job", NULL), NULL, 1, 1);
     assert_eventually(rig_logged(".q.work\" takes it: the broker is at a limit"));
-    /* The redelivery wants a crash mark. */
+    /* The redelivery's crash mark may take the one free place, which its retry needs. */
     outage_begin(proxy, node);
+    warren_node *bystander = rig_node_at(broker_vhost_url(broker, NULL, "small"), NULL);
+    assert_ok(warren_queue_delete(plain_queue(bystander, "a", NULL), NULL, &error), &error);
+    warren_node_close(bystander);
+    warren_queue_close(fillers[0]);
     outage_end(proxy, node);
     assert_eventually(rig_logged("no room for a crash mark: the broker is at a limit"));
-    assert_ok(warren_queue_delete(fillers[0], NULL, &error), &error);
     assert_eventually(rig_logged(".dead.work\" takes it: the broker is at a limit"));
     assert_ok(warren_queue_delete(fillers[1], NULL, &error), &error);
     assert_eventually(rig_queue_length(node, "dead.work") >= 1);
