@@ -198,8 +198,9 @@ static void review(struct deferred_call *deferred) {
     grant_waiting(limit);
     if (limit->decided_at && clock_now() < clock_add_ms(limit->decided_at, DECISION_LASTS_MS))
         refuse_undecided(limit);
-    for (size_t i = 0; i < LENGTH_OF(limit->connections) && limit->connections[i]; i++)
-        connection_use_room(limit->connections[i]);
+    connection_use_room(limit->connections[0]);
+    if (limit->connections[1])
+        connection_use_room(limit->connections[1]);
     probe_if_due(limit);
 }
 

@@ -70,15 +70,13 @@ static bool open_listener(warren_node *node, int index) {
     return listeners[index] != NULL;
 }
 
-/* Returns how many it could open. `error` says why the next one failed. */
-static int open_until_refused(warren_node *node) {
-    int count = 0;
-    for (; open_listener(node, count); count++) {
-        ck_assert_int_lt(count + 1, MOST_LISTENERS);
-        /* Lets the broker's count catch up, or a few too many would open before it notices. */
-        warren_sleep(GLANCE_MS, NULL);
-    }
-    return count;
+/* Opens `count` listeners. One more must fail, and `error` says why. */
+static void fill_with_listeners(warren_node *node, int count) {
+    for (int i = 0; i < count; i++)
+        assert_ok(open_listener(node, i), &error);
+    /* The broker counts channels by their events, and lets too many in while those are queued. */
+    broker_ctl(broker, 1, "eval", "gen_event:which_handlers(rabbit_event).", NULL);
+    ck_assert(!open_listener(node, count));
 }
 
 static void assert_all_receive(warren_publisher *publisher, int count, long number) {
@@ -97,9 +95,9 @@ START_TEST(only_the_listener_past_a_users_channels_fails) {
     warren_node *node = eager_node(url_of(_i ? "two:p" : "one:p"),
                                    &(warren_node_options){.separate_publishing = _i});
     open_monitor(node);
-    const int count = open_until_refused(node);
+    const int count = CHANNELS - connections;
+    fill_with_listeners(node, count);
     assert_error(&error, WARREN_FULL, "maximum allowed user limit of");
-    ck_assert_int_eq(count, CHANNELS - connections);
     ck_assert(!open_listener(node, count));
     assert_error(&error, WARREN_FULL, "no more than 8 channels");
 
@@ -128,7 +126,8 @@ START_TEST(a_listener_opened_offline_starts_once_there_is_room) {
     struct proxy *proxy = proxy_open(url_of("offline:p"));
     warren_node *node = eager_node(proxy_url(proxy), NULL);
     open_monitor(node);
-    const int count = open_until_refused(node);
+    const int count = CHANNELS - 1;
+    fill_with_listeners(node, count);
     outage_begin(proxy, node);
     assert_ok(open_listener(node, count) && open_listener(node, count + 1), &error);
     outage_end(proxy, node);
@@ -156,7 +155,8 @@ START_TEST(channels_that_another_program_gives_up_are_found) {
     numbers_puller(other, "other", NULL);
     numbers_puller(other, "other", NULL);
     warren_node *node = eager_node(url_of("shared:p"), NULL);
-    const int count = open_until_refused(node);
+    const int count = 4;
+    fill_with_listeners(node, count);
     assert_error(&error, WARREN_FULL, "no more than 5 channels");
     assert_all_receive(numbers_publisher(node, "job", NULL), count, 1);
     ck_assert_uint_eq(warren_node_get_stats(other).connections, 1);
@@ -203,9 +203,9 @@ END_TEST
 
 START_TEST(only_the_listener_past_a_nodes_channels_fails) {
     warren_node *node = eager_node(broker_url(broker, 1), NULL);
-    const int count = open_until_refused(node);
+    const int count = NODE_CHANNELS - 1;
+    fill_with_listeners(node, count);
     assert_error(&error, WARREN_FULL, "channels opened on node");
-    ck_assert_int_eq(count, NODE_CHANNELS - 1);
     /* consumer_max_per_channel must not count the cancelled consumer. */
     warren_listener_pause(warren_subscriber_listener(listeners[0]));
     warren_listener_resume(warren_subscriber_listener(listeners[0]));
