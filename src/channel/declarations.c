@@ -37,15 +37,18 @@ void declaration_enqueue(struct declaration *declaration, struct declaration_lis
         TAILQ_INSERT_TAIL(list, declaration, queue_link);
 }
 
-void declaration_free(struct declaration *declaration) {
-    /* It keeps its place among the commands that were sent, until its answer comes. */
-    if (declaration->is_sent) {
-        declaration->state = DECLARATION_DROPPED;
-        return;
-    }
+static void destroy(struct declaration *declaration) {
     declaration_enqueue(declaration, NULL);
     json_decref(declaration->command.arguments);
     free(declaration);
+}
+
+void declaration_free(struct declaration *declaration) {
+    /* It keeps its place among the commands that were sent, until its answer comes. */
+    if (declaration->is_sent)
+        declaration->state = DECLARATION_DROPPED;
+    else
+        destroy(declaration);
 }
 
 bool declaration_list_add(struct declaration_list *list, const struct command *command,
@@ -126,7 +129,7 @@ struct declaration *declarations_record(struct declarations *declarations,
         kept->command = declaration->command;
         declaration->command = passive;
     }
-    declaration_free(declaration);
+    destroy(declaration);
     return is_removal ? NULL : kept;
 }
 
