@@ -24,7 +24,10 @@ static void on_checked(struct command_batch *batch, const warren_error *error) {
     struct consumer *consumer = CONTAINER_OF(batch, struct consumer, timeout.check);
     struct consumer_timeout *timeout = &consumer->timeout;
     timeout->is_checking = false;
-    if (error && error->kind == WARREN_NOT_FOUND) {
+    /* A quorum queue cancels its consumers before its name is removed, and meanwhile counts as
+     * empty. After a timeout, the deliveries that were taken back wait or have another consumer. */
+    if (error ? error->kind == WARREN_NOT_FOUND
+              : !batch->answer.messages && !batch->answer.consumers) {
         timeout->held_ms = 0;
         report_deletion(consumer);
         consumer_advance(consumer);
