@@ -143,6 +143,17 @@ static void play_part(int index, void *state) {
         roll_publish(&chaos.roll, chaos.publisher);
 }
 
+/* On a quorum queue, any worker may open a second connection for the copies that it returns. */
+static bool may_add_connection(enum side side) {
+    return side != SENDER && side != OTHER_WORKER && !chaos.broker &&
+           test_defaults_to_quorum(ON_RABBITMQ);
+}
+
+static bool has_its_connections(enum side side) {
+    const long open = proxy_counts(chaos.proxies[side]).open;
+    return open == 1 + (side == OTHER_WORKER) || (open == 2 && may_add_connection(side));
+}
+
 /* Ends with nothing under way, so that what is in use can be compared. */
 static void play_until(long last_round) {
     for (; chaos.round < last_round; chaos.round++) {
@@ -155,7 +166,7 @@ static void play_until(long last_round) {
     await_answers();
     for (enum side side = SENDER; side < SIDE_COUNT; side++)
         assert_eventually(warren_node_get_state(chaos.nodes[side], NULL) == WARREN_NODE_CONNECTED &&
-                          proxy_counts(chaos.proxies[side]).open == 1 + (side == OTHER_WORKER));
+                          has_its_connections(side));
 }
 
 static void set_up(const char *url) {
@@ -185,7 +196,10 @@ static void run(const char *url, long rounds, long messages) {
     set_up(url);
     play_until(rounds / 5);
     const long bytes = bytes_in_use();
-    const long descriptors = descriptors_in_use();
+    long descriptors = descriptors_in_use();
+    for (enum side side = SENDER; side < SIDE_COUNT; side++)
+        if (may_add_connection(side) && proxy_counts(chaos.proxies[side]).open == 1)
+            descriptors += 3; /* The node's socket, and the proxy's two. */
     play_until(rounds);
     ck_assert_int_eq(chaos.roll.confirmed, messages);
     ck_assert_int_eq(chaos.roll.handled, messages);

@@ -308,7 +308,8 @@ START_TEST(a_paused_subscriber_whose_queue_was_deleted_is_repaired_when_it_resum
     warren_subscriber *subscriber = numbers_puller(node, "n", &shared);
     warren_queue *queue = plain_queue(bystander, "work", NULL);
     warren_listener_pause(warren_subscriber_listener(subscriber));
-    assert_eventually(stats_of(queue).consumers == 0);
+    /* The only subscriber of a quorum queue stays a consumer while it is paused. */
+    assert_eventually(stats_of(queue).consumers == test_defaults_to_quorum(ON_RABBITMQ));
     ck_assert(warren_queue_delete(queue, NULL, NULL));
     warren_listener_resume(warren_subscriber_listener(subscriber));
     warren_queue_stats stats = {0};
