@@ -81,7 +81,7 @@ static warren_message *letter_in(const struct arrival *arrival) {
     for (size_t i = 0; i < LENGTH_OF(left_behind); i++)
         warren_message_remove_header(letter, left_behind[i]);
     message_set_text(letter, PROPERTY_USER_ID, NULL); /* The broker allows only our own. */
-    origin_write(letter, origin_read(arrival));
+    origin_write(letter, origin_read_dead(arrival));
     message_seal(letter);
     return letter;
 }
@@ -159,7 +159,7 @@ static warren_message *replace(struct dead_letter_index *index, const struct arr
     warren_message *letter = letter_in(arrival);
     char id[DEAD_LETTER_ID_SIZE];
     enum fate fate = NO_MEMORY;
-    if (message_is_sound(letter) && dead_letter_id(id, letter, origin_read(arrival)))
+    if (message_is_sound(letter) && dead_letter_id(id, letter, origin_read_dead(arrival)))
         fate = is_own_copy ? KEEP : decide(index, letter, id);
     index->pass.put_back += fate == KEEP && !is_own_copy;
     warren_message *copy = NULL;

@@ -24,6 +24,11 @@ warren_message *dead_piece_new(warren_message *letter, size_t offset, size_t pie
                             number < count ? piece_size : letter->size - offset,
                             message_text(letter, PROPERTY_CONTENT_TYPE));
     warren_message_set_header(piece, HEADER_DEAD_REASON, reason);
+    /* Dead letters of the same time are sorted by their serials. */
+    int64_t serial = 0;
+    warren_message_header_integer(letter, HEADER_DEAD_SERIAL, &serial);
+    warren_message_set_header_integer(piece, HEADER_DEAD_SERIAL,
+                                      (int64_t)((uint64_t)serial + number));
     /* A handler must not get a piece, so it names no queue to be replayed to. */
     warren_message_remove_header(piece, HEADER_DEAD_QUEUE);
     message_seal(piece);

@@ -13,14 +13,20 @@ enum { LIMIT = 20000, LARGE = 30000, MEDIUM = 900, OTHERS = 100, WINDOW_PARTS = 
 
 #define BOTH_SIZES "30000 bytes; the broker's max_message_size is 20000"
 
+/* A loop test's index picks one. Dead letters on a quorum queue are read in another way. */
+static const char *const vhosts[] = {"%2F", "quorum"};
+
 static struct broker *broker;
 
 static void open_broker(void) {
     broker = broker_open(&(struct broker_options){
         .config = (const char *const[]){"max_message_size = 20000", NULL},
+        .quorum_vhosts = (const char *[]){"quorum", NULL},
         .definitions =
             "{\"users\": [{\"name\": \"mute\", \"password\": \"mute\", \"tags\": \"\"}],"
             " \"permissions\": [{\"user\": \"mute\", \"vhost\": \"/\", \"configure\": \".*\","
+            " \"read\": \".*\", \"write\": \"^(?!amq)\"},"
+            " {\"user\": \"mute\", \"vhost\": \"quorum\", \"configure\": \".*\","
             " \"read\": \".*\", \"write\": \"^(?!amq)\"}]}",
     });
 }
@@ -299,9 +305,9 @@ START_TEST(a_reply_with_a_bad_property_ends_in_the_dead_letters_with_that_cause)
 }
 
 START_TEST(a_request_that_its_worker_may_not_answer_ends_in_the_dead_letters_with_that_cause) {
-    warren_node *worker = rig_node_at(broker_vhost_url(broker, "mute:mute", "/"),
+    warren_node *worker = rig_node_at(broker_vhost_url(broker, "mute:mute", vhosts[_i]),
                                       &(warren_node_options){.separate_publishing = _i});
-    warren_node *caller = open_node(false);
+    warren_node *caller = rig_node_at(broker_vhost_url(broker, NULL, vhosts[_i]), NULL);
     rig_server(warren_basic(worker), "s", operations, NULL);
     static struct outcome outcome;
     call_into(rig_client(warren_basic(caller), "s"), "medium", &outcome);
@@ -326,9 +332,8 @@ static void set_limit(const char *limit) {
     broker_ctl(broker, 1, "eval", code, NULL);
 }
 
-/* The last test, since it leaves the limit lower. */
 START_TEST(a_message_that_is_over_a_lowered_limit_is_kept_in_pieces) {
-    warren_node *node = open_node(false);
+    warren_node *node = rig_node_at(broker_vhost_url(broker, NULL, vhosts[_i]), NULL);
     warren_queue *queue = plain_queue(node, "s", NULL);
     warren_publisher *publisher =
         numbers_publisher(node, NULL, &(warren_publisher_options){.queue = queue});
@@ -336,15 +341,16 @@ START_TEST(a_message_that_is_over_a_lowered_limit_is_kept_in_pieces) {
     warren_error error = {0};
     warren_publish(publisher, NULL, warren_message_ref(message), NULL, NULL);
     assert_ok(warren_publisher_flush(publisher, &error), &error);
-    set_limit("8000");
+    set_limit("3000");
 
-    warren_node *worker = open_node(false);
+    warren_node *worker = rig_node_at(broker_vhost_url(broker, NULL, vhosts[_i]), NULL);
     subscribe_with(worker, NULL, retry_it, &(warren_subscriber_options){.queue_name = "s"});
-    const struct letters *letters = await_letters(node, 3);
+    const struct letters *letters = await_letters(node, 7);
+    set_limit("20000");
     ck_assert_uint_eq(letters->size, LIMIT);
     ck_assert_mem_eq(letters->body, message->body, LIMIT);
-    ck_assert_ptr_nonnull(strstr(letters->reason, "not now; it is too large to be retried (piece 3 "
-                                                  "of 3: the body has 20000 bytes"));
+    ck_assert_ptr_nonnull(strstr(letters->reason, "not now; it is too large to be retried (piece 7 "
+                                                  "of 7: the body has 20000 bytes"));
     warren_node_close(worker);
     ck_assert_uint_eq(stats_of(queue).messages, 0);
     ck_assert_int_eq(tally_count(&runs), 1);
@@ -370,6 +376,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(
         tests, a_request_that_its_worker_may_not_answer_ends_in_the_dead_letters_with_that_cause, 0,
         2);
-    tcase_add_test(tests, a_message_that_is_over_a_lowered_limit_is_kept_in_pieces);
+    tcase_add_loop_test(tests, a_message_that_is_over_a_lowered_limit_is_kept_in_pieces, 0,
+                        LENGTH_OF(vhosts));
     return suite;
 }
