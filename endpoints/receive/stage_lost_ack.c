@@ -190,10 +190,11 @@ static struct lost_run *find_match(const struct lost_acks *lost, const struct de
 }
 
 /* Any verdict but an acknowledgement waits for the second stage, because an ordering expects the
- * message again. A program that pulls may have dropped its delivery, so nothing waits for that. */
+ * message again. A program that pulls may have dropped its delivery, so nothing waits for that.
+ * What this consumer returned itself is another message, however much it looks the same. */
 static bool offer_on_arrival(struct stage *stage, struct delivery *delivery) {
     struct lost_acks *lost = (struct lost_acks *)stage;
-    if (!lost->count || !delivery->is_redelivered || !delivery->receipt.tag)
+    if (!lost->count || !delivery->receipt.may_follow_crash)
         return true;
     struct lost_ack_state *state = stage_state(stage, delivery);
     struct ending ending = {0};

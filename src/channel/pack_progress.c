@@ -1,6 +1,8 @@
 /* Remembers the done parts of packs that went back. The I/O thread owns it. */
 #include "channel/pack_progress.h"
 
+#include "core/text.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,6 +11,8 @@ enum { MOST_BYTES = 16 << 20 };
 
 struct returned_pack {
     warren_message *pack;
+    char exchange[NAME_SIZE];
+    char key[NAME_SIZE];
     size_t count;
     SLIST_ENTRY(returned_pack) link;
     bool is_done[];
@@ -24,27 +28,35 @@ static void forget(struct returned_pack **link) {
 static void keep_newest(struct pack_progress *progress, size_t most_bytes) {
     struct returned_pack **link = &SLIST_FIRST(&progress->packs);
     for (size_t bytes = 0; *link && bytes < most_bytes; link = &SLIST_NEXT(*link, link))
-        bytes += (*link)->pack->size;
+        bytes += sizeof **link + (*link)->pack->size;
     while (*link)
         forget(link);
 }
 
-bool *pack_progress_add(struct pack_progress *progress, warren_message *pack, size_t count) {
+bool *pack_progress_add(struct pack_progress *progress, const struct arrival *pack, size_t count) {
     struct returned_pack *returned = calloc(1, sizeof *returned + count * sizeof(bool));
     if (!returned)
         return NULL;
-    returned->pack = warren_message_ref(pack);
+    returned->pack = warren_message_ref(pack->message);
+    text_format(returned->exchange, NAME_SIZE, "%s", pack->route.exchange);
+    text_format(returned->key, NAME_SIZE, "%s", pack->route.key);
     returned->count = count;
     keep_newest(progress, MOST_BYTES);
     SLIST_INSERT_HEAD(&progress->packs, returned, link);
     return returned->is_done;
 }
 
-void pack_progress_take(struct pack_progress *progress, const warren_message *pack,
+static bool is_same(const struct returned_pack *returned, const struct arrival *pack) {
+    return returned->pack->size == pack->message->size &&
+           strcmp(returned->key, pack->route.key) == 0 &&
+           strcmp(returned->exchange, pack->route.exchange) == 0 &&
+           memcmp(returned->pack->body, pack->message->body, pack->message->size) == 0;
+}
+
+void pack_progress_take(struct pack_progress *progress, const struct arrival *pack,
                         void (*skip)(void *state, size_t part), void *state) {
     struct returned_pack **link = &SLIST_FIRST(&progress->packs);
-    while (*link && ((*link)->pack->size != pack->size ||
-                     memcmp((*link)->pack->body, pack->body, pack->size) != 0))
+    while (*link && !is_same(*link, pack))
         link = &SLIST_NEXT(*link, link);
     if (!*link)
         return;

@@ -3,7 +3,7 @@
 #ifndef CHANNEL_PACK_PROGRESS_H
 #define CHANNEL_PACK_PROGRESS_H
 
-#include "core/message.h"
+#include "transport/transport.h"
 
 #include <sys/queue.h>
 
@@ -14,11 +14,11 @@ struct pack_progress {
 
 /* Returns a flag for each of the `count` parts, all false, for the caller to set. NULL without
  * memory. */
-bool *pack_progress_add(struct pack_progress *progress, warren_message *pack, size_t count);
+bool *pack_progress_add(struct pack_progress *progress, const struct arrival *pack, size_t count);
 
-/* If it knows such a pack, it calls `skip` for each part that is done, and forgets it. `skip` may
- * be NULL. */
-void pack_progress_take(struct pack_progress *progress, const warren_message *pack,
+/* If it knows a pack with that route and body, it calls `skip` for each part that is done, and
+ * forgets it. `skip` may be NULL. */
+void pack_progress_take(struct pack_progress *progress, const struct arrival *pack,
                         void (*skip)(void *state, size_t part), void *state);
 
 void pack_progress_clear(struct pack_progress *progress);

@@ -40,7 +40,7 @@ void received_pack_remember_progress(struct consumer *consumer,
          !memchr(received->states, (int)least, received->count)))
         return;
     bool *is_done =
-        pack_progress_add(&consumer->unpacker.progress, received->arrival.message, received->count);
+        pack_progress_add(&consumer->unpacker.progress, &received->arrival, received->count);
     for (size_t part = 0; is_done && part < received->count; part++)
         is_done[part] = received->states[part] >= least;
 }
@@ -248,7 +248,7 @@ struct received_pack *received_pack_add(struct consumer *consumer, const struct 
         redeliveries_is_unexplained(&consumer->redeliveries, arrival);
     received->whole.arrived_at = consumer->wait_limit.now;
     if (arrival->redelivered && received->whole.is_packed)
-        pack_progress_take(&consumer->unpacker.progress, arrival->message, skip_part, received);
+        pack_progress_take(&consumer->unpacker.progress, arrival, skip_part, received);
     find_place(consumer, received);
     TAILQ_INSERT_TAIL(&consumer->unpacker.packs, received, link);
     consumer->unpacker.waiting += received->waiting;

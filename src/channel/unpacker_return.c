@@ -50,7 +50,7 @@ static void return_whole(struct consumer *consumer, struct received_pack *receiv
 void unpacker_note_refusal(struct consumer *consumer, struct receipt *whole,
                            const warren_error *error) {
     struct received_pack *received = whole->received;
-    pack_progress_take(&consumer->unpacker.progress, received->arrival.message, NULL, NULL);
+    pack_progress_take(&consumer->unpacker.progress, &received->arrival, NULL, NULL);
 
     consumer->unpacker.waiting += received->set_aside;
     consumer->unpacker.copying--;

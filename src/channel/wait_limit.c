@@ -134,7 +134,8 @@ static void return_overdue(struct consumer *consumer, size_t waiting) {
     struct wait_limit *limit = &consumer->wait_limit;
     if (must_count_first(consumer))
         return;
-    if (limit->is_paused && !limit->never_cancels && !consumer_reads_stream(consumer))
+    /* Any other owner stays a consumer while it is paused, so that its queue cannot expire. */
+    if (limit->is_paused && consumer->hands_back_on_pause && !limit->never_cancels)
         consumer->want = WANT_PAUSED;
     if (may_lower_prefetch(consumer) && !limit->is_paused)
         set_prefetch(consumer, TAILQ_EMPTY(&consumer->unpacker.packs)

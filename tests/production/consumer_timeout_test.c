@@ -1,4 +1,5 @@
 /* A broker whose consumer_timeout is a second. The cases mostly wait, so they run side by side. */
+#include "channel/node.h"
 #include "core/clock.h"
 #include "core/container.h"
 #include "core/text.h"
@@ -376,6 +377,81 @@ static void a_batch_fills_after_a_slow_spell(struct scene *scene) {
         warren_ack(batch[i]);
 }
 
+/* Without a consumer the queue would expire, with its messages. */
+static void a_paused_subscriber_keeps_its_queue_from_expiring(struct scene *scene) {
+    enum { EXPIRY_CHECK_MS = 5000 }; /* How often RabbitMQ looks for unused quorum queues. */
+    const warren_queue_options options = {.quorum = true, .expires_ms = 2 * TIMEOUT_MS};
+    scene->job_ms = 0;
+    warren_listener *listener = warren_subscriber_listener(subscribe_with(
+        scene->node, scene->name, work,
+        &(warren_subscriber_options){.queue = plain_queue(scene->node, scene->name, &options),
+                                     .state = scene}));
+    warren_listener_pause(listener);
+    numbers_publish(numbers_publisher(scene->node, scene->name, NULL), NULL, 1, 3);
+    tally_await(&scene->strikes, 1);
+    ck_assert(!tally_reaches(&scene->runs, 1, EXPIRY_CHECK_MS + 4 * TIMEOUT_MS));
+    warren_listener_resume(listener);
+    await_each(scene, 3);
+}
+
+/* ---- Messages that look like one that timed out ---- */
+
+static warren_subscriber *open_puller(const struct scene *scene) {
+    char pattern[NAME_SIZE];
+    text_format(pattern, sizeof pattern, "%s.*", scene->name);
+    return numbers_puller(scene->node, pattern,
+                          &(warren_subscriber_options){.queue_name = scene->name});
+}
+
+static void publish_three(void *publisher) {
+    for (int number = 1; number <= 3; number++)
+        warren_publish(publisher, NULL, warren_message_from_json(json_integer(number)), NULL, NULL);
+}
+
+/* On the I/O thread, so that they leave together. */
+static void publish_pack(const struct scene *scene, const char *last_word) {
+    char topic[NAME_SIZE];
+    text_format(topic, sizeof topic, "%s.%s", scene->name, last_word);
+    warren_publisher *publisher =
+        numbers_publisher(scene->node, topic, &(warren_publisher_options){.packed = true});
+    loop_call(&scene->node->loop, publish_three, publisher);
+    ck_assert(warren_publisher_flush(publisher, NULL));
+}
+
+static void an_equal_pack_with_another_topic_is_handled_whole(struct scene *scene) {
+    warren_subscriber *subscriber = open_puller(scene);
+    publish_pack(scene, "first");
+    numbers_expect(subscriber, 1, 1);
+    warren_listener_pause(warren_subscriber_listener(subscriber));
+    tally_await(&scene->strikes, 1);
+
+    warren_subscriber *rival = open_puller(scene);
+    numbers_expect(rival, 1, 3);
+    publish_pack(scene, "second");
+    numbers_pull(rival, 1);
+    warren_subscriber_close(rival);
+    warren_listener_resume(warren_subscriber_listener(subscriber));
+    numbers_expect(subscriber, 1, 3);
+}
+
+static void an_equal_message_that_is_requeued_comes_again(struct scene *scene) {
+    warren_subscriber *subscriber = open_puller(scene);
+    warren_publisher *publisher = numbers_publisher(scene->node, "equal.job", NULL);
+    numbers_publish(publisher, NULL, 1, 1);
+    warren_delivery *slow = numbers_pull(subscriber, 1);
+    warren_listener_pause(warren_subscriber_listener(subscriber));
+    tally_await(&scene->strikes, 1);
+    warren_ack(slow);
+
+    warren_subscriber *rival = open_puller(scene);
+    numbers_expect(rival, 1, 1);
+    warren_subscriber_close(rival);
+    warren_listener_resume(warren_subscriber_listener(subscriber));
+    numbers_publish(publisher, NULL, 1, 1);
+    warren_requeue(numbers_pull(subscriber, 1));
+    numbers_expect(subscriber, 1, 1);
+}
+
 static const struct {
     const char *name;
     void (*run)(struct scene *scene);
@@ -390,6 +466,9 @@ static const struct {
     {"gap", a_gap_times_out_although_what_it_holds_is_handed_back},
     {"long_pull", pull_slowly_and_count_once},
     {"batch", a_batch_fills_after_a_slow_spell},
+    {"expiring", a_paused_subscriber_keeps_its_queue_from_expiring},
+    {"equal_pack", an_equal_pack_with_another_topic_is_handled_whole},
+    {"equal", an_equal_message_that_is_requeued_comes_again},
 };
 
 static void run_long_case(int index, void *state) {
