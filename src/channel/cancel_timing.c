@@ -25,17 +25,16 @@ static void count_after(struct consumer *consumer, unsigned delay_ms) {
         timer_set(consumer_timers(consumer), timer, due);
 }
 
-/* A rotation needs the consumer, so it comes first. */
+/* A rotation needs the consumer, so it comes first. Any arrival until the cancel may call for one.
+ */
 static bool must_finish_rotation(struct consumer *consumer) {
-    struct cancel_timing *timing = &consumer->cancel_timing;
     if (!consumer->must_hand_back)
         return false;
-    if (!timing->has_prepared) {
-        timing->has_prepared = true;
-        delivery_limit_prepare_hand_back(consumer);
-        if (delivery_limit_is_rotating(&consumer->delivery_limit))
-            consumer_hand_back(consumer, false);
-    }
+    delivery_limit_prepare_hand_back(consumer);
+    if (!delivery_limit_is_rotating(&consumer->delivery_limit))
+        return false;
+    consumer->cancel_timing.cancel_by = 0;
+    consumer_hand_back(consumer, false);
     return delivery_limit_is_rotating(&consumer->delivery_limit);
 }
 
@@ -61,7 +60,6 @@ bool cancel_timing_is_due(struct consumer *consumer) {
         return false;
     }
     timing->cancel_by = 0;
-    timing->has_prepared = false;
     timing->must_count = timing->is_pause_waiting;
     return true;
 }

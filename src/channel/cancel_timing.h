@@ -2,8 +2,8 @@
  *
  * The broker itself returns the deliveries that are on their way at a cancel, which reorders them
  * and counts towards their delivery limit. So the cancel waits until none can be: the prefetch is
- * full, or the queue is empty. A pause does not cancel at all while the queue has no other consumer,
- * since handing back would only change the order. */
+ * full, or the queue is empty. A pause does not cancel at all while the queue has no other
+ * consumer, since handing back would only change the order. */
 #ifndef CHANNEL_CANCEL_TIMING_H
 #define CHANNEL_CANCEL_TIMING_H
 
@@ -17,7 +17,6 @@ struct cancel_timing {
     bool must_count;   /* The queue's messages and consumers. */
     bool is_empty;
     bool is_pause_waiting;
-    bool has_prepared;
     instant cancel_by; /* 0 while no cancel is waiting. */
     struct timer timer;
 };

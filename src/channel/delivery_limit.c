@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* A rotation that takes longer is given up. One that delays a close gets less time. */
-enum { ROTATION_MS = 10 * 60 * 1000, HAND_BACK_ROTATION_MS = 2000, US_PER_MS = 1000 };
+enum { ROTATION_MS = 10 * 60 * 1000, CLOSING_ROTATION_MS = 2000, US_PER_MS = 1000 };
 
 /* The values of HEADER_RETURNED. */
 static const char returned[] = "requeued";
@@ -71,7 +71,7 @@ void delivery_limit_prepare_hand_back(struct consumer *consumer) {
     if (limit->keeps_order && !limit->may_not_copy &&
         (delivery_limit_is_rotating(limit) ||
          consumer_holds_untaken(consumer, limit->last_near_tag)))
-        rotate(limit, HAND_BACK_ROTATION_MS);
+        rotate(limit, consumer->want >= WANT_STOPPED ? CLOSING_ROTATION_MS : ROTATION_MS);
 }
 
 /* ---- Copying ---- */
@@ -91,6 +91,7 @@ static bool is_near_limit(const struct delivery_limit *limit, const struct arriv
 bool delivery_limit_note_arrival(struct consumer *consumer, struct arrival *arrival) {
     struct delivery_limit *limit = &consumer->delivery_limit;
     const bool is_at_limit = returns_of(arrival) >= limit->assumed;
+    limit->is_quorum |= returns_of(arrival) > 0;
     if (is_near_limit(limit, arrival))
         limit->last_near_tag = arrival->tag;
     const char *cause = warren_message_header(arrival->message, HEADER_RETURNED);

@@ -21,8 +21,8 @@ struct consumer;
 
 struct delivery_limit {
     /* Set by the owner before consumer_start. */
-    bool applies; /* The queue is, or may be, a quorum queue. */
-    bool is_quorum;
+    bool applies;     /* The queue is, or may be, a quorum queue. */
+    bool is_quorum;   /* As stated, asked, or shown by a delivery's count. */
     bool asks_type;   /* The first declaration states no type, so the vhost's default decides. */
     bool keeps_order; /* The order matters, and no other consumer shares the messages. */
     uint64_t assumed; /* The least that the queue's limit is taken to be. At least 1. */
@@ -34,6 +34,11 @@ struct delivery_limit {
     int64_t rotation;       /* The id of the latest rotation: its start, in microseconds. */
     instant rotates_until;  /* 0 while there is no rotation. */
 };
+
+/* Whether the owner counts on messages keeping their place, which repeated returns would end. */
+static inline bool delivery_limit_endangers_order(const struct delivery_limit *limit) {
+    return limit->is_quorum && (limit->keeps_order || limit->assumed > ASSUMED_LIMIT);
+}
 
 /* ---- The queue's type ---- */
 

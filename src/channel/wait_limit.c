@@ -7,6 +7,8 @@
 enum {
     /* RabbitMQ supports no timeout under a minute. The rest of that is for the handler. */
     DEFAULT_LIMIT_MS = 25000,
+    /* Where a hand-back can change the order, only the default timeout of 30 minutes is assumed. */
+    IN_ORDER_LIMIT_MS = 20 * 60 * 1000,
     LIMITS_PER_TIMEOUT = 4,
     EARLY_LIMIT_MS = 1000,
     REVIEW_MS = 250,
@@ -21,7 +23,8 @@ static void review(struct timer *timer);
 int64_t wait_limit_ms(const struct consumer *consumer) {
     const int64_t share = consumer->timeout.known_ms / LIMITS_PER_TIMEOUT;
     if (!consumer->timeout.known_ms)
-        return DEFAULT_LIMIT_MS;
+        return delivery_limit_endangers_order(&consumer->delivery_limit) ? IN_ORDER_LIMIT_MS
+                                                                         : DEFAULT_LIMIT_MS;
     return share > LEAST_LIMIT_MS ? share : LEAST_LIMIT_MS;
 }
 

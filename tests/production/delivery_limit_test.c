@@ -1,6 +1,7 @@
 /* Listeners on quorum queues whose delivery limit is RabbitMQ's default, or a policy's. */
 #include "core/container.h"
 #include "core/text.h"
+#include "endpoints/receive/listener.h"
 #include "support/broker.h"
 #include "support/numbers.h"
 #include "support/outage.h"
@@ -286,6 +287,22 @@ START_TEST(a_single_active_queue_keeps_its_order_through_restarts) {
 }
 END_TEST
 
+static int64_t wait_ms;
+
+static void read_wait_limit(void *listener) {
+    wait_ms = wait_limit_ms(&((warren_listener *)listener)->consumer);
+}
+
+/* Each second hand-back would be a rotation, which new messages overtake. */
+START_TEST(waiting_messages_are_handed_back_much_later_where_the_order_matters) {
+    queue_options.single_active_consumer = _i;
+    fill_queue(setups[LIMIT_1], (warren_publisher_options){0});
+    loop_call(&node->loop, read_wait_limit, warren_subscriber_listener(open_idle(node)));
+    ck_assert_int_eq(wait_ms / MS_PER_SECOND, _i ? 20 * 60 : 25);
+    warren_node_close(node);
+}
+END_TEST
+
 static void requeue_in_order(warren_delivery *delivery, void *state) {
     ck_assert_int_eq(number_in(delivery), tally_count(&done) + 1);
     requeue_at_first(delivery, state);
@@ -446,6 +463,8 @@ Suite *test_suite(void) {
     /* RabbitMQ 3 itself puts a returned message at the tail of a queue that has no limit. */
     tcase_add_loop_test(tests, a_single_active_queue_keeps_its_order_through_restarts, LIMIT_1,
                         broker_is_at_least(NULL, 4, 0) ? SETUP_COUNT : STOCK);
+    tcase_add_loop_test(tests, waiting_messages_are_handed_back_much_later_where_the_order_matters,
+                        0, 2);
     tcase_add_test(tests, an_ordered_listener_keeps_its_order_through_requeues);
     tcase_add_loop_test(tests, with_a_stated_limit_messages_keep_their_place_until_they_near_it, 0,
                         2);
