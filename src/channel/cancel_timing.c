@@ -28,14 +28,13 @@ static void count_after(struct consumer *consumer, unsigned delay_ms) {
 /* A rotation needs the consumer, so it comes first. Any arrival until the cancel may call for one.
  */
 static bool must_finish_rotation(struct consumer *consumer) {
-    if (!consumer->must_hand_back)
+    if (!consumer->must_hand_back || !delivery_limit_needs_rotation(consumer))
         return false;
-    delivery_limit_prepare_hand_back(consumer);
+    consumer_hand_back(consumer, false);
     if (!delivery_limit_is_rotating(&consumer->delivery_limit))
         return false;
     consumer->cancel_timing.cancel_by = 0;
-    consumer_hand_back(consumer, false);
-    return delivery_limit_is_rotating(&consumer->delivery_limit);
+    return true;
 }
 
 static bool is_quiet(struct consumer *consumer) {

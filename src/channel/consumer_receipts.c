@@ -138,8 +138,7 @@ void consumer_hand_back(struct consumer *consumer, bool even_taken) {
         unpacker_review(consumer);
         return;
     }
-    if (consumer->is_consuming)
-        delivery_limit_prepare_hand_back(consumer);
+    delivery_limit_begin_hand_back(consumer);
     recall_untaken(consumer);
     consumer->unpacker.is_collecting = true;
     for (struct receipt *receipt = TAILQ_FIRST(&consumer->held), *next = NULL; receipt;
@@ -154,6 +153,7 @@ void consumer_hand_back(struct consumer *consumer, bool even_taken) {
     note_recalled(consumer);
     /* Even if the pause is over: a pack that stayed would overtake what has just gone back. */
     unpacker_give_back(consumer);
+    delivery_limit_end_hand_back(&consumer->delivery_limit);
     unpacker_review(consumer);
 }
 

@@ -52,6 +52,7 @@ static void rotate(struct delivery_limit *limit, unsigned most_ms) {
     const instant deadline = clock_after_ms(most_ms);
     if (!delivery_limit_is_rotating(limit)) {
         const int64_t now = clock_epoch_ms() * US_PER_MS;
+        limit->has_rotated = false;
         limit->rotation = now > limit->rotation ? now : limit->rotation + 1;
     } else if (limit->rotates_until < deadline) {
         return;
@@ -66,12 +67,25 @@ static bool ends_rotation(const struct delivery_limit *limit, const warren_messa
            rotation >= limit->rotation;
 }
 
-void delivery_limit_prepare_hand_back(struct consumer *consumer) {
-    struct delivery_limit *limit = &consumer->delivery_limit;
-    if (limit->keeps_order && !limit->may_not_copy &&
-        (delivery_limit_is_rotating(limit) ||
-         consumer_holds_untaken(consumer, limit->last_near_tag)))
-        rotate(limit, consumer->want >= WANT_STOPPED ? CLOSING_ROTATION_MS : ROTATION_MS);
+bool delivery_limit_needs_rotation(const struct consumer *consumer) {
+    const struct delivery_limit *limit = &consumer->delivery_limit;
+    return limit->keeps_order && !limit->may_not_copy && consumer->is_consuming &&
+           (delivery_limit_is_rotating(limit) ||
+            consumer_holds_untaken(consumer, limit->last_near_tag));
+}
+
+void delivery_limit_begin_hand_back(struct consumer *consumer) {
+    if (delivery_limit_needs_rotation(consumer))
+        rotate(&consumer->delivery_limit,
+               consumer->want >= WANT_STOPPED ? CLOSING_ROTATION_MS : ROTATION_MS);
+}
+
+/* A pack that is begun may have stayed. With no copy to wait for, a rotation would not end. */
+void delivery_limit_end_hand_back(struct delivery_limit *limit) {
+    if (!limit->has_rotated)
+        limit->rotates_until = 0;
+    if (limit->rotates_until)
+        limit->last_near_tag = 0;
 }
 
 /* ---- Copying ---- */
@@ -147,6 +161,7 @@ bool delivery_limit_send_copy(struct consumer *consumer, struct receipt *receipt
                                      : send_to_retry_queue(consumer, receipt, copy));
         warren_message_release(copy);
     }
+    limit->has_rotated = is_sent && delivery_limit_is_rotating(limit);
     if (!is_sent)
         limit->rotates_until = 0;
     return is_sent;

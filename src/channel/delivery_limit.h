@@ -30,6 +30,7 @@ struct delivery_limit {
     bool has_asked;
     bool may_not_copy; /* The broker has refused the user that permission. */
     bool has_warned;
+    bool has_rotated;       /* The present rotation has sent a copy. */
     uint64_t last_near_tag; /* The latest delivery that cannot go back in place. */
     int64_t rotation;       /* The id of the latest rotation: its start, in microseconds. */
     instant rotates_until;  /* 0 while there is no rotation. */
@@ -76,8 +77,12 @@ bool delivery_limit_send_copy(struct consumer *consumer, struct receipt *receipt
 /* A copy has failed. Returns where to try next. */
 enum copy_target delivery_limit_note_failure(struct consumer *consumer, const warren_error *error);
 
-/* Before a hand-back: starts a rotation if that is the only way to keep the order. */
-void delivery_limit_prepare_hand_back(struct consumer *consumer);
+/* Whether only a rotation can keep the order of what a hand-back would return. */
+bool delivery_limit_needs_rotation(const struct consumer *consumer);
+
+/* Around a hand-back, which starts that rotation. */
+void delivery_limit_begin_hand_back(struct consumer *consumer);
+void delivery_limit_end_hand_back(struct delivery_limit *limit);
 
 bool delivery_limit_is_rotating(const struct delivery_limit *limit);
 

@@ -287,6 +287,41 @@ START_TEST(a_single_active_queue_keeps_its_order_through_restarts) {
 }
 END_TEST
 
+/* The pack cannot go back while its first part is held, so there is nothing to rotate. */
+START_TEST(a_pause_in_a_redelivered_pack_does_not_stall_the_rest) {
+    static const warren_operation operations[] = {{.name = "keep", .handler = keep_request}, {0}};
+    static struct kept_requests kept;
+    static struct outcome outcomes[PREFETCH];
+    setup = setups[LIMIT_1];
+    node = rig_node_at(url(), NULL);
+    jobs = warren_queue_open(node, WARREN_SERVICE_QUEUE, "keep",
+                             &(warren_queue_options){.single_active_consumer = true}, &error);
+    assert_ok(warren_queue_declare(jobs, &error), &error);
+    warren_rpc_client *client = warren_rpc_client_open(
+        rig_process(node, "caller"), "keep", &(warren_rpc_client_options){.packed = true}, &error);
+    for (int i = 0; i < PREFETCH; i++)
+        call_into(client, "keep", &outcomes[i]);
+    assert_eventually(stats_of(jobs).messages > 0);
+    const warren_rpc_server_options options = {.queue = jobs, .prefetch = 1, .state = &kept};
+    warren_rpc_server_close(warren_rpc_server_open(rig_idle_process(node, "first"), NULL,
+                                                   operations, &options, &error));
+    warren_rpc_server *active =
+        warren_rpc_server_open(rig_process(node, "active"), NULL, operations, &options, &error);
+    tally_await(&kept.count, 1);
+    assert_ok(
+        warren_rpc_server_open(rig_process(node, "standby"), NULL, operations, &options, &error),
+        &error);
+    warren_listener_pause(warren_rpc_server_listener(active));
+    warren_sleep(4 * GLANCE_MS, NULL);
+    warren_listener_resume(warren_rpc_server_listener(active));
+    for (int i = 0; i < PREFETCH; i++) {
+        tally_await(&kept.count, i + 1);
+        warren_reply(kept.requests[i], NULL);
+    }
+    warren_node_close(node);
+}
+END_TEST
+
 static int64_t wait_ms;
 
 static void read_wait_limit(void *listener) {
@@ -465,6 +500,7 @@ Suite *test_suite(void) {
                         broker_is_at_least(NULL, 4, 0) ? SETUP_COUNT : STOCK);
     tcase_add_loop_test(tests, waiting_messages_are_handed_back_much_later_where_the_order_matters,
                         0, 2);
+    tcase_add_test(tests, a_pause_in_a_redelivered_pack_does_not_stall_the_rest);
     tcase_add_test(tests, an_ordered_listener_keeps_its_order_through_requeues);
     tcase_add_loop_test(tests, with_a_stated_limit_messages_keep_their_place_until_they_near_it, 0,
                         2);
