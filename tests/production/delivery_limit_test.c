@@ -297,11 +297,18 @@ START_TEST(a_pause_in_a_redelivered_pack_does_not_stall_the_rest) {
     jobs = warren_queue_open(node, WARREN_SERVICE_QUEUE, "keep",
                              &(warren_queue_options){.single_active_consumer = true}, &error);
     assert_ok(warren_queue_declare(jobs, &error), &error);
-    warren_rpc_client *client = warren_rpc_client_open(
-        rig_process(node, "caller"), "keep", &(warren_rpc_client_options){.packed = true}, &error);
+    /* Calls that wait for the connection leave as one pack. */
+    struct proxy *proxy = proxy_open(url());
+    proxy_refuse(proxy, true);
+    warren_node *caller =
+        eager_node(proxy_url(proxy), &(warren_node_options){.start_offline = true});
+    warren_rpc_client *client =
+        warren_rpc_client_open(rig_process(caller, "caller"), "keep",
+                               &(warren_rpc_client_options){.packed = true}, &error);
     for (int i = 0; i < PREFETCH; i++)
         call_into(client, "keep", &outcomes[i]);
-    assert_eventually(stats_of(jobs).messages > 0);
+    proxy_refuse(proxy, false);
+    await_waiting(1);
     const warren_rpc_server_options options = {.queue = jobs, .prefetch = 1, .state = &kept};
     warren_rpc_server_close(warren_rpc_server_open(rig_idle_process(node, "first"), NULL,
                                                    operations, &options, &error));
@@ -318,6 +325,8 @@ START_TEST(a_pause_in_a_redelivered_pack_does_not_stall_the_rest) {
         tally_await(&kept.count, i + 1);
         warren_reply(kept.requests[i], NULL);
     }
+    warren_node_close(caller);
+    proxy_close(proxy);
     warren_node_close(node);
 }
 END_TEST
