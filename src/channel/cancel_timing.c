@@ -65,8 +65,10 @@ bool cancel_timing_is_due(struct consumer *consumer) {
 
 bool cancel_timing_defers_pause(struct consumer *consumer, bool paused) {
     struct cancel_timing *timing = &consumer->cancel_timing;
+    /* The queue's count of consumers leaves out the standbys of a single active one. */
+    const bool may_have_standby = consumer->wait_limit.never_cancels;
     timing->is_pause_waiting =
-        paused && consumer->is_consuming && consumer->delivery_limit.is_quorum;
+        paused && consumer->is_consuming && consumer->delivery_limit.is_quorum && !may_have_standby;
     timing->must_count |= timing->is_pause_waiting;
     return timing->is_pause_waiting;
 }

@@ -347,6 +347,18 @@ START_TEST(waiting_messages_are_handed_back_much_later_where_the_order_matters) 
 }
 END_TEST
 
+START_TEST(pausing_the_single_active_consumer_activates_its_standby) {
+    queue_options.single_active_consumer = true;
+    fill_queue(setups[LIMIT_1], (warren_publisher_options){0});
+    warren_subscriber *active = open_idle(node);
+    await_waiting(COUNT - PREFETCH);
+    subscribe(node, acknowledge, (warren_subscriber_options){0});
+    warren_listener_pause(warren_subscriber_listener(active));
+    tally_await(&done, COUNT);
+    warren_node_close(node);
+}
+END_TEST
+
 static void requeue_in_order(warren_delivery *delivery, void *state) {
     ck_assert_int_eq(number_in(delivery), tally_count(&done) + 1);
     requeue_at_first(delivery, state);
@@ -510,6 +522,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, waiting_messages_are_handed_back_much_later_where_the_order_matters,
                         0, 2);
     tcase_add_test(tests, a_pause_in_a_redelivered_pack_does_not_stall_the_rest);
+    tcase_add_test(tests, pausing_the_single_active_consumer_activates_its_standby);
     tcase_add_test(tests, an_ordered_listener_keeps_its_order_through_requeues);
     tcase_add_loop_test(tests, with_a_stated_limit_messages_keep_their_place_until_they_near_it, 0,
                         2);
