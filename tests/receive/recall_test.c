@@ -50,13 +50,25 @@ static void finish(void) {
     close_jobs();
 }
 
+/* On a quorum queue, a paused subscriber hands back only when it sees another consumer. */
+static void pause_and_hand_back(const struct test_worker *worker) {
+    struct test_worker *other = test_defaults_to_quorum(transport)
+                                    ? open_worker(NULL, (warren_subscriber_options){.prefetch = 1})
+                                    : NULL;
+    warren_listener_pause(listener_of(worker));
+    if (other) {
+        assert_eventually(rig_queue_length(node, "q.jobs") >= MESSAGES - 1);
+        close_worker(other);
+    }
+    assert_eventually(rig_queue_length(node, "q.jobs") >= MESSAGES);
+}
+
 START_TEST(a_pause_frees_what_goes_back) {
     open_jobs(_i % TRANSPORT_COUNT, NULL);
     const struct test_worker *worker = fill((enum holder)(_i / TRANSPORT_COUNT));
     for (int round = 0; round < ROUNDS; round++) {
         assert_eventually(references(worker) > MESSAGES);
-        warren_listener_pause(listener_of(worker));
-        assert_eventually(rig_queue_length(node, "q.jobs") >= MESSAGES);
+        pause_and_hand_back(worker);
         assert_eventually(references(worker) <= OTHER_REFERENCES);
         warren_listener_resume(listener_of(worker));
     }
