@@ -189,6 +189,10 @@ static bool has_started(const struct connection *connection) {
     return connection->generation > 0 || connection->settings->start_offline;
 }
 
+static warren_log_level outage_level(const struct connection *connection) {
+    return connection->settings->is_optional ? WARREN_LOG_DEBUG : WARREN_LOG_WARNING;
+}
+
 /* Warns at the start of an outage, and when the broker first refuses the login during it. */
 static void report_loss(struct connection *connection, bool was_up) {
     const bool is_refusal = connection->problem.kind == WARREN_DENIED;
@@ -197,7 +201,7 @@ static void report_loss(struct connection *connection, bool was_up) {
     connection->was_refused = !was_up && (connection->was_refused || is_refusal);
     if (!has_started(connection))
         return;
-    log_write(connection->log, is_first_report ? WARREN_LOG_WARNING : WARREN_LOG_DEBUG, NULL,
+    log_write(connection->log, is_first_report ? outage_level(connection) : WARREN_LOG_DEBUG, NULL,
               "%s; trying again", connection->problem.message);
 }
 
@@ -280,23 +284,33 @@ void connection_retry_now(struct connection *connection) {
 }
 
 /* Closes the transport without the closing handshake. */
-static void abort_connection(struct connection *connection) {
+static void abort_connection(struct connection *connection, const warren_error *reason) {
     destroy_closed_transport(connection);
-    go_down(connection, NULL);
+    go_down(connection, reason);
     destroy_closed_transport(connection);
 }
 
 void connection_give_way(struct connection *connection, const warren_error *reason) {
-    destroy_closed_transport(connection);
-    go_down(connection, reason);
+    abort_connection(connection, reason);
     timer_set(&connection->loop->timers, &connection->timer,
               clock_after_ms(2 * (int64_t)connection->settings->backoff.max_ms));
+}
+
+void connection_suspend(struct connection *connection) {
+    if (connection->transport) {
+        warren_error reason;
+        error_set(&reason, WARREN_UNREACHABLE, "the node gave up its connection to %s",
+                  label(connection));
+        abort_connection(connection, &reason);
+    }
+    connection->failures += connection->failures == 0;
+    timer_clear(&connection->loop->timers, &connection->timer);
 }
 
 static void on_timer(struct timer *timer) {
     struct connection *connection = CONTAINER_OF(timer, struct connection, timer);
     if (connection->leaving)
-        abort_connection(connection);
+        abort_connection(connection, NULL);
     else if (connection_is_up(connection))
         on_restoring_stalled(connection);
     else
@@ -321,7 +335,7 @@ void connection_leave(struct connection *connection, instant deadline) {
     channel_limit_stop_probing(connection->channel_limit);
     notify(connection, CONNECTION_LEAVING);
     if (!connection_is_up(connection)) {
-        abort_connection(connection);
+        abort_connection(connection, NULL);
         return;
     }
     for (size_t number = 1; number < LENGTH_OF(connection->channels); number++)
@@ -383,7 +397,7 @@ static void on_connected(void *owner) {
     struct connection *connection = owner;
     /* If the outage was logged, its end is logged at the same level. */
     if (connection->generation > 0 || connection->failures > 0)
-        log_write(connection->log, has_started(connection) ? WARREN_LOG_WARNING : WARREN_LOG_INFO,
+        log_write(connection->log, has_started(connection) ? outage_level(connection) : WARREN_LOG_INFO,
                   NULL, "connected to %s", label(connection));
     note_version(connection);
     connection->size_limit = (struct size_limit){0};

@@ -43,6 +43,7 @@ struct connection_settings {
     size_t max_body_size;
     struct backoff backoff;
     bool start_offline; /* Without this, it gives up once every address has failed to connect. */
+    bool is_optional;   /* The node can do without it, so its outages are no warnings. */
 };
 
 struct connection {
@@ -90,6 +91,10 @@ void connection_init(struct connection *connection, struct loop *loop, struct lo
                      const struct connection_settings *settings);
 
 void connection_start(struct connection *connection);
+
+/* Drops the connection if there is one, and makes no attempt until connection_retry_now. Meanwhile
+ * it counts as failing. */
+void connection_suspend(struct connection *connection);
 
 /* If it is between attempts: forgets its failures, and tries again at once. */
 void connection_retry_now(struct connection *connection);

@@ -97,15 +97,37 @@ static void make_room_for_first(warren_node *node) {
     connection_give_way(second, &node->connection.problem);
 }
 
+/* The node can do without a second connection that it opened for returns. So that one does not go
+ * on trying a login or a limit that refuses it, and it takes no channel from a listener. */
+static void review_optional_second(warren_node *node) {
+    struct connection *second = &node->second.connection;
+    if (!node->second.is_started || !second->settings->is_optional || second->leaving ||
+        (!node->channel_limit.is_known &&
+         (second->transport || second->failures < second->settings->address_count)))
+        return;
+    if (connection_is_up(&node->connection))
+        log_write(&node->log, WARREN_LOG_WARNING, NULL,
+                  "the node has no second connection for copies, so an alarm can stall its "
+                  "listeners: %s",
+                  second->problem.message);
+    connection_suspend(second);
+    channel_claim_remove(&node->channel_limit, &node->second.pool.claim);
+}
+
 static void on_connection(struct connection_observer *observer, enum connection_event event) {
     warren_node *node = CONTAINER_OF(observer, warren_node, observer);
-    if (event == CONNECTION_DOWN)
+    if (event == CONNECTION_DOWN) {
         make_room_for_first(node);
+        review_optional_second(node);
+    }
     on_event(node, event);
 }
 
 static void on_second(struct connection_observer *observer, enum connection_event event) {
-    on_event(CONTAINER_OF(observer, warren_node, second.observer), event);
+    warren_node *node = CONTAINER_OF(observer, warren_node, second.observer);
+    if (event == CONNECTION_DOWN)
+        review_optional_second(node);
+    on_event(node, event);
 }
 
 static void start_second(warren_node *node) {
@@ -116,6 +138,7 @@ static void start_second(warren_node *node) {
     node->second.observer.notify = on_second;
     connection_observe(second, &node->second.observer);
     channel_limit_add_second(&node->channel_limit, second);
+    second->address_index = node->connection.address_index;
     connection_start(second);
 }
 

@@ -110,7 +110,8 @@ bool settings_read(struct settings *settings, const char *urls, const warren_nod
                 options->name ? " for " : "", settings->name);
     settings->publishing = settings->connection;
     settings->publishing.name = settings->publishing_name;
-    settings->publishing.start_offline |= !options->separate_publishing;
+    settings->publishing.is_optional = !options->separate_publishing;
+    settings->publishing.start_offline |= settings->publishing.is_optional;
     return true;
 }
 

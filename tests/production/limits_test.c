@@ -30,10 +30,13 @@ static void open_broker(void) {
             USER("one", FEW_CHANNELS) "," USER("two", FEW_CHANNELS) ","
             USER("offline", FEW_CHANNELS) "," USER("shared", FEW_CHANNELS) ","
             USER("pool", "\"max-channels\": 3") "," USER("pair", "\"max-connections\": 2") ","
-            USER("cut", FEW_CHANNELS) "," USER("picky", "") "],"
+            USER("cut", FEW_CHANNELS) "," USER("picky", "") ","
+            USER("early", FEW_CHANNELS) "," USER("late", FEW_CHANNELS) ","
+            USER("single", "\"max-connections\": 1") "],"
         " \"permissions\": ["
             PERMIT("one") "," PERMIT("two") "," PERMIT("offline") "," PERMIT("shared") ","
-            PERMIT("pool") "," PERMIT("pair") "," PERMIT("cut") "," PERMIT("picky") "],"
+            PERMIT("pool") "," PERMIT("pair") "," PERMIT("cut") "," PERMIT("picky") ","
+            PERMIT("early") "," PERMIT("late") "," PERMIT("single") "],"
         " \"topic_permissions\": [{\"user\": \"picky\", \"vhost\": \"/\", \"exchange\": \"topics\","
         "   \"write\": \".*\", \"read\": \"^open\"}],"
         " \"parameters\": [{\"component\": \"vhost-limits\", \"vhost\": \"small\","
@@ -70,12 +73,16 @@ static bool open_listener(warren_node *node, int index) {
     return listeners[index] != NULL;
 }
 
+/* The broker counts channels by their events, and lets too many in while those are queued. */
+static void await_channel_count(void) {
+    broker_ctl(broker, 1, "eval", "gen_event:which_handlers(rabbit_event).", NULL);
+}
+
 /* Opens `count` listeners. One more must fail, and `error` says why. */
 static void fill_with_listeners(warren_node *node, int count) {
     for (int i = 0; i < count; i++)
         assert_ok(open_listener(node, i), &error);
-    /* The broker counts channels by their events, and lets too many in while those are queued. */
-    broker_ctl(broker, 1, "eval", "gen_event:which_handlers(rabbit_event).", NULL);
+    await_channel_count();
     ck_assert(!open_listener(node, count));
 }
 
@@ -174,6 +181,7 @@ START_TEST(the_listeners_come_back_when_the_broker_drops_a_dead_connections_chan
     open_monitor(node);
     for (int i = 0; i < COUNT; i++)
         assert_ok(open_listener(node, i), &error);
+    await_channel_count();
     proxy_cut_unnoticed(proxy);
     await_unhealthy("the broker allows this node no more than");
     proxy_notice(proxy);
@@ -240,6 +248,82 @@ START_TEST(a_second_connection_that_is_too_many_is_named_and_stops_no_listener) 
     assert_error(&cause, WARREN_UNREACHABLE, "user connection limit (2) is reached");
     warren_node_close(other);
     await_state(node, WARREN_NODE_CONNECTED);
+    warren_node_close(node);
+}
+END_TEST
+
+/* ---- The connection that is opened on demand, for a quorum queue's copies ---- */
+
+static struct tally requeued;
+
+static void requeue_once(warren_delivery *delivery, void *unused) {
+    if (warren_delivery_is_redelivered(delivery))
+        tally_add(&requeued);
+    else
+        warren_requeue(delivery);
+}
+
+static void open_requeuer(warren_node *node) {
+    const warren_subscriber_options options = {
+        .queue = plain_queue(node, "copied", &(warren_queue_options){.quorum = true})};
+    assert_ok(warren_subscriber_open(warren_basic(node), "copy", requeue_once, &options, &error),
+              &error);
+}
+
+static void cause_a_copy(void) {
+    const long before = tally_count(&requeued);
+    warren_node *bystander = rig_node_at(broker_url(broker, 1), NULL);
+    numbers_publish(numbers_publisher(bystander, "copy", NULL), NULL, 1, 1);
+    tally_await(&requeued, before + 1);
+    warren_node_close(bystander);
+}
+
+static void assert_second_is_given_up(void *node) {
+    const struct connection *second = &((warren_node *)node)->second.connection;
+    ck_assert(second->loop && !second->transport && !timer_is_set(&second->timer));
+}
+
+START_TEST(the_connection_for_copies_leaves_its_channel_to_a_listener) {
+    const bool copies_first = _i;
+    warren_node *node = eager_node(url_of(copies_first ? "early:p" : "late:p"), NULL);
+    open_requeuer(node);
+    if (copies_first)
+        cause_a_copy();
+    const int count = CHANNELS - 2 - copies_first;
+    for (int i = 0; i < count; i++)
+        assert_ok(open_listener(node, i), &error);
+    await_channel_count();
+    if (!copies_first) {
+        cause_a_copy();
+        warren_subscriber_close(listeners[0]);
+    }
+    assert_eventually(open_listener(node, count));
+    warren_node_close(node);
+}
+END_TEST
+
+START_TEST(a_refused_connection_for_copies_is_named_and_not_tried_for_ever) {
+    warren_node *node = eager_node(url_of("single:p"), NULL);
+    open_requeuer(node);
+    cause_a_copy();
+    loop_call(&node->loop, assert_second_is_given_up, node);
+    assert_eventually(rig_logged("has no second connection for copies") == 1);
+    warren_node_close(node);
+}
+END_TEST
+
+static void assert_first_has_not_published(void *node) {
+    ck_assert(!((warren_node *)node)->connection.has_published);
+}
+
+START_TEST(the_connection_for_copies_goes_to_the_url_that_works) {
+    char urls[2 * NAME_SIZE];
+    text_format(urls, sizeof urls, "%s,", broker_vhost_url(broker, NULL, "missing"));
+    text_format(urls + strlen(urls), NAME_SIZE, "%s", broker_url(broker, 1));
+    warren_node *node = eager_node(urls, NULL);
+    open_requeuer(node);
+    cause_a_copy();
+    loop_call(&node->loop, assert_first_has_not_published, node);
     warren_node_close(node);
 }
 END_TEST
@@ -348,6 +432,9 @@ Suite *test_suite(void) {
                    the_listeners_come_back_when_the_broker_drops_a_dead_connections_channels);
     tcase_add_test(tests, senders_take_turns_within_the_limit);
     tcase_add_test(tests, a_second_connection_that_is_too_many_is_named_and_stops_no_listener);
+    tcase_add_loop_test(tests, the_connection_for_copies_leaves_its_channel_to_a_listener, 0, 2);
+    tcase_add_test(tests, a_refused_connection_for_copies_is_named_and_not_tried_for_ever);
+    tcase_add_test(tests, the_connection_for_copies_goes_to_the_url_that_works);
     tcase_add_test(tests, a_limit_on_queues_is_named_wherever_it_is_met_and_loses_nothing);
     tcase_add_test(tests, a_refused_pattern_is_named_and_holds_up_no_other);
     return suite;
