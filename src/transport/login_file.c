@@ -2,12 +2,13 @@
 #include "transport/login_file.h"
 
 #include "core/error.h"
+#include "transport/jwt.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
-/* Reads the file's only line, without a byte order mark or trailing line ends. */
+/* Reads the file's only line, without a byte order mark or the blank lines after it. */
 static bool read_secret(const char *path, char secret[SECRET_SIZE], warren_error *error) {
     static const char byte_order_mark[] = "\xEF\xBB\xBF";
     FILE *file = fopen(path, "re");
@@ -19,14 +20,18 @@ static bool read_secret(const char *path, char secret[SECRET_SIZE], warren_error
         return error_from_errno(error, WARREN_INVALID, failure);
     if (size == SECRET_SIZE)
         return error_set(error, WARREN_INVALID, "it is over %d bytes", SECRET_SIZE - 1);
-    while (size && (secret[size - 1] == '\n' || secret[size - 1] == '\r'))
-        size--;
     secret[size] = '\0';
-    if (size == 0 || strcspn(secret, "\r\n") != size)
+    const size_t length = strcspn(secret, "\r\n");
+    if (length == 0 || length + strspn(secret + length, " \t\r\n") != size)
         return error_set(error, WARREN_INVALID, "it must hold one line of text");
+    secret[length] = '\0';
     const size_t mark = strlen(byte_order_mark);
     if (strncmp(secret, byte_order_mark, mark) == 0)
-        memmove(secret, secret + mark, size - mark + 1);
+        memmove(secret, secret + mark, length - mark + 1);
+    /* A password may end with a space, but a token cannot. */
+    char *blank = secret + strcspn(secret, " \t");
+    if (!blank[strspn(blank, " \t")] && jwt_expiry_ms(secret) != JWT_NOT_A_TOKEN)
+        *blank = '\0';
     return true;
 }
 

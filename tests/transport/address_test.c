@@ -218,6 +218,10 @@ START_TEST(takes_a_login_from_a_file_as_editors_save_it) {
     assert_ok(parse_with_file("credentials_file", "\xEF\xBB\xBFjoe:p:w\n\n"), &error);
     ck_assert_str_eq(login.user, "joe");
     ck_assert_str_eq(login.password, "p:w");
+    assert_ok(parse_with_file("password_file", "pw \r\n \t\r\n  "), &error);
+    ck_assert_str_eq(login.password, "pw ");
+    assert_ok(parse_with_file("password_file", "e30.e30.c2ln \t\r\n"), &error);
+    ck_assert_str_eq(login.password, "e30.e30.c2ln");
 }
 END_TEST
 
