@@ -2,8 +2,8 @@
  * answers even while the control threads are busy or stuck.
  *
  *   GET /metrics   the node's report in the Prometheus text format
- *   GET /health    200 if the node is connected and no process is stuck, else 503 and the reasons
- *   GET /alive     like /health, but ignores whether the node is connected
+ *   GET /health    200 if the node is connected, restored and consuming, and no process is stuck
+ *   GET /alive     200 if no process is stuck. Otherwise either gives 503 and the reasons
  *   GET /report    the report as JSON
  */
 #ifndef WARREN_MONITOR_H
