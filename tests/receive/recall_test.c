@@ -31,7 +31,11 @@ static struct test_worker *fill(enum holder holder) {
         .workers = holder == WORKER_POOL ? pool : NULL,
         .remembered_ids = holder == DEDUP ? 1 : 0,
     };
-    subscribe(worker, handlers[holder], (warren_subscriber_options){.dispatch = dispatch});
+    /* On a quorum queue, each cut may double the messages: it can come between a copy and the
+     * acknowledgement of its original. */
+    const unsigned prefetch = (MESSAGES + 1) << ROUNDS;
+    subscribe(worker, handlers[holder],
+              (warren_subscriber_options){.prefetch = prefetch, .dispatch = dispatch});
     for (long number = MESSAGES + 1; number > 0; number--) {
         warren_message *message = numbered("", number + (number > 1));
         warren_message_set_id(message, "the same");
