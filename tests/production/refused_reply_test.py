@@ -97,7 +97,9 @@ class RefusedReplies(ProgramTest):
             self.pika.send("s", "echo", b"x")
         self.assert_eventually(lambda: self.pika.declare("s") == 0)
         self.assertEqual(self.pika.call("s", "echo", b"last")[1], b"last")
-        self.assertEqual(self.runs.read_text(), "\n")
+        # RabbitMQ 3.10 closes the connection for that reply. If a reset overtakes its reason, that
+        # looks like a network failure, and the handler runs once more.
+        self.assertIn(self.runs.read_text(), ("\n", "\n\n"))
 
     def test_a_reply_that_closes_the_connection_ends_in_the_dead_letters(self):
         proxy = FragileProxy(self.broker.port)
