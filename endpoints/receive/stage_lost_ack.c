@@ -143,7 +143,7 @@ struct ending {
     char reason[REASON_SIZE];
 };
 
-static bool is_hopeless(const struct lost_acks *lost, const struct lost_run *run) {
+static bool has_no_runs_left(const struct lost_acks *lost, const struct lost_run *run) {
     return !run->is_done && run->losses >= lost->stage.listener->retry.crashes;
 }
 
@@ -207,7 +207,7 @@ static bool offer_on_arrival(struct stage *stage, struct delivery *delivery) {
         run->taken_at = clock_now();
         const bool must_wait = !run->is_done && run->running && !stage->listener->type->is_pulled;
         state->is_stand_in = (must_wait || is_acknowledged(run)) && delivery_claim(delivery);
-        run->is_awaited = state->is_stand_in && must_wait && !is_hopeless(lost, run);
+        run->is_awaited = state->is_stand_in && must_wait && !has_no_runs_left(lost, run);
         if (state->is_stand_in && !run->is_awaited)
             plan_ending(&ending, run);
     }
@@ -315,7 +315,7 @@ static bool offer_at_start(struct stage *stage, struct delivery *delivery) {
     struct lost_run *run = find(lost, state->run_id);
     if (run && run->redelivery == delivery) {
         run->taken_at = clock_now();
-        state->is_stand_in = run->is_done || is_hopeless(lost, run);
+        state->is_stand_in = run->is_done || has_no_runs_left(lost, run);
         if (state->is_stand_in)
             plan_ending(&ending, run);
     }

@@ -12,8 +12,8 @@ enum {
     PERIOD_MS = 250,
     SPARE_TO_PROBE = 4,       /* Beyond the claims: for the pool, crash marks and scans. */
     DECISION_LASTS_MS = 1000, /* A new claim is refused for so long without another probe. */
-    /* Each fruitless probe leaves an error in the broker's log. So their interval grows from the
-     * longest pause before a reconnect to this many times that. */
+    /* Each probe that finds no room leaves an error in the broker's log. So their interval grows
+     * from the longest pause before a reconnect to this many times that. */
     PROBE_BACKOFF_FACTOR = 12,
 };
 
@@ -146,7 +146,7 @@ static void refuse_undecided(struct channel_limit *limit) {
 
 static void note_decision(struct channel_limit *limit) {
     const unsigned pause_ms = limit->connections[0]->settings->backoff.max_ms;
-    const unsigned factor = (unsigned)least(PROBE_BACKOFF_FACTOR, ++limit->fruitless_probes);
+    const unsigned factor = (unsigned)least(PROBE_BACKOFF_FACTOR, ++limit->probes_without_room);
     limit->decided_at = clock_now();
     limit->probe_due = clock_after_ms((int64_t)pause_ms * factor);
     limit->needs_no_probe = limit->wants_spare = false;
@@ -161,7 +161,7 @@ static void on_probed(struct channel_probe *probe, const struct probe_result *re
         limit->stated = result->stated_limit ? result->stated_limit : room;
     if (room > limit->room) {
         limit->room = room;
-        limit->fruitless_probes = 0;
+        limit->probes_without_room = 0;
     }
     /* With no channel open, a plain attempt has nothing to disturb. */
     if (limit->cannot_probe && limit->room == 0)
@@ -265,7 +265,7 @@ void channel_limit_note_loss(struct channel_limit *limit, const warren_error *er
     limit->needs_no_probe = limit->room == stated;
     limit->wants_spare = true;
     limit->decided_at = 0;
-    limit->fruitless_probes = 0;
+    limit->probes_without_room = 0;
     /* By then the other channels are back. */
     limit->probe_due = clock_after_ms(3 * (int64_t)PERIOD_MS);
     review_soon(limit);

@@ -49,7 +49,7 @@ struct channel_limit {
     struct timer probe_timer;
     instant probe_due;
     instant decided_at;
-    unsigned fruitless_probes;
+    unsigned probes_without_room;
     bool needs_no_probe; /* The broker has just said that the node has all the channels. */
     bool wants_spare;    /* There may be room for channels without a claim. */
     bool cannot_probe;   /* The latest probe could not connect. */

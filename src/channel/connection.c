@@ -1,13 +1,10 @@
 /* A connection to the broker, which reconnects when it is lost. The I/O thread owns it. */
 #include "channel/connection.h"
 
+#include "channel/connection_parts.h"
 #include "channel/pool.h"
 #include "core/container.h"
 #include "core/error.h"
-
-/* How long restoring may go without an answer before the senders start, and how much longer before
- * the node counts as connected. One queue that never answers must not hold up the rest for ever. */
-enum { SENDERS_WAIT_MS = 5000, STATE_WAIT_MS = 25000 };
 
 static const struct transport_events own_events;
 
@@ -21,7 +18,7 @@ void connection_forget(struct connection *connection, struct connection_observer
     TAILQ_REMOVE(&connection->observers, observer, link);
 }
 
-static void notify(struct connection *connection, enum connection_event event) {
+void connection_notify(struct connection *connection, enum connection_event event) {
     for (struct connection_observer *observer = TAILQ_FIRST(&connection->observers); observer;
          observer = connection->next_observer) {
         connection->next_observer = TAILQ_NEXT(observer, link);
@@ -31,143 +28,6 @@ static void notify(struct connection *connection, enum connection_event event) {
 
 static const char *label(const struct connection *connection) {
     return connection->settings->addresses[connection->address_index].label;
-}
-
-/* ---- Restoring ---- */
-
-void connection_note_progress(struct connection *connection) {
-    if (connection->is_restoring && !connection->leaving)
-        timer_set(&connection->loop->timers, &connection->timer,
-                  clock_after_ms(connection->is_restored ? STATE_WAIT_MS : SENDERS_WAIT_MS));
-}
-
-static void finish_restoring(struct connection *connection) {
-    connection->is_restored = true;
-    connection->is_restoring = false;
-    if (!connection->leaving)
-        timer_clear(&connection->loop->timers, &connection->timer);
-    notify(connection, CONNECTION_RESTORED);
-}
-
-static void review_restoring(struct connection *connection) {
-    if (connection->restorer_count || !connection_is_up(connection) ||
-        (connection->is_restored && !connection->is_restoring))
-        return;
-    if (!connection->has_retried_refused) {
-        connection->has_retried_refused = true;
-        notify(connection, CONNECTION_RETRY_REFUSED);
-    }
-    if (connection->restorer_count == 0)
-        finish_restoring(connection);
-}
-
-static void on_restoring_stalled(struct connection *connection) {
-    if (connection->is_restored) {
-        finish_restoring(connection);
-        return;
-    }
-    log_write(connection->log, WARREN_LOG_WARNING, NULL,
-              "restoring queues and bindings has had no answer for %d ms; senders no longer wait",
-              SENDERS_WAIT_MS);
-    connection->is_restored = true;
-    connection_note_progress(connection);
-    notify(connection, CONNECTION_RESTORED);
-}
-
-void connection_note_queue_back(struct connection *connection, const char *queue) {
-    connection->queue_back = queue;
-    notify(connection, CONNECTION_QUEUE_BACK);
-    connection->queue_back = NULL;
-}
-
-void connection_begin_restoring(struct connection *connection) {
-    connection->restorer_count++;
-}
-
-void connection_end_restoring(struct connection *connection) {
-    if (--connection->restorer_count == 0)
-        loop_defer(connection->loop, &connection->cleanup);
-}
-
-void connection_await_channel(struct channel *channel) {
-    if (!channel->is_restoring)
-        connection_begin_restoring(channel->connection);
-    channel->is_restoring = true;
-}
-
-void connection_stop_awaiting_channel(struct channel *channel) {
-    if (channel->is_restoring)
-        connection_end_restoring(channel->connection);
-    channel->is_restoring = false;
-}
-
-/* `channel` may be NULL. */
-static void note_if_restored(struct channel *channel) {
-    if (!channel || !channel->is_restoring)
-        return;
-    if (connection_is_up(channel->connection))
-        connection_note_progress(channel->connection);
-    if (!channel->unanswered)
-        connection_stop_awaiting_channel(channel);
-}
-
-/* ---- Channel numbers ---- */
-
-bool connection_add_channel(struct connection *connection, struct channel *channel,
-                            warren_error *error) {
-    const channel_number offered = connection->transport->channel_max;
-    const channel_number last = offered < CONNECTION_CHANNEL_MAX ? offered : CONNECTION_CHANNEL_MAX;
-    channel_number number = 1;
-    while (number <= last && connection->channels[number])
-        number++;
-    if (number > last)
-        return error_set(error, WARREN_FULL, "all %u channels of the connection are in use", last);
-    channel->number = number;
-    connection->channels[number] = channel;
-    connection->receiving_count += channel->kind == CHANNEL_RECEIVING;
-    connection->channel_count++;
-    connection->channels_opened++;
-    channel_limit_note_opening(connection->channel_limit, channel);
-    return true;
-}
-
-void connection_remove_channel(struct connection *connection, struct channel *channel) {
-    channel->unanswered = 0;
-    note_if_restored(channel);
-    connection->channels[channel->number] = NULL;
-    channel->number = 0;
-    connection->receiving_count -= channel->kind == CHANNEL_RECEIVING;
-    connection->channel_count--;
-    channel_limit_note_ended(connection->channel_limit, channel);
-    if (connection->leaving)
-        loop_defer(connection->loop, &connection->cleanup);
-}
-
-static void open_waiting_channels(struct connection *connection) {
-    size_t count = 0;
-    struct channel *channel = NULL;
-    TAILQ_FOREACH(channel, &connection->recovering, link)
-        count++;
-    /* An event may close any channel of the list, so each turn takes the first. */
-    for (; count && (channel = TAILQ_FIRST(&connection->recovering)); count--) {
-        TAILQ_REMOVE(&connection->recovering, channel, link);
-        TAILQ_INSERT_TAIL(&connection->recovering, channel, link);
-        warren_error error;
-        if (!channel_open(channel, &error)) {
-            channel_close(channel);
-            channel->refused_command = false;
-            channel->events->ended(channel, &error);
-        } else if (channel->claim && channel->claim->state == CLAIM_REFUSED) {
-            connection_stop_awaiting_channel(channel);
-        }
-    }
-}
-
-void connection_use_room(struct connection *connection) {
-    if (!connection_is_up(connection))
-        return;
-    open_waiting_channels(connection);
-    notify(connection, CONNECTION_ROOM);
 }
 
 /* ---- Going up and down ---- */
@@ -238,7 +98,7 @@ static void go_down(struct connection *connection, const warren_error *error) {
         report_loss(connection, was_up);
         schedule_attempt(connection);
     }
-    notify(connection, connection->ended ? CONNECTION_ENDED : CONNECTION_DOWN);
+    connection_notify(connection, connection->ended ? CONNECTION_ENDED : CONNECTION_DOWN);
 }
 
 static void destroy_closed_transport(struct connection *connection) {
@@ -312,7 +172,7 @@ static void on_timer(struct timer *timer) {
     if (connection->leaving)
         abort_connection(connection, NULL);
     else if (connection_is_up(connection))
-        on_restoring_stalled(connection);
+        connection_note_restoring_stalled(connection);
     else
         connection_start(connection);
 }
@@ -320,7 +180,7 @@ static void on_timer(struct timer *timer) {
 static void cleanup(struct deferred_call *deferred) {
     struct connection *connection = CONTAINER_OF(deferred, struct connection, cleanup);
     destroy_closed_transport(connection);
-    review_restoring(connection);
+    connection_review_restoring(connection);
     if (!connection->leaving || connection->receiving_count || !connection_is_up(connection))
         return;
     atomic_store(&connection->up, false);
@@ -333,7 +193,7 @@ static void cleanup(struct deferred_call *deferred) {
 void connection_leave(struct connection *connection, instant deadline) {
     connection->leaving = true;
     channel_limit_stop_probing(connection->channel_limit);
-    notify(connection, CONNECTION_LEAVING);
+    connection_notify(connection, CONNECTION_LEAVING);
     if (!connection_is_up(connection)) {
         abort_connection(connection, NULL);
         return;
@@ -397,8 +257,9 @@ static void on_connected(void *owner) {
     struct connection *connection = owner;
     /* If the outage was logged, its end is logged at the same level. */
     if (connection->generation > 0 || connection->failures > 0)
-        log_write(connection->log, has_started(connection) ? outage_level(connection) : WARREN_LOG_INFO,
-                  NULL, "connected to %s", label(connection));
+        log_write(connection->log,
+                  has_started(connection) ? outage_level(connection) : WARREN_LOG_INFO, NULL,
+                  "connected to %s", label(connection));
     note_version(connection);
     connection->size_limit = (struct size_limit){0};
     connection->generation++;
@@ -412,11 +273,11 @@ static void on_connected(void *owner) {
     connection_note_progress(connection);
     connection_begin_restoring(connection);
     channel_limit_note_connected(connection->channel_limit);
-    notify(connection, CONNECTION_UP);
+    connection_notify(connection, CONNECTION_UP);
     struct channel *channel = NULL;
     TAILQ_FOREACH(channel, &connection->recovering, link)
         connection_await_channel(channel);
-    open_waiting_channels(connection);
+    connection_open_waiting_channels(connection);
     connection_end_restoring(connection);
 }
 
@@ -435,72 +296,11 @@ static void on_blocked(void *owner, const char *reason) {
     else
         log_write(connection->log, WARREN_LOG_WARNING, NULL, "the broker at %s is reading again",
                   label(connection));
-    notify(connection, CONNECTION_BLOCKED);
+    connection_notify(connection, CONNECTION_BLOCKED);
 }
 
 static void on_drained(void *owner) {
-    notify(owner, CONNECTION_DRAINED);
-}
-
-static struct channel *find(void *owner, channel_number number) {
-    const struct connection *connection = owner;
-    return number <= CONNECTION_CHANNEL_MAX ? connection->channels[number] : NULL;
-}
-
-static struct channel *find_open(void *owner, channel_number number, enum channel_kind kind) {
-    struct channel *channel = find(owner, number);
-    return channel && channel->is_open && channel->kind == kind ? channel : NULL;
-}
-
-static void on_channel_opened(void *owner, channel_number number) {
-    struct channel *channel = find(owner, number);
-    if (channel)
-        channel_on_opened(channel);
-    note_if_restored(find(owner, number));
-}
-
-static void on_channel_closed(void *owner, channel_number number, const warren_error *error) {
-    const struct connection *connection = owner;
-    if (error && error->kind == WARREN_FULL)
-        notify(connection->pool->primary, CONNECTION_AT_QUEUE_LIMIT);
-    struct channel *channel = find(owner, number);
-    if (channel)
-        channel_on_ended(channel, CHANNEL_END, error);
-}
-
-static void on_answer(void *owner, channel_number number, const struct answer *answer) {
-    struct channel *channel = find(owner, number);
-    if (!channel || !channel->is_open)
-        return;
-    channel->unanswered--;
-    channel->events->answered(channel, answer);
-    note_if_restored(find(owner, number));
-}
-
-static void on_delivery(void *owner, channel_number number, const struct arrival *arrival) {
-    struct channel *channel = find(owner, number);
-    if (channel)
-        channel_on_delivery(channel, arrival);
-}
-
-static void on_cancelled(void *owner, channel_number number) {
-    struct channel *channel = find_open(owner, number, CHANNEL_RECEIVING);
-    if (channel)
-        channel->events->cancelled(channel);
-}
-
-static void on_confirm(void *owner, channel_number number, uint64_t sequence, bool through,
-                       bool accepted) {
-    struct channel *channel = find_open(owner, number, CHANNEL_SENDING);
-    if (channel)
-        channel->events->confirmed(channel, sequence, through, accepted);
-}
-
-static void on_return(void *owner, channel_number number, struct route route,
-                      warren_message *message) {
-    struct channel *channel = find_open(owner, number, CHANNEL_SENDING);
-    if (channel)
-        channel->events->returned(channel, route, message);
+    connection_notify(owner, CONNECTION_DRAINED);
 }
 
 static const struct transport_events own_events = {
@@ -508,11 +308,11 @@ static const struct transport_events own_events = {
     .on_closed = on_closed,
     .on_blocked = on_blocked,
     .on_drained = on_drained,
-    .on_channel_opened = on_channel_opened,
-    .on_channel_closed = on_channel_closed,
-    .on_answer = on_answer,
-    .on_delivery = on_delivery,
-    .on_cancelled = on_cancelled,
-    .on_confirm = on_confirm,
-    .on_return = on_return,
+    .on_channel_opened = connection_on_channel_opened,
+    .on_channel_closed = connection_on_channel_closed,
+    .on_answer = connection_on_answer,
+    .on_delivery = connection_on_delivery,
+    .on_cancelled = connection_on_cancelled,
+    .on_confirm = connection_on_confirm,
+    .on_return = connection_on_return,
 };

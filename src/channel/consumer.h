@@ -196,6 +196,18 @@ void consumer_clear_problem(struct consumer *consumer);
 
 /* Takes the next step, if there is one to take. */
 void consumer_advance(struct consumer *consumer);
+void consumer_note_answer(struct consumer *consumer, const struct answer *answer);
+
+/* From its next step on, it cancels and hands back. */
+void consumer_begin_pause(struct consumer *consumer);
+
+/* From its next step on, it runs all its declarations again. */
+void consumer_rewind_declarations(struct consumer *consumer);
+
+/* Until its first delivery, such a reader has no offset to come back to. */
+static inline bool consumer_follows_the_end(const struct consumer *consumer) {
+    return consumer->start.kind == START_NEXT || consumer->start.kind == START_LAST;
+}
 
 static inline struct timer_heap *consumer_timers(const struct consumer *consumer) {
     return &consumer->channel.connection->loop->timers;

@@ -69,7 +69,7 @@ static warren_message *pack_with_next(const struct send_queue *send_queue, const
     const size_t limit = connection_of(send_queue)->size_limit.limit;
     packing_init(&packing, limit ? limit : SIZE_MAX);
     const struct send *send = first;
-    while (send && !send->is_suspect && packing.count < send_queue->pack_limit &&
+    while (send && !send->met_error && packing.count < send_queue->pack_limit &&
            can_share_pack(first, send) && packing_add(&packing, send->message))
         send = TAILQ_NEXT(send, link);
     warren_message *pack = packing.count > 1 ? pack_new(&packing) : NULL;
@@ -82,7 +82,7 @@ static warren_message *pack_with_next(const struct send_queue *send_queue, const
 static bool must_await_confirms(const struct send_queue *send_queue, const struct send *send,
                                 size_t size) {
     const struct send *earlier = TAILQ_FIRST(&send_queue->unconfirmed);
-    return earlier && (send->is_suspect || earlier->is_suspect ||
+    return earlier && (send->met_error || earlier->met_error ||
                        (size > earlier->published_size &&
                         size_limit_is_untried(&connection_of(send_queue)->size_limit, size)));
 }
@@ -212,13 +212,13 @@ static void take_back_ignored(struct send_queue *send_queue, const warren_error 
 /* Anyone on a connection may have caused its error, so one send is blamed only the second time. */
 static void find_refused(struct send_queue *send_queue, const warren_error *error, bool is_lost) {
     struct send *send = TAILQ_FIRST(&send_queue->unconfirmed);
-    if (!TAILQ_NEXT(send, link) && (send->is_suspect || !is_lost)) {
+    if (!TAILQ_NEXT(send, link) && (send->met_error || !is_lost)) {
         send->was_lost = false;
         complete(send_queue, send, error);
         return;
     }
     TAILQ_FOREACH(send, &send_queue->unconfirmed, link)
-        send->is_suspect = true;
+        send->met_error = true;
     send_again(send_queue, error);
 }
 

@@ -20,7 +20,7 @@ struct send {
     bool was_returned;
     bool never_resend; /* If the broker may have it. */
     bool is_withdrawn;
-    bool is_suspect; /* It was in flight when the broker refused something, so it goes alone. */
+    bool met_error; /* It was in flight when the broker refused something, so it goes alone. */
     size_t published_size; /* Of its body, or of its pack's. */
     uint64_t
         sequence; /* Its publish sequence number on the current channel, or 0 while it waits. */

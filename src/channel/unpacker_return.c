@@ -70,7 +70,7 @@ static void give_back(struct consumer *consumer, struct received_pack *received)
         (received_pack_is_begun(received) && is_staying && !consumer->wait_limit.is_returning))
         return;
     const bool may_split = consumer->splits_packs && consumer_redelivers(consumer) &&
-                           (!is_staying || consumer->wait_limit.has_rivals);
+                           (!is_staying || consumer->wait_limit.has_other_consumers);
     if (!received_pack_is_begun(received) || !may_split || !send_rest(consumer, received))
         return_whole(consumer, received, SETTLE_HAND_BACK);
 }

@@ -114,7 +114,8 @@ static void on_counted(struct command_batch *batch, const warren_error *error) {
     struct wait_limit *limit = &consumer->wait_limit;
     limit->is_counting = false;
     limit->has_counted = true;
-    limit->has_rivals = !error && batch->answer.consumers > (consumer->is_consuming ? 1U : 0U);
+    limit->has_other_consumers =
+        !error && batch->answer.consumers > (consumer->is_consuming ? 1U : 0U);
 }
 
 /* How a begun pack goes back depends on whether this consumer will get it again. */

@@ -37,7 +37,7 @@ struct wait_limit {
 
     bool is_counting;
     bool has_counted;
-    bool has_rivals; /* Other consumers could get a pack that goes back. */
+    bool has_other_consumers; /* Other consumers could get a pack that goes back. */
     struct command count;
     struct command_batch counting;
     struct timer timer;

@@ -1,0 +1,178 @@
+/* Chooses a consumer's next command, and takes its answer. The I/O thread owns it. */
+#include "channel/consumer.h"
+
+#include <string.h>
+
+static void ask(struct consumer *consumer, enum consumer_question question,
+                struct command command) {
+    if (!command.queue[0])
+        memcpy(command.queue, consumer->queue, sizeof command.queue);
+    consumer->asked = question;
+    /* If this fails the channel is ending, and on_ended follows. */
+    channel_command(&consumer->channel, &command, NULL);
+}
+
+static void declare(struct consumer *consumer) {
+    consumer->asked = ASKED_DECLARATIONS;
+    declaration_run_send(&consumer->run, &consumer->channel);
+}
+
+void consumer_rewind_declarations(struct consumer *consumer) {
+    restorer_stop(&consumer->restorer);
+    consumer->delivery_limit.has_asked = false; /* It may be a new queue, of another type. */
+    declaration_run_rewind(&consumer->run);
+}
+
+static void ask_type(struct consumer *consumer) {
+    const struct command question = delivery_limit_type_question(consumer);
+    if (question.arguments)
+        ask(consumer, ASKED_TYPE, question);
+    else
+        consumer_restart(consumer);
+    json_decref(question.arguments);
+}
+
+static void ask_prefetch(struct consumer *consumer) {
+    const uint16_t prefetch = consumer->cancel_timing.prefetch =
+        consumer_prefetch_in_force(consumer);
+    ask(consumer, ASKED_PREFETCH, (struct command){.kind = COMMAND_PREFETCH, .prefetch = prefetch});
+}
+
+static void ask_counts(struct consumer *consumer) {
+    ask(consumer, ASKED_COUNTS, command_count_queue(consumer->queue));
+}
+
+static void cancel(struct consumer *consumer) {
+    if (cancel_timing_is_due(consumer))
+        ask(consumer, ASKED_CANCEL, (struct command){.kind = COMMAND_CANCEL});
+    else if (consumer->cancel_timing.must_count)
+        ask_counts(consumer);
+}
+
+static void close_channel(struct consumer *consumer) {
+    /* A connection that is leaving would close the channel at once, under the copies. */
+    if (consumer->unpacker.copying && consumer->channel.connection->leaving) {
+        timer_set(consumer_timers(consumer), &consumer->timer, consumer->confirm_deadline);
+        return;
+    }
+    timer_set(consumer_timers(consumer), &consumer->timer, consumer->drain_deadline);
+    channel_close(&consumer->channel);
+}
+
+uint16_t consumer_prefetch_in_force(const struct consumer *consumer) {
+    const uint16_t by_speed =
+        wait_limit_lower(&consumer->wait_limit, adaptive_prefetch_window(consumer));
+    const uint16_t by_size = consumer->byte_limit.prefetch;
+    return by_size && by_size < by_speed ? by_size : by_speed;
+}
+
+void consumer_advance(struct consumer *consumer) {
+    if (!consumer->channel.is_open || consumer->channel.state == CHANNEL_CLOSING ||
+        consumer->timeout.is_checking)
+        return;
+    const bool must_stay = consumer->want == WANT_CONSUMING ||
+                           (consumer->want == WANT_PAUSED && consumer_follows_the_end(consumer));
+    /* A prefetch holds for the next consumer. */
+    const bool must_cancel = !must_stay || !consumer->has_prefetch || consumer->was_cancelled ||
+                             consumer->must_hand_back ||
+                             byte_limit_must_cancel(&consumer->byte_limit);
+    /* Any other step waits for the declarations that were sent, so no more follow them then. */
+    if (consumer->asked == ASKED_DECLARATIONS && consumer->want < WANT_STOPPED &&
+        !(consumer->is_consuming ? must_cancel : consumer->must_hand_back))
+        declare(consumer);
+    if (consumer->asked != ASKED_NOTHING)
+        return;
+    if (consumer->is_consuming && must_cancel) {
+        cancel(consumer);
+        return;
+    }
+    if (consumer->must_hand_back) {
+        consumer->must_hand_back = false;
+        wait_limit_hand_back(consumer);
+    }
+    if (!consumer->is_consuming)
+        byte_limit_hand_back(consumer);
+    if (!must_stay && !declaration_run_next(&consumer->run))
+        consumer_clear_problem(consumer);
+
+    if (consumer->want == WANT_CLOSED && consumer->deletes_queue && !consumer->has_deleted_queue)
+        ask(consumer, ASKED_DELETE, (struct command){.kind = COMMAND_DELETE_QUEUE});
+    else if (consumer->want == WANT_CLOSED)
+        close_channel(consumer);
+    else if (consumer->want == WANT_STOPPED)
+        return;
+    else if (declaration_run_next(&consumer->run))
+        declare(consumer);
+    else if (delivery_limit_must_ask_type(&consumer->delivery_limit))
+        ask_type(consumer);
+    else if (!consumer->has_prefetch)
+        ask_prefetch(consumer);
+    else if (must_stay && !consumer->is_consuming && !adaptive_prefetch_must_rest(consumer))
+        ask(consumer, ASKED_CONSUME,
+            (struct command){.kind = COMMAND_CONSUME, .start = consumer->start});
+    else if (consumer->adaptive.must_count || consumer->cancel_timing.must_count)
+        ask_counts(consumer);
+}
+
+void consumer_begin_pause(struct consumer *consumer) {
+    if (consumer->want > WANT_PAUSED)
+        return;
+    consumer->want = WANT_PAUSED;
+    consumer->must_hand_back = true;
+}
+
+static void on_counted(struct consumer *consumer, const struct answer *counts) {
+    if (consumer->adaptive.must_count)
+        adaptive_prefetch_note_counts(consumer, counts);
+    if (cancel_timing_note_counts(consumer, counts))
+        consumer_begin_pause(consumer);
+}
+
+static void on_declared(struct consumer *consumer) {
+    consumer->asked = ASKED_DECLARATIONS; /* A change's callback may ask for the next step. */
+    declaration_run_note_answer(&consumer->run);
+    if (!declaration_run_is_waiting(&consumer->run))
+        consumer->asked = ASKED_NOTHING;
+    restorer_review(&consumer->restorer);
+}
+
+void consumer_note_answer(struct consumer *consumer, const struct answer *answer) {
+    const enum consumer_question question = consumer->asked;
+    consumer->asked = ASKED_NOTHING;
+    switch (question) {
+    case ASKED_DECLARATIONS:
+        on_declared(consumer);
+        break;
+    case ASKED_TYPE:
+        delivery_limit_note_type(consumer, NULL);
+        break;
+    case ASKED_PREFETCH:
+        consumer->has_prefetch = true;
+        break;
+    case ASKED_CONSUME:
+        consumer->is_consuming = consumer->claim.has_priority = true;
+        consumer->ready_since = clock_now();
+        consumer->began_at = clock_epoch_ms() / MS_PER_SECOND;
+        consumer_clear_problem(consumer);
+        if (consumer->lost_queue)
+            connection_note_queue_back(consumer->channel.connection, consumer->queue);
+        consumer->lost_queue = false;
+        if (consumer->events->ready)
+            consumer->events->ready(consumer);
+        break;
+    case ASKED_COUNTS:
+        on_counted(consumer, answer);
+        break;
+    case ASKED_CANCEL:
+        if (consumer->was_cancelled)
+            consumer_rewind_declarations(consumer);
+        consumer->is_consuming = consumer->was_cancelled = false;
+        break;
+    case ASKED_DELETE:
+        consumer->has_deleted_queue = true;
+        break;
+    case ASKED_NOTHING:
+        break;
+    }
+    consumer_advance(consumer);
+}
