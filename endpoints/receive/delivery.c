@@ -66,7 +66,8 @@ struct delivery *delivery_behind(warren_conversation *conversation) {
 }
 
 bool delivery_may_have_bounced(const struct delivery *delivery) {
-    return delivery->is_redelivered && reply_address_is_direct(dialect_reply_to(delivery->arrived));
+    return delivery->receipt.may_follow_crash &&
+           reply_address_is_direct(dialect_reply_to(delivery->arrived));
 }
 
 /* ---- Claiming and recalling ---- */

@@ -1,4 +1,6 @@
 /* Streaming replies when time runs out, or one side goes. */
+#include "core/headers.h"
+#include "core/message.h"
 #include "support/proxy.h"
 #include "tap.h"
 
@@ -178,6 +180,29 @@ START_TEST(no_part_leaves_before_the_worker_can_hear_of_credit) {
     warren_node_close(node);
 }
 
+/* Only a reply that closed the connection is a reason to refuse such a request. */
+START_TEST(a_request_with_a_direct_address_is_streamed_after_a_hand_back) {
+    warren_node *node = rig_node(ON_MEMORY, NULL);
+    warren_process *worker = rig_idle_process(node, "worker");
+    warren_listener *listener = warren_rpc_server_listener(open_tap(worker, NULL, true));
+    warren_message *request = warren_message_from_json(json_pack("{s:i}", "to", 1));
+    message_set_text(request, PROPERTY_TYPE, "count");
+    message_set_text(request, PROPERTY_REPLY_TO,
+                     "amq.rabbitmq.reply-to.g1hkAAtyZXBseUAxMjM0NQAAAGQAAAAAAAAAAQ==.a2V5");
+    warren_message_set_header_integer(request, HEADER_PART_CREDIT, 1);
+    const warren_publisher_options options = {
+        .queue = warren_queue_open(node, WARREN_SERVICE_QUEUE, "tap", NULL, &error)};
+    warren_publisher *publisher = warren_publisher_open(warren_basic(node), NULL, &options, &error);
+    warren_publish(publisher, NULL, request, NULL, &error);
+    assert_ok(warren_publisher_flush(publisher, &error), &error);
+    warren_listener_pause(listener);
+    assert_eventually(rig_queue_length(node, "rpc.tap") == 1);
+    warren_listener_resume(listener);
+    assert_ok(warren_process_start(worker, &error), &error);
+    tally_await(&sent, 1);
+    warren_node_close(node);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("broken streams");
     TCase *tests = test_case(suite, "broken streams");
@@ -190,5 +215,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_stream_outlasts_the_callers_connection_without_gaps_or_duplicates);
     tcase_add_loop_test(tests, closing_the_server_frees_a_handler_that_waits_for_credit, 0,
                         2 * TRANSPORT_COUNT);
+    tcase_add_test(tests, a_request_with_a_direct_address_is_streamed_after_a_hand_back);
     return suite;
 }
