@@ -513,6 +513,33 @@ START_TEST(no_waiting_delivery_meets_a_timeout_of_a_minute) {
     run_side_by_side(LENGTH_OF(waiting_cases), run_minute_case);
 }
 
+static void work_on_first_delivery(warren_delivery *delivery, void *scene) {
+    ck_assert(!warren_delivery_is_redelivered(delivery));
+    work(delivery, scene);
+}
+
+static void keep_order(int is_ordered, void *state) {
+    struct scene scene;
+    open_scene(&scene, is_ordered ? "in_order" : "in_single");
+    scene.job_ms = TIMEOUT_MS;
+    const warren_queue_options queue = {.quorum = true, .single_active_consumer = !is_ordered};
+    subscribe_with(
+        scene.node, scene.name, work_on_first_delivery,
+        &(warren_subscriber_options){.queue = plain_queue(scene.node, scene.name, &queue),
+                                     .dispatch.ordered = is_ordered,
+                                     .state = &scene});
+    const warren_publisher_options publishing = {.ordered = is_ordered};
+    numbers_publish(numbers_publisher(scene.node, scene.name, &publishing), NULL, 1, JOBS);
+    expect_each_once(&scene, JOBS, true);
+    warren_node_close(scene.node);
+}
+
+/* A second hand-back would rotate the queue, and new messages would overtake the backlog. */
+START_TEST(where_a_quorum_queue_must_keep_its_order_slow_jobs_are_not_handed_back) {
+    set_timeout("1800000");
+    run_on_threads(2, keep_order, NULL);
+}
+
 /* As RabbitMQ 4.3 does at the timeout: the frame is sent, but the channel keeps the consumer and
  * its delivery tags. */
 static void cancel_consumers_of(const char *name) {
@@ -558,6 +585,11 @@ Suite *test_suite(void) {
     if (getenv("WARREN_TEST_LONG")) {
         tcase_set_timeout(tests, LONG_TEST_SECONDS);
         tcase_add_test(tests, no_waiting_delivery_meets_a_timeout_of_a_minute);
+        TCase *order = test_case(suite, "order");
+        tcase_add_unchecked_fixture(order, open_broker, close_broker);
+        tcase_set_timeout(order, LONG_TEST_SECONDS);
+        tcase_add_test(order,
+                       where_a_quorum_queue_must_keep_its_order_slow_jobs_are_not_handed_back);
     }
     return suite;
 }
