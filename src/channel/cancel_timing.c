@@ -26,9 +26,10 @@ static void count_after(struct consumer *consumer, unsigned delay_ms) {
 }
 
 /* A rotation needs the consumer, so it comes first. Any arrival until the cancel may call for one.
- */
+ * If not even a fresh copy can go back in place, each rotation would only call for the next. */
 static bool must_finish_rotation(struct consumer *consumer) {
-    if (!consumer->must_hand_back || !delivery_limit_needs_rotation(consumer))
+    if (!consumer->must_hand_back || consumer->delivery_limit.assumed < ASSUMED_LIMIT_IN_PLACE ||
+        !delivery_limit_needs_rotation(consumer))
         return false;
     consumer_hand_back(consumer, false);
     if (!delivery_limit_is_rotating(&consumer->delivery_limit))

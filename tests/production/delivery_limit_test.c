@@ -393,6 +393,21 @@ START_TEST(with_a_stated_limit_messages_keep_their_place_until_they_near_it) {
 }
 END_TEST
 
+/* No message can go back in place, so a close that rotated until one could would never end. */
+START_TEST(with_a_stated_limit_of_1_a_single_active_consumer_closes_and_loses_nothing) {
+    queue_options.single_active_consumer = true;
+    fill_queue(setups[LIMIT_0], (warren_publisher_options){0});
+    for (int i = 0; i < 3; i++) {
+        warren_node *worker = rig_node_at(url(), NULL);
+        subscribe(worker, NULL, (warren_subscriber_options){.dispatch.delivery_limit = 1});
+        await_waiting(COUNT - PREFETCH);
+        warren_node_close(worker);
+    }
+    expect_each_once();
+    warren_node_close(node);
+}
+END_TEST
+
 /* ---- Failures ---- */
 
 START_TEST(lost_connections_do_not_add_up) {
@@ -526,6 +541,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, an_ordered_listener_keeps_its_order_through_requeues);
     tcase_add_loop_test(tests, with_a_stated_limit_messages_keep_their_place_until_they_near_it, 0,
                         2);
+    tcase_add_test(tests,
+                   with_a_stated_limit_of_1_a_single_active_consumer_closes_and_loses_nothing);
     tcase_add_loop_test(tests, lost_connections_do_not_add_up, LIMIT_1, SETUP_COUNT);
     tcase_add_loop_test(tests,
                         a_message_that_crashes_workers_is_a_dead_letter_before_the_broker_drops_it,
