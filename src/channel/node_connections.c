@@ -78,8 +78,11 @@ static void on_event(warren_node *node, enum connection_event event) {
         return;
     update_status(node);
     /* The second closes last, because a consumer that is still closing sends its replies there. */
-    if (first->leaving && first->ended && !second->leaving)
-        connection_leave(second, node->leave_by);
+    if (first->leaving && first->ended && !second->leaving) {
+        /* A blocked one cannot finish closing, and an optional one has nothing left to send. */
+        const bool is_futile = second->settings->is_optional && second->blocked_by[0];
+        connection_leave(second, is_futile ? clock_now() : node->leave_by);
+    }
     const bool is_over = first->leaving ? first->ended && second->ended
                                         : has_been_tried(first) && has_been_tried(second);
     if (node->awaited && is_over) {

@@ -263,11 +263,13 @@ static void requeue_once(warren_delivery *delivery, void *unused) {
         warren_requeue(delivery);
 }
 
-static void open_requeuer(warren_node *node) {
+static warren_subscriber *open_requeuer(warren_node *node) {
     const warren_subscriber_options options = {
         .queue = plain_queue(node, "copied", &(warren_queue_options){.quorum = true})};
-    assert_ok(warren_subscriber_open(warren_basic(node), "copy", requeue_once, &options, &error),
-              &error);
+    warren_subscriber *subscriber =
+        warren_subscriber_open(warren_basic(node), "copy", requeue_once, &options, &error);
+    assert_ok(subscriber, &error);
+    return subscriber;
 }
 
 static void cause_a_copy(void) {
@@ -325,6 +327,25 @@ START_TEST(the_connection_for_copies_goes_to_the_url_that_works) {
     cause_a_copy();
     loop_call(&node->loop, assert_first_has_not_published, node);
     warren_node_close(node);
+}
+END_TEST
+
+START_TEST(a_close_does_not_wait_for_the_connection_for_copies_during_an_alarm) {
+    warren_node *sender = rig_node_at(broker_url(broker, 1), NULL);
+    warren_subscriber_close(open_requeuer(sender));
+    numbers_publish(numbers_publisher(sender, "copy", NULL), NULL, 1, 1);
+    warren_node_close(sender);
+
+    broker_ctl(broker, 1, "set_vm_memory_high_watermark", "0", NULL);
+    warren_node *node = rig_node_at(broker_url(broker, 1), NULL);
+    open_requeuer(node);
+    const bool was_handled = tally_reaches(&requeued, 1, PATIENCE_MS);
+    const instant close_timeout = clock_after_ms(PATIENCE_MS);
+    warren_node_close(node);
+    const bool has_waited = clock_now() >= close_timeout;
+    broker_ctl(broker, 1, "set_vm_memory_high_watermark", "0.4", NULL);
+    ck_assert(was_handled && rig_logged("has stopped reading"));
+    ck_assert(!has_waited);
 }
 END_TEST
 
@@ -435,6 +456,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, the_connection_for_copies_leaves_its_channel_to_a_listener, 0, 2);
     tcase_add_test(tests, a_refused_connection_for_copies_is_named_and_not_tried_for_ever);
     tcase_add_test(tests, the_connection_for_copies_goes_to_the_url_that_works);
+    tcase_add_test(tests, a_close_does_not_wait_for_the_connection_for_copies_during_an_alarm);
     tcase_add_test(tests, a_limit_on_queues_is_named_wherever_it_is_met_and_loses_nothing);
     tcase_add_test(tests, a_refused_pattern_is_named_and_holds_up_no_other);
     return suite;
