@@ -380,7 +380,7 @@ static void a_batch_fills_after_a_slow_spell(struct scene *scene) {
 /* Without a consumer the queue would expire, with its messages. */
 static void a_paused_subscriber_keeps_its_queue_from_expiring(struct scene *scene) {
     enum { EXPIRY_CHECK_MS = 5000 }; /* How often RabbitMQ looks for unused quorum queues. */
-    const warren_queue_options options = {.quorum = true, .expires_ms = 2 * TIMEOUT_MS};
+    const warren_queue_options options = {.quorum = true, .expires_ms = 2UL * TIMEOUT_MS};
     scene->job_ms = 0;
     warren_listener *listener = warren_subscriber_listener(subscribe_with(
         scene->node, scene->name, work,
