@@ -9,6 +9,7 @@ enum {
     MOST_WAIT_MS = 1000,
     STANDBY_WAIT_MS = 250, /* A standby of a single active consumer never fills its prefetch. */
     PAUSED_COUNT_MS = 500,
+    SECOND_COUNT_MS = 100,
 };
 
 static void on_timer(struct timer *timer) {
@@ -51,6 +52,10 @@ static bool is_quiet(struct consumer *consumer) {
            clock_now() >= timing->cancel_by;
 }
 
+static bool holds_earlier(const struct consumer *consumer) {
+    return consumer->channel.unsettled > consumer->byte_limit.unsettled;
+}
+
 bool cancel_timing_is_due(struct consumer *consumer) {
     struct cancel_timing *timing = &consumer->cancel_timing;
     if (!consumer->delivery_limit.applies)
@@ -60,6 +65,7 @@ bool cancel_timing_is_due(struct consumer *consumer) {
         return false;
     }
     timing->cancel_by = 0;
+    timing->cancels = holds_earlier(consumer) ? timing->cancels + 1 : 1;
     timing->must_count = timing->is_pause_waiting;
     return true;
 }
@@ -68,8 +74,11 @@ bool cancel_timing_defers_pause(struct consumer *consumer, bool paused) {
     struct cancel_timing *timing = &consumer->cancel_timing;
     /* The queue's count of consumers leaves out the standbys of a single active one. */
     const bool may_have_standby = consumer->wait_limit.never_cancels;
+    const bool is_active =
+        consumer->is_consuming || consumer->asked == ASKED_CONSUME || consumer->channel.unsettled;
     timing->is_pause_waiting =
-        paused && consumer->is_consuming && consumer->delivery_limit.is_quorum && !may_have_standby;
+        paused && is_active && consumer->delivery_limit.is_quorum && !may_have_standby;
+    timing->has_seen_other = false;
     timing->must_count |= timing->is_pause_waiting;
     return timing->is_pause_waiting;
 }
@@ -80,9 +89,13 @@ bool cancel_timing_note_counts(struct consumer *consumer, const struct answer *c
     timing->is_empty = counts->messages == 0;
     if (!timing->is_pause_waiting)
         return false;
-    timing->is_pause_waiting = counts->consumers < 2 && consumer->want == WANT_CONSUMING;
+    /* The queue counts a cancelled consumer until a moment after its last delivery is settled. */
+    const bool sees_other = counts->consumers > 1 + (holds_earlier(consumer) ? timing->cancels : 0);
+    const bool is_sure = sees_other && (timing->has_seen_other || !timing->cancels);
+    timing->has_seen_other = sees_other;
+    timing->is_pause_waiting = !is_sure && consumer->want == WANT_CONSUMING;
     if (timing->is_pause_waiting)
-        count_after(consumer, PAUSED_COUNT_MS);
+        count_after(consumer, sees_other ? SECOND_COUNT_MS : PAUSED_COUNT_MS);
     return !timing->is_pause_waiting;
 }
 

@@ -17,7 +17,9 @@ struct cancel_timing {
     bool must_count;   /* The queue's messages and consumers. */
     bool is_empty;
     bool is_pause_waiting;
-    instant cancel_by; /* 0 while no cancel is waiting. */
+    bool has_seen_other; /* The latest count showed another consumer. */
+    unsigned cancels;    /* At least as many as its own cancelled consumers that hold deliveries. */
+    instant cancel_by;   /* 0 while no cancel is waiting. */
     struct timer timer;
 };
 

@@ -121,11 +121,16 @@ static void pause_at_two(warren_delivery *delivery, void *state) {
     note_delivery(delivery, state);
 }
 
+/* The only consumer of a quorum queue keeps its deliveries. */
+static long handed_back(int transport, long count) {
+    return test_defaults_to_quorum(transport) ? 0 : count;
+}
+
 START_TEST(a_pause_hands_back_what_is_held_and_loses_none_of_it) {
     open_feed(rig_node(_i, NULL));
     subscribe_in_order(pause_at_two, &patient);
     publish_script("6 4 3 2 1");
-    assert_queue_length(3);
+    assert_queue_length(handed_back(_i, 3));
     assert_journal("1 2");
     warren_listener_resume(listener());
     publish_script("5");
@@ -141,7 +146,7 @@ START_TEST(what_a_worker_never_got_to_comes_again_in_order) {
     publish_script("3 1 2");
     assert_counted(delivered, 3);
     warren_listener_pause(listener());
-    assert_queue_length(3);
+    assert_queue_length(handed_back(_i, 3));
     warren_listener_resume(listener());
     ck_assert(warren_process_start(workers[0], NULL));
     assert_journal("1 2 3");
