@@ -51,7 +51,8 @@ static bool plan_shared_queue(warren_subscriber *subscriber,
     text_format(subscriber->queue_name, NAME_SIZE, "%s", name);
     memcpy(consumer->queue, declare.queue, NAME_SIZE);
     listener_set_queue_kind(&subscriber->listener, queue);
-    consumer->hands_back_on_pause = consumer->delivery_limit.asks_type;
+    consumer->hands_back_on_pause =
+        !consumer->delivery_limit.applies && !(queue && queue->is_retained);
     subscriber->is_retained = queue && queue->is_retained;
     if (subscriber->is_retained)
         consumer->start.kind = START_NEXT;

@@ -286,7 +286,7 @@ void listener_set_queue_kind(warren_listener *listener, const warren_queue *queu
     consumer->delivery_limit = (struct delivery_limit){
         .applies = is_quorum || is_passive,
         .is_quorum = is_quorum,
-        .asks_type = !is_quorum && !is_passive,
+        .asks_type = !is_quorum,
         .keeps_order = !is_shared && !is_passive,
         /* Another application's consumers would see that a copy came by another route. */
         .assumed = is_shared ? ASSUMED_LIMIT : ASSUMED_LIMIT_IN_PLACE,

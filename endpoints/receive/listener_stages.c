@@ -23,10 +23,12 @@ bool listener_add_stages(warren_listener *listener, const warren_dispatch_option
     /* A pool can start messages out of order, which matters only with an ordering or a key. */
     listener->consumer.keeps_all_with_packs = is_pooled && (is_ordered || options->key);
     struct delivery_limit *delivery_limit = &listener->consumer.delivery_limit;
-    delivery_limit->keeps_order |= is_ordered;
+    const bool needs_order = is_ordered || options->key;
+    delivery_limit->keeps_order |= needs_order;
+    delivery_limit->is_stated = options->delivery_limit > 0;
     if (options->delivery_limit)
         delivery_limit->assumed = options->delivery_limit;
-    else if (is_ordered)
+    else if (needs_order)
         delivery_limit->assumed = ASSUMED_LIMIT_IN_PLACE;
     if (options->max_bytes)
         listener->consumer.byte_limit.only_warns = false; /* The user has asked for the limit. */

@@ -10,6 +10,7 @@ enum {
     STANDBY_WAIT_MS = 250, /* A standby of a single active consumer never fills its prefetch. */
     PAUSED_COUNT_MS = 500,
     SECOND_COUNT_MS = 100,
+    MOST_ROTATED_AT_CLOSE = 2000,
 };
 
 static void on_timer(struct timer *timer) {
@@ -32,6 +33,11 @@ static bool must_finish_rotation(struct consumer *consumer) {
     if (!consumer->must_hand_back || consumer->delivery_limit.assumed < ASSUMED_LIMIT_IN_PLACE ||
         !delivery_limit_needs_rotation(consumer))
         return false;
+    if (!consumer->cancel_timing.has_counted &&
+        !delivery_limit_is_rotating(&consumer->delivery_limit)) {
+        consumer->cancel_timing.must_count = true;
+        return true;
+    }
     consumer_hand_back(consumer, false);
     if (!delivery_limit_is_rotating(&consumer->delivery_limit))
         return false;
@@ -52,8 +58,11 @@ static bool is_quiet(struct consumer *consumer) {
            clock_now() >= timing->cancel_by;
 }
 
-static bool holds_earlier(const struct consumer *consumer) {
-    return consumer->channel.unsettled > consumer->byte_limit.unsettled;
+size_t cancel_timing_own_consumers(const struct consumer *consumer, size_t just_settled) {
+    const size_t earlier =
+        consumer->channel.unsettled - consumer->byte_limit.unsettled + just_settled;
+    const size_t cancels = consumer->cancel_timing.cancels;
+    return consumer->is_consuming + (earlier < cancels ? earlier : cancels);
 }
 
 bool cancel_timing_is_due(struct consumer *consumer) {
@@ -65,7 +74,8 @@ bool cancel_timing_is_due(struct consumer *consumer) {
         return false;
     }
     timing->cancel_by = 0;
-    timing->cancels = holds_earlier(consumer) ? timing->cancels + 1 : 1;
+    timing->cancels = cancel_timing_own_consumers(consumer, 0);
+    timing->has_counted = false;
     timing->must_count = timing->is_pause_waiting;
     return true;
 }
@@ -87,10 +97,13 @@ bool cancel_timing_note_counts(struct consumer *consumer, const struct answer *c
     struct cancel_timing *timing = &consumer->cancel_timing;
     timing->must_count = false;
     timing->is_empty = counts->messages == 0;
+    timing->has_counted = consumer->must_hand_back;
+    consumer->delivery_limit.is_too_long =
+        consumer->want >= WANT_STOPPED && counts->messages > MOST_ROTATED_AT_CLOSE;
     if (!timing->is_pause_waiting)
         return false;
     /* The queue counts a cancelled consumer until a moment after its last delivery is settled. */
-    const bool sees_other = counts->consumers > 1 + (holds_earlier(consumer) ? timing->cancels : 0);
+    const bool sees_other = counts->consumers > cancel_timing_own_consumers(consumer, 0);
     const bool is_sure = sees_other && (timing->has_seen_other || !timing->cancels);
     timing->has_seen_other = sees_other;
     timing->is_pause_waiting = !is_sure && consumer->want == WANT_CONSUMING;

@@ -15,16 +15,21 @@ struct consumer;
 struct cancel_timing {
     uint16_t prefetch; /* That the present consumer began with. */
     bool must_count;   /* The queue's messages and consumers. */
+    bool has_counted;  /* Since it began to want this cancel. */
     bool is_empty;
     bool is_pause_waiting;
     bool has_seen_other; /* The latest count showed another consumer. */
-    unsigned cancels;    /* At least as many as its own cancelled consumers that hold deliveries. */
+    size_t cancels;      /* At least as many as its own cancelled consumers that hold deliveries. */
     instant cancel_by;   /* 0 while no cancel is waiting. */
     struct timer timer;
 };
 
 /* The consumer wants to cancel. If this returns false, it is advanced again later. */
 bool cancel_timing_is_due(struct consumer *consumer);
+
+/* The most that the queue can be counting for this consumer. That includes each cancelled one that
+ * holds a delivery, or held one of `just_settled`. */
+size_t cancel_timing_own_consumers(const struct consumer *consumer, size_t just_settled);
 
 /* Returns true if the pause or resumption needs nothing more for now. */
 bool cancel_timing_defers_pause(struct consumer *consumer, bool paused);

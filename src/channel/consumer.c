@@ -137,6 +137,7 @@ static void on_ended(struct channel *channel, const warren_error *error) {
     adaptive_prefetch_reset(consumer);
     byte_limit_reset(consumer);
     delivery_limit_reset(&consumer->delivery_limit);
+    return_check_reset(consumer);
     if (cancel_timing_reset(consumer))
         consumer_begin_pause(consumer);
     consumer->redeliveries = (struct redeliveries){0};

@@ -13,6 +13,7 @@
 #include "channel/publish_then_ack.h"
 #include "channel/redelivery.h"
 #include "channel/restorer.h"
+#include "channel/return_check.h"
 #include "channel/unpacker.h"
 #include "channel/wait_limit.h"
 
@@ -91,6 +92,7 @@ struct consumer {
     struct byte_limit byte_limit;
     struct delivery_limit delivery_limit;
     struct cancel_timing cancel_timing;
+    struct return_check return_check;
     struct unpacker unpacker;
     struct publish_then_ack outgoing;
     struct adaptive_prefetch adaptive;

@@ -25,7 +25,7 @@ void consumer_rewind_declarations(struct consumer *consumer) {
 
 static void ask_type(struct consumer *consumer) {
     const struct command question = delivery_limit_type_question(consumer);
-    if (question.arguments)
+    if (question.arguments || question.kind == COMMAND_CONSUME)
         ask(consumer, ASKED_TYPE, question);
     else
         consumer_restart(consumer);
@@ -49,9 +49,21 @@ static void cancel(struct consumer *consumer) {
         ask_counts(consumer);
 }
 
+static void hand_back(struct consumer *consumer) {
+    const bool is_checked = return_check_begin(consumer);
+    consumer->must_hand_back = false;
+    if (is_checked)
+        ask_counts(consumer);
+    wait_limit_hand_back(consumer);
+    if (is_checked)
+        return_check_end_collecting(&consumer->return_check);
+}
+
 static void close_channel(struct consumer *consumer) {
-    /* A connection that is leaving would close the channel at once, under the copies. */
-    if (consumer->unpacker.copying && consumer->channel.connection->leaving) {
+    /* The channel would not wait for the copies if its connection is leaving, or if their originals
+     * are gone. */
+    if (consumer->unpacker.copying &&
+        (consumer->channel.connection->leaving || consumer->return_check.found_drops)) {
         timer_set(consumer_timers(consumer), &consumer->timer, consumer->confirm_deadline);
         return;
     }
@@ -86,12 +98,15 @@ void consumer_advance(struct consumer *consumer) {
         cancel(consumer);
         return;
     }
-    if (consumer->must_hand_back) {
-        consumer->must_hand_back = false;
-        wait_limit_hand_back(consumer);
-    }
+    if (consumer->must_hand_back && !return_check_is_running(&consumer->return_check))
+        hand_back(consumer);
     if (!consumer->is_consuming)
         byte_limit_hand_back(consumer);
+    if (return_check_is_running(&consumer->return_check)) {
+        if (consumer->return_check.must_count && consumer->asked == ASKED_NOTHING)
+            ask_counts(consumer);
+        return;
+    }
     if (!must_stay && !declaration_run_next(&consumer->run))
         consumer_clear_problem(consumer);
 
@@ -103,7 +118,7 @@ void consumer_advance(struct consumer *consumer) {
         return;
     else if (declaration_run_next(&consumer->run))
         declare(consumer);
-    else if (delivery_limit_must_ask_type(&consumer->delivery_limit))
+    else if (delivery_limit_must_ask_type(consumer))
         ask_type(consumer);
     else if (!consumer->has_prefetch)
         ask_prefetch(consumer);
@@ -122,6 +137,10 @@ void consumer_begin_pause(struct consumer *consumer) {
 }
 
 static void on_counted(struct consumer *consumer, const struct answer *counts) {
+    if (return_check_is_running(&consumer->return_check)) {
+        return_check_note_counts(consumer, counts);
+        return;
+    }
     if (consumer->adaptive.must_count)
         adaptive_prefetch_note_counts(consumer, counts);
     if (cancel_timing_note_counts(consumer, counts))

@@ -2,6 +2,7 @@
 #include "channel/delivery_limit.h"
 
 #include "channel/consumer.h"
+#include "channel/queue_type.h"
 #include "core/headers.h"
 
 #include <string.h>
@@ -15,8 +16,21 @@ static const char unsettled[] = "unsettled"; /* A consumer held it and died, or 
 
 /* ---- The queue's type ---- */
 
+static const struct command *declaration_of(const struct consumer *consumer) {
+    return &TAILQ_FIRST(&consumer->declarations.kept)->command;
+}
+
+/* RabbitMQ 3.9 would take the query for a real consumer. */
+bool delivery_limit_must_ask_type(const struct consumer *consumer) {
+    return consumer->delivery_limit.asks_type && !consumer->delivery_limit.has_asked &&
+           !(declaration_of(consumer)->passive &&
+             rabbitmq_is_unsupported(&consumer->channel.connection->broker));
+}
+
 struct command delivery_limit_type_question(const struct consumer *consumer) {
-    struct command question = TAILQ_FIRST(&consumer->declarations.kept)->command;
+    struct command question = *declaration_of(consumer);
+    if (question.passive)
+        return queue_type_query(consumer->queue);
     json_t *arguments = json_pack("{s:s}", "x-queue-type", "classic");
     if (question.arguments && json_object_update(arguments, question.arguments) != 0) {
         json_decref(arguments);
@@ -28,6 +42,13 @@ struct command delivery_limit_type_question(const struct consumer *consumer) {
 
 bool delivery_limit_note_type(struct consumer *consumer, const warren_error *error) {
     struct delivery_limit *limit = &consumer->delivery_limit;
+    if (declaration_of(consumer)->passive) {
+        if (!error || error->kind != WARREN_CONFLICT || error->retryable)
+            return false;
+        limit->asks_type = false;
+        limit->is_quorum = queue_type_from_error(error) == QUEUE_TYPE_QUORUM;
+        return true;
+    }
     if (error && !strstr(error->message, "x-queue-type"))
         return false;
     limit->has_asked = true;
@@ -71,7 +92,7 @@ bool delivery_limit_needs_rotation(const struct consumer *consumer) {
     const struct delivery_limit *limit = &consumer->delivery_limit;
     return limit->keeps_order && !limit->may_not_copy && consumer->is_consuming &&
            (delivery_limit_is_rotating(limit) ||
-            consumer_holds_untaken(consumer, limit->last_near_tag));
+            (!limit->is_too_long && consumer_holds_untaken(consumer, limit->last_near_tag)));
 }
 
 void delivery_limit_begin_hand_back(struct consumer *consumer) {
@@ -91,7 +112,7 @@ void delivery_limit_end_hand_back(struct delivery_limit *limit) {
 /* ---- Copying ---- */
 
 /* A message that was only passed on can still have the header of an earlier queue. */
-static uint64_t returns_of(const struct arrival *arrival) {
+uint64_t delivery_limit_returns(const struct arrival *arrival) {
     int64_t count = 0;
     if (arrival->redelivered)
         warren_message_header_integer(arrival->message, HEADER_DELIVERY_COUNT, &count);
@@ -99,13 +120,13 @@ static uint64_t returns_of(const struct arrival *arrival) {
 }
 
 static bool is_near_limit(const struct delivery_limit *limit, const struct arrival *arrival) {
-    return returns_of(arrival) + 1 >= limit->assumed;
+    return delivery_limit_returns(arrival) + 1 >= limit->assumed;
 }
 
 bool delivery_limit_note_arrival(struct consumer *consumer, struct arrival *arrival) {
     struct delivery_limit *limit = &consumer->delivery_limit;
-    const bool is_at_limit = returns_of(arrival) >= limit->assumed;
-    limit->is_quorum |= returns_of(arrival) > 0;
+    const bool is_at_limit = delivery_limit_returns(arrival) >= limit->assumed;
+    limit->is_quorum |= delivery_limit_returns(arrival) > 0;
     if (is_near_limit(limit, arrival))
         limit->last_near_tag = arrival->tag;
     const char *cause = warren_message_header(arrival->message, HEADER_RETURNED);
@@ -120,9 +141,18 @@ bool delivery_limit_note_arrival(struct consumer *consumer, struct arrival *arri
     return is_at_limit || delivery_limit_is_rotating(limit);
 }
 
-bool delivery_limit_needs_copy(const struct consumer *consumer, const struct arrival *arrival) {
+bool delivery_limit_needs_copy(const struct consumer *consumer, const struct arrival *arrival,
+                               enum settlement settlement) {
     const struct delivery_limit *limit = &consumer->delivery_limit;
-    return limit->applies && (is_near_limit(limit, arrival) || delivery_limit_is_rotating(limit));
+    if (delivery_limit_is_rotating(limit))
+        return true;
+    /* Nothing could check that the queue keeps it. */
+    if (settlement == SETTLE_REQUEUE && limit->is_quorum && !limit->is_stated)
+        return true;
+    /* Its successor rotates the queue instead. */
+    if (limit->keeps_order && limit->is_too_long && limit->assumed >= ASSUMED_LIMIT_IN_PLACE)
+        return delivery_limit_returns(arrival) >= limit->assumed;
+    return limit->applies && is_near_limit(limit, arrival);
 }
 
 static warren_message *make_copy(const struct consumer *consumer, const struct receipt *receipt,

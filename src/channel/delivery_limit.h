@@ -23,13 +23,15 @@ struct delivery_limit {
     /* Set by the owner before consumer_start. */
     bool applies;     /* The queue is, or may be, a quorum queue. */
     bool is_quorum;   /* As stated, asked, or shown by a delivery's count. */
-    bool asks_type;   /* The first declaration states no type, so the vhost's default decides. */
+    bool asks_type;   /* The first declaration is passive, or states no type. */
     bool keeps_order; /* The order matters, and no other consumer shares the messages. */
+    bool is_stated;   /* The user has given `assumed`. */
     uint64_t assumed; /* The least that the queue's limit is taken to be. At least 1. */
 
     bool has_asked;
     bool may_not_copy; /* The broker has refused the user that permission. */
     bool has_warned;
+    bool is_too_long;       /* The consumer is closing, and has no time to rotate the queue. */
     bool has_rotated;       /* The present rotation has sent a copy. */
     uint64_t last_near_tag; /* The latest delivery that cannot go back in place. */
     int64_t rotation;       /* The id of the latest rotation: its start, in microseconds. */
@@ -43,12 +45,11 @@ static inline bool delivery_limit_endangers_order(const struct delivery_limit *l
 
 /* ---- The queue's type ---- */
 
-static inline bool delivery_limit_must_ask_type(const struct delivery_limit *limit) {
-    return limit->asks_type && !limit->has_asked;
-}
+bool delivery_limit_must_ask_type(const struct consumer *consumer);
 
 /* Declares the queue once more, as a classic one. The broker agrees silently if it is one, and
- * closes the channel if not. The caller releases the arguments, which are NULL without memory. */
+ * closes the channel if not. The caller releases the arguments, which are NULL without memory. For
+ * a queue that Warren does not declare, it is the query of queue_type.h. */
 struct command delivery_limit_type_question(const struct consumer *consumer);
 
 /* `error` is NULL if the broker agreed. Returns false if it is an error of some other kind. */
@@ -61,7 +62,11 @@ bool delivery_limit_note_type(struct consumer *consumer, const warren_error *err
 bool delivery_limit_note_arrival(struct consumer *consumer, struct arrival *arrival);
 
 /* Whether the broker might drop the delivery if it got it back, now or after one more failure. */
-bool delivery_limit_needs_copy(const struct consumer *consumer, const struct arrival *arrival);
+bool delivery_limit_needs_copy(const struct consumer *consumer, const struct arrival *arrival,
+                               enum settlement settlement);
+
+/* How often the queue has had the delivery back. */
+uint64_t delivery_limit_returns(const struct arrival *arrival);
 
 enum copy_target {
     COPY_TO_QUEUE,

@@ -30,6 +30,7 @@ library_sources += files(
   'publish_then_ack.c',
   'reply_address.c',
   'restorer.c',
+  'return_check.c',
   'send_queue.c',
   'settings.c',
   'size_limit.c',

@@ -18,6 +18,7 @@ struct received_pack {
     size_t held;
     size_t set_aside;        /* The parts that waited when a copy began to replace it. */
     enum copy_target target; /* For the next such copy. */
+    bool is_returned;        /* The broker has had it back, and return_check.h keeps it. */
     instant done_at;         /* Of the latest part. */
     uint8_t *states;
     TAILQ_ENTRY(received_pack) link;

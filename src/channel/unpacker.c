@@ -26,9 +26,11 @@ void received_pack_finish(struct consumer *consumer, struct received_pack *recei
     const struct receipt *first = TAILQ_FIRST(&consumer->held);
     /* A quorum queue holds back a burst of single acknowledgements. */
     const bool is_first = received->set_aside && (!first || first->tag > tag);
+    const bool is_unsettled = !received->is_returned;
     drop(consumer, received);
     publish_then_ack_flush(consumer);
-    consumer_settle_tag(consumer, tag, settlement, is_first);
+    if (is_unsettled)
+        consumer_settle_tag(consumer, tag, settlement, is_first);
 }
 
 /* ---- Parts that were done before the pack came again ---- */

@@ -45,6 +45,9 @@ bool unpacker_take_back(struct consumer *consumer, struct receipt *receipt,
 void unpacker_note_refusal(struct consumer *consumer, struct receipt *whole,
                            const warren_error *error);
 
+/* Frees what went back under a return check, but sends copies of what is `missing`. */
+void unpacker_finish_check(struct consumer *consumer, size_t missing);
+
 /* Ties the receipt to the part that is being offered. */
 void unpacker_hold(struct unpacker *unpacker, struct receipt *receipt);
 

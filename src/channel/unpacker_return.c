@@ -20,6 +20,13 @@ static bool send_rest(struct consumer *consumer, struct received_pack *received)
     return true;
 }
 
+static void set_aside(struct consumer *consumer, struct received_pack *received) {
+    consumer->unpacker.waiting -= received->waiting;
+    consumer->unpacker.copying++;
+    received->set_aside = received->waiting;
+    received->waiting = 0;
+}
+
 static bool send_copy(struct consumer *consumer, struct received_pack *received) {
     struct arrival arrival = received->arrival;
     arrival.redelivered |= received_pack_is_begun(received) ||
@@ -27,46 +34,85 @@ static bool send_copy(struct consumer *consumer, struct received_pack *received)
     if (!delivery_limit_send_copy(consumer, &received->whole, &arrival, received->target))
         return false;
     received_pack_remember_progress(consumer, received, PART_DONE);
-    consumer->unpacker.waiting -= received->waiting;
-    consumer->unpacker.copying++;
-    received->set_aside = received->waiting;
-    received->waiting = 0;
+    set_aside(consumer, received);
     return true;
+}
+
+static void return_in_place(struct consumer *consumer, struct received_pack *received,
+                            enum settlement settlement) {
+    received_pack_remember_progress(consumer, received, PART_DONE);
+    if (consumer->return_check.step != CHECK_COLLECTING || received->is_returned) {
+        received_pack_finish(consumer, received, settlement);
+        return;
+    }
+    publish_then_ack_flush(consumer);
+    consumer_settle_tag(consumer, received->arrival.tag, settlement, false);
+    consumer->return_check.returned++;
+    received->is_returned = true;
+    set_aside(consumer, received);
 }
 
 /* Its owner holds no part. If no copy can be sent, the delivery stays for as long as it can. */
 static void return_whole(struct consumer *consumer, struct received_pack *received,
                          enum settlement settlement) {
-    const bool needs_copy = delivery_limit_needs_copy(consumer, &received->arrival);
+    const bool needs_copy = received->is_returned ||
+                            delivery_limit_needs_copy(consumer, &received->arrival, settlement);
     if (needs_copy && send_copy(consumer, received)) {
         if (settlement == SETTLE_REQUEUE)
             byte_limit_note_requeued(consumer, received->arrival.tag);
     } else if (!needs_copy || consumer->want > WANT_PAUSED) {
-        received_pack_remember_progress(consumer, received, PART_DONE);
-        received_pack_finish(consumer, received, settlement);
+        return_in_place(consumer, received, settlement);
     }
 }
 
-void unpacker_note_refusal(struct consumer *consumer, struct receipt *whole,
-                           const warren_error *error) {
-    struct received_pack *received = whole->received;
+/* For one that is set aside. */
+static void send_copy_again(struct consumer *consumer, struct received_pack *received) {
     pack_progress_take(&consumer->unpacker.progress, &received->arrival, NULL, NULL);
-
     consumer->unpacker.waiting += received->set_aside;
     consumer->unpacker.copying--;
     received->waiting = received->set_aside;
     received->set_aside = 0;
-    received->target = delivery_limit_note_failure(consumer, error);
     if (!send_copy(consumer, received) && consumer->want > WANT_PAUSED)
         received_pack_finish(consumer, received, SETTLE_HAND_BACK);
     loop_defer(consumer->channel.connection->loop, &consumer->unpacker.feed);
+}
+
+void unpacker_note_refusal(struct consumer *consumer, struct receipt *whole,
+                           const warren_error *error) {
+    whole->received->target = delivery_limit_note_failure(consumer, error);
+    send_copy_again(consumer, whole->received);
+}
+
+static bool is_being_checked(const struct received_pack *received) {
+    return received->is_returned && received->set_aside && !received->whole.pending;
+}
+
+/* If the queue dropped fewer than went back, it was those that it had had back the most. */
+void unpacker_finish_check(struct consumer *consumer, size_t missing) {
+    const bool is_all = missing >= consumer->return_check.returned;
+    uint64_t most = 0;
+    struct received_pack *received = NULL;
+    TAILQ_FOREACH(received, &consumer->unpacker.packs, link) {
+        if (is_being_checked(received) && delivery_limit_returns(&received->arrival) > most)
+            most = delivery_limit_returns(&received->arrival);
+    }
+    struct received_pack *next = NULL;
+    for (received = TAILQ_FIRST(&consumer->unpacker.packs); received; received = next) {
+        next = TAILQ_NEXT(received, link);
+        if (!is_being_checked(received))
+            continue;
+        if (missing && (is_all || delivery_limit_returns(&received->arrival) == most))
+            send_copy_again(consumer, received);
+        else
+            received_pack_finish(consumer, received, SETTLE_HAND_BACK);
+    }
 }
 
 /* Unless the consumer has stopped or the pack has waited too long, a pack that was begun stays: its
  * rest is next in line. One that is sure to come back here goes whole, which keeps its place. */
 static void give_back(struct consumer *consumer, struct received_pack *received) {
     const bool is_staying = consumer->want <= WANT_PAUSED;
-    if (received->held || received->whole.pending ||
+    if (received->held || received->whole.pending || received->set_aside ||
         (received_pack_is_begun(received) && is_staying && !consumer->wait_limit.is_returning))
         return;
     const bool may_split = consumer->splits_packs && consumer_redelivers(consumer) &&

@@ -359,6 +359,52 @@ START_TEST(pausing_the_single_active_consumer_activates_its_standby) {
 }
 END_TEST
 
+enum in_place { SINGLE_ACTIVE, ORDERED, EXISTING, IN_PLACE_COUNT };
+
+START_TEST(what_a_limit_of_0_drops_on_its_return_in_place_is_published_again) {
+    queue_options.single_active_consumer = _i == SINGLE_ACTIVE;
+    fill_queue(setups[LIMIT_0], (warren_publisher_options){.ordered = true});
+    for (int i = 1; i <= 3; i++) {
+        warren_node *worker = rig_node_at(url(), NULL);
+        const warren_subscriber_options options = {
+            .queue = _i == EXISTING
+                         ? plain_queue(worker, "jobs", &(warren_queue_options){.existing = true})
+                         : queue_on(worker),
+            .prefetch = PREFETCH,
+            .dispatch.ordered = _i == ORDERED,
+        };
+        assert_ok(warren_subscriber_open(rig_idle_process(worker, "idle"), NULL, acknowledge,
+                                         &options, &error),
+                  &error);
+        warren_node_close(worker);
+        ck_assert_int_eq(rig_logged("are published again"), i);
+    }
+    expect_each_once();
+    warren_node_close(node);
+}
+END_TEST
+
+START_TEST(a_close_leaves_the_rotation_of_a_long_queue_to_its_successor) {
+    enum { LONG = 2500 };
+    queue_options.single_active_consumer = true;
+    fill_queue((struct setup){"limit5"}, (warren_publisher_options){0});
+    numbers_publish(numbers_publisher(node, "job.new", NULL), NULL, COUNT + 1, LONG);
+    warren_subscriber_close(open_idle(node));
+    warren_subscriber_close(open_idle(node));
+    warren_subscriber *looking =
+        subscribe(node, NULL, (warren_subscriber_options){.dispatch.delivery_limit = 5});
+    warren_delivery *first = numbers_pull(looking, 1);
+    int64_t returns = 0;
+    warren_message_header_integer(warren_delivery_message(first), "x-delivery-count", &returns);
+    ck_assert_int_eq(returns, 2);
+    warren_ack(first);
+    warren_subscriber_close(looking);
+    numbers_expect(open_idle(node), 2, LONG);
+    ck_assert_int_eq(rig_logged("are published again"), 0);
+    warren_node_close(node);
+}
+END_TEST
+
 static void requeue_in_order(warren_delivery *delivery, void *state) {
     ck_assert_int_eq(number_in(delivery), tally_count(&done) + 1);
     requeue_at_first(delivery, state);
@@ -538,6 +584,9 @@ Suite *test_suite(void) {
                         0, 2);
     tcase_add_test(tests, a_pause_in_a_redelivered_pack_does_not_stall_the_rest);
     tcase_add_test(tests, pausing_the_single_active_consumer_activates_its_standby);
+    tcase_add_loop_test(tests, what_a_limit_of_0_drops_on_its_return_in_place_is_published_again, 0,
+                        IN_PLACE_COUNT);
+    tcase_add_test(tests, a_close_leaves_the_rotation_of_a_long_queue_to_its_successor);
     tcase_add_test(tests, an_ordered_listener_keeps_its_order_through_requeues);
     tcase_add_loop_test(tests, with_a_stated_limit_messages_keep_their_place_until_they_near_it, 0,
                         2);
