@@ -9,6 +9,7 @@
 #include "dispatch/control.h"
 #include "dispatch/sorter.h"
 #include "endpoints/dialects/failure.h"
+#include "endpoints/dialects/warren.h"
 #include "endpoints/receive/listener.h"
 #include "endpoints/receive/settlement.h"
 #include "endpoints/security/same_message.h"
@@ -53,6 +54,11 @@ static void dismiss_duplicate(struct delivery *delivery, void *unused) {
                                      "a request with this number has been served before", NULL));
     else
         settle(delivery, VERDICT_ACK);
+}
+
+/* The first copy will answer the caller, and a failure now would get there before it. */
+static void dismiss_repeat(struct delivery *delivery, void *unused) {
+    settle(delivery, VERDICT_ACK);
 }
 
 static void reject_late(struct delivery *delivery, void *unused) {
@@ -149,6 +155,8 @@ static bool offer(struct stage *stage, struct delivery *delivery) {
         run(ordering, 0);
     else if (result == OFFER_DUPLICATE)
         delivery_run(delivery, dismiss_duplicate, NULL);
+    else if (result == OFFER_REPEATED)
+        delivery_run(delivery, dismiss_repeat, NULL);
     else if (result == OFFER_CONFLICT)
         delivery_run(delivery, reject_conflict, NULL);
     else if (result != OFFER_UNNUMBERED)
@@ -251,6 +259,12 @@ static bool is_same(const void *first, const void *second) {
     return same_message(&a, &b);
 }
 
+static bool is_same_call(const void *first, const void *second) {
+    const char *a = dialect_correlation_text(((const struct delivery *)first)->arrived);
+    const char *b = dialect_correlation_text(((const struct delivery *)second)->arrived);
+    return a && b && strcmp(a, b) == 0 && is_same(first, second);
+}
+
 static void drop(void *delivery) {
     state_of(delivery)->place = NULL;
     delivery_release(delivery);
@@ -351,6 +365,7 @@ bool stage_ordering_add(warren_listener *listener, const warren_dispatch_options
     sorter->lock = &ordering->lock;
     sorter->sequencer.keeps_late = true;
     sorter->sequencer.is_same = is_same;
+    sorter->sequencer.is_repeat = is_same_call;
     /* A full window is the back-pressure. Handing a message back would only fetch it again. */
     sorter->sequencer.never_refuses = true;
     /* The rest of a pack would come too late for its place in the order. */

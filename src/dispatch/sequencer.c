@@ -242,12 +242,19 @@ static bool is_duplicate(const struct sequencer *sequencer, const struct source 
            (!is_out(place) && is_same(sequencer, place->item, offer));
 }
 
+static bool is_repeat(const struct sequencer *sequencer, const struct place *place,
+                      const struct offer *offer) {
+    return place && sequencer->is_repeat &&
+           ((place->item && sequencer->is_repeat(place->item, offer->item)) ||
+            (place->copy && sequencer->is_repeat(place->copy, offer->item)));
+}
+
 static enum offer_result admit(struct sequencer *sequencer, struct source *source,
                                const struct offer *offer, instant now) {
     struct place *place = source ? find_place(sequencer, source, offer->number) : NULL;
     if (source && is_duplicate(sequencer, source, place, offer)) {
         count(&sequencer->counts.duplicates, 1);
-        return OFFER_DUPLICATE;
+        return is_repeat(sequencer, place, offer) ? OFFER_REPEATED : OFFER_DUPLICATE;
     }
     if (place && place->copy)
         return OFFER_CONFLICT;

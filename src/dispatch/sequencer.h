@@ -27,6 +27,8 @@ struct sequencer {
     /* Optional. An item that has the number of a waiting one is a duplicate only if this says so.
      * Otherwise it is kept, in case the first is refused. */
     bool (*is_same)(const void *first, const void *second);
+    /* Optional. Whether a duplicate needs no outcome but that of the first. */
+    bool (*is_repeat)(const void *first, const void *second);
     bool has_failed;
     bool keeps_timeouts; /* See sequencer_keep_timeouts. */
     bool was_full;
@@ -51,6 +53,7 @@ enum offer_result {
     OFFER_TAKEN,      /* The sequencer has it. After any other result the owner still does. */
     OFFER_UNNUMBERED, /* To be passed on at once. */
     OFFER_DUPLICATE,
+    OFFER_REPEATED, /* A duplicate that `is_repeat` of an item that has no outcome yet. */
     OFFER_CONFLICT, /* With `is_same`: two different items already have its number. */
     OFFER_FULL,
     OFFER_FAILED,

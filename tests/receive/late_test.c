@@ -1,5 +1,6 @@
 /* Only a number that was handled is a duplicate. One that was passed over is late. */
 #include "receive/jobs.h"
+#include "support/proxy.h"
 
 static const warren_ordering_options hasty = {.gap_timeout_ms = 5, .on_gap = note_gap};
 
@@ -168,6 +169,35 @@ START_TEST(by_option_a_late_request_is_served) {
 }
 END_TEST
 
+START_TEST(a_request_that_is_sent_again_while_it_waits_gets_its_real_answer) {
+    static const warren_operation operations[] = {{"run", NULL, tell_lateness}, {0}};
+    static const warren_ordering_options waits = {.policy = WARREN_GAP_WAIT};
+    static struct outcome outcome;
+    open_jobs(ON_RABBITMQ, NULL);
+    warren_listener *listener = warren_rpc_server_listener(
+        warren_rpc_server_open(rig_process(node, "server"), "jobs", operations,
+                               &(warren_rpc_server_options){.dispatch.ordering = &waits}, &error));
+    struct proxy *proxy = proxy_open(test_url(ON_RABBITMQ));
+    warren_node *caller = eager_node(proxy_url(proxy), NULL);
+    warren_rpc_client *client = rig_client(rig_process(caller, "client"), "jobs");
+    expect_answer(client, 1, "in turn");
+
+    proxy_stall(proxy, PROXY_TO_CLIENT); /* It misses the confirm. */
+    assert_ok(
+        warren_call_async(client, "run", numbered("", 3), NULL, record_outcome, &outcome, &error),
+        &error);
+    assert_eventually(warren_listener_get_ordering_stats(listener).held == 1);
+    proxy_cut(proxy);
+    proxy_stall(proxy, PROXY_NEITHER);
+    assert_eventually(warren_listener_get_ordering_stats(listener).duplicates >= 1);
+    expect_answer(client, 2, "in turn");
+    tally_await(&outcome.done, 1);
+    ck_assert_str_eq(outcome.error.kind ? outcome.error.name : outcome.body, "in turn");
+    warren_node_close(caller);
+    proxy_close(proxy);
+}
+END_TEST
+
 START_TEST(the_option_needs_an_ordering) {
     open_jobs(ON_MEMORY, NULL);
     const warren_subscriber_options options = {.dispatch.accept_late = true};
@@ -190,6 +220,7 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, nor_does_it_while_it_waits_behind_a_gap);
     add_on_both_transports(tests, a_late_request_fails_as_late_and_not_as_a_duplicate);
     add_on_both_transports(tests, by_option_a_late_request_is_served);
+    tcase_add_test(tests, a_request_that_is_sent_again_while_it_waits_gets_its_real_answer);
     tcase_add_test(tests, the_option_needs_an_ordering);
     return suite;
 }
