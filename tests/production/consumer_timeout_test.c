@@ -103,10 +103,19 @@ static bool has_run(const struct scene *scene, long number) {
     return is_found;
 }
 
+/* Returns the first number up to `count` that has not run, or 0. */
+static long first_missing(const struct scene *scene, long count) {
+    for (long number = 1; number <= count; number++)
+        if (!has_run(scene, number))
+            return number;
+    return 0;
+}
+
 static void await_each(const struct scene *scene, long count) {
     await_jobs(scene, count);
-    for (long number = 1; number <= count; number++)
-        assert_eventually(has_run(scene, number));
+    for (long done = count + 1, missing = 0; (missing = first_missing(scene, count)); done++)
+        ck_assert_msg(tally_reaches(&scene->done, done, PATIENCE_MS), "%s: %ld has not run",
+                      scene->name, missing);
     ck_assert_int_eq(dead_letters_of(scene), 0);
 }
 
@@ -170,8 +179,9 @@ static void never_called(warren_delivery *delivery, void *state) {
     ck_abort_msg("the standby was activated");
 }
 
+/* A strike may repeat a job, so counting the runs would stop too early. */
 static void pull_and_work(struct scene *scene, warren_subscriber *subscriber) {
-    while (tally_count(&scene->done) < JOBS) {
+    while (first_missing(scene, JOBS)) {
         warren_delivery *delivery = warren_pull(subscriber, PATIENCE_MS, NULL);
         ck_assert_ptr_nonnull(delivery);
         work(delivery, scene);
