@@ -73,9 +73,24 @@ static bool open_listener(warren_node *node, int index) {
     return listeners[index] != NULL;
 }
 
-/* The broker counts channels by their events, and lets too many in while those are queued. */
+/* The broker counts channels by their events, each in a process of its own, and lets too many in
+ * until those have run. RabbitMQ 3.10 keys them by number, so when a number is used again at once,
+ * two events race and the count stays wrong. There the channels are therefore counted again. */
+#define AWAIT_EVENTS                                                                               \
+    "gen_event:which_handlers(rabbit_event), T = rabbit_channel_tracking,"                         \
+    "[receive {'DOWN', M, _, _, _} -> ok end || P <- processes(),"                                 \
+    " process_info(P, initial_call) == {initial_call, {T, handle_cast, 1}},"                       \
+    " M <- [monitor(process, P)]]"
+
 static void await_channel_count(void) {
-    broker_ctl(broker, 1, "eval", "gen_event:which_handlers(rabbit_event).", NULL);
+    static const char count_again[] = AWAIT_EVENTS
+        ", {atomic, ok} = mnesia:clear_table(T:tracked_channel_table_name_for(node())),"
+        "{atomic, ok} = mnesia:clear_table(T:tracked_channel_per_user_table_name_for(node())),"
+        "[catch T:handle_cast({channel_created,"
+        "   rabbit_channel:info(C, [pid, name, connection, user, vhost])})"
+        " || C <- rabbit_channel:list_local()].";
+    broker_ctl(broker, 1, "eval",
+               broker_is_at_least(broker, 3, 11) ? AWAIT_EVENTS "." : count_again, NULL);
 }
 
 /* Opens `count` listeners. One more must fail, and `error` says why. */
@@ -137,6 +152,7 @@ START_TEST(a_listener_opened_offline_starts_once_there_is_room) {
     fill_with_listeners(node, count);
     outage_begin(proxy, node);
     assert_ok(open_listener(node, count) && open_listener(node, count + 1), &error);
+    await_channel_count(); /* The lost connection's channels must not cost the next one. */
     outage_end(proxy, node);
     const uint64_t connections = warren_node_get_stats(node).connections;
     await_unhealthy("the listener \"jobs8\" cannot consume");
