@@ -3,7 +3,11 @@
  * Up to RabbitMQ 4.2 the broker closes the channel, and names the timeout. From 4.3 it takes back
  * the overdue deliveries and cancels the consumer, as it does when the queue is deleted. It does
  * not say which deliveries, and ignores their acknowledgements. So if the queue still exists, the
- * consumer closes the channel itself, and both cases end alike. */
+ * consumer closes the channel itself, and both cases end alike.
+ *
+ * A quorum queue cancels its consumers before its name is removed, and meanwhile counts as empty.
+ * RabbitMQ closes the connection of whoever consumes from it then. So after a deletion the
+ * consumer waits until the name is gone, or belongs to a queue that is in use. */
 #ifndef CHANNEL_CONSUMER_TIMEOUT_H
 #define CHANNEL_CONSUMER_TIMEOUT_H
 
@@ -21,6 +25,8 @@ struct consumer_timeout {
     int64_t held_ms;  /* The age of the oldest delivery at a cancel that was no deletion, or 0. */
     struct command count;
     struct command_batch check;
+    struct timer next_check;
+    instant removal_deadline; /* How long it waits for a deleted queue's name to go. */
     warren_error error;
 };
 

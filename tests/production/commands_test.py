@@ -3,7 +3,7 @@
 import json
 import unittest
 
-from programs import ProgramTest
+from programs import PATIENCE, ProgramTest
 
 QUORUM = {"x-queue-type": "quorum", "x-delivery-limit": 5}
 ARGUMENTS = [
@@ -73,6 +73,19 @@ class AsTheyAre(CommandsTest):
         for kind in ("rpc", "pubsub"):
             result = json.loads(self.run_command(f"bench {kind} --count 20 --json"))
             self.assertGreater(result["per_second"], 0)
+
+
+class Deleted(CommandsTest):
+    def test_a_listener_keeps_its_connection_when_its_quorum_queue_is_deleted(self):
+        queue = self.declare("q.jobs", QUORUM)
+        reader = self.listen("sub", "--queue=jobs", "--count=1")
+        self.wire.channel.queue_delete(queue)
+        self.assertIn("the queue is deleted", reader.notices.get(timeout=PATIENCE))
+        # A lost connection would be told here, before the listener finds the queue missing.
+        self.assertIn("no queue", reader.notices.get(timeout=PATIENCE))
+        self.wire.channel.queue_declare(queue, durable=True, arguments=QUORUM)
+        self.wire.channel.basic_publish("", queue, b"7")
+        self.assertEqual(self.printed_by(reader), b"7\n")
 
 
 class Count(CommandsTest):
