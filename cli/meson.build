@@ -33,6 +33,7 @@ cli_sources = files(
   'flag.c',
   'interruption.c',
   'last_deliveries.c',
+  'line_outcomes.c',
   'lines.c',
   'listening.c',
   'main.c',

@@ -2,6 +2,7 @@
 #include "report.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -66,6 +67,12 @@ enum exit_status report(const warren_error *error) {
         complain("%s", error->message);
     if (*error->details)
         print_line("details: ", error->details);
+    return status_of(error->kind);
+}
+
+enum exit_status report_line(const warren_error *error, uint64_t line) {
+    if (error->kind != WARREN_OK)
+        complain("line %" PRIu64 ": %s", line, error->message);
     return status_of(error->kind);
 }
 

@@ -29,6 +29,9 @@ bool complain(const char *format, ...) WARREN_PRINTF(1, 2);
 /* Prints `error` unless it is WARREN_OK, and returns the matching exit status. */
 enum exit_status report(const warren_error *error);
 
+/* Like report, for the failure to send a line of input. */
+enum exit_status report_line(const warren_error *error, uint64_t line);
+
 /*
  * The same for a failed call. It also prints details from the `failure` reply, which may be NULL,
  * if they were too long for `error`.

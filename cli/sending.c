@@ -1,6 +1,7 @@
 /* Sends a command's input and waits for the broker's confirms. Main thread. */
 #include "sending.h"
 
+#include "line_outcomes.h"
 #include "lines.h"
 
 #include <errno.h>
@@ -11,32 +12,29 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { IDLE_MS = 100, CONFIRM_INTERVAL_SECONDS = 5 };
+enum { IDLE_MS = 100, CONFIRM_INTERVAL_SECONDS = 5, COUNT_TEXT_SIZE = 64 };
 
-static bool send_next(struct sending *sending, warren_message *message) {
+static bool send_next(struct sending *sending, warren_message *message,
+                      const warren_publish_options *options) {
     body_add_headers(message, &sending->headers);
-    const bool is_sent = sending->send(sending->publisher, message, &sending->error);
+    const bool is_sent = sending->send(sending->publisher, message, options, &sending->error);
     sending->sent += is_sent;
     return is_sent;
 }
 
 static bool wait_for_confirms(struct sending *sending) {
     sending->checked = time(NULL);
-    if (!warren_publisher_flush(sending->publisher, &sending->error))
-        return false;
-    sending->confirmed = sending->sent;
-    return true;
+    return warren_publisher_flush(sending->publisher, &sending->error);
 }
 
 /*
- * Waits for the confirms when the input is idle, and every few seconds. Input from `tail -f` never
- * ends, so failures cannot be left until the end.
+ * True when the input is idle, and every few seconds. Input from `tail -f` never ends, so failures
+ * cannot be left until the end.
  */
-static bool confirm_periodically(void *state) {
-    struct sending *sending = state;
+static bool is_time_to_confirm(const struct sending *sending) {
     struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
-    const bool is_due = time(NULL) - sending->checked >= CONFIRM_INTERVAL_SECONDS;
-    return (!is_due && poll(&input, 1, IDLE_MS) != 0) || wait_for_confirms(sending);
+    return time(NULL) - sending->checked >= CONFIRM_INTERVAL_SECONDS ||
+           poll(&input, 1, IDLE_MS) == 0;
 }
 
 /* After bad input, this still waits for the confirms of the messages that were sent before it. */
@@ -50,30 +48,59 @@ static enum exit_status finish(struct sending *sending, bool was_input_valid) {
 }
 
 enum exit_status sending_one(struct sending *sending, warren_message *message) {
-    send_next(sending, message);
+    send_next(sending, message, &(warren_publish_options){0});
     return finish(sending, true);
 }
 
-static void print_progress(const struct sending *sending, uint64_t line) {
-    if (sending->confirmed == sending->sent)
-        complain("stopped at line %" PRIu64 " with %" PRIu64 " sent", line, sending->sent);
-    else
-        complain("stopped at line %" PRIu64 " with %" PRIu64 " sent, and %" PRIu64
-                 " more that may not have arrived",
-                 line, sending->confirmed, sending->sent - sending->confirmed);
+static bool send_line(struct sending *sending, const struct lines *lines) {
+    warren_publish_options options;
+    if (!line_outcomes_expect(lines->number, &options))
+        return complain("out of memory");
+    warren_message *message = body_from_line(lines->line, lines->length, lines->number);
+    const bool is_sent = message && send_next(sending, message, &options);
+    if (!is_sent)
+        line_outcomes_forget(&options);
+    return is_sent;
+}
+
+static bool may_read_more(void *state) {
+    struct sending *sending = state;
+    if (is_time_to_confirm(sending)) {
+        sending->checked = time(NULL);
+        line_outcomes_await(sending->sent);
+    }
+    return !line_outcomes_have_failure();
+}
+
+static void print_progress(const struct line_outcomes *outcomes, uint64_t line) {
+    char refused[COUNT_TEXT_SIZE] = "";
+    char uncertain[COUNT_TEXT_SIZE] = "";
+    if (outcomes->refused)
+        snprintf(refused, sizeof refused, ", and %" PRIu64 " refused", outcomes->refused);
+    if (outcomes->uncertain)
+        snprintf(uncertain, sizeof uncertain, ", and %" PRIu64 " more that may not have arrived",
+                 outcomes->uncertain);
+    complain("stopped at line %" PRIu64 " with %" PRIu64 " sent%s%s", line, outcomes->confirmed,
+             refused, uncertain);
 }
 
 enum exit_status sending_lines(struct sending *sending) {
-    struct lines lines = {.wait = confirm_periodically, .state = sending};
-    bool is_valid = sending->publisher != NULL;
-    while (is_valid && lines_next(&lines)) {
-        warren_message *message = body_from_line(lines.line, lines.length, lines.number);
-        is_valid = message && send_next(sending, message);
-    }
+    if (!sending->publisher)
+        return report(&sending->error);
+    struct lines lines = {.wait = may_read_more, .state = sending};
+    bool is_valid = true;
+    while (is_valid && lines_next(&lines))
+        is_valid = send_line(sending, &lines);
     lines_close(&lines);
-    const enum exit_status status = finish(sending, is_valid && !lines.has_failed);
+
+    enum exit_status status = report_line(&sending->error, lines.number);
+    const struct line_outcomes outcomes = line_outcomes_await(sending->sent);
+    if (outcomes.failed_line)
+        status = report_line(&outcomes.error, outcomes.failed_line);
+    if (status == EXIT_DONE && (!is_valid || lines.has_failed))
+        status = EXIT_USAGE;
     if (status != EXIT_DONE && lines.number)
-        print_progress(sending, lines.number);
+        print_progress(&outcomes, lines.number);
     return status;
 }
 
@@ -81,8 +108,10 @@ enum exit_status sending_chunks(struct sending *sending, size_t size) {
     char *chunk = malloc(size);
     size_t length = 0;
     while (chunk && !sending->error.kind && (length = fread(chunk, 1, size, stdin)) &&
-           send_next(sending, warren_message_from_bytes(chunk, length, "application/octet-stream")))
-        confirm_periodically(sending);
+           send_next(sending, warren_message_from_bytes(chunk, length, "application/octet-stream"),
+                     &(warren_publish_options){0}))
+        if (is_time_to_confirm(sending))
+            wait_for_confirms(sending);
     const bool was_read =
         (chunk && !ferror(stdin)) || complain("cannot read standard input: %s", strerror(errno));
     free(chunk);

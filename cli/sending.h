@@ -24,10 +24,10 @@
 struct sending {
     warren_publisher *publisher; /* If NULL, `error` says why. */
     /* Takes ownership of `message`. */
-    bool (*send)(warren_publisher *publisher, warren_message *message, warren_error *error);
+    bool (*send)(warren_publisher *publisher, warren_message *message,
+                 const warren_publish_options *options, warren_error *error);
     struct pairs headers;
-    uint64_t sent;
-    uint64_t confirmed;
+    uint64_t sent;  /* Given to the publisher. */
     time_t checked; /* When it last waited for the confirms. */
     warren_error error;
 };
@@ -37,7 +37,8 @@ struct sending {
 /* Takes ownership of `message`. */
 enum exit_status sending_one(struct sending *sending, warren_message *message);
 
-/* Sends each non-blank line of standard input as JSON. Stops at the first malformed line. */
+/* Sends each non-blank line of standard input as JSON. Stops at the first malformed line, and when
+ * it learns that one has failed. The publisher's process must have a thread. */
 enum exit_status sending_lines(struct sending *sending);
 
 /* Sends standard input unchanged, in messages of `size` bytes. The last may be shorter. */

@@ -24,7 +24,9 @@ static const struct flag flags[] = {
     {0},
 };
 
-static bool emit(warren_publisher *publisher, warren_message *message, warren_error *error) {
+static bool emit(warren_publisher *publisher, warren_message *message,
+                 const warren_publish_options *publish, warren_error *error) {
+    options.publish = *publish;
     return warren_emit(publisher, type, message, &options, error);
 }
 
@@ -42,7 +44,8 @@ static enum exit_status run(const char *const *operands) {
 
     warren_node *node = connection_open(&sending.error);
     warren_process *process = connection_process(node, "warren", &identity, &sending.error);
-    sending.publisher = warren_event_publisher_open(process, &publishing, &sending.error);
+    if (process && warren_process_start(process, &sending.error))
+        sending.publisher = warren_event_publisher_open(process, &publishing, &sending.error);
     sending.send = emit;
     const enum exit_status status = body ? sending_one(&sending, body) : sending_lines(&sending);
     if (status == EXIT_DONE && !sending.sent)

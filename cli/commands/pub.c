@@ -16,8 +16,9 @@ static const struct flag flags[] = {
     {0},
 };
 
-static bool publish(warren_publisher *publisher, warren_message *message, warren_error *error) {
-    return warren_publish(publisher, NULL, message, NULL, error);
+static bool publish(warren_publisher *publisher, warren_message *message,
+                    const warren_publish_options *publishing, warren_error *error) {
+    return warren_publish(publisher, NULL, message, publishing, error);
 }
 
 static enum exit_status run(const char *const *operands) {

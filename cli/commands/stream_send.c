@@ -21,8 +21,9 @@ static const struct flag flags[] = {
     {0},
 };
 
-static bool send_packet(warren_publisher *publisher, warren_message *packet, warren_error *error) {
-    return warren_stream_send(publisher, packet, NULL, error);
+static bool send_packet(warren_publisher *publisher, warren_message *packet,
+                        const warren_publish_options *publishing, warren_error *error) {
+    return warren_stream_send(publisher, packet, publishing, error);
 }
 
 static bool check_flags(const char *json) {

@@ -90,6 +90,18 @@ class RefusedReplies(ProgramTest):
         self.assertEqual(self.pika.call("s", "zeros", b"20000", reply_to=direct)[1], bytes(20000))
         self.assertEqual(self.runs.read_text(), "\n\n")
 
+    def test_a_sending_command_names_an_oversized_line_and_counts_the_others(self):
+        self.environment["WARREN_URL"] = self.broker.url()
+        lines = b'1\n\n"%s"\n3\n' % (b"x" * 29998)
+        for command in ("pub t", "pub t --packed", "emit t", "stream send t"):
+            with self.subTest(command):
+                reader = self.listen("sub", "t", "--count=2") if "pub" in command else None
+                result = self.warren(*command.split(), input=lines)
+                cause = "line 3: the body has 30000 bytes; the broker's max_message_size is 20000"
+                self.assert_exit(result, 2, cause, "stopped at line 4 with 2 sent, and 1 refused\n")
+                if reader:
+                    self.assertEqual(self.printed_by(reader), b"1\n3\n")
+
     def test_a_large_reply_to_a_node_that_has_left_does_not_circle(self):
         self.serve(self.broker.url())
         self.pika.send("s", "zeros", b"5000", reply_to=STALE_DIRECT)
