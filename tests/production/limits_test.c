@@ -191,7 +191,8 @@ START_TEST(channels_that_another_program_gives_up_are_found) {
 END_TEST
 
 START_TEST(the_listeners_come_back_when_the_broker_drops_a_dead_connections_channels) {
-    enum { COUNT = 5 };
+    /* With any room left, the broker may admit all the new channels before it has counted one. */
+    enum { COUNT = CHANNELS - 1 };
     struct proxy *proxy = proxy_open(url_of("cut:p"));
     warren_node *node = eager_node(proxy_url(proxy), NULL);
     open_monitor(node);
