@@ -54,7 +54,10 @@ static bool is_quiet(struct consumer *consumer) {
         timing->is_empty = false;
         timing->must_count = true;
     }
-    return timing->is_empty || consumer->byte_limit.unsettled >= timing->prefetch ||
+    const bool needs_count =
+        consumer->must_hand_back && consumer->delivery_limit.keeps_order && !timing->has_counted;
+    return (!needs_count &&
+            (timing->is_empty || consumer->byte_limit.unsettled >= timing->prefetch)) ||
            clock_now() >= timing->cancel_by;
 }
 
@@ -98,6 +101,9 @@ bool cancel_timing_note_counts(struct consumer *consumer, const struct answer *c
     timing->must_count = false;
     timing->is_empty = counts->messages == 0;
     timing->has_counted = consumer->must_hand_back;
+
+    consumer->delivery_limit.is_shared =
+        counts->consumers > cancel_timing_own_consumers(consumer, 0);
     consumer->delivery_limit.is_too_long =
         consumer->want >= WANT_STOPPED && counts->messages > MOST_ROTATED_AT_CLOSE;
     if (!timing->is_pause_waiting)

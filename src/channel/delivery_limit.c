@@ -92,7 +92,8 @@ bool delivery_limit_needs_rotation(const struct consumer *consumer) {
     const struct delivery_limit *limit = &consumer->delivery_limit;
     return limit->keeps_order && !limit->may_not_copy && consumer->is_consuming &&
            (delivery_limit_is_rotating(limit) ||
-            (!limit->is_too_long && consumer_holds_untaken(consumer, limit->last_near_tag)));
+            (!limit->is_too_long && !limit->is_shared &&
+             consumer_holds_untaken(consumer, limit->last_near_tag)));
 }
 
 void delivery_limit_begin_hand_back(struct consumer *consumer) {
@@ -147,7 +148,8 @@ bool delivery_limit_needs_copy(const struct consumer *consumer, const struct arr
     if (delivery_limit_is_rotating(limit))
         return true;
     /* Nothing could check that the queue keeps it. */
-    if (settlement == SETTLE_REQUEUE && limit->is_quorum && !limit->is_stated)
+    if (limit->is_quorum && !limit->is_stated &&
+        (settlement == SETTLE_REQUEUE || (limit->keeps_order && limit->is_shared)))
         return true;
     /* Its successor rotates the queue instead. */
     if (limit->keeps_order && limit->is_too_long && limit->assumed >= ASSUMED_LIMIT_IN_PLACE)

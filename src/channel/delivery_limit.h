@@ -31,6 +31,7 @@ struct delivery_limit {
     bool has_asked;
     bool may_not_copy; /* The broker has refused the user that permission. */
     bool has_warned;
+    bool is_shared;         /* At the latest count, other consumers were receiving too. */
     bool is_too_long;       /* The consumer is closing, and has no time to rotate the queue. */
     bool has_rotated;       /* The present rotation has sent a copy. */
     uint64_t last_near_tag; /* The latest delivery that cannot go back in place. */

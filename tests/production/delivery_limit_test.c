@@ -384,6 +384,21 @@ START_TEST(what_a_limit_of_0_drops_on_its_return_in_place_is_published_again) {
 }
 END_TEST
 
+START_TEST(an_ordered_listener_that_shares_its_queue_sends_copies) {
+    fill_queue(setups[LIMIT_0], (warren_publisher_options){.ordered = true});
+    warren_subscriber *other = open_idle(node);
+    await_waiting(COUNT - PREFETCH);
+    const warren_subscriber_options options = {.queue = jobs, .dispatch.ordered = true};
+    warren_subscriber *ordered =
+        warren_subscriber_open(rig_idle_process(node, "idle"), NULL, acknowledge, &options, &error);
+    await_waiting(0);
+    warren_subscriber_close(ordered);
+    warren_subscriber_close(other);
+    expect_each_once();
+    warren_node_close(node);
+}
+END_TEST
+
 START_TEST(a_close_leaves_the_rotation_of_a_long_queue_to_its_successor) {
     enum { LONG = 2500 };
     queue_options.single_active_consumer = true;
@@ -586,6 +601,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, pausing_the_single_active_consumer_activates_its_standby);
     tcase_add_loop_test(tests, what_a_limit_of_0_drops_on_its_return_in_place_is_published_again, 0,
                         IN_PLACE_COUNT);
+    tcase_add_test(tests, an_ordered_listener_that_shares_its_queue_sends_copies);
     tcase_add_test(tests, a_close_leaves_the_rotation_of_a_long_queue_to_its_successor);
     tcase_add_test(tests, an_ordered_listener_keeps_its_order_through_requeues);
     tcase_add_loop_test(tests, with_a_stated_limit_messages_keep_their_place_until_they_near_it, 0,
