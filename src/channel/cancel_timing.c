@@ -51,7 +51,7 @@ static bool is_quiet(struct consumer *consumer) {
         const bool may_be_standby =
             !consumer->byte_limit.latest_tag && consumer->delivery_limit.assumed > 1;
         timing->cancel_by = clock_after_ms(may_be_standby ? STANDBY_WAIT_MS : MOST_WAIT_MS);
-        timing->is_empty = false;
+        timing->is_empty = timing->was_empty = false;
         timing->must_count = true;
     }
     const bool needs_count =
@@ -99,7 +99,12 @@ bool cancel_timing_defers_pause(struct consumer *consumer, bool paused) {
 bool cancel_timing_note_counts(struct consumer *consumer, const struct answer *counts) {
     struct cancel_timing *timing = &consumer->cancel_timing;
     timing->must_count = false;
-    timing->is_empty = counts->messages == 0;
+    /* Messages that another consumer is handing back pass through the queue without waiting there.
+     */
+    const uint64_t tag = consumer->byte_limit.latest_tag;
+    timing->is_empty = counts->messages == 0 && timing->was_empty && tag == timing->tag_at_count;
+    timing->was_empty = counts->messages == 0;
+    timing->tag_at_count = tag;
     timing->has_counted = consumer->must_hand_back;
 
     consumer->delivery_limit.is_shared =

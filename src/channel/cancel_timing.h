@@ -16,7 +16,9 @@ struct cancel_timing {
     uint16_t prefetch; /* That the present consumer began with. */
     bool must_count;   /* The queue's messages and consumers. */
     bool has_counted;  /* Since it began to want this cancel. */
-    bool is_empty;
+    bool was_empty;    /* At the latest count. */
+    bool is_empty;     /* At the latest two, and nothing arrived between them. */
+    uint64_t tag_at_count;
     bool is_pause_waiting;
     bool has_seen_other; /* The latest count showed another consumer. */
     size_t cancels;      /* At least as many as its own cancelled consumers that hold deliveries. */
