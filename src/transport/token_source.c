@@ -14,7 +14,7 @@ enum { RECENT_DIVISOR = 4 };
 
 struct token_source {
     struct refcount refs;
-    warren_token_callback *callback;
+    token_callback *callback;
     void *state;
     pthread_mutex_t lock;
     pthread_cond_t call_ended;
@@ -24,8 +24,7 @@ struct token_source {
     char token[SECRET_SIZE];
 };
 
-struct token_source *token_source_new(warren_token_callback *callback, void *state,
-                                      warren_error *error) {
+struct token_source *token_source_new(token_callback *callback, void *state, warren_error *error) {
     struct token_source *source = calloc(1, sizeof *source);
     if (!source) {
         error_no_memory(error);

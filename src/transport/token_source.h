@@ -8,10 +8,10 @@
 #include "core/clock.h"
 #include "transport/credentials.h"
 
-#include <warren/node.h>
+/* The same as warren_token_callback, whose header belongs to a higher layer. */
+typedef char *token_callback(void *state, warren_error *error);
 
-struct token_source *token_source_new(warren_token_callback *callback, void *state,
-                                      warren_error *error);
+struct token_source *token_source_new(token_callback *callback, void *state, warren_error *error);
 
 /* These three accept NULL. */
 struct token_source *token_source_ref(struct token_source *source);
