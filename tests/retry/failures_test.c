@@ -141,8 +141,15 @@ START_TEST(an_interrupted_replay_loses_nothing) {
     assert_error(&failure, WARREN_UNREACHABLE, "");
     warren_node_close(shaky);
     proxy_close(proxy);
-    await_dead(300 - (long)replayed);
-    expect_dead((long)replayed + 1, 300);
+    const long left = 300 - (long)replayed;
+    assert_eventually(rig_queue_length(node, "dead.jobs") >= left);
+    const struct listing *listing = list_dead(0);
+    /* A quorum queue's last acknowledgements may be cut off too, so a few replayed letters stay. */
+    if (!test_defaults_to_quorum(ON_RABBITMQ))
+        ck_assert_int_eq(listing->count, left);
+    ck_assert_int_ge(listing->count, left);
+    for (long i = 0; i < left; i++)
+        ck_assert_int_eq(listing->numbers[listing->count - 1 - i], 300 - i);
     numbers_expect(pull_jobs(1), 1, (long)replayed);
 }
 END_TEST
