@@ -98,6 +98,8 @@ START_TEST(a_large_body_becomes_a_whole_dead_letter_without_being_held) {
     tally_await(&handled, is_packed ? 2 * COUNT : 0);
 #ifndef __SANITIZE_THREAD__ /* It keeps shadow memory for each byte that is sent. */
     ck_assert_int_lt(peak_memory_kib() - before_kib, LARGE / KIB);
+#else
+    (void)before_kib;
 #endif
     ck_assert_int_eq(tally_count(&handled), is_packed ? 2 * COUNT : 0);
     expect_dead_letters_and_close(node, COUNT);
