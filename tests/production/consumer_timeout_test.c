@@ -438,8 +438,9 @@ static void an_equal_pack_with_another_topic_is_handled_whole(struct scene *scen
     warren_subscriber *rival = open_puller(scene);
     numbers_expect(rival, 1, 3);
     publish_pack(scene, "second");
-    numbers_pull(rival, 1);
+    warren_delivery *unsettled = numbers_pull(rival, 1);
     warren_subscriber_close(rival);
+    warren_requeue(unsettled); /* It has gone back already, so this only frees it. */
     warren_listener_resume(warren_subscriber_listener(subscriber));
     numbers_expect(subscriber, 1, 3);
 }

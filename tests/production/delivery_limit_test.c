@@ -447,7 +447,9 @@ START_TEST(with_a_stated_limit_messages_keep_their_place_until_they_near_it) {
         await_waiting(COUNT);
     }
     warren_subscriber *subscriber = subscribe(node, NULL, options);
-    numbers_pull(subscriber, returns < LIMIT ? 1 : PREFETCH + 1);
+    warren_delivery *first = numbers_pull(subscriber, returns < LIMIT ? 1 : PREFETCH + 1);
+    acknowledge(first, NULL);
+    warren_ack(first);
     warren_subscriber_close(subscriber);
     expect_each_once();
     warren_node_close(node);
@@ -480,11 +482,14 @@ START_TEST(lost_connections_do_not_add_up) {
         subscribe_with(worker, NULL, NULL,
                        &(warren_subscriber_options){.queue = queue_on(worker), .prefetch = COUNT});
     for (int i = 0; i < ROUNDS; i++) {
+        warren_delivery *held[COUNT];
         for (int pulled = 0; pulled < COUNT; pulled++)
-            assert_ok(warren_pull(subscriber, PATIENCE_MS, &error), &error);
+            assert_ok((held[pulled] = warren_pull(subscriber, PATIENCE_MS, &error)), &error);
         const uint64_t connections = warren_node_get_stats(worker).connections;
         proxy_cut(proxy);
         assert_eventually(warren_node_get_stats(worker).connections > connections);
+        for (int pulled = 0; pulled < COUNT; pulled++)
+            warren_requeue(held[pulled]); /* Its channel is gone, so this only frees it. */
     }
     warren_node_close(worker);
     proxy_close(proxy);

@@ -246,6 +246,7 @@ static void free_probes(void) {
             error_free(event->error);
             free(event);
         }
+        address_free(&probe->address);
         free(probe);
     }
 }
