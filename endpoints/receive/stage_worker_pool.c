@@ -18,7 +18,8 @@ struct worker_pool {
     warren_process **processes; /* Ends with NULL. */
     struct worker *workers;
     size_t count;
-    size_t joined; /* The workers before this one are handles of their processes. */
+    size_t joined;              /* The workers before this one are handles of their processes. */
+    atomic_bool has_no_workers; /* Two threads can find that out at once. */
 };
 
 struct worker_pool_state {
@@ -56,7 +57,8 @@ static void settled(struct stage *stage, struct delivery *delivery, enum deliver
 /* No worker is left. Stopping has the consumer hand the delivery back, with all others. */
 static void strand(struct round_robin *round_robin, struct job *job) {
     warren_listener *listener = pool_of(round_robin)->stage.listener;
-    if (!wait_group_is_closed(&listener->running) && !listener->node->closing)
+    if (!atomic_exchange(&pool_of(round_robin)->has_no_workers, true) &&
+        !wait_group_is_closed(&listener->running) && !listener->node->closing)
         log_write(&listener->node->log, WARREN_LOG_WARNING, NULL,
                   "a listener of process \"%s\" has stopped, since all its workers have closed",
                   listener->owner->name);
