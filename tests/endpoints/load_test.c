@@ -77,7 +77,8 @@ START_TEST(three_workers_share_calls_and_callbacks_keep_to_one_thread) {
 START_TEST(many_calls_use_one_connection_and_a_handful_of_channels) {
     const warren_node_stats stats = call_workers(_i, 1, MANY_CALLS);
     ck_assert_uint_eq(stats.connections, 1);
-    ck_assert_uint_le(stats.channels_opened, HANDFUL);
+    /* Finding out that a queue is a quorum queue closes a channel. */
+    ck_assert_uint_le(stats.channels_opened, HANDFUL + test_defaults_to_quorum(_i));
 }
 
 static void call_own_numbers(int index, void *unused) {
