@@ -210,6 +210,14 @@ START_TEST(a_reply_to_a_node_that_has_left_does_not_circle) {
     ck_assert_uint_le(warren_node_get_stats(worker).connections, 3);
     warren_node_close(worker);
     assert_eventually(stats_of(queue).consumers == 0);
+    /* The call can overtake a redelivery, which the close then returns. The next worker ends it. */
+    for (int round = 0; round < 2 && stats_of(queue).messages; round++) {
+        worker = open_node(NULL);
+        rig_server(warren_basic(worker), "oracle", operations, NULL);
+        assert_ok(warren_call_json(client, "ask", json_object(), NULL, &error), &error);
+        warren_node_close(worker);
+        assert_eventually(stats_of(queue).consumers == 0);
+    }
     ck_assert_uint_eq(stats_of(queue).messages, 0);
     warren_node_close(caller);
 }

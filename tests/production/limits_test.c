@@ -248,9 +248,9 @@ static void drop_first_connection(void *node) {
 }
 
 START_TEST(a_second_connection_that_is_too_many_is_named_and_stops_no_listener) {
-    warren_node *node =
-        rig_node_at(url_of("pair:p"),
-                    &(warren_node_options){.separate_publishing = true, .reconnect_max_ms = 500});
+    /* The broker's count of connections lags, so the first stays away for twice this long. */
+    const warren_node_options options = {.separate_publishing = true, .reconnect_max_ms = 2000};
+    warren_node *node = rig_node_at(url_of("pair:p"), &options);
     assert_ok(open_listener(node, 0), &error);
     /* Another program takes the place of the connection that the listener was on. */
     loop_call(&node->loop, drop_first_connection, node);
