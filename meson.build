@@ -45,6 +45,7 @@ library_dependencies = [
   dependency('libevent_openssl', version: '>=2.1'),
   dependency('openssl', version: '>=1.1.1'),
   dependency('librabbitmq', version: '>=0.10'),
+  dependency('zlib'),
   compiler.find_library('m'),
   compiler.find_library('unistring', has_headers: 'unistr.h'),
 ]

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MAX_FLAGS = 64, FIRST_LONG_CODE = 256, HELP_COLUMN = 26 };
+enum { MAX_FLAGS = 64, FIRST_LONG_CODE = 256, HELP_COLUMN = 28 };
 
 struct getopt_spec {
     const struct flag *flags[MAX_FLAGS];

@@ -22,6 +22,8 @@
 #include <unistd.h>
 #include <unistr.h>
 
+#define OPERATION_VARIABLE "WARREN_OPERATION="
+
 enum { STREAM_COUNT = 3, CHUNK_SIZE = 16384 };
 
 /*
@@ -73,8 +75,25 @@ static bool capture_output(struct child *child) {
     return child->output && open_pipe(child, STDOUT_FILENO);
 }
 
+/* Returns a new list, in which `variable` replaces an inherited one. setenv is not safe while other
+ * threads run. */
+static char **environment_with(char *variable) {
+    size_t count = 0;
+    while (environ[count])
+        count++;
+    char **list = (char **)calloc(count + 2, sizeof *list);
+    if (!list)
+        return NULL;
+    char **next = list;
+    for (size_t i = 0; i < count; i++)
+        if (!variable || strncmp(environ[i], OPERATION_VARIABLE, strlen(OPERATION_VARIABLE)) != 0)
+            *next++ = environ[i];
+    *next = variable;
+    return list;
+}
+
 /* The command gets its own session, so that Ctrl-C drains the worker without killing it. */
-static bool spawn(struct child *child, const char *command) {
+static bool spawn(struct child *child, const char *command, const char *operation) {
     sigset_t ignored;
     sigemptyset(&ignored);
     sigaddset(&ignored, SIGPIPE);
@@ -91,8 +110,14 @@ static bool spawn(struct child *child, const char *command) {
 
     pid_t id = 0;
     const char *const words[] = {"sh", "-c", command, NULL};
+    char variable[sizeof OPERATION_VARIABLE + WARREN_NAME_MAX];
+    snprintf(variable, sizeof variable, OPERATION_VARIABLE "%s", operation ? operation : "");
+    char **environment = environment_with(operation ? variable : NULL);
     if (!problem)
-        problem = posix_spawn(&id, "/bin/sh", &actions, &attributes, (char *const *)words, environ);
+        problem = environment ? posix_spawn(&id, "/bin/sh", &actions, &attributes,
+                                            (char *const *)words, environment)
+                              : ENOMEM;
+    free((void *)environment);
     running = id;
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
@@ -180,12 +205,12 @@ static bool finish(struct child *child, warren_error *failure) {
     return was_read && (status == 0 || describe_failure(child, status, failure));
 }
 
-bool child_run(const char *command, const warren_message *input, warren_message **output,
-               warren_error *failure) {
+bool child_run(const char *command, const char *operation, const warren_message *input,
+               warren_message **output, warren_error *failure) {
     struct child child = {.child_fds = {-1, -1, -1},
                           .parent_fds = {{.fd = -1}, {.fd = -1}, {.fd = -1}}};
     const bool started = open_input(&child, input) && (!output || capture_output(&child)) &&
-                         open_pipe(&child, STDERR_FILENO) && spawn(&child, command);
+                         open_pipe(&child, STDERR_FILENO) && spawn(&child, command, operation);
     const bool succeeded = started
                                ? finish(&child, failure)
                                : warren_error_set(failure, INTERNAL_ERROR, NULL,

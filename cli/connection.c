@@ -24,6 +24,11 @@ warren_node *connection_open(warren_error *error) {
     return node;
 }
 
+enum exit_status connection_close(warren_node *node, const warren_error *error) {
+    warren_node_close(node);
+    return report(error);
+}
+
 bool connection_diagnose(warren_finding_callback *callback, warren_diagnose_options diagnosis,
                          warren_error *error) {
     diagnosis.node = &options;

@@ -3,6 +3,7 @@
 #define CLI_CONNECTION_H
 
 #include "flag.h"
+#include "report.h"
 
 #include <warren/doctor.h>
 #include <warren/process.h>
@@ -11,6 +12,9 @@ extern const struct flag connection_flags[];
 
 /* Opens a node. Any failure to reach the broker, even a timeout, becomes WARREN_UNREACHABLE. */
 warren_node *connection_open(warren_error *error);
+
+/* Closes the node, and then reports `error`. */
+enum exit_status connection_close(warren_node *node, const warren_error *error);
 
 /*
  * Like warren_process_open and warren_basic, but they also install the keys of --key-file. The

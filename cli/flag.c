@@ -1,15 +1,18 @@
 /* Parses the values of options. Main thread. */
 #include "flag.h"
 
+#include "date.h"
 #include "report.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 static const char digits[] = "0123456789";
+static const double year_ms = 365 * 86400e3;
 
 bool flag_switch(const struct flag *flag, const char *text) {
     *(bool *)flag->target = true;
@@ -44,20 +47,26 @@ static const struct unit size_units[] = {
 };
 
 static const struct unit duration_units[] = {
-    {"ms", 1}, {"", 1e3}, {"s", 1e3}, {"m", 60e3}, {"min", 60e3}, {"h", 3600e3}, {0},
+    {"ms", 1},     {"", 1e3},     {"s", 1e3},     {"m", 60e3},
+    {"min", 60e3}, {"h", 3600e3}, {"d", 86400e3}, {0},
 };
 
 static const struct unit age_units[] = {
     {"", 1}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}, {0},
 };
 
-/* Parses a number and a unit. The result must be from 1 to 2^53, where a double is still exact. */
-static bool read_amount(const char *text, const struct unit *units, uint64_t *amount) {
+/* Parses a number and a unit. Returns their product, or NAN. */
+static double amount_of(const char *text, const struct unit *units) {
     char *rest = NULL;
     const double number = strtod(text, &rest);
     while (units->name && strcasecmp(rest + strspn(rest, " "), units->name) != 0)
         units++;
-    const double product = number * units->factor;
+    return rest > text && units->name ? number * units->factor : NAN;
+}
+
+/* The result must be from 1 to 2^53, where a double is still exact. */
+static bool read_amount(const char *text, const struct unit *units, uint64_t *amount) {
+    const double product = amount_of(text, units);
     if (!(product >= 1 && product <= 0x1p53))
         return false;
     *amount = (uint64_t)product;
@@ -79,6 +88,21 @@ bool flag_duration(const struct flag *flag, const char *text) {
     return true;
 }
 
+bool flag_long_duration(const struct flag *flag, const char *text) {
+    const double milliseconds = amount_of(text, duration_units);
+    if (milliseconds != 0 && !(milliseconds >= 1 && milliseconds <= year_ms))
+        return complain("--%s takes a duration such as 500ms, 5s, 2h or 7d, up to 365d, not \"%s\"",
+                        flag->name, text);
+    *(uint64_t *)flag->target = (uint64_t)llround(milliseconds);
+    return true;
+}
+
+bool flag_time(const struct flag *flag, const char *text) {
+    int64_t *milliseconds = flag->target;
+    return (date_read(text, milliseconds) && *milliseconds > 0) ||
+           complain("--%s takes a time such as 2030-01-31T09:00:00Z, not \"%s\"", flag->name, text);
+}
+
 bool read_age(const char *text, uint64_t *seconds) {
     return read_amount(text, age_units, seconds);
 }
@@ -89,7 +113,10 @@ bool flag_age(const struct flag *flag, const char *text) {
 }
 
 bool flag_pair(const struct flag *flag, const char *text) {
-    struct pairs *pairs = flag->target;
+    return pairs_add(flag->target, flag, text);
+}
+
+bool pairs_add(struct pairs *pairs, const struct flag *flag, const char *text) {
     const size_t length = strcspn(text, "=");
     if (length == 0 || !text[length])
         return complain("--%s takes %s", flag->name, flag->value);

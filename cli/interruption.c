@@ -35,8 +35,11 @@ void interruption_watch(warren_node *node) {
         pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
 }
 
-void interruption_close_node(void) {
+void interruption_hold(void) {
     pthread_mutex_lock(&closing);
+}
+
+void interruption_close_node(void) {
     warren_node_close(watched);
     watched = NULL;
     pthread_mutex_unlock(&closing);

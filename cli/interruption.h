@@ -8,7 +8,11 @@
 /* Takes `node`, which may be NULL. Call it once. */
 void interruption_watch(warren_node *node);
 
-/* Closes the node. After a signal, it does not return. */
+/* From now on a signal waits, so that the node stays open for the caller. After a signal, it
+ * does not return. */
+void interruption_hold(void);
+
+/* Closes the node. It must follow interruption_hold. */
 void interruption_close_node(void);
 
 #endif

@@ -7,8 +7,9 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 
-enum { READY_TIMEOUT_MS = 10000 };
+enum { READY_TIMEOUT_MS = 10000, DECIMAL = 10 };
 
 /* With a prefetch of 1 each message costs a round trip, which is too slow for a large count. */
 enum { MOST_ONE_BY_ONE = 1000, PREFETCH_FOR_MANY = 32 };
@@ -23,6 +24,16 @@ static warren_work_callback *once_stopped;
 static uint64_t handled;
 static enum exit_status outcome;
 static atomic_bool is_draining;
+
+bool flag_consumer_priority(const struct flag *flag, const char *text) {
+    char *rest = NULL;
+    const long long number = strtoll(text, &rest, DECIMAL);
+    if (rest == text || *rest || number < INT32_MIN || number > INT32_MAX)
+        return complain("--%s takes a whole number from %d to %d, not \"%s\"", flag->name,
+                        INT32_MIN, INT32_MAX, text);
+    *(int32_t *)flag->target = (int32_t)number;
+    return true;
+}
 
 /* The first signal drains. A second kills a hung command, whose message returns to the queue. */
 static void on_signal(int number) {

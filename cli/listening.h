@@ -25,6 +25,16 @@ extern uint64_t listening_prefetch; /* 0 for the endpoint's default. */
             .min = 1, .max = UINT16_MAX                                                            \
     }
 
+/* Parses a whole number, which may be negative, into an int32_t. */
+flag_reader flag_consumer_priority;
+
+/* clang-format off */
+#define CONSUMER_FLAGS(dispatch)                                                                   \
+    {"consumer-priority", "N", flag_consumer_priority, &(dispatch).consumer_priority,              \
+     "The queue prefers consumers with a higher one. Default: 0."},                                \
+    {"exclusive", NULL, flag_switch, &(dispatch).exclusive, "Is the queue's only consumer, or fails."}
+/* clang-format on */
+
 /*
  * Connects and returns the process to open an endpoint on, or NULL. Call listening_run in either
  * case.

@@ -47,11 +47,11 @@ static void describe_commands(const char *name) {
     puts("Usage: warren COMMAND [OPTION]... [ARGUMENT]...\n\nCommands:");
     for (const struct command *const *command = commands; *command; command++)
         if (begins_with(*command, name))
-            printf("  %-14s %s\n", (*command)->name, (*command)->summary);
+            printf("  %-17s %s\n", (*command)->name, (*command)->summary);
     puts("\nOptions, before or after the command:");
     describe_shared_flags();
     puts("\nExit status: 0 done, 1 the service answered with a failure, 2 bad usage or input,\n"
-         "3 timeout, 4 no such service or queue, 5 broker unreachable or refusing.\n"
+         "3 timeout, 4 no such service, queue or exchange, 5 broker unreachable or refusing.\n"
          "`warren COMMAND --help` describes a command.");
 }
 

@@ -1,51 +1,46 @@
-/* Lets a command use a named queue or a service's queue, whoever declared it. Main thread. */
+/* Lets a command use a queue, whoever declared it. Main thread. */
 #include "named_queue.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include "foreign.h"
+#include "probe.h"
+#include "report.h"
 
-enum { DECIMAL = 10 };
-
-/* The handle does not stay open, or it would declare the queue again after each reconnect. */
-static bool declare(warren_node *node, warren_queue_kind kind, const char *name,
-                    const warren_queue_options *options, warren_error *error) {
-    warren_queue *queue = warren_queue_open(node, kind, name, options, error);
-    const bool is_declared = warren_queue_declare(queue, error);
-    warren_queue_close(queue);
-    return is_declared;
-}
-
-/* AMQP cannot ask for a queue's type, but a conflict names the first argument that differs. Only a
- * stream's size limit comes before those that no other queue has. */
-static bool is_stream(warren_node *node, warren_queue_kind kind, const char *name,
-                      warren_error conflict) {
-    static const char value[] = "current is the value '";
-    const char *size = strstr(conflict.message, value);
-    if (size && strstr(conflict.message, "arg 'x-max-length-bytes'")) {
-        const warren_queue_options sized = {.max_bytes =
-                                                strtoull(size + strlen(value), NULL, DECIMAL)};
-        declare(node, kind, name, &sized, &conflict);
-    }
-    return strstr(conflict.message, "current is the value 'stream'") ||
-           strstr(conflict.message, "current is 'stream'") ||
-           strstr(conflict.message, "arg 'x-max-age'") ||
-           strstr(conflict.message, "arg 'x-stream-");
+/* The new queue would get none of the messages that the user probably wants. */
+static void warn_of_foreign_queue(warren_node *node, warren_queue_kind kind, const char *name) {
+    if (probe_queue(node, kind, name) == WARREN_NOT_FOUND &&
+        probe_queue(node, WARREN_FOREIGN_QUEUE, name) == WARREN_OK)
+        complain(
+            "warning: creating a queue in the space; to use the existing \"%s\", add --foreign",
+            name);
 }
 
 warren_queue *named_queue_open(warren_node *node, warren_queue_kind kind, const char *name,
                                bool *is_retained, warren_error *error) {
+    if (!node)
+        return NULL;
+    warn_of_foreign_queue(node, kind, name);
     /* A plain handle comes first, because only that creates the queue again if it is deleted. */
     warren_error refusal = {0};
-    if (!node || declare(node, kind, name, NULL, &refusal))
+    if (probe_declare_queue(node, kind, name, NULL, &refusal))
         return warren_queue_open(node, kind, name, NULL, error);
     warren_queue_options as_it_is = {.existing = true};
     if ((refusal.kind != WARREN_CONFLICT && refusal.kind != WARREN_DENIED) ||
-        !declare(node, kind, name, &as_it_is, NULL)) {
+        !probe_declare_queue(node, kind, name, &as_it_is, NULL)) {
         *error = refusal;
         return NULL;
     }
-    as_it_is.retained = is_stream(node, kind, name, refusal);
+    as_it_is.retained = probe_is_stream(node, kind, name);
     if (is_retained)
         *is_retained = as_it_is.retained;
     return warren_queue_open(node, kind, name, &as_it_is, error);
+}
+
+warren_queue *named_queue_open_foreign(warren_node *node, const char *name, bool *is_retained,
+                                       warren_error *error) {
+    warren_queue *queue = foreign_queue_open(node, name, error);
+    *is_retained = queue && probe_is_stream(node, WARREN_FOREIGN_QUEUE, name);
+    if (!*is_retained)
+        return queue;
+    return warren_queue_open(node, WARREN_FOREIGN_QUEUE, name,
+                             &(warren_queue_options){.retained = true}, error);
 }

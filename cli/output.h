@@ -30,12 +30,6 @@ bool output_check_flags(void);
  */
 bool output_message(warren_message *message, json_t *metadata);
 
-/*
- * Returns the line that --envelope prints as a new message, or prints an error and returns NULL.
- * Takes ownership of `metadata`.
- */
-warren_message *output_envelope_of(warren_message *message, json_t *metadata);
-
 /* Prints `value` as one line of ASCII and releases it. The next flush reports a write error. */
 void output_json(json_t *value);
 

@@ -2,6 +2,7 @@
 #include "receiving.h"
 
 #include "child.h"
+#include "envelope.h"
 #include "last_deliveries.h"
 #include "named_queue.h"
 #include "output.h"
@@ -12,6 +13,7 @@ enum { READER_CHECK_MS = 200, DEFAULT_RETRIES = 3 };
 const char *receiving_command;
 uint64_t receiving_retries = NOT_GIVEN;
 bool receiving_is_replay;
+bool receiving_is_foreign;
 
 static unsigned attempts;
 
@@ -21,8 +23,11 @@ bool receiving_prepare(warren_subscriber_options *options) {
     const bool has_retries = receiving_retries != NOT_GIVEN;
     if (!receiving_command && (has_retries || options->retry.delay_ms))
         return complain("only --exec is retried, and there is none");
+    if (options->dispatch.reject_to_broker && !options->queue_name)
+        return complain("--reject-to-broker needs a --queue that has a dead-letter exchange");
+    const unsigned default_retries = options->dispatch.reject_to_broker ? 0 : DEFAULT_RETRIES;
     options->retry.attempts = attempts =
-        1 + (has_retries ? (unsigned)receiving_retries : DEFAULT_RETRIES);
+        1 + (has_retries ? (unsigned)receiving_retries : default_retries);
     /* Commands are slow, so do not prefetch messages that another worker could be running. */
     if (!listening_prefetch && receiving_command && options->queue_name)
         listening_prefetch = 1;
@@ -34,8 +39,12 @@ bool receiving_open_queue(warren_process *process, warren_subscriber_options *op
                           warren_error *error) {
     if (!options->queue_name)
         return true;
-    options->queue = named_queue_open(warren_process_node(process), WARREN_PLAIN_QUEUE,
-                                      options->queue_name, &receiving_is_replay, error);
+    warren_node *node = warren_process_node(process);
+    options->queue =
+        receiving_is_foreign
+            ? named_queue_open_foreign(node, options->queue_name, &receiving_is_replay, error)
+            : named_queue_open(node, WARREN_PLAIN_QUEUE, options->queue_name, &receiving_is_replay,
+                               error);
     /* An ordering has to look ahead, and so takes more anyway. */
     if (!options->queue || !listening_limit || options->dispatch.ordered)
         return options->queue != NULL;
@@ -85,7 +94,7 @@ static void retry(warren_delivery *delivery, const char *reason) {
 /* If the command failed because our output pipe is closed, that is not a failed attempt. */
 static void run_command(warren_delivery *delivery, warren_message *input) {
     warren_error failure;
-    if (input && child_run(receiving_command, input, NULL, &failure)) {
+    if (input && child_run(receiving_command, NULL, input, NULL, &failure)) {
         last_deliveries_count(delivery, NULL);
     } else if (!input || output_has_no_reader()) {
         settle(delivery, false);
@@ -97,10 +106,12 @@ static void run_command(warren_delivery *delivery, warren_message *input) {
 
 void receiving_handle(warren_delivery *delivery, json_t *metadata) {
     warren_message *message = warren_delivery_message(delivery);
+    if (metadata) /* A name that is not UTF-8 is left out. */
+        json_object_set_new(metadata, "exchange", json_string(warren_delivery_exchange(delivery)));
     if (!receiving_command)
         settle(delivery, output_message(message, metadata));
     else if (output_in_envelopes)
-        run_command(delivery, output_envelope_of(message, metadata));
+        run_command(delivery, envelope_of(message, metadata));
     else
         run_command(delivery, warren_message_ref(message));
 }

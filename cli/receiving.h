@@ -9,6 +9,7 @@
 extern const char *receiving_command;
 extern uint64_t receiving_retries;
 extern bool receiving_is_replay;
+extern bool receiving_is_foreign; /* --queue is a whole name. */
 
 /* clang-format off */
 #define WORK_FLAGS(options)                                                                        \
@@ -18,6 +19,8 @@ extern bool receiving_is_replay;
      "Runs COMMAND for each message, with the body on its standard input."},                       \
     {"retries", "N", flag_number, &receiving_retries,                                              \
      "Runs a failing COMMAND N more times, then gives up. Default: 3.", .max = INT32_MAX},         \
+    {"reject-to-broker", NULL, flag_switch, &(options).dispatch.reject_to_broker,                  \
+     "Leaves what fails to the queue's own dead-letter exchange."},                                \
     {"retry-delay", "DURATION", flag_duration, &(options).retry.delay_ms,                          \
      "Before the first retry; it then doubles. Default: 1s."}
 /* clang-format on */

@@ -37,6 +37,19 @@ bool complain(const char *format, ...) {
     return false;
 }
 
+void report_add_hint(warren_error *error, const char *format, ...) {
+    char hint[LINE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(hint, sizeof hint, format, arguments);
+    va_end(arguments);
+    const size_t length = strlen(error->message);
+    /* Half a command would be worse than none. */
+    if (snprintf(error->message + length, sizeof error->message - length, "; %s", hint) >=
+        (int)(sizeof error->message - length))
+        error->message[length] = '\0';
+}
+
 static enum exit_status status_of(warren_error_kind kind) {
     switch (kind) {
     case WARREN_OK:

@@ -26,6 +26,9 @@ void report_bytes(FILE *stream, const char *bytes, size_t size);
 /* Prints one line of error. Always returns false, to allow `return complain(...)`. */
 bool complain(const char *format, ...) WARREN_PRINTF(1, 2);
 
+/* Appends advice to the message of `error`. */
+void report_add_hint(warren_error *error, const char *format, ...) WARREN_PRINTF(2, 3);
+
 /* Prints `error` unless it is WARREN_OK, and returns the matching exit status. */
 enum exit_status report(const warren_error *error);
 

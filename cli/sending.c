@@ -14,9 +14,15 @@
 
 enum { IDLE_MS = 100, CONFIRM_INTERVAL_SECONDS = 5, COUNT_TEXT_SIZE = 64 };
 
+bool sending_check_flags(const struct sending *sending) {
+    return !(sending->delay_ms && sending->deliver_at_ms) || complain("choose --delay or --at");
+}
+
 static bool send_next(struct sending *sending, warren_message *message,
-                      const warren_publish_options *options) {
-    body_add_headers(message, &sending->headers);
+                      warren_publish_options *options) {
+    options->delay_ms = sending->delay_ms;
+    options->deliver_at_ms = sending->deliver_at_ms;
+    message_flags_apply(message);
     const bool is_sent = sending->send(sending->publisher, message, options, &sending->error);
     sending->sent += is_sent;
     return is_sent;

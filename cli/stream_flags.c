@@ -1,35 +1,22 @@
 /* Parses --from, the position at which to start reading a stream. Main thread. */
 #include "stream_flags.h"
 
+#include "date.h"
 #include "report.h"
 
 #include <string.h>
 #include <time.h>
 
-/* The date is in local time unless it has a zone. */
-static bool read_date(const char *text, int64_t *seconds) {
-    static const char *const formats[] = {"%F", "%FT%R", "%FT%T", "%F %R", "%F %T"};
-    for (size_t i = 0; i < sizeof formats / sizeof *formats; i++) {
-        struct tm date = {.tm_isdst = -1};
-        const char *rest = strptime(text, formats[i], &date);
-        if (rest && !*rest) {
-            *seconds = mktime(&date);
-            return true;
-        }
-        if (rest && (rest = strptime(rest, "%z", &date)) && !*rest) {
-            const long east = date.tm_gmtoff;
-            *seconds = timegm(&date) - east;
-            return true;
-        }
-    }
-    return false;
-}
+enum { MS_PER_SECOND = 1000 };
 
 static bool read_time(const char *text, int64_t *seconds) {
     uint64_t age = 0;
+    int64_t milliseconds = 0;
     if (read_age(text, &age))
         *seconds = time(NULL) - (int64_t)age;
-    else if (!read_date(text, seconds))
+    else if (date_read(text, &milliseconds))
+        *seconds = milliseconds / MS_PER_SECOND;
+    else
         return false;
     *seconds = *seconds < 0 ? 0 : *seconds;
     return true;

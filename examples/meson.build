@@ -11,3 +11,4 @@ tasks = executable('tasks', 'tasks.c', dependencies: warren)
 
 subdir('activity_broker')
 subdir('shop')
+subdir('tutorials')

@@ -1,8 +1,10 @@
 /* `warren dead`: lists, replays and purges dead letters. Main thread. */
 #include "command.h"
 #include "connection.h"
+#include "foreign.h"
 #include "interruption.h"
 #include "output.h"
+#include "probe.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -16,6 +18,8 @@ enum { MS_PER_SECOND = 1000 };
 static warren_dead_letter_options options;
 static const char *topic;
 static const char **ids; /* Ends with NULL. */
+static bool needs_death; /* Chooses only messages that say where they died. */
+static bool has_seen_live_message;
 
 static bool read_id(const struct flag *flag, const char *text) {
     static size_t count;
@@ -32,6 +36,8 @@ static bool read_id(const struct flag *flag, const char *text) {
 
 /* clang-format off */
 #define FILTER_FLAGS                                                                               \
+    {"foreign", NULL, flag_switch, &options.foreign,                                               \
+     "NAME is the whole name of a queue that a dead-letter exchange fills."},                      \
     {"count", "N", flag_number, &options.count, "Only the oldest N.", .min = 1,                    \
      .max = INT64_MAX},                                                                            \
     {"topic", "TOPIC", flag_text, &topic, "Only those with exactly this topic."}, \
@@ -41,8 +47,11 @@ static bool read_id(const struct flag *flag, const char *text) {
 static const struct flag list_flags[] = {FILTER_FLAGS, ENVELOPE_FLAG, {0}};
 static const struct flag removal_flags[] = {FILTER_FLAGS, {0}};
 
-static bool has_topic(const warren_dead_letter *letter, void *state) {
-    return strcmp(letter->topic, topic) == 0;
+static bool is_chosen(const warren_dead_letter *letter, void *state) {
+    if (topic && strcmp(letter->topic, topic) != 0)
+        return false;
+    has_seen_live_message |= !*letter->queue;
+    return *letter->queue || !needs_death;
 }
 
 /* Returns a new string such as 2030-01-31T12:00:00Z, or NULL. */
@@ -61,6 +70,8 @@ static json_t *describe(const warren_dead_letter *letter) {
     json_t *metadata = json_object();
     json_object_set_new(metadata, "dead_id", json_string(letter->id));
     json_object_set_new(metadata, "topic", json_string(letter->topic));
+    if (options.foreign)
+        json_object_set_new(metadata, "exchange", json_string(letter->exchange));
     json_object_set_new(metadata, "queue", json_string(letter->queue));
     json_object_set_new(metadata, "reason", json_string(letter->reason));
     json_object_set_new(metadata, "attempts", json_integer(letter->attempts));
@@ -76,11 +87,22 @@ static bool print(const warren_dead_letter *letter, void *state) {
 
 /* Closing the node lets the dead letters that it holds go back safely, which a signal would not. */
 static warren_node *prepare(warren_error *error) {
-    options.filter = topic ? has_topic : NULL;
+    options.filter = topic || needs_death ? is_chosen : NULL;
     options.ids = ids;
     warren_node *node = connection_open(error);
     interruption_watch(node);
     return node;
+}
+
+/* `sub --foreign` takes the queue that it reads, and `dead --foreign` a dead-letter queue. So the
+ * option is easily given, or left out, by mistake. */
+static void finish(warren_node *node, const char *name, warren_error *error) {
+    interruption_hold();
+    if (options.foreign && probe_queue(node, WARREN_DEAD_QUEUE, name) == WARREN_OK)
+        complain("for the messages that Warren gave up on \"%s\", leave out --foreign", name);
+    if (!options.foreign && !ids)
+        foreign_add_hint(node, name, error);
+    interruption_close_node();
 }
 
 static enum exit_status run_list(const char *const *operands) {
@@ -89,7 +111,7 @@ static enum exit_status run_list(const char *const *operands) {
     options.state = &was_printed;
     warren_node *node = prepare(&error);
     warren_dead_letters_list(node, operands[0], print, &options, &error);
-    interruption_close_node();
+    finish(node, operands[0], &error);
     return was_printed || output_has_no_reader() ? report(&error) : EXIT_USAGE;
 }
 
@@ -102,7 +124,7 @@ static enum exit_status run_removal(const char *name, removal *remove_from, cons
     warren_node *node = prepare(&error);
     if (remove_from(node, name, &options, &count, &error) || count)
         printf("{\"%s\":%" PRIu64 "}\n", label, count);
-    interruption_close_node();
+    finish(node, name, &error);
     return output_finish(report(&error));
 }
 
@@ -110,8 +132,15 @@ static enum exit_status run_replay(const char *const *operands) {
     return run_removal(operands[0], warren_dead_letters_replay, "replayed");
 }
 
+/* A foreign name may be that of a work queue, whose messages must not be lost. */
 static enum exit_status run_purge(const char *const *operands) {
-    return run_removal(operands[0], warren_dead_letters_purge, "removed");
+    needs_death = options.foreign && !ids;
+    const enum exit_status status = run_removal(operands[0], warren_dead_letters_purge, "removed");
+    if (status != EXIT_DONE || !needs_death || !has_seen_live_message)
+        return status;
+    complain("messages with no x-death header stay, since they may not be dead letters; to delete "
+             "them too, use queue purge");
+    return EXIT_NOT_FOUND;
 }
 
 const struct command dead_list_command = {
@@ -120,7 +149,7 @@ const struct command dead_list_command = {
     .min_operands = 1,
     .max_operands = 1,
     .summary = "Prints the messages that a queue or a service gave up, oldest first.",
-    .notes = "They all stay. --envelope adds dead_id, the topic, the reason, the attempts and the "
+    .notes = "They all stay. --envelope adds dead_id, topic, queue, reason, attempts and "
              "time.\n"
              "Example: warren dead list jobs --envelope",
     .flags = list_flags,

@@ -20,7 +20,8 @@ static const struct flag flags[] = {
     {"actor", "NAME", flag_text, &identity.actor, "Who caused it."},
     UNROUTABLE_FLAG(publishing.publisher),
     PACKED_FLAG(publishing.publisher),
-    HEADER_FLAG(&sending.headers),
+    HEADER_FLAGS,
+    DELAY_FLAGS(sending),
     {0},
 };
 
@@ -37,6 +38,8 @@ static bool has_input(void) {
 }
 
 static enum exit_status run(const char *const *operands) {
+    if (!sending_check_flags(&sending))
+        return EXIT_USAGE;
     type = operands[0];
     warren_message *body = NULL;
     if ((operands[1] || !has_input()) && !(body = body_from_operand(operands[1])))

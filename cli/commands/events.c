@@ -15,6 +15,7 @@ static const struct flag flags[] = {
     {"origin", "NAME", flag_text, &filter.origin, "Only this origin."},
     {"origin-type", "NAME", flag_text, &filter.origin_type, "Only this origin type."},
     WORK_FLAGS(options),
+    CONSUMER_FLAGS(options.dispatch),
     ENVELOPE_FLAG,
     COUNT_FLAG,
     PREFETCH_FLAG,

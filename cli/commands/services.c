@@ -76,8 +76,7 @@ static enum exit_status run(const char *const *operands) {
         for (const warren_service_info *each = survey->services; each; each = each->next)
             print_json(each);
     warren_survey_free(survey);
-    warren_node_close(node);
-    return output_finish(report(&error));
+    return output_finish(connection_close(node, &error));
 }
 
 const struct command services_command = {

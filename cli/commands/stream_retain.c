@@ -13,16 +13,14 @@ static enum exit_status retain(const char *const *operands) {
     warren_error error = {0};
     warren_node *node = connection_open(&error);
     warren_stream_retain(node, point, operands[0], &retention, &error);
-    warren_node_close(node);
-    return report(&error);
+    return connection_close(node, &error);
 }
 
 static enum exit_status delete_stream(const char *const *operands) {
     warren_error error = {0};
     warren_node *node = connection_open(&error);
     warren_stream_delete(node, point, operands[0], &error);
-    warren_node_close(node);
-    return report(&error);
+    return connection_close(node, &error);
 }
 
 const struct command stream_retain_command = {

@@ -17,7 +17,7 @@ static const struct flag flags[] = {
     {"no-retain", NULL, flag_switch, &is_live, "Does not start to retain the route."},
     {"raw", "SIZE", flag_size, &chunk_size, "Cuts standard input into binary packets."},
     PACKED_FLAG(options.publisher),
-    HEADER_FLAG(&sending.headers),
+    HEADER_FLAGS,
     {0},
 };
 

@@ -1,4 +1,5 @@
 /* `warren sub`: prints the messages that match, or runs a command for each. Main thread. */
+#include "bindings.h"
 #include "command.h"
 #include "output.h"
 #include "receiving.h"
@@ -7,9 +8,16 @@
 
 static warren_subscriber_options options;
 static warren_ordering_options ordering;
+static const char *exchange;
 
 static const struct flag flags[] = {
+    {"exchange", "NAME", flag_text, &exchange,
+     "Binds to this exchange. Only a direct one needs a PATTERN: its keys."},
+    MATCH_FLAGS,
     WORK_FLAGS(options),
+    {"foreign", NULL, flag_switch, &receiving_is_foreign,
+     "Takes --queue as a whole name. The queue must exist."},
+    CONSUMER_FLAGS(options.dispatch),
     {"ordered", NULL, flag_switch, &options.dispatch.ordered,
      "Puts numbered messages in order, and drops duplicates."},
     {"gap-timeout", "DURATION", flag_duration, &ordering.gap_timeout_ms,
@@ -34,10 +42,34 @@ static void handle(warren_delivery *delivery, void *state) {
 }
 
 static bool check_flags(const char *pattern) {
-    if (!pattern && !options.queue_name)
-        return complain("sub needs a PATTERN, such as '#' for everything, or --queue");
+    if (receiving_is_foreign && !options.queue_name)
+        return complain("--foreign needs --queue");
+    if (!bindings_check_flags(exchange))
+        return false;
+    if (!pattern && !options.queue_name && !exchange)
+        return complain("sub needs a PATTERN, such as '#' for everything, --exchange or --queue");
     return options.dispatch.ordered || !ordering.gap_timeout_ms ||
            complain("--gap-timeout needs --ordered");
+}
+
+static bool subscribe(void *subscriber, const char *pattern, json_t *arguments,
+                      warren_error *error) {
+    return warren_subscribe_with(subscriber, pattern, arguments, error);
+}
+
+static warren_subscriber *open_subscriber(warren_process *process, const char *const *patterns,
+                                          warren_error *error) {
+    if (exchange && !(options.exchange = bindings_open_source(warren_process_node(process),
+                                                              exchange, patterns, error)))
+        return NULL;
+    if (!receiving_open_queue(process, &options, error))
+        return NULL;
+    /* The first pattern also names the subscriber in the log. */
+    const char *first = bindings_matches.count ? NULL : *patterns;
+    warren_subscriber *subscriber = warren_subscriber_open(process, first, handle, &options, error);
+    if (subscriber && (first ? patterns[1] : exchange))
+        bindings_apply(first ? patterns + 1 : patterns, subscribe, subscriber, error);
+    return subscriber;
 }
 
 static enum exit_status run(const char *const *patterns) {
@@ -47,22 +79,17 @@ static enum exit_status run(const char *const *patterns) {
 
     warren_error error = {0};
     warren_process *process = listening_open("sub", &error);
-    warren_subscriber *subscriber =
-        receiving_open_queue(process, &options, &error)
-            ? warren_subscriber_open(process, *patterns, handle, &options, &error)
-            : NULL;
-    while (*patterns && *++patterns && !error.kind)
-        warren_subscribe(subscriber, *patterns, &error);
-    return receiving_run(process, subscriber, &error);
+    return receiving_run(process, open_subscriber(process, patterns, &error), &error);
 }
 
 const struct command sub_command = {
     .name = "sub",
-    .operands = "PATTERN...",
+    .operands = "[PATTERN]...",
     .max_operands = INT_MAX,
     .summary = "Prints the messages whose topics match, or runs a command for each.",
     .notes = "In a pattern, * is one word and # any number; quote it for the shell.\n"
              "A queue keeps every pattern that it was ever given, and then needs none.\n"
+             "--match n=5 matches both the number and the text.\n"
              "Example: warren sub 'job.#' --queue jobs --exec ./work.sh",
     .flags = flags,
     .run = run,

@@ -2,6 +2,7 @@
  * owns it. */
 #include "endpoints/control/control_bus.h"
 
+#include "channel/broker_error.h"
 #include "channel/consumer.h"
 #include "channel/reply_address.h"
 #include "core/container.h"
@@ -41,6 +42,7 @@ struct control_bus {
     struct connection_observer observer;
     struct consumer consumer;
     atomic_bool is_ready;
+    atomic_bool is_denied; /* Its user lacks the permissions. */
     /* Sends on the node's second connection, if it has one, because a broker's alarm blocks any
      * connection that publishes. */
     struct channel second_channel;
@@ -126,7 +128,7 @@ bool control_bus_subscribe(struct control_bus *bus, struct subscription *subscri
     subscription->binding = binding;
     subscription->is_connected = false;
     TAILQ_INSERT_TAIL(&binding->subscriptions, subscription, link);
-    if (binding->is_connected)
+    if (binding->is_connected || bus->is_denied)
         connect_subscriptions(binding);
     if (known || request_bind(binding))
         return true;
@@ -212,7 +214,7 @@ static void send_or_queue(struct control_bus *bus, struct route route, warren_me
     message_seal(message);
     if (can_send(bus))
         publish(bus, route, message);
-    else
+    else if (!bus->is_denied)
         add_unsent(bus, route, message);
 }
 
@@ -267,6 +269,7 @@ static void on_ready(struct consumer *consumer) {
     struct control_bus *bus = control_bus_from(consumer);
     struct channel *channel = sending_channel(bus);
     bus->is_ready = true;
+    bus->is_denied = false;
     if (channel->state == CHANNEL_NEW || channel->state == CHANNEL_CLOSED)
         channel_open(channel, NULL);
     if (bus->node->connection.leaving && !connection_is_up(channel->connection))
@@ -278,9 +281,19 @@ static void on_ready(struct consumer *consumer) {
 static void on_interrupted(struct consumer *consumer, const warren_error *error, bool is_lost) {
     struct control_bus *bus = control_bus_from(consumer);
     bus->is_ready = false;
+    const bool was_denied = bus->is_denied;
     if (!is_lost)
+        bus->is_denied = broker_error_is_denial(error);
+    if (bus->is_denied && !was_denied)
+        log_write(&bus->node->log, WARREN_LOG_WARNING, NULL,
+                  "this node does without discovery, cancellation and streamed replies, because "
+                  "its user may not use \"%s\" and the node's control queue: %s",
+                  bus->declaration.exchange, error->message);
+    else if (!is_lost && !bus->is_denied)
         log_write(&bus->node->log, WARREN_LOG_WARNING, NULL,
                   "stopped receiving control messages: %s; trying again", error->message);
+    while (bus->is_denied && bus->unsent_count)
+        drop_oldest(bus);
     for (struct binding *binding = bus->bindings; binding; binding = binding->hh.next)
         connect_subscriptions(binding);
     if (bus->node->connection.leaving)
@@ -338,7 +351,7 @@ static bool describe_queue(struct control_bus *bus, warren_error *error) {
         .exclusive = true,
         .arguments = json_pack("{s:i}", "x-max-length", MOST_QUEUED),
     };
-    consumer->renames_queue = consumer->channel.delays_acks = true;
+    consumer->is_optional = consumer->renames_queue = consumer->channel.delays_acks = true;
     char prefix[NAME_SIZE];
     const bool is_described =
         (declare.arguments || error_no_memory(error)) &&
@@ -390,6 +403,10 @@ struct control_bus *control_bus_of(warren_node *node, warren_error *error) {
 
 bool control_bus_is_ready(const struct control_bus *bus) {
     return bus->is_ready;
+}
+
+bool control_bus_is_denied(const struct control_bus *bus) {
+    return bus->is_denied;
 }
 
 const struct command *control_bus_declaration(const struct control_bus *bus) {

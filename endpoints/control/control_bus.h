@@ -35,6 +35,9 @@ bool control_bus_describe_exchange(struct command *declaration, const warren_nod
 /* Any thread. Whether the broker has the queue, and the bindings of the connected subscriptions. */
 bool control_bus_is_ready(const struct control_bus *bus);
 
+/* Any thread. Whether the user lacked a permission for those at the latest attempt. */
+bool control_bus_is_denied(const struct control_bus *bus);
+
 /* The subscription receives every message that is sent with `key`, also after a reconnect, until it
  * is unsubscribed. The key is copied. */
 bool control_bus_subscribe(struct control_bus *bus, struct subscription *subscription,

@@ -1,7 +1,9 @@
 /* The wire form of a failure. Safe on any thread. */
 #include "endpoints/dialects/failure.h"
 
+#include "core/compression.h"
 #include "core/error.h"
+#include "core/json_text.h"
 #include "core/text.h"
 
 #include <limits.h>
@@ -25,7 +27,7 @@ warren_message *failure_new(int code, const char *name, const char *text, json_t
 warren_message *failure_from_error(const warren_error *error) {
     json_t *details = NULL;
     if (error->details[0]) {
-        details = json_loads(error->details, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+        details = json_text_parse(error->details, strlen(error->details), NULL);
         if (!details)
             details = json_text(error->details);
     }
@@ -38,6 +40,11 @@ bool is_failure(const warren_message *message) {
     return type && strcmp(type, failure_type) == 0;
 }
 
+void failure_mark(warren_message *reply, bool has_failed) {
+    if (has_failed != is_failure(reply))
+        message_set_text(reply, PROPERTY_TYPE, has_failed ? failure_type : NULL);
+}
+
 static void copy_details(json_t *details, warren_error *error) {
     if (!details || json_is_null(details))
         return;
@@ -48,16 +55,22 @@ static void copy_details(json_t *details, warren_error *error) {
 }
 
 void failure_to_error(warren_message *failure, warren_error *error) {
+    /* Retries and spans read a failure before its admission, on the I/O thread. */
+    enum { MOST_INFLATED_SIZE = 64 << 10 };
+    warren_message_ref(failure);
+    message_inflate(&failure, MOST_INFLATED_SIZE, NULL);
     json_t *fields = warren_message_json(failure, NULL);
     const json_int_t code = json_integer_value(json_object_get(fields, "code"));
     const char *text = json_string_value(json_object_get(fields, "message"));
     if (!text)
-        text = failure->size ? failure->body : "the service failed, and gave no reason";
+        text = warren_message_size(failure) ? warren_message_data(failure)
+                                            : "the service failed, and gave no reason";
     warren_error_set(error, code && code >= INT_MIN && code <= INT_MAX ? (int)code : CODE_INTERNAL,
                      json_string_value(json_object_get(fields, "name")), "%s", text);
     copy_details(json_object_get(fields, "details"), error);
     if (code == CODE_DEADLOCK && strcmp(error->name, error_code_name(CODE_DEADLOCK)) == 0)
         error->kind = WARREN_DEADLOCK;
+    warren_message_release(failure);
 }
 
 void failure_blame_reply(warren_error *error) {

@@ -12,6 +12,9 @@ warren_message *failure_from_error(const warren_error *error);
 
 bool is_failure(const warren_message *message);
 
+/* Makes an unsealed reply a failure, or a result. Its body stays as it is. */
+void failure_mark(warren_message *reply, bool has_failed);
+
 /* Decodes a failure. Accepts any body, and uses defaults for the fields that are missing. */
 void failure_to_error(warren_message *failure, warren_error *error);
 

@@ -1,7 +1,9 @@
 /* Warren's own convention for requests and replies. Safe on any thread. */
 #include "endpoints/dialects/warren.h"
 
+#include "core/error.h"
 #include "core/headers.h"
+#include "endpoints/dialects/failure.h"
 
 #include <string.h>
 
@@ -48,4 +50,34 @@ struct correlation_id dialect_correlation_id(const warren_message *message) {
 bool dialect_is_part(const warren_message *reply) {
     const char *type = message_text(reply, PROPERTY_TYPE);
     return type && strcmp(type, TYPE_PART) == 0;
+}
+
+bool dialect_check_request(const warren_message *request, const char *operation,
+                           warren_error *error) {
+    if (!message_has_own_properties(request))
+        return true;
+    const char *type = dialect_operation(request);
+    const char *taken = NULL;
+    if (request->properties[PROPERTY_REPLY_TO])
+        taken = "reply_to";
+    else if (request->properties[PROPERTY_CORRELATION_ID])
+        taken = "correlation_id";
+    else if (request->properties[PROPERTY_TYPE] &&
+             !(type && operation && strcmp(type, operation) == 0))
+        taken = "type";
+    return !taken || error_set(error, WARREN_INVALID,
+                               "a call sets the property %s itself: remove it from the message, or "
+                               "send the message with a publisher",
+                               taken);
+}
+
+warren_message *dialect_own_reply(warren_message *reply) {
+    reply = message_for_sending(reply);
+    if (is_failure(reply) || dialect_is_part(reply)) {
+        message_set_text(reply, PROPERTY_TYPE, NULL);
+        message_set_fault(
+            reply, WARREN_INVALID,
+            "its type is \"error\" or \"part\", which mark failures and streamed parts");
+    }
+    return reply;
 }

@@ -40,4 +40,12 @@ const char *dialect_correlation_text(const warren_message *message);
 struct correlation_id dialect_correlation_id(const warren_message *message);
 bool dialect_is_part(const warren_message *reply);
 
+/* Fails if the program has set a property that a call needs for itself. */
+bool dialect_check_request(const warren_message *request, const char *operation,
+                           warren_error *error);
+
+/* Like message_for_sending, for a handler's result or part. It gets a fault if its type would make
+ * the caller take it for something else. */
+warren_message *dialect_own_reply(warren_message *reply);
+
 #endif

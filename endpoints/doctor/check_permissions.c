@@ -28,6 +28,7 @@ static const struct resource {
     {".private.", true, true},
     {".node.", true, true},
     {".retry.", true},
+    {".delay.", true, true},
     {".dead.", true},
     {".crash.", true},
     {".lock.", true},

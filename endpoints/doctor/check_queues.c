@@ -48,7 +48,7 @@ void check_queue_type(struct diagnosis *diagnosis) {
 
 /* ---- Policies ---- */
 
-enum sample { NAMED, SERVICE, DEAD, RETRY, SAMPLE_COUNT };
+enum sample { NAMED, SERVICE, DEAD, RETRY, DELAY, SAMPLE_COUNT };
 
 /* Each kind gets an exclusive queue with a name like its own, so that the same policies match. */
 static const struct {
@@ -61,6 +61,8 @@ static const struct {
     [DEAD] = {"dead-letter queues", WARREN_FINDING_PROBLEM, WARREN_FINDING_PROBLEM},
     /* A retry that expires only comes early. */
     [RETRY] = {"retry queues", WARREN_FINDING_PROBLEM, WARREN_FINDING_WARNING},
+    /* Not every program delays messages. */
+    [DELAY] = {"delay queues", WARREN_FINDING_WARNING, WARREN_FINDING_WARNING},
 };
 
 static bool name_samples(const struct diagnosis *diagnosis, char queues[SAMPLE_COUNT][NAME_SIZE],
@@ -71,6 +73,7 @@ static bool name_samples(const struct diagnosis *diagnosis, char queues[SAMPLE_C
     return name_format(queues[NAMED], what, error, NAME_OF_SHARED_QUEUE, space, name) &&
            name_format(queues[SERVICE], what, error, NAME_OF_SERVICE_QUEUE, space, name) &&
            name_format(queues[DEAD], what, error, NAME_OF_DEAD_QUEUE, space, name) &&
+           name_format(queues[DELAY], what, error, NAME_OF_DELAY_TO_QUEUE, space, name) &&
            name_format(queues[RETRY], what, error, NAME_OF_RETRY_QUEUE, space, SAMPLE_DELAY_MS,
                        queues[NAMED]);
 }

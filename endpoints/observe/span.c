@@ -104,7 +104,7 @@ static struct span *span_new(const warren_process *process, const warren_envelop
 
 /*
  * Makes the span a child of `traceparent`, which is valid or NULL. Then sets the traceparent of
- * `message` to this span, and runs the start hook.
+ * `message`, which may be NULL, to this span, and runs the start hook.
  */
 static struct span *start(struct span *span, const char *traceparent, warren_message *message) {
     text_random_hex(span->id, sizeof span->id);
@@ -138,10 +138,11 @@ struct span *span_start_sending(const warren_process *process, const warren_enve
         warren_conversation_id(inherits_id ? parent : &own));
     if (!span)
         return NULL;
+    warren_message *changed = own.message->is_exact ? NULL : own.message;
     const char *traceparent = warren_conversation_traceparent(&own);
     if (!traceparent && (traceparent = warren_conversation_traceparent(parent)))
-        message_copy_header(own.message, parent->message, HEADER_TRACESTATE);
-    return start(span, traceparent, own.message);
+        message_copy_header(changed, parent->message, HEADER_TRACESTATE);
+    return start(span, traceparent, changed);
 }
 
 struct span *span_start_handling(const warren_process *process, const warren_envelope *envelope,
@@ -159,6 +160,8 @@ struct span *span_start_handling(const warren_process *process, const warren_env
         return NULL;
     }
     start(span, warren_conversation_traceparent(conversation), copy);
+    if (message_is_mutable(copy) && !copy->untraced)
+        copy->untraced = warren_message_ref(arrived);
     message_seal(copy);
     conversation->message = copy;
     warren_message_release(arrived);

@@ -7,6 +7,9 @@
 
 #include <warren/event.h>
 
+/* What event_binding_format makes of a filter that leaves everything out. */
+#define EVERY_EVENT_BINDING "*.*.#.~.#"
+
 /* None is NULL: a value that is absent is empty. */
 struct event_names {
     const char *origin_type;

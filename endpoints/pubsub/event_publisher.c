@@ -42,20 +42,23 @@ warren_publisher *warren_event_publisher_open(warren_process *process,
     return publisher;
 }
 
-/* Takes `message`. A message that was received gets a new id, because emitting it makes a new
- * event. */
+/* Takes `message`. A message that was received gets a new id, type and time, because emitting it
+ * makes a new event. Any other keeps those that the program gave it. */
 static warren_message *make_event(warren_message *message, const char *type) {
-    const bool keeps_id = warren_message_id(message) && !message->travelled;
+    const bool is_new = !message || !message->travelled;
     message = message_for_sending(message);
     if (!message_is_sound(message))
         return message;
-    if (!keeps_id) {
+    if (!is_new || !message->properties[PROPERTY_MESSAGE_ID]) {
         char id[ID_DIGITS + 1];
         text_random_hex(id, sizeof id);
         warren_message_set_id(message, id);
     }
-    message_set_text(message, PROPERTY_TYPE, type);
-    message->timestamp = clock_epoch_ms() / MS_PER_SECOND;
+    const bool keeps_own = is_new && message_has_own_properties(message);
+    if (!keeps_own || !message->properties[PROPERTY_TYPE])
+        message_set_text(message, PROPERTY_TYPE, type);
+    if (!keeps_own || !message_has_timestamp(message))
+        message->timestamp = clock_epoch_ms() / MS_PER_SECOND;
     return message;
 }
 

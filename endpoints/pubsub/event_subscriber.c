@@ -38,6 +38,7 @@ static const struct subscriber_kind event_subscriber = {
     .exchange_kind = WARREN_EVENT_SPACE,
     .size = sizeof(warren_subscriber),
     .decoder = &decoder,
+    .everything = EVERY_EVENT_BINDING,
 };
 
 static const warren_event_filter every_event;

@@ -2,6 +2,7 @@ library_sources += files(
   'event_key.c',
   'event_publisher.c',
   'event_subscriber.c',
+  'pending_confirms.c',
   'publication.c',
   'publisher.c',
   'stage_pull.c',

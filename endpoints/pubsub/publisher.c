@@ -1,8 +1,10 @@
 /* Opens a publisher, and checks and prepares its messages. Safe on any thread. */
 #include "endpoints/pubsub/publisher.h"
 
+#include "channel/broker_error.h"
 #include "core/container.h"
 #include "core/error.h"
+#include "endpoints/pubsub/pending_confirms.h"
 #include "endpoints/pubsub/publication.h"
 #include "endpoints/send/outgoing.h"
 #include "exchange/queue.h"
@@ -46,12 +48,15 @@ static bool set_destination(warren_publisher *publisher, const char *default_key
                 error, WARREN_INVALID,
                 "only a plain publisher with no topic or exchange can send to a queue");
         publisher->declaration = options->queue->declaration;
-        json_incref(publisher->declaration.arguments);
         default_key = publisher->declaration.queue;
     } else if (!exchange_choose(&publisher->declaration, publisher->sender.node, options->exchange,
                                 publisher->kind->exchange_kind, error)) {
         return false;
     }
+    json_incref(publisher->declaration.arguments);
+    if (publisher->declaration.internal && !publisher->declaration.passive)
+        return error_set(error, WARREN_INVALID,
+                         "an internal exchange takes messages only from other exchanges");
     publisher->has_default_key = default_key != NULL;
     return !default_key || (key_check(default_key, "topic", error) &&
                             text_format(publisher->default_key, NAME_SIZE, "%s", default_key));
@@ -61,15 +66,18 @@ static bool set_destination(warren_publisher *publisher, const char *default_key
  * report an error. */
 static bool declare(const warren_publisher *publisher, warren_error *error) {
     warren_node *node = publisher->sender.node;
+    warren_error failure;
+    /* Another connection's exclusive queue exists, and anyone may publish to it. */
     return !connection_is_up(&node->connection) ||
-           sync_command_run(node, &publisher->declaration, 1, NULL, error);
+           sync_command_run(node, &publisher->declaration, 1, NULL, &failure) ||
+           (publisher->declaration.passive && broker_error_is_locked(&failure)) ||
+           error_copy(error, &failure);
 }
 
 warren_publisher *publisher_open(warren_process *process, const struct publisher_kind *kind,
                                  const char *default_key, const warren_publisher_options *options,
                                  warren_error *error) {
     static const struct sender_type type = {
-        .flushes = true,
         .closed = pending_confirms_close,
         .backlog_shrank = on_backlog_shrank,
         .destroy = destroy,
@@ -84,11 +92,14 @@ warren_publisher *publisher_open(warren_process *process, const struct publisher
     memset(publisher, 0, kind->size);
     sender_init(&publisher->sender, process, &type);
     pending_confirms_init(publisher);
+    publisher->sender.flushed = &publisher->sender.operations;
     publisher->sender.declaration = &publisher->declaration;
     publisher->sender.pack_limit = options->packed ? PACK_PARTS : 0;
+    publisher->sender.packs_show_headers = options->exchange && options->exchange->is_foreign;
     publisher->kind = kind;
     publisher->is_persistent = options->persistent;
     publisher->is_mandatory = options->report_unroutable || options->queue;
+    publisher->reports_unroutable = options->report_unroutable && !options->queue;
     publisher->is_ordered = options->ordered;
     publisher->assigns_ids = options->with_ids;
     text_random_hex(publisher->source, sizeof publisher->source);
@@ -138,6 +149,40 @@ static void assign_id(warren_publisher *publisher, warren_message *message) {
     warren_message_set_id(message, id);
 }
 
+/* A delayed message arrives from the ladder's own exchange. Interceptors are given that name here
+ * too, so that a receiver of any release can verify a signature. */
+struct publish_delay {
+    struct due_time due;
+    char exchange[NAME_SIZE];
+};
+
+static bool prepare_delay(const warren_publisher *publisher, const warren_publish_options *options,
+                          struct publish_delay *delay, warren_envelope *envelope,
+                          warren_error *error) {
+    const char *space = publisher->sender.node->settings.space;
+    if (options->delay_ms && options->deliver_at_ms)
+        return error_set(error, WARREN_INVALID, "set delay_ms or deliver_at_ms, not both");
+    if (options->deliver_at_ms < 0)
+        return error_set(error, WARREN_INVALID, "deliver_at_ms is negative");
+    if (publisher->is_ordered)
+        return error_set(
+            error, WARREN_INVALID,
+            "an ordered publisher cannot delay a message, since later ones would wait for it");
+    if (publisher->reports_unroutable)
+        return error_set(error, WARREN_INVALID,
+                         "a publisher with report_unroutable cannot delay a message, since it is "
+                         "routed only when it is due");
+    if (!delay_check_names(space, envelope->exchange, error))
+        return false;
+    if (*envelope->exchange) {
+        delay_name_exit(delay->exchange, space,
+                        publication_destination(publisher, envelope->destination));
+        envelope->exchange = delay->exchange;
+    }
+    return options->delay_ms ? due_time_after(&delay->due, options->delay_ms, error)
+                             : due_time_at(&delay->due, options->deliver_at_ms, error);
+}
+
 bool publisher_send(warren_publisher *publisher, const char *key, warren_message *message,
                     const warren_publish_options *options, warren_future **future,
                     warren_error *error) {
@@ -146,7 +191,7 @@ bool publisher_send(warren_publisher *publisher, const char *key, warren_message
     /* An interceptor may close the publisher. So may another thread, while this one waits for room.
      */
     struct sender *sender = sender_ref(&publisher->sender);
-    if (message_is_sound(message))
+    if (message_is_sound(message) && !message_has_own_delivery_mode(message))
         message->persistent = publisher->is_persistent;
     if (publisher->assigns_ids && !message->properties[PROPERTY_MESSAGE_ID])
         assign_id(publisher, message);
@@ -161,12 +206,17 @@ bool publisher_send(warren_publisher *publisher, const char *key, warren_message
             },
         .conversation = sender_conversation(sender, options->conversation),
     };
+    const bool is_delayed = options->delay_ms || options->deliver_at_ms;
+    struct publish_delay delay;
     bool is_accepted = node_is_usable(sender->node, error) && options_known(options, error) &&
-                               check_key(publisher, key, error)
+                               check_key(publisher, key, error) &&
+                               (!is_delayed || prepare_delay(publisher, options, &delay,
+                                                             &outgoing.envelope, error))
                            ? outgoing_prepare(&outgoing, error)
                            : outgoing_trace_refusal(&outgoing);
     if (is_accepted)
-        is_accepted = publication_start(publisher, key, message, options, future, error);
+        is_accepted = publication_start(publisher, key, message, options,
+                                        is_delayed ? &delay.due : NULL, future, error);
     else
         warren_message_release(message);
     span_end(&outgoing.span, !is_accepted, NULL, error);

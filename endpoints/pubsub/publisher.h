@@ -3,6 +3,7 @@
 #ifndef ENDPOINTS_PUBSUB_PUBLISHER_H
 #define ENDPOINTS_PUBSUB_PUBLISHER_H
 
+#include "endpoints/send/delay_sender.h"
 #include "endpoints/send/publish_window.h"
 #include "endpoints/send/sender.h"
 
@@ -28,6 +29,7 @@ struct pending_confirms {
     int64_t last_sequence;       /* For an ordered publisher. */
     struct released_credit credit;
     struct deferred_call return_credit;
+    struct delay_sender *delay_sender; /* NULL until the first delayed message. */
 };
 
 /* How topic, event and stream publishers differ. */
@@ -46,6 +48,7 @@ struct warren_publisher {
     char default_key[NAME_SIZE];
     bool is_persistent;
     bool is_mandatory;
+    bool reports_unroutable;
     bool is_ordered;
     bool assigns_ids;
     _Atomic uint64_t last_id;

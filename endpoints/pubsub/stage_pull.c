@@ -26,7 +26,7 @@ static bool report_closed(warren_error *error) {
 /* With the lock held. */
 static bool is_readable(const struct pull_buffer *buffer) {
     return !STAILQ_EMPTY(&buffer->waiting) && !buffer->stage.listener->is_paused &&
-           !is_stopped(buffer);
+           !buffer->stage.listener->is_full && !is_stopped(buffer);
 }
 
 static void unlock_and_wake(struct pull_buffer *buffer) {

@@ -4,23 +4,29 @@
 
 #include "core/error.h"
 #include "endpoints/pubsub/subscriber.h"
+#include "endpoints/receive/retry_expiry.h"
 #include "endpoints/receive/settlement.h"
 #include "endpoints/security/interceptors.h"
 
-static bool offer_for_admission(struct stage *stage, struct delivery *delivery) {
-    const warren_listener *listener = stage->listener;
-    const warren_subscriber *subscriber = subscriber_of(stage->listener);
-    const warren_envelope envelope = {
-        .kind = subscriber->kind->message_kind,
+static warren_envelope envelope_of(const struct delivery *delivery) {
+    return (warren_envelope){
+        .kind = subscriber_of(delivery->listener)->kind->message_kind,
         .destination = delivery->route.key,
         .message = delivery->arrived,
         .exchange = delivery->route.exchange,
     };
+}
+
+static bool offer_for_admission(struct stage *stage, struct delivery *delivery) {
+    const warren_listener *listener = stage->listener;
+    const warren_subscriber *subscriber = subscriber_of(stage->listener);
+    const warren_envelope envelope = envelope_of(delivery);
     delivery->span = span_handle(listener->owner, &envelope, &delivery->conversation);
     warren_message **message = &delivery->conversation.message;
     warren_error error;
     if (message_check(*message, listener->node->settings.max_body_size, &error) &&
-        intercept_inbound(listener->owner, envelope, message, &error) &&
+        intercept_inbound(listener->owner, envelope, listener->inflates, message, &error) &&
+        retry_expiry_admit(delivery, &error) &&
         (!subscriber->is_json_only || warren_message_json(*message, &error)))
         return true;
     /* A close or a lack of memory is not the message's fault. A close bypasses warren_requeue,
@@ -44,6 +50,7 @@ static bool offer_to_handler(struct stage *stage, struct delivery *delivery) {
 
 bool stage_admit_message_add(warren_listener *listener, warren_error *error) {
     static const struct stage_type type = {.position = STAGE_ADMIT, .offer = offer_for_admission};
+    listener->envelope_of = envelope_of;
     return pipeline_add(listener, &type, error) != NULL;
 }
 

@@ -2,6 +2,7 @@
 #include "core/error.h"
 #include "core/headers.h"
 #include "endpoints/pubsub/publisher.h"
+#include "endpoints/send/outgoing.h"
 #include "exchange/route.h"
 
 #include <warren/stream.h>
@@ -9,6 +10,7 @@
 struct stream_publisher {
     warren_publisher publisher;
     char stream_id[NAME_SIZE]; /* Empty if it is the route, which needs no header. */
+    bool retains;
 };
 
 static const struct publisher_kind stream_publisher = {
@@ -32,18 +34,20 @@ warren_publisher *warren_stream_publisher_open(warren_process *process, const ch
                                                warren_error *error) {
     static const warren_stream_publisher_options defaults;
     options = options ? options : &defaults;
-    warren_exchange point;
+    warren_exchange point = {0};
     if (!process_on_node_given(process, error) || !options_known(options, error) ||
         !check_names(route, options->stream_id, error) ||
         !point_choose(&point.declaration, process->node, options->point,
                       options->publisher.exchange, error))
         return NULL;
+    point.is_foreign = options->publisher.exchange && options->publisher.exchange->is_foreign;
     warren_publisher_options to_point = options->publisher;
     to_point.exchange = &point;
     warren_publisher *publisher =
         publisher_open(process, &stream_publisher, route, &to_point, error);
     if (!publisher)
         return NULL;
+    ((struct stream_publisher *)publisher)->retains = options->retention != NULL;
     if (options->stream_id)
         text_format(((struct stream_publisher *)publisher)->stream_id, NAME_SIZE, "%s",
                     options->stream_id);
@@ -62,9 +66,19 @@ static bool send_packet(warren_publisher *publisher, warren_message *packet,
         return false;
     }
     const char *stream_id = ((const struct stream_publisher *)publisher)->stream_id;
+    /* Another program may retain the route. Forwarding to one that none retains has always worked.
+     */
+    const bool is_checked =
+        ((const struct stream_publisher *)publisher)->retains || (packet && !packet->travelled);
     packet = message_for_sending(packet);
-    if (*stream_id)
+    if (is_checked && fields_have_stored_decimal(packet->headers))
+        message_set_fault(
+            packet, WARREN_INVALID,
+            "a header is a decimal, which RabbitMQ cannot store in a retained stream");
+    if (*stream_id && !(packet->is_exact && field_find(packet->headers, HEADER_STREAM_ID))) {
+        outgoing_warn_of_header(publisher->sender.process, packet, HEADER_STREAM_ID);
         warren_message_set_header(packet, HEADER_STREAM_ID, stream_id);
+    }
     return publisher_send(publisher, NULL, packet, options, future, error);
 }
 

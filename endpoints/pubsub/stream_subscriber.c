@@ -69,7 +69,7 @@ warren_subscriber *warren_stream_subscriber_open(warren_process *process, const 
                                                  warren_error *error) {
     static const warren_stream_subscriber_options defaults;
     options = options ? options : &defaults;
-    warren_exchange point;
+    warren_exchange point = {0};
     if (!process_on_node_given(process, error) || !options_known(options, error) ||
         !check_start(options, error) || (route && !name_check(route, "route", error)) ||
         !point_choose(&point.declaration, process->node, options->point,
@@ -124,7 +124,7 @@ bool warren_stream_unsubscribe(warren_subscriber *subscriber, const char *point,
 
 const char *warren_packet_point(const warren_delivery *packet) {
     const struct delivery *delivery = inner_delivery(packet);
-    return delivery ? point_name(delivery->listener->node, delivery->route.exchange) : NULL;
+    return delivery ? point_name(delivery->listener->node, delivery_exchange(delivery)) : NULL;
 }
 
 const char *warren_packet_route(const warren_delivery *packet) {

@@ -6,10 +6,9 @@
 #include "endpoints/pubsub/stage_pull.h"
 #include "endpoints/pubsub/stage_subscriber.h"
 #include "endpoints/receive/listener_queue.h"
-
+#include "exchange/binding.h"
 #include "exchange/names.h"
 #include "exchange/queue.h"
-#include "exchange/sync_command.h"
 
 #include <string.h>
 
@@ -24,7 +23,7 @@ static const struct subscriber_kind topic_subscriber = {
 };
 
 static void destroy(warren_listener *listener) {
-
+    json_decref(subscriber_of(listener)->exchange.arguments);
     free(subscriber_of(listener));
 }
 
@@ -50,13 +49,22 @@ static bool plan_shared_queue(warren_subscriber *subscriber,
         return false;
     text_format(subscriber->queue_name, NAME_SIZE, "%s", name);
     memcpy(consumer->queue, declare.queue, NAME_SIZE);
-    listener_set_queue_kind(&subscriber->listener, queue);
+    listener_set_queue_kind(&subscriber->listener, queue, &declare);
     consumer->hands_back_on_pause =
         !consumer->delivery_limit.applies && !(queue && queue->is_retained);
     subscriber->is_retained = queue && queue->is_retained;
     if (subscriber->is_retained)
         consumer->start.kind = START_NEXT;
     return declarations_add(&consumer->declarations, &declare, error);
+}
+
+static bool choose_exchange(warren_subscriber *subscriber, const warren_exchange *chosen,
+                            warren_error *error) {
+    if (!exchange_choose(&subscriber->exchange, subscriber->listener.node, chosen,
+                         subscriber->kind->exchange_kind, error))
+        return false;
+    json_incref(subscriber->exchange.arguments);
+    return true;
 }
 
 warren_subscriber *subscriber_new(warren_process *process, const struct subscriber_kind *kind,
@@ -82,9 +90,7 @@ warren_subscriber *subscriber_new(warren_process *process, const struct subscrib
     if (listener_init(listener, process, handler ? &handled : &pulled, error) &&
         listener_set_prefetch(listener, options->prefetch,
                               is_shared ? SHARED_PREFETCH : PRIVATE_PREFETCH, error) &&
-
-        exchange_choose(&subscriber->exchange, process->node, options->exchange,
-                        kind->exchange_kind, error) &&
+        choose_exchange(subscriber, options->exchange, error) &&
         (is_shared ? plan_shared_queue(subscriber, options, error)
                    : plan_private_queue(subscriber, error)) &&
         retry_policy_init(&listener->retry, process->node,
@@ -99,11 +105,23 @@ warren_subscriber *subscriber_new(warren_process *process, const struct subscrib
     return NULL;
 }
 
+static bool describe_binding(struct command *binding, const warren_subscriber *subscriber,
+                             enum command_kind kind, const struct command *exchange,
+                             const char *pattern, const json_t *arguments, warren_error *error) {
+    const char *everything = subscriber->kind->everything;
+    const bool is_everything = everything && pattern && strcmp(pattern, everything) == 0;
+    /* Every type of exchange can give it that, so it is checked as "" is. */
+    if (!binding_command(binding, kind, subscriber->listener.node, exchange,
+                         is_everything ? "" : pattern, arguments, error))
+        return false;
+    return !is_everything || text_format(binding->key, NAME_SIZE, "%s", pattern);
+}
+
 static bool plan_pattern(warren_subscriber *subscriber, const char *pattern, warren_error *error) {
     const struct command *exchange = &subscriber->exchange;
     struct declarations *declarations = &subscriber->listener.consumer.declarations;
     struct command bind;
-    return exchange_binding(&bind, COMMAND_BIND, exchange, pattern, error) &&
+    return describe_binding(&bind, subscriber, COMMAND_BIND, exchange, pattern, NULL, error) &&
            declarations_add(declarations, exchange, error) &&
            declarations_add(declarations, &bind, error);
 }
@@ -145,29 +163,47 @@ bool subscriber_is(const warren_subscriber *subscriber, const struct subscriber_
                                                   subscriber->kind->name, kind->name));
 }
 
+static bool change(warren_subscriber *subscriber, enum command_kind kind,
+                   const struct command *exchange, const char *pattern, const json_t *arguments,
+                   warren_error *error) {
+    struct command binding;
+    if (!describe_binding(&binding, subscriber, kind, exchange, pattern, arguments, error))
+        return false;
+    const bool is_changed =
+        listener_change_binding(&subscriber->listener, exchange, &binding, error);
+    json_decref(binding.arguments);
+    return is_changed;
+}
+
 bool subscriber_change(warren_subscriber *subscriber, enum command_kind kind,
                        const struct command *exchange, const char *pattern, warren_error *error) {
-    warren_listener *listener = &subscriber->listener;
-    struct command commands[] = {*exchange, {0}};
-    if (!exchange_binding(&commands[1], kind, exchange, pattern, error))
-        return false;
-    if (kind == COMMAND_UNBIND)
-        return listener_change(listener, &commands[1], 1, error);
-    /* Tried on a pooled channel first, where a missing exchange takes no deliveries along. */
-    listener_ref(listener);
-    const bool is_changed = (!connection_is_up(&listener->node->connection) ||
-                             sync_command_run(listener->node, exchange, 1, NULL, error)) &&
-                            listener_change(listener, commands, LENGTH_OF(commands), error);
-    listener_release(listener);
+    return change(subscriber, kind, exchange, pattern, NULL, error);
+}
+
+/* Takes `arguments`. */
+static bool change_topics(warren_subscriber *subscriber, enum command_kind kind,
+                          const char *pattern, json_t *arguments, warren_error *error) {
+    const bool is_changed =
+        subscriber_is(subscriber, &topic_subscriber, error) &&
+        change(subscriber, kind, &subscriber->exchange, pattern, arguments, error);
+    json_decref(arguments);
     return is_changed;
 }
 
 bool warren_subscribe(warren_subscriber *subscriber, const char *pattern, warren_error *error) {
-    return subscriber_is(subscriber, &topic_subscriber, error) &&
-           subscriber_change(subscriber, COMMAND_BIND, &subscriber->exchange, pattern, error);
+    return change_topics(subscriber, COMMAND_BIND, pattern, NULL, error);
 }
 
 bool warren_unsubscribe(warren_subscriber *subscriber, const char *pattern, warren_error *error) {
-    return subscriber_is(subscriber, &topic_subscriber, error) &&
-           subscriber_change(subscriber, COMMAND_UNBIND, &subscriber->exchange, pattern, error);
+    return change_topics(subscriber, COMMAND_UNBIND, pattern, NULL, error);
+}
+
+bool warren_subscribe_with(warren_subscriber *subscriber, const char *pattern, json_t *arguments,
+                           warren_error *error) {
+    return change_topics(subscriber, COMMAND_BIND, pattern, arguments, error);
+}
+
+bool warren_unsubscribe_with(warren_subscriber *subscriber, const char *pattern, json_t *arguments,
+                             warren_error *error) {
+    return change_topics(subscriber, COMMAND_UNBIND, pattern, arguments, error);
 }

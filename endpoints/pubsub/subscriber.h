@@ -15,6 +15,7 @@ struct subscriber_kind {
     warren_exchange_kind exchange_kind; /* Of its default exchange. */
     size_t size;                        /* Of a struct that starts with the subscriber. */
     const struct stage_type *decoder;   /* Optional: readies a delivery for its accessors. */
+    const char *everything; /* Optional: its pattern for all messages, if that is not "#". */
 };
 
 struct warren_subscriber {

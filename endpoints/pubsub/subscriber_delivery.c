@@ -10,6 +10,10 @@ const char *warren_delivery_topic(const warren_delivery *delivery) {
     return delivery ? inner_delivery(delivery)->route.key : NULL;
 }
 
+const char *warren_delivery_exchange(const warren_delivery *delivery) {
+    return delivery ? delivery_exchange(inner_delivery(delivery)) : NULL;
+}
+
 warren_message *warren_delivery_message(warren_delivery *delivery) {
     return delivery ? inner_delivery(delivery)->conversation.message : NULL;
 }
@@ -31,7 +35,7 @@ bool warren_delivery_is_late(const warren_delivery *delivery) {
 }
 
 unsigned warren_delivery_attempt(const warren_delivery *delivery) {
-    return delivery ? attempts_before(inner_delivery(delivery)->arrived) + 1 : 0;
+    return delivery ? delivery_attempt(inner_delivery(delivery)) : 0;
 }
 
 void warren_delivery_defer(warren_delivery *delivery) {

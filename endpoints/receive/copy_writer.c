@@ -13,8 +13,8 @@ static struct copy_writer *writer_of(struct channel *channel) {
 static bool publish(struct copy_writer *writer, struct replacement *held, warren_error *error) {
     if (!held->copy || !writer->is_ready)
         return true;
-    if (!channel_publish(&writer->channel, (struct route){"", held->queue}, held->copy, false,
-                         error))
+    if (!channel_publish(&writer->channel, (struct route){held->exchange, held->key}, held->copy,
+                         false, error))
         return false;
     held->sequence = writer->channel.published;
     writer->unconfirmed++;

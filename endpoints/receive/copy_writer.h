@@ -10,7 +10,8 @@
 
 struct replacement {
     uint64_t tag;         /* The delivery's, or 0 for none. */
-    const char *queue;    /* Where the copy goes. It must outlive the writer. */
+    const char *exchange; /* It must outlive the writer. */
+    char key[NAME_SIZE];
     warren_message *copy; /* NULL once it is confirmed, or if the delivery needs none. */
     bool is_removal;      /* The delivery needs no copy. */
     uint64_t sequence;    /* Of the unconfirmed copy, or 0 if it is unsent or was refused. */

@@ -1,6 +1,7 @@
 /* A crash mark, on a channel of its own. The I/O thread owns it. */
 #include "endpoints/receive/crash_mark.h"
 
+#include "channel/broker_error.h"
 #include "core/container.h"
 #include "core/error.h"
 #include "exchange/names.h"
@@ -44,6 +45,8 @@ struct crash_mark {
 /* Each node has its own I/O thread. */
 static _Thread_local unsigned mark_count;
 static _Thread_local bool has_warned_of_limit;
+static _Thread_local unsigned denials; /* Since a mark was last held. */
+static _Thread_local instant denied_until;
 
 static void advance(struct crash_mark *mark);
 
@@ -95,6 +98,17 @@ static void warn_of_limit(const struct crash_mark *mark, const warren_error *err
     log_write(&mark->node->log, WARREN_LOG_WARNING, NULL,
               "this node counts no crashes while the broker has no room for a crash mark: %s",
               error->message);
+}
+
+static void note_denial(const struct crash_mark *mark, const warren_error *error) {
+    if (clock_now() < denied_until)
+        return;
+    if (!denials)
+        log_write(&mark->node->log, WARREN_LOG_WARNING, NULL,
+                  "this node counts no crashes, because its user may not configure and read "
+                  "\"%s.crash.*\": %s",
+                  mark->node->settings.space, error->message);
+    denied_until = clock_after_ms(broker_error_denial_pause_ms(denials++));
 }
 
 static bool open_channel(struct crash_mark *mark) {
@@ -200,6 +214,8 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
         mark->count.abandoned_slots |= answer->consumers ? 0 : bit_of(mark->slot);
         count_next_slot(mark, false);
     } else if (step == DECLARING || step == CONSUMING) {
+        if (step == CONSUMING)
+            denials = 0;
         enter(mark, step == DECLARING ? CONSUMING : HELD);
     } else if (step == DELETING) {
         mark->to_delete &= ~bit_of(mark->slot);
@@ -224,9 +240,12 @@ static void on_ended(struct channel *channel, const warren_error *error) {
         mark->own_slot = 0; /* It is not ours, or cannot be deleted. */
         mark->to_delete &= ~bit_of(mark->slot);
     }
+    const bool is_denied = refused != DONE && broker_error_is_denial(error);
+    if (is_denied)
+        note_denial(mark, error);
     if (refused == COUNTING && mark->state == COUNTING && error->kind == WARREN_NOT_FOUND)
         count_next_slot(mark, true);
-    else if (refused == CONSUMING && mark->state == CONSUMING)
+    else if (refused == CONSUMING && mark->state == CONSUMING && !is_denied)
         try_next_slot(mark);
     else if (mark->state != DONE)
         fail(mark);
@@ -289,7 +308,8 @@ struct crash_mark *crash_mark_new(warren_node *node, const char digest[DIGEST_TE
         .delivered = on_delivered,
         .cancelled = on_cancelled,
     };
-    struct crash_mark *mark = mark_count < MOST_MARKS ? malloc(sizeof *mark) : NULL;
+    struct crash_mark *mark =
+        mark_count < MOST_MARKS && clock_now() >= denied_until ? malloc(sizeof *mark) : NULL;
     if (!mark)
         return NULL;
     *mark = (struct crash_mark){
@@ -342,7 +362,7 @@ void crash_mark_free(struct crash_mark *mark) {
 }
 
 void crash_mark_free_with_abandoned(struct crash_mark *mark, uint32_t known_slots) {
-    mark->to_delete = known_slots;
+    mark->to_delete |= known_slots; /* After a lost connection, its own slot is already there. */
     mark->cleans_up = true;
     mark->is_given_up = false;
     mark->last_slot = mark->slot + EXTRA_SLOTS;

@@ -93,9 +93,9 @@ bool dead_letter_id(char id[DEAD_LETTER_ID_SIZE], const warren_message *letter,
     EVP_MD_CTX *context = EVP_MD_CTX_new();
     bool is_made = context && EVP_DigestInit_ex(context, EVP_sha256(), NULL) &&
                    add_text(context, route.exchange) && add_text(context, route.key);
-    for (enum property property = 0; property < PROPERTY_COUNT && is_made; property++)
-        is_made = property == PROPERTY_USER_ID || add_bytes(context, letter->properties[property],
-                                                            letter->property_sizes[property]);
+    for (enum property property = 0; property < PROPERTY_USER_ID && is_made; property++)
+        is_made =
+            add_bytes(context, letter->properties[property], letter->property_sizes[property]);
     uint64_t sum = 0;
     is_made =
         is_made && add_bytes(context, letter->body, letter->size) && add_to_sum(context, &sum);

@@ -8,6 +8,7 @@
 #include "core/hash.h"
 #include "endpoints/receive/message_store.h"
 #include "endpoints/receive/queue_rotation.h"
+#include "endpoints/receive/temporary_exchange.h"
 
 enum {
     PASS_MS = 1000,
@@ -22,6 +23,7 @@ struct indexed_letter {
     int64_t serial;
     struct stored_message stored;
     UT_hash_handle hh;
+    char key[];
 };
 
 /* Once round the queue. */
@@ -36,6 +38,8 @@ struct pass {
 
 struct dead_letter_index {
     warren_node *node;
+    char exchange[NAME_SIZE]; /* For the copies of a foreign queue's letters. Else empty. */
+    const char *key;          /* Of the letter in hand, for indexed_letter_key. */
     struct queue_rotation *rotation;
     struct rotation_step step;
     struct pass pass;
@@ -61,12 +65,18 @@ static warren_message *no_memory(void) {
 
 /* ---- One letter, on the I/O thread ---- */
 
+/* Here 0 stands for none. */
+static void set_priority(warren_message *letter, uint8_t priority) {
+    warren_message_remove_property(letter, WARREN_PROPERTY_PRIORITY);
+    letter->priority = priority;
+}
+
 /* Returns a new, sealed message: the letter without what a pass or the broker added, and with what
  * it needs to keep its topic and its place. */
-static warren_message *letter_in(const struct arrival *arrival) {
+static warren_message *letter_in(const struct arrival *arrival, bool is_foreign) {
     static const char *const left_behind[] = {
-        HEADER_CC,          HEADER_BCC,       HEADER_DELIVERY_COUNT,
-        "x-acquired-count", HEADER_DEAD_PASS, HEADER_DEAD_PRIORITY,
+        HEADER_BCC,       HEADER_DELIVERY_COUNT, "x-acquired-count",
+        HEADER_DEAD_PASS, HEADER_DEAD_PRIORITY,
     };
     warren_message *letter = message_clone(arrival->message);
     if (letter->sealed || letter->fault_kind == WARREN_NO_RESOURCE)
@@ -75,13 +85,16 @@ static warren_message *letter_in(const struct arrival *arrival) {
     letter->fault_kind = WARREN_OK;
     int64_t number = 0;
     if (warren_message_header_integer(letter, HEADER_DEAD_PRIORITY, &number))
-        letter->priority = (uint8_t)number;
+        set_priority(letter, (uint8_t)number);
     if (!warren_message_header_integer(letter, HEADER_DEAD_SERIAL, &number))
         warren_message_set_header_integer(letter, HEADER_DEAD_SERIAL, dead_letter_next_serial());
     for (size_t i = 0; i < LENGTH_OF(left_behind); i++)
         warren_message_remove_header(letter, left_behind[i]);
     message_set_text(letter, PROPERTY_USER_ID, NULL); /* The broker allows only our own. */
-    origin_write(letter, origin_read_dead(arrival));
+    if (!is_foreign) {
+        warren_message_remove_header(letter, HEADER_CC);
+        origin_write(letter, origin_read_dead(arrival));
+    }
     message_seal(letter);
     return letter;
 }
@@ -95,16 +108,18 @@ static warren_message *copy_of(const struct dead_letter_index *index, warren_mes
     if (warren_message_set_header_integer(copy, HEADER_DEAD_PASS, index->pass.number) &&
         copy->priority != lowest) {
         warren_message_set_header_integer(copy, HEADER_DEAD_PRIORITY, copy->priority);
-        copy->priority = lowest;
+        set_priority(copy, lowest);
     }
     message_seal(copy);
     return copy;
 }
 
 static bool add_letter(struct dead_letter_index *index, warren_message *message, const char *id) {
-    struct indexed_letter *letter = calloc(1, sizeof *letter);
+    const size_t key_size = strlen(index->key) + 1;
+    struct indexed_letter *letter = calloc(1, sizeof *letter + key_size);
     if (!letter)
         return false;
+    memcpy(letter->key, index->key, key_size);
     memcpy(letter->id, id, sizeof letter->id);
     warren_message_header_integer(message, HEADER_DEAD_AT, &letter->time_ms);
     warren_message_header_integer(message, HEADER_DEAD_SERIAL, &letter->serial);
@@ -156,10 +171,14 @@ static warren_message *replace(struct dead_letter_index *index, const struct arr
     const bool is_own_copy = pass == index->pass.number;
     index->pass.copies_in_row = is_own_copy ? index->pass.copies_in_row + 1 : 0;
     index->saw_redelivery |= arrival->redelivered;
-    warren_message *letter = letter_in(arrival);
+    const bool is_foreign = index->exchange[0];
+    index->key = is_foreign ? arrival->route.key : "";
+    const struct route route =
+        is_foreign ? (struct route){"", index->key} : origin_read_dead(arrival);
+    warren_message *letter = letter_in(arrival, is_foreign);
     char id[DEAD_LETTER_ID_SIZE];
     enum fate fate = NO_MEMORY;
-    if (message_is_sound(letter) && dead_letter_id(id, letter, origin_read_dead(arrival)))
+    if (message_is_sound(letter) && dead_letter_id(id, letter, route))
         fate = is_own_copy ? KEEP : decide(index, letter, id);
     index->pass.put_back += fate == KEEP && !is_own_copy;
     warren_message *copy = NULL;
@@ -254,15 +273,13 @@ static bool remove_marked(struct dead_letter_index *index, uint64_t most, uint64
 /* ---- The interface ---- */
 
 struct dead_letter_index *dead_letter_index_open(warren_node *node, const char queue[NAME_SIZE],
-                                                 warren_error *error) {
+                                                 bool is_foreign, warren_error *error) {
     struct dead_letter_index *index = allocate(sizeof *index, error);
     if (!index)
         return NULL;
-    *index = (struct dead_letter_index){
-        .node = node,
-        .rotation = queue_rotation_open(node, queue, error),
-        .page_size = 1,
-    };
+    *index = (struct dead_letter_index){.node = node, .page_size = 1};
+    if (!is_foreign || temporary_exchange_declare(index->exchange, node, queue, error))
+        index->rotation = queue_rotation_open(node, queue, index->exchange, error);
     if (index->rotation && read_queue(index, error))
         return index;
     dead_letter_index_close(index);
@@ -276,6 +293,10 @@ struct indexed_letter *dead_letter_index_next(const struct dead_letter_index *in
 
 const char *indexed_letter_id(const struct indexed_letter *letter) {
     return letter->id;
+}
+
+const char *indexed_letter_key(const struct indexed_letter *letter) {
+    return letter->key;
 }
 
 warren_message *dead_letter_index_read(const struct dead_letter_index *index,
@@ -306,6 +327,7 @@ bool dead_letter_index_unlock(struct dead_letter_index *index, warren_error *err
 
 void dead_letter_index_close(struct dead_letter_index *index) {
     dead_letter_index_unlock(index, NULL);
+    temporary_exchange_delete(index->exchange, index->node);
     struct indexed_letter *letter = index->letters;
     HASH_CLEAR(hh, index->letters);
     while (letter) {

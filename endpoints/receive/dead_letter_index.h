@@ -15,9 +15,10 @@
 struct dead_letter_index;
 struct indexed_letter;
 
-/* Reads the queue, and returns a new index that holds the queue's lock. */
+/* Reads the queue, and returns a new index that holds the queue's lock. The letters of a foreign
+ * queue keep their routing keys.  */
 struct dead_letter_index *dead_letter_index_open(warren_node *node, const char queue[NAME_SIZE],
-                                                 warren_error *error);
+                                                 bool is_foreign, warren_error *error);
 
 /* Returns the letter after `letter`, or the oldest for NULL. Returns NULL after the last. */
 struct indexed_letter *dead_letter_index_next(const struct dead_letter_index *index,
@@ -25,8 +26,11 @@ struct indexed_letter *dead_letter_index_next(const struct dead_letter_index *in
 
 const char *indexed_letter_id(const struct indexed_letter *letter);
 
-/* Returns a new reference to the letter's message, or NULL. It always has the headers of origin.h.
- */
+/* The routing key that a foreign queue's letter has there. Otherwise empty. */
+const char *indexed_letter_key(const struct indexed_letter *letter);
+
+/* Returns a new reference to the letter's message, or NULL. Unless the queue is foreign, it has the
+ * headers of origin.h. */
 warren_message *dead_letter_index_read(const struct dead_letter_index *index,
                                        const struct indexed_letter *letter, warren_error *error);
 

@@ -1,20 +1,18 @@
 /* Listing, replaying and purging dead letters, on the caller's thread. */
 #include "channel/origin.h"
-#include "channel/queue_type.h"
-#include "channel/reply_address.h"
-#include "core/container.h"
+#include "core/compression.h"
 #include "core/error.h"
 #include "core/headers.h"
-#include "endpoints/dialects/warren.h"
 #include "endpoints/receive/dead_letter_index.h"
+#include "endpoints/receive/dead_letter_queue.h"
 #include "endpoints/receive/id_set.h"
-#include "endpoints/receive/message_copy.h"
 #include "endpoints/receive/queue_scan.h"
+#include "endpoints/receive/replay.h"
 #include "endpoints/receive/retry.h"
 #include "endpoints/receive/send_batch.h"
-#include "exchange/names.h"
+#include "endpoints/receive/x_death.h"
+#include "endpoints/send/delay_ladder.h"
 #include "exchange/queue.h"
-#include "exchange/sync_command.h"
 
 #include <inttypes.h>
 #include <warren/dead_letters.h>
@@ -25,10 +23,12 @@ struct action {
     enum { LIST, REPLAY, PURGE } kind;
     warren_dead_letter_callback *visit;
     warren_dead_letter_options options;
-    char service_prefix[NAME_SIZE]; /* The prefix of the space's service queues. */
+    const char *queue; /* That holds the dead letters. */
+    struct replay replay;
     struct id_set ids;
-    uint64_t wanted; /* What is left of `options.count`. */
-    bool is_stopped; /* By `visit`. */
+    size_t inflate_limit; /* 0 if no callback is to see inflated bodies. */
+    uint64_t wanted;      /* What is left of `options.count`. */
+    bool is_stopped;      /* By `visit`. */
     uint64_t removed;
     struct refusals kept; /* Dead letters that cannot be replayed. */
 };
@@ -38,16 +38,39 @@ static const char *header_or_empty(const warren_message *message, const char *na
     return text ? text : "";
 }
 
-static warren_dead_letter letter_of(warren_message *message, struct route route, const char *id) {
-    warren_dead_letter letter = {
+struct letter {
+    warren_dead_letter shown;
+    bool is_brokers; /* The broker made it, and its x-death header says how. */
+};
+
+static bool is_route(struct route route) {
+    return strlen(route.exchange) <= WARREN_NAME_MAX && strlen(route.key) <= WARREN_NAME_MAX;
+}
+
+static struct letter letter_of(const struct action *action, warren_message *message,
+                               struct route route, const char *id) {
+    struct letter letter = {{
         .message = message,
-        .topic = route.key,
         .queue = header_or_empty(message, HEADER_DEAD_QUEUE),
         .reason = header_or_empty(message, HEADER_DEAD_REASON),
         .attempts = attempts_before(message),
         .id = id,
-    };
-    warren_message_header_integer(message, HEADER_DEAD_AT, &letter.time_ms);
+    }};
+    warren_message_header_integer(message, HEADER_DEAD_AT, &letter.shown.time_ms);
+    struct death death;
+    letter.is_brokers =
+        (action->options.foreign || !*letter.shown.reason) &&
+        x_death_find(message, action->replay.node->settings.space, action->queue, &death) &&
+        is_route(death.route);
+    if (letter.is_brokers) {
+        route = origin_read(&(struct arrival){death.route, message});
+        letter.shown.queue = death.queue;
+        letter.shown.reason = death.reason;
+        letter.shown.attempts = death.count;
+        letter.shown.time_ms = death.time_ms;
+    }
+    letter.shown.topic = route.key;
+    letter.shown.exchange = route.exchange;
     return letter;
 }
 
@@ -66,63 +89,31 @@ static bool has_wanted_id(struct action *action, const warren_dead_letter *lette
 /* Returns whether to replay or purge the letter. A list shows it here instead. */
 static bool choose(struct action *action, const warren_dead_letter *letter) {
     const warren_dead_letter_options *options = &action->options;
-    if ((options->ids && !has_wanted_id(action, letter)) || !action->wanted ||
-        (options->filter && !options->filter(letter, options->state)))
+    if ((options->ids && !has_wanted_id(action, letter)) || !action->wanted)
         return false;
-    action->wanted--;
-    if (action->kind == LIST)
-        action->is_stopped = !action->visit(letter, options->state);
-    return action->kind != LIST;
-}
-
-/* ---- The copy for a replay ---- */
-
-/* No one sign is enough: a service may use a foreign queue, and a plain message may have a type and
- * a reply address. */
-static bool is_request(const struct action *action, const warren_dead_letter *letter) {
-    const warren_message *message = letter->message;
-    return dialect_operation(message) && (text_starts_with(letter->queue, action->service_prefix) ||
-                                          field_find(message->headers, HEADER_REPLY_BY) ||
-                                          reply_address_is_direct(dialect_reply_to(message)));
-}
-
-/* The caller already has its failure, its address may be stale, and a worker would skip the request
- * because of its deadline. So remove both: the handler runs, and its reply is discarded. A signed
- * request cannot be changed like that. */
-static bool remove_reply_address(warren_message *copy, warren_error *error) {
-    int64_t reply_by = INT64_MAX;
-    warren_message_header_integer(copy, HEADER_REPLY_BY, &reply_by);
-    if (field_find(copy->headers, HEADER_SIGNATURE))
-        return reply_by > clock_epoch_ms() ||
-               error_set(error, WARREN_CONFLICT,
-                         "a signed request is past its deadline, so no worker would run it");
-    warren_message_remove_header(copy, HEADER_REPLY_BY);
-    dialect_encode_reply_to(copy, NULL);
-    return true;
-}
-
-static bool has_target(const warren_dead_letter *letter, warren_error *error) {
-    return (*letter->queue && strlen(letter->queue) <= WARREN_NAME_MAX) ||
-           error_set(error, WARREN_NOT_FOUND,
-                     "the letter names no queue to go back to in its " HEADER_DEAD_QUEUE " header");
+    warren_dead_letter shown = *letter;
+    shown.exchange = delay_original_exchange(letter->exchange, letter->message);
+    warren_message_ref(shown.message);
+    /* One that cannot be inflated, which may be why it is here, is shown as it came. */
+    if (action->inflate_limit)
+        message_inflate(&shown.message, action->inflate_limit, NULL);
+    const bool is_chosen = !options->filter || options->filter(&shown, options->state);
+    action->wanted -= is_chosen;
+    if (is_chosen && action->kind == LIST)
+        action->is_stopped = !action->visit(&shown, options->state);
+    warren_message_release(shown.message);
+    return is_chosen && action->kind != LIST;
 }
 
 /* Returns a new, sealed message, or NULL for a letter that must stay. */
-static warren_message *copy_for_replay(struct action *action, const warren_dead_letter *letter,
-                                       struct route route) {
-    warren_message *copy = copy_for_queue(letter->message, route);
-    warren_message_set_header_integer(copy, HEADER_ATTEMPTS, 0);
+static warren_message *copy_for_replay(struct action *action, const struct letter *letter,
+                                       struct route *route) {
     warren_error error;
-    if (has_target(letter, &error) &&
-        (!is_request(action, letter) || remove_reply_address(copy, &error)) &&
-        (message_is_sound(copy) || error_no_memory(&error))) {
-        message_seal(copy);
-        return copy;
-    }
-    warren_message_release(copy);
-    if (action->kept.count++ == 0)
+    warren_message *copy =
+        replay_copy(&action->replay, &letter->shown, letter->is_brokers, route, &error);
+    if (!copy && action->kept.count++ == 0)
         action->kept.first = error;
-    return NULL;
+    return copy;
 }
 
 /* ---- A classic queue, which takes its messages back in their places ---- */
@@ -133,14 +124,12 @@ static bool apply_to_page(struct action *action, struct scanned_message *page, s
         char id[DEAD_LETTER_ID_SIZE];
         if (!dead_letter_id(id, scanned->message, scanned->route))
             return error_no_memory(error);
-        const warren_dead_letter letter = letter_of(scanned->message, scanned->route, id);
-        if (!choose(action, &letter))
+        const struct letter letter = letter_of(action, scanned->message, scanned->route, id);
+        if (!choose(action, &letter.shown))
             continue;
         scanned->is_removed = action->kind == PURGE;
-        if (action->kind == REPLAY) {
-            scanned->copy = copy_for_replay(action, &letter, scanned->route);
-            scanned->target = letter.queue;
-        }
+        if (action->kind == REPLAY)
+            scanned->copy = copy_for_replay(action, &letter, &scanned->target);
     }
     return true;
 }
@@ -153,7 +142,8 @@ static uint64_t next_page_size(const struct action *action) {
 
 static bool apply_to_classic(struct action *action, warren_node *node, const char queue[NAME_SIZE],
                              warren_error *error) {
-    struct queue_scan *scan = queue_scan_open(node, queue, error);
+    struct queue_scan *scan = queue_scan_open(
+        node, queue, action->options.foreign ? SCAN_BY_GET : SCAN_BY_CONSUMER, error);
     if (!scan)
         return false;
     struct scanned_message *page = NULL;
@@ -207,17 +197,21 @@ static bool apply_to_letter(struct action *action, struct dead_letter_index *ind
     warren_message *message = dead_letter_index_read(index, indexed, error);
     if (!message)
         return false;
-    const struct route route = origin_read(&(struct arrival){{"", ""}, message});
-    const warren_dead_letter letter = letter_of(message, route, indexed_letter_id(indexed));
-    const bool is_chosen = choose(action, &letter);
+    const struct route arrival = {"", indexed_letter_key(indexed)};
+    const struct letter letter =
+        letter_of(action, message, origin_read(&(struct arrival){arrival, message}),
+                  indexed_letter_id(indexed));
+    const bool is_chosen = choose(action, &letter.shown);
+    struct route route;
     if (is_chosen && action->kind == PURGE)
         dead_letter_index_mark(index, indexed);
     warren_message *copy =
-        is_chosen && action->kind == REPLAY ? copy_for_replay(action, &letter, route) : NULL;
+        is_chosen && action->kind == REPLAY ? copy_for_replay(action, &letter, &route) : NULL;
     if (copy) {
         struct batched_send *send = &batch->sends[batch->count];
         *send = (struct batched_send){.message = copy};
-        text_format(send->queue, sizeof send->queue, "%s", letter.queue);
+        text_format(send->exchange, sizeof send->exchange, "%s", route.exchange);
+        text_format(send->key, sizeof send->key, "%s", route.key);
         batch->letters[batch->count++] = indexed;
         batch->size += copy->size;
     }
@@ -243,12 +237,27 @@ static bool apply_to_index(struct action *action, warren_node *node,
     return is_ok;
 }
 
+/* Read in place, each letter would count a delivery, and a policy can set the limit as low as 0. */
+static bool explain_denial(const warren_node *node, const warren_error *denial,
+                           warren_error *error) {
+    const char *space = node->settings.space;
+    return error_set(error, WARREN_DENIED,
+                     "reading a quorum queue counts towards its delivery limit, so Warren replaces "
+                     "each letter by a copy; grant write on the queue and amq.default, and all "
+                     "permissions on \"%s.lock.*\" and \"%s.replay.*\" (%s)",
+                     space, space, denial->message);
+}
+
 /* A list needs no lock while it shows the letters, so `visit` may be slow, or may purge one. */
 static bool apply_to_quorum(struct action *action, warren_node *node, const char queue[NAME_SIZE],
                             warren_error *error) {
-    struct dead_letter_index *index = dead_letter_index_open(node, queue, error);
+    warren_error problem = {0};
+    struct dead_letter_index *index =
+        dead_letter_index_open(node, queue, action->options.foreign, &problem);
     if (!index)
-        return false;
+        return action->options.foreign && problem.kind == WARREN_DENIED
+                   ? explain_denial(node, &problem, error)
+                   : error_copy(error, &problem);
     bool is_ok = (action->kind != LIST || dead_letter_index_unlock(index, error)) &&
                  apply_to_index(action, node, index, error);
     /* Even after a failure, what was replayed must go. */
@@ -260,43 +269,6 @@ static bool apply_to_quorum(struct action *action, warren_node *node, const char
 
 /* ---- The whole action ---- */
 
-/* The dead-letter queue is declared with its first message. Until then, the name of an existing
- * queue or service is valid too. */
-static bool find(warren_node *node, const char *name, bool *has_letters, warren_error *error) {
-    static const warren_queue_kind kinds[] = {WARREN_DEAD_QUEUE, WARREN_PLAIN_QUEUE,
-                                              WARREN_SERVICE_QUEUE};
-    for (size_t i = 0; i < LENGTH_OF(kinds); i++) {
-        struct command declaration;
-        warren_queue_stats stats;
-        warren_error problem;
-        *has_letters = kinds[i] == WARREN_DEAD_QUEUE;
-        if (queue_declaration(&declaration, node, kinds[i], name, &problem) &&
-            queue_count(node, declaration.queue, &stats, &problem))
-            return true;
-        if (problem.kind != WARREN_NOT_FOUND)
-            return error_copy(error, &problem);
-    }
-    return error_set(error, WARREN_NOT_FOUND,
-                     "there are no dead letters, no queue and no service named \"%s\"", name);
-}
-
-struct broker_age {
-    const warren_node *node;
-    bool is_unsupported;
-};
-
-static void read_broker_age(void *argument) {
-    struct broker_age *age = argument;
-    age->is_unsupported = rabbitmq_is_unsupported(&age->node->connection.broker);
-}
-
-/* RabbitMQ 3.9 accepts the query as a consumer, which would then hold all the letters. */
-static bool can_ask_type(warren_node *node) {
-    struct broker_age age = {.node = node};
-    loop_call(&node->loop, read_broker_age, &age);
-    return !age.is_unsupported;
-}
-
 static bool apply_to_queue(struct action *action, warren_node *node, const char queue[NAME_SIZE],
                            warren_error *error) {
     const warren_dead_letter_options *options = &action->options;
@@ -304,20 +276,12 @@ static bool apply_to_queue(struct action *action, warren_node *node, const char 
         return true;
     if (action->kind == PURGE && !options->count && !options->filter && !options->ids)
         return queue_purge(node, queue, &action->removed, error);
-    const struct command query = queue_type_query(queue);
-    struct answer answer;
-    warren_error refusal = {0};
-    if (can_ask_type(node) && !sync_command_run(node, &query, 1, &answer, &refusal) &&
-        refusal.kind != WARREN_CONFLICT)
-        return error_copy(error, &refusal);
-    if (strstr(refusal.message, "prefetch count is not set"))
-        return error_set(error, WARREN_CONFLICT,
-                         "\"%s\" is a stream, and dead letters need a classic or quorum queue",
-                         queue);
-    /* What is safe on a quorum queue is safe on a queue of unknown type. */
-    return queue_type_from_error(&refusal) == QUEUE_TYPE_CLASSIC
-               ? apply_to_classic(action, node, queue, error)
-               : apply_to_quorum(action, node, queue, error);
+    bool is_classic = false;
+    if (!dead_letter_queue_check(node, queue, options->foreign, &is_classic, error))
+        return false;
+    /* What is safe on a quorum queue is safe on any other that outlasts its consumer. */
+    return is_classic ? apply_to_classic(action, node, queue, error)
+                      : apply_to_quorum(action, node, queue, error);
 }
 
 /* Reports what the action could not do, though it ran to its end. */
@@ -343,16 +307,25 @@ static bool run(struct action *action, warren_node *node, const char *name,
         action->options = *options;
     struct command dead;
     if (!handle_given(node, "node", error) || !options_known(&action->options, error) ||
-        !queue_declaration(&dead, node, WARREN_DEAD_QUEUE, name, error) ||
+        !queue_declaration(&dead, node,
+                           action->options.foreign ? WARREN_FOREIGN_QUEUE : WARREN_DEAD_QUEUE, name,
+                           error) ||
         (action->options.ids && !id_set_init(&action->ids, action->options.ids, error)))
         return false;
-    text_format(action->service_prefix, NAME_SIZE, NAME_OF_SERVICE_QUEUE, node->settings.space, "");
+    action->queue = dead.queue;
+    action->replay.node = node;
+    if ((action->visit || action->options.filter) && node->settings.inflates)
+        action->inflate_limit = node->settings.max_body_size;
     action->wanted = action->options.count ? action->options.count : UINT64_MAX;
-    bool has_letters = false;
+    bool has_letters = true;
+    warren_queue_stats stats;
     node_ref(node); /* A callback or another thread may close it. */
-    const bool is_done = find(node, name, &has_letters, error) &&
-                         (!has_letters || apply_to_queue(action, node, dead.queue, error)) &&
-                         check_outcome(action, name, error);
+    const bool is_done =
+        (action->options.foreign ? queue_count(node, dead.queue, &stats, error)
+                                 : dead_letter_queue_find(node, name, &has_letters, error)) &&
+        (!has_letters || apply_to_queue(action, node, dead.queue, error)) &&
+        check_outcome(action, name, error);
+    replay_finish(&action->replay);
     node_release(node);
     id_set_free(&action->ids);
     return is_done;

@@ -3,9 +3,13 @@
 
 #include "channel/reply_address.h"
 #include "core/block_cache.h"
+#include "core/compression.h"
 #include "core/container.h"
 #include "endpoints/dialects/warren.h"
 #include "endpoints/receive/listener.h"
+#include "endpoints/receive/x_death.h"
+#include "endpoints/security/interceptors.h"
+#include "endpoints/send/delay_ladder.h"
 
 #include <string.h>
 
@@ -17,6 +21,7 @@ static void destroy(warren_conversation *conversation) {
     warren_message_release(delivery->reply);
     listener_release(delivery->listener);
     free(delivery->reason);
+    free(delivery->memory_retry);
     block_free(delivery, delivery->size);
 }
 
@@ -45,10 +50,15 @@ struct delivery *delivery_new(warren_listener *listener, const struct arrival *a
         .recalls = listener->consumer.recalls,
         .size = (uint16_t)size,
         .is_redelivered = arrival->redelivered,
+        .is_rerouted = arrival->is_rerouted,
         .meter = listener->meter,
         .unfinished = 2,
     };
     memset(delivery_state(delivery), 0, fixed_size - sizeof *delivery);
+    if (listener->retry.counts_rejections)
+        delivery->rejections =
+            x_death_rejections(unpacker_whole_message(&listener->consumer.unpacker, arrival),
+                               listener->consumer.queue);
     measure_begin(&delivery->measure, listener->meter);
     if (!arrival->tag)
         measure_abandon(&delivery->measure); /* No consumer would say that it has gone. */
@@ -59,15 +69,35 @@ void delivery_release(struct delivery *delivery) {
     warren_conversation_release(&delivery->conversation);
 }
 
+const char *delivery_exchange(const struct delivery *delivery) {
+    return delay_original_exchange(delivery->route.exchange, delivery->arrived);
+}
+
 struct delivery *delivery_behind(warren_conversation *conversation) {
     return conversation && conversation->destroy == destroy
                ? CONTAINER_OF(conversation, struct delivery, conversation)
                : NULL;
 }
 
+bool delivery_inflate_early(const struct delivery *delivery, warren_message **message,
+                            warren_error *error) {
+    const warren_listener *listener = delivery->listener;
+    return !listener->inflates || !message_needs_inflating(*message) ||
+           (message_check(*message, listener->node->settings.max_body_size, error) &&
+            intercept_verify(listener->owner, listener->envelope_of(delivery), true, message,
+                             error));
+}
+
+warren_message *delivery_preview(const struct delivery *delivery) {
+    warren_message *message = warren_message_ref(delivery->arrived);
+    warren_error refusal; /* The admission will find it again. */
+    delivery_inflate_early(delivery, &message, &refusal);
+    return message;
+}
+
 bool delivery_may_have_bounced(const struct delivery *delivery) {
-    return delivery->receipt.may_follow_crash &&
-           reply_address_is_direct(dialect_reply_to(delivery->arrived));
+    const char *address = dialect_reply_to(delivery->arrived);
+    return delivery->receipt.may_follow_crash && address && reply_address_is_direct(address);
 }
 
 /* ---- Claiming and recalling ---- */

@@ -16,6 +16,7 @@ enum verdict {
     VERDICT_HAND_BACK, /* A requeue of one that was never tried, which a broker does not count. */
     VERDICT_RETRY,
     VERDICT_REJECT,
+    VERDICT_POSTPONED, /* An acknowledgement of one whose delayed copy the broker has confirmed. */
 };
 
 /* The endpoint's state follows it in memory, then each stage's, then the route's text. */
@@ -28,9 +29,12 @@ struct delivery {
     struct receipt receipt;
     STAILQ_ENTRY(delivery) link; /* For whichever stage holds it. */
     unsigned recalls;            /* The consumer's count when it arrived. */
+    unsigned rejections;         /* From x-death, if the listener may reject to the broker. */
     uint16_t size;               /* Of its block of memory. */
     bool is_redelivered;
-    bool is_admitted; /* It has passed STAGE_ADMIT. */
+    bool is_rerouted;  /* See struct arrival. */
+    bool was_inflated; /* Although its content encoding names no compression. */
+    bool is_admitted;  /* It has passed STAGE_ADMIT. */
 
     /* Metrics and tracing watch the two ends of the pipeline. */
     struct meter *meter;
@@ -40,12 +44,17 @@ struct delivery {
     atomic_bool is_deferred; /* The I/O thread reads it to answer a deadlock probe. */
     atomic_bool is_settled;
     bool is_carried_out;    /* The I/O thread has acted on its verdict. */
+    bool is_copied;         /* A retry or a dead letter is on its way. */
+    bool is_dead;           /* That copy is a dead letter. */
+    bool may_come_again;    /* It has failed, but no confirmed copy has taken its place. */
     bool awaits_release;    /* The stages hear of its outcome when the consumer releases it. */
     atomic_uint unfinished; /* Of two things: its handler's return, and its settlement. */
     enum verdict verdict;
     warren_message *reply;
-    char *reason; /* For a retry or a rejection. */
+    char *reason;                      /* For a retry or a rejection. */
+    struct memory_retry *memory_retry; /* Or NULL. */
     struct work settle;
+    struct postponement *postponement; /* The I/O thread's, while its copy is on its way. */
 };
 
 STAILQ_HEAD(delivery_list, delivery);
@@ -59,6 +68,9 @@ static inline struct delivery *delivery_ref(struct delivery *delivery) {
 }
 
 void delivery_release(struct delivery *delivery);
+
+/* The exchange that it was sent to. For a delayed message, `route` has that of the ladder. */
+const char *delivery_exchange(const struct delivery *delivery);
 
 /* Starts to fetch it from the cache of the thread that wrote it. `delivery` may be NULL. */
 static inline void delivery_prefetch(const struct delivery *delivery) {
@@ -74,6 +86,15 @@ struct delivery *delivery_behind(warren_conversation *conversation);
 static inline void *delivery_state(const struct delivery *delivery) {
     return (void *)(delivery + 1);
 }
+
+/* For a stage that reads the body before its admission. `*message` is a reference to `arrived`. If
+ * that is compressed, this checks its signature and replaces it by one that reads as plain. */
+bool delivery_inflate_early(const struct delivery *delivery, warren_message **message,
+                            warren_error *error);
+
+/* For a user's function that reads the message before its admission. Returns a new reference to it:
+ * inflated, unless it is going to be refused. Release it soon, since no limit counts it. */
+warren_message *delivery_preview(const struct delivery *delivery);
 
 /* Any thread. Whether it can never be claimed: it goes back to its queue, or the listener stops. */
 bool delivery_is_recalled(const struct delivery *delivery);

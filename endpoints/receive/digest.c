@@ -35,9 +35,9 @@ static bool add_headers(EVP_MD_CTX *context, const struct field *header) {
     return is_added;
 }
 
-/* That copy also loses its user_id. */
+/* That copy also loses its user_id, and its cluster_id if an older release makes it. */
 enum { COVERED_PROPERTIES = PROPERTY_USER_ID };
-_Static_assert(COVERED_PROPERTIES + 1 == PROPERTY_COUNT, "user_id is the last property");
+_Static_assert(COVERED_PROPERTIES + 2 == PROPERTY_COUNT, "those two are the last properties");
 
 static bool add_delivery(EVP_MD_CTX *context, const struct delivery *delivery) {
     const warren_message *message = delivery->arrived;

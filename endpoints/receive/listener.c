@@ -1,20 +1,11 @@
 /* A listener's life: opening, pausing and closing. See listener.h for who owns what. */
 #include "endpoints/receive/listener.h"
 
-#include "channel/broker_error.h"
 #include "core/container.h"
 #include "core/error.h"
-#include "core/limits.h"
 #include "dispatch/control.h"
 #include "dispatch/future.h"
 #include "endpoints/observe/meter.h"
-#include "endpoints/receive/message_copy.h"
-#include "endpoints/receive/settlement.h"
-#include "exchange/queue.h"
-
-static warren_listener *listener_of(struct consumer *consumer) {
-    return CONTAINER_OF(consumer, warren_listener, consumer);
-}
 
 warren_listener *listener_ref(warren_listener *listener) {
     refcount_add(&listener->refs);
@@ -38,101 +29,14 @@ void listener_release(warren_listener *listener) {
 
 /* ---- On the I/O thread ---- */
 
-static void on_arrived(struct consumer *consumer, const struct arrival *arrival) {
-    pipeline_receive(listener_of(consumer), arrival);
-}
-
-static void on_recalled(struct consumer *consumer) {
-    pipeline_recall(&listener_of(consumer)->pipeline);
-}
-
-static struct arrival arrival_of(const struct receipt *receipt) {
-    const struct delivery *delivery = CONTAINER_OF(receipt, struct delivery, receipt);
-    return (struct arrival){delivery->route, delivery->arrived, receipt->tag,
-                            delivery->is_redelivered};
-}
-
-/* A server publishes its replies anyway. */
-static struct pool *pool_for_returns(struct consumer *consumer) {
-    const warren_listener *listener = listener_of(consumer);
-    return listener->type->requests ? listener->node->publishing
-                                    : node_pool_for_returns(listener->node);
-}
-
-static bool describe_retry_queue(struct consumer *consumer, struct command *declaration) {
-    return retry_prepare_overflow(listener_of(consumer), declaration);
-}
-
-static enum handler_load load_of(struct consumer *consumer) {
-    const warren_listener *listener = listener_of(consumer);
-    if (listener->type->is_pulled)
-        return listener->is_starved ? LOAD_NONE : LOAD_ALL;
-    size_t occupied = 0;
-    const struct receipt *receipt = NULL;
-    TAILQ_FOREACH(receipt, &consumer->held, link)
-        occupied += delivery_is_in_handler(CONTAINER_OF(receipt, struct delivery, receipt));
-    size_t threads = listener->workers ? 0 : 1;
-    while (listener->workers && listener->workers[threads])
-        threads++;
-    if (!occupied)
-        return LOAD_NONE;
-    return occupied < threads ? LOAD_SOME : LOAD_ALL;
-}
-
-static void on_ready(struct consumer *consumer) {
-    consumer->skips_refused = true;
-    future_complete(listener_of(consumer)->ready, NULL, NULL);
-    queue_keepalives_start(listener_of(consumer));
-}
-
-static void on_refused(struct consumer *consumer, const warren_error *error) {
-    if (!error->retryable)
-        future_complete(listener_of(consumer)->ready, NULL, error);
-}
-
-static void on_interrupted(struct consumer *consumer, const warren_error *error, bool is_lost) {
-    warren_listener *listener = listener_of(consumer);
-    if (is_lost)
-        return;
-    if (consumer->channel.refused_command && !consumer->channel.is_open &&
-        (error->kind == WARREN_DENIED || error->kind == WARREN_CONFLICT ||
-         broker_error_is_missing_queue(error)))
-        pipeline_refused(&listener->pipeline, error);
-    const bool is_final = listener->is_awaited || !error->retryable;
-    const bool is_first = is_final && future_complete(listener->ready, NULL, error);
-    if (!is_first || !listener->is_awaited)
-        log_write(&listener->node->log, WARREN_LOG_WARNING, NULL,
-                  "stopped consuming \"%s\": %s; trying again", consumer->queue, error->message);
-}
-
-/* Before its deadline, a consumer closes only when all is settled. */
-static void log_given_up(const warren_listener *listener) {
-    const struct consumer *consumer = &listener->consumer;
-    const size_t count = wait_group_count(&listener->running);
-    if (count && consumer->confirm_deadline && clock_now() >= consumer->drain_deadline)
-        log_write(&listener->node->log, WARREN_LOG_WARNING, NULL,
-                  "close_timeout_ms ran out with %zu %s of \"%s\" in hand; the broker takes back "
-                  "whatever is not settled",
-                  count, count == 1 ? "message" : "messages", consumer->queue);
-}
-
-static void on_closed(struct consumer *consumer) {
-    warren_listener *listener = listener_of(consumer);
-    log_given_up(listener);
-    queue_keepalives_close(listener);
-    pipeline_recall(&listener->pipeline); /* Also what did not come through the consumer. */
-    warren_error closed;
-    error_set(&closed, WARREN_CLOSED, "the listener was closed before it was ready");
-    future_complete(listener->ready, NULL, &closed);
-    future_complete(listener->closed, NULL, NULL);
-    connection_forget(consumer->channel.connection, &listener->observer);
-    listener_release(listener);
-}
-
 /* A handler may close the node while the listener's own close still waits for that handler. */
 static void on_connection(struct connection_observer *observer, enum connection_event event) {
+    struct consumer *consumer = &CONTAINER_OF(observer, warren_listener, observer)->consumer;
     if (event == CONNECTION_LEAVING)
-        consumer_close(&CONTAINER_OF(observer, warren_listener, observer)->consumer, 0);
+        consumer_close(consumer, 0);
+    else if (event == CONNECTION_EXCHANGE_BACK && consumer->channel.is_open &&
+             consumer->want <= WANT_PAUSED)
+        restorer_rebind(&consumer->restorer, event);
 }
 
 static void start_consumer(struct work *work) {
@@ -233,22 +137,6 @@ static void take_close_step(struct handle *handle, enum close_step step, instant
 
 bool listener_init(warren_listener *listener, warren_process *owner,
                    const struct listener_type *type, warren_error *error) {
-    static const struct consumer_events events = {
-        .arrived = on_arrived,
-        .released = settlement_on_released,
-        .recalled = on_recalled,
-        .reply_refused = settlement_on_reply_refused,
-        .copy_refused = settlement_on_copy_refused,
-        .arrival_of = arrival_of,
-        .copy = copy_for_return,
-        .pool_for_returns = pool_for_returns,
-        .describe_retry_queue = describe_retry_queue,
-        .load = load_of,
-        .ready = on_ready,
-        .interrupted = on_interrupted,
-        .refused = on_refused,
-        .closed = on_closed,
-    };
     *listener = (warren_listener){
         .refs = {1},
         .type = type,
@@ -263,37 +151,9 @@ bool listener_init(warren_listener *listener, warren_process *owner,
     };
     wait_group_init(&listener->running);
     pipeline_init(&listener->pipeline, type->state_size);
-    consumer_init(&listener->consumer, &owner->node->connection, &events);
-    listener->consumer.outgoing.pool = owner->node->publishing;
-    listener->consumer.splits_packs = true;
+    listener_init_consumer(listener);
     return listener->ready && listener->closed &&
            retry_policy_init(&listener->retry, owner->node, NULL, NULL, error);
-}
-
-bool listener_set_prefetch(warren_listener *listener, unsigned prefetch, unsigned fallback,
-                           warren_error *error) {
-    listener->consumer.prefetch = (uint16_t)(prefetch ? prefetch : fallback);
-    return option_at_most("prefetch", prefetch, LIMIT_PREFETCH, error);
-}
-
-void listener_set_queue_kind(warren_listener *listener, const warren_queue *queue) {
-    struct consumer *consumer = &listener->consumer;
-    if (queue && queue->is_retained)
-        return;
-    const bool is_passive = queue && queue->declaration.passive;
-    const bool is_quorum = queue && queue->is_quorum && !is_passive;
-    const bool is_shared = !queue || queue->delivers_to_all;
-    consumer->delivery_limit = (struct delivery_limit){
-        .applies = is_quorum || is_passive,
-        .is_quorum = is_quorum,
-        .asks_type = !is_quorum,
-        .keeps_order = !is_shared && !is_passive,
-        /* Another application's consumers would see that a copy came by another route. */
-        .assumed = is_shared ? ASSUMED_LIMIT : ASSUMED_LIMIT_IN_PLACE,
-    };
-    consumer->byte_limit.never_drops = consumer->delivery_limit.applies;
-    consumer->byte_limit.only_warns = consumer->wait_limit.never_cancels = !is_shared;
-    consumer->wait_limit.may_drop_returns = queue && json_object_size(queue->declaration.arguments);
 }
 
 static bool join(warren_listener *listener, warren_error *error) {

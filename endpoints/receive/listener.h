@@ -4,10 +4,12 @@
 #define ENDPOINTS_RECEIVE_LISTENER_H
 
 #include "channel/consumer.h"
+#include "endpoints/receive/copy_denial.h"
 #include "endpoints/receive/queue_keepalive.h"
 #include "endpoints/receive/retry.h"
 #include "endpoints/receive/stage.h"
 
+#include <warren/interceptor.h>
 #include <warren/listener.h>
 
 /* How the stages answer a request, without knowing RPC. */
@@ -21,6 +23,12 @@ struct request_hooks {
                                    const warren_error *error);
     /* What identifies an admitted request, or NULL if its answer must not be used again. */
     const char *(*id_of)(const struct delivery *delivery);
+    /* The operation that a request names, and the one that it is counted under. Either may be NULL.
+     */
+    const char *(*operation_of)(const struct delivery *delivery);
+    const char *(*series_of)(const struct delivery *delivery);
+    /* Where its reply goes, or NULL if it gets none. */
+    const char *(*reply_to)(const struct delivery *delivery);
 };
 
 struct listener_type {
@@ -46,11 +54,17 @@ struct warren_listener {
         *workers; /* Other processes that run its handler, up to a NULL; or NULL. */
     struct pipeline pipeline;
     struct meter *meter; /* Optional, set before listener_open. */
+    /* What a delivery's signature covers. The stage at STAGE_ADMIT sets it. */
+    warren_envelope (*envelope_of)(const struct delivery *delivery);
+    bool inflates; /* Neither it nor its node has `keep_compressed`. */
     atomic_bool is_paused;
+    atomic_bool is_full;     /* No delivery may start: see stage_inflated_limit.c. */
     atomic_bool was_pulled;  /* Somebody has asked it for a delivery. */
     atomic_bool is_starved;  /* The latest pull has not got all that it needs. */
     atomic_uint suspensions; /* See pipeline_suspend. */
     struct retry_policy retry;
+    bool has_single_consumer;      /* These two are as its queue's handle states them. */
+    uint64_t queue_delivery_limit; /* Or 0. */
 
     struct wait_group running; /* Deliveries, from their handler's start until also settled. */
     struct handle handle;
@@ -66,6 +80,8 @@ struct warren_listener {
     struct refcount refs;
     struct consumer consumer;
     struct queue_keepalives keepalives;
+    struct delay_sender *delay_sender; /* NULL until it puts off a delivery. */
+    struct copy_denials denials;
 };
 
 /* `owner` is on a node. Whatever this returns, listener_release undoes it. Next, the endpoint
@@ -73,12 +89,16 @@ struct warren_listener {
 bool listener_init(warren_listener *listener, warren_process *owner,
                    const struct listener_type *type, warren_error *error);
 
+/* Part of listener_init. This and the next two are in listener_consumer.c. */
+void listener_init_consumer(warren_listener *listener);
+
 /* Sets the consumer's prefetch, or `fallback` for 0. */
 bool listener_set_prefetch(warren_listener *listener, unsigned prefetch, unsigned fallback,
                            warren_error *error);
 
 /* Tells the consumer what is known of its queue. `queue` is NULL for one with no options. */
-void listener_set_queue_kind(warren_listener *listener, const warren_queue *queue);
+void listener_set_queue_kind(warren_listener *listener, const warren_queue *queue,
+                             const struct command *declaration);
 
 /* Once the prefetch, the queue and the retry policy are set: adds the stages that every listener
  * has, and those that `options` name. `state` is the endpoint's. See listener_stages.c. */
@@ -94,7 +114,7 @@ void listener_stop(warren_listener *listener);
 
 /* Whether a stage that holds deliveries may pass the next one on. */
 static inline bool listener_is_flowing(const warren_listener *listener) {
-    return !listener->is_paused && !listener->suspensions;
+    return !listener->is_paused && !listener->suspensions && !listener->is_full;
 }
 
 /* The worker that the calling thread runs, else the listener's own process. */

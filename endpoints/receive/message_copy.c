@@ -4,6 +4,8 @@
 #include "channel/origin.h"
 #include "core/container.h"
 #include "core/limits.h"
+#include "endpoints/receive/delay_arrival.h"
+#include "endpoints/receive/retry_expiry.h"
 
 enum {
     ROOM_FOR_RETRY = 4 << 10,      /* Our own headers, and the broker's account of the wait. */
@@ -36,35 +38,26 @@ static void trim_headers(warren_message *copy) {
         warren_message_set_header_integer(copy, HEADER_DROPPED, dropped);
 }
 
-static const char *const left_behind[] = {
-    HEADER_CC,
-    HEADER_BCC,
-    "x-death",
-    HEADER_DELIVERY_COUNT,
-    "x-acquired-count",
-    "x-first-death-exchange",
-    "x-first-death-queue",
-    "x-first-death-reason",
-    "x-last-death-exchange",
-    "x-last-death-queue",
-    "x-last-death-reason",
-    HEADER_STREAM_OFFSET,
-    HEADER_RETURNED,
-    HEADER_ROTATION,
-    HEADER_RETRY_AT,
-    HEADER_DEAD_REASON,
-    HEADER_DEAD_QUEUE,
-    HEADER_DEAD_AT,
-    HEADER_DEAD_SERIAL,
-    HEADER_DEAD_PASS,
-    HEADER_DEAD_PRIORITY,
-};
+static const char *const left_behind[] = {HEADER_CC, HEADER_BCC, QUEUE_HISTORY_HEADERS};
 
 bool copy_changes_header(const char *name) {
     for (size_t i = 0; i < LENGTH_OF(left_behind); i++)
         if (strcmp(name, left_behind[i]) == 0)
             return true;
-    return strcmp(name, HEADER_ORIGINAL_EXCHANGE) == 0 || strcmp(name, HEADER_ORIGINAL_KEY) == 0;
+    return strcmp(name, HEADER_ORIGINAL_EXCHANGE) == 0 || strcmp(name, HEADER_ORIGINAL_KEY) == 0 ||
+           strcmp(name, HEADER_ORIGINAL_USER_ID) == 0;
+}
+
+/* The broker would expire the copy where it waits, and accepts no user_id but our own. */
+static void move_to_headers(warren_message *copy) {
+    int64_t ms = 0;
+    if (message_expiration(copy, &ms))
+        warren_message_set_header_integer(copy, HEADER_ORIGINAL_EXPIRATION, ms);
+    const char *user_id = message_text(copy, PROPERTY_USER_ID);
+    if (user_id)
+        warren_message_set_header(copy, HEADER_ORIGINAL_USER_ID, user_id);
+    message_set_text(copy, PROPERTY_EXPIRATION, NULL);
+    message_set_text(copy, PROPERTY_USER_ID, NULL);
 }
 
 warren_message *copy_for_queue(warren_message *message, struct route route) {
@@ -75,8 +68,7 @@ warren_message *copy_for_queue(warren_message *message, struct route route) {
     copy->fault_kind = WARREN_OK;
     for (size_t i = 0; i < LENGTH_OF(left_behind); i++)
         warren_message_remove_header(copy, left_behind[i]);
-    message_set_text(copy, PROPERTY_EXPIRATION, NULL);
-    message_set_text(copy, PROPERTY_USER_ID, NULL);
+    move_to_headers(copy);
     trim_headers(copy);
     origin_write(copy, route);
     return copy;
@@ -85,11 +77,18 @@ warren_message *copy_for_queue(warren_message *message, struct route route) {
 warren_message *copy_for_return(const struct arrival *arrival) {
     static const char *const kept[] = {HEADER_DEAD_REASON, HEADER_DEAD_QUEUE, HEADER_DEAD_AT,
                                        HEADER_DEAD_SERIAL};
-    warren_message *message = arrival->message;
+    /* A delayed message has its expiration in a header until it arrives. */
+    warren_message *message = delay_has_traces(arrival->message)
+                                  ? delay_remove_traces(arrival->message)
+                                  : warren_message_ref(arrival->message);
     warren_message *copy = copy_for_queue(message, arrival->route);
     for (size_t i = 0; i < LENGTH_OF(kept); i++)
         message_copy_header(copy, message, kept[i]);
+    retry_expiry_keep(copy, message);
+    warren_message_remove_header(copy, HEADER_ORIGINAL_EXPIRATION);
+    message_copy_header(copy, message, HEADER_ORIGINAL_EXPIRATION);
     message_set_text(copy, PROPERTY_EXPIRATION, message_text(message, PROPERTY_EXPIRATION));
+    warren_message_release(message);
     return copy;
 }
 

@@ -92,6 +92,10 @@ void pipeline_receive(warren_listener *listener, const struct arrival *arrival) 
         delivery_release(delivery);
 }
 
+void pipeline_offer(struct delivery *delivery) {
+    offer_from(delivery->listener->pipeline.first, delivery);
+}
+
 bool pipeline_open(const struct pipeline *pipeline, warren_error *error) {
     FOR_EACH_WITH(open, pipeline) {
         if (!stage->type->open(stage, error))

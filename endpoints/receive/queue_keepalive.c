@@ -5,6 +5,7 @@
  * bring one nearer to a quorum queue's delivery limit. */
 #include "endpoints/receive/queue_keepalive.h"
 
+#include "channel/broker_error.h"
 #include "channel/command_batch.h"
 #include "channel/confirmed_publish.h"
 #include "core/container.h"
@@ -94,7 +95,9 @@ static void on_consumer_ended(void *owner, const warren_error *refusal) {
         rest(keepalive, true, PAUSE_MS);
         return;
     }
-    if (!keepalive->has_warned)
+    /* The retry itself is denied too, and copy_denial.c reports that. */
+    const bool is_denied = broker_error_is_denial(refusal) && !keepalive->had_messages;
+    if (!keepalive->has_warned && !is_denied)
         log_write(&keepalive->listener->node->log, WARREN_LOG_WARNING, NULL,
                   "cannot keep \"%s\" in use, so an expires policy would delete its retries: %s",
                   keepalive->declaration.queue, refusal->message);
@@ -216,7 +219,8 @@ static void watch_retry_queue(warren_listener *listener, unsigned delay_ms) {
 }
 
 void queue_keepalives_start(warren_listener *listener) {
-    if (listener->keepalives.has_started || !is_needed(listener))
+    if (listener->keepalives.has_started || !is_needed(listener) ||
+        listener->retry.rejects_to_broker)
         return;
     listener->keepalives.has_started = true;
     const struct retry_policy *policy = &listener->retry;

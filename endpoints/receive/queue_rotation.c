@@ -36,6 +36,7 @@ struct queue_rotation {
     struct refcount refs; /* The caller's, and the I/O thread's until the channels have closed. */
     warren_node *node;
     char queue[NAME_SIZE];
+    char exchange[NAME_SIZE];
     warren_future *awaited; /* The start or a step. */
     warren_future *closed;
     enum state state;
@@ -208,7 +209,10 @@ static void on_delivered(struct channel *channel, const struct arrival *arrival)
     rotation->missing -= rotation->missing > 0;
     note_progress(rotation);
     warren_message *copy = rotation->step->replace(rotation->step, arrival);
-    const struct replacement replacement = {arrival->tag, rotation->queue, copy, !copy};
+    struct replacement replacement = {arrival->tag, rotation->exchange, .copy = copy,
+                                      .is_removal = !copy};
+    text_format(replacement.key, NAME_SIZE, "%s",
+                *rotation->exchange ? arrival->route.key : rotation->queue);
     warren_error error;
     if (copy && !message_is_sound(copy)) {
         error_set(&error, copy->fault_kind, "%s", copy->fault);
@@ -333,7 +337,8 @@ static void test_when_ready(struct queue_rotation *rotation) {
         return;
     rotation->state = TESTING;
     note_progress(rotation);
-    const struct replacement test = {.queue = rotation->lock.name, .copy = message_new(0)};
+    struct replacement test = {.exchange = "", .copy = message_new(0)};
+    memcpy(test.key, rotation->lock.name, NAME_SIZE);
     message_seal(test.copy);
     warren_error error;
     if (!(message_is_sound(test.copy) || error_no_memory(&error)) ||
@@ -452,7 +457,7 @@ static bool run(struct queue_rotation *rotation, void (*function)(void *request)
 }
 
 struct queue_rotation *queue_rotation_open(warren_node *node, const char queue[NAME_SIZE],
-                                           warren_error *error) {
+                                           const char exchange[NAME_SIZE], warren_error *error) {
     struct queue_rotation *rotation = allocate(sizeof *rotation, error);
     if (!rotation)
         return NULL;
@@ -468,6 +473,7 @@ struct queue_rotation *queue_rotation_open(warren_node *node, const char queue[N
         .quiet.expired = stop_filling,
     };
     memcpy(rotation->queue, queue, NAME_SIZE);
+    memcpy(rotation->exchange, exchange, NAME_SIZE);
     char digest[DIGEST_TEXT_SIZE];
     if (rotation->closed && (digest_text(digest, queue, NULL) || error_no_memory(error)) &&
         name_format(rotation->lock.name, "name of the lock", error, NAME_OF_LOCK,

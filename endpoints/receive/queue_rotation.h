@@ -29,9 +29,10 @@ struct rotation_step {
     bool has_returned;
 };
 
-/* Returns a new rotation, once it has the lock and knows that it can publish. */
+/* Returns a new rotation, once it has the lock and knows that it can publish. If `exchange` is not
+ * empty, it leads only to the queue, and the copies go through it with their own routing keys. */
 struct queue_rotation *queue_rotation_open(warren_node *node, const char queue[NAME_SIZE],
-                                           warren_error *error);
+                                           const char exchange[NAME_SIZE], warren_error *error);
 
 /* After a failure, call only queue_rotation_close. */
 bool queue_rotation_step(struct queue_rotation *rotation, struct rotation_step *step,

@@ -10,12 +10,26 @@
 /* If a page does not fill in this time, another consumer has taken its messages. */
 enum { QUIET_MS = 500 };
 
-enum state { IDLE, SENDING, COUNTING, SETTING_PREFETCH, SUBSCRIBING, FILLING, CANCELLING, ENDED };
+enum state {
+    IDLE,
+    SENDING,
+    COUNTING,
+    SETTING_PREFETCH,
+    SUBSCRIBING,
+    FILLING,
+    CANCELLING,
+    GETTING,
+    ENDED
+};
+
+_Static_assert((int)QUEUE_SCAN_PAGE_SIZE <= (int)TRANSPORT_MOST_COMMANDS,
+               "a page's gets are sent at once");
 
 struct queue_scan {
     struct refcount refs; /* The caller's, and the I/O thread's until the channel has closed. */
     warren_node *node;
     char queue[NAME_SIZE];
+    enum queue_scan_method method;
     warren_future *fetch;
     warren_future *closed;
     enum state state;
@@ -166,11 +180,22 @@ static void keep_filling(struct queue_scan *scan) {
         timer_set(&scan->node->loop.timers, &scan->quiet, clock_after_ms(QUIET_MS));
 }
 
+static void get_page(struct queue_scan *scan) {
+    for (size_t i = 0; i < scan->wanted; i++)
+        ask(scan, GETTING, (struct command){.kind = COMMAND_GET});
+    if (!scan->wanted)
+        end_fetch(scan, NULL);
+}
+
 /* For a quorum queue, the broker's channel buffers a burst of acks, and drops them if it is closed.
  * Starting and cancelling a consumer flushes them. So one empty page follows the last acks. */
 static void on_counted(struct queue_scan *scan, uint32_t messages) {
     scan->left = lesser(scan->left, messages);
     scan->wanted = lesser(scan->wanted, scan->left);
+    if (scan->method == SCAN_BY_GET) {
+        get_page(scan);
+        return;
+    }
     if (!scan->wanted && !scan->has_unflushed_acks) {
         end_fetch(scan, NULL);
         return;
@@ -188,7 +213,8 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
         ask(scan, SUBSCRIBING, (struct command){.kind = COMMAND_CONSUME});
     else if (scan->state == SUBSCRIBING)
         keep_filling(scan);
-    else if (scan->state == CANCELLING && scan->count)
+    else if ((scan->state == CANCELLING && scan->count) ||
+             (scan->state == GETTING && !channel->unanswered))
         end_fetch(scan, NULL);
     else if (scan->state == CANCELLING)
         count_queue(scan);
@@ -261,7 +287,7 @@ static void begin_fetch(void *argument) {
     for (struct scanned_message *scanned = scan->page; scanned < scan->page + scan->count;
          scanned++) {
         if (scanned->copy) {
-            scanned->send = (struct send){{"", scanned->target}, scanned->copy, true, on_sent};
+            scanned->send = (struct send){scanned->target, scanned->copy, true, on_sent};
             send_queue_add(&scan->send_queue, &scanned->send);
             scan->unconfirmed++;
         } else if (scanned->is_removed) {
@@ -292,7 +318,7 @@ static void start(void *argument) {
 /* ---- On the caller's thread ---- */
 
 struct queue_scan *queue_scan_open(warren_node *node, const char queue[NAME_SIZE],
-                                   warren_error *error) {
+                                   enum queue_scan_method method, warren_error *error) {
     static const struct channel_events events = {
         .opened = on_opened,
         .ended = on_ended,
@@ -306,6 +332,7 @@ struct queue_scan *queue_scan_open(warren_node *node, const char queue[NAME_SIZE
     *scan = (struct queue_scan){
         .refs = {1},
         .node = node_ref(node),
+        .method = method,
         .closed = warren_future_new(error),
         .left = UINT64_MAX,
         .observer.notify = on_connection,

@@ -14,11 +14,11 @@ enum { QUEUE_SCAN_PAGE_SIZE = 128 };
 struct scanned_message {
     warren_message *message;
     struct route route; /* The route that it was first published with. */
-    /* The caller sets the next three. With a `copy`, the message is removed once the queue `target`
-     * has confirmed the copy. */
+    /* The caller sets the next three. With a `copy`, the message is removed once the broker has
+     * confirmed the copy, which goes by `target`. */
     bool is_removed;
     warren_message *copy; /* Sealed, and released with the page. */
-    const char *target;
+    struct route target;
 
     struct queue_scan *scan;
     uint64_t tag;
@@ -33,9 +33,12 @@ struct queue_scan_outcome {
     warren_error refusal; /* The error for the first of them. */
 };
 
+/* An auto-delete queue would go with the scan's consumer. A get is slower, but does not do that. */
+enum queue_scan_method { SCAN_BY_CONSUMER, SCAN_BY_GET };
+
 /* Returns a new scan. */
 struct queue_scan *queue_scan_open(warren_node *node, const char queue[NAME_SIZE],
-                                   warren_error *error);
+                                   enum queue_scan_method method, warren_error *error);
 
 /* Applies the caller's decisions to the previous page, then fetches up to `most` messages. `*count`
  * is 0 once it has read as many as the queue held at the start. After a failure, call only

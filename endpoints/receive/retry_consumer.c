@@ -1,6 +1,7 @@
 /* A short-lived consumer of a retry queue. The I/O thread owns it. */
 #include "endpoints/receive/retry_consumer.h"
 
+#include "channel/declaration_attempt.h"
 #include "core/container.h"
 #include "core/error.h"
 #include "core/headers.h"
@@ -16,6 +17,7 @@ struct retry_consumer {
     const struct retry_consumer_events *events; /* NULL once its owner has closed it. */
     void *owner;
     struct command declaration;
+    struct declaration_attempt attempt;
     unsigned delay_ms;
     enum { DECLARING, LIMITING, SUBSCRIBING, IDLE, HOLDING } step;
     instant stay_until;
@@ -42,11 +44,16 @@ static void destroy(struct retry_consumer *consumer) {
 
 /* If a command cannot be sent the channel is ending, and on_ended follows. */
 static void on_opened(struct channel *channel) {
-    channel_command(channel, &consumer_of(channel)->declaration, NULL);
+    struct retry_consumer *consumer = consumer_of(channel);
+    declaration_attempt_send(&consumer->attempt, channel, &consumer->declaration);
 }
 
 static void on_answered(struct channel *channel, const struct answer *answer) {
     struct retry_consumer *consumer = consumer_of(channel);
+    if (consumer->step == DECLARING &&
+        !declaration_attempt_note_answer(&consumer->attempt, channel->connection,
+                                         &consumer->declaration))
+        return;
     struct command command = {.prefetch = 1};
     memcpy(command.queue, consumer->declaration.queue, NAME_SIZE);
     if (++consumer->step == IDLE) {
@@ -84,13 +91,22 @@ static void on_timer(struct timer *timer) {
     channel_abort(&CONTAINER_OF(timer, struct retry_consumer, timer)->channel);
 }
 
+static bool must_declare_again(struct retry_consumer *consumer, warren_error refusal) {
+    if (consumer->step == DECLARING &&
+        declaration_attempt_retry(&consumer->attempt, consumer->channel.connection,
+                                  &consumer->declaration, &refusal))
+        return true;
+    /* Someone has declared the queue with settings of their own. It is used as it is. */
+    const bool is_conflict = refusal.kind == WARREN_CONFLICT && !consumer->declaration.passive;
+    consumer->declaration.passive |= is_conflict;
+    return is_conflict;
+}
+
 static void on_ended(struct channel *channel, const warren_error *error) {
     struct retry_consumer *consumer = consumer_of(channel);
     const bool is_refusal = error && channel->state != CHANNEL_RECOVERING && consumer->step < IDLE;
-    /* Someone has declared the queue with settings of their own. It is used as it is. */
-    if (consumer->events && is_refusal && error->kind == WARREN_CONFLICT &&
-        !consumer->declaration.passive && channel_open(channel, NULL)) {
-        consumer->declaration.passive = true;
+    if (consumer->events && is_refusal && must_declare_again(consumer, *error) &&
+        channel_open(channel, NULL)) {
         consumer->step = DECLARING;
         return;
     }

@@ -1,4 +1,4 @@
-/* Sends messages straight to queues. The I/O thread owns a batch while its caller waits. */
+/* Sends a batch of messages. The I/O thread owns a batch while its caller waits. */
 #include "endpoints/receive/send_batch.h"
 
 #include "core/container.h"
@@ -74,7 +74,7 @@ static void start(void *argument) {
     note_progress(batch);
     for (struct batched_send *next = batch->sends; next < batch->sends + batch->count; next++) {
         next->batch = batch;
-        next->send = (struct send){{"", next->queue}, next->message, true, on_sent};
+        next->send = (struct send){{next->exchange, next->key}, next->message, true, on_sent};
         send_queue_add(&batch->send_queue, &next->send);
     }
     if (connection->leaving || connection->ended)

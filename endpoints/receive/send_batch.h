@@ -1,4 +1,4 @@
-/* Sends messages straight to queues, in order, and waits for their confirms. Any thread but the
+/* Sends messages, in order, and waits for their confirms. Any thread but the
  * I/O thread. */
 #ifndef ENDPOINTS_RECEIVE_SEND_BATCH_H
 #define ENDPOINTS_RECEIVE_SEND_BATCH_H
@@ -7,8 +7,9 @@
 #include "channel/send_queue.h"
 
 struct batched_send {
-    warren_message *message; /* Sealed. The caller sets these two. */
-    char queue[NAME_SIZE];
+    warren_message *message; /* Sealed. The caller sets these three. */
+    char exchange[NAME_SIZE];
+    char key[NAME_SIZE];
     bool is_confirmed;
 
     struct send_batch *batch;

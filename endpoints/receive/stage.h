@@ -30,7 +30,7 @@ enum stage_position {
 /* How a delivery ended, once nothing can change that. */
 enum delivery_outcome {
     DELIVERY_HANDLED,
-    DELIVERY_MOVED,    /* The broker has confirmed its retry or its dead letter. */
+    DELIVERY_MOVED,    /* The broker has confirmed its retry, dead letter or delayed copy. */
     DELIVERY_REFUSED,  /* It will not come again, but it was never admitted to the handler. */
     DELIVERY_RETURNED, /* It will come again. */
 };
@@ -116,6 +116,9 @@ void pipeline_free_state(struct delivery *delivery);
  * whose tag is 0 did not come through the listener's consumer, as a call to every worker does not.
  * The broker hears nothing of its settlement. */
 void pipeline_receive(warren_listener *listener, const struct arrival *arrival);
+
+/* On the I/O thread: the same for a delivery that the consumer already holds. */
+void pipeline_offer(struct delivery *delivery);
 
 /* Offers the delivery to the stages after `stage`. True if they all passed it on. */
 bool pipeline_continue(const struct stage *stage, struct delivery *delivery);

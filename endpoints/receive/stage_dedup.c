@@ -15,6 +15,7 @@ enum { KEY_SIZE = 4 * NAME_SIZE };
 
 struct entry {
     bool is_done;
+    bool is_dead;                    /* See `released`, which may come before `settled`. */
     warren_message *answer;          /* To a request. */
     struct delivery_list duplicates; /* Came while it was being handled. They are deferred. */
     UT_hash_handle hh;
@@ -44,12 +45,16 @@ static void forget(struct dedup *dedup, struct entry *entry) {
     free(entry);
 }
 
-static void forget_oldest(struct dedup *dedup) {
-    struct entry *oldest = TAILQ_FIRST(&dedup->done);
-    TAILQ_REMOVE(&dedup->done, oldest, link);
+static void forget_done(struct dedup *dedup, struct entry *entry) {
+    TAILQ_REMOVE(&dedup->done, entry, link);
     dedup->done_count--;
-    dedup->answer_bytes -= warren_message_size(oldest->answer);
-    forget(dedup, oldest);
+    dedup->answer_bytes -= warren_message_size(entry->answer);
+    forget(dedup, entry);
+}
+
+static void forget_oldest(struct dedup *dedup) {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not see TAILQ_REMOVE change the head. */
+    forget_done(dedup, TAILQ_FIRST(&dedup->done));
 }
 
 /* A message that is sent on to another topic keeps its id, and one actor's id must not fetch
@@ -60,7 +65,7 @@ static size_t key_of(const struct delivery *delivery, char key[KEY_SIZE]) {
     const char *const words[] = {
         requests ? requests->id_of(delivery) : warren_message_id(delivery->arrived),
         requests ? NULL : delivery->route.key,
-        dialect_operation(delivery->arrived),
+        requests ? requests->operation_of(delivery) : dialect_operation(delivery->arrived),
         warren_conversation_actor(&delivery->conversation),
     };
     size_t size = 0;
@@ -106,6 +111,12 @@ static bool offer(struct stage *stage, struct delivery *delivery) {
     struct entry *first = NULL;
     pthread_mutex_lock(&dedup->lock);
     HASH_FIND(hh, dedup->by_key, key, size, first);
+    /* A replay can arrive before its original is released. */
+    if (first && first->is_done && first->answer && is_failure(first->answer) &&
+        is_retry_or_replay(delivery) && attempts_before(delivery->arrived) == 0) {
+        forget_done(dedup, first);
+        first = NULL;
+    }
     const bool is_done = first && first->is_done;
     warren_message *answer = is_done ? warren_message_ref(first->answer) : NULL;
     if (!first) {
@@ -147,11 +158,11 @@ static void settled(struct stage *stage, struct delivery *delivery, enum deliver
     struct entry *entry = ((struct dedup_state *)stage_state(stage, delivery))->entry;
     if (!entry)
         return;
-    const bool is_done =
-        outcome == DELIVERY_HANDLED && (entry->answer || !stage->listener->type->requests);
-    warren_message *answer = is_done ? warren_message_ref(entry->answer) : NULL;
     struct delivery_list duplicates = STAILQ_HEAD_INITIALIZER(duplicates);
     pthread_mutex_lock(&dedup->lock);
+    const bool is_done = outcome == DELIVERY_HANDLED && !entry->is_dead &&
+                         (entry->answer || !stage->listener->type->requests);
+    warren_message *answer = is_done ? warren_message_ref(entry->answer) : NULL;
     STAILQ_CONCAT(&duplicates, &entry->duplicates);
     TAILQ_REMOVE(&dedup->pending, entry, link);
     entry->is_done = is_done;
@@ -168,6 +179,26 @@ static void settled(struct stage *stage, struct delivery *delivery, enum deliver
     for (struct delivery *duplicate = NULL; (duplicate = delivery_list_pop(&duplicates));)
         settle_duplicate(duplicate, is_done ? VERDICT_ACK : VERDICT_REQUEUE, answer);
     warren_message_release(answer);
+}
+
+/* A request whose failure was not delivered has become a dead letter after all. Its replay must
+ * run, and not get that failure again. */
+static void released(struct stage *stage, struct delivery *delivery, bool comes_again) {
+    struct dedup *dedup = (struct dedup *)stage;
+    const struct dedup_state *state = stage_state(stage, delivery);
+    if (!delivery->is_carried_out || delivery->verdict != VERDICT_REJECT || !delivery->reply ||
+        !state->entry)
+        return;
+    char key[KEY_SIZE];
+    const size_t size = key_of(delivery, key);
+    struct entry *entry = NULL;
+    pthread_mutex_lock(&dedup->lock);
+    HASH_FIND(hh, dedup->by_key, key, size, entry);
+    if (entry && entry->is_done && is_failure(entry->answer))
+        forget_done(dedup, entry);
+    else if (entry && !entry->is_done && entry == state->entry)
+        entry->is_dead = true;
+    pthread_mutex_unlock(&dedup->lock);
 }
 
 /* Hands back the waiting duplicates, so that reconnects do not pile them up. */
@@ -198,6 +229,7 @@ bool stage_dedup_add(warren_listener *listener, unsigned max_ids, warren_error *
         .offer = offer,
         .settled = settled,
         .recall = recall,
+        .released = released,
         .answered = answered,
         .destroy = destroy,
     };

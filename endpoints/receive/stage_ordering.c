@@ -2,6 +2,7 @@
  * threads, so the sequencer is under a lock. What waits here is neither claimed nor acknowledged.
  */
 #include "endpoints/receive/stage_ordering.h"
+#include "dispatch/range_set.h"
 
 #include "core/container.h"
 #include "core/error.h"
@@ -26,11 +27,15 @@ struct ordering {
     pthread_mutex_t lock;
     struct sorter sorter;
     struct delivery_list duplicates; /* Came while the first copy was being handled. */
+    /* Numbers, of any source, that count as handled though their message failed and may come again.
+     */
+    struct range_set unconfirmed;
 };
 
 struct ordering_state {
     struct place *place; /* From its turn until its outcome. Under the lock. */
     bool is_late;
+    int64_t number;
 };
 
 static const struct stage_type ordering_type;
@@ -46,9 +51,10 @@ static struct ordering_state *state_of(const struct delivery *delivery) {
 
 /* ---- Deliveries that do not reach the handler ---- */
 
+/* A failure that nobody hears would make a dead letter of a request that was served. */
 static void dismiss_duplicate(struct delivery *delivery, void *unused) {
     const struct request_hooks *requests = delivery->listener->type->requests;
-    if (requests)
+    if (requests && requests->reply_to(delivery))
         requests->answer(delivery,
                          failure_new(CODE_CONFLICT, "duplicate",
                                      "a request with this number has been served before", NULL));
@@ -97,7 +103,8 @@ static bool can_run(const struct ordering *ordering) {
 static void take(struct sorter *sorter, const struct turn *turn) {
     struct ordering_state *state =
         stage_state(&ordering_of(sorter)->stage, delivery_ref(turn->item));
-    *state = (struct ordering_state){turn->place, turn->is_late};
+    state->place = turn->place;
+    state->is_late = turn->is_late;
 }
 
 static bool pass_on(struct sorter *sorter, void *delivery) {
@@ -139,18 +146,34 @@ static enum offer_result add_to_sequencer(struct ordering *ordering, struct deli
     return result;
 }
 
+/* Whether a duplicate may be the only copy of a message that failed. */
+static bool is_unconfirmed(struct ordering *ordering, int64_t number) {
+    pthread_mutex_lock(&ordering->lock);
+    const bool has_number = range_set_has(&ordering->unconfirmed, number);
+    pthread_mutex_unlock(&ordering->lock);
+    return has_number;
+}
+
 static bool offer(struct stage *stage, struct delivery *delivery) {
     struct ordering *ordering = (struct ordering *)stage;
-    if (is_retry_or_replay(delivery->arrived))
+    if (is_retry_or_replay(delivery))
         return true;
     if (!wait_group_enter(&ordering->active))
         return false;
     struct offer numbered = {.item = delivery};
     char digits[SORTER_DIGITS_SIZE];
-    sorter_read_number(&ordering->sorter, delivery->arrived, &numbered, digits);
+    warren_message *message = ordering->sorter.sequencer.options.number
+                                  ? delivery_preview(delivery)
+                                  : warren_message_ref(delivery->arrived);
+    sorter_read_number(&ordering->sorter, message, &numbered, digits);
     wait_group_leave(&ordering->active);
 
+    ((struct ordering_state *)stage_state(stage, delivery))->number = numbered.number;
     const enum offer_result result = add_to_sequencer(ordering, delivery, &numbered);
+    warren_message_release(message); /* The source may have pointed into it. */
+    if (result == OFFER_DUPLICATE && delivery->is_redelivered &&
+        is_unconfirmed(ordering, numbered.number))
+        return true;
     if (result == OFFER_TAKEN)
         run(ordering, 0);
     else if (result == OFFER_DUPLICATE)
@@ -225,6 +248,8 @@ static void settled(struct stage *stage, struct delivery *delivery, enum deliver
     pthread_mutex_lock(&ordering->lock);
     struct place *place = state->place;
     state->place = NULL;
+    if (place && outcome == DELIVERY_MOVED && delivery->may_come_again)
+        range_set_add(&ordering->unconfirmed, state->number, state->number);
     if (place && outcome == DELIVERY_RETURNED)
         sequencer_return(sequencer, place, clock_now());
     else if (place && outcome == DELIVERY_REFUSED)
@@ -305,6 +330,7 @@ static void destroy(struct stage *stage) {
     struct ordering *ordering = (struct ordering *)stage;
     wait_group_destroy(&ordering->active);
     pthread_mutex_destroy(&ordering->lock);
+    range_set_free(&ordering->unconfirmed);
 }
 
 static void ref(struct sorter *sorter) {

@@ -72,8 +72,9 @@ static bool offer(struct stage *stage, struct delivery *delivery) {
     if (pool->key) {
         if (!wait_group_enter(&pool->keying))
             return false;
-        state->job.partition =
-            round_robin_partition_of(pool->key(delivery->arrived, pool->key_state));
+        warren_message *message = delivery_preview(delivery);
+        state->job.partition = round_robin_partition_of(pool->key(message, pool->key_state));
+        warren_message_release(message);
         wait_group_leave(&pool->keying);
     }
     pthread_mutex_lock(&pool->lock);
@@ -214,5 +215,6 @@ bool stage_worker_pool_add(warren_listener *listener, const warren_dispatch_opti
                           error))
         return false;
     pool->round_robin.is_paused = &listener->is_paused;
+    pool->round_robin.is_full = &listener->is_full;
     return add_workers(pool, options->workers, error);
 }

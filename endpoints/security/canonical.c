@@ -13,6 +13,7 @@
 #include "core/text.h"
 
 #include <endian.h>
+#include <inttypes.h>
 #include <string.h>
 
 enum tag {
@@ -222,14 +223,22 @@ static void put_reply_to(struct writer *writer, const warren_message *message) {
         put_property(writer, message, PROPERTY_REPLY_TO);
 }
 
-/* Dead-lettering removes the expiration, so it is signed only if it is a request's deadline. */
+/* Dead-lettering removes the expiration, so it is signed only if it is a request's deadline. A
+ * retry or a dead letter of such a request has it in a header. */
 static void put_expiration(struct writer *writer, const warren_envelope *envelope) {
-    int64_t reply_by = 0;
-    if (envelope->kind == WARREN_REQUEST &&
-        !warren_message_header_integer(envelope->message, HEADER_REPLY_BY, &reply_by))
-        put_property(writer, envelope->message, PROPERTY_EXPIRATION);
-    else
+    const warren_message *message = envelope->message;
+    int64_t ms = 0;
+    if (envelope->kind != WARREN_REQUEST ||
+        warren_message_header_integer(message, HEADER_REPLY_BY, &ms)) {
         put_text(writer, NULL);
+    } else if (!message->properties[PROPERTY_EXPIRATION] &&
+               warren_message_header_integer(message, HEADER_ORIGINAL_EXPIRATION, &ms)) {
+        char text[sizeof "-9223372036854775808"];
+        text_format(text, sizeof text, "%" PRId64, ms);
+        put_text(writer, text);
+    } else {
+        put_property(writer, message, PROPERTY_EXPIRATION);
+    }
 }
 
 bool canonical_write(EVP_MD_CTX *mac, const char *key_id, const char *space,

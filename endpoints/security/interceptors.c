@@ -1,6 +1,7 @@
 /* A process's interceptor chains. Any thread reads them without a lock, since they only grow. */
 #include "endpoints/security/interceptors.h"
 
+#include "core/compression.h"
 #include "core/container.h"
 #include "core/error.h"
 
@@ -104,6 +105,11 @@ static bool run_chain(const warren_process *process, const struct link *link,
     return message_is_sound(envelope->message) || message_check(envelope->message, 0, refusal);
 }
 
+bool intercept_signs(const warren_process *process) {
+    const struct chains *chains = chains_of(process);
+    return chains && chains->builtin[BUILTIN_SIGNING];
+}
+
 bool intercept_sign_only(const warren_process *process, const warren_envelope *envelope,
                          warren_error *refusal) {
     const struct chains *chains = chains_of(process);
@@ -111,12 +117,18 @@ bool intercept_sign_only(const warren_process *process, const warren_envelope *e
     return !signing || signing->outbound(signing, envelope, refusal);
 }
 
-bool intercept_and_seal(const warren_process *process, const warren_envelope *envelope,
+bool intercept_outbound(const warren_process *process, const warren_envelope *envelope,
                         warren_error *error) {
     const struct chains *chains = chains_of(process);
-    if (!run_chain(process, chains ? chains->first[WARREN_OUTBOUND] : NULL, envelope, error) ||
+    return run_chain(process, chains ? chains->first[WARREN_OUTBOUND] : NULL, envelope, error);
+}
+
+bool intercept_sign_and_seal(const warren_process *process, const warren_envelope *envelope,
+                             warren_error *error) {
+    const size_t limit = process->node->settings.max_body_size;
+    if ((envelope->message->plain && !message_drop_plain(envelope->message, limit, error)) ||
         !intercept_sign_only(process, envelope, error) ||
-        !message_check(envelope->message, process->node->settings.max_body_size, error))
+        !message_check(envelope->message, limit, error))
         return false;
     envelope->message->has_small_headers = true;
     message_seal(envelope->message);
@@ -136,6 +148,8 @@ static bool run_chain_on_copy(const warren_process *process, const struct link *
     if (!first)
         return true;
     envelope.message = message_clone(*message);
+    if (message_is_mutable(envelope.message)) /* On mem://, it may be the sender's own object. */
+        envelope.message->present &= (uint8_t)~HAS_OWN_PROPERTIES;
     const bool passed = run_chain(process, first, &envelope, refusal);
     message_seal(envelope.message);
     warren_message_release(passed ? *message : envelope.message);
@@ -144,11 +158,23 @@ static bool run_chain_on_copy(const warren_process *process, const struct link *
     return passed;
 }
 
-bool intercept_inbound(const warren_process *process, warren_envelope envelope,
-                       warren_message **message, warren_error *refusal) {
+bool intercept_verify(const warren_process *process, warren_envelope envelope, bool inflates,
+                      warren_message **message, warren_error *refusal) {
+    const struct chains *chains = chains_of(process);
+    return (!chains || run_builtin(chains->builtin[BUILTIN_SIGNING], envelope, message, refusal)) &&
+           (!inflates || message_inflate(message, process->node->settings.max_body_size, refusal));
+}
+
+bool intercept_verified(const warren_process *process, warren_envelope envelope,
+                        warren_message **message, warren_error *refusal) {
     const struct chains *chains = chains_of(process);
     return !chains ||
-           (run_builtin(chains->builtin[BUILTIN_SIGNING], envelope, message, refusal) &&
-            run_chain_on_copy(process, chains->first[WARREN_INBOUND], envelope, message, refusal) &&
+           (run_chain_on_copy(process, chains->first[WARREN_INBOUND], envelope, message, refusal) &&
             run_builtin(chains->builtin[BUILTIN_ROLES], envelope, message, refusal));
+}
+
+bool intercept_inbound(const warren_process *process, warren_envelope envelope, bool inflates,
+                       warren_message **message, warren_error *refusal) {
+    return intercept_verify(process, envelope, inflates, message, refusal) &&
+           intercept_verified(process, envelope, message, refusal);
 }

@@ -8,7 +8,8 @@
 
 /*
  * The built-in interceptors have fixed positions, so the order in which a program enables them does
- * not matter. Inbound: signing, the user's chain, roles. Outbound: the user's chain, signing.
+ * not matter. Inbound: signing, inflating, the user's chain, roles. Outbound: the user's chain,
+ * signing.
  */
 enum builtin_position { BUILTIN_SIGNING, BUILTIN_ROLES, BUILTIN_COUNT };
 
@@ -41,16 +42,31 @@ bool interceptors_install(warren_process *process, enum builtin_position positio
 bool intercept_sign_only(const warren_process *process, const warren_envelope *envelope,
                          warren_error *refusal);
 
-/* The last steps for an outgoing message: runs the outbound chain, checks limits, and seals it. */
-bool intercept_and_seal(const warren_process *process, const warren_envelope *envelope,
+/* Runs the user's outbound chain. */
+bool intercept_outbound(const warren_process *process, const warren_envelope *envelope,
                         warren_error *error);
+
+/* The last steps for an outgoing message: signs it, checks the limits, and seals it. */
+bool intercept_sign_and_seal(const warren_process *process, const warren_envelope *envelope,
+                             warren_error *error);
 
 /*
  * Passes a received message through the inbound chain. The message may be shared, so the user's
  * chain gets a copy, which then replaces `*message`. `envelope.message` is the message as it
  * arrived, which is what was signed. It may be NULL if `*message` is still that message.
  */
-bool intercept_inbound(const warren_process *process, warren_envelope envelope,
+bool intercept_inbound(const warren_process *process, warren_envelope envelope, bool inflates,
                        warren_message **message, warren_error *refusal);
+
+/* The two halves of intercept_inbound, for a message that was signed with another envelope than
+ * the interceptors must see: the signature and the inflating, and then the user's chain and the
+ * roles. */
+bool intercept_verify(const warren_process *process, warren_envelope envelope, bool inflates,
+                      warren_message **message, warren_error *refusal);
+bool intercept_verified(const warren_process *process, warren_envelope envelope,
+                        warren_message **message, warren_error *refusal);
+
+/* Whether the process signs what it sends. */
+bool intercept_signs(const warren_process *process);
 
 #endif

@@ -1,5 +1,9 @@
 library_sources += files(
   'completion.c',
+  'delay_declarer.c',
+  'delay_ladder.c',
+  'delay_message.c',
+  'delay_sender.c',
   'outgoing.c',
   'publish_window.c',
   'reply_queue.c',

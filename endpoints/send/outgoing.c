@@ -1,8 +1,34 @@
 /* The steps that every outgoing message passes. They run on the sending thread. */
 #include "endpoints/send/outgoing.h"
 
+#include "core/container.h"
 #include "core/headers.h"
 #include "endpoints/security/interceptors.h"
+
+void outgoing_warn_of_header(const warren_process *process, const warren_message *message,
+                             const char *name) {
+    static const struct {
+        const char *name;
+        const char *needed_by;
+    } headers[] = {
+        {HEADER_SEQUENCE, "an ordered publisher or a streamed reply"},
+        {HEADER_SOURCE, "an ordered publisher, a streamed reply or a reply to a call to all"},
+        {HEADER_WORKER, "a reply to a call to all"},
+        {HEADER_REPLY_BY, "a call"},
+        {HEADER_WAITING, "a call"},
+        {HEADER_SIGNATURE, "a process that signs"},
+        {HEADER_SENDER, "a process's endpoint"},
+        {HEADER_STREAM_ID, "a publisher with a stream id"},
+    };
+    if (!field_find(message->headers, name))
+        return;
+    for (size_t i = 0; i < LENGTH_OF(headers); i++)
+        if (strcmp(name, headers[i].name) == 0 &&
+            !(atomic_fetch_or(&process->node->replaced_headers, 1U << i) & 1U << i))
+            log_write(&process->node->log, WARREN_LOG_WARNING, NULL,
+                      "a message's own header \"%s\" is replaced, because %s needs that name", name,
+                      headers[i].needed_by);
+}
 
 static void start_span(struct outgoing *outgoing) {
     outgoing->span = span_send(outgoing->process, &outgoing->envelope, outgoing->conversation);
@@ -10,11 +36,17 @@ static void start_span(struct outgoing *outgoing) {
 
 static void add_headers(const struct outgoing *outgoing) {
     warren_message *message = outgoing->envelope.message;
-    if (outgoing->reply_by)
+    if (outgoing->reply_by) {
+        outgoing_warn_of_header(outgoing->process, message, HEADER_REPLY_BY);
         warren_message_set_header_integer(message, HEADER_REPLY_BY, outgoing->reply_by);
+    }
+    if (message->is_exact)
+        return;
     conversation_pass_on(outgoing->conversation, message);
-    if (!outgoing->process->is_basic)
-        warren_message_set_header(message, HEADER_SENDER, outgoing->process->id);
+    if (outgoing->process->is_basic)
+        return;
+    outgoing_warn_of_header(outgoing->process, message, HEADER_SENDER);
+    warren_message_set_header(message, HEADER_SENDER, outgoing->process->id);
 }
 
 bool outgoing_prepare(struct outgoing *outgoing, warren_error *error) {
@@ -24,7 +56,11 @@ bool outgoing_prepare(struct outgoing *outgoing, warren_error *error) {
         start_span(outgoing);
         add_headers(outgoing);
     }
-    return intercept_and_seal(outgoing->process, &outgoing->envelope, error);
+    if (intercept_signs(outgoing->process))
+        outgoing_warn_of_header(outgoing->process, outgoing->envelope.message, HEADER_SIGNATURE);
+    return intercept_outbound(outgoing->process, &outgoing->envelope, error) &&
+           (!outgoing->translate || outgoing->translate(outgoing, error)) &&
+           intercept_sign_and_seal(outgoing->process, &outgoing->envelope, error);
 }
 
 bool outgoing_trace_refusal(struct outgoing *outgoing) {

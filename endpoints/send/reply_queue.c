@@ -204,8 +204,11 @@ bool reply_queue_ensure_ready(struct reply_queue *replies) {
 }
 
 static void on_connection(struct connection_observer *observer, enum connection_event event) {
+    struct consumer *consumer = &CONTAINER_OF(observer, struct reply_queue, observer)->consumer;
     if (event == CONNECTION_LEAVING)
-        consumer_close(&CONTAINER_OF(observer, struct reply_queue, observer)->consumer, 0);
+        consumer_close(consumer, 0);
+    else if (event == CONNECTION_EXCHANGE_BACK && consumer->channel.is_open)
+        restorer_rebind(&consumer->restorer, event);
 }
 
 static void start(struct work *work) {
@@ -235,6 +238,7 @@ static bool describe_queue(struct reply_queue *replies, warren_error *error) {
         !consumer_name_privately(consumer, prefix, error))
         return false;
     consumer->deletes_queue = true;
+    consumer->skips_refused = true; /* One client's binding must not stop the replies of all. */
     consumer->channel.delays_acks = true;
     /* The type is stated, because the vhost's default may be quorum. */
     replies->declaration = (struct command){
@@ -289,4 +293,12 @@ struct reply_queue *reply_queue_of(warren_node *node, warren_error *error) {
 
 const struct command *reply_queue_declaration(const struct reply_queue *replies) {
     return &replies->declaration;
+}
+
+const char *reply_queue_name(const struct reply_queue *replies) {
+    return atomic_load(&replies->queue)->name;
+}
+
+struct consumer *reply_queue_consumer(struct reply_queue *replies) {
+    return &replies->consumer;
 }

@@ -37,6 +37,12 @@ struct reply_queue *reply_queue_of(warren_node *node, warren_error *error);
 /* Any thread. */
 const struct command *reply_queue_declaration(const struct reply_queue *replies);
 
+/* Any thread. The queue's present name, which lives as long as `replies`. */
+const char *reply_queue_name(const struct reply_queue *replies);
+
+/* For adding bindings. The I/O thread owns it. */
+struct consumer *reply_queue_consumer(struct reply_queue *replies);
+
 /* Any thread. Numbers `awaited`, and encodes the request with `operation`, which may be NULL, and
  * with this queue's name and a new correlation id. */
 void reply_queue_address(struct reply_queue *replies, struct awaited_reply *awaited,

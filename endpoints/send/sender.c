@@ -25,6 +25,7 @@ static void open_send_queue(struct work *work) {
     send_queue_open(&sender->send_queue, sender->node->publishing);
     sender->send_queue.declaration = sender->declaration;
     sender->send_queue.pack_limit = sender->pack_limit;
+    sender->send_queue.packs_show_headers = sender->packs_show_headers;
 }
 
 static void start(struct handle *handle) {
@@ -46,9 +47,9 @@ static void close_send_queue(void *argument) {
 
 static void take_close_step(struct handle *handle, enum close_step step, instant deadline) {
     struct sender *sender = CONTAINER_OF(handle, struct sender, handle);
-    if (step == CLOSE_FLUSH && sender->type->flushes) {
-        wait_group_close(&sender->operations);
-        wait_group_wait(&sender->operations, deadline);
+    if (step == CLOSE_FLUSH && sender->flushed) {
+        wait_group_close(sender->flushed);
+        wait_group_wait(sender->flushed, deadline);
     } else if (step == CLOSE_FINISH) {
         wait_group_close(&sender->operations);
         wait_group_close(&sender->callbacks);

@@ -12,7 +12,6 @@ struct sender;
 
 /* Only `destroy` is required. */
 struct sender_type {
-    bool flushes; /* Closing waits for the operations in progress, instead of failing them. */
     /* On the I/O thread, before the send queue closes. Ends the operations that are not in it. */
     void (*end_operations)(struct sender *sender);
     /* On the I/O thread, after the send queue has closed. */
@@ -36,10 +35,12 @@ struct sender {
     struct handle handle;
     warren_process *process;
     warren_node *node;
-    /* These three are optional, and set before sender_open. See send_queue.h for the first two. */
+    /* These four are optional, and set before sender_open. See send_queue.h for the first three. */
     const struct command *declaration;
     unsigned pack_limit;
+    bool packs_show_headers;
     struct meter *meter;
+    struct wait_group *flushed;   /* Optional. The operations that a close waits for. */
     struct wait_group operations; /* From acceptance until the I/O thread has the outcome. */
     struct wait_group callbacks;  /* From acceptance until the callback has returned. */
     struct backlog backlog;

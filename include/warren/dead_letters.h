@@ -15,7 +15,9 @@
 
 WARREN_BEGIN_API
 
-/* One dead letter, borrowed until the callback returns. A value that it lacks is "" or 0. */
+/* One dead letter, borrowed until the callback returns. A value that it lacks is "" or 0. If the
+ * broker made it, the values are from its x-death header. The reason is then "rejected", "expired",
+ * "maxlen" or "delivery_limit", and `attempts` counts the deaths for that reason in that queue. */
 typedef struct warren_dead_letter {
     warren_message *message; /* The message, with headers that say how it failed. */
     const char *topic;       /* The routing key that it was first sent with. */
@@ -23,7 +25,8 @@ typedef struct warren_dead_letter {
     const char *reason;      /* The reason for its last failure. */
     unsigned attempts;       /* The number of failed attempts. */
     int64_t time_ms;         /* When it became a dead letter, since the epoch. */
-    const char *id; /* 16 hexadecimal digits. It stays the same until the letter is gone. */
+    const char *id;       /* 16 hexadecimal digits. It stays the same until the letter is gone. */
+    const char *exchange; /* The exchange that it was first sent to. */
 } warren_dead_letter;
 
 /* Runs on the calling thread. For the meaning of its result, see `filter` and `visit` below. */
@@ -38,7 +41,10 @@ typedef struct warren_dead_letter_options {
      * with NULL. If one matches nothing, the rest are still processed, and the function then fails
      * with WARREN_NOT_FOUND. Default: any id. */
     const char *const *ids;
-    uint64_t reserved[11]; /* See WARREN_RESERVED. */
+    /* `name` is the whole name of a queue that a dead-letter exchange fills. See foreign-queues.md.
+     */
+    bool foreign;
+    uint64_t reserved[10]; /* See WARREN_RESERVED. */
 } warren_dead_letter_options;
 
 /* Calls `visit` for each dead letter, until it returns false. The dead letters stay, in order. */

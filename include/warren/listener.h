@@ -36,7 +36,7 @@ typedef struct warren_dispatch_options {
     /* The most that the listener holds in the bodies of unsettled messages. Past it, the listener
      * lowers its prefetch. A larger message is held alone. Default 64 MiB. See dispatch.md for
      * quorum and foreign queues. If `ordering` sets a `max_bytes` of its own, that is added to
-     * this. */
+     * this. Inflated bodies may take as much again. */
     uint64_t max_bytes;
     /* A message is late if it arrives after the ordering has skipped its number. By default it goes
      * to the dead letters. With this, the handler gets it at once, out of order: see
@@ -47,7 +47,20 @@ typedef struct warren_dispatch_options {
      * messages by copies, which go to the tail. If you know the limit, state it here, and messages
      * keep their place until they near it. See quorum-queues.md#delivery-limits. */
     uint64_t delivery_limit;
-    uint64_t reserved[9]; /* See WARREN_RESERVED. */
+    /* Leaves failures to the queue's own dead-letter exchange: what would go to Warren's dead
+     * letters gets a basic.reject instead. The broker drops it if the queue has no such exchange.
+     * The listener then publishes no copies, so a user who may only read the queue is enough. See
+     * foreign-queues.md. */
+    bool reject_to_broker;
+    /* Leaves gzip and deflate bodies as they came, as for a relay that does not read them. */
+    bool keep_compressed;
+    /* The listener is its queue's only consumer. Opening it fails with WARREN_CONFLICT if the queue
+     * has another, or is not a classic queue. */
+    bool exclusive;
+    /* The broker delivers to the consumers of the highest priority that have room in their
+     * prefetch. It may be negative. Default 0. */
+    int32_t consumer_priority;
+    uint64_t reserved[8]; /* See WARREN_RESERVED. */
 } warren_dispatch_options;
 
 /* Returns a new future that succeeds when the listener first starts to consume. If the node was
@@ -58,7 +71,8 @@ warren_future *warren_listener_ready(warren_listener *listener, warren_error *er
  * reordered. A server, or a subscriber on a named classic queue, returns its waiting messages to
  * the queue for other consumers. On a queue that is quorum by the broker's default, and for a
  * server on any quorum queue, that happens once there is another consumer. Any other listener keeps
- * them, up to its prefetch. Calls to a process's id are still served. */
+ * them, up to its prefetch, and so does an exclusive one or one on an auto-delete queue. Calls to a
+ * process's id are still served. */
 void warren_listener_pause(warren_listener *listener);
 void warren_listener_resume(warren_listener *listener);
 

@@ -74,8 +74,11 @@ typedef struct warren_node_options {
     void *state;                          /* Passed to `on_state`. */
     /* Supplies the password in place of the URL's, and renews a token before it expires. */
     warren_token_callback *get_token;
-    void *token_state;     /* Passed to `get_token`. */
-    uint64_t reserved[10]; /* See WARREN_RESERVED. */
+    void *token_state; /* Passed to `get_token`. */
+    /* Leaves gzip and deflate bodies as they came, in all that the node receives: messages,
+     * requests, replies and dead letters. For one listener, use `dispatch.keep_compressed`. */
+    bool keep_compressed;
+    uint64_t reserved[9]; /* See WARREN_RESERVED. */
 } warren_node_options;
 
 typedef struct warren_node_stats {

@@ -45,7 +45,13 @@ typedef struct warren_publish_options {
     void *state;     /* Passed to `done`. */
     bool never_wait; /* Fails with WARREN_FULL instead of waiting for room in the buffer. */
     warren_conversation *conversation; /* Default: the current conversation. */
-    WARREN_RESERVED;
+    /* The broker holds the message for this long from now, at most 366 days. It is persistent, and
+     * its outcome is that the broker has it. Not with `ordered` or `report_unroutable`. */
+    uint64_t delay_ms;
+    /* The same until a time, in ms since the epoch by this machine's clock. A time that has passed
+     * means at once. Set only one of the two. */
+    int64_t deliver_at_ms;
+    uint64_t reserved[10]; /* See WARREN_RESERVED. */
 } warren_publish_options;
 
 /* Returns a new publisher. `topic` is the default for messages that name no topic. It may be

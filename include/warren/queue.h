@@ -16,15 +16,16 @@ typedef enum warren_queue_kind {
     WARREN_EVENT_QUEUE,   /* The same, but bound to the space's events by default. */
     WARREN_SERVICE_QUEUE, /* Shared by a service's workers: SPACE.rpc.NAME. */
     WARREN_PROCESS_QUEUE, /* A process's own queue, named by the process's id. It must exist. */
-    WARREN_FOREIGN_QUEUE, /* Another application's queue: NAME. It must exist. */
+    WARREN_FOREIGN_QUEUE, /* Another application's queue: NAME. Without `create`, it must exist. */
     WARREN_DEAD_QUEUE,    /* The dead letters of a named queue or a service: SPACE.dead.NAME. */
 } warren_queue_kind;
 
 /* Every program that declares a queue must use the same options. Different options fail with
  * WARREN_CONFLICT, and the error names the setting that differs. */
 typedef struct warren_queue_options {
-    bool existing; /* Uses the queue as it is, whatever its settings. Never creates it. */
-    bool quorum;   /* Replicated across a cluster. */
+    /* Uses the queue as it is, whatever its settings. Creates it only together with `create`. */
+    bool existing;
+    bool quorum;                 /* Replicated across a cluster. */
     bool single_active_consumer; /* One consumer gets all messages. The others stand by. */
     uint64_t message_ttl_ms;     /* A message that has waited this long is dropped. */
     uint64_t expires_ms;         /* The queue is deleted once it has been unused this long. */
@@ -38,7 +39,20 @@ typedef struct warren_queue_options {
      * `max_age_seconds` are then approximate limits on what it keeps. */
     bool retained;
     uint64_t max_age_seconds; /* Only with `retained`. Default: any age. */
-    WARREN_RESERVED;
+    /* Any other arguments, as an object, such as {"x-dead-letter-exchange": "failed"}. Warren
+     * copies it. An argument that one of the options stands for has the same effect as that option.
+     */
+    const json_t *arguments;
+    /* Declares a foreign queue, with no argument that you did not ask for. With `existing`, a queue
+     * of any kind is used as it is if it exists, and is created with these settings if not. */
+    bool create;
+    bool transient;   /* Not durable. RabbitMQ 4.3 allows that only for an exclusive queue. */
+    bool exclusive;   /* Only this node can consume it, and it is deleted with the connection. */
+    bool auto_delete; /* It is deleted, with its messages, when its last consumer goes. */
+    /* Delivers messages of a higher priority first, up to this one. At most 255. Only a classic
+     * queue has it. */
+    uint32_t max_priority;
+    uint64_t reserved[10]; /* See WARREN_RESERVED. */
 } warren_queue_options;
 
 typedef struct warren_queue_stats {
@@ -72,6 +86,17 @@ bool warren_queue_bind(warren_queue *queue, const warren_exchange *exchange, con
                        warren_error *error);
 bool warren_queue_unbind(warren_queue *queue, const warren_exchange *exchange, const char *pattern,
                          warren_error *error);
+
+/* The same for a binding with arguments, which they take and which may be NULL. A headers exchange
+ * matches those instead of a pattern, as in {"x-match": "any", "site": "oslo"}. With arguments,
+ * `pattern` may be NULL for "". To remove a binding, give the same pattern and arguments.
+ *
+ * A pattern other than "" or "#" for a headers exchange, and a match for any other standard type,
+ * fail with WARREN_INVALID, because the broker would ignore them. */
+bool warren_queue_bind_with(warren_queue *queue, const warren_exchange *exchange,
+                            const char *pattern, json_t *arguments, warren_error *error);
+bool warren_queue_unbind_with(warren_queue *queue, const warren_exchange *exchange,
+                              const char *pattern, json_t *arguments, warren_error *error);
 
 /* Purging deletes the waiting messages. Deleting removes the queue too. `removed` may be NULL, and
  * gets the number of messages that were waiting. */

@@ -2,7 +2,8 @@
  *
  * A retry waits at the broker, so it survives the program's exit and delays no other message.
  * Warren publishes a copy of the message, and acknowledges the delivery only after the broker has
- * confirmed that copy. */
+ * confirmed that copy. With `dispatch.reject_to_broker`, or if the broker's user may not publish,
+ * see foreign-queues.md. */
 #ifndef WARREN_RETRY_H
 #define WARREN_RETRY_H
 

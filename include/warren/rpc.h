@@ -3,6 +3,7 @@
 #define WARREN_RPC_H
 
 #include <warren/conversation.h>
+#include <warren/dialect.h>
 #include <warren/listener.h>
 
 WARREN_BEGIN_API
@@ -26,7 +27,14 @@ typedef struct warren_rpc_client_options {
      * delayed. */
     bool packed;
     const warren_queue *queue; /* The service's queue. Use it instead of the service's name. */
-    WARREN_RESERVED;
+    /* The service's wire convention. Default: Warren's. With it, you may give both the service's
+     * name and its queue. */
+    const warren_dialect *dialect;
+    const warren_exchange
+        *exchange; /* Sends the requests through it. Default: straight to the queue. */
+    /* The requests' routing key. Default: the service's name with an exchange, else the queue's. */
+    const char *key;
+    uint64_t reserved[9]; /* See WARREN_RESERVED. */
 } warren_rpc_client_options;
 
 typedef struct warren_call_options {
@@ -42,7 +50,12 @@ typedef struct warren_call_options {
     unsigned attempt_timeout_ms;
     /* The delay before the second attempt. It doubles for each later one. Default 50 ms. */
     unsigned retry_delay_ms;
-    WARREN_RESERVED;
+    const char *key; /* This request's routing key. Default: the client's. */
+    /* Asks for no reply. The call succeeds, with an empty result, when the broker has confirmed the
+     * request, and the timeout applies only to that. The request is persistent and has no deadline.
+     * If its handler fails, it goes to the dead letters. */
+    bool one_way;
+    uint64_t reserved[10]; /* See WARREN_RESERVED. */
 } warren_call_options;
 
 /* Returns a new client. `service` is a service's name or a process's id. The service need not exist
@@ -51,13 +64,15 @@ warren_rpc_client *warren_rpc_client_open(warren_process *process, const char *s
                                           const warren_rpc_client_options *options,
                                           warren_error *error);
 
-/* Closes the client. Calls in flight complete with WARREN_CLOSED, and their workers are told to
- * cancel them. Their callbacks run before this returns. If you call this on the control thread,
- * they run next instead, before any work that is posted later. */
+/* Closes the client. It waits for the confirms of one-way calls, until the node's close timeout.
+ * Other calls in flight complete with WARREN_CLOSED, and their workers are told to cancel them. The
+ * callbacks run before this returns. If you call this on the control thread, they run next instead,
+ * before any work that is posted later. */
 void warren_rpc_client_close(warren_rpc_client *client);
 
 /* Every form of call takes ownership of `arguments`. Set any headers on that message. Where
- * `arguments` is a message, NULL means no arguments. */
+ * `arguments` is a message, NULL means no arguments. With a dialect, a JSON array holds positional
+ * arguments, and `operation` may be NULL if the dialect needs none. */
 
 /* Calls an operation, waits, and returns the result as a new message. A task yields while it waits.
  * Any other callback blocks its process, and gets WARREN_DEADLOCK if every process that could serve
@@ -115,7 +130,10 @@ typedef struct warren_operation {
     bool streams;
     /* The size of the task's stack, with `as_task`. Default 256 KiB. */
     size_t stack_size;
-    WARREN_RESERVED;
+    /* It also gets the requests that name no operation, or one that the server does not have. See
+     * warren_request_operation. A server can have one such operation. */
+    bool catch_all;
+    uint64_t reserved[11]; /* See WARREN_RESERVED. */
 } warren_operation;
 
 typedef struct warren_rpc_server_options {
@@ -126,7 +144,8 @@ typedef struct warren_rpc_server_options {
     /* The service's queue. Use it instead of the service's name for a queue with settings. */
     const warren_queue *queue;
     warren_dispatch_options dispatch; /* Ordering, a worker pool and duplicate suppression. */
-    WARREN_RESERVED;
+    const warren_dialect *dialect;    /* The callers' wire convention. Default: Warren's. */
+    uint64_t reserved[11];            /* See WARREN_RESERVED. */
 } warren_rpc_server_options;
 
 /* Returns a new server, which is one worker of `service`. All workers of a service share its queue,
@@ -145,15 +164,29 @@ void warren_rpc_server_close(warren_rpc_server *server);
 /* Returns the server's listener (borrowed), with which you pause it or get its queue's counts. */
 warren_listener *warren_rpc_server_listener(warren_rpc_server *server);
 
-/* Each result is borrowed from the request. */
+/* Returns the operation that the request names (borrowed). If it names none, this is the name of
+ * the one that got it. */
 const char *warren_request_operation(const warren_request *request);
+
+/* Returns the request's message id, or else its correlation id (borrowed). It is the same when the
+ * request is delivered again, and in each attempt of an idempotent call. Warren gives no two calls
+ * the same one. Other callers may repeat theirs, or send none, which gives NULL. */
+const char *warren_request_id(const warren_request *request);
+
+/* Whether the request was delivered before, in which case it may already have been handled. */
+bool warren_request_is_redelivered(const warren_request *request);
+
+/* Each result is borrowed from the request. */
+const char *warren_request_exchange(const warren_request *request); /* "" for the default one */
+const char *warren_request_key(const warren_request *request);      /* the routing key */
 warren_message *warren_request_message(warren_request *request);
 warren_conversation *warren_request_conversation(warren_request *request);
 json_t *warren_request_json(warren_request *request); /* NULL if the body is empty or not JSON */
 
 /* Each returns one argument by name, or NULL, 0 or false if the caller left it out. Pointers are
  * borrowed. If the name or the type disagrees with the operation's `params`, the result is also
- * NULL, 0 or false, and the mistake is logged. */
+ * NULL, 0 or false, and the mistake is logged. So is a number that the result cannot hold exactly,
+ * which the type in `params` would have refused: see bodies.md. */
 json_t *warren_param(warren_request *request, const char *name);
 const char *warren_param_string(warren_request *request, const char *name);
 double warren_param_number(warren_request *request, const char *name);

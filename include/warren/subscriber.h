@@ -61,6 +61,13 @@ warren_listener *warren_subscriber_listener(warren_subscriber *subscriber);
 bool warren_subscribe(warren_subscriber *subscriber, const char *pattern, warren_error *error);
 bool warren_unsubscribe(warren_subscriber *subscriber, const char *pattern, warren_error *error);
 
+/* The same for a binding with arguments, which they take, such as a match on a headers exchange.
+ * See warren_queue_bind_with. */
+bool warren_subscribe_with(warren_subscriber *subscriber, const char *pattern, json_t *arguments,
+                           warren_error *error);
+bool warren_unsubscribe_with(warren_subscriber *subscriber, const char *pattern, json_t *arguments,
+                             warren_error *error);
+
 /* ---- Pulling: each delivery is yours until you settle it ---- */
 
 /* Returns the next delivery, or NULL with WARREN_TIMEOUT if none arrives in time. If the broker
@@ -82,6 +89,7 @@ warren_future *warren_subscriber_readable(warren_subscriber *subscriber, warren_
 
 /* Each result is borrowed from the delivery. */
 const char *warren_delivery_topic(const warren_delivery *delivery);
+const char *warren_delivery_exchange(const warren_delivery *delivery); /* "" is the default one */
 warren_message *warren_delivery_message(warren_delivery *delivery);
 warren_conversation *warren_delivery_conversation(warren_delivery *delivery);
 json_t *warren_delivery_json(warren_delivery *delivery); /* NULL if the body is not JSON */

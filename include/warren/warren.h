@@ -7,6 +7,7 @@
 #include <warren/api.h>
 #include <warren/conversation.h>
 #include <warren/dead_letters.h>
+#include <warren/dialect.h>
 #include <warren/discovery.h>
 #include <warren/doctor.h>
 #include <warren/error.h>

@@ -6,9 +6,10 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
 readonly BUILD_PACKAGES=(
     gcc libc6-dev meson ninja-build pkg-config
     libedit-dev libevent-dev libjansson-dev librabbitmq-dev libssl-dev libunistring-dev uthash-dev
+    zlib1g-dev
 )
 readonly BROKER_PACKAGES=(rabbitmq-server)
-readonly TEST_PACKAGES=(check git openssl python3-pika universal-ctags)
+readonly TEST_PACKAGES=(check git openssl python3-celery python3-pika universal-ctags)
 readonly BENCH_PACKAGES=(git libzmq3-dev)
 readonly LINT_PACKAGES=(clang-format clang-tidy git mypy shellcheck)
 readonly RELEASE_OPTIONS=(-Dbuildtype=release -Db_lto=true)
@@ -39,6 +40,21 @@ require_packages() {
     else
         false
     fi || die "could not install them; as root, run: apt-get install ${missing[*]}"
+}
+
+# Installs NestJS in build-npm, as tests/interop/nest pins it. No package's own script runs.
+require_nest() {
+    local -r pinned=tests/interop/nest
+    local output
+    # Other builds of Node.js bring their own npm, and conflict with Debian's.
+    command -v npm >/dev/null || require_packages nodejs npm
+    ! cmp -s $pinned/package-lock.json build-npm/installed.json || return 0
+    echo "Installing NestJS from npm in build-npm" >&2
+    mkdir -p build-npm
+    cp $pinned/package{,-lock}.json build-npm
+    output=$(cd build-npm && npm ci --ignore-scripts --no-audit --no-fund 2>&1) ||
+        die "could not install NestJS: $output"
+    cp $pinned/package-lock.json build-npm/installed.json
 }
 
 # Sets up the build directory DIR, or brings it into line with the Meson options that follow.

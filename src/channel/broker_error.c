@@ -1,6 +1,8 @@
 /* Reads what RabbitMQ says only in the text of an error. No state. */
 #include "channel/broker_error.h"
 
+#include "channel/backoff.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,6 +59,21 @@ bool broker_error_is_missing_queue(const warren_error *error) {
     return error->kind == WARREN_NOT_FOUND && strstr(error->message, "no queue '") != NULL;
 }
 
+bool broker_error_is_locked(const warren_error *error) {
+    return strstr(error->message, "RESOURCE_LOCKED - ") != NULL;
+}
+
+/* "queue 'q' in vhost '/' in exclusive use", whose end is cut off after a long name. */
+bool broker_error_is_exclusive_use(const warren_error *error) {
+    return strstr(error->message, "ACCESS_REFUSED - queue '") != NULL;
+}
+
+/* The same code refuses a consumer of a queue that has an exclusive one. */
 bool broker_error_is_denial(const warren_error *error) {
-    return strstr(error->message, "ACCESS_REFUSED - ") != NULL;
+    return strstr(error->message, "ACCESS_REFUSED - ") && !broker_error_is_exclusive_use(error);
+}
+
+unsigned broker_error_denial_pause_ms(unsigned denials) {
+    static const struct backoff pauses = {.min_ms = 10 * 1000, .max_ms = 10 * 60 * 1000};
+    return backoff_pause_ms(pauses, denials);
 }

@@ -26,7 +26,17 @@ bool broker_error_is_connection_limit(const warren_error *error);
 /* Whether a queue does not exist. It also answers 404 for a queue whose cluster node is down. */
 bool broker_error_is_missing_queue(const warren_error *error);
 
+/* Whether a queue is exclusive to another connection. */
+bool broker_error_is_locked(const warren_error *error);
+
+/* Whether it refused a consumer because that one, or another of the queue, is exclusive. */
+bool broker_error_is_exclusive_use(const warren_error *error);
+
 /* Whether a missing permission closed the channel, whatever kind the error has been given. */
 bool broker_error_is_denial(const warren_error *error);
+
+/* How long to wait before trying again what was denied `denials` times before. Permissions seldom
+ * change, and the broker logs each denial as an error. */
+unsigned broker_error_denial_pause_ms(unsigned denials);
 
 #endif

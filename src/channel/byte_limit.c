@@ -108,9 +108,11 @@ static void on_timer(struct timer *timer) {
 static void note_overflow(struct consumer *consumer) {
     struct byte_limit *limit = &consumer->byte_limit;
     /* Each new consumer gets at least one message more. */
-    const bool is_lowest = limit->prefetch == 1 ||
+    const bool is_lowest = limit->prefetch == 1 || consumer->prefetch == 1 ||
                            (limit->prefetch && consumer->channel.unsettled >= consumer->prefetch);
-    if (limit->only_warns) {
+    if (!consumer_may_resize(consumer) && !limit->only_warns) {
+        warn_once(consumer, "it must not cancel to lower its prefetch, so set prefetch instead");
+    } else if (limit->only_warns) {
         warn_once(consumer, "on this kind of queue, set max_bytes or prefetch to bound them");
     } else if (limit->never_drops && is_lowest) {
         warn_once(consumer, "it takes one at a time until more are settled");

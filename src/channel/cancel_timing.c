@@ -56,14 +56,16 @@ static bool is_quiet(struct consumer *consumer) {
     }
     const bool needs_count =
         consumer->must_hand_back && consumer->delivery_limit.keeps_order && !timing->has_counted;
-    return (!needs_count &&
-            (timing->is_empty || consumer->byte_limit.unsettled >= timing->prefetch)) ||
+    return (!needs_count && (timing->is_empty ||
+                             consumer->byte_limit.unsettled + consumer->unacked.left_in_prefetch >=
+                                 timing->prefetch)) ||
            clock_now() >= timing->cancel_by;
 }
 
 size_t cancel_timing_own_consumers(const struct consumer *consumer, size_t just_settled) {
-    const size_t earlier =
-        consumer->channel.unsettled - consumer->byte_limit.unsettled + just_settled;
+    const size_t earlier = consumer->channel.unsettled - consumer->byte_limit.unsettled +
+                           just_settled + consumer->unacked.count -
+                           consumer->unacked.left_in_prefetch;
     const size_t cancels = consumer->cancel_timing.cancels;
     return consumer->is_consuming + (earlier < cancels ? earlier : cancels);
 }
@@ -89,8 +91,9 @@ bool cancel_timing_defers_pause(struct consumer *consumer, bool paused) {
     const bool may_have_standby = consumer->wait_limit.never_cancels;
     const bool is_active =
         consumer->is_consuming || consumer->asked == ASKED_CONSUME || consumer->channel.unsettled;
-    timing->is_pause_waiting =
-        paused && is_active && consumer->delivery_limit.is_quorum && !may_have_standby;
+    const bool needs_other = (consumer->delivery_limit.is_quorum && !may_have_standby) ||
+                             consumer->cancel_guard.is_unanswered;
+    timing->is_pause_waiting = paused && is_active && needs_other;
     timing->has_seen_other = false;
     timing->must_count |= timing->is_pause_waiting;
     return timing->is_pause_waiting;

@@ -131,12 +131,45 @@ static struct transport *begin_sending(struct channel *channel, warren_error *er
     return transport;
 }
 
+bool channel_refuse(struct channel *channel, const warren_error *refusal) {
+    if (!channel->is_open)
+        return false;
+    if (!channel->refusal)
+        channel->refusal = error_clone(refusal);
+    if (!channel->unanswered)
+        channel_abort(channel);
+    return true;
+}
+
+static void note_command(struct channel *channel, const struct command *command) {
+    const struct connection *connection = channel->connection;
+    const bool is_safe = connection_can_refuse(connection, command->queue, WARREN_NAME_MAX) &&
+                         connection_can_refuse(connection, command->exchange, WARREN_NAME_MAX) &&
+                         connection_can_refuse(connection, command->key, WARREN_NAME_MAX);
+    channel->commands[channel->command_count++ % TRANSPORT_MOST_COMMANDS] =
+        is_safe ? 0 : command_digest_of(command);
+    channel->unanswered++;
+}
+
+static void note_unanswered(const struct channel *channel, const warren_error *cause) {
+    const command_digest oldest =
+        channel->commands[(channel->command_count - channel->unanswered) % TRANSPORT_MOST_COMMANDS];
+    if (channel->unanswered && oldest)
+        fatal_declarations_note_unanswered(&channel->connection->fatal_declarations, oldest, cause);
+}
+
 bool channel_command(struct channel *channel, const struct command *command, warren_error *error) {
+    warren_error fatal;
+    if (channel->refusal)
+        return true;
+    if (!fatal_declarations_allow(&channel->connection->fatal_declarations, command, &fatal))
+        return channel_refuse(channel, &fatal) || error_copy(error, &fatal);
     struct transport *transport = begin_sending(channel, error);
-    if (transport)
-        transport->operations->command(transport, channel->number, command);
-    channel->unanswered += transport != NULL;
-    return transport != NULL;
+    if (!transport)
+        return false;
+    transport->operations->command(transport, channel->number, command);
+    note_command(channel, command);
+    return true;
 }
 
 bool channel_publish(struct channel *channel, struct route route, warren_message *message,
@@ -169,11 +202,17 @@ bool channel_settle(struct channel *channel, uint64_t tag, enum settlement settl
         channel->acked_ahead = 0;
     else if (settlement == SETTLE_ACK && is_oldest)
         batch_ack(channel, tag);
-    else if (transport)
+    else if (transport && settlement != SETTLE_LEAVE)
         transport->operations->settle(transport, channel->number, tag, settlement);
     if (--channel->unsettled == 0 && channel->state == CHANNEL_CLOSING)
         send_close(channel);
     return true;
+}
+
+void channel_hand_back_left(struct channel *channel, uint64_t tag) {
+    struct transport *transport = transport_of(channel);
+    if (transport)
+        transport->operations->settle(transport, channel->number, tag, SETTLE_HAND_BACK);
 }
 
 void channel_on_opened(struct channel *channel) {
@@ -185,6 +224,12 @@ void channel_on_opened(struct channel *channel) {
         send_close(channel);
     else
         channel->events->opened(channel);
+}
+
+void channel_on_answer(struct channel *channel, const struct answer *answer) {
+    if (--channel->unanswered == 0 && channel->refusal)
+        channel_abort(channel);
+    channel->events->answered(channel, answer);
 }
 
 void channel_on_delivery(struct channel *channel, const struct arrival *arrival) {
@@ -200,10 +245,19 @@ void channel_on_ended(struct channel *channel, enum channel_action how, const wa
     error = size_limit_note_error(&channel->connection->size_limit, error, &too_large);
     channel->refused_command =
         how == CHANNEL_END && error && channel->connection->transport->refused_command;
+    if (how == CHANNEL_LOSE && error)
+        note_unanswered(channel, error);
+    const warren_error *refusal = channel->refusal;
+    channel->refusal = NULL;
+    if (refusal && !error && !channel->unanswered) {
+        error = refusal;
+        channel->refused_command = true;
+    }
     connection_remove_channel(channel->connection, channel);
     forget_acks(channel);
     channel->is_open = false;
     channel->unsettled = 0;
     apply(channel, how, NULL);
     channel->events->ended(channel, error);
+    error_free(refusal);
 }

@@ -1,5 +1,5 @@
-/* A few commands that run in order on one pooled channel, in one round trip. Those behind a refused
- * one do not run. The I/O thread owns it. */
+/* A few commands that run in order on one pooled channel, usually in one round trip. Those behind a
+ * refused one do not run. The I/O thread owns it. */
 #ifndef CHANNEL_COMMAND_BATCH_H
 #define CHANNEL_COMMAND_BATCH_H
 
@@ -18,6 +18,8 @@ struct command_batch {
     bool was_asked;
     struct answer answer; /* The answer to the latest command. */
     size_t next;          /* On failure, the command that failed. */
+    size_t sent;
+    struct declaration_attempt attempt; /* Of the command at `next`. */
     struct lease lease;
     struct timer timer;
 };

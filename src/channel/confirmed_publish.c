@@ -3,10 +3,12 @@
 
 #include "channel/broker_error.h"
 #include "channel/consumer.h"
+#include "channel/copy_route.h"
 #include "channel/dead_piece.h"
 #include "channel/reply_address.h"
 #include "channel/send_queue.h"
 #include "core/container.h"
+#include "core/error.h"
 
 #include <stdlib.h>
 
@@ -19,14 +21,15 @@ enum { REVIEW_MS = 1000 };
 struct destination {
     struct consumer *consumer;
     enum confirmed_publish_kind kind;
-    struct command declaration;   /* Its queue is empty if there is nothing to declare. */
-    struct command *via_exchange; /* That, an exchange of the same name and a binding; or NULL. */
+    struct copy_route route;
     struct send_queue send_queue;
     struct send_list failed; /* And those that are held. */
     bool is_held;
     size_t publishes;
     bool has_logged;
     struct timer review;
+    struct send_list unsaved; /* They are confirmed, but perhaps by a queue that is not on disk. */
+    struct timer save_timer;
     struct connection_observer observer; /* Only for returns on another connection. */
     LIST_ENTRY(destination) link;
 };
@@ -36,6 +39,8 @@ struct confirmed_publish {
     struct destination *destination;
     struct receipt *receipt; /* NULL once it is no longer held. */
     bool has_failed;         /* It is in the destination's `failed`, not in its send queue. */
+    enum way way;            /* By which it was last sent. */
+    instant saved_at;        /* While it is in the destination's `unsaved`, else 0. */
     bool met_conflict;
     bool is_replacement;
     bool has_own_ack;             /* A receipt waited for it at the start. */
@@ -64,31 +69,12 @@ static void send_again(struct confirmed_publish *pending) {
     struct send *send = &pending->send;
     pending->has_failed = false;
     const struct destination *destination = pending->destination;
-    send->route.exchange = destination->send_queue.more_declarations ? pending->key : "";
+    pending->way = destination->route.way;
+    if (!pending->request)
+        send->route.exchange = destination->send_queue.more_declarations ? pending->key : "";
     *send = (struct send){send->route, send->message, send->mandatory, send->done,
                           .never_resend = reply_address_is_direct(pending->key)};
     send_queue_add(&pending->destination->send_queue, send);
-}
-
-/* A user who may not write to the default exchange can send no reply, and no dead letter about it.
- * So dead letters then try an exchange of their own, in turn with the default one. */
-static void change_exchange(struct destination *destination, bool uses_own) {
-    enum { COUNT = 3 };
-    if (!destination->via_exchange)
-        destination->via_exchange = malloc(COUNT * sizeof(struct command));
-    struct command *commands = destination->via_exchange;
-    if (!commands)
-        return;
-    commands[0] = destination->declaration;
-    commands[1] = (struct command){
-        .kind = COMMAND_DECLARE_EXCHANGE, .exchange_type = EXCHANGE_FANOUT, .durable = true};
-    memcpy(commands[1].exchange, commands[0].queue, NAME_SIZE);
-    commands[2] = commands[1];
-    commands[2].kind = COMMAND_BIND;
-    memcpy(commands[2].queue, commands[0].queue, NAME_SIZE);
-    destination->send_queue.declaration = uses_own ? commands : &destination->declaration;
-    destination->send_queue.more_declarations = uses_own ? COUNT - 1 : 0;
-    destination->send_queue.declared_for = 0;
 }
 
 static void try_later(struct confirmed_publish *pending, const warren_error *error) {
@@ -96,7 +82,7 @@ static void try_later(struct confirmed_publish *pending, const warren_error *err
     /* Someone has declared the queue with settings of their own. It is used as it is. */
     const bool is_conflict = error->kind == WARREN_CONFLICT && !pending->send.was_published;
     if (is_conflict || error->kind == WARREN_NOT_FOUND)
-        destination->declaration.passive = is_conflict;
+        destination->route.declaration.passive = is_conflict;
     if (is_conflict && !pending->met_conflict) {
         pending->met_conflict = true;
         send_again(pending);
@@ -130,11 +116,46 @@ static bool send_piece(struct confirmed_publish *pending, size_t offset) {
     return true;
 }
 
+static void give_up(struct confirmed_publish *pending, const warren_error *error) {
+    struct consumer *consumer = pending->destination->consumer;
+    struct receipt *receipt = pending->receipt;
+    receipt->pending = NULL;
+    confirmed_publish_free(pending);
+    if (!receipt->tag || !consumer->events->copy_refused(receipt, error))
+        consumer_settle(consumer, receipt, SETTLE_HAND_BACK);
+}
+
+/* Returns false if the error is of another kind. */
+static bool continue_after_denial(struct confirmed_publish *pending, const warren_error *error) {
+    struct destination *destination = pending->destination;
+    const bool is_missing = pending->way == WAY_EXISTING && broker_error_is_missing_queue(error);
+    if (!is_missing && !broker_error_is_denial(error))
+        return false;
+    /* One that was sent by an earlier way may have closed the channel. */
+    const bool is_blameless =
+        pending->way == WAY_OWN_EXCHANGE && strstr(error->message, "'amq.default'");
+    if (pending->way == destination->route.way && !is_blameless)
+        copy_route_try_next(&destination->route, &destination->send_queue, &pending->send);
+    warren_error denial = *error;
+    denial.kind = WARREN_DENIED;
+    if (is_missing)
+        error_prefix(&denial, "declaring it was denied");
+    if (destination->route.way != WAY_NONE) {
+        send_again(pending);
+    } else if (pending->receipt) {
+        /* The rest of a pack is such a copy too. */
+        destination->consumer->splits_packs &= pending->receipt->tag != 0;
+        give_up(pending, &denial);
+    } else {
+        try_later(pending, &denial);
+    }
+    return true;
+}
+
 /* Sending it again as it is would never help. Returns false if there is no other way for now. */
 static bool replace_large_copy(struct confirmed_publish *pending, const warren_error *error) {
     struct consumer *consumer = pending->destination->consumer;
     const struct size_limit *limit = &consumer->outgoing.pool->connection->size_limit;
-    struct receipt *receipt = pending->receipt;
     if (!size_limit_refuses(limit, pending->send.message->size))
         return false;
     if (is_dead_letter(pending->send.message)) {
@@ -143,12 +164,9 @@ static bool replace_large_copy(struct confirmed_publish *pending, const warren_e
         pending->piece_size = limit->limit;
         return send_piece(pending, 0);
     }
-    if (!receipt)
+    if (!pending->receipt)
         return false;
-    receipt->pending = NULL;
-    confirmed_publish_free(pending);
-    if (!receipt->tag || !consumer->events->copy_refused(receipt, error))
-        consumer_settle(consumer, receipt, SETTLE_HAND_BACK);
+    give_up(pending, error);
     return true;
 }
 
@@ -157,11 +175,8 @@ static bool continue_copy(struct confirmed_publish *pending, const warren_error 
     if (!pending->receipt && !is_only_copy(pending))
         return false;
     if (error) {
-        const bool was_default = !pending->send.route.exchange[0];
-        if (is_dead_letter(pending->send.message) && pending->destination->declaration.queue[0] &&
-            (!was_default || broker_error_is_denial(error)))
-            change_exchange(pending->destination, was_default);
-        if (error->kind != WARREN_TOO_LARGE || !replace_large_copy(pending, error))
+        if (!continue_after_denial(pending, error) &&
+            (error->kind != WARREN_TOO_LARGE || !replace_large_copy(pending, error)))
             try_later(pending, error);
         return true;
     }
@@ -176,8 +191,43 @@ static bool continue_copy(struct confirmed_publish *pending, const warren_error 
 /* As opposed to a full queue, a lost connection or a close. */
 static bool is_refusal(const warren_error *error) {
     return error->kind == WARREN_TOO_LARGE || error->kind == WARREN_DENIED ||
-           error->kind == WARREN_CONFLICT ||
+           error->kind == WARREN_CONFLICT || error->kind == WARREN_NOT_FOUND ||
            (error->kind != WARREN_UNCERTAIN && broker_error_is_connection_error(error));
+}
+
+static struct connection *connection_of(const struct destination *destination) {
+    return destination->send_queue.lease.pool->connection;
+}
+
+static void acknowledge_saved(struct timer *timer) {
+    struct destination *destination = CONTAINER_OF(timer, struct destination, save_timer);
+    for (struct send *send = NULL; (send = TAILQ_FIRST(&destination->unsaved));) {
+        struct confirmed_publish *pending = CONTAINER_OF(send, struct confirmed_publish, send);
+        if (pending->saved_at > clock_now()) {
+            timer_set(consumer_timers(destination->consumer), timer, pending->saved_at);
+            return;
+        }
+        struct receipt *receipt = pending->receipt;
+        confirmed_publish_forget(receipt);
+        consumer_settle(destination->consumer, receipt, SETTLE_ACK);
+    }
+}
+
+/* Returns true if the acknowledgement has to wait until a new queue is on disk. If the broker
+ * crashes meanwhile, the original comes again. Either connection may have created the queue. */
+static bool await_save(struct confirmed_publish *pending) {
+    struct destination *destination = pending->destination;
+    const struct consumer *consumer = destination->consumer;
+    const instant saved_at = clock_later(consumer->channel.connection->new_queues_saved_at,
+                                         connection_of(destination)->new_queues_saved_at);
+    if (!destination->route.declaration.notes_creation || is_only_copy(pending) ||
+        saved_at <= clock_now())
+        return false;
+    pending->saved_at = saved_at;
+    if (TAILQ_EMPTY(&destination->unsaved))
+        timer_set(consumer_timers(destination->consumer), &destination->save_timer, saved_at);
+    TAILQ_INSERT_TAIL(&destination->unsaved, &pending->send, link);
+    return true;
 }
 
 static void on_sent(struct send *send, const warren_error *error) {
@@ -185,7 +235,7 @@ static void on_sent(struct send *send, const warren_error *error) {
     struct consumer *consumer = pending->destination->consumer;
     struct receipt *receipt = pending->receipt;
     const bool is_copy = pending->destination->kind == CONFIRMED_PUBLISH_COPY;
-    if (is_copy && continue_copy(pending, error))
+    if (is_copy && (continue_copy(pending, error) || (receipt && await_save(pending))))
         return;
     if (error && receipt && pending->destination->kind == CONFIRMED_PUBLISH_RETURN) {
         receipt->pending = NULL;
@@ -193,11 +243,15 @@ static void on_sent(struct send *send, const warren_error *error) {
         unpacker_note_refusal(consumer, receipt, error);
         return;
     }
-    if (error && pending->request && is_refusal(error) && !consumer->is_closed) {
+    const bool was_not_queued =
+        error && send->mandatory && (send->was_returned || !is_refusal(error));
+    if (error && pending->request && (was_not_queued || is_refusal(error)) &&
+        !consumer->is_closed) {
         if (receipt)
             receipt->pending = NULL;
         consumer->events->reply_refused(
-            &(struct reply){pending->request, pending->key, send->message, pending->is_replacement},
+            &(struct reply){pending->request, pending->key, send->message, pending->is_replacement,
+                            send->route.exchange, send->mandatory, was_not_queued},
             receipt, error);
         confirmed_publish_free(pending);
         return;
@@ -222,14 +276,12 @@ void confirmed_publish_forget(struct receipt *receipt) {
         return;
     if (pending->has_failed)
         TAILQ_REMOVE(&pending->destination->failed, &pending->send, link);
-    if (pending->has_failed ||
+    if (pending->saved_at)
+        TAILQ_REMOVE(&pending->destination->unsaved, &pending->send, link);
+    if (pending->has_failed || pending->saved_at ||
         (!is_for_replies(pending->destination->kind) &&
          send_queue_withdraw(&pending->destination->send_queue, &pending->send)))
         confirmed_publish_free(pending);
-}
-
-static struct connection *connection_of(const struct destination *destination) {
-    return destination->send_queue.lease.pool->connection;
 }
 
 static void destination_free(struct destination *destination) {
@@ -245,8 +297,8 @@ static void destination_free(struct destination *destination) {
         confirmed_publish_free(CONTAINER_OF(send, struct confirmed_publish, send));
     }
     timer_clear(consumer_timers(destination->consumer), &destination->review);
-    json_decref(destination->declaration.arguments);
-    free(destination->via_exchange);
+    timer_clear(consumer_timers(destination->consumer), &destination->save_timer);
+    copy_route_destroy(&destination->route);
     free(destination);
 }
 
@@ -269,6 +321,8 @@ static void review(struct timer *timer) {
         destination_free(destination);
         return;
     }
+    if (destination->route.way == WAY_NONE)
+        copy_route_start_again(&destination->route, &destination->send_queue);
     send_queue_declare_again(&destination->send_queue);
     send_failed(destination);
     review_later(destination);
@@ -292,8 +346,8 @@ static struct destination *find_destination(const struct consumer *consumer,
                                             const struct command *declaration) {
     struct destination *destination = NULL;
     LIST_FOREACH(destination, &consumer->outgoing.destinations, link) {
-        if (destination->kind == kind &&
-            strcmp(destination->declaration.queue, declaration ? declaration->queue : "") == 0)
+        if (destination->kind == kind && strcmp(destination->route.declaration.queue,
+                                                declaration ? declaration->queue : "") == 0)
             return destination;
     }
     return NULL;
@@ -313,8 +367,11 @@ static struct destination *destination_for(struct consumer *consumer,
     destination = malloc(sizeof *destination);
     if (!destination)
         return NULL;
-    *destination =
-        (struct destination){.consumer = consumer, .kind = kind, .review.expired = review};
+    *destination = (struct destination){.consumer = consumer,
+                                        .kind = kind,
+                                        .review.expired = review,
+                                        .save_timer.expired = acknowledge_saved};
+    TAILQ_INIT(&destination->unsaved);
     TAILQ_INIT(&destination->failed);
     send_queue_open(&destination->send_queue, pool);
     if (is_return && pool->connection != consumer->channel.connection) {
@@ -324,9 +381,9 @@ static struct destination *destination_for(struct consumer *consumer,
     destination->send_queue.pack_limit = kind == CONFIRMED_PUBLISH_PACKED_REPLY ? PACK_PARTS : 0;
     destination->send_queue.finds_refused = kind != CONFIRMED_PUBLISH_COPY;
     if (declaration) {
-        destination->declaration = *declaration;
+        destination->route.declaration = *declaration;
         json_incref(declaration->arguments);
-        destination->send_queue.declaration = &destination->declaration;
+        destination->send_queue.declaration = &destination->route.declaration;
     }
     LIST_INSERT_HEAD(&consumer->outgoing.destinations, destination, link);
     review_later(destination);
@@ -373,6 +430,9 @@ bool confirmed_publish_reply(struct consumer *consumer, struct receipt *receipt,
         start(consumer, kind, NULL, receipt, reply->address, reply->message);
     if (!pending)
         return false;
+    if (reply_has_exchange(reply))
+        pending->send.route.exchange = reply->exchange;
+    pending->send.mandatory = reply->is_mandatory;
     pending->is_replacement = reply->is_replacement;
     pending->request = warren_conversation_ref(reply->request);
     consumer->outgoing.replies_without_ack += !pending->has_own_ack;

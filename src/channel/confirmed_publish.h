@@ -14,10 +14,20 @@ struct reply {
     const char *address;
     warren_message *message; /* Sealed. */
     bool is_replacement;     /* A failure in place of one that was refused. */
+    /* NULL or "" for the default exchange. Any other name must live as long as the message. */
+    const char *exchange;
+    /* It must reach a queue, or `reply_refused` follows. Never for a direct reply-to address, for
+     * which RabbitMQ 3.10 returns even what it has delivered. */
+    bool is_mandatory;
+    bool was_not_queued; /* For `reply_refused`: the broker took it, but no queue did. */
 };
 
+static inline bool reply_has_exchange(const struct reply *reply) {
+    return reply->exchange && *reply->exchange;
+}
+
 /* A copy is retried until the broker accepts it. The consumer's owner hears of a reply that the
- * broker refuses, and of a copy that is too large. */
+ * broker refuses, and of a copy that is too large or that its user may not send. */
 enum confirmed_publish_kind {
     CONFIRMED_PUBLISH_COPY,
     CONFIRMED_PUBLISH_RETURN, /* A copy in place of a return: see delivery_limit.h. Tried once. */

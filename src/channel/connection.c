@@ -6,6 +6,8 @@
 #include "core/container.h"
 #include "core/error.h"
 
+#include <ctype.h>
+
 static const struct transport_events own_events;
 
 void connection_observe(struct connection *connection, struct connection_observer *observer) {
@@ -78,8 +80,11 @@ static void go_down(struct connection *connection, const warren_error *error) {
     else
         error_copy(&connection->problem, error);
 
-    if (was_up)
+    if (was_up) {
         channel_limit_note_loss(connection->channel_limit, &connection->problem);
+        fatal_declarations_note_loss(&connection->fatal_declarations, &connection->problem);
+    }
+    connection->probed_exchange.valid_until = 0;
 
     const bool was_stable = was_up && backoff_was_steady(connection->up_since);
     connection->failures = was_stable ? 0 : connection->failures + 1;
@@ -222,6 +227,22 @@ void connection_init(struct connection *connection, struct loop *loop, struct lo
               label(connection));
 }
 
+static bool is_ascii(const char *text) {
+    while (*text && isascii((unsigned char)*text))
+        text++;
+    return !*text;
+}
+
+bool connection_can_refuse(const struct connection *connection, const char *name,
+                           size_t other_bytes) {
+    enum { LAST_SAFE_MINOR = 10 }; /* Of RabbitMQ 3, as far as it was checked. */
+    const char *vhost = connection->settings->addresses[connection->address_index].vhost;
+    return !connection->broker.major ||
+           rabbitmq_is_before(&connection->broker, 3, LAST_SAFE_MINOR + 1) ||
+           (is_ascii(name) && is_ascii(vhost)) ||
+           strlen(name) + strlen(vhost) + other_bytes <= WARREN_NAME_MAX;
+}
+
 bool connection_is_congested(const struct connection *connection) {
     return connection->transport->operations->is_congested(connection->transport);
 }
@@ -262,6 +283,7 @@ static void on_connected(void *owner) {
                   "connected to %s", label(connection));
     note_version(connection);
     connection->size_limit = (struct size_limit){0};
+    connection->user_id = (struct accepted_user_id){0};
     connection->generation++;
     if (!connection->anchor)
         connection->anchor =

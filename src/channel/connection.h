@@ -6,8 +6,11 @@
 
 #include "channel/backoff.h"
 #include "channel/channel_limit.h"
+#include "channel/declaration_attempt.h"
+#include "channel/fatal_declarations.h"
 #include "channel/problems.h"
 #include "channel/size_limit.h"
+#include "channel/user_id.h"
 #include "core/log.h"
 
 /* RabbitMQ offers no more by default. */
@@ -18,8 +21,11 @@ enum connection_event {
     /* Each part has tried to restore itself. What was refused gets one more attempt before the
      * senders start, because another part may have declared what it needed meanwhile. */
     CONNECTION_RETRY_REFUSED,
-    CONNECTION_RESTORED,       /* `is_restored` has become true, or `is_restoring` false. */
-    CONNECTION_QUEUE_BACK,     /* A consumer has declared `queue_back` again, after its deletion. */
+    CONNECTION_RESTORED,      /* `is_restored` has become true, or `is_restoring` false. */
+    CONNECTION_QUEUE_BACK,    /* A consumer has declared `queue_back` again, after its deletion. */
+    CONNECTION_EXCHANGE_BACK, /* A sender has declared `exchange_back` again, after its deletion. */
+    /* A queue is being bound to the auto-delete exchange `exchange_back`, which may be new. */
+    CONNECTION_EXCHANGE_IN_USE,
     CONNECTION_ROOM,           /* What the broker's limit on channels allows may have changed. */
     CONNECTION_AT_QUEUE_LIMIT, /* On the node's first: the broker has just refused a new queue. */
     CONNECTION_DOWN,    /* An attempt failed or the connection was lost; `problem` says why. */
@@ -55,6 +61,10 @@ struct connection {
     struct mem_broker *anchor;
     struct broker_version broker; /* Of the latest connection. */
     struct size_limit size_limit;
+    struct fatal_declarations fatal_declarations;
+    struct probed_exchange probed_exchange;
+    instant new_queues_saved_at; /* When those that `notes_creation` found new are on disk. */
+    struct accepted_user_id user_id;
     size_t address_index;
     unsigned failures; /* Failed attempts since the last connection that lasted. */
     bool was_refused;  /* The broker has refused a login since the connection was last up. */
@@ -65,6 +75,7 @@ struct connection {
     bool has_retried_refused;
     struct problems problems; /* The node fills in `changed`. */
     const char *queue_back;
+    const char *exchange_back;
     struct channel_limit *channel_limit; /* The node's, for both of its connections. */
     struct pool *pool;                   /* Of its own sending channels. */
     struct timer timer; /* The next attempt, or the deadline for restoring or closing. */
@@ -124,6 +135,10 @@ void connection_note_progress(struct connection *connection);
 /* A deleted queue loses its bindings, so others that bound `queue` must do so again. */
 void connection_note_queue_back(struct connection *connection, const char *queue);
 
+/* The same for an exchange. `event` is CONNECTION_EXCHANGE_BACK or CONNECTION_EXCHANGE_IN_USE. */
+void connection_note_exchange(struct connection *connection, enum connection_event event,
+                              const char *exchange);
+
 /* For channel.c: restoring lasts until the channel has no command outstanding. */
 void connection_await_channel(struct channel *channel);
 void connection_stop_awaiting_channel(struct channel *channel);
@@ -138,6 +153,12 @@ struct transport *connection_open_transport(const struct connection *connection,
 
 /* Drops the connection for `reason`, and reconnects only after any other has had its turn. */
 void connection_give_way(struct connection *connection, const warren_error *reason);
+
+/* Whether the broker can refuse something about `name` with an error of about `other_bytes` more.
+ * RabbitMQ 4 shortens that text to 255 characters instead of bytes, and closes the connection if it
+ * then does not fit. So ask this before a question whose answer is a refusal. */
+bool connection_can_refuse(const struct connection *connection, const char *name,
+                           size_t other_bytes);
 
 bool connection_is_congested(const struct connection *connection);
 

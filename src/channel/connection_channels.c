@@ -93,8 +93,7 @@ void connection_on_answer(void *owner, channel_number number, const struct answe
     struct channel *channel = find(owner, number);
     if (!channel || !channel->is_open)
         return;
-    channel->unanswered--;
-    channel->events->answered(channel, answer);
+    channel_on_answer(channel, answer);
     connection_note_channel_progress(find(owner, number));
 }
 

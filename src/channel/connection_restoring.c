@@ -51,6 +51,13 @@ void connection_note_queue_back(struct connection *connection, const char *queue
     connection->queue_back = NULL;
 }
 
+void connection_note_exchange(struct connection *connection, enum connection_event event,
+                              const char *exchange) {
+    connection->exchange_back = exchange;
+    connection_notify(connection, event);
+    connection->exchange_back = NULL;
+}
+
 void connection_begin_restoring(struct connection *connection) {
     connection->restorer_count++;
 }

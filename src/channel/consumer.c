@@ -1,7 +1,9 @@
 /* The life of a consumer and of its channel. The I/O thread owns it. */
 #include "channel/consumer.h"
 
+#include "channel/broker_error.h"
 #include "channel/origin.h"
+#include "channel/queue_type.h"
 #include "core/container.h"
 #include "core/error.h"
 
@@ -36,6 +38,8 @@ static void on_delivered(struct channel *channel, const struct arrival *arrival)
     redeliveries_note_arrival(&consumer->redeliveries, arrival);
     struct arrival restored = *arrival;
     restored.route = origin_read(arrival);
+    restored.is_rerouted = restored.route.key != arrival->route.key &&
+                           strcmp(restored.route.key, arrival->route.key) != 0;
     const bool needs_copy =
         consumer->delivery_limit.applies && delivery_limit_note_arrival(consumer, &restored);
     if (!byte_limit_admit(consumer, &restored)) {
@@ -44,7 +48,7 @@ static void on_delivered(struct channel *channel, const struct arrival *arrival)
     }
     if (!wait_limit_admit(consumer, arrival))
         return;
-    if (consumer->adaptive.is_enabled)
+    if (consumer->adaptive.is_enabled && consumer_may_resize(consumer))
         adaptive_prefetch_note_arrival(consumer, arrival->tag);
     if (needs_copy)
         unpacker_replace(consumer, &restored);
@@ -73,6 +77,7 @@ static void finish_closing(struct consumer *consumer) {
     restorer_stop(&consumer->restorer);
     channel_claim_remove(consumer->channel.connection->channel_limit, &consumer->claim);
     consumer_clear_problem(consumer);
+    unacked_reset(consumer);
     declarations_clear(&consumer->declarations);
     consumer->is_closed = true;
     publish_then_ack_close(consumer);
@@ -87,9 +92,12 @@ static void repair_later(struct consumer *consumer, const warren_error *error) {
     if (consumer->ready_since && backoff_was_steady(consumer->ready_since))
         consumer->failures = 0;
     consumer->ready_since = 0;
+    const struct backoff backoff = consumer->channel.connection->settings->backoff;
     timer_set(consumer_timers(consumer), &consumer->timer,
-              backoff_jittered_deadline(consumer->channel.connection->settings->backoff,
-                                        consumer->failures++));
+              consumer->is_optional && error && broker_error_is_denial(error)
+                  ? clock_after_ms(broker_error_denial_pause_ms(consumer->failures))
+                  : backoff_jittered_deadline(backoff, consumer->failures));
+    consumer->failures++;
     if (error)
         consumer_report_interruption(consumer, error);
 }
@@ -121,9 +129,45 @@ static bool skip_refused(struct consumer *consumer, const warren_error *error) {
     return true;
 }
 
+static bool note_type(struct consumer *consumer, const warren_error *error) {
+    if (!delivery_limit_note_type(consumer, error))
+        return false;
+    consumer->may_not_be_classic = TAILQ_FIRST(&consumer->declarations.kept)->command.passive &&
+                                   queue_type_from_error(error) != QUEUE_TYPE_CLASSIC;
+    if (consumer->delivery_limit.is_quorum && consumer->cancel_guard.may_ask) {
+        consumer->cancel_guard.may_ask = false; /* Only a classic queue can be auto-delete. */
+        cancel_guard_conclude(consumer, false);
+    }
+    return true;
+}
+
+/* The other consumer may be this one's own, on a connection that the broker still thinks alive. */
+static void explain_exclusive_use(const struct consumer *consumer, warren_error *error) {
+    if (consumer->is_exclusive)
+        error_set(error, WARREN_CONFLICT,
+                  "an exclusive consumer must be the only one, and the queue \"%s\" is in use",
+                  consumer->queue);
+    error->retryable = true;
+}
+
+/* Returns true if the refused declaration only has to be sent again, and may reword `error`. */
+static bool review_refusal(struct consumer *consumer, warren_error *error) {
+    if (consumer->asked == ASKED_CONSUME && broker_error_is_exclusive_use(error))
+        explain_exclusive_use(consumer, error);
+    return consumer->asked == ASKED_DECLARATIONS &&
+           declaration_run_retry(&consumer->run, consumer->channel.connection, error);
+}
+
 static bool expects_refusal(struct consumer *consumer, const warren_error *error) {
+    if ((consumer->asked == ASKED_TYPE || consumer->asked == ASKED_AUTO_DELETE) &&
+        fatal_declarations_is_lost_refusal(error)) {
+        consumer_forgo_answer(consumer, consumer->asked);
+        return true;
+    }
     if (consumer->asked == ASKED_TYPE)
-        return delivery_limit_note_type(consumer, error);
+        return note_type(consumer, error);
+    if (consumer->asked == ASKED_AUTO_DELETE)
+        return cancel_guard_note_refusal(consumer, error);
     return consumer->asked == ASKED_DECLARATIONS && skip_refused(consumer, error) &&
            !consumer->was_cancelled;
 }
@@ -133,6 +177,7 @@ static void on_ended(struct channel *channel, const warren_error *error) {
     const bool is_lost = channel->state == CHANNEL_RECOVERING;
     publish_then_ack_note_end(consumer, error, is_lost);
     consumer_timeout_end_channel(consumer, error, is_lost);
+    unacked_reset(consumer);
     wait_limit_reset(consumer);
     adaptive_prefetch_reset(consumer);
     byte_limit_reset(consumer);
@@ -145,8 +190,23 @@ static void on_ended(struct channel *channel, const warren_error *error) {
     if (consumer_follows_the_end(consumer) && consumer->began_at)
         consumer->start = (struct stream_start){START_TIME, consumer->began_at};
 
+    /* An auto-delete queue goes with its last consumer, and its bindings with it. */
+    consumer->lost_queue |= consumer->is_consuming && consumer->cancel_guard.forbids;
+
+    /* The same question would close the next connection too. */
+    if (is_lost && broker_error_is_connection_error(error))
+        consumer_forgo_answer(consumer, consumer->asked);
+
+    warren_error refusal;
+    bool must_retry = false;
+    if (error && channel->refused_command) {
+        refusal = *error;
+        error = &refusal;
+        must_retry = review_refusal(consumer, &refusal);
+    }
     declaration_run_interrupt(&consumer->run);
-    const bool can_resume = channel->refused_command && expects_refusal(consumer, error);
+    const bool can_resume = must_retry ? !consumer->was_cancelled
+                                       : error == &refusal && expects_refusal(consumer, error);
     consumer->resumes = false;
     consumer->asked = ASKED_NOTHING;
     consumer->has_prefetch = consumer->is_consuming = false;
@@ -224,7 +284,7 @@ void consumer_start(struct consumer *consumer) {
 
 void consumer_pause(struct consumer *consumer, bool paused) {
     consumer->wait_limit.is_paused = paused;
-    if (consumer->want > WANT_PAUSED || (paused && !consumer->hands_back_on_pause))
+    if (consumer->want > WANT_PAUSED || (paused && !consumer_may_pause(consumer)))
         return;
     const bool is_deferred = cancel_timing_defers_pause(consumer, paused);
     if (!paused)

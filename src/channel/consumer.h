@@ -6,6 +6,7 @@
 
 #include "channel/adaptive_prefetch.h"
 #include "channel/byte_limit.h"
+#include "channel/cancel_guard.h"
 #include "channel/cancel_timing.h"
 #include "channel/connection.h"
 #include "channel/consumer_timeout.h"
@@ -14,6 +15,7 @@
 #include "channel/redelivery.h"
 #include "channel/restorer.h"
 #include "channel/return_check.h"
+#include "channel/unacked.h"
 #include "channel/unpacker.h"
 #include "channel/wait_limit.h"
 
@@ -22,6 +24,7 @@ enum consumer_question {
     ASKED_NOTHING,
     ASKED_DECLARATIONS, /* Several may be unanswered. */
     ASKED_TYPE,
+    ASKED_AUTO_DELETE,
     ASKED_PREFETCH,
     ASKED_CONSUME,
     ASKED_COUNTS,
@@ -43,8 +46,9 @@ struct consumer_events {
      * waits for it, which the owner must now settle, or NULL. */
     void (*reply_refused)(const struct reply *reply, struct receipt *receipt,
                           const warren_error *error);
-    /* For an owner that sends copies. The one that `receipt` waits for is too large for the broker.
-     * Returns false if the owner has no other way to settle the receipt. */
+    /* For an owner that sends copies. The one that `receipt` waits for is too large for the broker,
+     * or the user may not send it. Returns false if the owner has no other way to settle the
+     * receipt. */
     bool (*copy_refused)(struct receipt *receipt, const warren_error *error);
     /* These four are for an owner that sets `delivery_limit`. */
     struct arrival (*arrival_of)(const struct receipt *receipt); /* Borrowed. */
@@ -71,13 +75,22 @@ struct consumer {
     struct declarations declarations;
     /* A refused exchange or binding does not keep it from consuming. May change at any time. */
     bool skips_refused;
+    /* The node works without it. If its user lacks the permissions, that is no problem of the
+     * node's, and it tries again only rarely. */
+    bool is_optional;
     uint16_t prefetch;
+    int32_t priority;
+    bool is_exclusive;
+    bool has_exclusive_queue;
     struct stream_start start; /* Moves on as deliveries arrive. */
     size_t start_part;         /* In the pack at `start`: the first that has not been taken. */
     bool deletes_queue;        /* When it closes. */
     bool hands_back_on_pause;  /* Else the deliveries that have arrived stay with the owner. */
     bool renames_queue;        /* On each connection, as the old one may still hold the old name. */
     bool splits_packs; /* On stopping, sends on the rest of a pack. Else all of it comes again. */
+    /* Even a copy of what only waited says that it is redelivered. If the original's
+     * acknowledgement is lost, another consumer may handle that first. */
+    bool marks_all_copies;
     /* During a pause it hands nothing back while it holds a pack. A pack that is begun cannot go
      * back, and with a worker pool it may be begun before earlier messages, and so overtake them.
      */
@@ -91,9 +104,11 @@ struct consumer {
     struct redeliveries redeliveries;
     struct byte_limit byte_limit;
     struct delivery_limit delivery_limit;
+    struct cancel_guard cancel_guard;
     struct cancel_timing cancel_timing;
     struct return_check return_check;
     struct unpacker unpacker;
+    struct unacked unacked;
     struct publish_then_ack outgoing;
     struct adaptive_prefetch adaptive;
     struct wait_limit wait_limit;
@@ -111,6 +126,7 @@ struct consumer {
     instant confirm_deadline; /* And how long for the confirms of its replies and copies. */
     bool is_closed;
     bool has_deleted_queue;
+    bool may_not_be_classic; /* As the answer to queue_type_query has it. */
     bool has_prefetch;
     bool is_consuming;
     bool was_cancelled; /* By the broker. */
@@ -130,8 +146,8 @@ void consumer_init(struct consumer *consumer, struct connection *connection,
 bool consumer_name_privately(struct consumer *consumer, const char *prefix, warren_error *error);
 
 void consumer_start(struct consumer *consumer);
-/* Cancels and hands back. Does nothing without `hands_back_on_pause`, and on a quorum queue nothing
- * until that has another consumer. */
+/* Cancels and hands back. Does nothing without `hands_back_on_pause` or against `cancel_guard`, and
+ * on a queue that is quorum, or may be auto-delete, nothing until that has another consumer. */
 void consumer_pause(struct consumer *consumer, bool paused);
 
 /* Takes no more, for good, and hands back the deliveries that no handler has taken. */
@@ -158,6 +174,10 @@ void consumer_rename(struct consumer *consumer);
 void consumer_hold(struct consumer *consumer, struct receipt *receipt,
                    const struct arrival *arrival);
 
+/* Releases `receipt`, and holds `next` for the same delivery, as if that had just arrived. */
+void consumer_replace_receipt(struct consumer *consumer, struct receipt *receipt,
+                              struct receipt *next);
+
 /* Acknowledges an arrival at once. */
 void consumer_pass(struct consumer *consumer, const struct arrival *arrival);
 
@@ -169,10 +189,11 @@ static inline bool consumer_reads_stream(const struct consumer *consumer) {
     return consumer->start.kind != START_NOT_A_STREAM;
 }
 
-/* Whether an unacknowledged delivery comes again if the connection is lost. A private queue is
+/* Whether an unacknowledged delivery comes again if the connection is lost. An exclusive queue is
  * deleted with the connection, and a stream's reader resumes after what its handler had taken. */
 static inline bool consumer_redelivers(const struct consumer *consumer) {
-    return !consumer->deletes_queue && !consumer_reads_stream(consumer);
+    return !consumer->deletes_queue && !consumer->has_exclusive_queue &&
+           !consumer_reads_stream(consumer);
 }
 
 /* Whether its prefetch or its byte limit keeps the broker from delivering more. */
@@ -200,11 +221,28 @@ void consumer_clear_problem(struct consumer *consumer);
 void consumer_advance(struct consumer *consumer);
 void consumer_note_answer(struct consumer *consumer, const struct answer *answer);
 
+/* For ASKED_TYPE or ASKED_AUTO_DELETE: assumes the worse answer, and asks no more. */
+void consumer_forgo_answer(struct consumer *consumer, enum consumer_question question);
+
 /* From its next step on, it cancels and hands back. */
 void consumer_begin_pause(struct consumer *consumer);
 
 /* From its next step on, it runs all its declarations again. */
 void consumer_rewind_declarations(struct consumer *consumer);
+
+/* On a classic queue that may be auto-delete, a new consumer takes over from the old one. */
+static inline bool consumer_resizes_by_replacing(const struct consumer *consumer) {
+    return consumer->cancel_guard.is_unanswered && !consumer->may_not_be_classic;
+}
+
+static inline bool consumer_may_resize(const struct consumer *consumer) {
+    return !consumer->cancel_guard.forbids || consumer_resizes_by_replacing(consumer);
+}
+
+static inline bool consumer_may_pause(const struct consumer *consumer) {
+    return consumer->hands_back_on_pause &&
+           (!consumer->cancel_guard.forbids || consumer->cancel_guard.is_unanswered);
+}
 
 /* Until its first delivery, such a reader has no offset to come back to. */
 static inline bool consumer_follows_the_end(const struct consumer *consumer) {
@@ -215,8 +253,13 @@ static inline struct timer_heap *consumer_timers(const struct consumer *consumer
     return &consumer->channel.connection->loop->timers;
 }
 
+/* The receipts that count against its prefetch. */
+static inline size_t consumer_active_count(const struct consumer *consumer) {
+    return consumer->held_count - consumer->unacked.waiting;
+}
+
 static inline bool consumer_is_full(const struct consumer *consumer) {
-    return consumer->prefetch && consumer->held_count >= consumer->prefetch;
+    return consumer->prefetch && consumer_active_count(consumer) >= consumer->prefetch;
 }
 
 /* Whether it holds a delivery, with a tag up to `tag`, that a hand-back would return. */

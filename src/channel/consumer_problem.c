@@ -1,6 +1,7 @@
 /* Why a consumer cannot consume, for the node's state and report. The I/O thread owns it. */
 #include "channel/consumer.h"
 
+#include "channel/broker_error.h"
 #include "core/error.h"
 
 void consumer_clear_problem(struct consumer *consumer) {
@@ -29,6 +30,9 @@ void consumer_note_not_restored(struct consumer *consumer) {
 }
 
 void consumer_report_interruption(struct consumer *consumer, const warren_error *error) {
-    note_problem(consumer, error);
+    if (consumer->is_optional && broker_error_is_denial(error))
+        consumer_clear_problem(consumer);
+    else
+        note_problem(consumer, error);
     consumer->events->interrupted(consumer, error, false);
 }

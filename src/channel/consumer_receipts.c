@@ -67,11 +67,13 @@ bool consumer_holds_untaken(const struct consumer *consumer, uint64_t tag) {
 
 void consumer_settle_tag(struct consumer *consumer, uint64_t tag, enum settlement settlement,
                          bool is_first) {
+    if (settlement == SETTLE_LEAVE && !unacked_add(consumer, tag))
+        settlement = SETTLE_HAND_BACK;
     /* A stream keeps its messages whatever we say, and anything but an ack is a connection error.
      */
-    channel_settle(&consumer->channel, tag,
-                   consumer_reads_stream(consumer) ? SETTLE_ACK : settlement,
-                   is_first && !unpacker_precedes(&consumer->unpacker, tag), NULL);
+    channel_settle(
+        &consumer->channel, tag, consumer_reads_stream(consumer) ? SETTLE_ACK : settlement,
+        is_first && !consumer->unacked.count && !unpacker_precedes(&consumer->unpacker, tag), NULL);
     byte_limit_note_settled(consumer, tag, settlement);
     if (settlement_returns(settlement))
         redeliveries_note_return(&consumer->redeliveries, tag);
@@ -96,7 +98,26 @@ static void release(struct consumer *consumer, struct receipt *receipt, bool com
     if (receipt->pending)
         confirmed_publish_forget(receipt);
     byte_limit_release(consumer, receipt->size);
+    if (consumer->unacked.left_in_prefetch || consumer->unacked.waits_in_prefetch)
+        unacked_review_soon(consumer);
     consumer->events->released(receipt, comes_again);
+}
+
+void consumer_replace_receipt(struct consumer *consumer, struct receipt *receipt,
+                              struct receipt *next) {
+    *next = (struct receipt){
+        .is_held = true,
+        .is_packed = receipt->is_packed,
+        .part = receipt->part,
+        .size = receipt->size,
+        .tag = receipt->tag,
+        .arrived_at = clock_now(),
+        .received = receipt->received,
+    };
+    TAILQ_INSERT_AFTER(&consumer->held, receipt, next, link);
+    consumer->held_count++;
+    receipt->size = 0;
+    release(consumer, receipt, false);
 }
 
 void consumer_settle(struct consumer *consumer, struct receipt *receipt,

@@ -22,7 +22,8 @@ static void check_queue(struct consumer *consumer,
     timeout->is_checking = true;
     timeout->count = command_count_queue(consumer->queue);
     timeout->check = (struct command_batch){.commands = &timeout->count, .count = 1, .done = done};
-    command_batch_run(&timeout->check, consumer->outgoing.pool, deadline);
+    /* Its own connection, because any other is locked out of an exclusive queue. */
+    command_batch_run(&timeout->check, consumer->channel.connection->pool, deadline);
 }
 
 static bool is_unused(const struct answer *counts) {

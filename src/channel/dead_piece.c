@@ -23,6 +23,9 @@ warren_message *dead_piece_new(warren_message *letter, size_t offset, size_t pie
     warren_message_set_body(piece, letter->body + offset,
                             number < count ? piece_size : letter->size - offset,
                             message_text(letter, PROPERTY_CONTENT_TYPE));
+    /* Whoever joins the pieces needs it. */
+    message_set_text(piece, PROPERTY_CONTENT_ENCODING,
+                     message_text(letter, PROPERTY_CONTENT_ENCODING));
     warren_message_set_header(piece, HEADER_DEAD_REASON, reason);
     /* Dead letters of the same time are sorted by their serials. */
     int64_t serial = 0;

@@ -3,10 +3,12 @@
 
 #include <string.h>
 
+enum { FULL_WINDOW = TRANSPORT_MOST_COMMANDS - (ATTEMPT_MOST_COMMANDS - 1) };
+
 void declaration_run_init(struct declaration_run *run, struct declarations *declarations,
                           const char *queue) {
     *run = (struct declaration_run){
-        .declarations = declarations, .queue = queue, .window = TRANSPORT_MOST_COMMANDS};
+        .declarations = declarations, .queue = queue, .window = FULL_WINDOW};
     TAILQ_INIT(&run->unsent);
     TAILQ_INIT(&run->sent);
 }
@@ -33,9 +35,11 @@ void declaration_run_interrupt(struct declaration_run *run) {
 
 void declaration_run_clear(struct declaration_run *run) {
     declaration_run_interrupt(run);
-    while (declaration_run_next(run))
-        declaration_enqueue(declaration_run_next(run), NULL);
-    run->window = TRANSPORT_MOST_COMMANDS;
+    for (struct declaration *next = NULL; (next = declaration_run_next(run));) {
+        next->attempt = (struct declaration_attempt){0};
+        declaration_enqueue(next, NULL);
+    }
+    run->window = FULL_WINDOW;
 }
 
 void declaration_run_rewind(struct declaration_run *run) {
@@ -60,8 +64,8 @@ void declaration_run_send(struct declaration_run *run, struct channel *channel) 
             memcpy(command.queue, run->queue, sizeof command.queue);
         next->is_sent = true;
         declaration_enqueue(next, &run->sent);
-        /* If this fails the channel is ending, and its owner will hear of that. */
-        if (!channel_command(channel, &command, NULL))
+        /* Either way the channel is ending, and its owner will hear of that. */
+        if (!declaration_attempt_send(&next->attempt, channel, &command) || channel->refusal)
             return;
     }
 }
@@ -79,14 +83,30 @@ static struct declaration *finish_change(struct declaration_run *run, const warr
     return NULL;
 }
 
-void declaration_run_note_answer(struct declaration_run *run) {
-    run->window += run->window < TRANSPORT_MOST_COMMANDS;
-    const struct declaration *answered = stop_waiting_for(TAILQ_FIRST(&run->sent));
+void declaration_run_note_answer(struct declaration_run *run, struct connection *connection) {
+    struct declaration *oldest = TAILQ_FIRST(&run->sent);
+    if (!declaration_attempt_note_answer(&oldest->attempt, connection, &oldest->command))
+        return;
+    run->window += run->window < FULL_WINDOW;
+    const struct declaration *answered = stop_waiting_for(oldest);
     if (!answered || answered->state != DECLARATION_NEW)
         return;
     struct declaration *kept = finish_change(run, NULL, true);
     if (kept && kept->queued_in == &run->declarations->refused)
         declaration_enqueue(kept, NULL);
+}
+
+bool declaration_run_retry(struct declaration_run *run, struct connection *connection,
+                           warren_error *error) {
+    struct declaration *oldest = TAILQ_FIRST(&run->sent);
+    if (!oldest ||
+        !declaration_attempt_retry(&oldest->attempt, connection, &oldest->command, error))
+        return false;
+    /* Those behind it may now need no probe. */
+    for (struct declaration *later = oldest; (later = TAILQ_NEXT(later, queue_link));)
+        if (later->attempt.probe == PROBE_SENT)
+            later->attempt.probe = PROBE_NEEDED;
+    return true;
 }
 
 void declaration_run_fail_change(struct declaration_run *run, const warren_error *error) {
@@ -107,8 +127,8 @@ static bool applies_to_any_key(const warren_error *error) {
 }
 
 static bool binds_the_same_pair(const struct command *a, const struct command *b) {
-    return a->kind == COMMAND_BIND && b->kind == COMMAND_BIND &&
-           strcmp(a->exchange, b->exchange) == 0 && strcmp(a->queue, b->queue) == 0;
+    return command_binds(a) && a->kind == b->kind && strcmp(a->exchange, b->exchange) == 0 &&
+           strcmp(a->queue, b->queue) == 0;
 }
 
 void declaration_run_set_aside(struct declaration_run *run, struct declaration *declaration,
@@ -123,4 +143,20 @@ void declaration_run_set_aside(struct declaration_run *run, struct declaration *
             binds_the_same_pair(&declaration->command, &other->command))
             declaration_enqueue(other, &run->declarations->refused);
     }
+}
+
+static void add_exchange(struct declaration_run *run, const char *name) {
+    struct declaration *exchange = declarations_find_exchange(run->declarations, name);
+    if (exchange && !exchange->queued_in)
+        declaration_enqueue(exchange, &run->unsent);
+}
+
+/* An exchange may have gone after it was declared. An auto-delete one does so when the broker
+ * notices that the old connection, whose queue had the last binding, is dead. */
+void declaration_run_add_kept(struct declaration_run *run, struct declaration *kept) {
+    if (command_binds(&kept->command))
+        add_exchange(run, kept->command.exchange);
+    if (kept->command.kind == COMMAND_BIND_EXCHANGE)
+        add_exchange(run, kept->command.destination);
+    declaration_enqueue(kept, &run->unsent);
 }

@@ -32,10 +32,15 @@ void declaration_run_add_change(struct declaration_run *run, struct declaration 
 /* Sends as many as the window allows. */
 void declaration_run_send(struct declaration_run *run, struct channel *channel);
 
-void declaration_run_note_answer(struct declaration_run *run);
+void declaration_run_note_answer(struct declaration_run *run, struct connection *connection);
 
 /* Its channel has ended. What had no answer goes again on the next one. */
 void declaration_run_interrupt(struct declaration_run *run);
+
+/* Before the interruption by a refusal: returns true if the refused declaration only has to be sent
+ * again. Otherwise this may reword `error`. */
+bool declaration_run_retry(struct declaration_run *run, struct connection *connection,
+                           warren_error *error);
 
 /* After an interruption: ends the first change with `error`. */
 void declaration_run_fail_change(struct declaration_run *run, const warren_error *error);
@@ -44,6 +49,9 @@ void declaration_run_fail_change(struct declaration_run *run, const warren_error
  * would be refused for the same reason. */
 void declaration_run_set_aside(struct declaration_run *run, struct declaration *declaration,
                                const warren_error *error);
+
+/* Queues a kept declaration to run again. A binding's exchanges go ahead of it. */
+void declaration_run_add_kept(struct declaration_run *run, struct declaration *kept);
 
 /* The next to be sent. After an interruption, it is the oldest that had no answer. */
 static inline struct declaration *declaration_run_next(const struct declaration_run *run) {

@@ -7,10 +7,25 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A command starts with its kind and its three names, which are the key of the index. */
-enum { KEY_SIZE = offsetof(struct command, key) + NAME_SIZE };
-_Static_assert(KEY_SIZE == sizeof(enum command_kind) + 3 * (size_t)NAME_SIZE,
-               "nothing else lies among the kind and the names");
+/* A declaration starts with the key of the index: the hash, the command's kind and its names. */
+enum { KEY_SIZE = offsetof(struct declaration, command.key) + NAME_SIZE };
+_Static_assert(KEY_SIZE == sizeof(uint64_t) + sizeof(enum command_kind) + 3 * (size_t)NAME_SIZE,
+               "nothing else lies among the hash, the kind and the names");
+
+static int add_to_hash(const char *text, size_t size, void *hash) {
+    *(uint64_t *)hash = hash_bytes(*(uint64_t *)hash, text, size);
+    return 0;
+}
+
+static bool hash_arguments(const struct command *command, uint64_t *hash, warren_error *error) {
+    if (command->kind == COMMAND_DECLARE_QUEUE || command->kind == COMMAND_DECLARE_EXCHANGE ||
+        json_object_size(command->arguments) == 0)
+        return true;
+    *hash = HASH_OF_NOTHING;
+    return json_dump_callback(command->arguments, add_to_hash, hash, JSON_SORT_KEYS) == 0 ||
+           error_set(error, WARREN_INVALID,
+                     "a binding's arguments are not UTF-8, or memory ran out");
+}
 
 static void pad_with_zeros(char name[NAME_SIZE]) {
     const size_t length = strlen(name);
@@ -18,10 +33,12 @@ static void pad_with_zeros(char name[NAME_SIZE]) {
 }
 
 struct declaration *declaration_new(const struct command *command, warren_error *error) {
-    struct declaration *declaration = allocate(sizeof *declaration, error);
+    uint64_t hash = 0;
+    struct declaration *declaration =
+        hash_arguments(command, &hash, error) ? allocate(sizeof *declaration, error) : NULL;
     if (!declaration)
         return NULL;
-    *declaration = (struct declaration){.command = *command};
+    *declaration = (struct declaration){.arguments_hash = hash, .command = *command};
     pad_with_zeros(declaration->command.queue);
     pad_with_zeros(declaration->command.exchange);
     pad_with_zeros(declaration->command.key);
@@ -88,7 +105,7 @@ static struct declaration *find(const struct declarations *declarations, const v
     if (kept || !declarations->unindexed)
         return kept;
     TAILQ_FOREACH(kept, &declarations->kept, link) {
-        if (memcmp((const void *)&kept->command, key, KEY_SIZE) == 0)
+        if (memcmp((const void *)kept, key, KEY_SIZE) == 0)
             break;
     }
     return kept;
@@ -98,7 +115,7 @@ static struct declaration *find(const struct declarations *declarations, const v
 static void keep(struct declarations *declarations, struct declaration *declaration) {
     declaration->state = DECLARATION_KEPT;
     TAILQ_INSERT_TAIL(&declarations->kept, declaration, link);
-    HASH_ADD(hh, declarations->index, command, KEY_SIZE, declaration);
+    HASH_ADD(hh, declarations->index, arguments_hash, KEY_SIZE, declaration);
     declarations->unindexed += !HASH_WAS_ADDED(declaration);
 }
 
@@ -111,23 +128,35 @@ static void forget(struct declarations *declarations, struct declaration *kept) 
     declaration_free(kept);
 }
 
+struct declaration *declarations_find_exchange(const struct declarations *declarations,
+                                               const char *name) {
+    struct declaration key = {.command.kind = COMMAND_DECLARE_EXCHANGE};
+    text_format(key.command.exchange, NAME_SIZE, "%s", name);
+    return find(declarations, &key);
+}
+
+static bool can_create(const struct command *command) {
+    return !command->passive || command->creates_if_missing;
+}
+
 struct declaration *declarations_record(struct declarations *declarations,
                                         struct declaration *declaration) {
-    const bool is_removal = declaration->command.kind == COMMAND_UNBIND;
+    const enum command_kind kind = declaration->command.kind;
+    const bool is_removal = kind == COMMAND_UNBIND || kind == COMMAND_UNBIND_EXCHANGE;
     if (is_removal)
-        declaration->command.kind = COMMAND_BIND;
-    struct declaration *kept = find(declarations, &declaration->command);
+        declaration->command.kind = kind == COMMAND_UNBIND ? COMMAND_BIND : COMMAND_BIND_EXCHANGE;
+    struct declaration *kept = find(declarations, declaration);
     if (!kept && !is_removal) {
         keep(declarations, declaration);
         return declaration;
     }
     if (kept && is_removal) {
         forget(declarations, kept);
-    } else if (kept && kept->command.passive) {
-        /* A passive declaration would not restore the queue, so the newer one replaces it. */
-        const struct command passive = kept->command;
+    } else if (kept && !command_binds(&kept->command) && can_create(&declaration->command)) {
+        /* The older one may be passive, or describe something that has been deleted since. */
+        const struct command older = kept->command;
         kept->command = declaration->command;
-        declaration->command = passive;
+        declaration->command = older;
     }
     destroy(declaration);
     return is_removal ? NULL : kept;

@@ -3,8 +3,8 @@
 #ifndef CHANNEL_DECLARATIONS_H
 #define CHANNEL_DECLARATIONS_H
 
+#include "channel/declaration_attempt.h"
 #include "core/hash.h"
-#include "transport/command.h"
 
 #include <sys/queue.h>
 
@@ -12,7 +12,9 @@ TAILQ_HEAD(declaration_list, declaration);
 
 /* An empty `queue` in the command means the consumer's own queue, whose name may change. */
 struct declaration {
+    uint64_t arguments_hash; /* Tells apart bindings with the same key. Otherwise 0. */
     struct command command;
+    struct declaration_attempt attempt;
     /* For a change to a running consumer. Called once, with its outcome. */
     void (*done)(void *waiter, const warren_error *error);
     void *waiter;
@@ -57,6 +59,10 @@ bool declarations_add(struct declarations *declarations, const struct command *c
  * Returns the one that is kept for it, or NULL for an unbind. */
 struct declaration *declarations_record(struct declarations *declarations,
                                         struct declaration *declaration);
+
+/* Returns the kept declaration of that exchange, or NULL. */
+struct declaration *declarations_find_exchange(const struct declarations *declarations,
+                                               const char *name);
 
 void declarations_clear(struct declarations *declarations);
 

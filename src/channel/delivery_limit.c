@@ -161,7 +161,7 @@ static warren_message *make_copy(const struct consumer *consumer, const struct r
                                  const struct arrival *arrival) {
     const struct delivery_limit *limit = &consumer->delivery_limit;
     warren_message *copy = consumer->events->copy(arrival);
-    if (arrival->redelivered)
+    if (arrival->redelivered || consumer->marks_all_copies)
         warren_message_set_header(copy, HEADER_RETURNED,
                                   receipt->may_follow_crash ? unsettled : returned);
     if (delivery_limit_is_rotating(limit))

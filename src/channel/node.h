@@ -30,6 +30,7 @@ struct warren_node {
     struct handle_list handles;   /* Its processes. */
     struct wait_group departures; /* Processes in the middle of their own close. */
     atomic_bool closing;
+    atomic_uint replaced_headers; /* A bit for each that outgoing_warn_of_header has logged. */
     pthread_mutex_t attachment_lock;
     struct attachment_slot attachments[NODE_ATTACHMENT_COUNT];
 

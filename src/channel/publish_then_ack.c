@@ -91,7 +91,8 @@ static bool add_to_pack(struct consumer *consumer, const struct reply *reply) {
         return false;
     struct reply_pack *reply_pack = outgoing->reply_pack;
     struct packing *packing = &reply_pack->packing;
-    const bool is_begun = packing->count && strcmp(reply_pack->address, reply->address) == 0;
+    const bool is_begun = packing->count && strcmp(reply_pack->address, reply->address) == 0 &&
+                          pack_may_hold(packing->parts[0], reply->message);
     if (!is_begun || !packing_add(packing, reply->message)) {
         if (is_begun)
             try_full_pack(consumer);
@@ -132,8 +133,10 @@ static bool may_be_refused(const struct consumer *consumer, const struct receipt
                            const struct reply *reply) {
     const struct size_limit *limit = &connection_of(consumer)->size_limit;
     const instant refused_at = consumer->outgoing.refused_at;
-    if (size_limit_is_untried(limit, reply->message->size) ||
-        size_limit_refuses(limit, reply->message->size))
+    if (reply_has_exchange(reply) || reply->is_mandatory ||
+        size_limit_is_untried(limit, reply->message->size) ||
+        size_limit_refuses(limit, reply->message->size) ||
+        user_id_is_untried(&connection_of(consumer)->user_id, reply->message))
         return true;
     /* A direct reply that closes the connection is acknowledged ahead, and so is sent only once. */
     if (!refused_at ||

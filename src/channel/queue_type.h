@@ -10,6 +10,9 @@
 
 enum queue_type { QUEUE_TYPE_UNKNOWN, QUEUE_TYPE_CLASSIC, QUEUE_TYPE_QUORUM };
 
+/* The size of the broker's answer, without the names of the queue and the vhost. */
+enum { QUEUE_TYPE_ANSWER_BYTES = 112 };
+
 /* Consumes as if from a stream. The broker closes the channel with an error that names the type,
  * and delivers nothing. It needs only the read permission. Send it before any prefetch is set, so
  * that a real stream refuses it too. */

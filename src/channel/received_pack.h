@@ -5,8 +5,9 @@
 #include "channel/delivery_limit.h"
 #include "channel/unpacker.h"
 
-/* A skipped part was done before the pack last went back to its queue. */
-enum part_state { PART_NEW, PART_RETURNED, PART_HELD, PART_DONE, PART_SKIPPED };
+/* A rejected part is safe only once the broker has the pack's `ending`. A skipped part was done
+ * before the pack last went back to its queue. */
+enum part_state { PART_NEW, PART_RETURNED, PART_HELD, PART_REJECTED, PART_DONE, PART_SKIPPED };
 
 /* A pack, or a plain message that is its own one part. */
 struct received_pack {
@@ -18,6 +19,7 @@ struct received_pack {
     size_t held;
     size_t set_aside;        /* The parts that waited when a copy began to replace it. */
     enum copy_target target; /* For the next such copy. */
+    enum settlement ending;  /* For when all its parts are settled. */
     bool is_returned;        /* The broker has had it back, and return_check.h keeps it. */
     instant done_at;         /* Of the latest part. */
     uint8_t *states;

@@ -116,7 +116,7 @@ static void on_answered(struct lease *lease, const struct answer *answer) {
     struct restorer *restorer = restorer_of(lease);
     if (restorer->is_awaited)
         connection_note_progress(restorer->connection);
-    declaration_run_note_answer(&restorer->run);
+    declaration_run_note_answer(&restorer->run, restorer->connection);
     advance(lease);
 }
 
@@ -139,9 +139,15 @@ static void on_ended(struct lease *lease, const warren_error *error, bool is_los
         restorer_stop(restorer);
         return;
     }
+    warren_error refusal = *error;
     if (declaration_run_is_waiting(&restorer->run)) {
         if (restorer->is_awaited)
             connection_note_progress(restorer->connection);
+        if (declaration_run_retry(&restorer->run, restorer->connection, &refusal)) {
+            declaration_run_interrupt(&restorer->run);
+            advance(lease);
+            return;
+        }
     } else { /* The pool has no channel to give. */
         const struct declaration *first = declaration_run_next(&restorer->run);
         while (declaration_run_next(&restorer->run))
@@ -149,12 +155,12 @@ static void on_ended(struct lease *lease, const warren_error *error, bool is_los
         if (first)
             restorer_note_refusal(restorer, &first->command, error);
     }
-    skip_next(restorer, error);
+    skip_next(restorer, &refusal);
 }
 
 static void retry_refused(struct restorer *restorer) {
     while (!TAILQ_EMPTY(refused_of(restorer)))
-        declaration_enqueue(TAILQ_FIRST(refused_of(restorer)), &restorer->run.unsent);
+        declaration_run_add_kept(&restorer->run, TAILQ_FIRST(refused_of(restorer)));
     restorer->is_running = true;
     advance(&restorer->lease);
 }
@@ -198,6 +204,30 @@ void restorer_start(struct restorer *restorer) {
     set_awaited(restorer, true);
     restorer->is_running = true;
     advance(&restorer->lease);
+}
+
+/* An auto-delete exchange goes only once nothing is bound to it as a source. */
+static bool went_with(const struct command *command, const char *exchange,
+                      enum connection_event event) {
+    if (command->kind == COMMAND_BIND_EXCHANGE && strcmp(command->destination, exchange) == 0)
+        return true;
+    return event == CONNECTION_EXCHANGE_BACK && command_binds(command) &&
+           strcmp(command->exchange, exchange) == 0;
+}
+
+void restorer_rebind(struct restorer *restorer, enum connection_event event) {
+    if (event != CONNECTION_EXCHANGE_BACK && event != CONNECTION_EXCHANGE_IN_USE)
+        return;
+    struct declaration *kept = NULL;
+    TAILQ_FOREACH(kept, &restorer->run.declarations->kept, link) {
+        if (!kept->queued_in &&
+            went_with(&kept->command, restorer->connection->exchange_back, event))
+            declaration_run_add_kept(&restorer->run, kept);
+    }
+    if (!restorer->is_running && declaration_run_next(&restorer->run)) {
+        restorer->is_running = true;
+        advance(&restorer->lease);
+    }
 }
 
 void restorer_init(struct restorer *restorer, struct connection *connection,

@@ -26,6 +26,10 @@ void restorer_init(struct restorer *restorer, struct connection *connection,
 /* Runs all the declarations. If called on CONNECTION_UP, the senders wait for that. */
 void restorer_start(struct restorer *restorer);
 
+/* On one of the events of connection_note_exchange: runs the bindings again that may have gone with
+ * that exchange. Ignores other events. */
+void restorer_rebind(struct restorer *restorer, enum connection_event event);
+
 /* The broker has refused `command`, which is now among the set's `refused`. */
 void restorer_note_refusal(struct restorer *restorer, const struct command *command,
                            const warren_error *error);

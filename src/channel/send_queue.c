@@ -58,7 +58,7 @@ static bool is_same_text(const char *a, const char *b) {
 static bool can_share_pack(const struct send *a, const struct send *b) {
     return is_same_text(a->route.key, b->route.key) &&
            is_same_text(a->route.exchange, b->route.exchange) && a->mandatory == b->mandatory &&
-           a->message->persistent == b->message->persistent;
+           pack_may_hold(a->message, b->message);
 }
 
 /* Returns a new pack of `first` and the sends right behind it that fit, or NULL if it goes alone.
@@ -68,6 +68,7 @@ static warren_message *pack_with_next(const struct send_queue *send_queue, const
     struct packing packing;
     const size_t limit = connection_of(send_queue)->size_limit.limit;
     packing_init(&packing, limit ? limit : SIZE_MAX);
+    packing.shows_headers = send_queue->packs_show_headers;
     const struct send *send = first;
     while (send && !send->met_error && packing.count < send_queue->pack_limit &&
            can_share_pack(first, send) && packing_add(&packing, send->message))
@@ -77,12 +78,17 @@ static warren_message *pack_with_next(const struct send_queue *send_queue, const
     return pack;
 }
 
+static bool goes_alone(const struct send_queue *send_queue, const struct send *send) {
+    return send->met_error ||
+           user_id_is_untried(&connection_of(send_queue)->user_id, send->message);
+}
+
 /* A refusal closes the channel, and the confirms of earlier messages are lost with it. So a message
  * that may well be refused waits for those, or they would have to be sent twice. */
 static bool must_await_confirms(const struct send_queue *send_queue, const struct send *send,
                                 size_t size) {
     const struct send *earlier = TAILQ_FIRST(&send_queue->unconfirmed);
-    return earlier && (send->met_error || earlier->met_error ||
+    return earlier && (goes_alone(send_queue, send) || goes_alone(send_queue, earlier) ||
                        (size > earlier->published_size &&
                         size_limit_is_untried(&connection_of(send_queue)->size_limit, size)));
 }
@@ -90,12 +96,16 @@ static bool must_await_confirms(const struct send_queue *send_queue, const struc
 /* The parts of a pack share its sequence number. */
 static void publish_next(struct send_queue *send_queue, struct channel *channel) {
     struct send *send = TAILQ_FIRST(&send_queue->waiting);
+    warren_error error;
+    if (send_queue->before_publish && !send_queue->before_publish(send, &error)) {
+        complete(send_queue, send, &error);
+        return;
+    }
     size_t count = 1;
     warren_message *pack = send_queue->pack_limit ? pack_with_next(send_queue, send, &count) : NULL;
     warren_message *message = pack ? pack : send->message;
     const size_t size = message->size;
     send_queue->awaits_confirms = must_await_confirms(send_queue, send, size);
-    warren_error error;
     const bool is_published =
         !send_queue->awaits_confirms &&
         channel_publish(channel, send->route, message, send->mandatory, &error);
@@ -120,6 +130,11 @@ static void on_declared(struct command_batch *batch, const warren_error *error) 
     struct send_queue *send_queue = CONTAINER_OF(batch, struct send_queue, declaring);
     send_queue->is_declaring = false;
     advance_soon(send_queue);
+    if (!error && send_queue->lost_exchange) {
+        send_queue->lost_exchange = false;
+        connection_note_exchange(send_queue->lease.pool->primary, CONNECTION_EXCHANGE_BACK,
+                                 send_queue->declaration->exchange);
+    }
     /* An uncertain outcome says nothing about the messages, so the declaration runs again. */
     if (!error)
         send_queue->declared_for = connection_of(send_queue)->generation;
@@ -222,17 +237,50 @@ static void find_refused(struct send_queue *send_queue, const warren_error *erro
     send_again(send_queue, error);
 }
 
+/* Sending such a message again would close every new connection, until it times out. So it goes
+ * alone, and fails if the connection then has an error again. Other queues may have taken it. */
+static void find_decimal(struct send_queue *send_queue, const warren_error *error) {
+    struct send *send = TAILQ_FIRST(&send_queue->unconfirmed);
+    if (send->met_error) {
+        warren_error cause;
+        error_set(&cause, error->kind, "a stream queue cannot store a decimal header: %s",
+                  error->message);
+        complete(send_queue, send, &cause);
+    }
+    TAILQ_FOREACH(send, &send_queue->unconfirmed, link)
+        send->met_error = fields_have_stored_decimal(send->message->headers);
+    send_again(send_queue, error);
+}
+
+static bool shows_lost_exchange(const struct send_queue *send_queue, const warren_error *error) {
+    const struct command *declaration = send_queue->declaration;
+    if (error->kind != WARREN_NOT_FOUND || !declaration ||
+        declaration->kind != COMMAND_DECLARE_EXCHANGE)
+        return false;
+    const struct send *send = NULL;
+    TAILQ_FOREACH(send, &send_queue->unconfirmed, link) {
+        if (!is_same_text(send->route.exchange, declaration->exchange))
+            return false;
+    }
+    return true;
+}
+
 static void on_ended(struct lease *lease, const warren_error *error, bool is_lost) {
     struct send_queue *send_queue = send_queue_of(lease);
     const struct send *first = TAILQ_FIRST(&send_queue->unconfirmed);
     send_queue->declared_for = 0;
     advance_soon(send_queue);
+    const bool lost_exchange = !is_lost && shows_lost_exchange(send_queue, error);
+    send_queue->lost_exchange |= lost_exchange;
     if (first && error->kind == WARREN_TOO_LARGE)
         take_back_ignored(send_queue, error);
     else if (first && send_queue->finds_refused &&
              (!is_lost || broker_error_is_connection_error(error)))
         find_refused(send_queue, error, is_lost);
-    else if (is_lost)
+    else if (first && is_lost && broker_error_is_connection_error(error))
+        find_decimal(send_queue, error);
+    /* It is no failure that an auto-delete exchange has gone with its last binding. */
+    else if (is_lost || (lost_exchange && send_queue->declaration->auto_delete))
         send_again(send_queue, error);
     else if (first) /* The broker does not say which one it refused, unless there was only one. */
         fail_all(send_queue, &send_queue->unconfirmed, error,
@@ -243,6 +291,7 @@ static void on_ended(struct lease *lease, const warren_error *error, bool is_los
 
 static void confirm(struct send_queue *send_queue, struct send *send, bool accepted) {
     size_limit_note_confirm(&connection_of(send_queue)->size_limit, send->published_size);
+    user_id_note_confirm(&connection_of(send_queue)->user_id, send->message);
     if (accepted && !send->was_returned) {
         complete(send_queue, send, NULL);
         return;
@@ -269,19 +318,13 @@ static void on_confirmed(struct lease *lease, uint64_t sequence, bool through, b
     advance_soon(send_queue);
 }
 
-static bool same_property(const warren_message *a, const warren_message *b, enum property which) {
-    const size_t size = a->property_sizes[which];
-    return size == b->property_sizes[which] &&
-           (size == 0 || memcmp(a->properties[which], b->properties[which], size) == 0);
-}
-
 /* A basic.return has no sequence number, so it is matched by its content. */
 static bool is_return_of(const struct send *send, struct route route,
                          const warren_message *message) {
     return send->mandatory && !send->was_returned && strcmp(send->route.key, route.key) == 0 &&
            strcmp(send->route.exchange, route.exchange) == 0 &&
-           same_property(send->message, message, PROPERTY_CORRELATION_ID) &&
-           same_property(send->message, message, PROPERTY_MESSAGE_ID) &&
+           message_same_property(send->message, message, PROPERTY_CORRELATION_ID) &&
+           message_same_property(send->message, message, PROPERTY_MESSAGE_ID) &&
            send->message->size == message->size &&
            memcmp(send->message->body, message->body, message->size) == 0;
 }

@@ -48,8 +48,13 @@ struct send_queue {
     size_t more_declarations; /* That follow it in an array. */
     uint64_t declared_for;    /* The connection's generation when it last ran, or 0. */
     bool is_declaring;
+    bool lost_exchange; /* The one that it declares was deleted, with its bindings. */
     struct command_batch declaring;
+    /* Optional, and set by the owner. It runs each time that a send is about to be written, and may
+     * replace its message and its route. If it returns false, the send fails. */
+    bool (*before_publish)(struct send *send, warren_error *error);
     unsigned pack_limit; /* Set by the owner. The most messages in one pack, or 0 for no packing. */
+    bool packs_show_headers; /* Set by the owner, if the exchange may route by headers. */
 };
 
 void send_queue_open(struct send_queue *send_queue, struct pool *pool);

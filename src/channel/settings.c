@@ -95,6 +95,7 @@ bool settings_read(struct settings *settings, const char *urls, const warren_nod
     settings->close_timeout_ms = or_default(options->close_timeout_ms, DEFAULT_CLOSE_TIMEOUT_MS);
     settings->pool_size = or_default(options->pool_size, DEFAULT_POOL_SIZE);
     settings->max_body_size = or_default((unsigned)options->max_body_size, LIMIT_DEFAULT_BODY_SIZE);
+    settings->inflates = !options->keep_compressed;
     settings->connection = (struct connection_settings){
         .name = options->name ? settings->name : NULL,
         .connect_timeout_ms = or_default(options->connect_timeout_ms, DEFAULT_CONNECT_TIMEOUT_MS),

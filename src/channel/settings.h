@@ -15,6 +15,7 @@ struct settings {
     unsigned close_timeout_ms;
     size_t pool_size;
     size_t max_body_size;
+    bool inflates; /* The opposite of `keep_compressed`. */
     struct address *addresses;
     struct token_source *tokens; /* NULL without `get_token`. */
     struct connection_settings connection;

@@ -27,6 +27,8 @@ void received_pack_finish(struct consumer *consumer, struct received_pack *recei
     /* A quorum queue holds back a burst of single acknowledgements. */
     const bool is_first = received->set_aside && (!first || first->tag > tag);
     const bool is_unsettled = !received->is_returned;
+    if (settlement == SETTLE_LEAVE)
+        received_pack_remember_progress(consumer, received, PART_DONE);
     drop(consumer, received);
     publish_then_ack_flush(consumer);
     if (is_unsettled)
@@ -104,8 +106,7 @@ static size_t room_of(const struct consumer *consumer) {
         return 0;
     if (!consumer->prefetch)
         return SIZE_MAX;
-    return consumer->held_count < consumer->prefetch ? consumer->prefetch - consumer->held_count
-                                                     : 0;
+    return consumer_is_full(consumer) ? 0 : consumer->prefetch - consumer_active_count(consumer);
 }
 
 /* The next run of waiting parts, up to `most`. Settling the last of them may free the received
@@ -136,6 +137,11 @@ static void feed(struct consumer *consumer) {
             received = TAILQ_NEXT(received, link);
         offer_run(consumer, received, room);
     }
+}
+
+const warren_message *unpacker_whole_message(const struct unpacker *unpacker,
+                                             const struct arrival *arrival) {
+    return unpacker->offered ? unpacker->offered->arrival.message : arrival->message;
 }
 
 void unpacker_hold(struct unpacker *unpacker, struct receipt *receipt) {
@@ -177,6 +183,10 @@ void unpacker_settle(struct consumer *consumer, struct receipt *receipt,
     }
     const bool returns = !consumer_reads_stream(consumer) && settlement_returns(settlement);
     received->states[receipt->part] = returns ? PART_RETURNED : PART_DONE;
+    if (settlement != SETTLE_ACK && !settlement_returns(settlement)) {
+        received->states[receipt->part] = PART_REJECTED;
+        received->ending = settlement;
+    }
     received->held--;
     received->done_at = consumer->wait_limit.now;
     received->waiting += returns;
@@ -186,7 +196,7 @@ void unpacker_settle(struct consumer *consumer, struct receipt *receipt,
     if (is_plain)
         received_pack_return_plain(consumer, received, settlement);
     else if (!received->held && !received->waiting)
-        received_pack_finish(consumer, received, SETTLE_ACK);
+        received_pack_finish(consumer, received, received->ending);
 }
 
 /* ---- Taking in ---- */

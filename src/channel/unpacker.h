@@ -48,11 +48,16 @@ void unpacker_note_refusal(struct consumer *consumer, struct receipt *whole,
 /* Frees what went back under a return check, but sends copies of what is `missing`. */
 void unpacker_finish_check(struct consumer *consumer, size_t missing);
 
+/* The message that the broker delivered: the pack, if `arrival` is a part that is being offered. */
+const warren_message *unpacker_whole_message(const struct unpacker *unpacker,
+                                             const struct arrival *arrival);
+
 /* Ties the receipt to the part that is being offered. */
 void unpacker_hold(struct unpacker *unpacker, struct receipt *receipt);
 
 /* A part that is requeued or handed back comes again from here, since the broker could only take
- * the whole pack. */
+ * the whole pack. For the same reason, a part that is rejected has its whole pack rejected, once
+ * the other parts are settled. */
 void unpacker_settle(struct consumer *consumer, struct receipt *receipt,
                      enum settlement settlement);
 

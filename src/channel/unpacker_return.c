@@ -11,7 +11,8 @@ static bool send_rest(struct consumer *consumer, struct received_pack *received)
     warren_message *rest = pack_select(received->arrival.message, received->offsets,
                                        received->count, received_pack_is_waiting, received);
     origin_write(rest, received->arrival.route);
-    if (received->arrival.redelivered || memchr(received->states, PART_RETURNED, received->count))
+    if (received->arrival.redelivered || consumer->marks_all_copies ||
+        memchr(received->states, PART_RETURNED, received->count))
         warren_message_set_header_integer(rest, HEADER_REDELIVERED, 1);
     if (!publish_then_ack_copy(consumer, &received->whole, rest, NULL))
         return false;
@@ -116,6 +117,7 @@ static void give_back(struct consumer *consumer, struct received_pack *received)
         (received_pack_is_begun(received) && is_staying && !consumer->wait_limit.is_returning))
         return;
     const bool may_split = consumer->splits_packs && consumer_redelivers(consumer) &&
+                           received->ending == SETTLE_ACK &&
                            (!is_staying || consumer->wait_limit.has_other_consumers);
     if (!received_pack_is_begun(received) || !may_split || !send_rest(consumer, received))
         return_whole(consumer, received, SETTLE_HAND_BACK);

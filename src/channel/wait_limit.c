@@ -58,7 +58,8 @@ static struct waiting waiting_receipts(const struct consumer *consumer) {
 
 instant wait_limit_oldest_delivery(const struct consumer *consumer) {
     const struct receipt *first = TAILQ_FIRST(&consumer->held);
-    return clock_earlier(first ? first->arrived_at : NEVER,
+    const instant left = consumer->unacked.count ? consumer->unacked.since : NEVER;
+    return clock_earlier(clock_earlier(first ? first->arrived_at : NEVER, left),
                          unpacker_oldest(&consumer->unpacker, PACKS_ALL));
 }
 

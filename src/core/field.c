@@ -36,6 +36,71 @@ bool field_integer(const struct field *field, int64_t *value) {
     return true;
 }
 
+static double decimal_to_real(const struct field *field) {
+    return (int32_t)field->decimal.value / exp10(field->decimal.places);
+}
+
+bool field_real(const struct field *field, double *value) {
+    const enum field_kind kind = field ? field->kind : FIELD_NULL;
+    if (kind == FIELD_REAL)
+        *value = field->real;
+    else if (kind == FIELD_DECIMAL)
+        *value = decimal_to_real(field);
+    else if (kind == FIELD_INTEGER)
+        *value = (double)field->integer;
+    else
+        return false;
+    return true;
+}
+
+static bool items_equal(const struct field *a, const struct field *b) {
+    while (a && b && field_equals(a, b)) {
+        a = a->next;
+        b = b->next;
+    }
+    return !a && !b;
+}
+
+bool field_equals(const struct field *a, const struct field *b) {
+    if (a->kind != b->kind || (a->name && strcmp(a->name, b->name) != 0))
+        return false;
+    switch (a->kind) {
+    case FIELD_BOOLEAN:
+        return a->boolean == b->boolean;
+    case FIELD_INTEGER:
+    case FIELD_TIMESTAMP:
+    case FIELD_REAL: /* By its bits, so that a NaN that was received equals itself. */
+        return a->integer == b->integer;
+    case FIELD_DECIMAL:
+        return a->decimal.value == b->decimal.value && a->decimal.places == b->decimal.places;
+    case FIELD_TEXT:
+    case FIELD_BYTES:
+        return a->size == b->size && memcmp(a->text, b->text, a->size) == 0;
+    case FIELD_LIST:
+    case FIELD_TABLE:
+        return items_equal(a->items, b->items);
+    case FIELD_NULL:
+        break;
+    }
+    return true;
+}
+
+/* A stream drops arrays and tables, but RabbitMQ 4 converts those whose names start with "x-". */
+static bool has_decimal(const struct field *fields, bool is_nested) {
+    for (const struct field *field = fields; field; field = field->next) {
+        const bool has_items = field->kind == FIELD_LIST || field->kind == FIELD_TABLE;
+        if (field->kind == FIELD_DECIMAL ||
+            (has_items && (is_nested || text_starts_with(field->name, "x-")) &&
+             has_decimal(field->items, true)))
+            return true;
+    }
+    return false;
+}
+
+bool fields_have_stored_decimal(const struct field *headers) {
+    return has_decimal(headers, false);
+}
+
 struct field *field_copy(struct arena *arena, const struct field *field) {
     struct field *copy = arena_allocate(arena, sizeof *copy);
     if (!copy)
@@ -97,7 +162,7 @@ static json_t *value_to_json(const struct field *field) {
     case FIELD_REAL:
         return isfinite(field->real) ? json_real(field->real) : json_null();
     case FIELD_DECIMAL:
-        return json_real((int32_t)field->decimal.value / exp10(field->decimal.places));
+        return json_real(decimal_to_real(field));
     case FIELD_TEXT:
     case FIELD_BYTES:
         return text_to_json(field->text, field->size);

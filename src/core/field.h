@@ -29,7 +29,10 @@ struct field {
     struct field *next;
     const char *name; /* NULL in a list. */
     enum field_kind kind;
-    uint32_t size; /* Of `text`. */
+    union {
+        uint32_t size;     /* Of `text`. */
+        uint8_t wire_type; /* The AMQP type that a number arrived as, or 0 for the usual one. */
+    };
     union {
         bool boolean;
         int64_t integer;
@@ -52,6 +55,16 @@ const char *field_text(const struct field *field);
 
 /* Reads an integer or a decimal string. Returns false if `field` is neither, or is NULL. */
 bool field_integer(const struct field *field, int64_t *value);
+
+/* Reads a real, a decimal or an integer. Returns false if `field` is none of those, or is NULL. */
+bool field_real(const struct field *field, double *value);
+
+/* Whether a stream queue would have to store a decimal of these headers. RabbitMQ cannot, and
+ * closes the connection that sent it. */
+bool fields_have_stored_decimal(const struct field *headers);
+
+/* Whether two fields have the same name, type and value. Their `next` does not count. */
+bool field_equals(const struct field *a, const struct field *b);
 
 /* Makes a deep copy of one field, without its `next`. Returns NULL if out of memory. */
 struct field *field_copy(struct arena *arena, const struct field *field);

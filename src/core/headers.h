@@ -34,14 +34,26 @@
 #define HEADER_DELIVERY_COUNT "x-delivery-count" /* A quorum queue sets it. */
 #define HEADER_RETURNED "x-redelivered" /* These two are on a copy that resets that count. */
 #define HEADER_ROTATION "x-rotation"
+#define HEADER_DEATH "x-death" /* The broker sets it. */
 #define HEADER_ATTEMPTS "failed-attempts"
 #define HEADER_RETRY_AT "x-retry-at" /* Signatures do not cover an x- header. */
+#define HEADER_RETRY_EXPIRY "x-retry-expiry"
+#define HEADER_ORIGINAL_EXPIRATION                                                                 \
+    "x-original-expiration" /* A copy cannot keep these two properties. */
+#define HEADER_ORIGINAL_USER_ID "x-original-user-id"
 #define HEADER_DEAD_REASON "dead-reason"
 #define HEADER_DEAD_QUEUE "dead-queue"
 #define HEADER_DEAD_AT "dead-at"
 #define HEADER_DEAD_SERIAL "x-dead-serial" /* These three start with "x-" to stay unsigned. */
 #define HEADER_DEAD_PASS "x-dead-pass"
 #define HEADER_DEAD_PRIORITY "x-dead-priority"
+#define HEADER_DELIVER_AT "x-deliver-at"
+#define HEADER_DELAY_EXIT "x-delay-exit"
+#define HEADER_DELAY_EXPIRATION "x-delay-expiration"
+#define HEADER_DELAY_RUNG "x-delay-" /* The rung's seconds follow. It has one of these values. */
+#define DELAY_WAIT "wait"
+#define DELAY_WAIT_HIGH "wait-high"
+#define DELAY_SKIP "skip"
 
 /* The values of HEADER_NOTICE, and the type property of a streamed part. */
 #define NOTICE_CANCEL "cancel"
@@ -49,6 +61,15 @@
 #define NOTICE_PROBE "probe"
 #define NOTICE_GONE "gone" /* A caller sends this one to itself. */
 #define TYPE_PART "part"
+
+/* The broker and Warren record in these what has become of a message in its queues. */
+#define QUEUE_HISTORY_HEADERS                                                                      \
+    HEADER_DEATH, HEADER_DELIVERY_COUNT, "x-acquired-count", "x-first-death-exchange",             \
+        "x-first-death-queue", "x-first-death-reason", "x-last-death-exchange",                    \
+        "x-last-death-queue", "x-last-death-reason", HEADER_STREAM_OFFSET, HEADER_RETURNED,        \
+        HEADER_ROTATION, HEADER_RETRY_AT, HEADER_RETRY_EXPIRY, HEADER_DEAD_REASON,                 \
+        HEADER_DEAD_QUEUE, HEADER_DEAD_AT, HEADER_DEAD_SERIAL, HEADER_DEAD_PASS,                   \
+        HEADER_DEAD_PRIORITY
 
 /* These headers describe one hop from a sender to a receiver. They are removed when a received
  * message is sent again. */
@@ -60,6 +81,7 @@
         HEADER_DEAD_AT, HEADER_WORKER, HEADER_NOTICE, HEADER_PART_CREDIT, HEADER_PART_IDLE,        \
         HEADER_PART_KEY, HEADER_CC, HEADER_BCC, HEADER_RETRY_AT, HEADER_DEAD_SERIAL,               \
         HEADER_BROKERS_MILLISECONDS, HEADER_ORIGINAL_MILLISECONDS, HEADER_ORIGINAL_TIMESTAMP,      \
-        HEADER_RETURNED, HEADER_ROTATION
+        HEADER_RETURNED, HEADER_ROTATION, HEADER_RETRY_EXPIRY, HEADER_ORIGINAL_EXPIRATION,         \
+        HEADER_ORIGINAL_USER_ID, HEADER_DELIVER_AT
 
 #endif

@@ -21,4 +21,6 @@ enum {
     LIMIT_STACK_SIZE = 1 << 30,
 };
 
+#define LIMIT_EXPIRATION_MS 315360000000LL /* Ten years, the most that RabbitMQ accepts. */
+
 #endif

@@ -5,6 +5,7 @@
 #include "core/message.h"
 
 #include "core/block_cache.h"
+#include "core/compression.h"
 #include "core/container.h"
 #include "core/error.h"
 #include "core/headers.h"
@@ -106,6 +107,7 @@ warren_message *warren_message_from_body(warren_message *other) {
     message->size = other->size;
     message->body_owner = warren_message_ref(other->body_owner ? other->body_owner : other);
     copy_properties(message, other, PROPERTY_CONTENT_TYPE, PROPERTY_MESSAGE_ID);
+    message->plain = warren_message_ref(other->plain);
     if (other->fault)
         message_set_fault(message, other->fault_kind, other->fault);
     return message;
@@ -123,6 +125,7 @@ bool warren_message_set_body(warren_message *message, const void *data, size_t s
     char *body = arena_copy(&message->arena, data, size);
     if (!body)
         return message_set_fault(message, WARREN_NO_RESOURCE, out_of_memory.fault);
+    message_set_text(message, PROPERTY_CONTENT_ENCODING, NULL); /* This drops `plain` too. */
     warren_message_release(message->body_owner);
     message->body_owner = NULL;
     message->body = body;
@@ -139,18 +142,29 @@ static bool is_per_hop(const char *header) {
     return false;
 }
 
-static warren_message *copy(warren_message *from, bool keep_per_hop) {
+/* What a copy keeps of an earlier hop. */
+enum keep { KEEP_NONE, KEEP_PROPERTIES, KEEP_ALL };
+
+static bool keeps_header(enum keep keep, const char *name) {
+    return keep == KEEP_ALL || !is_per_hop(name) ||
+           (keep == KEEP_PROPERTIES && header_is_for_routing(name));
+}
+
+static warren_message *copy(warren_message *from, enum keep keep) {
+    const bool keep_per_hop = keep != KEEP_NONE;
     warren_message *message = warren_message_from_body(from);
     if (message == &out_of_memory)
         return message;
     copy_properties(message, from, PROPERTY_MESSAGE_ID,
                     keep_per_hop ? PROPERTY_COUNT : PROPERTY_TYPE);
     message->persistent = keep_per_hop && from->persistent;
+    message->present = from->present & (keep_per_hop ? UINT8_MAX : HAS_PRIORITY | HAS_TIMESTAMP);
+    message->is_exact = from->is_exact && !from->travelled;
     message->priority = from->priority;
     message->timestamp = from->timestamp;
     struct field **tail = &message->headers;
     for (const struct field *header = from->headers; header; header = header->next) {
-        if (!keep_per_hop && is_per_hop(header->name))
+        if (!keeps_header(keep, header->name))
             continue;
         *tail = field_copy(&message->arena, header);
         if (!*tail) {
@@ -163,18 +177,97 @@ static warren_message *copy(warren_message *from, bool keep_per_hop) {
 }
 
 warren_message *message_clone(warren_message *message) {
-    return copy(message, true);
+    warren_message *clone = copy(message, KEEP_ALL);
+    if (message->untraced && message_is_mutable(clone))
+        clone->untraced = warren_message_ref(message->untraced);
+    return clone;
+}
+
+/* A retry or a replay tells of its way back to its queue. The next receiver would take that for its
+ * own route and attempts. A dead letter keeps it, since it says what the letter is. */
+static void remove_retry_headers(warren_message *message) {
+    static const char *const names[] = {HEADER_ORIGINAL_EXCHANGE, HEADER_ORIGINAL_KEY,
+                                        HEADER_ATTEMPTS, QUEUE_HISTORY_HEADERS};
+    if (!field_find(message->headers, HEADER_ORIGINAL_EXCHANGE) ||
+        !field_find(message->headers, HEADER_ORIGINAL_KEY) ||
+        field_find(message->headers, HEADER_DEAD_REASON))
+        return;
+    for (size_t i = 0; i < LENGTH_OF(names); i++)
+        warren_message_remove_header(message, names[i]);
+}
+
+/* Puts the trace headers that came back in their places. */
+static void restore_trace_headers(warren_message *message) {
+    warren_message_remove_header(message, HEADER_TRACEPARENT);
+    warren_message_remove_header(message, HEADER_TRACESTATE);
+    struct field **link = &message->headers;
+    for (const struct field *header = message->untraced->headers; header; header = header->next) {
+        if (strcmp(header->name, HEADER_TRACEPARENT) == 0 ||
+            strcmp(header->name, HEADER_TRACESTATE) == 0) {
+            struct field *restored = field_copy(&message->arena, header);
+            if (!restored) {
+                message_set_fault(message, WARREN_NO_RESOURCE, out_of_memory.fault);
+                break;
+            }
+            restored->next = *link;
+            *link = restored;
+        }
+        if (*link)
+            link = &(*link)->next;
+    }
+    warren_message_release(message->untraced);
+    message->untraced = NULL;
+}
+
+warren_message *warren_message_copy(warren_message *other) {
+    if (!other)
+        return message_faulty(WARREN_INVALID, "the message to copy is NULL");
+    warren_message *message = message_clone(other);
+    if (!message_is_sound(message))
+        return message;
+    if (message->untraced)
+        restore_trace_headers(message);
+    remove_retry_headers(message);
+    message->is_exact = true;
+    message->present |= HAS_OWN_PROPERTIES | HAS_ROUTING_HEADERS;
+    /* No broker has checked these in a part of a pack. */
+    warren_message_set_property_bytes(message, WARREN_PROPERTY_REPLY_TO,
+                                      other->properties[PROPERTY_REPLY_TO],
+                                      other->property_sizes[PROPERTY_REPLY_TO]);
+    warren_message_set_property_bytes(message, WARREN_PROPERTY_EXPIRATION,
+                                      other->properties[PROPERTY_EXPIRATION],
+                                      other->property_sizes[PROPERTY_EXPIRATION]);
+    return message;
 }
 
 warren_message *message_for_sending(warren_message *message) {
     if (!message)
         return message_new(0);
-    if (refcount_is_sole(&message->refs) && !atomic_load(&message->sealed))
+    /* A message that was compressed still has its first body, which a copy leaves behind. */
+    if (refcount_is_sole(&message->refs) && !atomic_load(&message->sealed) && !message->plain)
         return message;
     atomic_store(&message->sealed, true);
-    warren_message *own = copy(message, !message->travelled);
+    const enum keep of_last_hop = message->has_failed ? KEEP_PROPERTIES : KEEP_NONE;
+    warren_message *own = copy(message, message->travelled ? of_last_hop : KEEP_ALL);
     warren_message_release(message);
     return own;
+}
+
+warren_message *message_as_failed(warren_message *message) {
+    if (!message)
+        return NULL;
+    const bool needs_copy =
+        message->present & (HAS_OWN_PROPERTIES | HAS_ROUTING_HEADERS | HAS_DROPPED_PLAIN);
+    warren_message *failed = needs_copy ? message_clone(message) : NULL;
+    if (!failed || !message_is_sound(failed)) {
+        warren_message_release(failed);
+        return warren_message_ref(message);
+    }
+    failed->has_failed = true;
+    failed->is_exact = message->is_exact;
+    failed->travelled = !message->is_exact;
+    atomic_store(&failed->sealed, true);
+    return failed;
 }
 
 void message_seal(warren_message *message) {
@@ -206,6 +299,10 @@ void warren_message_release(warren_message *message) {
     while (message && refcount_drop(&message->refs)) {
         warren_message *body_owner = message->body_owner;
         json_decref(atomic_load_explicit(&message->json, memory_order_relaxed));
+        if (message->plain)
+            warren_message_release(message->plain);
+        if (message->untraced)
+            warren_message_release(message->untraced);
         if (message->spool_limit)
             munmap(message->body, message->size + 1);
         arena_free(&message->arena);
@@ -215,9 +312,9 @@ void warren_message_release(warren_message *message) {
 }
 
 const void *warren_message_data(const warren_message *message) {
-    return message ? message->body : "";
+    return message ? message_plain(message)->body : "";
 }
 
 size_t warren_message_size(const warren_message *message) {
-    return message ? message->size : 0;
+    return message ? message_plain(message)->size : 0;
 }

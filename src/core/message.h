@@ -26,7 +26,19 @@ enum property {
     PROPERTY_CORRELATION_ID,
     PROPERTY_EXPIRATION,
     PROPERTY_USER_ID,
+    PROPERTY_CLUSTER_ID,
     PROPERTY_COUNT,
+};
+
+enum presence {
+    /* These four are sent even when their value is zero, false or empty. */
+    HAS_DELIVERY_MODE = 1 << 0,
+    HAS_PRIORITY = 1 << 1,
+    HAS_TIMESTAMP = 1 << 2,
+    HAS_HEADERS = 1 << 3,
+    HAS_OWN_PROPERTIES = 1 << 4,  /* The program has set some, rather than Warren. */
+    HAS_ROUTING_HEADERS = 1 << 5, /* The program may have set CC or BCC. */
+    HAS_DROPPED_PLAIN = 1 << 6,   /* It read as plain until it was sent: see compression.h. */
 };
 
 struct warren_message {
@@ -34,6 +46,9 @@ struct warren_message {
     atomic_bool sealed;
     bool travelled;         /* It was sent or received, so it has per-hop properties. */
     bool has_small_headers; /* It is sealed, and its headers are known to be within the limit. */
+    bool is_exact;          /* It comes from warren_message_copy. Read it before it is sealed. */
+    bool has_failed;        /* See message_as_failed. */
+    uint8_t present;        /* Of enum presence. */
     bool persistent;
     uint8_t priority;
     uint8_t property_sizes[PROPERTY_COUNT];
@@ -43,9 +58,13 @@ struct warren_message {
     const char *properties[PROPERTY_COUNT]; /* Each is NULL or zero-terminated. */
     int64_t timestamp;                      /* Seconds since the epoch, or 0. */
     struct field *headers;
+    const char *route; /* NULL, or where a call or a reply goes: see message_set_route. */
+
     char *body; /* Followed by a zero byte. */
     size_t size;
     warren_message *body_owner; /* Set if the body is another message's. */
+    warren_message *plain;      /* Has the inflated body, or is NULL: see compression.h. */
+    warren_message *untraced;   /* Or NULL. The message before a span rewrote its trace headers. */
     _Atomic(json_t *) json;
     struct arena arena;
 };
@@ -67,6 +86,36 @@ static inline bool message_is_sound(const warren_message *message) {
     return message->fault == NULL;
 }
 
+static inline bool message_is_mutable(const warren_message *message) {
+    return message && !atomic_load_explicit(&message->sealed, memory_order_relaxed);
+}
+
+/* Otherwise its properties are those of another send, as when an interceptor forwards its message.
+ */
+static inline bool message_has_own_properties(const warren_message *message) {
+    return message->present & HAS_OWN_PROPERTIES;
+}
+
+static inline bool message_has_delivery_mode(const warren_message *message) {
+    return message->persistent || (message->present & HAS_DELIVERY_MODE);
+}
+
+/* Whether the user has set it, so that it wins over a sender's default. */
+static inline bool message_has_own_delivery_mode(const warren_message *message) {
+    return message_has_own_properties(message) && message_has_delivery_mode(message);
+}
+
+static inline bool message_has_priority(const warren_message *message) {
+    return message->priority || (message->present & HAS_PRIORITY);
+}
+
+static inline bool message_has_timestamp(const warren_message *message) {
+    return message->timestamp || (message->present & HAS_TIMESTAMP);
+}
+
+/* Returns false if the message has no expiration, or one that the broker would refuse. */
+bool message_expiration(const warren_message *message, int64_t *ms);
+
 /* Makes the message immutable. This happens when it is sent, or once it has been received. */
 void message_seal(warren_message *message);
 
@@ -80,6 +129,11 @@ warren_message *message_clone(warren_message *message);
  */
 warren_message *message_for_sending(warren_message *message);
 
+/* Returns a new reference to what the program gets in place of `message`, which could not be
+ * published, or NULL for NULL. If it sends that again, the message keeps the properties that the
+ * program gave it. */
+warren_message *message_as_failed(warren_message *message);
+
 /* Fails if the message has a fault, or if its body or headers exceed their limit. */
 bool message_check(const warren_message *message, size_t max_body_size, warren_error *error);
 
@@ -90,6 +144,9 @@ bool message_set_property(warren_message *message, enum property property, const
 bool message_set_text(warren_message *message, enum property property, const char *text);
 bool message_set_field(warren_message *message, const struct field *field);
 
+/* Whether the header is CC or BCC, which the broker reads as further routing keys. */
+bool header_is_for_routing(const char *name);
+
 /* Sets a header to a list of strings; `values` ends with NULL. */
 bool message_set_list(warren_message *message, const char *name, const char *const *values);
 
@@ -98,6 +155,9 @@ void message_copy_header(warren_message *message, const warren_message *from, co
 
 /* Returns a new value that the caller may change. (warren_message_json returns a shared one.) */
 json_t *message_parse_json(const warren_message *message, warren_error *error);
+
+/* An absent property is the same as an empty one. */
+bool message_same_property(const warren_message *a, const warren_message *b, enum property which);
 
 /* Returns a property as a C string, or NULL if it is absent or contains a zero byte. */
 const char *message_text(const warren_message *message, enum property property);

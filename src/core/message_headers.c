@@ -1,41 +1,17 @@
 /*
- * Reads and changes a message's properties and headers. Only the thread that builds a message
+ * Reads and changes a message's headers. Only the thread that builds a message
  * changes it. Any thread may read a sealed one.
  */
+#include "core/field_json.h"
 #include "core/headers.h"
 #include "core/limits.h"
 #include "core/message.h"
-#include "core/text.h"
 
+#include <math.h>
 #include <string.h>
-
-static bool is_mutable(const warren_message *message) {
-    return message && !atomic_load_explicit(&message->sealed, memory_order_relaxed);
-}
 
 static bool no_memory(warren_message *message) {
     return message_set_fault(message, WARREN_NO_RESOURCE, "out of memory");
-}
-
-bool message_set_property(warren_message *message, enum property property, const void *data,
-                          size_t size) {
-    if (!is_mutable(message))
-        return false;
-    if (size > WARREN_NAME_MAX)
-        return message_set_fault(message, WARREN_TOO_LARGE,
-                                 "a content type, id or other property is over 255 bytes");
-    message->properties[property] = data ? arena_copy(&message->arena, data, size) : NULL;
-    message->property_sizes[property] = (uint8_t)size;
-    return !data || message->properties[property] || no_memory(message);
-}
-
-bool message_set_text(warren_message *message, enum property property, const char *text) {
-    return message_set_property(message, property, text, text ? strlen(text) : 0);
-}
-
-const char *message_text(const warren_message *message, enum property property) {
-    const char *text = message ? message->properties[property] : NULL;
-    return text && strlen(text) == message->property_sizes[property] ? text : NULL;
 }
 
 /* Unlinks every header of that name, and returns the link at the end of the list. */
@@ -50,43 +26,60 @@ static struct field **remove_named(warren_message *message, const char *name) {
     return link;
 }
 
-/* RabbitMQ closes the channel if such a header is not a list. */
-static bool is_routing_header(const char *name) {
+bool header_is_for_routing(const char *name) {
     return strcmp(name, HEADER_CC) == 0 || strcmp(name, HEADER_BCC) == 0;
 }
 
+/* RabbitMQ closes the channel if a routing header is not a list. */
+static bool is_list_of_keys(const struct field *field) {
+    if (field->kind != FIELD_LIST)
+        return false;
+    for (const struct field *item = field->items; item; item = item->next)
+        if (item->kind != FIELD_TEXT || item->size > WARREN_NAME_MAX)
+            return false;
+    return true;
+}
+
 bool message_set_field(warren_message *message, const struct field *field) {
-    if (!is_mutable(message))
+    if (!message_is_mutable(message))
         return false;
     if (!field->name || !*field->name)
         return message_set_fault(message, WARREN_INVALID, "a header's name is empty");
     if (strlen(field->name) > WARREN_NAME_MAX)
         return message_set_fault(message, WARREN_TOO_LARGE, "a header's name is over 255 bytes");
-    if (field->kind != FIELD_LIST && is_routing_header(field->name))
+    const bool is_for_routing = header_is_for_routing(field->name);
+    if (is_for_routing && !is_list_of_keys(field))
         return message_set_fault(
             message, WARREN_INVALID,
-            "the headers CC and BCC are the broker's, for lists of routing keys");
+            "the headers CC and BCC must be arrays of routing keys, each text of up to 255 bytes");
     struct field *copy = field_copy(&message->arena, field);
     if (!copy)
         return no_memory(message);
     *remove_named(message, copy->name) = copy;
+    if (is_for_routing)
+        message->present |= HAS_ROUTING_HEADERS;
+    return true;
+}
+
+static bool bytes_field(warren_message *message, const char *data, size_t size,
+                        struct field *field) {
+    if (!data)
+        return message_set_fault(message, WARREN_INVALID, "a header's value is NULL");
+    if (size > LIMIT_HEADERS_SIZE)
+        return message_set_fault(message, WARREN_TOO_LARGE, FAULT_LARGE_HEADER);
+    field->text = data;
+    field->size = (uint32_t)size;
     return true;
 }
 
 static bool text_field(warren_message *message, const char *value, struct field *field) {
-    if (!value)
-        return message_set_fault(message, WARREN_INVALID, "a header's value is NULL");
-    const size_t size = strlen(value);
-    if (size > LIMIT_HEADERS_SIZE)
-        return message_set_fault(message, WARREN_TOO_LARGE,
-                                 "a header's value is over the limit of 65536 bytes");
-    *field = (struct field){.kind = FIELD_TEXT, .text = value, .size = (uint32_t)size};
-    return true;
+    *field = (struct field){.kind = FIELD_TEXT};
+    return bytes_field(message, value, value ? strlen(value) : 0, field);
 }
 
 bool warren_message_set_header(warren_message *message, const char *name, const char *value) {
     struct field field = {0};
-    if (!is_mutable(message) || !text_field(message, value, &field))
+    if (!message_is_mutable(message) || !text_field(message, value, &field))
         return false;
     field.name = name;
     return message_set_field(message, &field);
@@ -95,6 +88,46 @@ bool warren_message_set_header(warren_message *message, const char *name, const 
 bool warren_message_set_header_integer(warren_message *message, const char *name, int64_t value) {
     return message_set_field(
         message, &(struct field){.name = name, .kind = FIELD_INTEGER, .integer = value});
+}
+
+bool warren_message_set_header_boolean(warren_message *message, const char *name, bool value) {
+    return message_set_field(
+        message, &(struct field){.name = name, .kind = FIELD_BOOLEAN, .boolean = value});
+}
+
+bool warren_message_set_header_real(warren_message *message, const char *name, double value) {
+    if (message_is_mutable(message) && !isfinite(value))
+        return message_set_fault(message, WARREN_INVALID,
+                                 "a header is NaN or infinite, which RabbitMQ cannot carry");
+    return message_set_field(message,
+                             &(struct field){.name = name, .kind = FIELD_REAL, .real = value});
+}
+
+bool warren_message_set_header_timestamp(warren_message *message, const char *name,
+                                         int64_t seconds) {
+    if (message_is_mutable(message) && seconds < 0)
+        return message_set_fault(message, WARREN_INVALID, "a header's timestamp is negative");
+    return message_set_field(
+        message, &(struct field){.name = name, .kind = FIELD_TIMESTAMP, .integer = seconds});
+}
+
+bool warren_message_set_header_bytes(warren_message *message, const char *name, const void *data,
+                                     size_t size) {
+    struct field field = {.name = name, .kind = FIELD_BYTES};
+    return message_is_mutable(message) && bytes_field(message, size ? data : "", size, &field) &&
+           message_set_field(message, &field);
+}
+
+bool warren_message_set_header_json(warren_message *message, const char *name, json_t *value) {
+    struct field_parser parser = {0};
+    struct field field = {.name = name};
+    const bool is_set = message_is_mutable(message) &&
+                        (field_from_json(&parser, value, &field)
+                             ? message_set_field(message, &field)
+                             : message_set_fault(message, parser.fault_kind, parser.fault));
+    arena_free(&parser.arena);
+    json_decref(value);
+    return is_set;
 }
 
 bool message_set_list(warren_message *message, const char *name, const char *const *values) {
@@ -121,31 +154,58 @@ void message_copy_header(warren_message *message, const warren_message *from, co
 }
 
 bool warren_message_remove_header(warren_message *message, const char *name) {
-    if (!is_mutable(message) || !name)
+    if (!message_is_mutable(message) || !name)
         return false;
     remove_named(message, name);
     return true;
 }
 
-bool warren_message_set_id(warren_message *message, const char *id) {
-    return message_set_text(message, PROPERTY_MESSAGE_ID, id);
-}
-
-const char *warren_message_content_type(const warren_message *message) {
-    return message_text(message, PROPERTY_CONTENT_TYPE);
-}
-
-const char *warren_message_id(const warren_message *message) {
-    return message_text(message, PROPERTY_MESSAGE_ID);
+static const struct field *find(const warren_message *message, const char *name) {
+    return message && name ? field_find(message->headers, name) : NULL;
 }
 
 const char *warren_message_header(const warren_message *message, const char *name) {
-    return message && name ? field_text(field_find(message->headers, name)) : NULL;
+    return field_text(find(message, name));
 }
 
 bool warren_message_header_integer(const warren_message *message, const char *name,
                                    int64_t *value) {
-    return message && name && field_integer(field_find(message->headers, name), value);
+    return value && field_integer(find(message, name), value);
+}
+
+bool warren_message_header_boolean(const warren_message *message, const char *name, bool *value) {
+    const struct field *header = find(message, name);
+    if (!value || !header || header->kind != FIELD_BOOLEAN)
+        return false;
+    *value = header->boolean;
+    return true;
+}
+
+bool warren_message_header_real(const warren_message *message, const char *name, double *value) {
+    return value && field_real(find(message, name), value);
+}
+
+bool warren_message_header_timestamp(const warren_message *message, const char *name,
+                                     int64_t *seconds) {
+    const struct field *header = find(message, name);
+    if (!seconds || !header || header->kind != FIELD_TIMESTAMP)
+        return false;
+    *seconds = header->integer;
+    return true;
+}
+
+const void *warren_message_header_bytes(const warren_message *message, const char *name,
+                                        size_t *size) {
+    const struct field *header = find(message, name);
+    const bool has_bytes = header && (header->kind == FIELD_BYTES || header->kind == FIELD_TEXT);
+    if (size)
+        *size = has_bytes ? header->size : 0;
+    return has_bytes ? header->text : NULL;
+}
+
+json_t *warren_message_header_json(const warren_message *message, const char *name) {
+    const struct field *header = find(message, name);
+    return header ? field_to_typed_json(header) : NULL;
 }
 
 json_t *warren_message_headers(const warren_message *message) {

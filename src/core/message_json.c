@@ -2,9 +2,14 @@
  * JSON bodies. They are printed when a message is created, and parsed on first use. Safe on any
  * thread.
  */
+#include "core/compression.h"
+#include "core/container.h"
 #include "core/error.h"
+#include "core/json_placeholder.h"
+#include "core/json_text.h"
 #include "core/limits.h"
 #include "core/message.h"
+#include "core/text.h"
 
 #include <float.h>
 #include <stdio.h>
@@ -60,47 +65,55 @@ static warren_message *print(json_t *value) {
     return message;
 }
 
-warren_message *warren_message_from_json(json_t *value) {
-    warren_message *message = print(value);
-    json_decref(value);
+/* Takes `printed`. */
+static warren_message *restore_placeholders(warren_message *printed) {
+    warren_message *message =
+        message_new(json_placeholders_restore(printed->body, printed->size, NULL));
+    if (message_is_sound(message))
+        json_placeholders_restore(printed->body, printed->size, message->body);
+    message_set_text(message, PROPERTY_CONTENT_TYPE, CONTENT_TYPE_JSON);
+    warren_message_release(printed);
     return message;
 }
 
-/* jansson recurses to 2,048 levels, which is more than a small stack holds. */
-static bool is_too_deep(const char *text, size_t size) {
-    int depth = 0;
-    bool quoted = false;
-    for (size_t i = 0; i < size && depth <= LIMIT_JSON_DEPTH; i++) {
-        if (text[i] == '"')
-            quoted = !quoted;
-        else if (quoted)
-            i += text[i] == '\\';
-        else
-            depth += (text[i] == '[' || text[i] == '{') - (text[i] == ']' || text[i] == '}');
-    }
-    return depth > LIMIT_JSON_DEPTH;
+warren_message *warren_message_from_json(json_t *value) {
+    warren_message *message = print(value);
+    json_decref(value);
+    return message_is_sound(message) && json_placeholders_occur(message->body, message->size)
+               ? restore_placeholders(message)
+               : message;
+}
+
+/* Fills in the charset of a text body, and returns false if that is UTF-8 or not stated. Spring
+ * AMQP and Celery state it as the content encoding. */
+static bool find_charset(const warren_message *message, char charset[NAME_SIZE]) {
+    static const char *const same_as_utf8[] = {"", "utf-8", "utf8", "binary", "identity"};
+    const char *type = message->properties[PROPERTY_CONTENT_TYPE];
+    const char *parameters = type ? strchr(type, ';') : NULL;
+    const char *name = parameters ? strcasestr(parameters, "charset=") : NULL;
+    name = name ? name + strlen("charset=")
+                : encoding_after_compression(message->properties[PROPERTY_CONTENT_ENCODING]);
+    if (!name)
+        return false;
+    name += strspn(name, "\"' ");
+    /* After a slash, iconv would read options. */
+    *(char *)mempcpy(charset, name, strcspn(name, "\"' ;,/")) = '\0';
+    for (size_t i = 0; i < LENGTH_OF(same_as_utf8); i++)
+        if (strcasecmp(charset, same_as_utf8[i]) == 0)
+            return false;
+    return true;
 }
 
 json_t *message_parse_json(const warren_message *message, warren_error *error) {
-    const char *text = message->body;
-    const size_t size = message->size;
-    if (is_too_deep(text, size)) {
-        error_set(error, WARREN_TOO_LARGE, "the JSON is nested over %d levels deep",
-                  LIMIT_JSON_DEPTH);
+    if (message_needs_inflating(message)) {
+        error_set(error, WARREN_INVALID, "the body is still compressed, so it is not JSON");
         return NULL;
     }
-    /* jansson misses a zero byte that follows a number or a keyword. */
-    const char *zero = memchr(text, '\0', size);
-    if (zero) {
-        error_set(error, WARREN_INVALID, "malformed JSON: a zero byte at offset %td", zero - text);
-        return NULL;
-    }
-    json_error_t problem;
-    json_t *value = json_loadb(text, size, JSON_DECODE_ANY | JSON_ALLOW_NUL, &problem);
-    if (!value)
-        error_set(error, WARREN_INVALID, "malformed JSON at line %d, column %d: %s", problem.line,
-                  problem.column, problem.text);
-    return value;
+    const warren_message *plain = message_plain(message);
+    char charset[NAME_SIZE];
+    return plain->size && find_charset(message, charset)
+               ? json_text_parse_in(charset, plain->body, plain->size, error)
+               : json_text_parse(plain->body, plain->size, error);
 }
 
 json_t *warren_message_json(warren_message *message, warren_error *error) {

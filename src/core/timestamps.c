@@ -43,6 +43,6 @@ struct timestamps timestamps_saved(const warren_message *message) {
 void timestamps_restore(warren_message *message, struct timestamps timestamps) {
     set_header(message, HEADER_BROKERS_MILLISECONDS, timestamps_of(message).milliseconds);
     set_header(message, HEADER_MILLISECONDS, timestamps.milliseconds);
-    if (!message->sealed)
+    if (warren_message_remove_property(message, WARREN_PROPERTY_TIMESTAMP))
         message->timestamp = timestamps.seconds;
 }

@@ -51,7 +51,9 @@ static struct worker *enter_partition(struct round_robin *round_robin,
 
 static bool has_work(const struct worker *worker) {
     const atomic_bool *is_paused = worker->round_robin->is_paused;
-    return worker->is_member && !STAILQ_EMPTY(&worker->jobs) && !(is_paused && *is_paused);
+    const atomic_bool *is_full = worker->round_robin->is_full;
+    return worker->is_member && !STAILQ_EMPTY(&worker->jobs) && !(is_paused && *is_paused) &&
+           !(is_full && *is_full);
 }
 
 static void wake(struct worker *worker) {

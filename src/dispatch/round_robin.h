@@ -46,6 +46,7 @@ struct round_robin {
     const struct round_robin_type *type;
     pthread_mutex_t *lock;        /* NULL if one thread does everything. */
     const atomic_bool *is_paused; /* Optional. Call round_robin_wake after clearing it. */
+    const atomic_bool *is_full;   /* The same. */
     struct partition *partitions; /* NULL unless it is keyed. */
     TAILQ_HEAD(, worker) workers; /* The one whose turn it is comes first. */
     unsigned joins;               /* Of workers, so far. */

@@ -13,7 +13,21 @@
 #define NAME_OF_LONG_RETRY_QUEUE "%s.retry.v2.%u.%s" /* The same, for a delay of over an hour. */
 /* A digest, then a slot. Marks of the first release, which have no "v2", are ignored. */
 #define NAME_OF_CRASH_MARK "%s.crash.v2.%s.%u"
+#define NAME_OF_REPLAY_EXCHANGE "%s.replay.%s" /* A random part. */
 #define NAME_OF_LOCK "%s.lock.%s" /* A digest of the name of the queue that it locks. */
+
+/* The delay ladder: see docs/delays.md. */
+#define NAME_OF_DELAY_RUNG "%s.delay.%u" /* These two take the seconds. */
+#define NAME_OF_HIGH_DELAY_RUNG "%s.delay.%u.high"
+#define DELAY_EXCHANGE_INFIX ".delay.exchange."
+#define NAME_OF_DELAY_TO_EXCHANGE "%s.delay.exchange.%s" /* These three take a whole name. */
+#define NAME_OF_DELAY_ALTERNATE "%s.delay.alternate.%s"
+#define NAME_OF_DELAY_TO_QUEUE "%s.delay.queue.%s"
+#define NAME_OF_DELAY_TO_TEMPORARY "%s.delay.temporary"
+#define NAME_OF_DELAY_DISCARD "%s.delay.discard.%u"
+#define NAME_OF_DELAY_SPARE "%s.delay.spare"
+#define NAME_OF_DELAY_NOWHERE "%s.delay.nowhere"
+#define NAME_OF_DELAY_UNDELIVERABLE "%s.delay.undeliverable"
 
 /* The queue that retains a route. It takes the point's whole name, then the route. */
 #define NAME_OF_STREAM "%s:%s"

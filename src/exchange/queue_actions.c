@@ -1,6 +1,7 @@
 /* Declares, binds, purges, counts and deletes queues. Any thread but the I/O thread. */
 #include "core/container.h"
 #include "core/error.h"
+#include "exchange/binding.h"
 #include "exchange/queue.h"
 #include "exchange/sync_command.h"
 
@@ -79,7 +80,7 @@ bool warren_queue_declare(warren_queue *queue, warren_error *error) {
 
 static bool change_binding(warren_queue *queue, enum command_kind kind,
                            const warren_exchange *exchange, const char *pattern,
-                           warren_error *error) {
+                           const json_t *arguments, warren_error *error) {
     struct not_found not_found;
     if (!prepare_not_found(queue, &not_found, error))
         return false;
@@ -87,24 +88,42 @@ static bool change_binding(warren_queue *queue, enum command_kind kind,
     if (!exchange_choose(
             &commands[0], queue->topology.node, exchange,
             queue->kind == WARREN_EVENT_QUEUE ? WARREN_EVENT_SPACE : WARREN_TOPIC_SPACE, error) ||
-        !exchange_binding(&commands[1], kind, &commands[0], pattern, error))
+        !binding_command(&commands[1], kind, queue->topology.node, &commands[0], pattern, arguments,
+                         error))
         return false;
     memcpy(commands[1].queue, queue->declaration.queue, NAME_SIZE);
     /* The broker reports no error for an unbind from a missing queue, so check the queue first. */
     if (kind == COMMAND_UNBIND)
         commands[0] = queue_command(queue->declaration.queue, COMMAND_DECLARE_QUEUE);
-    return topology_change(&queue->topology, commands, LENGTH_OF(commands), NULL, error) ||
-           reword_not_found(&not_found, error);
+    const bool is_changed =
+        topology_change(&queue->topology, commands, LENGTH_OF(commands), NULL, error);
+    json_decref(commands[1].arguments);
+    return is_changed || reword_not_found(&not_found, error);
+}
+
+bool warren_queue_bind_with(warren_queue *queue, const warren_exchange *exchange,
+                            const char *pattern, json_t *arguments, warren_error *error) {
+    const bool is_bound = change_binding(queue, COMMAND_BIND, exchange, pattern, arguments, error);
+    json_decref(arguments);
+    return is_bound;
+}
+
+bool warren_queue_unbind_with(warren_queue *queue, const warren_exchange *exchange,
+                              const char *pattern, json_t *arguments, warren_error *error) {
+    const bool is_unbound =
+        change_binding(queue, COMMAND_UNBIND, exchange, pattern, arguments, error);
+    json_decref(arguments);
+    return is_unbound;
 }
 
 bool warren_queue_bind(warren_queue *queue, const warren_exchange *exchange, const char *pattern,
                        warren_error *error) {
-    return change_binding(queue, COMMAND_BIND, exchange, pattern, error);
+    return warren_queue_bind_with(queue, exchange, pattern, NULL, error);
 }
 
 bool warren_queue_unbind(warren_queue *queue, const warren_exchange *exchange, const char *pattern,
                          warren_error *error) {
-    return change_binding(queue, COMMAND_UNBIND, exchange, pattern, error);
+    return warren_queue_unbind_with(queue, exchange, pattern, NULL, error);
 }
 
 bool warren_queue_purge(warren_queue *queue, uint64_t *removed, warren_error *error) {

@@ -4,6 +4,7 @@
 
 #include "core/container.h"
 #include "core/error.h"
+#include "exchange/binding.h"
 #include "exchange/names.h"
 #include "exchange/queue.h"
 #include "exchange/sync_command.h"
@@ -90,7 +91,7 @@ bool route_retain(warren_node *node, const struct command *point, const char *ro
         return false;
     const bool has_limits = retention && (retention->max_bytes || retention->max_age_seconds);
     struct command binding[2] = {*point};
-    bool is_retained = exchange_binding(&binding[1], COMMAND_BIND, point, route, error);
+    bool is_retained = binding_command(&binding[1], COMMAND_BIND, node, point, route, NULL, error);
     memcpy(binding[1].queue, queue->declaration.queue, NAME_SIZE);
     is_retained = is_retained && ensure_queue(node, queue, has_limits, error) &&
                   sync_command_run(node, binding, LENGTH_OF(binding), NULL, error);

@@ -6,13 +6,19 @@
 
 #include <string.h>
 
-static bool names_queue(const struct topology *topology, const char *queue) {
+/* Returns NULL for an exchange's handle. */
+static const char *queue_of(const struct topology *topology) {
     const struct declaration *declaration = NULL;
     TAILQ_FOREACH(declaration, &topology->record.kept, link) {
-        if (declaration->command.queue[0]) /* A handle has one queue at most. */
-            return strcmp(declaration->command.queue, queue) == 0;
+        if (declaration->command.kind != COMMAND_DECLARE_EXCHANGE)
+            return declaration->command.kind == COMMAND_BIND_EXCHANGE ? NULL
+                                                                      : declaration->command.queue;
     }
-    return false;
+    return NULL;
+}
+
+static bool names_queue(const struct topology *topology, const char *queue) {
+    return queue_of(topology) && strcmp(queue_of(topology), queue) == 0;
 }
 
 static void on_connection(struct connection_observer *observer, enum connection_event event) {
@@ -23,6 +29,8 @@ static void on_connection(struct connection_observer *observer, enum connection_
              (event == CONNECTION_QUEUE_BACK &&
               names_queue(topology, topology->node->connection.queue_back)))
         restorer_start(&topology->restorer);
+    else if (event == CONNECTION_EXCHANGE_BACK || !queue_of(topology))
+        restorer_rebind(&topology->restorer, event);
 }
 
 struct change {
@@ -38,11 +46,16 @@ static void record(void *argument) {
     if (!topology->is_observing)
         connection_observe(&topology->node->connection, &topology->observer);
     topology->is_observing = true;
+    const struct command *first = &TAILQ_FIRST(&change->declarations)->command;
+    if (first->kind == COMMAND_DECLARE_EXCHANGE && first->auto_delete &&
+        TAILQ_LAST(&change->declarations, declaration_list)->command.kind == COMMAND_BIND)
+        connection_note_exchange(&topology->node->connection, CONNECTION_EXCHANGE_IN_USE,
+                                 first->exchange);
     for (struct declaration *declaration = NULL;
          (declaration = declaration_list_take(&change->declarations));) {
         const enum command_kind kind = declaration->command.kind;
         struct declaration *kept = declarations_record(&topology->record, declaration);
-        if (kept && kept->queued_in == &topology->record.refused && kind == COMMAND_BIND)
+        if (kept && kept->queued_in == &topology->record.refused && command_binds(&kept->command))
             declaration_enqueue(kept, NULL);
         if (kind == COMMAND_DELETE_QUEUE || kind == COMMAND_DELETE_EXCHANGE) {
             restorer_stop(&topology->restorer);

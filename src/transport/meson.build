@@ -3,6 +3,7 @@ library_sources += files(
   'address_query.c',
   'blocking_call.c',
   'broker_version.c',
+  'command.c',
   'credential_source.c',
   'jwt.c',
   'login_file.c',

@@ -27,21 +27,28 @@ struct packing {
     size_t count;
     size_t size;
     size_t max_size;
+    /* An exchange may route by headers. So the parts must have the same, and the pack gets them. */
+    bool shows_headers;
     warren_message *parts[PACK_PARTS]; /* Borrowed. */
 };
 
 /* The pack's body will have at most `max_body_size` bytes, and its parts at most PACK_SIZE. */
 static inline void packing_init(struct packing *packing, size_t max_body_size) {
     packing->count = packing->size = 0;
+    packing->shows_headers = false;
     packing->max_size = max_body_size > PACK_SIZE ? PACK_SIZE : max_body_size - PACK_FIRST_PART;
 }
 
-/* Returns false if `part` does not fit. */
+/* Whether two messages may share a pack. The broker does not look at the parts, so they must agree
+ * in all that it acts on, and the pack must be able to carry that for them. */
+bool pack_may_hold(const warren_message *a, const warren_message *b);
+
+/* Returns false if `part` does not fit, or differs in headers that the pack shows. */
 bool packing_add(struct packing *packing, warren_message *part);
 
 /*
- * Returns a new, sealed pack, or NULL if out of memory. The pack is persistent if its first part
- * is, and expires when all of its parts have expired.
+ * Returns a new, sealed pack, or NULL if out of memory. The pack has the delivery mode and priority
+ * of its first part, and expires when all of its parts have expired.
  */
 warren_message *pack_new(const struct packing *packing);
 

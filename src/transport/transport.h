@@ -36,6 +36,7 @@ enum settlement {
     SETTLE_HAND_BACK,   /* Requeues a delivery that no handler saw (basic.nack). */
     SETTLE_REQUEUE,     /* Requeues a failed attempt (basic.reject), which a broker may count. */
     SETTLE_REJECT,      /* Drops it, or dead-letters it if its queue is set up for that. */
+    SETTLE_LEAVE,       /* Leaves it unacknowledged. A transport is never given this. */
 };
 
 struct route {
@@ -48,6 +49,8 @@ struct arrival {
     warren_message *message; /* Has a fault set if it could not be fully decoded. */
     uint64_t tag;            /* Counts from 1 on each channel. */
     bool redelivered;
+    /* `route` was restored from a copy's headers, and the broker knows it by another key. */
+    bool is_rerouted;
 };
 
 struct transport_events {
@@ -65,7 +68,8 @@ struct transport_events {
      * Called once for each open_channel. `error` is NULL after close_channel. Otherwise it has the
      * broker's text, and the kind WARREN_DENIED (403), WARREN_NOT_FOUND (404), WARREN_FULL (a limit
      * on queues or exchanges) or WARREN_CONFLICT (405, which is retryable, or 406). A command that
-     * fails causes this event instead of on_answer.
+     * fails causes this event instead of on_answer. So does one whose arguments cannot be sent,
+     * with WARREN_INVALID or WARREN_TOO_LARGE.
      */
     void (*on_channel_closed)(void *owner, channel_number channel, const warren_error *error);
     void (*on_answer)(void *owner, channel_number channel, const struct answer *answer);

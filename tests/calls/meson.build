@@ -5,6 +5,10 @@ test_programs += [
   'calls/stream',
   'calls/stream_fault',
   'calls/control_bus',
+  'calls/dialect',
+  'calls/dialect_exchange',
+  'calls/plain',
+  'calls/routing',
 ]
 python_tests += ['calls/pika']
 test_helpers += executable('counter', 'counter.c', dependencies: warren)
@@ -17,6 +21,7 @@ counted_cancel_path = static_library(
   '../../endpoints/rpc/client/call_cancel.c',
   '../../endpoints/rpc/server/cancellation.c',
   '../../endpoints/rpc/server/reply.c',
+  '../../endpoints/rpc/server/reply_message.c',
   '../../endpoints/rpc/server/server_control.c',
   c_args: '-fsanitize-coverage=trace-pc',
   dependencies: library_dependencies,

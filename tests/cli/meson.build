@@ -2,10 +2,13 @@ python_tests += [
   'cli/backlog',
   'cli/bench',
   'cli/call',
+  'cli/dialects',
   'cli/events',
+  'cli/messages',
   'cli/pubsub',
   'cli/serve',
   'cli/shell',
   'cli/stream',
+  'cli/topology',
   'cli/usage',
 ]

@@ -2,10 +2,13 @@
 #include "combination/handlers.h"
 
 #include "combination/history.h"
+#include "combination/messages.h"
+#include "combination/topology.h"
 #include "combination/worker.h"
 #include "core/clock.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Enough for a pack to use up its crashes, and then the message by itself, with cuts between. */
 enum { MOST_CRASHES = 24 };
@@ -40,11 +43,16 @@ static bool is_held(void) {
 /* The threads of a worker that has crashed go on, but the broker hears nothing from them. */
 static void note(const struct job *job, enum event_kind kind) {
     struct worker *worker = job->worker;
+    struct history_event event = {kind, worker->id, job->number, job->attempt, job->is_late};
+    if (kind == BEGAN && job->request) {
+        const char *id = warren_request_id(job->request);
+        text_format(event.text, sizeof event.text, "%s", id ? id : "");
+        event.is_redelivered = warren_request_is_redelivered(job->request);
+    }
     pthread_mutex_lock(&crash_lock);
     const bool is_alive = !worker->has_crashed;
     if (is_alive)
-        history_add(
-            (struct history_event){kind, worker->id, job->number, job->attempt, job->is_late});
+        history_add(event);
     if (is_alive && kind == CRASHED) {
         faults_crash(worker->faults);
         worker->has_crashed = true;
@@ -171,22 +179,48 @@ static void handle(const struct job *job) {
         finish(job);
 }
 
+/* A retry or a copy reaches the queue by another route, but must tell the first. */
+static void check_route(int number, const char *exchange, const char *key) {
+    char entry[NAME_SIZE];
+    topology_entry_name(entry);
+    if (has(FOREIGN) && (strcmp(exchange, entry) != 0 || strcmp(key, topology_key(number)) != 0))
+        history_fail(number, "damaged: message %d says that it came through \"%s\" as \"%s\"",
+                     number, exchange, key);
+}
+
 void handle_delivery(warren_delivery *delivery, void *state) {
+    const int number = messages_check(warren_delivery_message(delivery), false);
+    check_route(number, warren_delivery_exchange(delivery), warren_delivery_topic(delivery));
     handle(&(struct job){
         .worker = state,
         .delivery = delivery,
-        .number = plan_number_of(warren_delivery_message(delivery)),
+        .number = number,
         .attempt = warren_delivery_attempt(delivery),
         .is_late = warren_delivery_is_late(delivery),
     });
 }
 
-void handle_request(warren_request *request, void *state) {
+static void serve(warren_request *request, struct worker *worker, bool is_catch_all) {
+    const int number = messages_check(warren_request_message(request), false);
+    const char *operation = warren_request_operation(request);
+    check_route(number, warren_request_exchange(request), warren_request_key(request));
+    if (strcmp(operation, plan_operation(number)) != 0 ||
+        is_catch_all == (strcmp(operation, "work") == 0))
+        history_fail(number, "misrouted: call %d reached %s as \"%s\"", number,
+                     is_catch_all ? "the catch-all" : "work", operation);
     handle(&(struct job){
-        .worker = state,
+        .worker = worker,
         .request = request,
-        .number = plan_number_of(warren_request_message(request)),
+        .number = number,
         .attempt = 1,
         .is_late = warren_request_is_late(request),
     });
+}
+
+void handle_request(warren_request *request, void *state) {
+    serve(request, state, false);
+}
+
+void handle_other_request(warren_request *request, void *state) {
+    serve(request, state, true);
 }

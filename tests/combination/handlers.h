@@ -7,6 +7,7 @@
 /* Their state is a worker. The first also takes pulled deliveries. */
 void handle_delivery(warren_delivery *delivery, void *state);
 void handle_request(warren_request *request, void *state);
+void handle_other_request(warren_request *request, void *state); /* The catch-all. */
 
 /* These start and end the thread that settles what the handlers defer. */
 void handlers_start(void);

@@ -17,6 +17,7 @@ static atomic_int length;
 
 static void print(int index) {
     static const char *const names[EVENT_KIND_COUNT] = {
+        [SENDING] = "sending",
         [SENT] = "sent",
         [CALL_ENDED] = "call ended",
         [BEGAN] = "began",
@@ -25,6 +26,7 @@ static void print(int index) {
         [REJECTED] = "rejected",
         [REQUEUED] = "requeued",
         [CRASHED] = "crashed",
+        [OPENING] = "opening",
         [SKIPPED] = "skipped",
         [WAS_CUT] = "cut",
         [PAUSED] = "paused",
@@ -32,6 +34,7 @@ static void print(int index) {
         [CLOSING] = "closing",
         [CLOSED_WITH_LOSS] = "closed with loss",
         [DEAD_LETTER] = "dead letter",
+        [BROKER_DEAD_LETTER] = "dead-lettered by the broker",
         [STILL_QUEUED] = "still queued",
     };
     const struct history_event *event = &events[index];
@@ -45,6 +48,7 @@ void history_add(struct history_event event) {
     const int index = length;
     if (index == MOST_EVENTS)
         history_fail(event.number, "endless: message %d keeps coming", event.number);
+    event.time = clock_now();
     events[index] = event;
     length = index + 1;
     if (getenv("WARREN_TEST_LOG"))

@@ -2,12 +2,15 @@
 #ifndef COMBINATION_HISTORY_H
 #define COMBINATION_HISTORY_H
 
+#include "core/clock.h"
+
 #include <stdbool.h>
 #include <warren/api.h>
 
 enum event_kind {
     /* The sender. */
-    SENT, /* The broker confirmed the message, or the call was started. */
+    SENDING, /* A delayed message is about to be published. */
+    SENT,    /* The broker confirmed the message, or the call was started. */
     CALL_ENDED,
     /* A worker's handler. A verdict is noted before Warren hears of it. */
     BEGAN,
@@ -17,6 +20,7 @@ enum event_kind {
     REQUEUED,
     CRASHED,
     /* A worker's listener. */
+    OPENING,
     SKIPPED,
     /* Faults. */
     WAS_CUT,
@@ -26,6 +30,7 @@ enum event_kind {
     CLOSED_WITH_LOSS, /* In one of the ways that the manual says may repeat messages. */
     /* Found at the broker. */
     DEAD_LETTER,
+    BROKER_DEAD_LETTER, /* It went to the queue's own dead-letter exchange. */
     STILL_QUEUED,
     EVENT_KIND_COUNT,
 };
@@ -34,13 +39,16 @@ enum { EVENT_TEXT_SIZE = 160, ANY = 0 };
 
 struct history_event {
     enum event_kind kind;
-    int worker;                 /* From 1, or 0. */
-    int number;                 /* The message's, or 0. */
-    unsigned attempt;           /* BEGAN and DEAD_LETTER. */
-    bool is_late;               /* BEGAN and the verdicts. */
-    int code;                   /* CALL_ENDED: 0 for a result. */
-    int answered;               /* CALL_ENDED: the number in the result. */
-    char text[EVENT_TEXT_SIZE]; /* A dead letter's reason, or a failure's name and message. */
+    int worker;          /* From 1, or 0. */
+    int number;          /* The message's, or 0. */
+    unsigned attempt;    /* BEGAN and DEAD_LETTER. */
+    bool is_late;        /* BEGAN and the verdicts. */
+    int code;            /* CALL_ENDED: 0 for a result. */
+    int answered;        /* CALL_ENDED: the number in the result. */
+    bool is_redelivered; /* BEGAN. */
+    instant time;        /* history_add sets it. */
+    /* A dead letter's reason, a failure's name and message, or the id of a request that BEGAN. */
+    char text[EVENT_TEXT_SIZE];
 };
 
 void history_add(struct history_event event);

@@ -5,6 +5,7 @@
 #include "core/clock.h"
 #include "core/text.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { PACK_BYTES = 64 << 10 };
@@ -15,12 +16,30 @@ static bool happened(enum event_kind kind, int worker, int number) {
 
 /* ---- Nothing is lost ---- */
 
+static bool is_dead_letter(int number) {
+    return happened(DEAD_LETTER, ANY, number) || happened(BROKER_DEAD_LETTER, ANY, number);
+}
+
+/* Nobody tells its caller, who waits until the client closes. */
+static bool passed_delivery_limit(int number) {
+    for (int index = 0; index < history_length(); index++) {
+        const struct history_event *event = history_at(index);
+        if (event->kind == BROKER_DEAD_LETTER && event->number == number &&
+            strcmp(event->text, "delivery_limit") == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A one-way call ends at its confirm, and must then be handled like any message. */
 static bool is_accounted_for(int number) {
     const int twin = plan.messages[number].twin;
-    if (is_kind(SERVER))
-        return happened(CALL_ENDED, ANY, number);
+    if (is_kind(SERVER) && !happened(CALL_ENDED, ANY, number))
+        return passed_delivery_limit(number);
+    if (is_decoy(number) || (is_kind(SERVER) && !plan.messages[number].is_one_way))
+        return true;
     return happened(ACKED, ANY, number) || (twin && happened(ACKED, ANY, twin)) ||
-           happened(DEAD_LETTER, ANY, number) || happened(STILL_QUEUED, ANY, number);
+           is_dead_letter(number) || happened(STILL_QUEUED, ANY, number);
 }
 
 int first_unaccounted_message(void) {
@@ -48,17 +67,65 @@ static unsigned deaths_with(int number) {
     return deaths;
 }
 
+/* A message that was given up for its crashes was not handled, so a second copy of it is late. */
+static bool may_be_late(int number, bool was_skipped) {
+    return was_skipped || (has(ORDERED) && deaths_with(number) >= plan.crashes);
+}
+
+static bool may_be_refused_as_late(int number) {
+    return !has(ACCEPT_LATE) && may_be_late(number, happened(SKIPPED, ANY, number));
+}
+
+/* A server takes a request's expiration for its deadline. */
+static bool may_pass_deadline(int number) {
+    return is_kind(SERVER) && may_expire(number);
+}
+
 static bool is_true_reason(const struct history_event *letter) {
     const int number = letter->number;
     if (is_unsigned(number))
         return strstr(letter->text, "sign");
+    if (strstr(letter->text, "deadline had passed"))
+        return may_pass_deadline(number);
+    if (strstr(letter->text, "expir"))
+        return may_expire(number) && happened(RETRIED, ANY, number);
     if (strstr(letter->text, "worker died"))
         return deaths_with(number) >= plan.crashes;
     if (strstr(letter->text, "late"))
-        return !has(ACCEPT_LATE) && happened(SKIPPED, ANY, number);
+        return may_be_refused_as_late(number);
+    if (says(letter, "retried") && plan.messages[number].is_one_way)
+        return happened(RETRIED, ANY, number);
     if (says(letter, "retried"))
         return letter->attempt == ATTEMPTS && history_count(RETRIED, ANY, number) >= ATTEMPTS;
     return says(letter, "rejected") && happened(REJECTED, ANY, number);
+}
+
+/* Whether anything happened to the message for which a listener gives up on it. */
+static bool has_failed(int number) {
+    const int attempts = plan.messages[number].is_one_way ? 1 : ATTEMPTS;
+    return is_unsigned(number) || may_pass_deadline(number) || happened(REJECTED, ANY, number) ||
+           history_count(RETRIED, ANY, number) >= attempts || deaths_with(number) >= plan.crashes ||
+           may_be_refused_as_late(number);
+}
+
+/* A rejection to the broker takes a whole pack. */
+static bool may_be_rejected_with_another(int number) {
+    const int reach = is_kind(SERVER) || !is_numbered(number) ? LAST_MESSAGE : MOST_IN_BURST;
+    for (int other = 1; has(PACKED) && has(BROKER_REJECTS) && other <= LAST_MESSAGE; other++)
+        if (abs(other - number) < reach && has_failed(other))
+            return true;
+    return false;
+}
+
+/* With reject_to_broker, a listener lets a message pass the queue's delivery limit. */
+static bool is_true_broker_reason(const struct history_event *letter) {
+    const int number = letter->number;
+    if (strcmp(letter->text, "expired") == 0)
+        return may_expire(number);
+    if (strcmp(letter->text, "delivery_limit") == 0)
+        return has(BROKER_REJECTS) && (has(LOW_LIMIT) || history_count(CRASHED, ANY, ANY));
+    return strcmp(letter->text, "rejected") == 0 && has(BROKER_REJECTS) &&
+           (has_failed(number) || may_be_rejected_with_another(number));
 }
 
 static bool was_answered(int number) {
@@ -69,8 +136,14 @@ static bool was_answered(int number) {
 
 static bool is_true_ending(const struct history_event *end) {
     const int number = end->number;
+    if (text_starts_with(end->text, "closed:"))
+        return passed_delivery_limit(number);
     if (is_unsigned(number))
         return end->code == 401;
+    if (is_decoy(number))
+        return end->code == 404;
+    if (plan.messages[number].is_one_way)
+        return end->code == 0 && !end->answered;
     switch (end->code) {
     case 0:
         return end->answered &&
@@ -78,11 +151,11 @@ static bool is_true_ending(const struct history_event *end) {
                happened(ACKED, ANY, end->answered);
     case 409:
         if (text_starts_with(end->text, "late:"))
-            return !has(ACCEPT_LATE) && happened(SKIPPED, ANY, number);
+            return may_be_refused_as_late(number);
         return text_starts_with(end->text, "duplicate:") && has(ORDERED) && was_answered(number);
     case 500:
         return text_starts_with(end->text, "crashed:") && deaths_with(number) >= plan.crashes &&
-               happened(DEAD_LETTER, ANY, number);
+               is_dead_letter(number);
     case RETRY_CODE:
         return says(end, "retried") && history_count(RETRIED, ANY, number) >= ATTEMPTS;
     default:
@@ -95,7 +168,8 @@ static bool is_true_ending(const struct history_event *end) {
 
 static int faults_that_repeat(void) {
     return history_count(WAS_CUT, ANY, ANY) + history_count(CRASHED, ANY, ANY) +
-           history_count(CLOSED_WITH_LOSS, ANY, ANY);
+           history_count(CLOSED_WITH_LOSS, ANY, ANY) +
+           (has(PACKED) && has(BROKER_REJECTS) ? history_count(PAUSED, ANY, ANY) : 0);
 }
 
 static void check_repeats(int number) {
@@ -108,8 +182,9 @@ static void check_repeats(int number) {
     if (deliveries > asked_for + from_faults)
         history_fail(number, "repeated: message %d came %d times", number, deliveries);
     const int ends = history_count(ACKED, ANY, number) + history_count(DEAD_LETTER, ANY, number) +
+                     history_count(BROKER_DEAD_LETTER, ANY, number) +
                      history_count(STILL_QUEUED, ANY, number);
-    if (ends > 1 + from_faults)
+    if (ends > 1 + from_faults + may_be_rejected_with_another(number))
         history_fail(number, "repeated: message %d ended %d times", number, ends);
     if (history_count(CALL_ENDED, ANY, number) > 1)
         history_fail(number, "repeated: call %d ended more than once", number);
@@ -117,10 +192,15 @@ static void check_repeats(int number) {
 
 /* An ordering does not know a retry's number, so it learns only from first attempts. */
 static bool remembers_ack(const struct history_event *began) {
+    /* Nor can it be sure of a number whose failure it has left to the broker, which confirms
+     * nothing. */
+    const bool is_known = has(ORDERED) && is_numbered(began->number) &&
+                          !(has(BROKER_REJECTS) &&
+                            (happened(RETRIED, ANY, began->number) || has_failed(began->number)));
     for (const struct history_event *event = history_at(0); event < began; event++)
         if (event->kind == ACKED && event->worker == began->worker &&
             event->number == began->number &&
-            (has(DEDUP) || (has(ORDERED) && event->attempt == 1 && began->attempt == 1)))
+            (has(DEDUP) || (is_known && event->attempt == 1 && began->attempt == 1)))
             return true;
     return false;
 }
@@ -142,9 +222,18 @@ static void check_not_a_duplicate(int index) {
 
 /* Whether it starts a message that has a place in the order. A retry has lost its place. */
 static bool is_in_turn(const struct history_event *event) {
-    return event->kind == BEGAN && event->attempt == 1 && !event->is_late;
+    return event->kind == BEGAN && event->attempt == 1 && !event->is_late &&
+           is_numbered(event->number);
 }
 
+/* Whether the queue delivers the earlier message first. A quorum queue may let a low priority pass
+ * a high one. */
+static bool queue_keeps_order(int earlier, int later) {
+    const int advantage = plan.messages[earlier].priority - plan.messages[later].priority;
+    return advantage == 0 || (advantage > 0 && !plan_queue_is_quorum());
+}
+
+/* `a` was sent before `b`. */
 static bool must_keep_order(int a, int b) {
     if (has(POOL) && (!plan.has_key || a % KEY_COUNT != b % KEY_COUNT))
         return false;
@@ -152,13 +241,15 @@ static bool must_keep_order(int a, int b) {
         return true;
     /* One worker that keeps its connection gets the queue's order. A twin may wait for the other.
      */
-    return !plan_has_gaps() && !has(CUT) && !plan.messages[a].twin && !plan.messages[b].twin;
+    return !plan_shares_messages() && !has(CUT) && queue_keeps_order(a, b) &&
+           !plan.messages[a].twin && !plan.messages[b].twin;
 }
 
 /* Whether the handler was right not to have had `number` before the event at `index`. */
 static bool may_be_left_out(int index, int worker, int number) {
     return plan.messages[number].twin || history_count_before(index, SKIPPED, worker, number) ||
-           deaths_with(number) >= plan.crashes;
+           deaths_with(number) >= plan.crashes || happened(BROKER_DEAD_LETTER, ANY, number) ||
+           may_pass_deadline(number);
 }
 
 static void check_order(int index) {
@@ -169,7 +260,7 @@ static void check_order(int index) {
         return;
     for (const struct history_event *event = history_at(0); event < began; event++)
         if (is_in_turn(event) && event->worker == worker && event->number > number &&
-            must_keep_order(event->number, number))
+            must_keep_order(number, event->number))
             history_fail(number, "order: worker %d began %d after %d", worker, number,
                          event->number);
     for (int earlier = 1; earlier < number; earlier++)
@@ -183,8 +274,8 @@ static void check_order(int index) {
 /* Where nothing later can have started, an ordered listener waits for what was requeued. */
 static void check_waits_for_requeued(int index) {
     const struct history_event *requeued = history_at(index);
-    if (!has(ORDERED) || has(POOL) || requeued->attempt > 1 || requeued->is_late ||
-        plan.messages[requeued->number].timing == AFTER_DEFERRING)
+    if (!has(ORDERED) || has(POOL) || !is_numbered(requeued->number) || requeued->attempt > 1 ||
+        requeued->is_late || plan.messages[requeued->number].timing == AFTER_DEFERRING)
         return;
     for (int later = index + 1; later < history_length(); later++) {
         const struct history_event *event = history_at(later);
@@ -222,10 +313,12 @@ static void check_pause(int index) {
 /* The bodies that max_bytes lets a listener hold. A pack that is larger is held alone. */
 static long most_bodies(void) {
     const long in_pack = is_kind(SERVER) ? PACK_BYTES / BODY_SIZE : MOST_IN_BURST;
-    /* On a quorum queue it bounds only what comes after the first window. */
-    if (!has(MAX_BYTES) || plan_queue_is_quorum())
+    /* On a quorum queue it bounds only what comes after the first window. An exclusive consumer
+     * cannot lower its prefetch. */
+    if (!has(MAX_BYTES) || plan_queue_is_quorum() || has(EXCLUSIVE))
         return LAST_MESSAGE;
-    return has(PACKED) ? in_pack : (long)plan.max_bodies;
+    /* It counts a body as it travels, and a compressed one has over half its size. */
+    return (has(PACKED) ? in_pack : (long)plan.max_bodies) * (has(COMPRESSED) ? 2 : 1);
 }
 
 static long window(void) {
@@ -238,11 +331,17 @@ static long window(void) {
 static bool is_in_window(const struct worker *worker) {
     /* After a cut the handler may still have deliveries of the old window. An ordering keeps the
      * one that closed a gap until it has passed on those behind it. */
-    const long deliveries = window() + worker->unsettled + has(ORDERED);
+    long deliveries = window() + worker->unsettled + has(ORDERED);
+    /* A retry that waits in memory does not count against the prefetch. */
+    if (has(BROKER_REJECTS))
+        deliveries += history_count(RETRIED, worker->id, ANY);
     /* A delivery is a block and its message another. A pack is a third, with all its bodies. mem://
      * shares the sender's messages, and counts as the broker's the copies that it makes. */
     const long blocks_each = (has(PACKED) ? 2 : 1) + (plan.transport == ON_RABBITMQ);
-    return worker->memory.blocks <= blocks_each * deliveries &&
+    /* A delayed message is copied, to remove what led it through the delay. */
+    const long delayed = has(DELAYED) ? ROUNDS * DELAYED_IN_ROUND : 0;
+    const long copies = delayed < deliveries ? delayed : deliveries;
+    return worker->memory.blocks <= blocks_each * deliveries + copies &&
            worker->memory.bodies <= deliveries + (has(PACKED) ? most_bodies() : 0);
 }
 
@@ -259,6 +358,70 @@ void expect_memory_in_window(const struct worker *worker, bool is_idle) {
                   "memory.c no longer sees what a worker receives");
 }
 
+/* ---- Priorities, delays and ids ---- */
+
+/* From then on, the order in which handlers begin is no longer that of the queue's deliveries. */
+static int first_disturbance(void) {
+    int index = 0;
+    for (; index < history_length(); index++) {
+        const struct history_event *event = history_at(index);
+        if (event->kind == WAS_CUT || event->kind == CRASHED || event->kind == CLOSING ||
+            (event->kind == OPENING && event->worker > 1))
+            break;
+    }
+    return index;
+}
+
+/* Once the queue has it, a message waits only for the lower ones that the worker already holds. */
+static void check_priority(int index) {
+    const int number = history_at(index)->number;
+    if (is_kind(SERVER) || plan_queue_is_quorum() || has(ORDERED) || has(POOL) ||
+        !is_numbered(number) || plan.messages[number].twin || may_expire(number) ||
+        !happened(BEGAN, ANY, number))
+        return;
+    const long held = history_count_before(index, OPENING, ANY, ANY)
+                          ? (long)plan.prefetch * (has(PACKED) ? MOST_IN_BURST : 1)
+                          : 0;
+    const int end = first_disturbance();
+    long ahead = 0;
+    for (int later = index + 1; later < end && !history_count_before(later + 1, BEGAN, ANY, number);
+         later++) {
+        const struct history_event *event = history_at(later);
+        ahead += event->kind == BEGAN && !history_count_before(later, BEGAN, ANY, event->number) &&
+                 plan.messages[event->number].priority < plan.messages[number].priority;
+    }
+    if (ahead > held)
+        history_fail(number, "priority: message %d waited for %ld of a lower priority", number,
+                     ahead);
+}
+
+static void check_not_early(int index) {
+    const struct history_event *sending = history_at(index);
+    const int number = sending->number;
+    const instant due = clock_add_ms(sending->time, plan.messages[number].delay_ms);
+    for (const struct history_event *event = sending; event < history_at(history_length()); event++)
+        if (event->kind == BEGAN && event->number == number && event->time < due)
+            history_fail(number, "early: message %d began before its delay of %u ms was over",
+                         number, plan.messages[number].delay_ms);
+}
+
+/* A request keeps its id, shares it only with its twin, and says so when it comes again unasked. */
+static void check_request_id(int index) {
+    const struct history_event *began = history_at(index);
+    const int number = began->number;
+    for (const struct history_event *event = history_at(0); event <= began; event++) {
+        const bool is_same_call =
+            event->number == number || event->number == plan.messages[number].twin;
+        if (event->kind == BEGAN &&
+            (!*began->text || is_same_call != (strcmp(event->text, began->text) == 0)))
+            history_fail(number, "id: call %d has \"%s\", and call %d had \"%s\"", number,
+                         began->text, event->number, event->text);
+    }
+    if (!began->is_redelivered && history_count_before(index, BEGAN, ANY, number) &&
+        !happened(RETRIED, ANY, number))
+        history_fail(number, "id: call %d came again, but not as redelivered", number);
+}
+
 /* ---- All of them ---- */
 
 static void check_event(int index) {
@@ -266,13 +429,27 @@ static void check_event(int index) {
     const int number = event->number;
     if (event->kind == DEAD_LETTER && !is_true_reason(event))
         history_fail(number, "false reason: dead letter %d says \"%s\"", number, event->text);
+    if (event->kind == BROKER_DEAD_LETTER && !is_true_broker_reason(event))
+        history_fail(number, "false reason: the broker dead-lettered %d as \"%s\"", number,
+                     event->text);
+    if (event->kind == DEAD_LETTER && has(BROKER_REJECTS))
+        history_fail(number, "misrouted: dead letter %d was not left to the broker", number);
+    if (is_decoy(number) && event->kind != SENT && event->kind != CALL_ENDED)
+        history_fail(number, "misrouted: message %d matches no binding, but came", number);
+    if (event->kind == SENT && has(PRIORITY))
+        check_priority(index);
+    if (event->kind == SENDING)
+        check_not_early(index);
+    if (event->kind == BEGAN && is_kind(SERVER))
+        check_request_id(index);
     if (event->kind == CALL_ENDED && !is_true_ending(event))
         history_fail(number, "false reason: call %d ended with %d %s", number, event->code,
                      event->text);
     if (event->kind == SKIPPED && !may_skip())
         history_fail(number, "false reason: %d was skipped, though nothing was missing", number);
     if (event->is_late &&
-        !(has(ACCEPT_LATE) && history_count_before(index, SKIPPED, event->worker, number)))
+        !(has(ACCEPT_LATE) &&
+          may_be_late(number, history_count_before(index, SKIPPED, event->worker, number))))
         history_fail(number, "false reason: message %d was handled as late", number);
     if (event->kind == BEGAN && is_unsigned(number))
         history_fail(number, "unsigned: message %d reached the handler", number);

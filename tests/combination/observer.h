@@ -8,6 +8,9 @@
 void observer_open(void);
 void observer_close(void);
 
+/* In a foreign run, deletes an exchange and its bindings, which a worker must then restore. */
+void observer_break_topology(void);
+
 /* Moves the dead letters from the broker into the history. */
 void observer_take_dead_letters(void);
 

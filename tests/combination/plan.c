@@ -1,12 +1,7 @@
 /* Draws the plan of a run, and makes what the sender and the workers must agree on. */
 #include "combination/plan.h"
 
-#include "core/text.h"
-#include "exchange/queue.h"
 #include "support/rig.h"
-
-#include <stdlib.h>
-#include <string.h>
 
 struct plan plan;
 
@@ -52,6 +47,37 @@ static void draw_twins(uint64_t *generator) {
     }
 }
 
+/* Neighbours mostly agree, so that they can still share a pack. */
+static void draw_properties(uint64_t *generator) {
+    static const int priorities[] = {0, LOW_PRIORITY, HIGH_PRIORITY};
+    int priority = 0;
+    for (int number = 1; number <= LAST_MESSAGE; number++) {
+        struct planned_message *message = &plan.messages[number];
+        if (has(PRIORITY) && test_random(generator, 3) == 0)
+            priority = priorities[test_random(generator, 3)];
+        message->priority = priority;
+        message->is_one_way =
+            has(ONE_WAY) && number <= LAST_IN_ROUNDS && test_random(generator, 3) == 0;
+        /* The caller of a request that expires would wait for its timeout. */
+        const bool can_expire =
+            number <= LAST_IN_ROUNDS && (!is_kind(SERVER) || message->is_one_way);
+        if (has(EXPIRY))
+            message->expiration_ms = can_expire && test_random(generator, 6) == 0
+                                         ? SHORT_EXPIRATION_MS
+                                         : LONG_EXPIRATION_MS;
+    }
+    plan.messages[STALE_MESSAGE].expiration_ms = SHORT_EXPIRATION_MS;
+    plan.messages[STALE_MESSAGE].is_one_way = is_kind(SERVER);
+}
+
+static void draw_delays(uint64_t *generator) {
+    for (int number = FIRST_DELAYED; number < STALE_MESSAGE; number++) {
+        plan.messages[number].action = draw_action(generator);
+        plan.messages[number].timing = draw_timing(generator);
+        plan.messages[number].delay_ms = 1 + test_random(generator, MOST_DELAY_MS);
+    }
+}
+
 void plan_draw(unsigned seed, int transport) {
     uint64_t generator = settings_generator(seed, "plan");
     plan = (struct plan){.settings = settings_draw(seed), .transport = transport};
@@ -70,63 +96,36 @@ void plan_draw(unsigned seed, int transport) {
     if (has(DEDUP))
         draw_twins(&generator);
     plan.max_bodies = 1 + test_random(&generator, 5);
+    draw_properties(&generator);
+    if (has(DELAYED))
+        draw_delays(&generator);
 }
 
-bool plan_has_gaps(void) {
+bool plan_shares_messages(void) {
     return has(CRASH) || has(LATE_CUT) || has(CLOSE) || has(JOIN);
 }
 
-static void write_body(char body[BODY_SIZE], int number) {
-    memset(body, number, BODY_SIZE);
-    text_format(body, BODY_SIZE, "%d", number);
+bool plan_has_gaps(void) {
+    return plan_shares_messages() || has(PRIORITY) || has(EXPIRY) ||
+           (has(BROKER_REJECTS) && has(LOW_LIMIT));
 }
 
-warren_message *plan_message(int number) {
-    char body[BODY_SIZE];
-    write_body(body, number);
-    warren_message *message = warren_message_from_bytes(body, sizeof body, NULL);
-    if (has(DEDUP)) {
-        const int twin = plan.messages[number].twin;
-        char id[sizeof "id-1234"];
-        text_format(id, sizeof id, "id-%d", twin && twin < number ? twin : number);
-        warren_message_set_id(message, id);
-    }
-    return message;
+bool plan_has_dead_letter_exchange(void) {
+    return has(EXPIRY) || has(BROKER_REJECTS);
 }
 
-int plan_number_of(const warren_message *message) {
-    const int number = (int)strtol(warren_message_data(message), NULL, 10);
-    char body[BODY_SIZE];
-    write_body(body, number);
-    ck_assert_msg(number >= 1 && number <= LAST_MESSAGE &&
-                      warren_message_size(message) == BODY_SIZE &&
-                      memcmp(warren_message_data(message), body, BODY_SIZE) == 0,
-                  "damaged: a body of %zu bytes that was never sent", warren_message_size(message));
-    return number;
+bool plan_has_dialect(void) {
+    return has(PLAIN) || has(CELERY) || has(NEST) || has(NAMEKO);
 }
 
-/* Faults that follow one another within milliseconds can each come before a copy is confirmed. */
-static int low_delivery_limit(void) {
-    if (has(CUT) || has(LATE_CUT))
-        return 10;
-    return has(CRASH) ? 3 : 1;
-}
-
-warren_queue *plan_queue(warren_node *node) {
-    warren_error error = {0};
-    warren_queue *queue =
-        warren_queue_open(node, is_kind(SERVER) ? WARREN_SERVICE_QUEUE : WARREN_PLAIN_QUEUE,
-                          QUEUE_NAME, &(warren_queue_options){.quorum = has(QUORUM)}, &error);
-    assert_ok(queue, &error);
-    /* This acts as a policy would, and needs no administrator. */
-    if (has(LOW_LIMIT))
-        json_object_set_new(queue->declaration.arguments, "x-delivery-limit",
-                            json_integer(low_delivery_limit()));
-    return queue;
+const char *plan_operation(int number) {
+    static const char *const operations[] = {"work", "sweep", "polish"};
+    return operations[has(CATCH_ALL) ? identity_of(number) % 3 : 0];
 }
 
 bool plan_queue_is_quorum(void) {
-    return has(QUORUM) || test_defaults_to_quorum(plan.transport);
+    return has(QUORUM) ||
+           (test_defaults_to_quorum(plan.transport) && !has(PRIORITY) && !has(EXCLUSIVE));
 }
 
 warren_process *plan_process(warren_node *node, const char *name) {

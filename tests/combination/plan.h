@@ -7,13 +7,20 @@
 
 #include <warren/warren.h>
 
-/* Messages are numbered from 1, in the order of these three groups. */
+/* Messages are numbered from 1, in the order of these groups. An ordered publisher numbers only the
+ * first two. */
 enum {
     ROUNDS = 3,
     ROUND_MESSAGES = 24,
     LAST_IN_ROUNDS = ROUNDS * ROUND_MESSAGES,
-    LAST_IN_TAIL = LAST_IN_ROUNDS + 8,    /* Sent just before the workers close for good. */
-    LAST_MESSAGE = LAST_IN_TAIL + ROUNDS, /* Sent without a signature, one in each round. */
+    LAST_IN_TAIL = LAST_IN_ROUNDS + 8,     /* Sent just before the workers close for good. */
+    FIRST_UNSIGNED = LAST_IN_TAIL + 1,     /* Sent without a signature, one in each round. */
+    FIRST_DECOY = FIRST_UNSIGNED + ROUNDS, /* Their headers match no binding. One in each round. */
+    FIRST_DELAYED = FIRST_DECOY + ROUNDS,
+    DELAYED_IN_ROUND = 3,
+    STALE_MESSAGE = FIRST_DELAYED + ROUNDS * DELAYED_IN_ROUND, /* Expires before a worker opens. */
+    FIRST_PROBE = STALE_MESSAGE + 1, /* Sent one by one, to see which worker gets them. */
+    LAST_MESSAGE = FIRST_PROBE + 24,
 };
 
 enum {
@@ -25,9 +32,12 @@ enum {
     SERVER_CRASHES = 3, /* A server has no option for it. */
     REJECTED_CODE = 422,
     RETRY_CODE = 503,
+    LOW_PRIORITY = 3,
+    HIGH_PRIORITY = 7, /* From RabbitMQ 4.0, a quorum queue tells these two apart too. */
+    SHORT_EXPIRATION_MS = 2,
+    LONG_EXPIRATION_MS = 600000,
+    MOST_DELAY_MS = 150,
 };
-
-#define QUEUE_NAME "jobs"
 
 enum action {
     DO_ACK,
@@ -44,7 +54,11 @@ enum timing { AT_ONCE, AFTER_DEFERRING, AFTER_BLOCKING };
 struct planned_message {
     enum action action;
     enum timing timing;
-    int twin; /* The other message with the same id, or 0. */
+    int twin;     /* The other message with the same id, or 0. */
+    int priority; /* Each of these three is 0 for none. */
+    int expiration_ms;
+    unsigned delay_ms;
+    bool is_one_way;
 };
 
 extern struct plan {
@@ -69,20 +83,43 @@ static inline bool is_kind(enum listener_kind kind) {
 }
 
 static inline bool is_unsigned(int number) {
-    return number > LAST_IN_TAIL;
+    return number >= FIRST_UNSIGNED && number < FIRST_DECOY;
 }
 
-/* Whether a listener may miss numbers: another worker takes them, or the broker withholds them. */
+static inline bool is_decoy(int number) {
+    return number >= FIRST_DECOY && number < FIRST_DELAYED;
+}
+
+static inline bool is_delayed(int number) {
+    return plan.messages[number].delay_ms > 0;
+}
+
+/* Whether it has a place in the order. */
+static inline bool is_numbered(int number) {
+    return number <= LAST_IN_TAIL;
+}
+
+/* Twins agree in all that makes a duplicate, and take it from the first of them. */
+static inline int identity_of(int number) {
+    const int twin = plan.messages[number].twin;
+    return twin && twin < number ? twin : number;
+}
+
+static inline bool may_expire(int number) {
+    return plan.messages[number].expiration_ms == SHORT_EXPIRATION_MS;
+}
+
+/* Whether another worker may take some messages, or the broker withhold them. */
+bool plan_shares_messages(void);
+
+/* Whether a listener may miss numbers, or wait for one that is behind a full window. */
 bool plan_has_gaps(void);
 
-/* New: the message of that number. */
-warren_message *plan_message(int number);
+bool plan_has_dead_letter_exchange(void);
+bool plan_has_dialect(void);
 
-/* Fails the test unless the body is one that plan_message made. */
-int plan_number_of(const warren_message *message);
-
-/* New, and closes with the node: a handle on the queue that the workers share. */
-warren_queue *plan_queue(warren_node *node);
+/* What a call asks for. All but "work" are for the catch-all. */
+const char *plan_operation(int number);
 
 /* By its option, or by the broker's default. */
 bool plan_queue_is_quorum(void);

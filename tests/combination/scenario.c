@@ -2,6 +2,7 @@
  * the workers' threads are at each step is left to chance. */
 #include "combination/scenario.h"
 
+#include "combination/consumer_checks.h"
 #include "combination/handlers.h"
 #include "combination/history.h"
 #include "combination/invariants.h"
@@ -42,18 +43,24 @@ static void let_run(unsigned ms) {
 /* ---- Faults. Each gets the index of a running worker. ---- */
 
 static void cut(int target) {
+    observer_break_topology();
     worker_cut(running[target], true);
+    if (has(FOREIGN))
+        worker_await_restored(running[target]);
 }
 
 /* The broker keeps the old connection's deliveries while later ones reach the new one. */
 static void cut_noticed_late(int target) {
     const bool lets_handlers_go = toss();
+    observer_break_topology();
     worker_cut(running[target], false);
     if (lets_handlers_go)
         handlers_hold_for(0);
     warren_sleep(2 * GAP_TIMEOUT_MS, NULL);
     handlers_hold_for(FOR_GOOD_MS);
     faults_notice(running[target]->faults);
+    if (has(FOREIGN))
+        worker_await_restored(running[target]);
 }
 
 /* It may stay paused through the round's other faults. */
@@ -66,7 +73,7 @@ static void pause_and_resume(int target) {
 
 /* The successor starts first, as in a rolling deploy, or afterwards. */
 static void close_and_replace(int target) {
-    struct worker *successor = toss() ? worker_open() : NULL;
+    struct worker *successor = toss() && !has(EXCLUSIVE) ? worker_open() : NULL;
     handlers_hold_for(STEP_MS);
     worker_close(running[target], toss());
     handlers_hold_for(FOR_GOOD_MS);
@@ -139,14 +146,25 @@ static void send_in_bursts(int first, int last) {
     }
 }
 
+static void send_unnumbered(int round) {
+    const int first_delayed = FIRST_DELAYED + round * DELAYED_IN_ROUND;
+    if (has(SIGNED))
+        producer_send(FIRST_UNSIGNED + round, FIRST_UNSIGNED + round);
+    if (has(FOREIGN))
+        producer_send(FIRST_DECOY + round, FIRST_DECOY + round);
+    if (has(DELAYED))
+        producer_send(first_delayed, first_delayed + DELAYED_IN_ROUND - 1);
+}
+
 static bool play_round(int round) {
     const int first = round * ROUND_MESSAGES + 1;
     const int last = first + ROUND_MESSAGES - 1;
     const int last_before_faults = last - (int)test_random(&generator, ROUND_MESSAGES / 3);
     handlers_hold_for(FOR_GOOD_MS);
     send_in_bursts(first, last_before_faults);
-    if (has(SIGNED))
-        producer_send(LAST_IN_TAIL + 1 + round, LAST_IN_TAIL + 1 + round);
+    if (!running_count)
+        running[running_count++] = worker_open();
+    send_unnumbered(round);
     let_run(toss() ? STEP_MS : 0);
     inject_faults(round);
     send_in_bursts(last_before_faults + 1, last);
@@ -174,6 +192,11 @@ static void close_all(void) {
     observer_take_queued();
     observer_expect_nothing_temporary();
     observer_take_dead_letters();
+    /* The broker may still be moving to its dead-letter exchange what the last close returned. */
+    for (const instant give_up = clock_after_ms(STALL_MS); plan_has_dead_letter_exchange() &&
+                                                           first_unaccounted_message() &&
+                                                           test_pause_before(give_up);)
+        observer_take_dead_letters();
     observer_close();
     for (int id = 1; id <= worker_count; id++)
         expect_memory_in_window(worker_at(id), true);
@@ -193,19 +216,35 @@ static _Noreturn void explain_stall(void) {
     history_fail(number, "lost: message %d is not handled, queued, dead or answered", number);
 }
 
+/* With no worker yet, nothing but its expiration can take it out of the queue. */
+static void send_stale_message(void) {
+    producer_send(STALE_MESSAGE, STALE_MESSAGE);
+    if (!await_all_handled())
+        history_fail(STALE_MESSAGE, "stale: message %d did not expire", STALE_MESSAGE);
+}
+
 void scenario_run(unsigned seed, int transport) {
     plan_draw(seed, transport);
     generator = settings_generator(seed, "scenario");
     observer_open();
     producer_open();
     handlers_start();
-    running[running_count++] = worker_open();
+    if (has(EXPIRY) && !has(NAMEKO)) /* In Nameko, only a worker binds the queue. */
+        send_stale_message();
+    /* Priorities count only in a backlog, so then the first round sends before it opens a worker.
+     */
+    if (!has(PRIORITY) || is_kind(SERVER))
+        running[running_count++] = worker_open();
     for (int round = 0; round < ROUNDS; round++)
         if (!play_round(round))
             explain_stall();
     for (int i = 0; i < running_count; i++)
         if (!running[i]->has_crashed)
             expect_memory_in_window(running[i], true);
+    if (has(EXCLUSIVE))
+        check_exclusive();
+    if (has(CONSUMER_PRIORITY))
+        check_consumer_priority();
     if (!is_kind(SERVER))
         producer_send(LAST_IN_ROUNDS + 1, LAST_IN_TAIL);
     close_all();

@@ -9,13 +9,17 @@ enum {
     SUBSCRIBERS = 1 << SUBSCRIBER | 1 << PULLED,
     WITH_HANDLER = 1 << SUBSCRIBER | 1 << SERVER,
     ALL = SUBSCRIBERS | WITH_HANDLER,
-    CANDIDATE_SEEDS = 1000,
+    CANDIDATE_SEEDS = 6000,
 };
+
+#define BIT(trait) (UINT64_C(1) << (trait))
 
 static const struct {
     const char *name;
-    unsigned kinds; /* Those that can have it. */
-    unsigned needs; /* Earlier traits, a bit for each. */
+    unsigned kinds;    /* Those that can have it. */
+    uint64_t needs;    /* Earlier traits, a bit for each. */
+    uint64_t excludes; /* Likewise. */
+    unsigned percent;  /* How often it is drawn where it can be. 0 means 50. */
     bool is_fault;
 } traits[TRAIT_COUNT] = {
     [ORDERED] = {"ordered", WITH_HANDLER},
@@ -36,9 +40,29 @@ static const struct {
     [PAUSE] = {"pause", ALL, .is_fault = true},
     [CLOSE] = {"close", ALL, .is_fault = true},
     [JOIN] = {"join", ALL, .is_fault = true},
-    [ACCEPT_LATE] = {"accept-late", WITH_HANDLER, .needs = 1 << ORDERED},
+    [ACCEPT_LATE] = {"accept-late", WITH_HANDLER, .needs = BIT(ORDERED)},
     [MAX_BYTES] = {"max-bytes", ALL},
-    [LOW_LIMIT] = {"low-limit", ALL, .needs = 1 << QUORUM},
+    [LOW_LIMIT] = {"low-limit", ALL, .needs = BIT(QUORUM)},
+    [PROPERTIES] = {"properties", ALL},
+    [COMPRESSED] = {"compressed", ALL},
+    [PRIORITY] = {"priority", ALL},
+    [EXPIRY] = {"expiry", ALL},
+    [DELAYED] = {"delayed", SUBSCRIBERS},
+    [FOREIGN] = {"foreign", ALL},
+    [BROKER_REJECTS] = {"broker-rejects", ALL},
+    [CONSUMER_PRIORITY] = {"consumer-priority", ALL},
+    [EXCLUSIVE] = {"exclusive", ALL, .excludes = BIT(QUORUM) | BIT(JOIN) | BIT(CONSUMER_PRIORITY),
+                   .percent = 80},
+    [CATCH_ALL] = {"catch-all", 1 << SERVER},
+    [ONE_WAY] = {"one-way", 1 << SERVER},
+    [PLAIN] = {"plain", 1 << SERVER, .excludes = BIT(PACKED), .percent = 20},
+    [CELERY] = {"celery", 1 << SERVER, .excludes = BIT(PACKED) | BIT(PLAIN), .percent = 25},
+    [NEST] = {"nest", 1 << SERVER, .excludes = BIT(PACKED) | BIT(PLAIN) | BIT(CELERY),
+              .percent = 33},
+    /* It has its own exchange and keys. */
+    [NAMEKO] = {"nameko", 1 << SERVER,
+                .excludes = BIT(PACKED) | BIT(FOREIGN) | BIT(PLAIN) | BIT(CELERY) | BIT(NEST),
+                .percent = 90},
 };
 
 const char *settings_kind_name(enum listener_kind kind) {
@@ -55,12 +79,17 @@ static bool can_have(enum listener_kind kind, enum trait trait) {
 }
 
 static bool needs(enum trait trait, enum trait earlier) {
-    return traits[trait].needs & 1U << earlier;
+    return traits[trait].needs & BIT(earlier);
+}
+
+/* Also through what the earlier one needs. */
+static bool excludes(enum trait trait, enum trait earlier) {
+    return traits[trait].excludes & (BIT(earlier) | traits[earlier].needs);
 }
 
 bool settings_allow(enum listener_kind kind, enum trait trait, bool has_trait, enum trait earlier,
                     bool has_earlier) {
-    if (has_trait && !has_earlier && needs(trait, earlier))
+    if (has_trait && (has_earlier ? excludes(trait, earlier) : needs(trait, earlier)))
         return false;
     return (!has_trait || can_have(kind, trait)) && (!has_earlier || can_have(kind, earlier));
 }
@@ -81,11 +110,13 @@ struct settings_drawn settings_draw(unsigned seed) {
     /* The invariants are strictest where there are few faults, so many seeds get few. */
     const uint32_t fault_percent = 10 + 20 * test_random(&generator, 4);
     for (enum trait trait = 0; trait < TRAIT_COUNT; trait++) {
-        const uint32_t percent = traits[trait].is_fault ? fault_percent : 50;
+        const uint32_t usual_percent = traits[trait].is_fault ? fault_percent : 50;
+        const uint32_t percent = traits[trait].percent ? traits[trait].percent : usual_percent;
         settings.has[trait] =
             test_random(&generator, 100) < percent && can_have(settings.kind, trait);
         for (enum trait earlier = 0; earlier < trait; earlier++)
-            settings.has[trait] &= settings.has[earlier] || !needs(trait, earlier);
+            settings.has[trait] &=
+                settings.has[earlier] ? !excludes(trait, earlier) : !needs(trait, earlier);
     }
     return settings;
 }
@@ -99,30 +130,48 @@ void settings_describe(const struct settings_drawn *settings, char text[DESCRIPT
     }
 }
 
+/* For each kind and each trait, off and on: the traits that were seen with it, off and on. */
 struct coverage {
-    bool pairs[KIND_COUNT][TRAIT_COUNT][2][TRAIT_COUNT][2];
+    uint64_t seen_with[KIND_COUNT][TRAIT_COUNT][2][2];
 };
 
-/* Counts the seed's pairs that are not covered yet, and with `adds` covers them. */
-static unsigned new_pairs(struct coverage *coverage, unsigned seed, bool adds) {
+struct candidate {
+    enum listener_kind kind;
+    uint64_t on; /* A bit for each trait that it has. */
+};
+
+static struct candidate candidate_of(unsigned seed) {
     const struct settings_drawn drawn = settings_draw(seed);
-    unsigned count = 0;
-    for (enum trait a = 0; a < TRAIT_COUNT; a++) {
-        for (enum trait b = 0; b < a; b++) {
-            bool *is_covered = &coverage->pairs[drawn.kind][a][drawn.has[a]][b][drawn.has[b]];
-            count += !*is_covered;
-            *is_covered |= adds;
-        }
+    struct candidate candidate = {drawn.kind};
+    for (enum trait trait = 0; trait < TRAIT_COUNT; trait++)
+        candidate.on |= drawn.has[trait] ? BIT(trait) : 0;
+    return candidate;
+}
+
+/* Counts the candidate's pairs that are not covered yet, and with `adds` covers them. */
+static int new_pairs(struct coverage *coverage, struct candidate candidate, bool adds) {
+    int count = 0;
+    for (enum trait trait = 0; trait < TRAIT_COUNT; trait++) {
+        uint64_t *seen = coverage->seen_with[candidate.kind][trait][candidate.on >> trait & 1];
+        const uint64_t earlier = BIT(trait) - 1;
+        const uint64_t off = earlier & ~candidate.on & ~seen[false];
+        const uint64_t on = earlier & candidate.on & ~seen[true];
+        count += __builtin_popcountll(off | on);
+        seen[false] |= adds ? off : 0;
+        seen[true] |= adds ? on : 0;
     }
     return count;
 }
 
 size_t settings_cover_pairs(unsigned seeds[MOST_SEEDS]) {
+    static struct candidate candidates[CANDIDATE_SEEDS + 1];
+    for (unsigned seed = 1; seed <= CANDIDATE_SEEDS; seed++)
+        candidates[seed] = candidate_of(seed);
     struct coverage coverage = {0};
     for (size_t count = 0;; count++) {
-        unsigned most = 0;
+        int most = 0;
         for (unsigned seed = 1; seed <= CANDIDATE_SEEDS; seed++) {
-            const unsigned gain = new_pairs(&coverage, seed, false);
+            const int gain = new_pairs(&coverage, candidates[seed], false);
             if (gain > most) {
                 most = gain;
                 seeds[count] = seed;
@@ -130,6 +179,6 @@ size_t settings_cover_pairs(unsigned seeds[MOST_SEEDS]) {
         }
         if (!most)
             return count;
-        new_pairs(&coverage, seeds[count], true);
+        new_pairs(&coverage, candidates[seeds[count]], true);
     }
 }

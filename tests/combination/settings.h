@@ -33,6 +33,24 @@ enum trait {
     ACCEPT_LATE,
     MAX_BYTES,
     LOW_LIMIT, /* The quorum queue has a low delivery limit, which the listener is not told. */
+    /* What the messages have. */
+    PROPERTIES, /* Properties, and headers of every type. */
+    COMPRESSED,
+    PRIORITY,
+    EXPIRY,
+    DELAYED,
+    /* The queue and its consumers. */
+    FOREIGN, /* Messages come through a headers exchange that is bound to another exchange. */
+    BROKER_REJECTS,
+    CONSUMER_PRIORITY,
+    EXCLUSIVE,
+    /* Calls. */
+    CATCH_ALL,
+    ONE_WAY,
+    PLAIN,
+    CELERY,
+    NEST,
+    NAMEKO,
     TRAIT_COUNT,
 };
 
@@ -42,7 +60,7 @@ struct settings_drawn {
     bool has[TRAIT_COUNT];
 };
 
-enum { MOST_SEEDS = 100000, DESCRIPTION_SIZE = 256 };
+enum { MOST_SEEDS = 100000, DESCRIPTION_SIZE = 400 };
 
 struct settings_drawn settings_draw(unsigned seed);
 

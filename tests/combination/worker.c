@@ -3,7 +3,10 @@
 
 #include "combination/handlers.h"
 #include "combination/history.h"
+#include "combination/messages.h"
+#include "combination/topology.h"
 #include "core/clock.h"
+#include "support/shortcuts.h"
 
 enum {
     MOST_WORKERS = 64,
@@ -29,12 +32,12 @@ static void note_gap(const warren_gap *gap, void *state) {
 
 /* A client does not number its calls. */
 static int64_t number_in_body(warren_message *message, const char **source, void *state) {
-    const int number = plan_number_of(message);
-    return is_unsigned(number) ? 0 : number;
+    const int number = messages_number(message);
+    return is_numbered(number) ? number : 0;
 }
 
 static uint64_t key_of(warren_message *message, void *state) {
-    return (uint64_t)(plan_number_of(message) % KEY_COUNT);
+    return (uint64_t)(messages_number(message) % KEY_COUNT);
 }
 
 static warren_ordering_options ordering_options(struct worker *worker) {
@@ -48,7 +51,8 @@ static warren_ordering_options ordering_options(struct worker *worker) {
     };
 }
 
-static warren_dispatch_options dispatch_options(const warren_ordering_options *ordering,
+static warren_dispatch_options dispatch_options(const struct worker *worker,
+                                                const warren_ordering_options *ordering,
                                                 warren_process *const *pool) {
     return (warren_dispatch_options){
         .ordering = has(ORDERED) ? ordering : NULL,
@@ -57,6 +61,9 @@ static warren_dispatch_options dispatch_options(const warren_ordering_options *o
         .remembered_ids = has(DEDUP) ? LAST_MESSAGE : 0,
         .max_bytes = has(MAX_BYTES) ? (uint64_t)plan.max_bodies * BODY_SIZE : 0,
         .accept_late = has(ACCEPT_LATE),
+        .reject_to_broker = has(BROKER_REJECTS),
+        .consumer_priority = worker->consumer_priority,
+        .exclusive = has(EXCLUSIVE),
     };
 }
 
@@ -64,18 +71,20 @@ static warren_dispatch_options dispatch_options(const warren_ordering_options *o
 
 static void open_server(struct worker *worker, warren_process *process,
                         warren_dispatch_options dispatch) {
-    const warren_operation operations[] = {
-        {"work", NULL, handle_request, .as_task = has(TASKS)},
-        {0},
-    };
+    warren_operation operations[3] = {{"work", NULL, handle_request, .as_task = has(TASKS)}};
+    if (has(CATCH_ALL))
+        operations[1] = (warren_operation){"other", NULL, handle_other_request,
+                                           .as_task = has(TASKS), .catch_all = true};
     const warren_rpc_server_options options = {
         .state = worker,
         .prefetch = plan.prefetch,
-        .queue = plan_queue(worker->node),
+        .queue = worker->queue,
         .dispatch = dispatch,
+        .dialect = topology_dialect(),
     };
     warren_error error = {0};
-    worker->server = warren_rpc_server_open(process, NULL, operations, &options, &error);
+    worker->server = warren_rpc_server_open(process, options.dialect ? QUEUE_NAME : NULL,
+                                            operations, &options, &error);
     assert_ok(worker->server, &error);
     worker->listener = warren_rpc_server_listener(worker->server);
 }
@@ -84,7 +93,7 @@ static void open_subscriber(struct worker *worker, warren_process *process,
                             warren_dispatch_options dispatch) {
     const warren_subscriber_options options = {
         .state = worker,
-        .queue = plan_queue(worker->node),
+        .queue = worker->queue,
         .prefetch = plan.prefetch,
         .dispatch = dispatch,
         .retry = {.attempts = ATTEMPTS,
@@ -116,15 +125,22 @@ static unsigned close_timeout_ms(void) {
     return has(CRASH) ? CRASH_CLOSE_TIMEOUT_MS : PATIENCE_MS;
 }
 
-struct worker *worker_open(void) {
+static struct worker *open_at_priority(int32_t consumer_priority) {
     if (worker_count == MOST_WORKERS)
         history_fail(ANY, "endless: %d workers were not enough", MOST_WORKERS);
     struct worker *worker = &workers[++worker_count];
     worker->id = worker_count;
+    history_add((struct history_event){OPENING, worker->id});
+    worker->consumer_priority = consumer_priority;
     worker->faults = faults_open(plan.transport);
     worker->node = eager_node(faults_url(worker->faults),
                               &(warren_node_options){.close_timeout_ms = close_timeout_ms()});
     memory_watch(worker->node, &worker->memory);
+    worker->queue = topology_queue(worker->node);
+    topology_bind(worker->node, worker->queue);
+    /* The broker may not yet know that its predecessor has gone. */
+    if (has(EXCLUSIVE))
+        assert_eventually(stats_of(worker->queue).consumers == 0);
 
     warren_process *process = plan_process(worker->node, "worker");
     warren_process *pool[POOL_SIZE + 1] = {0};
@@ -132,9 +148,9 @@ struct worker *worker_open(void) {
         pool[i] = rig_process(worker->node, "pool");
     const warren_ordering_options ordering = ordering_options(worker);
     if (is_kind(SERVER))
-        open_server(worker, process, dispatch_options(&ordering, pool));
+        open_server(worker, process, dispatch_options(worker, &ordering, pool));
     else
-        open_subscriber(worker, process, dispatch_options(&ordering, pool));
+        open_subscriber(worker, process, dispatch_options(worker, &ordering, pool));
 
     /* Last, so that no handler can crash the worker while it opens. */
     warren_error error = {0};
@@ -144,12 +160,22 @@ struct worker *worker_open(void) {
     return worker;
 }
 
+struct worker *worker_open(void) {
+    return open_at_priority(has(CONSUMER_PRIORITY) ? 1 + worker_count % 2 : 0);
+}
+
+/* The default, which is also that of a consumer that has lost its priority. */
+struct worker *worker_open_standby(void) {
+    return open_at_priority(0);
+}
+
 /* ---- Closing ---- */
 
 /* The cases in which the manual says that a clean close can repeat messages. */
 static bool close_may_repeat(const struct worker *worker) {
     return (plan_queue_is_quorum() && plan.transport == ON_RABBITMQ) ||
-           (has(ORDERED) && has(PACKED)) || (is_kind(PULLED) && worker->unsettled);
+           (has(PACKED) && (has(ORDERED) || has(BROKER_REJECTS))) ||
+           (is_kind(PULLED) && worker->unsettled);
 }
 
 void worker_close(struct worker *worker, bool listener_first) {
@@ -201,6 +227,11 @@ void worker_cut(struct worker *worker, bool is_noticed) {
         faults_cut_unnoticed(worker->faults);
     assert_eventually(worker->has_crashed ||
                       warren_node_get_stats(worker->node).connections > connections);
+}
+
+void worker_await_restored(struct worker *worker) {
+    assert_eventually(worker->has_crashed ||
+                      warren_node_get_state(worker->node, NULL) == WARREN_NODE_CONNECTED);
 }
 
 void worker_set_paused(struct worker *worker, bool is_paused) {

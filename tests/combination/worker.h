@@ -14,6 +14,7 @@ enum { GAP_TIMEOUT_MS = 15 };
 struct worker {
     struct faults *faults;
     warren_node *node;
+    warren_queue *queue;
     warren_subscriber *subscriber;
     warren_rpc_server *server;
     warren_listener *listener;
@@ -21,6 +22,7 @@ struct worker {
     pthread_t closer; /* Of a worker that has crashed. */
     struct memory_account memory;
     int id; /* From 1. */
+    int32_t consumer_priority;
     bool has_closer;
     bool is_paused;
     atomic_bool stops_pulling;
@@ -30,6 +32,9 @@ struct worker {
 
 /* It lasts until the end of the test. */
 struct worker *worker_open(void);
+
+/* The same, with a lower consumer priority than all the others. */
+struct worker *worker_open_standby(void);
 
 /* With `listener_first`, the endpoint closes by itself before its node does. */
 void worker_close(struct worker *worker, bool listener_first);
@@ -43,6 +48,9 @@ struct worker *worker_at(int id);
 
 /* Returns once the node has a new connection, or has crashed. */
 void worker_cut(struct worker *worker, bool is_noticed);
+
+/* Returns once the node has restored its bindings and its consumer, or has crashed. */
+void worker_await_restored(struct worker *worker);
 
 void worker_set_paused(struct worker *worker, bool is_paused);
 

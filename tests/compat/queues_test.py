@@ -1,5 +1,6 @@
 """What one version leaves in queues and streams, the other reads whole."""
 
+import json
 import re
 import unittest
 
@@ -106,6 +107,13 @@ class Queues(QueueTest):
         self.work(self.writer, "retry", len(FEW), DELAY_MS="50")
         messages = self.read(self.reader, len(FEW), self.key_file())
         self.assert_whole(by_number(messages), FEW, topic=TOPIC)
+
+    def test_signed_messages_pass_the_check_after_a_delay_and_a_retry(self):
+        self.declare(self.writer)
+        self.publish(TODAY, FEW, self.key_file(), "--delay=50ms")
+        self.work(self.writer, "retry", len(FEW), DELAY_MS="50")
+        messages = self.read(self.reader, len(FEW), self.key_file())
+        self.assertEqual(bodies_of(by_number(messages)), FEW)
 
     def test_signed_events_pass_the_check(self):
         self.lines_of(self.writer.warren, "queue", "bind", "audit", "#", "--events")
@@ -258,11 +266,26 @@ class DeliveryLimit(QueueTest):
         self.assertEqual(bodies_of(by_number(messages)), FEW[1:])
 
 
+class Properties(QueueTest):
+    def test_a_release_verifies_properties_and_typed_headers_after_either_version_retries(self):
+        typed = {"table": {"at": {"$timestamp": 5}, "price": {"$decimal": "1.5"}, "no": False}}
+        flags = ["--priority=0", "--ttl=1h", "-Ptimestamp=0", "-Pcluster_id=c", "-Preply_to=r"]
+        flags += [f"--json-header=typed={json.dumps(typed)}", self.key_file()]
+        self.declare(self.release)
+        for worker in (TODAY, self.release):
+            self.publish(TODAY, FEW, *flags)
+            self.work(worker, "retry", len(FEW), DELAY_MS="50")
+            messages = self.read(self.release, len(FEW), self.key_file())
+            self.assert_whole(by_number(messages), FEW, topic=TOPIC)
+            self.assertEqual(messages[0]["headers"]["typed"], {"table": {"at": 5, "price": 1.5, "no": False}})
+
+
 def load_tests(*_):
     return unittest.TestSuite(
         [
             *in_both_directions(Queues, "writer", "reader"),
             *in_both_directions(Retries, "writer", "reader"),
+            *(cases_of(Properties, release=release) for release in RELEASES),
             *(cases_of(DeliveryLimit, release=release) for release in RELEASES),
         ]
     )

@@ -43,6 +43,13 @@ class Services(VersionsTest):
         self.start_listener(self.worker.warren, "serve", "jobs", "--echo", self.key_file())
         self.assertEqual(self.call("echo", "7", self.key_file()), [7])
 
+    def test_a_signature_covers_the_compressed_bytes(self):
+        """An old worker cannot inflate, but its echo has the same bytes and encoding."""
+        self.start_listener(self.worker.warren, "serve", "jobs", "--echo", self.key_file())
+        call = ("call", "jobs", "echo", "7", "--compress=gzip", "--envelope", self.key_file())
+        (reply,) = self.lines_of(TODAY.warren, *call)
+        self.assertEqual((reply["body"], reply["properties"]["content_encoding"]), (7, "gzip"))
+
     def check_packed_calls(self):
         """Returns the requests' content types, which it learns by relaying them to the worker."""
         caller = self.start_program(self.caller.peer, "call", str(PACKED_CALLS))

@@ -149,10 +149,11 @@ class VersionsTest(ProgramTest):
         self.assert_eventually(lambda: self.length_of(queue) == length)
 
     def dead_letters(self, version):
-        """Without the id, which the first release lacks, or what reading a quorum queue adds."""
+        """Without what the first release lacks, or what reading a quorum queue adds."""
         letters = self.lines_of(version.warren, "dead", "list", "jobs", "--envelope")
         for letter in letters:
-            letter.pop("dead_id", None)
+            for name in ("dead_id", "properties"):
+                letter.pop(name, None)
             headers = letter["headers"].items()
             letter["headers"] = {name: value for name, value in headers if name[:2] != "x-"}
         return letters

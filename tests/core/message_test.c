@@ -132,8 +132,8 @@ START_TEST(a_real_stays_exact_when_another_needs_more_digits) {
 }
 END_TEST
 
-START_TEST(a_zero_byte_is_not_json) {
-    static const char texts[][5] = {"1234", "true", "[12\0]"};
+START_TEST(a_zero_byte_inside_is_not_json) {
+    static const char texts[][5] = {"123\0 ", "\0true", "[12\0]"};
     warren_error error = {0};
     warren_message *message = warren_message_from_bytes(texts[_i], sizeof texts[_i], NULL);
     ck_assert_ptr_null(warren_message_json(message, &error));
@@ -185,7 +185,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_new_body_is_parsed_afresh_and_leaves_sharers_of_the_old_alone);
     tcase_add_loop_test(tests, reals_are_printed_as_briefly_as_is_exact, 0, 3);
     tcase_add_test(tests, a_real_stays_exact_when_another_needs_more_digits);
-    tcase_add_loop_test(tests, a_zero_byte_is_not_json, 0, 3);
+    tcase_add_loop_test(tests, a_zero_byte_inside_is_not_json, 0, 3);
     tcase_add_test(tests, a_large_value_comes_back_whole);
     tcase_add_test(tests, json_is_refused_past_the_depth_limit_both_ways);
     return suite;

@@ -25,7 +25,7 @@ NAMES = {
     "bool @": "is_running",
     "const warren_operation @[]": "operations",
     "warren_request_handler @": "reserve thumbnail",
-    "warren_delivery_handler @": "apply on_order on_packet work",
+    "warren_delivery_handler @": "apply on_order on_packet print_order work",
     "warren_ordered_callback @": "take",
     "void @(warren_delivery *)": "handle",
     "void @(void *, int)": "draw",

@@ -58,7 +58,7 @@ class C(BuildingTest):
     def test_no_whole_program_or_session_is_left_out_below(self):
         pages = [block.page for block in blocks("c") if is_whole(block)]
         self.assertEqual(set(pages), {"README.md", "docs/tutorial.md"})
-        self.assertEqual({block.page for block in blocks("console")}, {"docs/tutorial.md"})
+        self.assertEqual({block.page for block in blocks("console")}, {"docs/tutorial.md", "docs/joining.md"})
 
     def test_the_readme_adds_on_both_transports(self):
         (block,) = filter(is_whole, blocks("c", "README.md"))

@@ -95,6 +95,35 @@ static void serve_and_call(struct run *run, warren_process *process) {
         call(run, client);
 }
 
+/* A result is right or absent. */
+static void call_in_dialect(struct run *run, warren_process *process,
+                            const warren_dialect *dialect) {
+    warren_error *error = &run->error;
+    const warren_rpc_server_options serving = {.dialect = dialect};
+    const warren_rpc_client_options calling = {.timeout_ms = run->timeout_ms, .dialect = dialect};
+    if (!step(run, warren_rpc_server_open(process, dialect->name, operations, &serving, error)))
+        return;
+    warren_rpc_client *client = warren_rpc_client_open(process, dialect->name, &calling, error);
+    if (!step(run, client))
+        return;
+    warren_message *result = warren_call(
+        client, "double", warren_message_from_bytes("[21]", 4, "application/json"), NULL, error);
+    demand(run, !step(run, result) || strcmp(warren_message_data(result), "42") == 0);
+    warren_message_release(result);
+    demand(run, !warren_call(client, "refuse", NULL, NULL, error) && error->kind != WARREN_OK);
+    run->has_failed |= error->code != 409;
+    *error = (warren_error){0};
+    run->accepted +=
+        step(run, warren_call_async(client, "refuse", NULL, &(warren_call_options){.one_way = true},
+                                    complete, run, error));
+}
+
+static void in_dialects(struct run *run, warren_process *process) {
+    call_in_dialect(run, process, warren_celery_dialect());
+    call_in_dialect(run, process, warren_nest_dialect());
+    call_in_dialect(run, process, warren_nameko_dialect());
+}
+
 static void note(warren_delivery *delivery, void *run) {
     int64_t number = 0;
     warren_delivery_json(delivery);
@@ -245,6 +274,10 @@ START_TEST(each_part_of_a_pack_ends_when_one_allocation_fails) {
     fail_each(in_packs, _i, false, stride_for(_i));
 }
 
+START_TEST(each_call_in_a_dialect_ends_when_one_allocation_fails) {
+    fail_each(in_dialects, ON_MEMORY, false, getenv("WARREN_TEST_LONG") ? 1 : 3);
+}
+
 static int first_free_descriptor(void) {
     const int descriptor = dup(STDIN_FILENO);
     close(descriptor);
@@ -279,6 +312,8 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, each_operation_ends_when_one_allocation_fails);
     add_on_both_transports(tests, each_operation_ends_when_memory_runs_out_for_good);
     add_on_both_transports(tests, each_part_of_a_pack_ends_when_one_allocation_fails);
+    tcase_add_test(test_case(suite, "dialects"),
+                   each_call_in_a_dialect_ends_when_one_allocation_fails);
     add_on_both_transports(test_case(suite, "descriptors"),
                            a_node_is_refused_when_descriptors_run_out);
     return suite;

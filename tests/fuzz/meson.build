@@ -1,6 +1,7 @@
 # NAME stands for NAME_fuzz.c, which has seeds in seeds.py. scripts/fuzz builds them, with clang.
 fuzz_targets = ['event_key', 'frames', 'json', 'key_file', 'pack', 'params', 'reply_address']
-fuzz_targets += ['report', 'signature', 'token', 'traceparent', 'url']
+fuzz_targets += ['compression', 'dialects']
+fuzz_targets += ['report', 'signature', 'token', 'traceparent', 'typed_header', 'url']
 foreach name : fuzz_targets
   executable(
     name,

@@ -5,10 +5,25 @@
 static uint32_t offsets[PACK_READ_PARTS + 1];
 static warren_message *parts[PACK_READ_PARTS];
 
+/* Whatever typed JSON can be set reads back the same. */
+static void check_typed_json(const warren_message *part) {
+    for (const struct field *header = part->headers; header; header = header->next) {
+        warren_message *built = message_new(0);
+        json_t *before = warren_message_header_json(part, header->name);
+        require(before != NULL);
+        const bool is_set = warren_message_set_header_json(built, "h", json_incref(before));
+        json_t *after = warren_message_header_json(built, "h");
+        require(!is_set || json_equal(before, after));
+        json_decref(before);
+        json_decref(after);
+        warren_message_release(built);
+    }
+}
+
 static void require_same(const warren_message *a, const warren_message *b) {
     require(a->size == b->size && memcmp(a->body, b->body, a->size) == 0 && !b->body[b->size]);
     require(a->persistent == b->persistent && a->priority == b->priority);
-    require(a->timestamp == b->timestamp);
+    require(a->timestamp == b->timestamp && a->present == b->present);
     for (enum property property = 0; property < PROPERTY_COUNT; property++) {
         const size_t size = a->property_sizes[property];
         require(size == b->property_sizes[property]);
@@ -51,8 +66,10 @@ static void check_parts(const warren_message *pack, size_t count) {
         continue;
     if (packing.count)
         require_parts(pack_new(&packing), packing.count, 1);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        check_typed_json(parts[i]);
         warren_message_release(parts[i]);
+    }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

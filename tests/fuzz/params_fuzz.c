@@ -5,7 +5,7 @@
 static void check_arguments(const struct params *params, const uint8_t *data, size_t size) {
     warren_message *arguments = warren_message_from_bytes(data, size, CONTENT_TYPE_JSON);
     warren_error error = {0};
-    const bool is_accepted = params_check(params, arguments, &error);
+    const bool is_accepted = params_check(params, &arguments, &error);
     require(is_accepted == (error.kind == WARREN_OK));
     for (size_t i = 0; is_accepted && i < params->count; i++)
         require(params->items[i].is_optional ||

@@ -1,8 +1,10 @@
 """Writes the inputs that a fuzz target starts from: seeds.py TARGET FOLDER."""
 
+import gzip
 import json
 import struct
 import sys
+import zlib
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
@@ -72,13 +74,43 @@ def report() -> bytes:
     }).encode()
 
 
+def dialects() -> list[bytes]:
+    task = {"task": "add", "id": "1", "eta": "2030-01-01T00:00:00.5+01:00", "ignore_result": True}
+    raised = {"exc_type": "E", "exc_message": ["a", 1], "exc_path": "m.E", "value": "a"}
+    messages: list[tuple[object, object]] = [
+        (task, [[1], {"b": 2}, {"chain": None}]),
+        (task, [[], {}, {"chain": [{"options": {"task_id": "2"}}]}]),
+        ({}, {"status": "FAILURE", "result": raised, "traceback": "t"}),
+        ({}, {"pattern": '{"b": 1, "a": "x"}', "data": [1], "id": "1"}),
+        ({}, {"err": {"statusCode": 404, "message": ["a"]}, "response": 1, "isDisposed": True}),
+        ({"nameko.call_id_stack": ["a.b.c"]}, {"args": [1], "kwargs": {}}),
+        ({}, {"result": None, "error": raised}),
+    ]
+    return [f"{json.dumps(head)}\0{json.dumps(body)}".encode() for head, body in messages]
+
+
 SEEDS = {
+    "compression": [
+        gzip.compress(b"one" * 400, mtime=0) + gzip.compress(b"two", mtime=0) + b"\0",
+        zlib.compress(bytes(5000)),
+        zlib.compress(b"raw " * 600)[2:-4],
+    ],
+    "dialects": dialects(),
     "event_key": [b"host.a%2Eb.order.placed.~.late.again", b"..t.~"],
     "frames": frames(),
-    "json": [b'{"a":[1,2.5,"\\"[\\\\",null]}', b"[" * 128 + b'"]["' + b"]" * 128, b"2\0"],
+    "json": [
+        b'{"a":[1,2.5,"\\"[\\\\",null]}',
+        b"[" * 128 + b'"]["' + b"]" * 128,
+        b"2\0",
+        b"\xef\xbb\xbf[18446744073709551615,-1.5e999,NaN,-Infinity]",
+        b'{"\\u0000\\udc00" :"\\ud83d\\ufffd\xef\xbf\xbd\\ud83d\\ude00\\u0000"}',
+    ],
     "key_file": [b"\xef\xbb\xbfnew " + b"n" * 32 + b" # signs\r\n\n" + b"o" * 32],
     "pack": packs(),
-    "params": [b'sku:string count:integer note?:string\0{"sku":"a","count":1}'],
+    "params": [
+        b'sku:string count:integer note?:string\0{"sku":"a","count":1}',
+        b'a:integer b:number\0{"a":1e3,"b":100000000000000000000}',
+    ],
     "reply_address": [b"amq.rabbitmq.reply-to.g1hkAAtyZXBseUAxMjM0NQAAAGQAAAAAAAAAAQ==.a2V5"],
     "report": [report()],
     "signature": [b"v1:one:" + b"A" * 43 + b"="],
@@ -87,6 +119,7 @@ SEEDS = {
         b"00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01",
         b"01-00000000000000000000000000000001-0000000000000001-00-more",
     ],
+    "typed_header": [b'[{"$bytes":"0aFf"},{"$decimal":"-1.50"},{"$table":{"$timestamp":1}},{"$timestamp":1},0.5]'],
     "url": [
         b" AMQP://ann:p%40ss@[::1]:5672/caf%C3%A9?heartbeat=5&connection_timeout=100",
         b"amqp://host/?auth_mechanism=plain&server_name_indication=mq",

@@ -24,7 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         message_seal(message);
         const warren_envelope envelope = {WARREN_REQUEST, "bank", "pay"};
         warren_error refusal = {0};
-        require(!intercept_inbound(verifier(), envelope, &message, &refusal));
+        require(!intercept_inbound(verifier(), envelope, false, &message, &refusal));
         require(refusal.code == 401);
     }
     warren_message_release(message);

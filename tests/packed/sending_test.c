@@ -206,6 +206,34 @@ START_TEST(an_unroutable_message_that_is_itself_a_pack_fails) {
     warren_node_close(node);
 }
 
+START_TEST(a_headers_exchange_routes_each_part_by_its_own_headers) {
+    static const char *const sites[] = {"oslo", "oslo", "rome", "oslo", "oslo", NULL, "oslo"};
+    node = rig_node(_i, NULL);
+    warren_exchange *exchange = warren_exchange_define(
+        node, test_space(), &(warren_exchange_options){.type = "headers"}, &error);
+    warren_queue *queue = warren_queue_open(node, WARREN_PLAIN_QUEUE, "jobs", NULL, &error);
+    assert_ok(warren_queue_declare(queue, &error), &error);
+    assert_ok(
+        warren_queue_bind_with(queue, exchange, NULL, json_pack("{ss}", "site", "oslo"), &error),
+        &error);
+    publish_from_a_process((warren_publisher_options){.exchange = exchange, .ordered = true});
+    hold_io(node);
+    for (size_t i = 0; i < sizeof sites / sizeof *sites; i++) {
+        warren_message *message = warren_message_from_json(json_integer((json_int_t)i));
+        if (sites[i])
+            warren_message_set_header(message, "site", sites[i]);
+        assert_ok(warren_publish(publisher, "job", message, NULL, &error), &error);
+    }
+    release_and_flush();
+    await_length("q.jobs", 3);
+    warren_subscriber *subscriber = numbers_puller(node, NULL, SUBSCRIBING(.queue = queue));
+    for (long i = 0; i < (long)(sizeof sites / sizeof *sites); i++)
+        if (sites[i] && *sites[i] == 'o')
+            warren_ack(numbers_pull(subscriber, i));
+    close_with_nothing_left(subscriber);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("packed sending");
     TCase *tests = test_case(suite, "sending");
@@ -220,5 +248,6 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, a_lone_pack_that_the_broker_refuses_has_failed_for_certain);
     add_on_both_transports(tests, events_are_packed_by_type_and_keep_their_own_ids);
     add_on_both_transports(tests, an_unroutable_message_that_is_itself_a_pack_fails);
+    add_on_both_transports(tests, a_headers_exchange_routes_each_part_by_its_own_headers);
     return suite;
 }

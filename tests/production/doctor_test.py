@@ -41,6 +41,7 @@ DEFINITIONS = {
     ],
     "policies": [
         policy(r"^shop\.retry\.", expires=300),
+        policy(r"^shop\.delay\.", expires=300),
         policy(r"^shop\.dead\.", message_ttl=100),
         policy(r"^shop\.q\.", max_length=10, dead_letter_exchange="amq.fanout"),
     ],
@@ -194,7 +195,8 @@ class ConfiguredBroker(DoctorTest):
         self.assert_found(findings, "policies", "problem", "expires policy", "retry queues")
         self.assert_found(findings, "policies", "problem", "message-ttl", "dead-letter queues")
         self.assert_found(findings, "policies", "warning", "max-length", "named queues", "only 10 ")
-        self.assertEqual(len(findings["policies"]), 4)
+        self.assert_found(findings, "policies", "warning", "expires policy", "delay queues")
+        self.assertEqual(len(findings["policies"]), 5)
         self.assertEqual(operator.queue_delete("dropped").method.message_count, 0)
 
     def test_a_vhost_with_no_room_for_a_queue_is_a_problem(self):

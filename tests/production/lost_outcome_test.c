@@ -58,13 +58,13 @@ static void expect_service_to_work(void) {
     warren_message_release(reply);
 }
 
-static const char *reply_queue_name(void) {
+static const char *name_of_reply_queue(void) {
     return reply_queue_declaration(reply_queue_of(caller, NULL))->queue;
 }
 
 static void delete_reply_queue(void) {
     warren_queue *queue =
-        warren_queue_open(worker, WARREN_FOREIGN_QUEUE, reply_queue_name(), NULL, &error);
+        warren_queue_open(worker, WARREN_FOREIGN_QUEUE, name_of_reply_queue(), NULL, &error);
     assert_ok(warren_queue_delete(queue, NULL, &error), &error);
 }
 
@@ -165,7 +165,7 @@ START_TEST(a_reply_queue_that_expires_during_an_outage_ends_the_call) {
     outage_begin(proxy, caller);
     /* A passive declaration would count as a use of the queue. */
     assert_eventually(!strstr(broker_ctl(broker, 1, "list_queues", "-p", "expiring", "name", NULL),
-                              reply_queue_name()));
+                              name_of_reply_queue()));
     proxy_refuse(proxy, false);
     expect_failure(call, WARREN_UNCERTAIN, "expired");
     expect_service_to_work();

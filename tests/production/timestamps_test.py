@@ -20,7 +20,7 @@ sys.path.append(str(Path(__file__).parents[1] / "compat"))
 from versions import RELEASES, TODAY, VersionsTest, as_lines, bodies_of
 
 SECRET = b"a" * 32  # As in VersionsTest.key_file.
-BODIES = [{"n": number} for number in range(50)]
+BODIES = [{"n": number} for number in range(20)]  # Their envelopes must fit a pipe, which is read last.
 MILLISECONDS, BROKERS = "timestamp_in_ms", "x-broker-timestamp-in-ms"
 PAGE = {}
 exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/security.md").read_text(), re.S)[1], PAGE)

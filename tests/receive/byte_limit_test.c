@@ -289,6 +289,30 @@ START_TEST(on_a_quorum_queue_it_holds_after_the_first_prefetch) {
 }
 END_TEST
 
+/* Only a retry that waits in memory lets it hold two, and so pass the limit. */
+START_TEST(on_a_quorum_queue_a_prefetch_of_1_is_not_renewed_for_each_message) {
+    open_jobs(_i, NULL);
+    struct test_worker *worker = open_node_for_worker();
+    const warren_subscriber_options options = {
+        .queue = warren_queue_open(worker->node, WARREN_PLAIN_QUEUE, "jobs",
+                                   &(warren_queue_options){.quorum = true}, &error),
+        .prefetch = 1,
+        .dispatch = {.max_bytes = LARGE, .reject_to_broker = true},
+        .retry = {.attempts = 2, .delay_ms = PATIENCE_MS, .max_delay_ms = PATIENCE_MS},
+    };
+    subscribe(worker, keep, options);
+    publish_sized(1, 1, KIB);
+    publish_sized(2, 9, LARGE);
+    tally_await(&kept_count, 1);
+    warren_retry(kept[0], "later");
+    assert_eventually(rig_logged("it takes one at a time") == 1 || tally_count(&kept_count) > 2);
+    tally_await(&kept_count, 2);
+    ck_assert_int_eq(tally_count(&kept_count), 2);
+    warren_listener_pause(listener_of(worker));
+    warren_ack(kept[1]);
+}
+END_TEST
+
 START_TEST(by_default_a_single_active_consumer_only_warns) {
     enum { COUNT = 9 };
     const warren_queue_options single = {.single_active_consumer = true};
@@ -330,6 +354,8 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, a_queue_does_not_expire_while_its_listener_is_full);
     add_on_both_transports(tests, a_quorum_queue_stays_in_order_as_sizes_change);
     add_on_both_transports(tests, on_a_quorum_queue_it_holds_after_the_first_prefetch);
+    add_on_both_transports(tests,
+                           on_a_quorum_queue_a_prefetch_of_1_is_not_renewed_for_each_message);
     add_on_both_transports(tests, by_default_a_single_active_consumer_only_warns);
     return suite;
 }

@@ -64,6 +64,7 @@ class DeadCommandTest(DeadLetters):
                 "reason": "no",
                 "attempts": 4,
                 "time": "1970-01-02T00:00:00Z",
+                "properties": {},
                 "body": {"n": 1},
             },
         )

@@ -4,6 +4,9 @@ test_programs += [
   'retry/dedup',
   'retry/requests',
   'retry/failures',
+  'retry/broker_rejection',
+  'retry/foreign_dead_letters',
+  'retry/new_queue',
 ]
-python_tests += ['retry/command', 'retry/crashes']
+python_tests += ['retry/command', 'retry/foreign_command', 'retry/crashes']
 test_helpers += executable('fragile', 'fragile.c', dependencies: warren)

@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/thread.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 enum { CHANNELS = 8, FIRST_CHANNELS = 3 };
@@ -19,7 +20,8 @@ struct probe {
     bool operating;
     bool ended;
     enum { SHUT, OPENING, OPEN, SHUTTING } channels[CHANNELS];
-    uint64_t confirmed[CHANNELS];
+    uint64_t confirmed[CHANNELS];       /* Each publish up to this one is confirmed. */
+    uint64_t confirmed_ahead[CHANNELS]; /* A bit for each later one. */
     probe_action *reactions[RETURNED + 1];
 
     pthread_mutex_t lock;
@@ -115,9 +117,18 @@ static void on_confirm(void *owner, channel_number channel, uint64_t sequence, b
                        bool accepted) {
     struct probe *probe = owner;
     for (uint64_t each = through ? probe->confirmed[channel] + 1 : sequence; each <= sequence;
-         each++)
-        record(probe, (struct happening){CONFIRMED, channel, each, .accepted = accepted});
-    probe->confirmed[channel] = sequence;
+         each++) {
+        /* RabbitMQ confirms an unroutable message ahead of earlier ones. */
+        const uint64_t ahead = each - probe->confirmed[channel] - 1;
+        ck_assert_uint_lt(ahead, CHAR_BIT * sizeof *probe->confirmed_ahead);
+        if (!(probe->confirmed_ahead[channel] >> ahead & 1))
+            record(probe, (struct happening){CONFIRMED, channel, each, .accepted = accepted});
+        probe->confirmed_ahead[channel] |= UINT64_C(1) << ahead;
+        for (; probe->confirmed_ahead[channel] & 1; probe->confirmed_ahead[channel] >>= 1)
+            probe->confirmed[channel]++;
+        if (each < probe->confirmed[channel])
+            each = probe->confirmed[channel];
+    }
 }
 
 static void on_return(void *probe, channel_number channel, struct route route,
@@ -324,14 +335,29 @@ static void send_command(struct transport *transport, void *argument) {
     json_decref(with->command->arguments);
 }
 
-struct answer probe_ask(struct probe *probe, channel_number channel, struct command command) {
+void probe_send(struct probe *probe, channel_number channel, struct command command) {
     probe_do(probe, send_command, &(struct operands){probe, channel, &command});
+}
+
+static void read_version(struct transport *transport, void *version) {
+    *(struct broker_version *)version = transport->broker;
+}
+
+bool probe_is_at_least(struct probe *probe, int major, int minor) {
+    struct broker_version version;
+    probe_do(probe, read_version, &version);
+    return (int)version.major > major ||
+           ((int)version.major == major && (int)version.minor >= minor);
+}
+
+struct answer probe_ask(struct probe *probe, channel_number channel, struct command command) {
+    probe_send(probe, channel, command);
     return probe_await(probe, ANSWERED, channel)->answer;
 }
 
 const warren_error *probe_refusal(struct probe *probe, channel_number channel,
                                   struct command command) {
-    probe_do(probe, send_command, &(struct operands){probe, channel, &command});
+    probe_send(probe, channel, command);
     const warren_error *error = probe_await(probe, CHANNEL_CLOSED, channel)->error;
     ck_assert(error && probe_pending(probe, ANSWERED, channel) == 0);
     probe_open_channel(probe, channel);

@@ -70,6 +70,12 @@ size_t probe_pending(struct probe *probe, enum happening_kind kind, channel_numb
 void probe_open_channel(struct probe *probe, channel_number channel);
 void probe_close_channel(struct probe *probe, channel_number channel);
 
+/* Whether its broker is RabbitMQ of at least that version. */
+bool probe_is_at_least(struct probe *probe, int major, int minor);
+
+/* Takes the command's arguments, and waits for nothing. */
+void probe_send(struct probe *probe, channel_number channel, struct command command);
+
 /* Both take the command's arguments. A refusal closes the channel, which is then opened again. */
 struct answer probe_ask(struct probe *probe, channel_number channel, struct command command);
 const warren_error *probe_refusal(struct probe *probe, channel_number channel,

@@ -3,6 +3,7 @@
 
 #include "core/container.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 const char *spaced(const char *name) {
@@ -16,11 +17,11 @@ const char *spaced(const char *name) {
 }
 
 struct command command_on(enum command_kind kind, const char *queue, const char *exchange) {
-    return binding_command(kind, queue ? queue : "", exchange ? exchange : "", "");
+    return keyed_command(kind, queue ? queue : "", exchange ? exchange : "", "");
 }
 
-struct command binding_command(enum command_kind kind, const char *queue, const char *exchange,
-                               const char *key) {
+struct command keyed_command(enum command_kind kind, const char *queue, const char *exchange,
+                             const char *key) {
     struct command command = {kind};
     text_format(command.queue, NAME_SIZE, "%s", spaced(queue));
     text_format(command.exchange, NAME_SIZE, "%s", spaced(exchange));
@@ -28,9 +29,9 @@ struct command binding_command(enum command_kind kind, const char *queue, const 
     return command;
 }
 
-struct command exchange_command(const char *exchange, enum exchange_type type) {
+struct command exchange_command(const char *exchange, const char *type) {
     struct command command = command_on(COMMAND_DECLARE_EXCHANGE, NULL, exchange);
-    command.exchange_type = type;
+    text_format(command.exchange_type, sizeof command.exchange_type, "%s", type);
     return command;
 }
 
@@ -56,9 +57,32 @@ struct command shared_queue(const char *queue, json_t *arguments) {
     return queue_command(queue, arguments, false);
 }
 
+json_t *quoted_json(const char *text) {
+    if (!text)
+        return NULL;
+    char *copy = strdup(text);
+    ck_assert_ptr_nonnull(copy);
+    for (char *quote = copy; (quote = strchr(quote, '\''));)
+        *quote = '"';
+    json_t *value = json_loads(copy, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+    free(copy);
+    ck_assert_msg(value, "not JSON: %s", text);
+    return value;
+}
+
+struct command with_arguments(struct command command, const char *arguments) {
+    command.arguments = quoted_json(arguments);
+    return command;
+}
+
+struct command exchange_link(enum command_kind kind, const char *source, const char *destination,
+                             const char *key) {
+    return keyed_command(kind, destination, source, key);
+}
+
 void declare_bound(struct probe *probe, const char *queue, const char *exchange, const char *key) {
     probe_ask(probe, 1, private_queue(queue, NULL));
-    probe_ask(probe, 1, binding_command(COMMAND_BIND, queue, exchange, key));
+    probe_ask(probe, 1, keyed_command(COMMAND_BIND, queue, exchange, key));
 }
 
 void start_consuming(struct probe *probe, channel_number channel, const char *queue,
@@ -75,6 +99,18 @@ void send_letters(struct probe *probe, const char *queue, const char *letters) {
     for (; *letters; letters++)
         probe_publish(probe, 1, (struct route){"", spaced(queue)},
                       warren_message_from_bytes(letters, 1, NULL), false);
+}
+
+void send_with_headers(struct probe *probe, const char *exchange, const char *key,
+                       const char *letter, const char *headers) {
+    warren_message *message = warren_message_from_text(letter);
+    json_t *object = quoted_json(headers);
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(object, name, value)
+        ck_assert(warren_message_set_header_json(message, name, json_incref(value)));
+    json_decref(object);
+    probe_publish(probe, 1, (struct route){spaced(exchange), key}, message, false);
 }
 
 const struct happening *expect_letters(struct probe *probe, channel_number channel,

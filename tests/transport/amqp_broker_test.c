@@ -119,9 +119,10 @@ static void assert_same_fields(const struct field *arrived, const struct field *
         ck_assert_ptr_nonnull(arrived);
         ck_assert_pstr_eq(arrived->name, sent->name);
         ck_assert_int_eq(arrived->kind, sent->kind);
-        ck_assert_uint_eq(arrived->size, sent->size);
-        if (sent->kind == FIELD_TEXT || sent->kind == FIELD_BYTES)
+        if (sent->kind == FIELD_TEXT || sent->kind == FIELD_BYTES) {
+            ck_assert_uint_eq(arrived->size, sent->size);
             ck_assert_mem_eq(arrived->text, sent->text, sent->size);
+        }
         if (sent->kind == FIELD_LIST || sent->kind == FIELD_TABLE)
             assert_same_fields(arrived->items, sent->items);
     }

@@ -256,7 +256,7 @@ START_TEST(small_frames_split_a_body_and_refuse_large_headers) {
     warren_message *message = wire_noise(1);
     static const char value[AMQP_FRAME_MIN_SIZE];
     message_set_field(message,
-                      &(struct field){NULL, "k", FIELD_BYTES, sizeof value, .text = value});
+                      &(struct field){NULL, "k", FIELD_BYTES, .size = sizeof value, .text = value});
     warren_error error;
     ck_assert(!wire_client_publish(client, message, 1, &error));
     assert_error(&error, WARREN_TOO_LARGE, "frame of 4096 bytes");
@@ -276,12 +276,25 @@ START_TEST(when_both_close_a_channel_each_answers_the_other) {
     peer_expect(&peer, AMQP_CHANNEL_CLOSE_METHOD);
     send_bytes((struct bytes)BYTES(ANNOUNCE BODY("\2", "hi")));
     peer_send_method(&peer, 1, AMQP_CHANNEL_CLOSE_METHOD, &(amqp_channel_close_t){AMQP_NOT_FOUND});
-    peer_expect(&peer, AMQP_CHANNEL_CLOSE_OK_METHOD);
-    ck_assert_int_eq(tally_count(&client->channel_closed), 0);
     peer_send_method(&peer, 1, AMQP_CHANNEL_CLOSE_OK_METHOD, &(amqp_channel_close_ok_t){0});
+    peer_expect(&peer, AMQP_CHANNEL_CLOSE_OK_METHOD);
     tally_await(&client->channel_closed, 1);
     ck_assert_int_eq(client->channel_error.kind, WARREN_OK);
     ck_assert_int_eq(tally_count(&client->received), 0);
+}
+END_TEST
+
+/* RabbitMQ may never send its own close-ok once it has the client's. */
+START_TEST(when_both_close_a_channel_the_broker_answers_first) {
+    consume();
+    wire_client_close_channel(client);
+    peer_expect(&peer, AMQP_CHANNEL_CLOSE_METHOD);
+    peer_send_method(&peer, 1, AMQP_CHANNEL_CLOSE_METHOD, &(amqp_channel_close_t){AMQP_NOT_FOUND});
+    peer_send_method(&peer, 0, AMQP_CONNECTION_UNBLOCKED_METHOD, &(amqp_connection_unblocked_t){0});
+    tally_await(&client->blocked, 1); /* So it has read the close. */
+    ck_assert_int_eq(tally_count(&client->channel_closed), 0);
+    wire_client_close(client);
+    peer_expect(&peer, AMQP_CONNECTION_CLOSE_METHOD);
 }
 END_TEST
 
@@ -383,6 +396,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, the_frames_of_one_turn_leave_in_one_write);
     tcase_add_test(tests, small_frames_split_a_body_and_refuse_large_headers);
     tcase_add_test(tests, when_both_close_a_channel_each_answers_the_other);
+    tcase_add_test(tests, when_both_close_a_channel_the_broker_answers_first);
     tcase_add_test(tests, what_crosses_a_cancel_raises_nothing_and_goes_back);
     tcase_add_test(tests, the_brokers_notices_become_events);
     tcase_add_loop_test(tests, tls_announces_a_name_but_not_an_ip_address, 0, 2);

@@ -1,6 +1,9 @@
 /* Expiry, length limits and dead letters, on both transports. */
+#include "core/container.h"
 #include "support/probe_steps.h"
 #include "transport/amqp/frame.h"
+
+#include <stdlib.h>
 
 enum { SOON_MS = 50 };
 
@@ -85,6 +88,38 @@ START_TEST(an_expiration_that_is_no_number_is_a_channel_error) {
 }
 END_TEST
 
+START_TEST(an_expiration_is_from_zero_to_ten_years) {
+    static const char *const invalid[] = {"", "-1", "1.5", " 1", "1s", "315360000001"};
+    struct probe *probe = open_with_dead_letters(_i, json_object());
+    send_expiring(probe, "a", "315360000000");
+    send_expiring(probe, "b", "+060000");
+    expect_contents(probe, "q", "ab");
+    for (size_t i = 0; i < LENGTH_OF(invalid); i++) {
+        send_expiring(probe, "c", invalid[i]);
+        assert_error(probe_await(probe, CHANNEL_CLOSED, 1)->error, WARREN_CONFLICT,
+                     "invalid expiration '");
+        probe_open_channel(probe, 1);
+    }
+}
+END_TEST
+
+START_TEST(only_the_head_expires) {
+    struct probe *probe = open_with_dead_letters(_i, json_object());
+    send_expiring(probe, "a", "600000");
+    send_expiring(probe, "b", "1");
+    /* A later expiry in another queue shows that the time of "b" is up. */
+    probe_ask(
+        probe, 1,
+        private_queue("clock", dying_into("dead", json_pack("{si}", "x-message-ttl", SOON_MS))));
+    send_letters(probe, "clock", "t");
+    expect_letters(probe, 2, "t");
+    ck_assert_uint_eq(counts_of(probe, "q").messages, 2);
+    start_consuming(probe, 3, "q", 0);
+    expect_letters(probe, 3, "a");
+    assert_death(expect_letters(probe, 2, "b"), 0, "q", "expired", 1);
+}
+END_TEST
+
 START_TEST(a_queue_expires_once_it_is_unused) {
     enum { EXPIRES_MS = 1000 };
     struct probe *probe =
@@ -160,6 +195,110 @@ START_TEST(a_retry_loop_counts_its_rounds) {
 }
 END_TEST
 
+static void assert_header(const warren_message *message, const char *name, json_t *expected) {
+    json_t *value = warren_message_header_json(message, name);
+    ck_assert_msg(value == expected || json_equal(value, expected), "%s is %s", name,
+                  json_dumps(value, JSON_ENCODE_ANY));
+    json_decref(value);
+    json_decref(expected);
+}
+
+/* Takes `expected`, which lacks the time. */
+static void assert_only_record(const warren_message *letter, json_t *expected) {
+    json_t *deaths = warren_message_header_json(letter, "x-death");
+    json_t *time = json_object_get(json_array_get(deaths, 0), "time");
+    ck_assert_int_le(llabs(json_integer_value(json_object_get(time, "$timestamp")) -
+                           clock_epoch_ms() / MS_PER_SECOND),
+                     PATIENCE_MS / MS_PER_SECOND);
+    json_object_set(expected, "time", time);
+    json_decref(deaths);
+    assert_header(letter, "x-death", json_pack("[o]", expected));
+}
+
+START_TEST(a_death_is_recorded_in_full_and_the_first_is_remembered) {
+    struct probe *probe = probe_open(_i);
+    probe_ask(probe, 1, exchange_command("x", EXCHANGE_FANOUT));
+    probe_ask(probe, 1, private_queue("last", NULL));
+    probe_ask(probe, 1, private_queue("dead", dying_into("last", json_object())));
+    probe_ask(probe, 1, private_queue("q", dying_into("dead", json_object())));
+    probe_ask(probe, 1, command_on(COMMAND_BIND, "q", "x"));
+    start_consuming(probe, 2, "dead", 0);
+    start_consuming(probe, 3, "last", 0);
+    warren_message *message = warren_message_from_text("a");
+    message_set_text(message, PROPERTY_EXPIRATION, "1");
+    probe_publish(probe, 1, (struct route){spaced("x"), "key"}, message, false);
+    const struct happening *letter = expect_letters(probe, 2, "a");
+    assert_only_record(letter->message,
+                       json_pack("{si ss ss ss s[s] ss}", "count", 1, "reason", "expired", "queue",
+                                 spaced("q"), "exchange", spaced("x"), "routing-keys", "key",
+                                 "original-expiration", "1"));
+    probe_settle(probe, 2, letter->number, SETTLE_REJECT);
+    letter = expect_letters(probe, 3, "a");
+    assert_death(letter, 0, "dead", "rejected", 1);
+    assert_header(letter->message, "x-first-death-reason", json_string("expired"));
+    assert_header(letter->message, "x-first-death-queue", json_string(spaced("q")));
+    assert_header(letter->message, "x-first-death-exchange", json_string(spaced("x")));
+}
+END_TEST
+
+START_TEST(a_repeated_death_keeps_its_first_record) {
+    struct probe *probe = probe_open(_i);
+    probe_ask(probe, 1, exchange_command("x", EXCHANGE_FANOUT));
+    probe_ask(probe, 1, private_queue("q", dying_into("q", json_object())));
+    probe_ask(probe, 1, command_on(COMMAND_BIND, "q", "x"));
+    start_consuming(probe, 2, "q", 0);
+    send_with_headers(probe, "x", "key", "a", NULL);
+    for (int round = 0; round < 2; round++)
+        probe_settle(probe, 2, expect_letters(probe, 2, "a")->number, SETTLE_REJECT);
+    assert_only_record(expect_letters(probe, 2, "a")->message,
+                       json_pack("{si ss ss ss s[s]}", "count", 2, "reason", "rejected", "queue",
+                                 spaced("q"), "exchange", spaced("x"), "routing-keys", "key"));
+}
+END_TEST
+
+START_TEST(a_dead_letter_is_routed_by_all_its_keys_unless_the_queue_names_one) {
+    struct probe *probe = probe_open(_i);
+    probe_ask(probe, 1, exchange_command("x", EXCHANGE_FANOUT));
+    probe_ask(probe, 1, exchange_command("dlx", EXCHANGE_DIRECT));
+    static const char *const keys[] = {"key", "copy", "blind", "named"};
+    for (size_t i = 0; i < LENGTH_OF(keys); i++)
+        declare_bound(probe, keys[i], "dlx", keys[i]);
+    json_t *arguments =
+        json_pack("{si ss}", "x-message-ttl", 0, "x-dead-letter-exchange", spaced("dlx"));
+    probe_ask(probe, 1, private_queue("q", json_copy(arguments)));
+    json_object_set_new(arguments, "x-dead-letter-routing-key", json_string("named"));
+    probe_ask(probe, 1, private_queue("r", arguments));
+    probe_ask(probe, 1, command_on(COMMAND_BIND, "q", "x"));
+    probe_ask(probe, 1, command_on(COMMAND_BIND, "r", "x"));
+    send_with_headers(probe, "x", "key", "a", "{'CC': ['copy'], 'BCC': ['blind']}");
+    start_consuming(probe, 2, "named", 0);
+    const warren_message *letter = expect_letters(probe, 2, "a")->message;
+    assert_only_record(letter, json_pack("{si ss ss ss s[ss]}", "count", 1, "reason", "expired",
+                                         "queue", spaced("r"), "exchange", spaced("x"),
+                                         "routing-keys", "key", "copy"));
+    if (!probe_is_at_least(probe, 3, 13))
+        assert_header(letter, "CC", NULL);
+    for (size_t i = 0; i < 3; i++)
+        expect_contents(probe, keys[i], "a");
+}
+END_TEST
+
+START_TEST(a_dead_letter_may_pass_an_internal_headers_exchange) {
+    struct probe *probe = probe_open(_i);
+    struct command declare = exchange_command("dlx", EXCHANGE_HEADERS);
+    declare.internal = true;
+    probe_ask(probe, 1, declare);
+    probe_ask(probe, 1, private_queue("dead", NULL));
+    probe_ask(probe, 1, with_arguments(command_on(COMMAND_BIND, "dead", "dlx"), "{'keep': true}"));
+    probe_ask(probe, 1,
+              private_queue("q", json_pack("{si ss}", "x-message-ttl", 1, "x-dead-letter-exchange",
+                                           spaced("dlx"))));
+    send_with_headers(probe, "", spaced("q"), "a", "{'keep': false}");
+    send_with_headers(probe, "", spaced("q"), "b", "{'keep': true}");
+    expect_contents(probe, "dead", "b");
+}
+END_TEST
+
 START_TEST(a_dead_letter_does_not_go_in_circles) {
     struct probe *probe = probe_open(_i);
     probe_ask(probe, 1, private_queue("q", dying_into("q", json_pack("{si}", "x-max-length", 1))));
@@ -175,7 +314,7 @@ START_TEST(a_dead_letter_arrives_though_its_headers_have_outgrown_a_frame) {
         open_with_dead_letters(ON_RABBITMQ, json_pack("{si}", "x-message-ttl", 0));
     warren_message *message = warren_message_from_text("a");
     message_set_field(message,
-                      &(struct field){NULL, "k", FIELD_BYTES, sizeof value, .text = value});
+                      &(struct field){NULL, "k", FIELD_BYTES, .size = sizeof value, .text = value});
     probe_publish(probe, 1, (struct route){"", spaced("q")}, message, false);
     assert_death(expect_letters(probe, 2, "a"), 0, "q", "expired", 1);
 }
@@ -189,6 +328,8 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, the_shorter_life_counts_and_a_dead_letter_loses_its_expiration);
     add_on_both_transports(tests, with_no_time_to_live_only_a_waiting_consumer_gets_it);
     add_on_both_transports(tests, an_expiration_that_is_no_number_is_a_channel_error);
+    add_on_both_transports(tests, an_expiration_is_from_zero_to_ten_years);
+    add_on_both_transports(tests, only_the_head_expires);
     add_on_both_transports(tests, a_queue_expires_once_it_is_unused);
     tests = probe_case(suite, "length");
     tcase_add_loop_test(tests, a_full_queue_drops_its_oldest, 0, 2 * TRANSPORT_COUNT);
@@ -196,6 +337,11 @@ Suite *test_suite(void) {
     tests = probe_case(suite, "dead letters");
     add_on_both_transports(tests, a_dead_letter_keeps_its_key_unless_the_queue_names_one);
     add_on_both_transports(tests, a_retry_loop_counts_its_rounds);
+    add_on_both_transports(tests, a_death_is_recorded_in_full_and_the_first_is_remembered);
+    add_on_both_transports(tests, a_repeated_death_keeps_its_first_record);
+    add_on_both_transports(tests,
+                           a_dead_letter_is_routed_by_all_its_keys_unless_the_queue_names_one);
+    add_on_both_transports(tests, a_dead_letter_may_pass_an_internal_headers_exchange);
     add_on_both_transports(tests, a_dead_letter_does_not_go_in_circles);
     tcase_add_test(tests, a_dead_letter_arrives_though_its_headers_have_outgrown_a_frame);
     return suite;

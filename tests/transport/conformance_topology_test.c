@@ -59,7 +59,8 @@ START_TEST(a_conflicting_queue_names_the_argument_and_both_values) {
         const char *values;
     } conflicts[] = {
         {"{\"x-max-length\": 6}", "arg 'x-max-length' for", "received '6' but current is '5'"},
-        {"{}", "arg 'x-max-length' for", "received none but current is the value '5' of type '"},
+        {"{}", "arg 'x-max-length' for",
+         "received none but current is the value '5' of type 'signedint'"},
         {"{\"x-max-length\": 5, \"x-overflow\": \"reject-publish\"}", "arg 'x-overflow' for",
          "received the value 'reject-publish' of type 'longstr' but current is none"},
     };
@@ -84,6 +85,14 @@ START_TEST(invalid_arguments_are_named) {
         "{\"x-overflow\": \"no\"}",
         "{\"x-dead-letter-routing-key\": \"k\"}",
         "{\"x-max-age\": \"1D\"}",
+        "{\"x-max-priority\": 256}",
+        "{\"x-max-priority\": 1.5}",
+        "{\"x-message-ttl\": 315360000001}",
+        "{\"x-message-ttl\": null}",
+        "{\"x-queue-mode\": \"idle\"}",
+        "{\"x-queue-version\": 3}",
+        "{\"x-dead-letter-exchange\": []}",
+        "{\"x-dead-letter-strategy\": \"at-least-once\"}",
     };
     struct probe *probe = probe_open(_i);
     for (size_t i = 0; i < LENGTH_OF(invalid); i++) {
@@ -107,7 +116,10 @@ START_TEST(the_brokers_own_names_are_protected) {
         exchange_command("amq.mine", EXCHANGE_TOPIC),
         exchange_command("", EXCHANGE_DIRECT),
         command_on(COMMAND_DELETE_EXCHANGE, NULL, ""),
-        binding_command(COMMAND_BIND, "q", "", "key"),
+        keyed_command(COMMAND_BIND, "q", "", "key"),
+        command_on(COMMAND_DELETE_EXCHANGE, NULL, "amq.match"),
+        exchange_link(COMMAND_BIND_EXCHANGE, "", "amq.topic", "key"),
+        exchange_link(COMMAND_BIND_EXCHANGE, "amq.topic", "", "key"),
     };
     for (size_t i = 0; i < LENGTH_OF(denied); i++)
         assert_error(probe_refusal(probe, 1, denied[i]), WARREN_DENIED, "ACCESS_REFUSED - ");
@@ -121,11 +133,14 @@ START_TEST(what_is_missing_can_be_removed_but_not_used) {
     probe_ask(probe, 1, command_on(COMMAND_DELETE_EXCHANGE, NULL, "none"));
     probe_ask(probe, 1, command_on(COMMAND_UNBIND, "none", "none"));
     probe_ask(probe, 1, command_on(COMMAND_UNBIND, "q", "amq.topic"));
+    probe_ask(probe, 1, exchange_link(COMMAND_UNBIND_EXCHANGE, "amq.topic", "none", ""));
     const struct command uses[] = {
         command_on(COMMAND_PURGE_QUEUE, "none", NULL),
         command_on(COMMAND_CONSUME, "none", NULL),
         command_on(COMMAND_BIND, "none", "amq.topic"),
         command_on(COMMAND_BIND, "q", "none"),
+        exchange_link(COMMAND_BIND_EXCHANGE, "none", "amq.topic", ""),
+        exchange_link(COMMAND_BIND_EXCHANGE, "amq.topic", "none", ""),
     };
     for (size_t i = 0; i < LENGTH_OF(uses); i++)
         assert_error(probe_refusal(probe, 1, uses[i]), WARREN_NOT_FOUND, ".none' in vhost '");
@@ -192,8 +207,8 @@ START_TEST(a_fanout_exchange_reaches_each_queue_once) {
     declare_bound(probe, "q", "x", "two");
     declare_bound(probe, "r", "x", "");
     send_via(probe, "x", "any", "a");
-    probe_ask(probe, 1, binding_command(COMMAND_UNBIND, "q", "x", "one"));
-    probe_ask(probe, 1, binding_command(COMMAND_UNBIND, "r", "x", ""));
+    probe_ask(probe, 1, keyed_command(COMMAND_UNBIND, "q", "x", "one"));
+    probe_ask(probe, 1, keyed_command(COMMAND_UNBIND, "r", "x", ""));
     send_via(probe, "x", "any", "b");
     expect_contents(probe, "q", "ab");
     expect_contents(probe, "r", "a");
@@ -201,11 +216,14 @@ START_TEST(a_fanout_exchange_reaches_each_queue_once) {
 END_TEST
 
 START_TEST(the_standard_exchanges_exist) {
-    static const char *const exchanges[] = {
-        [EXCHANGE_TOPIC] = "amq.topic", [EXCHANGE_DIRECT] = "amq.direct", "amq.fanout"};
+    static const char *const exchanges[][2] = {{"amq.topic", EXCHANGE_TOPIC},
+                                               {"amq.direct", EXCHANGE_DIRECT},
+                                               {"amq.fanout", EXCHANGE_FANOUT},
+                                               {"amq.headers", EXCHANGE_HEADERS},
+                                               {"amq.match", EXCHANGE_HEADERS}};
     struct probe *probe = probe_open_as_admin(_i);
-    for (enum exchange_type type = 0; type < LENGTH_OF(exchanges); type++) {
-        struct command declare = exchange_command(exchanges[type], type);
+    for (size_t i = 0; i < LENGTH_OF(exchanges); i++) {
+        struct command declare = exchange_command(exchanges[i][0], exchanges[i][1]);
         declare.durable = true;
         probe_ask(probe, 1, declare);
     }
@@ -275,7 +293,7 @@ static const char *const queues[QUEUES] = {"q0", "q1", "q2", "q3", "q4", "q5"};
 static void change_bindings(struct probe *probe, enum command_kind kind,
                             const struct phrase patterns[PATTERNS]) {
     for (size_t i = 0; i < PATTERNS; i++)
-        probe_ask(probe, 1, binding_command(kind, queues[i % QUEUES], "x", patterns[i].text));
+        probe_ask(probe, 1, keyed_command(kind, queues[i % QUEUES], "x", patterns[i].text));
 }
 
 static void check_routing(struct probe *probe, const struct phrase patterns[PATTERNS],

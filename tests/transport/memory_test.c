@@ -137,6 +137,49 @@ START_TEST(many_writers_keep_their_order_under_a_small_prefetch) {
 }
 END_TEST
 
+/* RabbitMQ does the same, but tries again only after three minutes. */
+START_TEST(an_at_least_once_dead_letter_waits_for_a_route) {
+    struct probe *probe = probe_open(ON_MEMORY);
+    static const char *const strategies[] = {"at-most-once", "at-least-once"};
+    for (size_t i = 0; i < 2; i++) {
+        probe_ask(
+            probe, 1,
+            shared_queue(strategies[i],
+                         json_pack("{ss ss ss si ss}", "x-queue-type", "quorum", "x-overflow",
+                                   "reject-publish", "x-dead-letter-strategy", strategies[i],
+                                   "x-message-ttl", 0, "x-dead-letter-exchange", spaced("dlx"))));
+        send_letters(probe, strategies[i], i ? "bc" : "a");
+    }
+    probe_ask(probe, 1, exchange_command("dlx", EXCHANGE_FANOUT));
+    declare_bound(probe, "dead", "dlx", "");
+    expect_contents(probe, "dead", "bc");
+}
+END_TEST
+
+/* Each link is double, so a search that visits an exchange twice would never end. */
+START_TEST(a_long_chain_of_exchanges_is_searched_and_deleted) {
+    enum { LENGTH = 2000 };
+    struct probe *probe = probe_open(ON_MEMORY);
+    char name[2][NAME_SIZE];
+    for (int i = 0; i < LENGTH; i++) {
+        text_format(name[i % 2], NAME_SIZE, "x%d", i);
+        struct command declare = exchange_command(name[i % 2], EXCHANGE_FANOUT);
+        declare.auto_delete = true;
+        probe_ask(probe, 1, declare);
+        if (i == 0)
+            declare_bound(probe, "q", "x0", "");
+        for (int way = 0; i > 0 && way < 2; way++)
+            probe_ask(probe, 1,
+                      exchange_link(COMMAND_BIND_EXCHANGE, name[i % 2], name[1 - i % 2],
+                                    way ? "one" : "two"));
+    }
+    send_with_headers(probe, name[1], "", "a", NULL);
+    expect_contents(probe, "q", "a");
+    probe_ask(probe, 1, command_on(COMMAND_DELETE_QUEUE, "q", NULL));
+    probe_ask(probe, 1, exchange_command(name[1], EXCHANGE_TOPIC));
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("memory");
     TCase *tests = probe_case(suite, "memory");
@@ -145,5 +188,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, many_wildcards_do_not_blow_up);
     tcase_add_test(tests, a_stream_drops_what_is_past_its_size_or_age);
     tcase_add_test(tests, many_writers_keep_their_order_under_a_small_prefetch);
+    tcase_add_test(tests, an_at_least_once_dead_letter_waits_for_a_route);
+    tcase_add_test(tests, a_long_chain_of_exchanges_is_searched_and_deleted);
     return suite;
 }

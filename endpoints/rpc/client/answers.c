@@ -17,6 +17,12 @@ static void on_end(struct watcher *watcher) {
 warren_answers *answers_new(warren_rpc_client *client, const struct call_type *type,
                             answer_reader *read, const struct call_spec *spec,
                             warren_error *error) {
+    if (dialect_is_set(&client->dialect)) {
+        warren_message_release(spec->arguments);
+        dialect_refuse(&client->dialect,
+                       type->is_to_all ? "a call to every worker" : "a streamed reply", error);
+        return NULL;
+    }
     warren_answers *answers = answers_of(call_new(client, type, spec, error));
     if (!answers)
         return NULL;

@@ -6,10 +6,10 @@
 #include "core/container.h"
 #include "core/error.h"
 #include "endpoints/dialects/failure.h"
+#include "endpoints/rpc/client/call_request.h"
 #include "endpoints/rpc/client/deadlock_probe.h"
 #include "endpoints/rpc/server/request.h"
 #include "endpoints/security/interceptors.h"
-#include "endpoints/send/outgoing.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -24,6 +24,7 @@ static void destroy(warren_future *future) {
         call->type->destroy(call);
     warren_future_release(call->cancellation);
     warren_message_release(call->send.message);
+    translated_reply_destroy(&call->translated);
     completion_destroy(&call->completion);
     block_free(call, call->block_size);
 }
@@ -37,15 +38,21 @@ bool call_admit_reply(const struct call *call, warren_message **reply, warren_er
         .destination = call->client->service,
         .operation = call->operation,
     };
+    /* A reply in a dialect is signed as it is on the wire, and without the operation. */
+    warren_envelope as_sent = envelope;
+    as_sent.message = call->translated.wire;
+    if (as_sent.message)
+        as_sent.operation = NULL;
     if (message_check(*reply, sender->node->settings.max_body_size, error) &&
-        intercept_inbound(sender->process, envelope, reply, error))
+        intercept_verify(sender->process, as_sent, sender->node->settings.inflates, reply, error) &&
+        intercept_verified(sender->process, envelope, reply, error))
         return true;
     failure_blame_reply(error);
     return error_prefix(error, "the reply was refused");
 }
 
 static void read_reply(warren_future *future) {
-    if (!future->result)
+    if (!future->result || call_of(future)->is_one_way)
         return;
     warren_error error;
     if (!call_admit_reply(call_of(future), &future->result, &error)) {
@@ -85,6 +92,8 @@ static void complete(struct call *call, warren_message *reply, const warren_erro
     span_end(&call->span, has_failed, reply, error);
     completion_finish(&call->completion, reply, error);
     release_request_if_unused(call);
+    if (call->is_one_way)
+        wait_group_leave(&call->client->one_way_calls);
     wait_group_leave(&sender->operations);
     warren_future_release(call_future(call));
 }
@@ -93,7 +102,8 @@ void call_end(struct call *call, warren_message *reply, const warren_error *erro
     warren_rpc_client *client = call->client;
     call->is_in_flight = false;
     LIST_REMOVE(call, link);
-    reply_queue_forget(client->replies, &call->awaited);
+    if (!call->is_one_way)
+        reply_queue_forget(client->replies, &call->awaited);
     timer_clear(&client->sender.node->loop.timers, &call->timer);
     if (call->is_in_send_queue && send_queue_withdraw(&client->sender.send_queue, &call->send))
         leave_send_queue(call);
@@ -107,24 +117,44 @@ void call_end(struct call *call, warren_message *reply, const warren_error *erro
 }
 
 void call_abandon(struct call *call, const warren_error *error) {
-    cancel_notice_add(call);
+    warren_error uncertain;
+    if (!call->is_one_way) {
+        cancel_notice_add(call);
+    } else if (call->send.was_published) {
+        error_set(&uncertain, WARREN_UNCERTAIN, "the broker may or may not have the request: %s",
+                  error->message);
+        error = &uncertain;
+    }
     call_end(call, NULL, error);
 }
 
-static void on_reply(struct awaited_reply *awaited, warren_message *reply) {
-    struct call *call = CONTAINER_OF(awaited, struct call, awaited);
+static void take_reply(struct call *call, warren_message *reply) {
     if (call->type->replied)
         call->type->replied(call, reply);
     else
         call_end(call, warren_message_ref(reply), NULL);
 }
 
+static void on_reply(struct awaited_reply *awaited, warren_message *reply) {
+    struct call *call = CONTAINER_OF(awaited, struct call, awaited);
+    warren_message *outcome = NULL;
+    warren_error error;
+    if (!dialect_is_set(&call->client->dialect))
+        take_reply(call, reply);
+    else if (!call_translate_reply(call, reply, &outcome, &error))
+        call_abandon(call, &error);
+    else if (outcome)
+        take_reply(call, outcome);
+    warren_message_release(outcome);
+}
+
 static void on_refused(struct call *call, const warren_error *error) {
     warren_error unknown;
     if (call->send.was_returned && error->kind == WARREN_NOT_FOUND) {
-        error_set(&unknown, WARREN_NOT_FOUND, "there is no %s \"%s\" in the space \"%s\"",
-                  call->send.route.exchange[0] ? "worker of" : "service", call->client->service,
-                  call->client->sender.node->settings.space);
+        /* A queue that the client creates may have been deleted since. */
+        if (call->client->destination.declaration.queue[0])
+            send_queue_declare_again(&call->client->sender.send_queue);
+        destination_explain_return(call, &unknown);
         error = &unknown;
     }
     if (call->type->refused)
@@ -133,18 +163,28 @@ static void on_refused(struct call *call, const warren_error *error) {
         call_end(call, NULL, error);
 }
 
+static void end_one_way(struct call *call) {
+    warren_message *empty = message_new(0);
+    message_seal(empty);
+    call_end(call, empty, NULL);
+}
+
 static void on_sent(struct send *send, const warren_error *error) {
     struct call *call = CONTAINER_OF(send, struct call, send);
     call->is_in_send_queue = false;
     if (call->is_in_flight && error)
         on_refused(call, error);
+    else if (call->is_in_flight && call->is_one_way)
+        end_one_way(call);
     leave_send_queue(call);
 }
 
 void call_send(struct call *call) {
-    call->is_held = !reply_queue_ensure_ready(call->client->replies);
+    call->is_held = !call->is_one_way && !reply_queue_ensure_ready(call->client->replies);
     if (call->is_held)
         return;
+    if (call->is_one_way)
+        destination_prepare_one_way(call);
     call->send.sequence = 0;
     call->send.was_returned = call->send.never_resend = call->send.is_withdrawn = false;
     call->is_in_send_queue = true;
@@ -156,7 +196,8 @@ static void fail_for_reply_queue(struct call *call, const warren_error *cause, b
     warren_error error = *cause;
     if (call->send.was_published)
         error_set(&error, WARREN_UNCERTAIN, "%s", cause->message);
-    error_prefix(&error, "%s.%s", call->client->service, call->operation);
+    error_prefix(&error, "%s%s%s", call->client->service, *call->operation ? "." : "",
+                 call->operation);
     call->is_held = false;
     if (may_retry && call->type->refused)
         call->type->refused(call, &error);
@@ -189,12 +230,13 @@ void call_time_out(struct call *call) {
     const struct sender *sender = &call->client->sender;
     const int64_t waited_ms = (call->deadline - call->started) / NS_PER_MS;
     warren_error error;
-    if (call->send.was_published)
+    if (call->send.was_published && !call->is_one_way)
         error_set(&error, WARREN_TIMEOUT, "no reply within %" PRId64 " ms%s", waited_ms,
                   connection_is_up(&sender->node->connection) ? "" : ", and the broker is away");
     else
         send_queue_explain_delay(&sender->send_queue, &call->send, &error);
-    error_prefix(&error, "%s.%s", call->client->service, call->operation);
+    error_prefix(&error, "%s%s%s", call->client->service, *call->operation ? "." : "",
+                 call->operation);
     call_end(call, NULL, &error);
 }
 
@@ -225,7 +267,8 @@ static void start(struct work *work) {
     warren_error error;
     if (client->sender.is_closed)
         report_closed(&error);
-    if (client->sender.is_closed || !reply_queue_await(client->replies, &call->awaited, &error)) {
+    if (client->sender.is_closed ||
+        (!call->is_one_way && !reply_queue_await(client->replies, &call->awaited, &error))) {
         complete(call, NULL, &error);
         return;
     }
@@ -268,69 +311,6 @@ static void on_request_cancelled(struct watcher *on_cancellation) {
 
 /* ---- On the caller's thread ---- */
 
-/* A call that a handler makes is cancelled when the handler's request is. */
-static bool link_to_request(struct call *call, warren_conversation *parent, warren_error *error) {
-    struct delivery *request = request_behind(parent);
-    if (!request)
-        return true;
-    call->cancellation = warren_future_ref(request_cancellation(request, error));
-    return call->cancellation &&
-           (!cancellation_has_come(call->cancellation) || report_cancelled(error));
-}
-
-instant call_deadline(const warren_rpc_client *client, const warren_call_options *options,
-                      instant started) {
-    const warren_conversation *parent =
-        sender_conversation(&client->sender, options ? options->conversation : NULL);
-    const unsigned timeout_ms =
-        options && options->timeout_ms ? options->timeout_ms : client->timeout_ms;
-    return clock_earlier(clock_add_ms(started, timeout_ms), parent ? parent->deadline : NEVER);
-}
-
-static bool set_deadline(struct call *call, const struct call_spec *spec, warren_error *error) {
-    const warren_rpc_client *client = call->client;
-    call->started = spec->started ? spec->started : clock_now();
-    call->deadline = call_deadline(client, spec->options, call->started);
-    if (call->deadline <= call->started)
-        return error_set(error, WARREN_TIMEOUT, "%s.%s: the conversation's deadline has passed",
-                         client->service, call->operation);
-    if (client->expire_in_queue) {
-        const int64_t ms = (call->deadline - call->started - 1) / NS_PER_MS + 1;
-        char expiration[sizeof "4294967295"];
-        text_format(expiration, sizeof expiration, "%" PRId64, ms);
-        message_set_text(call->send.message, PROPERTY_EXPIRATION, expiration);
-    }
-    return true;
-}
-
-static bool write_request(struct call *call, const struct call_spec *spec, warren_error *error) {
-    static const warren_call_options defaults;
-    const warren_call_options *options = spec->options ? spec->options : &defaults;
-    warren_rpc_client *client = call->client;
-    warren_message *request = call->send.message;
-    if (!options_known(options, error) || !name_check(spec->operation, "operation", error))
-        return false;
-    reply_queue_address(client->replies, &call->awaited, request, spec->operation);
-    if (!message_is_sound(request))
-        return message_check(request, 0, error);
-    warren_conversation *parent = sender_conversation(&client->sender, options->conversation);
-    if (spec->callback && parent != client->sender.process->context)
-        call->completion.conversation = warren_conversation_ref(parent);
-    if (call->type->write)
-        call->type->write(call);
-    const bool may_send = link_to_request(call, parent, error) && set_deadline(call, spec, error);
-    struct outgoing outgoing = {
-        .process = client->sender.process,
-        .envelope = {WARREN_REQUEST, client->service, spec->operation, request},
-        .conversation = parent,
-        .reply_by = may_send ? reply_by_for(call->deadline) : 0,
-    };
-    const bool is_prepared =
-        may_send ? outgoing_prepare(&outgoing, error) : outgoing_trace_refusal(&outgoing);
-    call->span = outgoing.span;
-    return is_prepared;
-}
-
 /* Adds the call to `call_count` even if it fails. */
 static bool count_call(warren_rpc_client *client, bool is_blocking, warren_error *error) {
     /* A call leaves `call_count` before it joins the backlog. Read in this order, it is never
@@ -351,11 +331,15 @@ static bool count_call(warren_rpc_client *client, bool is_blocking, warren_error
 static bool post_to_io_thread(struct call *call, const struct call_spec *spec,
                               warren_error *error) {
     warren_rpc_client *client = call->client;
+    if (call->is_one_way && !wait_group_enter(&client->one_way_calls))
+        return error_set(error, WARREN_CLOSED, "the endpoint is closed");
     warren_future_ref(call_future(call));
     if (count_call(client, spec->is_blocking, error) &&
         sender_submit(&client->sender, &call->completion.work, spec->callback != NULL, error))
         return true;
     client->call_count--;
+    if (call->is_one_way)
+        wait_group_leave(&client->one_way_calls);
     warren_future_release(call_future(call));
     return false;
 }
@@ -387,7 +371,10 @@ struct call *call_new(warren_rpc_client *client, const struct call_type *type,
         .block_size = size,
         .cancel.run = on_cancel,
         .on_cancellation.notify = on_request_cancelled,
-        .send = {{"", client->queue}, message_for_sending(spec->arguments), true, on_sent},
+        .send = {{client->destination.declaration.exchange, client->destination.key},
+                 message_for_sending(spec->arguments),
+                 true,
+                 on_sent},
         .awaited = {.arrived = on_reply, .notify = on_reply_queue},
         .timer.expired = on_timer,
     };
@@ -403,7 +390,7 @@ struct call *call_new(warren_rpc_client *client, const struct call_type *type,
 }
 
 bool call_submit(struct call *call, const struct call_spec *spec, warren_error *error) {
-    if (write_request(call, spec, error) && post_to_io_thread(call, spec, error))
+    if (call_write_request(call, spec, error) && post_to_io_thread(call, spec, error))
         return true;
     span_end(&call->span, true, NULL, error);
     warren_future_release(call_future(call));

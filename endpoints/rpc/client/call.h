@@ -3,7 +3,10 @@
 #ifndef ENDPOINTS_RPC_CLIENT_CALL_H
 #define ENDPOINTS_RPC_CLIENT_CALL_H
 
+#include "endpoints/dialects/translation.h"
 #include "endpoints/rpc/client/call_cancel.h"
+#include "endpoints/rpc/client/call_translation.h"
+#include "endpoints/rpc/client/destination.h"
 #include "endpoints/send/completion.h"
 #include "endpoints/send/reply_queue.h"
 #include "endpoints/send/sender.h"
@@ -14,11 +17,15 @@ struct warren_rpc_client {
     struct sender sender;
     struct reply_queue *replies;
     char service[NAME_SIZE];
-    char queue[NAME_SIZE];
+    char queue[NAME_SIZE]; /* The service's, which also addresses control messages. */
+    struct call_destination destination;
+    struct dialect dialect;
     unsigned timeout_ms;
     unsigned max_calls;
     bool expire_in_queue;
     atomic_uint call_count;
+    struct wait_group
+        one_way_calls;       /* Nobody would miss them, so a close waits for their confirms. */
     LIST_HEAD(, call) calls; /* The calls in flight. The I/O thread owns this list and `notice`. */
     struct cancel_notice notice;
 };
@@ -39,6 +46,7 @@ struct call_spec {
 struct call_type {
     size_t size;        /* The size of the struct that begins with the call. */
     bool reads_replies; /* If false, the future checks the one reply and runs the interceptors. */
+    bool is_to_all;
     /* On the caller's thread, before the interceptors: adds to the request. */
     void (*write)(struct call *call);
     /* These four run on the I/O thread. In order, they replace call_send, call_end with the reply
@@ -64,11 +72,13 @@ struct call {
     instant started;
     instant deadline;
 
+    bool is_one_way; /* It ends at the confirm, and awaits no reply. */
     bool is_in_flight;
     bool is_held; /* Its request waits for the reply queue. */
     bool is_in_send_queue;
     struct send send; /* Its message is released once the call has ended and left the send queue. */
     struct awaited_reply awaited;
+    struct translated_reply translated;
     struct timer timer; /* Set to the deadline, unless the call's type moves it. */
     struct measure measure;
     struct span *span;

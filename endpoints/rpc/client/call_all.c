@@ -112,6 +112,7 @@ warren_answers *warren_call_all(warren_rpc_client *client, const char *operation
     static const struct call_type type = {
         .size = sizeof(struct broadcast),
         .reads_replies = true,
+        .is_to_all = true,
         .start = start,
         .replied = on_reply,
         .timer_expired = on_deadline,
@@ -130,7 +131,7 @@ warren_answers *warren_call_all(warren_rpc_client *client, const char *operation
     if (!answers)
         return NULL;
     broadcast_of(&answers->call)->wanted = options->count;
-    answers->call.send.route.exchange = answers->control.exchange;
+    answers->call.send.route = (struct route){answers->control.exchange, client->queue};
     return answers_submit(answers, &spec, error);
 }
 

@@ -285,7 +285,7 @@ static warren_message *read_reply(warren_answers *answers, warren_message *reply
     }
     if (!is_end)
         count_as_read(stream_of(&answers->call));
-    if (!is_end || is_only_reply || reply->size)
+    if (!is_end || is_only_reply || warren_message_size(reply))
         return reply;
     warren_message_release(reply);
     return NULL;

@@ -5,7 +5,7 @@
 #include "endpoints/dialects/failure.h"
 #include "endpoints/rpc/client/call_retry.h"
 #include "endpoints/rpc/client/deadlock.h"
-#include "exchange/queue.h"
+#include "exchange/exchange.h"
 
 enum { DEFAULT_TIMEOUT_MS = 30000, DEFAULT_MAX_CALLS = 1000000 };
 
@@ -17,20 +17,17 @@ static void end_calls(struct sender *sender) {
 }
 
 static void destroy(struct sender *sender) {
-    free(CONTAINER_OF(sender, warren_rpc_client, sender));
+    warren_rpc_client *client = CONTAINER_OF(sender, warren_rpc_client, sender);
+    json_decref(client->destination.declaration.arguments);
+    wait_group_destroy(&client->one_way_calls);
+    free(client);
 }
 
-static bool set_destination(warren_rpc_client *client, const char *service,
-                            const warren_queue *queue, warren_error *error) {
-    warren_node *node = client->sender.node;
-    struct command declaration;
-    service = queue_choose(&declaration, node, WARREN_SERVICE_QUEUE, service, queue, error);
-    if (!service)
-        return false;
-    text_format(client->service, sizeof client->service, "%s", service);
-    text_format(client->queue, sizeof client->queue, "%s", declaration.queue);
-    client->replies = reply_queue_of(node, error);
-    return client->replies != NULL;
+static bool set_dialect(warren_rpc_client *client, const warren_rpc_client_options *options,
+                        warren_error *error) {
+    return dialect_copy(&client->dialect, options->dialect, error) &&
+           (!options->dialect || !options->packed ||
+            dialect_refuse(&client->dialect, "packed calls", error));
 }
 
 warren_rpc_client *warren_rpc_client_open(warren_process *process, const char *service,
@@ -50,8 +47,12 @@ warren_rpc_client *warren_rpc_client_open(warren_process *process, const char *s
         .expire_in_queue = options->expire_in_queue,
     };
     sender_init(&client->sender, process, &type);
+    wait_group_init(&client->one_way_calls);
+    client->sender.flushed = &client->one_way_calls;
     client->sender.pack_limit = options->packed ? CALLS_PER_PACK : 0;
-    if (set_destination(client, service, options->queue, error) &&
+    client->sender.packs_show_headers = options->exchange && options->exchange->is_foreign;
+    if (set_dialect(client, options, error) &&
+        destination_choose(client, service, options, error) &&
         meter_open(&client->sender.meter, process->node, WARREN_CLIENT, client->service, NULL,
                    error))
         return sender_open(&client->sender, error) ? client : NULL;
@@ -124,10 +125,10 @@ json_t *warren_call_json(warren_rpc_client *client, const char *operation, json_
         warren_call(client, operation, warren_message_from_json(arguments), options, error);
     if (!reply)
         return NULL;
-    json_t *result = reply->size ? message_parse_json(reply, error) : json_null();
+    json_t *result = warren_message_size(reply) ? message_parse_json(reply, error) : json_null();
     if (!result) {
         failure_blame_reply(error);
-        error_prefix(error, "the result of %s", operation);
+        error_prefix(error, "the result of %s", operation ? operation : "the call");
     }
     warren_message_release(reply);
     return result;

@@ -4,10 +4,12 @@
 #include "endpoints/rpc/client/deadlock.h"
 
 #include "core/error.h"
+#include "core/headers.h"
 #include "dispatch/control.h"
 #include "dispatch/task.h"
 #include "endpoints/rpc/client/deadlock_probe.h"
 #include "endpoints/rpc/server/wait_chain.h"
+#include "endpoints/send/outgoing.h"
 #include "exchange/sync_command.h"
 
 /* Positive, and random so that it differs from other programs' tokens. */
@@ -45,7 +47,7 @@ static const struct field *chain_to_extend(const warren_call_options *options) {
 
 static bool extend_chain(struct waiter *waiter, warren_rpc_client *client, struct call_spec *spec,
                          warren_error *error) {
-    struct wait_chain_link link = {client->service, spec->operation};
+    struct wait_chain_link link = {client->service, spec->operation ? spec->operation : ""};
     const struct field *earlier = chain_to_extend(spec->options);
     if (!task_current() && control_current()) {
         waiter->blocked = link.blocked = control_current();
@@ -57,6 +59,7 @@ static bool extend_chain(struct waiter *waiter, warren_rpc_client *client, struc
     waiter->client = client;
     sender_ref(&client->sender);
     spec->arguments = message_for_sending(spec->arguments);
+    outgoing_warn_of_header(client->sender.process, spec->arguments, HEADER_WAITING);
     wait_chain_write(spec->arguments, &link, earlier);
     return can_arrive(waiter, spec, error);
 }
@@ -64,8 +67,8 @@ static bool extend_chain(struct waiter *waiter, warren_rpc_client *client, struc
 bool deadlock_begin_waiting(struct waiter *waiter, warren_rpc_client *client,
                             struct call_spec *spec, warren_error *error) {
     *waiter = (struct waiter){0};
-    /* The call itself will report the missing argument. */
-    if (!client || !spec->operation)
+    /* The call itself will report a missing client. A one-way call waits for no worker. */
+    if (!client || (spec->options && spec->options->one_way))
         return true;
     if (future_may_wait(error) && extend_chain(waiter, client, spec, error))
         return true;

@@ -22,10 +22,15 @@ static bool add(struct operation_table *interface, const warren_operation *decla
         return error_set(error, WARREN_INVALID, "it has no handler");
     if (operation_table_find(interface, declared->name))
         return error_set(error, WARREN_INVALID, "it is declared twice");
+    if (declared->catch_all && interface->catch_all)
+        return error_set(error, WARREN_INVALID, "\"%s\" is the catch-all already",
+                         interface->catch_all->declared.name);
     struct arena *arena = &interface->arena;
     struct operation *operation = &interface->operations[interface->count++];
     *operation = (struct operation){.declared = *declared};
     interface->streams |= declared->streams;
+    if (declared->catch_all)
+        interface->catch_all = operation;
     if (!declared->state)
         operation->declared.state = state;
     return copy_text(arena, &operation->declared.name, error) &&

@@ -16,7 +16,8 @@ struct operation {
 struct operation_table {
     struct operation *operations;
     size_t count;
-    bool streams; /* One of its operations does. */
+    bool streams;                /* One of its operations does. */
+    struct operation *catch_all; /* Or NULL. */
     struct arena arena;
 };
 

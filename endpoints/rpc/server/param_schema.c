@@ -3,8 +3,10 @@
 
 #include "core/container.h"
 #include "core/error.h"
+#include "core/json_placeholder.h"
 #include "core/text.h"
 
+#include <math.h>
 #include <string.h>
 
 #define SEPARATORS " \t\r\n,"
@@ -97,10 +99,14 @@ bool params_parse(struct params *params, const char *text, struct arena *arena,
 }
 
 static const char *phrase_for(const json_t *value) {
+    if (warren_json_number_text(value))
+        return "a number";
     const struct param_type *type = types;
     while (!(type->accepts & ACCEPTS(json_typeof(value))))
         type++;
-    return json_is_real(value) ? "a number with a fraction or an exponent" : type->phrase;
+    if (json_is_real(value) && json_real_value(value) == trunc(json_real_value(value)))
+        return "a number";
+    return json_is_real(value) ? "a number with a fraction" : type->phrase;
 }
 
 static bool blame(const char *field, warren_error *error) {
@@ -111,21 +117,115 @@ static bool blame(const char *field, warren_error *error) {
     return false;
 }
 
-static bool check_one(const struct param *param, const json_t *value, warren_error *error) {
+static bool refuse_type(const struct param *param, const json_t *value, warren_error *error) {
+    return warren_error_set(error, CODE_BAD_REQUEST, NULL, "the argument \"%s\" must be %s, not %s",
+                            param->name, param->type->phrase, phrase_for(value));
+}
+
+static bool refuse_number(const struct param *param, const json_t *number, const char *why,
+                          warren_error *error) {
+    char text[NUMBER_TEXT_SIZE];
+    json_number_describe(number, text);
+    return warren_error_set(error, CODE_BAD_REQUEST, NULL, "the argument \"%s\" is %s, which %s",
+                            param->name, text, why);
+}
+
+/* A handler reads it as a C string, and would see only a part, or another character. */
+static bool check_string(const struct param *param, const json_t *value, warren_error *error) {
+    const char *text = json_string_value(value);
+    if (!text || warren_json_number_text(value))
+        return refuse_type(param, value, error);
+    return strlen(text) == json_string_length(value) ||
+           warren_error_set(error, CODE_BAD_REQUEST, NULL, "the argument \"%s\" holds %s",
+                            param->name,
+                            json_placeholders_occur(text, json_string_length(value))
+                                ? "half of a surrogate pair, which is no character"
+                                : "a zero byte");
+}
+
+static bool check_integer(const struct param *param, const json_t *value, json_t **converted,
+                          warren_error *error) {
+    json_int_t integer = 0;
+    if (json_is_integer(value))
+        return true;
+    if (json_number_to_integer(value, &integer))
+        return (*converted = json_integer(integer)) || error_no_memory(error);
+    if (warren_json_number_text(value))
+        return refuse_number(param, value, "does not fit a 64-bit signed integer", error);
+    if (json_is_real(value) && json_real_value(value) == trunc(json_real_value(value)))
+        return refuse_number(param, value,
+                             "may have been rounded; write an integer of 2^53 or more without a "
+                             "point or an exponent",
+                             error);
+    return refuse_type(param, value, error);
+}
+
+static bool check_number(const struct param *param, const json_t *value, json_t **converted,
+                         warren_error *error) {
+    /* An integer of 64 bits stays exact in the JSON. Reading it as a double logs any rounding. */
+    if (json_is_number(value))
+        return true;
+    if (!warren_json_number_text(value))
+        return refuse_type(param, value, error);
+    double number = 0;
+    if (!json_number_to_double(value, &number))
+        return refuse_number(param, value, "a double cannot hold exactly", error);
+    if (!isfinite(number))
+        return refuse_number(param, value, "is not a finite number", error);
+    return (*converted = json_real(number)) || error_no_memory(error);
+}
+
+/* Sets `converted` to a new value if the argument is right, but jansson has it as another type. */
+static bool check_one(const struct param *param, const json_t *value, json_t **converted,
+                      warren_error *error) {
     if (param->is_optional && (!value || json_is_null(value)))
         return true;
     if (!value)
         return warren_error_set(error, CODE_BAD_REQUEST, NULL, "the argument \"%s\" is missing",
                                 param->name);
-    if (!(param->type->accepts & ACCEPTS(json_typeof(value))))
-        return warren_error_set(error, CODE_BAD_REQUEST, NULL,
-                                "the argument \"%s\" must be %s, not %s", param->name,
-                                param->type->phrase, phrase_for(value));
-    /* A handler reads it as a C string, and would see only a part. */
-    if (param->type->accepts == ACCEPTS(JSON_STRING) &&
-        strlen(json_string_value(value)) != json_string_length(value))
-        return warren_error_set(error, CODE_BAD_REQUEST, NULL,
-                                "the argument \"%s\" holds a zero byte", param->name);
+    switch (param->type->accepts) {
+    case ACCEPTS(JSON_STRING):
+        return check_string(param, value, error);
+    case ACCEPTS(JSON_INTEGER):
+        return check_integer(param, value, converted, error);
+    case ACCEPTS(JSON_INTEGER) | ACCEPTS(JSON_REAL):
+        return check_number(param, value, converted, error);
+    default:
+        return (param->type->accepts & ACCEPTS(json_typeof(value))) ||
+               refuse_type(param, value, error);
+    }
+}
+
+/* Takes `value`. The message and its parsed body may be shared, so both are copied. */
+static bool replace_argument(warren_message **arguments, const char *name, json_t *value,
+                             warren_error *error) {
+    json_t *object = json_copy(warren_message_json(*arguments, NULL));
+    warren_message *copy = message_clone(*arguments);
+    if (json_object_set_new(object, name, value) != 0 || !message_is_sound(copy)) {
+        json_decref(object);
+        warren_message_release(copy);
+        return error_no_memory(error);
+    }
+    atomic_store(&copy->json, object);
+    message_seal(copy);
+    warren_message_release(*arguments);
+    *arguments = copy;
+    return true;
+}
+
+static bool check_each(const struct params *params, warren_message **arguments, json_t *object,
+                       warren_error *error) {
+    for (size_t i = 0; i < params->count; i++) {
+        const struct param *param = &params->items[i];
+        json_t *converted = NULL;
+        if (!check_one(param, json_object_get(object, param->name), &converted, error))
+            return blame(param->name, error);
+        if (converted) {
+            if (!replace_argument(arguments, param->name, converted, error))
+                return false;
+            object = warren_message_json(*arguments, NULL);
+        }
+    }
     return true;
 }
 
@@ -138,8 +238,9 @@ static bool refuse_unknown(const struct params *params, const char *name, warren
     return blame(name, error);
 }
 
-bool params_check(const struct params *params, warren_message *arguments, warren_error *error) {
-    json_t *object = arguments->size ? warren_message_json(arguments, error) : json_null();
+bool params_check(const struct params *params, warren_message **arguments, warren_error *error) {
+    json_t *object =
+        warren_message_size(*arguments) ? warren_message_json(*arguments, error) : json_null();
     if (!object)
         return warren_error_set(error,
                                 error->kind == WARREN_NO_RESOURCE ? error->code : CODE_BAD_REQUEST,
@@ -154,10 +255,7 @@ bool params_check(const struct params *params, warren_message *arguments, warren
         if (!find(params, name))
             return refuse_unknown(params, name, error);
     }
-    for (size_t i = 0; i < params->count; i++)
-        if (!check_one(&params->items[i], json_object_get(object, params->items[i].name), error))
-            return blame(params->items[i].name, error);
-    return true;
+    return check_each(params, arguments, object, error);
 }
 
 bool params_check_reading(const struct params *params, const char *name, const char *type,

@@ -24,8 +24,10 @@ const char *param_type_name(const struct param *param);
 bool params_parse(struct params *params, const char *text, struct arena *arena,
                   warren_error *error);
 
-/* The error is a 400 that names the field, in its message and as "field" in its details. */
-bool params_check(const struct params *params, warren_message *arguments, warren_error *error);
+/* The error is a 400 that names the field, in its message and as "field" in its details. If an
+ * argument is right but has another type in jansson, as 1.0 does for an integer, this replaces the
+ * reference in `*arguments` by one to a copy whose parsed body has the declared type. */
+bool params_check(const struct params *params, warren_message **arguments, warren_error *error);
 
 /* Whether the argument `name` can be read as `type`, whatever a request gives for it. The message
  * continues "the handler ...". One that is declared as "any" is the handler's to tell apart. */

@@ -32,11 +32,16 @@ static struct attachment *make_services(void *process, warren_error *error) {
     return &services->attachment;
 }
 
-/* The first server with the operation, else the first of all, which will list what it has. */
+/* The first server with the operation, else the first with a catch-all, else the first of all,
+ * which will list what it has. */
 static warren_rpc_server *choose(struct services *services, const char *operation) {
     warren_rpc_server *server = NULL;
     TAILQ_FOREACH(server, &services->servers, link) {
         if (operation_table_find(&server->interface, operation))
+            return server;
+    }
+    TAILQ_FOREACH(server, &services->servers, link) {
+        if (server->interface.catch_all)
             return server;
     }
     return TAILQ_FIRST(&services->servers);
@@ -121,6 +126,7 @@ static bool open_queue(warren_process *process, warren_error *error) {
         declare->durable = false;
         listener->retry.dead_queue[0] = '\0';
         declare->exclusive = listener->consumer.deletes_queue = true;
+        listener->consumer.is_optional = true; /* A user may be allowed only its service's queue. */
         if (request_listener_add_stages(listener, &chooser, &(warren_dispatch_options){0}, NULL,
                                         error))
             return server_control_open(listener, false, error);

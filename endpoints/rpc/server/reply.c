@@ -7,85 +7,25 @@
 #include "dispatch/control.h"
 #include "endpoints/dialects/failure.h"
 #include "endpoints/receive/settlement.h"
+#include "endpoints/rpc/server/reply_message.h"
 #include "endpoints/rpc/server/reply_stream.h"
 #include "endpoints/rpc/server/request_task.h"
-#include "endpoints/security/interceptors.h"
-#include "endpoints/send/outgoing.h"
+#include "endpoints/rpc/server/request_translation.h"
 #include "exchange/names.h"
 
 #include <stdio.h>
 
-static void correlate(warren_message *answer, const struct delivery *delivery) {
-    dialect_encode_reply(answer, delivery->arrived);
-    if (request_streams(delivery))
-        reply_stream_number(delivery, answer);
-    else if (request_is_broadcast(delivery))
-        server_control_name_worker(delivery, answer);
-}
-
 const char *request_reply_to(const struct delivery *delivery) {
-    const char *reply_to = dialect_reply_to(delivery->arrived);
+    const char *reply_to = dialect_reply_to(request_decoded(delivery));
     if (!reply_to || !*reply_to || !reply_address_is_sound(reply_to))
         return NULL;
     /* The broker, which makes direct addresses, does not look into packs. */
     return delivery->receipt.is_packed && reply_address_is_direct(reply_to) ? NULL : reply_to;
 }
 
-bool reply_prepare(const struct delivery *delivery, warren_message *answer, warren_error *error) {
-    warren_envelope envelope =
-        request_envelope(delivery, is_failure(answer) ? WARREN_FAILURE_REPLY : WARREN_REPLY);
-    envelope.message = answer;
-    correlate(answer, delivery);
-    struct outgoing outgoing = {.process = delivery->listener->owner, .envelope = envelope};
-    return outgoing_prepare(&outgoing, error);
-}
-
-/* In a stream it takes the number of `replaced`, if that is not NULL. */
-static warren_message *signed_failure(const struct delivery *delivery, const warren_error *reason,
-                                      const warren_message *replaced) {
-    warren_message *failure = failure_from_error(reason);
-    warren_envelope envelope = request_envelope(delivery, WARREN_FAILURE_REPLY);
-    envelope.message = failure;
-    correlate(failure, delivery);
-    if (replaced)
-        message_copy_header(failure, replaced, HEADER_SEQUENCE);
-    intercept_sign_only(delivery->listener->owner, &envelope, NULL);
-    message_seal(failure);
-    if (message_is_sound(failure))
-        return failure;
-    warren_message_release(failure);
-    return NULL;
-}
-
-warren_message *reply_without_interceptors(const struct delivery *delivery,
-                                           const warren_error *reason) {
-    return signed_failure(delivery, reason, NULL);
-}
-
-static warren_message *prepare_failure(const struct delivery *delivery,
-                                       const warren_error *reason) {
-    warren_message *failure = failure_from_error(reason);
-    if (reply_prepare(delivery, failure, NULL))
-        return failure;
-    /* The interceptors refuse it, but silence would leave the caller waiting. */
-    warren_message_release(failure);
-    return reply_without_interceptors(delivery, reason);
-}
-
-/* What the caller gets in place of an answer that cannot be sent. NULL only without memory. */
-static warren_message *substitute(const struct delivery *delivery, warren_error *reason) {
-    if (reason->kind != WARREN_FAILED) {
-        warren_error_set(reason, CODE_INTERNAL, NULL, "the reply cannot be sent: %s",
-                         reason->message);
-        log_write(&delivery->listener->node->log, WARREN_LOG_ERROR, &delivery->conversation, "%s",
-                  reason->message);
-    }
-    return prepare_failure(delivery, reason);
-}
-
 /* A failure that nobody hears of is kept in the dead letters. */
 static bool answer_nobody(struct delivery *delivery, warren_message *answer) {
-    const char *reply_to = dialect_reply_to(delivery->arrived);
+    const char *reply_to = dialect_reply_to(request_decoded(delivery));
     if (reply_to && *reply_to)
         log_write(&delivery->listener->node->log, WARREN_LOG_WARNING, &delivery->conversation,
                   "a request cannot be answered: RabbitMQ did not make the address \"%s\"",
@@ -99,18 +39,40 @@ static bool answer_nobody(struct delivery *delivery, warren_message *answer) {
                : settlement_finish(delivery, VERDICT_REJECT, NULL, failure.message);
 }
 
+/* A caller that has cancelled or timed out knows that its call has no result. */
+static bool has_caller_given_up(struct delivery *delivery) {
+    int64_t reply_by = 0;
+    return request_is_cancelled(delivery) ||
+           (warren_message_header_integer(delivery->arrived, HEADER_REPLY_BY, &reply_by) &&
+            reply_by <= clock_epoch_ms());
+}
+
+/* Returns why the request is kept if `answer` reaches no queue, or NULL. Another framework's caller
+ * may name a reply queue that it never declares, as Celery's does with no result backend. A request
+ * that is answered before it is decoded is a duplicate, and was served. */
+static const char *reason_to_keep(struct delivery *delivery, warren_message *answer,
+                                  warren_error *failure) {
+    if (!request_state(delivery)->decoded || !is_failure(answer) || has_caller_given_up(delivery))
+        return NULL;
+    failure_to_error(answer, failure);
+    return failure->message;
+}
+
 /* Takes `answer`, which is ours alone to address. */
 static bool settle_with(struct delivery *delivery, warren_message *answer) {
     pipeline_answered(delivery, answer);
     if (!request_reply_to(delivery))
         return answer_nobody(delivery, answer);
+    warren_error given;
+    const char *reason = reason_to_keep(delivery, answer, &given);
     warren_error error;
     if (reply_prepare(delivery, answer, &error))
-        return settlement_finish(delivery, VERDICT_ACK, answer, NULL);
+        return settlement_finish(delivery, VERDICT_ACK, answer, reason);
     warren_message_release(answer);
     /* What a closed process cannot answer is left to another worker. */
-    warren_message *failure = error.kind == WARREN_CLOSED ? NULL : substitute(delivery, &error);
-    settlement_finish(delivery, failure ? VERDICT_ACK : VERDICT_REQUEUE, failure, NULL);
+    warren_message *failure =
+        error.kind == WARREN_CLOSED ? NULL : reply_substitute(delivery, &error);
+    settlement_finish(delivery, failure ? VERDICT_ACK : VERDICT_REQUEUE, failure, reason);
     return false;
 }
 
@@ -151,6 +113,20 @@ void request_requeue(struct delivery *delivery) {
     settlement_finish(delivery, VERDICT_REQUEUE, NULL, NULL);
 }
 
+void request_fail_and_keep(struct delivery *delivery, const warren_error *error) {
+    if (!begin_settling(delivery))
+        return;
+    struct reply_position position = {delivery};
+    warren_message *failure =
+        request_reply_to(delivery) ? reply_prepare_failure(&position, error) : NULL;
+    while (position.has_more) {
+        settlement_reply_ahead(delivery, failure);
+        position = (struct reply_position){delivery, position.index + 1};
+        failure = reply_prepare_failure(&position, error);
+    }
+    settlement_finish(delivery, VERDICT_REJECT, failure, error->message);
+}
+
 /* ---- For the stages that every listener shares ---- */
 
 static void answer_for_stage(struct delivery *delivery, warren_message *answer) {
@@ -162,16 +138,16 @@ static warren_message *failure_for_stage(const struct delivery *delivery,
                                          const warren_error *error) {
     if (!request_reply_to(delivery))
         return NULL;
-    return control_current() ? prepare_failure(delivery, error)
+    return control_current() ? reply_prepare_failure(&(struct reply_position){delivery}, error)
                              : reply_without_interceptors(delivery, error);
 }
 
 static warren_message *replace_refused(struct delivery *delivery, const warren_message *refused,
                                        const warren_error *error) {
     if (!request_streams(delivery))
-        return signed_failure(delivery, error, NULL);
+        return reply_signed_failure(delivery, error, NULL);
     reply_stream_note_refusal(delivery);
-    return signed_failure(delivery, error, refused);
+    return reply_signed_failure(delivery, error, refused);
 }
 
 /* Warren never uses a correlation id twice; other clients do. A stream's stored answer would be its
@@ -179,23 +155,34 @@ static warren_message *replace_refused(struct delivery *delivery, const warren_m
 static const char *id_of(const struct delivery *delivery) {
     if (request_streams(delivery))
         return NULL;
-    const char *id = warren_message_id(delivery->arrived);
-    const char *address = dialect_reply_to(delivery->arrived);
+    const warren_message *request = request_decoded(delivery);
+    const char *id = warren_message_id(request);
+    const char *address = dialect_reply_to(request);
     if (id || !address)
         return id;
     char prefix[NAME_SIZE];
     text_format(prefix, sizeof prefix, NAME_OF_REPLY_QUEUES ".",
                 delivery->listener->node->settings.space);
-    return text_starts_with(address, prefix) ? dialect_correlation_text(delivery->arrived) : NULL;
+    return text_starts_with(address, prefix) ? dialect_correlation_text(request) : NULL;
 }
 
-const struct request_hooks request_hooks = {answer_for_stage, failure_for_stage, replace_refused,
-                                            id_of};
+static const char *operation_of(const struct delivery *delivery) {
+    return dialect_operation(request_decoded(delivery));
+}
+
+static const char *series_of(const struct delivery *delivery) {
+    const struct operation *operation = request_state(delivery)->operation;
+    return operation ? operation->declared.name : operation_of(delivery);
+}
+
+const struct request_hooks request_hooks = {
+    answer_for_stage, failure_for_stage, replace_refused, id_of,
+    operation_of,     series_of,         request_reply_to};
 
 /* ---- For handlers ---- */
 
 bool warren_reply(warren_request *request, warren_message *result) {
-    return send_answer(request, message_for_sending(result));
+    return send_answer(request, dialect_own_reply(result));
 }
 
 bool warren_reply_json(warren_request *request, json_t *result) {

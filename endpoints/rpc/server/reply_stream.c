@@ -6,7 +6,9 @@
 #include "core/headers.h"
 #include "dispatch/condition.h"
 #include "endpoints/rpc/server/reply.h"
+#include "endpoints/rpc/server/reply_message.h"
 #include "endpoints/rpc/server/server.h"
+#include "endpoints/send/outgoing.h"
 
 #include <warren/parts.h>
 
@@ -25,7 +27,11 @@ enum interruption {
     PART_REFUSED,
     CHANNEL_LOST,
     SERVER_CLOSED,
+    CONTROL_DENIED,
 };
+
+static const char control_denied[] =
+    "the worker cannot stream a reply, because its user may not use the control exchange";
 
 /* Kept on the request's conversation. Each piece of work holds a reference to that. */
 struct reply_stream {
@@ -122,6 +128,8 @@ static void review(struct timer *timer) {
     struct reply_stream *parts = CONTAINER_OF(timer, struct reply_stream, timer);
     if (!has_channel(parts)) {
         interrupt(parts, CHANNEL_LOST);
+    } else if (control_bus_is_denied(parts->control->bus)) {
+        interrupt(parts, CONTROL_DENIED);
     } else if (clock_now() >= parts->give_up_at) {
         interrupt(parts, parts->written ? CALLER_SILENT : FIRST_PART_LATE);
     } else {
@@ -226,7 +234,7 @@ static void destroy(struct attachment *attachment) {
     free(parts);
 }
 
-static bool read_credit(const struct delivery *delivery, int64_t *credit, warren_error *error) {
+static bool read_credit(struct delivery *delivery, int64_t *credit, warren_error *error) {
     const char *operation = dialect_operation(delivery->arrived);
     if (request_is_broadcast(delivery) || !request_reply_to(delivery) ||
         !warren_message_header_integer(delivery->arrived, HEADER_PART_CREDIT, credit))
@@ -235,6 +243,8 @@ static bool read_credit(const struct delivery *delivery, int64_t *credit, warren
     if (delivery_may_have_bounced(delivery))
         return warren_error_set(error, CODE_UNAVAILABLE, NULL,
                                 "a stream to a direct reply-to address is not run twice");
+    if (control_bus_is_denied(request_state(delivery)->server->requests.control.bus))
+        return warren_error_set(error, CODE_UNAVAILABLE, NULL, "%s", control_denied);
     return *credit > 0 || warren_error_set(error, CODE_BAD_REQUEST, NULL,
                                            "the header " HEADER_PART_CREDIT " must be 1 or more");
 }
@@ -280,6 +290,7 @@ static bool is_intact(const struct reply_stream *parts, warren_error *error) {
         [PART_REFUSED] = "the broker refused a part of the stream",
         [CHANNEL_LOST] = "the stream's channel to the broker was lost",
         [SERVER_CLOSED] = "the server closed in the middle of the stream",
+        [CONTROL_DENIED] = control_denied,
     };
     return !cancellation_has_come(parts->cancellation) ||
            error_set(error, WARREN_CANCELLED, "%s", reasons[parts->interruption]);
@@ -296,6 +307,8 @@ enum stream_fate reply_stream_end(struct delivery *delivery, warren_error *reaso
 
 void reply_stream_number(const struct delivery *delivery, warren_message *message) {
     const struct reply_stream *parts = reply_stream_of(delivery);
+    outgoing_warn_of_header(delivery->listener->owner, message, HEADER_SEQUENCE);
+    outgoing_warn_of_header(delivery->listener->owner, message, HEADER_SOURCE);
     warren_message_set_header_integer(message, HEADER_SEQUENCE, parts->sent + 1);
     warren_message_set_header(message, HEADER_SOURCE, parts->source);
 }
@@ -355,7 +368,7 @@ static bool send_part(struct reply_stream *parts, warren_message *message, warre
 
 bool warren_reply_part(warren_request *request, warren_message *part, unsigned timeout_ms,
                        warren_error *error) {
-    warren_message *message = message_for_sending(part);
+    warren_message *message = dialect_own_reply(part);
     struct reply_stream *parts = open_parts(request, error);
     if (parts && await_room(parts, timeout_ms, error) && send_part(parts, message, error))
         return true;

@@ -3,6 +3,8 @@
 
 #include "core/error.h"
 #include "endpoints/receive/stage_ordering.h"
+#include "endpoints/rpc/server/reply.h"
+#include "endpoints/rpc/server/request_translation.h"
 
 struct delivery *request_behind(warren_conversation *conversation) {
     struct delivery *delivery = delivery_behind(conversation);
@@ -12,6 +14,12 @@ struct delivery *request_behind(warren_conversation *conversation) {
 void request_check_answered(struct delivery *delivery) {
     if (delivery->is_deferred || delivery->is_settled)
         return;
+    /* In other frameworks, an event's handler just returns. */
+    if (request_has_dialect(delivery) && !request_reply_to(delivery) &&
+        !request_is_cancelled(delivery)) {
+        warren_reply(request_of(delivery), NULL);
+        return;
+    }
     warren_error error;
     if (request_is_cancelled(delivery)) {
         report_cancelled(&error);
@@ -26,7 +34,30 @@ void request_check_answered(struct delivery *delivery) {
 }
 
 const char *warren_request_operation(const warren_request *request) {
-    return request ? dialect_operation(((const struct delivery *)request)->arrived) : NULL;
+    const struct delivery *delivery = (const struct delivery *)request;
+    if (!delivery)
+        return NULL;
+    const char *name = dialect_operation(request_decoded(delivery));
+    return name ? name : request_state(delivery)->operation->declared.name;
+}
+
+const char *warren_request_id(const warren_request *request) {
+    const warren_message *message =
+        request ? request_decoded((const struct delivery *)request) : NULL;
+    const char *id = warren_message_id(message);
+    return id && *id ? id : dialect_correlation_text(message);
+}
+
+const char *warren_request_exchange(const warren_request *request) {
+    return request ? ((const struct delivery *)request)->route.exchange : NULL;
+}
+
+const char *warren_request_key(const warren_request *request) {
+    return request ? ((const struct delivery *)request)->route.key : NULL;
+}
+
+bool warren_request_is_redelivered(const warren_request *request) {
+    return request && ((const struct delivery *)request)->is_redelivered;
 }
 
 warren_message *warren_request_message(warren_request *request) {

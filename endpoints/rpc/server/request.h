@@ -12,6 +12,11 @@
 struct request_state {
     warren_rpc_server *server;         /* Whose handler gets it, or NULL if none is open. */
     const struct operation *operation; /* Once it is admitted. */
+    /* The rest is for a server with a dialect. */
+    warren_message *decoded;   /* The request in Warren's convention, or NULL. */
+    warren_message *undecoded; /* What the dialect was given: as it arrived, but inflated. */
+    bool has_both_kinds;       /* Of arguments: see positional.h. */
+    int64_t not_before_ms;
 };
 
 static inline struct request_state *request_state(const struct delivery *delivery) {
@@ -27,13 +32,19 @@ static inline struct delivery *delivery_of(warren_request *request) {
     return (struct delivery *)request;
 }
 
+/* The request in Warren's convention, before the interceptors. */
+static inline const warren_message *request_decoded(const struct delivery *delivery) {
+    const warren_message *decoded = request_state(delivery)->decoded;
+    return decoded ? decoded : delivery->arrived;
+}
+
 /* What interceptors are told of the request or its reply, less the message. */
 static inline warren_envelope request_envelope(const struct delivery *delivery,
                                                warren_message_kind kind) {
     return (warren_envelope){
         .kind = kind,
         .destination = requests_of(delivery->listener)->name,
-        .operation = dialect_operation(delivery->arrived),
+        .operation = dialect_operation(request_decoded(delivery)),
     };
 }
 

@@ -4,6 +4,7 @@
 #define ENDPOINTS_RPC_SERVER_REQUEST_LISTENER_H
 
 #include "core/container.h"
+#include "endpoints/dialects/translation.h"
 #include "endpoints/receive/listener.h"
 #include "endpoints/rpc/server/cancellation.h"
 #include "endpoints/rpc/server/server_control.h"
@@ -12,6 +13,8 @@
 struct request_listener {
     warren_listener listener;
     char name[NAME_SIZE]; /* What callers call it: a service, or a process's id. */
+    struct dialect dialect;
+    char reply_exchange[NAME_SIZE]; /* Empty unless the dialect routes replies. */
     struct cancellations cancellations;
     struct server_control control;
 };
@@ -24,7 +27,8 @@ static inline struct request_listener *requests_of(const warren_listener *listen
 void request_listener_init(struct request_listener *listener);
 void request_listener_destroy(struct request_listener *listener);
 
-/* Describes the queue of a service that is given by `name` or by `queue`. */
+/* Once it has its dialect: describes the queue of a service that is given by `name` or by `queue`.
+ */
 bool request_listener_address(struct request_listener *listener, const char *name,
                               const warren_queue *queue, warren_error *error);
 

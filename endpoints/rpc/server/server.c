@@ -34,6 +34,14 @@ static void destroy(warren_listener *listener) {
     free(server);
 }
 
+static bool set_dialect(warren_rpc_server *server, const warren_dialect *given,
+                        warren_error *error) {
+    struct dialect *dialect = &server->requests.dialect;
+    return dialect_copy(dialect, given, error) &&
+           (!given || !server->interface.streams ||
+            dialect_refuse(dialect, "a streamed reply", error));
+}
+
 warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *service,
                                           const warren_operation *operations,
                                           const warren_rpc_server_options *options,
@@ -64,6 +72,7 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
         !listener_set_prefetch(listener, options->prefetch, DEFAULT_REQUEST_PREFETCH, error) ||
 
         !operation_table_copy(&server->interface, operations, options->state, error) ||
+        !set_dialect(server, options->dialect, error) ||
         !request_listener_address(&server->requests, service, options->queue, error) ||
         !request_listener_add_stages(listener, &chooser, &options->dispatch, options->state,
                                      error) ||
@@ -73,9 +82,9 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
         listener_release(listener);
         return NULL;
     }
-    listener->consumer.adaptive.is_enabled = !options->prefetch && !options->dispatch.ordered &&
-                                             !options->dispatch.ordering &&
-                                             (!options->queue || options->queue->delivers_to_all);
+    listener->consumer.adaptive.is_enabled =
+        !options->prefetch && !options->dispatch.ordered && !options->dispatch.ordering &&
+        (options->queue ? options->queue->delivers_to_all : !options->dialect);
     return server_control_open(listener, server->interface.streams, error) ? server : NULL;
 }
 

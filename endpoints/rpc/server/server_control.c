@@ -7,6 +7,7 @@
 #include "endpoints/rpc/server/probe_answer.h"
 #include "endpoints/rpc/server/reply.h"
 #include "endpoints/rpc/server/reply_stream.h"
+#include "endpoints/send/outgoing.h"
 
 #include <string.h>
 
@@ -20,6 +21,8 @@ bool request_is_broadcast(const struct delivery *delivery) {
 }
 
 void server_control_name_worker(const struct delivery *delivery, warren_message *reply) {
+    outgoing_warn_of_header(delivery->listener->owner, reply, HEADER_WORKER);
+    outgoing_warn_of_header(delivery->listener->owner, reply, HEADER_SOURCE);
     warren_message_set_header(reply, HEADER_WORKER, delivery->listener->process->id);
     warren_message_set_header(reply, HEADER_SOURCE, requests_of(delivery->listener)->control.key);
 }

@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "endpoints/receive/settlement.h"
 #include "endpoints/rpc/server/reply.h"
+#include "endpoints/rpc/server/reply_message.h"
 #include "endpoints/rpc/server/wait_chain.h"
 
 /* While the other workers have no room, the broker returns a request as soon as it gets it back. */

@@ -2,15 +2,19 @@
 #include "endpoints/rpc/server/stage_request.h"
 
 #include "core/error.h"
+#include "endpoints/receive/settlement.h"
+#include "endpoints/rpc/server/positional.h"
 #include "endpoints/rpc/server/reply_stream.h"
 #include "endpoints/rpc/server/request_task.h"
+#include "endpoints/rpc/server/request_translation.h"
 #include "endpoints/rpc/server/server.h"
 #include "endpoints/security/interceptors.h"
 
 static bool refuse_operation(const struct delivery *delivery,
                              const struct operation_table *interface, warren_error *error) {
-    const char *name = request_envelope(delivery, WARREN_REQUEST).destination;
-    const char *operation = dialect_operation(delivery->arrived);
+    const warren_envelope envelope = request_envelope(delivery, WARREN_REQUEST);
+    const char *name = envelope.destination;
+    const char *operation = envelope.operation;
     if (!interface)
         return warren_error_set(error, CODE_UNAVAILABLE, NULL, "\"%s\" has no open server", name);
     char offered[WARREN_ERROR_MESSAGE_SIZE];
@@ -18,8 +22,11 @@ static bool refuse_operation(const struct delivery *delivery,
     if (!operation)
         return warren_error_set(
             error, CODE_BAD_REQUEST, NULL,
-            "the request names no operation in its type property; \"%s\" has %s", name, offered);
-    return warren_error_set(error, CODE_BAD_REQUEST, NULL,
+            "the request names no operation in its type property; \"%s\" has %s%s", name, offered,
+            request_has_dialect(delivery) ? "" : ", and neither a catch-all nor the dialect plain");
+    /* Other frameworks have a failure of their own for this, which a dialect finds by the name. */
+    return warren_error_set(error, CODE_BAD_REQUEST,
+                            request_has_dialect(delivery) ? "unknown_operation" : NULL,
                             "\"%s\" has no operation \"%s\"; it has %s", name, operation, offered);
 }
 
@@ -27,7 +34,7 @@ static bool is_in_time(const struct delivery *delivery, warren_error *error) {
     const instant deadline = delivery->conversation.deadline;
     return deadline == NEVER || clock_now() < deadline ||
            warren_error_set(
-               error, CODE_TIMEOUT, NULL,
+               error, CODE_TIMEOUT, request_has_dialect(delivery) ? "deadline_passed" : NULL,
                "the request was not run: by the worker's clock its deadline had passed");
 }
 
@@ -35,25 +42,64 @@ static bool is_wanted(struct delivery *delivery, warren_error *error) {
     return !request_is_cancelled(delivery) || report_cancelled(error);
 }
 
+static const struct operation *find_operation(const struct delivery *delivery,
+                                              const struct operation_table *interface,
+                                              const char *name) {
+    if (!interface)
+        return NULL;
+    if (!name && interface->count == 1 && request_has_dialect(delivery))
+        return interface->operations;
+    const struct operation *named = operation_table_find(interface, name);
+    return named ? named : interface->catch_all;
+}
+
+static bool check_arguments(struct delivery *delivery, const struct params *params,
+                            warren_error *error) {
+    warren_message **message = &delivery->conversation.message;
+    if (!request_has_dialect(delivery))
+        return params_check(params, message, error);
+    if (positional_name(message, request_state(delivery)->has_both_kinds, params, error) &&
+        params_check(params, message, error))
+        return true;
+    if (error->code == CODE_BAD_REQUEST)
+        text_format(error->name, sizeof error->name, "bad_arguments");
+    return false;
+}
+
+static warren_envelope envelope_of(const struct delivery *delivery) {
+    warren_envelope envelope = request_envelope(delivery, WARREN_REQUEST);
+    envelope.message = delivery->arrived;
+    return envelope;
+}
+
 static const struct operation *admit(struct delivery *delivery, warren_error *error) {
     const warren_rpc_server *server = request_state(delivery)->server;
     const struct operation_table *interface = server ? &server->interface : NULL;
     const warren_listener *listener = delivery->listener;
-    warren_envelope envelope = request_envelope(delivery, WARREN_REQUEST);
-    envelope.message = delivery->arrived;
+    /* A call to a process's id comes through another listener than its server's. */
+    const bool inflates = (server ? &server->requests.listener : listener)->inflates;
+    const warren_envelope as_sent = envelope_of(delivery);
+    const struct operation *operation = find_operation(delivery, interface, as_sent.operation);
+    /* A request must not escape an operation's role rule by leaving out its name. */
+    warren_envelope envelope = as_sent;
+    if (operation && !envelope.operation)
+        envelope.operation = operation->declared.name;
     delivery->span = span_handle(listener->owner, &envelope, &delivery->conversation);
     warren_message **message = &delivery->conversation.message;
     if (!is_in_time(delivery, error) || !is_wanted(delivery, error) ||
         !message_check(*message, listener->node->settings.max_body_size, error) ||
-        !intercept_inbound(listener->owner, envelope, message, error))
+        !intercept_verify(listener->owner, as_sent, inflates, message, error) ||
+        !intercept_verified(listener->owner, envelope, message, error))
         return NULL;
-    const struct operation *operation =
-        interface ? operation_table_find(interface, envelope.operation) : NULL;
     if (!operation) {
         refuse_operation(delivery, interface, error);
+        /* The dialect's own failure may not say how the operation would have to be written. */
+        if (request_has_dialect(delivery))
+            log_write(&listener->node->log, WARREN_LOG_WARNING, &delivery->conversation, "%s",
+                      error->message);
         return NULL;
     }
-    return !operation->declared.params || params_check(&operation->params, *message, error)
+    return !operation->declared.params || check_arguments(delivery, &operation->params, error)
                ? operation
                : NULL;
 }
@@ -62,6 +108,11 @@ static bool offer_for_admission(struct stage *stage, struct delivery *delivery) 
     warren_error error;
     const struct operation *operation = admit(delivery, &error);
     request_state(delivery)->operation = operation;
+    const int64_t not_before_ms = request_state(delivery)->not_before_ms;
+    if (operation && not_before_ms && not_before_ms > clock_epoch_ms()) {
+        settle_later(delivery, not_before_ms);
+        return false;
+    }
     if (operation && (!operation->declared.streams || reply_stream_begin(delivery, &error)))
         return true;
     warren_reply_error(request_of(delivery), &error);
@@ -81,6 +132,7 @@ static bool offer_to_handler(struct stage *stage, struct delivery *delivery) {
 
 bool stage_admit_request_add(warren_listener *listener, warren_error *error) {
     static const struct stage_type type = {.position = STAGE_ADMIT, .offer = offer_for_admission};
+    listener->envelope_of = envelope_of;
     return pipeline_add(listener, &type, error) != NULL;
 }
 

@@ -33,7 +33,7 @@ const struct field *wait_chain_behind(warren_conversation *conversation) {
 /* ---- Writing ---- */
 
 static struct field text_member(const char *name, const char *text, struct field *next) {
-    return (struct field){next, name, FIELD_TEXT, (uint32_t)strlen(text), .text = text};
+    return (struct field){next, name, FIELD_TEXT, .size = (uint32_t)strlen(text), .text = text};
 }
 
 static struct field integer_member(const char *name, int64_t value, struct field *next) {

@@ -59,20 +59,26 @@ uint8_t *connection_reserve(struct connection *connection, size_t size) {
     return buffer;
 }
 
-void connection_send(struct connection *connection, channel_number channel,
-                     amqp_method_number_t method, void *fields) {
+bool connection_try_send(struct connection *connection, channel_number channel,
+                         amqp_method_number_t method, void *fields) {
     const size_t capacities[] = {USUAL_METHOD_SIZE, connection->frame_max};
     for (size_t i = 0; i < LENGTH_OF(capacities); i++) {
         uint8_t *buffer = connection_reserve(connection, capacities[i]);
         if (!buffer)
-            return;
+            return true;
         const size_t size = frame_encode_method(buffer, capacities[i], channel, method, fields);
         output_advance(&connection->link.output, size);
         if (size)
-            return;
+            return true;
     }
-    connection_fail(connection, WARREN_UNREACHABLE, "%s does not fit a frame of %zu bytes",
-                    amqp_method_name(method), connection->frame_max);
+    return false;
+}
+
+void connection_send(struct connection *connection, channel_number channel,
+                     amqp_method_number_t method, void *fields) {
+    if (!connection_try_send(connection, channel, method, fields))
+        connection_fail(connection, WARREN_UNREACHABLE, "%s does not fit a frame of %zu bytes",
+                        amqp_method_name(method), connection->frame_max);
 }
 
 const void *connection_decode(struct connection *connection, amqp_method_number_t method,

@@ -65,6 +65,10 @@ uint8_t *connection_reserve(struct connection *connection, size_t size);
 void connection_send(struct connection *connection, channel_number channel,
                      amqp_method_number_t method, void *fields);
 
+/* The same, but if the method does not fit a frame it only returns false. */
+bool connection_try_send(struct connection *connection, channel_number channel,
+                         amqp_method_number_t method, void *fields);
+
 /*
  * Decodes a method into rabbitmq-c's struct, which is valid until the next frame is read. On
  * failure it ends the connection and returns NULL. Do not use it for a method that contains a

@@ -29,6 +29,7 @@ static const struct {
     TEXT_PROPERTY(CORRELATION_ID, correlation_id),
     TEXT_PROPERTY(EXPIRATION, expiration),
     TEXT_PROPERTY(USER_ID, user_id),
+    TEXT_PROPERTY(CLUSTER_ID, cluster_id),
 };
 
 static amqp_bytes_t *text_of(amqp_basic_properties_t *properties, enum property property) {
@@ -71,6 +72,8 @@ static int take_headers(warren_message *message, struct cursor *properties) {
     const struct cursor table = cursor_sized(&rest, sizeof(uint32_t));
     if (table.overrun)
         return AMQP_STATUS_BAD_AMQP_DATA;
+    if (!table.left)
+        message->present |= HAS_HEADERS;
     if (!read_headers(message, table))
         return AMQP_STATUS_NO_MEMORY;
     properties->at = memmove(rest.at - before, properties->at, before);
@@ -93,12 +96,18 @@ static int read_properties(warren_message *message, struct cursor encoded, amqp_
             !message_set_property(message, property, text->bytes, text->len))
             return AMQP_STATUS_NO_MEMORY;
     }
-    if (properties->_flags & AMQP_BASIC_DELIVERY_MODE_FLAG)
+    if (properties->_flags & AMQP_BASIC_DELIVERY_MODE_FLAG) {
+        message->present |= HAS_DELIVERY_MODE;
         message->persistent = properties->delivery_mode == AMQP_DELIVERY_PERSISTENT;
-    if (properties->_flags & AMQP_BASIC_PRIORITY_FLAG)
+    }
+    if (properties->_flags & AMQP_BASIC_PRIORITY_FLAG) {
+        message->present |= HAS_PRIORITY;
         message->priority = properties->priority;
-    if (properties->_flags & AMQP_BASIC_TIMESTAMP_FLAG)
+    }
+    if (properties->_flags & AMQP_BASIC_TIMESTAMP_FLAG) {
+        message->present |= HAS_TIMESTAMP;
         message->timestamp = (int64_t)properties->timestamp;
+    }
     return AMQP_STATUS_OK;
 }
 
@@ -145,12 +154,14 @@ size_t content_size_bound(const warren_message *message) {
 
 int content_encode(const warren_message *message, amqp_pool_t *pool, uint8_t *buffer,
                    size_t capacity) {
+    const bool has_headers = message->headers || (message->present & HAS_HEADERS);
     amqp_basic_properties_t properties = {
-        ._flags = (message->headers ? AMQP_BASIC_HEADERS_FLAG : 0U) |
-                  (message->persistent ? AMQP_BASIC_DELIVERY_MODE_FLAG : 0U) |
-                  (message->priority ? AMQP_BASIC_PRIORITY_FLAG : 0U) |
-                  (message->timestamp ? AMQP_BASIC_TIMESTAMP_FLAG : 0U),
-        .delivery_mode = AMQP_DELIVERY_PERSISTENT,
+        ._flags = (has_headers ? AMQP_BASIC_HEADERS_FLAG : 0U) |
+                  (message_has_delivery_mode(message) ? AMQP_BASIC_DELIVERY_MODE_FLAG : 0U) |
+                  (message_has_priority(message) ? AMQP_BASIC_PRIORITY_FLAG : 0U) |
+                  (message_has_timestamp(message) ? AMQP_BASIC_TIMESTAMP_FLAG : 0U),
+        .delivery_mode =
+            message->persistent ? AMQP_DELIVERY_PERSISTENT : AMQP_DELIVERY_NONPERSISTENT,
         .priority = message->priority,
         .timestamp = (uint64_t)message->timestamp,
     };

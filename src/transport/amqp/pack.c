@@ -5,6 +5,8 @@
  */
 #include "transport/pack.h"
 
+#include "core/container.h"
+#include "core/headers.h"
 #include "core/spool.h"
 #include "transport/amqp/content.h"
 
@@ -25,9 +27,69 @@ static size_t part_size_bound(const warren_message *part) {
     return LENGTH_SIZE + content_size_bound(part) + part->size;
 }
 
+/* An exact copy is for readers that may know nothing of packs. */
+static bool must_go_alone(const warren_message *part) {
+    return part->is_exact || part->properties[PROPERTY_USER_ID] ||
+           ((part->present & HAS_ROUTING_HEADERS) &&
+            (field_find(part->headers, HEADER_CC) || field_find(part->headers, HEADER_BCC)));
+}
+
+/* The expirations that Warren gives to calls may differ, since workers check each deadline. */
+bool pack_may_hold(const warren_message *a, const warren_message *b) {
+    if (a->persistent != b->persistent || a->priority != b->priority)
+        return false;
+    return !((a->present | b->present) & (HAS_OWN_PROPERTIES | HAS_ROUTING_HEADERS)) ||
+           (!must_go_alone(a) && !must_go_alone(b) &&
+            message_has_priority(a) == message_has_priority(b) &&
+            message_same_property(a, b, PROPERTY_EXPIRATION));
+}
+
+/* Warren gives each message its own value of these, so they are of no use to a binding. */
+static bool is_unique_to_part(const char *name) {
+    static const char *const names[] = {HEADER_SEQUENCE,  HEADER_SIGNATURE,    HEADER_REPLY_BY,
+                                        HEADER_WAITING,   HEADER_CONVERSATION, HEADER_TRACEPARENT,
+                                        HEADER_TRACESTATE};
+    for (size_t i = 0; i < LENGTH_OF(names); i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return false;
+}
+
+/* Returns the first of the linked headers that a pack shows, or NULL. */
+static const struct field *first_shown(const struct field *header) {
+    while (header && is_unique_to_part(header->name))
+        header = header->next;
+    return header;
+}
+
+static bool show_same_headers(const warren_message *first, const warren_message *second) {
+    const struct field *a = first_shown(first->headers);
+    const struct field *b = first_shown(second->headers);
+    while (a && b && field_equals(a, b)) {
+        a = first_shown(a->next);
+        b = first_shown(b->next);
+    }
+    return !a && !b;
+}
+
+/* They are copied as they are, since a received message may have some that a setter refuses. */
+static bool show_headers(warren_message *pack, const warren_message *part) {
+    struct field **tail = &pack->headers;
+    for (const struct field *header = first_shown(part->headers); header;
+         header = first_shown(header->next)) {
+        *tail = field_copy(&pack->arena, header);
+        if (!*tail)
+            return false;
+        tail = &(*tail)->next;
+    }
+    return true;
+}
+
 bool packing_add(struct packing *packing, warren_message *part) {
     const size_t size = packing->size + part_size_bound(part);
     if (packing->count == PACK_PARTS || size > (packing->max_size ? packing->max_size : PACK_SIZE))
+        return false;
+    if (packing->shows_headers && packing->count && !show_same_headers(packing->parts[0], part))
         return false;
     packing->size = size;
     packing->parts[packing->count++] = part;
@@ -39,24 +101,31 @@ static const char *latest_expiration(const struct packing *packing) {
     const char *latest = NULL;
     int64_t latest_ms = -1;
     for (size_t i = 0; i < packing->count; i++) {
-        const char *text = message_text(packing->parts[i], PROPERTY_EXPIRATION);
         int64_t ms = 0;
-        if (!text || !text_to_integer(text, strlen(text), &ms))
+        if (!message_expiration(packing->parts[i], &ms))
             return NULL;
         if (ms > latest_ms) {
             latest_ms = ms;
-            latest = text;
+            latest = message_text(packing->parts[i], PROPERTY_EXPIRATION);
         }
     }
     return latest;
 }
 
+/* Gives `pack` the properties by which the broker queues `model`. */
+static void queue_like(warren_message *pack, const warren_message *model) {
+    pack->persistent = model->persistent;
+    pack->priority = model->priority;
+    pack->present = model->present & HAS_PRIORITY;
+    message_set_text(pack, PROPERTY_EXPIRATION, message_text(model, PROPERTY_EXPIRATION));
+}
+
 /* Returns an empty pack with space for `size` bytes of parts. */
-static warren_message *new_empty_pack(size_t size, bool persistent) {
+static warren_message *new_empty_pack(size_t size, const warren_message *model) {
     warren_message *pack = message_new(VERSION_SIZE + size);
     if (!message_set_text(pack, PROPERTY_CONTENT_TYPE, CONTENT_TYPE_PACK))
         return pack;
-    pack->persistent = persistent;
+    queue_like(pack, model);
     pack->body[0] = VERSION;
     pack->size = VERSION_SIZE;
     return pack;
@@ -81,8 +150,9 @@ static bool append_part(warren_message *pack, size_t capacity, const warren_mess
 }
 
 warren_message *pack_new(const struct packing *packing) {
-    warren_message *pack = new_empty_pack(packing->size, packing->parts[0]->persistent);
-    bool succeeded = message_set_text(pack, PROPERTY_EXPIRATION, latest_expiration(packing));
+    warren_message *pack = new_empty_pack(packing->size, packing->parts[0]);
+    bool succeeded = message_set_text(pack, PROPERTY_EXPIRATION, latest_expiration(packing)) &&
+                     (!packing->shows_headers || show_headers(pack, packing->parts[0]));
     amqp_pool_t pool;
     init_amqp_pool(&pool, POOL_PAGE_SIZE);
     for (size_t i = 0; i < packing->count && succeeded; i++) {
@@ -218,7 +288,7 @@ static warren_message *select_into_spool(const warren_message *pack, const uint3
         warren_message_release(rest);
         return NULL;
     }
-    rest->persistent = pack->persistent;
+    queue_like(rest, pack);
     return rest;
 }
 
@@ -228,7 +298,7 @@ warren_message *pack_select(const warren_message *pack, const uint32_t *offsets,
         spool_limit_of(pack) ? select_into_spool(pack, offsets, count, is_chosen, state) : NULL;
     if (rest)
         return rest;
-    rest = new_empty_pack(pack->size, pack->persistent);
+    rest = new_empty_pack(pack->size, pack);
     for (size_t i = 0; i < count && message_is_sound(rest); i++)
         if (is_chosen(state, i))
             append(rest, pack->body + offsets[i], offsets[i + 1] - offsets[i]);

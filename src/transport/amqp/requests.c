@@ -17,18 +17,41 @@ static struct wire_channel *find_usable_channel(struct transport *transport,
                                                 channel_number number) {
     struct wire_channel *channel =
         wire_channel_find(CONTAINER_OF(transport, struct connection, transport), number);
-    return channel && !channel->closing ? channel : NULL;
+    return channel && !channel->closing && !channel->refusal ? channel : NULL;
 }
 
 static void send_method(struct wire_channel *channel, amqp_method_number_t method, void *fields) {
     connection_send(channel->connection, channel->number, method, fields);
 }
 
+static void send_close(struct wire_channel *channel) {
+    channel->closing = true;
+    send_method(channel, AMQP_CHANNEL_CLOSE_METHOD,
+                &(amqp_channel_close_t){.reply_code = AMQP_REPLY_SUCCESS});
+}
+
+void request_close_if_refused(struct wire_channel *channel) {
+    if (channel->refusal && !channel->expected_count)
+        send_close(channel);
+}
+
+/* Ends the channel as the broker does for a command that it refuses. */
+static void refuse(struct wire_channel *channel, const warren_error *error) {
+    channel->refusal = error_clone(error);
+    request_close_if_refused(channel);
+}
+
 static void send_request(struct wire_channel *channel, amqp_method_number_t method, void *fields) {
-    /* A reply's method id is the request's plus one, except for exchange.unbind (not used). */
+    if (!connection_try_send(channel->connection, channel->number, method, fields)) {
+        warren_error error;
+        error_set(&error, WARREN_TOO_LARGE,
+                  "the arguments do not fit the broker's frame of %zu bytes",
+                  channel->connection->frame_max);
+        refuse(channel, &error);
+        return;
+    }
     const unsigned place = channel->first_expected + channel->expected_count++;
-    channel->expected_replies[place % TRANSPORT_MOST_COMMANDS] = method + 1;
-    send_method(channel, method, fields);
+    channel->expected_replies[place % TRANSPORT_MOST_COMMANDS] = wire_reply_to(method);
 }
 
 void request_open_channel(struct transport *transport, channel_number number) {
@@ -50,12 +73,14 @@ void request_open_channel(struct transport *transport, channel_number number) {
 }
 
 void request_close_channel(struct transport *transport, channel_number number) {
-    struct wire_channel *channel = find_usable_channel(transport, number);
+    struct wire_channel *channel =
+        wire_channel_find(CONTAINER_OF(transport, struct connection, transport), number);
     if (!channel)
         return;
-    channel->closing = true;
-    send_method(channel, AMQP_CHANNEL_CLOSE_METHOD,
-                &(amqp_channel_close_t){.reply_code = AMQP_REPLY_SUCCESS});
+    error_free(channel->refusal);
+    channel->refusal = NULL;
+    if (!channel->closing)
+        send_close(channel);
 }
 
 static amqp_field_value_t stream_offset(struct stream_start start) {
@@ -79,30 +104,72 @@ static void consume(struct wire_channel *channel, const struct command *command,
     if (channel->reads_stream)
         arguments.entries[arguments.num_entries++] = (amqp_table_entry_t){
             amqp_cstring_bytes("x-stream-offset"), stream_offset(command->start)};
+    char earlier[sizeof channel->consumer_tag];
+    memcpy(earlier, channel->consumer_tag, sizeof earlier);
+    channel->has_replaced = command->replaces;
     text_format(channel->consumer_tag, sizeof channel->consumer_tag, "%u", ++channel->consumers);
     send_request(channel, AMQP_BASIC_CONSUME_METHOD,
                  &(amqp_basic_consume_t){.queue = amqp_cstring_bytes(command->queue),
                                          .consumer_tag = amqp_cstring_bytes(channel->consumer_tag),
                                          .exclusive = command->exclusive,
                                          .arguments = arguments});
+    if (command->replaces && !channel->refusal)
+        send_method(channel, AMQP_BASIC_CANCEL_METHOD,
+                    &(amqp_basic_cancel_t){amqp_cstring_bytes(earlier), .nowait = true});
+}
+
+static void change_binding(struct wire_channel *channel, const struct command *command,
+                           amqp_table_t arguments) {
+    const amqp_bytes_t destination = amqp_cstring_bytes(command->destination);
+    const amqp_bytes_t exchange = amqp_cstring_bytes(command->exchange);
+    const amqp_bytes_t key = amqp_cstring_bytes(command->key);
+    switch (command->kind) {
+    case COMMAND_BIND:
+        send_request(channel, AMQP_QUEUE_BIND_METHOD,
+                     &(amqp_queue_bind_t){.queue = destination,
+                                          .exchange = exchange,
+                                          .routing_key = key,
+                                          .arguments = arguments});
+        break;
+    case COMMAND_UNBIND:
+        send_request(channel, AMQP_QUEUE_UNBIND_METHOD,
+                     &(amqp_queue_unbind_t){.queue = destination,
+                                            .exchange = exchange,
+                                            .routing_key = key,
+                                            .arguments = arguments});
+        break;
+    case COMMAND_BIND_EXCHANGE:
+        send_request(channel, AMQP_EXCHANGE_BIND_METHOD,
+                     &(amqp_exchange_bind_t){.destination = destination,
+                                             .source = exchange,
+                                             .routing_key = key,
+                                             .arguments = arguments});
+        break;
+    default:
+        send_request(channel, AMQP_EXCHANGE_UNBIND_METHOD,
+                     &(amqp_exchange_unbind_t){.destination = destination,
+                                               .source = exchange,
+                                               .routing_key = key,
+                                               .arguments = arguments});
+        break;
+    }
 }
 
 static void send_command(struct wire_channel *channel, const struct command *command,
                          amqp_table_t arguments) {
-    static const char *const exchange_types[] = {
-        [EXCHANGE_TOPIC] = "topic", [EXCHANGE_DIRECT] = "direct", [EXCHANGE_FANOUT] = "fanout"};
     const amqp_bytes_t queue = amqp_cstring_bytes(command->queue);
     const amqp_bytes_t exchange = amqp_cstring_bytes(command->exchange);
-    const amqp_bytes_t key = amqp_cstring_bytes(command->key);
     switch (command->kind) {
     case COMMAND_DECLARE_EXCHANGE:
-        send_request(channel, AMQP_EXCHANGE_DECLARE_METHOD,
-                     &(amqp_exchange_declare_t){
-                         .exchange = exchange,
-                         .type = amqp_cstring_bytes(exchange_types[command->exchange_type]),
-                         .passive = command->passive,
-                         .durable = command->durable,
-                         .arguments = arguments});
+        send_request(
+            channel, AMQP_EXCHANGE_DECLARE_METHOD,
+            &(amqp_exchange_declare_t){.exchange = exchange,
+                                       .type = amqp_cstring_bytes(command_exchange_type(command)),
+                                       .passive = command->passive,
+                                       .durable = command->durable,
+                                       .auto_delete = command->auto_delete,
+                                       .internal = command->internal,
+                                       .arguments = arguments});
         break;
     case COMMAND_DELETE_EXCHANGE:
         send_request(channel, AMQP_EXCHANGE_DELETE_METHOD,
@@ -114,6 +181,7 @@ static void send_command(struct wire_channel *channel, const struct command *com
                                              .passive = command->passive,
                                              .durable = command->durable,
                                              .exclusive = command->exclusive,
+                                             .auto_delete = command->auto_delete,
                                              .arguments = arguments});
         break;
     case COMMAND_DELETE_QUEUE:
@@ -123,14 +191,10 @@ static void send_command(struct wire_channel *channel, const struct command *com
         send_request(channel, AMQP_QUEUE_PURGE_METHOD, &(amqp_queue_purge_t){.queue = queue});
         break;
     case COMMAND_BIND:
-        send_request(
-            channel, AMQP_QUEUE_BIND_METHOD,
-            &(amqp_queue_bind_t){.queue = queue, .exchange = exchange, .routing_key = key});
-        break;
     case COMMAND_UNBIND:
-        send_request(
-            channel, AMQP_QUEUE_UNBIND_METHOD,
-            &(amqp_queue_unbind_t){.queue = queue, .exchange = exchange, .routing_key = key});
+    case COMMAND_BIND_EXCHANGE:
+    case COMMAND_UNBIND_EXCHANGE:
+        change_binding(channel, command, arguments);
         break;
     case COMMAND_CONFIRM:
         send_request(channel, AMQP_CONFIRM_SELECT_METHOD, &(amqp_confirm_select_t){0});
@@ -147,6 +211,9 @@ static void send_command(struct wire_channel *channel, const struct command *com
             channel, AMQP_BASIC_CANCEL_METHOD,
             &(amqp_basic_cancel_t){.consumer_tag = amqp_cstring_bytes(channel->consumer_tag)});
         break;
+    case COMMAND_GET:
+        send_request(channel, AMQP_BASIC_GET_METHOD, &(amqp_basic_get_t){.queue = queue});
+        break;
     }
 }
 
@@ -157,7 +224,10 @@ void request_command(struct transport *transport, channel_number number,
         return;
     amqp_pool_t *pool = &channel->connection->write_pool;
     amqp_table_t arguments;
-    if (table_from_json(command->arguments, pool, &arguments))
+    warren_error error;
+    if (!command_check_arguments(command->arguments, &error))
+        refuse(channel, &error);
+    else if (table_from_json(command->arguments, pool, &arguments))
         send_command(channel, command, arguments);
     else
         connection_fail_no_memory(channel->connection);

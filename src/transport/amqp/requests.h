@@ -13,4 +13,9 @@ bool request_publish(struct transport *transport, channel_number number, struct 
 void request_settle(struct transport *transport, channel_number number, uint64_t tag,
                     enum settlement settlement);
 
+struct wire_channel;
+
+/* Closes a channel that has a `refusal`, once the commands before it have their answers. */
+void request_close_if_refused(struct wire_channel *channel);
+
 #endif

@@ -10,6 +10,7 @@
 #include "core/limits.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 static enum table_status read_items(struct cursor items, bool named, int depth, struct arena *arena,
                                     struct field **tail);
@@ -89,6 +90,7 @@ static enum table_status read_value(struct cursor *input, int depth, struct aren
         return read_items(cursor_sized(input, sizeof(uint32_t)), field->kind == FIELD_TABLE,
                           depth + 1, arena, &field->items);
     }
+    field->wire_type = kind;
     return read_scalar(input, kind, field);
 }
 
@@ -134,6 +136,32 @@ amqp_field_value_t table_integer(int64_t integer) {
     return (amqp_field_value_t){AMQP_FIELD_KIND_I32, {.i32 = (int32_t)integer}};
 }
 
+/* An integer that was received keeps its width and signedness. */
+static amqp_field_value_t integer_from_field(const struct field *field) {
+    const uint8_t type = field->wire_type;
+    switch (type) {
+    case AMQP_FIELD_KIND_I8:
+    case AMQP_FIELD_KIND_U8:
+        return (amqp_field_value_t){type, {.u8 = (uint8_t)field->integer}};
+    case AMQP_FIELD_KIND_I16:
+    case AMQP_FIELD_KIND_U16:
+        return (amqp_field_value_t){type, {.u16 = (uint16_t)field->integer}};
+    case AMQP_FIELD_KIND_U32:
+        return (amqp_field_value_t){type, {.u32 = (uint32_t)field->integer}};
+    case AMQP_FIELD_KIND_I64:
+    case AMQP_FIELD_KIND_U64:
+        return (amqp_field_value_t){type, {.i64 = field->integer}};
+    default:
+        return table_integer(field->integer);
+    }
+}
+
+static amqp_field_value_t real_from_field(const struct field *field) {
+    if (field->wire_type == AMQP_FIELD_KIND_F32)
+        return (amqp_field_value_t){AMQP_FIELD_KIND_F32, {.f32 = (float)field->real}};
+    return (amqp_field_value_t){AMQP_FIELD_KIND_F64, {.f64 = field->real}};
+}
+
 static size_t count_of(const struct field *fields) {
     size_t count = 0;
     for (; fields; fields = fields->next)
@@ -164,12 +192,12 @@ static bool value_from_field(const struct field *field, amqp_pool_t *pool,
         *value = (amqp_field_value_t){AMQP_FIELD_KIND_BOOLEAN, {.boolean = field->boolean}};
         break;
     case FIELD_INTEGER:
-        *value = table_integer(field->integer);
+        *value = integer_from_field(field);
         break;
     case FIELD_REAL:
         /* Erlang has no NaN or infinity, and RabbitMQ closes a connection that sends one. */
         if (isfinite(field->real))
-            *value = (amqp_field_value_t){AMQP_FIELD_KIND_F64, {.f64 = field->real}};
+            *value = real_from_field(field);
         break;
     case FIELD_DECIMAL:
         value->kind = AMQP_FIELD_KIND_DECIMAL;
@@ -211,12 +239,50 @@ bool table_from_fields(const struct field *fields, amqp_pool_t *pool, amqp_table
     return true;
 }
 
-static amqp_field_value_t value_from_json(const json_t *value) {
-    if (json_is_string(value))
-        return table_text(json_string_value(value));
-    if (json_is_integer(value))
-        return table_integer(json_integer_value(value));
-    return (amqp_field_value_t){AMQP_FIELD_KIND_BOOLEAN, {.boolean = json_is_true(value)}};
+static bool value_from_json(json_t *json, amqp_pool_t *pool, amqp_field_value_t *value);
+
+static bool array_from_json(const json_t *items, amqp_pool_t *pool, amqp_array_t *array) {
+    const size_t count = json_array_size(items);
+    *array = (amqp_array_t){(int)count, amqp_pool_alloc(pool, count * sizeof *array->entries)};
+    for (size_t i = 0; i < count; i++)
+        if (!array->entries || !value_from_json(json_array_get(items, i), pool, &array->entries[i]))
+            return false;
+    return true;
+}
+
+static bool value_from_json(json_t *json, amqp_pool_t *pool, amqp_field_value_t *value) {
+    *value = (amqp_field_value_t){AMQP_FIELD_KIND_VOID};
+    switch (json_typeof(json)) {
+    case JSON_NULL:
+        break;
+    case JSON_TRUE:
+    case JSON_FALSE:
+        *value = (amqp_field_value_t){AMQP_FIELD_KIND_BOOLEAN, {.boolean = json_is_true(json)}};
+        break;
+    case JSON_INTEGER:
+        *value = table_integer(json_integer_value(json));
+        break;
+    case JSON_REAL:
+        *value = (amqp_field_value_t){AMQP_FIELD_KIND_F64, {.f64 = json_real_value(json)}};
+        break;
+    case JSON_STRING:
+        value->kind = AMQP_FIELD_KIND_UTF8;
+        value->value.bytes =
+            (amqp_bytes_t){json_string_length(json), (void *)json_string_value(json)};
+        break;
+    case JSON_ARRAY:
+        value->kind = AMQP_FIELD_KIND_ARRAY;
+        return array_from_json(json, pool, &value->value.array);
+    case JSON_OBJECT:
+        value->kind = AMQP_FIELD_KIND_TABLE;
+        return table_from_json(json, pool, &value->value.table);
+    }
+    return true;
+}
+
+static int compare_keys(const void *left, const void *right) {
+    return strcmp(((const amqp_table_entry_t *)left)->key.bytes,
+                  ((const amqp_table_entry_t *)right)->key.bytes);
 }
 
 bool table_from_json(json_t *object, amqp_pool_t *pool, amqp_table_t *table) {
@@ -225,8 +291,12 @@ bool table_from_json(json_t *object, amqp_pool_t *pool, amqp_table_t *table) {
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach(object, key, value) {
-        table->entries[table->num_entries++] =
-            (amqp_table_entry_t){amqp_cstring_bytes(key), value_from_json(value)};
+        amqp_table_entry_t *entry = &table->entries[table->num_entries++];
+        entry->key = amqp_cstring_bytes(key);
+        if (!value_from_json(value, pool, &entry->value))
+            return false;
     }
+    /* RabbitMQ compares nested tables in order, and equal JSON must name the same binding. */
+    qsort(table->entries, (size_t)table->num_entries, sizeof *table->entries, compare_keys);
     return true;
 }

@@ -13,7 +13,7 @@ enum table_status table_read(struct cursor entries, struct arena *arena, struct 
 /* The table is allocated in `pool` and borrows the fields' text. False if out of memory. */
 bool table_from_fields(const struct field *fields, amqp_pool_t *pool, amqp_table_t *table);
 
-/* The same for a command's arguments, which may be NULL. Leaves space for one more entry. */
+/* The same for arguments that passed command_check_arguments. Leaves space for one more entry. */
 bool table_from_json(json_t *object, amqp_pool_t *pool, amqp_table_t *table);
 
 amqp_field_value_t table_text(const char *text);

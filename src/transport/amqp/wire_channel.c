@@ -15,6 +15,7 @@ void wire_channel_free(struct wire_channel *channel) {
     channel->connection->channels[channel->number] = NULL;
     warren_message_release(channel->incoming.arrival.message);
     spool_close(&channel->incoming.spool);
+    error_free(channel->refusal);
     free(channel);
 }
 
@@ -62,7 +63,8 @@ static void on_close(struct wire_channel *channel, const void *fields) {
     if (reports_limit(text))
         error_set(&error, WARREN_FULL, "the broker is at a limit: %s", text);
     const amqp_method_number_t cause = (uint32_t)close->class_id << CLASS_SHIFT | close->method_id;
-    channel->connection->transport.refused_command = cause + 1 == expected_reply(channel);
+    channel->connection->transport.refused_command =
+        wire_reply_to(cause) == expected_reply(channel);
     acknowledge_close(channel);
     end_channel(channel, &error);
 }
@@ -83,18 +85,24 @@ static struct answer answer_of(amqp_method_number_t method, const void *fields) 
     }
 }
 
-static void on_expected_reply(struct wire_channel *channel, const void *fields) {
+static void complete_request(struct wire_channel *channel, struct answer answer) {
     const struct transport_setup *setup = &channel->connection->setup;
     const amqp_method_number_t method = expected_reply(channel);
-    const struct answer answer = answer_of(method, fields);
     channel->first_expected = (channel->first_expected + 1) % TRANSPORT_MOST_COMMANDS;
     channel->expected_count--;
-    if (method == AMQP_BASIC_CANCEL_OK_METHOD)
+    request_close_if_refused(channel);
+    if (method == AMQP_BASIC_CANCEL_OK_METHOD) {
         channel->consumer_tag[0] = '\0';
+        channel->has_replaced = false;
+    }
     if (method == AMQP_CHANNEL_OPEN_OK_METHOD)
         setup->events->on_channel_opened(setup->owner, channel->number);
     else
         setup->events->on_answer(setup->owner, channel->number, &answer);
+}
+
+static void on_expected_reply(struct wire_channel *channel, const void *fields) {
+    complete_request(channel, answer_of(expected_reply(channel), fields));
 }
 
 static bool is_consumer(const struct wire_channel *channel, amqp_bytes_t tag) {
@@ -133,11 +141,21 @@ static void note_route(struct incoming *incoming, amqp_bytes_t exchange, amqp_by
 static void on_deliver(struct wire_channel *channel, const void *fields) {
     const amqp_basic_deliver_t *deliver = fields;
     struct incoming *incoming = &channel->incoming;
-    incoming->kind =
-        is_consumer(channel, deliver->consumer_tag) ? INCOMING_DELIVERY : INCOMING_STRAY;
+    incoming->kind = is_consumer(channel, deliver->consumer_tag) || channel->has_replaced
+                         ? INCOMING_DELIVERY
+                         : INCOMING_STRAY;
     incoming->arrival.tag = deliver->delivery_tag;
     incoming->arrival.redelivered = deliver->redelivered;
     note_route(incoming, deliver->exchange, deliver->routing_key);
+}
+
+static void on_get_ok(struct wire_channel *channel, const void *fields) {
+    const amqp_basic_get_ok_t *got = fields;
+    struct incoming *incoming = &channel->incoming;
+    incoming->kind = INCOMING_GET;
+    incoming->arrival.tag = got->delivery_tag;
+    incoming->arrival.redelivered = got->redelivered;
+    note_route(incoming, got->exchange, got->routing_key);
 }
 
 static void on_return(struct wire_channel *channel, const void *fields) {
@@ -165,20 +183,35 @@ static method_handler *handler_of(const struct wire_channel *channel, amqp_metho
         return on_return;
     case AMQP_BASIC_CANCEL_METHOD:
         return on_cancel;
+    case AMQP_BASIC_GET_OK_METHOD:
+        return method == expected_reply(channel) ? on_get_ok : NULL;
+    case AMQP_BASIC_GET_EMPTY_METHOD:
+        return expected_reply(channel) == AMQP_BASIC_GET_OK_METHOD ? on_expected_reply : NULL;
     default:
         return method && method == expected_reply(channel) ? on_expected_reply : NULL;
     }
 }
 
+static void finish_closing(struct wire_channel *channel) {
+    if (channel->owes_close_ok)
+        acknowledge_close(channel);
+    const warren_error *refusal = channel->refusal;
+    channel->refusal = NULL;
+    channel->connection->transport.refused_command = refusal != NULL;
+    end_channel(channel, refusal);
+    error_free(refusal);
+}
+
 /*
  * If both sides send channel.close at once, each must still answer with close-ok. The channel
- * number is free only after the broker's close-ok.
+ * number is free only after the broker's close-ok. Ours waits for that one: RabbitMQ ends the
+ * channel as soon as it has ours, and then drops its own if that is not yet written.
  */
 static void receive_while_closing(struct wire_channel *channel, amqp_method_number_t method) {
     if (method == AMQP_CHANNEL_CLOSE_METHOD)
-        acknowledge_close(channel);
+        channel->owes_close_ok = true;
     else if (method == AMQP_CHANNEL_CLOSE_OK_METHOD)
-        end_channel(channel, NULL);
+        finish_closing(channel);
 }
 
 void wire_channel_receive_method(struct wire_channel *channel, amqp_method_number_t method,
@@ -203,7 +236,8 @@ static void finish_incoming(struct wire_channel *channel) {
     struct arrival *arrival = &incoming->arrival;
     spool_close(&incoming->spool);
     message_seal(arrival->message);
-    if (incoming->kind == INCOMING_DELIVERY)
+    const bool answers_get = incoming->kind == INCOMING_GET;
+    if (incoming->kind == INCOMING_DELIVERY || answers_get)
         setup->events->on_delivery(setup->owner, channel->number, arrival);
     else if (incoming->kind == INCOMING_RETURN)
         setup->events->on_return(setup->owner, channel->number, arrival->route, arrival->message);
@@ -214,6 +248,8 @@ static void finish_incoming(struct wire_channel *channel) {
     arrival->message = NULL;
     incoming->kind = INCOMING_NOTHING;
     incoming->filled = 0;
+    if (answers_get && !channel->closing)
+        complete_request(channel, (struct answer){.messages = 1});
 }
 
 /* Returns NULL if the body belongs in memory. One frame's worth has been there already. */

@@ -10,6 +10,7 @@ struct incoming {
     enum {
         INCOMING_NOTHING,
         INCOMING_DELIVERY,
+        INCOMING_GET,   /* The delivery that answers a basic.get. */
         INCOMING_STRAY, /* A delivery that arrived after basic.cancel-ok. */
         INCOMING_RETURN,
     } kind;
@@ -24,14 +25,21 @@ struct wire_channel {
     struct connection *connection;
     channel_number number;
     bool closing;
+    bool owes_close_ok;          /* The broker's channel.close has crossed ours. */
+    const warren_error *refusal; /* Why a command could not be sent. It ends the channel. */
     amqp_method_number_t expected_replies[TRANSPORT_MOST_COMMANDS]; /* A ring buffer. */
     unsigned first_expected;
     unsigned expected_count;
     uint32_t consumers;                     /* Counts consumers, to give each a new tag. */
     char consumer_tag[sizeof "4294967295"]; /* Empty while there is no consumer. */
+    bool has_replaced; /* Deliveries may still come for the consumers before this one. */
     bool reads_stream;
     struct incoming incoming;
 };
+
+static inline amqp_method_number_t wire_reply_to(amqp_method_number_t request) {
+    return request == AMQP_EXCHANGE_UNBIND_METHOD ? AMQP_EXCHANGE_UNBIND_OK_METHOD : request + 1;
+}
 
 /* Returns NULL unless both the connection and the channel are open. */
 static inline struct wire_channel *wire_channel_find(const struct connection *connection,

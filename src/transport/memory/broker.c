@@ -24,8 +24,7 @@ static void broker_free(struct mem_broker *broker) {
     while (broker->queues)
         mem_queue_delete(broker->queues);
     while (broker->exchanges)
-        mem_exchange_delete(broker, broker->exchanges);
-    mem_labels_free(&broker->dead_letter_labels);
+        mem_exchange_delete(broker->exchanges);
     pthread_mutex_destroy(&broker->lock);
     free(broker);
 }
@@ -38,9 +37,7 @@ static struct mem_broker *broker_register(const char *name) {
     pthread_mutex_init(&broker->lock, NULL);
     TAILQ_INIT(&broker->stirred);
     TAILQ_INIT(&broker->dying);
-    if (mem_exchange_add(broker, "amq.topic", EXCHANGE_TOPIC, true) &&
-        mem_exchange_add(broker, "amq.direct", EXCHANGE_DIRECT, true) &&
-        mem_exchange_add(broker, "amq.fanout", EXCHANGE_FANOUT, true))
+    if (mem_exchange_add_predeclared(broker))
         HASH_ADD_STR(registry, name, broker);
     if (HASH_WAS_ADDED(broker))
         return broker;

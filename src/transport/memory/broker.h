@@ -20,19 +20,20 @@ struct mem_broker {
     struct mem_exchange *exchanges;
     struct mem_queue *queues;
     uint64_t searches;
-    /* Caches the last route and the queues that it matched. A new lock or a command clears it. */
+    /* Caches the last route and the queues that it matched. A new lock, a command or the deletion
+     * of a queue clears it. */
     const struct mem_label *routed;
     struct mem_queue *targets;
-    struct mem_labels dead_letter_labels;
     LIST_HEAD(, mem_peer) peers;
     LIST_HEAD(, mem_fault_injector) injectors;
 
     /*
-     * Follow-up work, queued to avoid recursion: changed queues, entries to dead-letter, and loops
-     * to wake.
+     * Follow-up work, queued to avoid recursion: changed queues, entries to dead-letter, exchanges
+     * to delete, and loops to wake.
      */
     TAILQ_HEAD(, mem_queue) stirred;
     struct mem_entry_list dying;
+    SLIST_HEAD(, mem_exchange) doomed;
     SLIST_HEAD(, mem_peer) to_wake;
 
     /* The loop of one peer, the timekeeper, runs a real timer for the earliest of these. */

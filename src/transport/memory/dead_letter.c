@@ -5,9 +5,13 @@
 #include "transport/memory/dead_letter.h"
 
 #include "core/container.h"
-#include "transport/memory/exchange.h"
+#include "core/headers.h"
+#include "transport/memory/routing.h"
 
 #define HEADER_DEATHS "x-death"
+
+/* RabbitMQ waits three minutes, which no test could. */
+enum { RETAINED_RETRY_MS = 1000 };
 
 static const char *const reasons[] = {
     [MEM_EXPIRED] = "expired",
@@ -50,13 +54,20 @@ static struct field text_named(const char *name, const char *text) {
         .name = name, .kind = FIELD_TEXT, .text = text, .size = (uint32_t)strlen(text)};
 }
 
-/* Sets x-death to a list with only this death's record. */
-static bool set_record(warren_message *letter, const struct mem_entry *entry, int64_t count) {
+static bool set_only_record(warren_message *letter, struct field *facts) {
+    struct field record = {.kind = FIELD_TABLE, .items = facts};
+    return message_set_field(
+        letter, &(struct field){.name = HEADER_DEATHS, .kind = FIELD_LIST, .items = &record});
+}
+
+static bool set_first_record(warren_message *letter, const struct mem_entry *entry) {
     const struct route route = entry->routed.label->route;
     const char *expiration = message_text(entry->routed.message, PROPERTY_EXPIRATION);
+    const struct field *copies = field_find(entry->routed.message->headers, HEADER_CC);
     struct field key = text_named(NULL, route.key);
+    key.next = copies ? copies->items : NULL;
     struct field facts[] = {
-        {.name = "count", .kind = FIELD_INTEGER, .integer = count},
+        {.name = "count", .kind = FIELD_INTEGER, .integer = 1},
         text_named("reason", reasons[entry->death]),
         text_named("queue", entry->queue->name),
         {.name = "time", .kind = FIELD_TIMESTAMP, .integer = clock_epoch_ms() / MS_PER_SECOND},
@@ -66,18 +77,24 @@ static bool set_record(warren_message *letter, const struct mem_entry *entry, in
     };
     for (size_t i = 1; i < LENGTH_OF(facts) - !expiration; i++)
         facts[i - 1].next = &facts[i];
-    struct field record = {.kind = FIELD_TABLE, .items = facts};
-    return message_set_field(
-        letter, &(struct field){.name = HEADER_DEATHS, .kind = FIELD_LIST, .items = &record});
+    return set_only_record(letter, facts);
+}
+
+/* Only the count changes. The time and the route stay those of the first such death. */
+static bool set_repeated_record(warren_message *letter, const struct field *earlier) {
+    if (!set_only_record(letter, earlier->items))
+        return false;
+    for (struct field *fact = field_find(letter->headers, HEADER_DEATHS)->items->items; fact;
+         fact = fact->next)
+        if (strcmp(fact->name, "count") == 0 && fact->kind == FIELD_INTEGER)
+            fact->integer += fact->integer < INT64_MAX;
+    return true;
 }
 
 /* There is one record for each queue and reason. A repeat adds to its count and moves it first. */
 static bool record_death(warren_message *letter, const struct mem_entry *entry) {
     const struct field *same = record_like(entry);
-    int64_t count = 0;
-    if (same)
-        field_integer(field_find(same->items, "count"), &count);
-    if (!set_record(letter, entry, count + (count < INT64_MAX)))
+    if (!(same ? set_repeated_record(letter, same) : set_first_record(letter, entry)))
         return false;
     struct field *last = field_find(letter->headers, HEADER_DEATHS)->items;
     for (const struct field *old = deaths_of(entry->routed.message); old && last; old = old->next) {
@@ -93,6 +110,8 @@ static bool record_death(warren_message *letter, const struct mem_entry *entry) 
 static warren_message *letter_for(const struct mem_entry *entry) {
     warren_message *letter = message_clone(entry->routed.message);
     message_set_text(letter, PROPERTY_EXPIRATION, NULL);
+    if (entry->queue->settings.dead_key)
+        warren_message_remove_header(letter, HEADER_CC);
     if (!deaths_of(letter)) {
         warren_message_set_header(letter, "x-first-death-reason", reasons[entry->death]);
         warren_message_set_header(letter, "x-first-death-queue", entry->queue->name);
@@ -116,20 +135,40 @@ static bool goes_in_circles(const warren_message *letter, const struct mem_queue
     return false;
 }
 
-void mem_dead_letter_send(struct mem_entry *entry) {
-    const struct mem_settings *settings = &entry->queue->settings;
-    struct mem_broker *broker = entry->queue->broker;
-    const struct route route = {settings->dead_exchange, settings->dead_key
-                                                             ? settings->dead_key
-                                                             : entry->routed.label->route.key};
-    const struct mem_routed_message routed = {letter_for(entry),
-                                              mem_labels_get(&broker->dead_letter_labels, route)};
-    struct mem_queue *target = NULL;
-    if (routed.message && routed.label)
-        mem_route(broker, route, &target);
+/* Returns false if the letter has no route, or a queue refuses it. */
+static bool route_letter(struct mem_broker *broker, struct mem_routed_message letter) {
+    const char *name = letter.label->route.exchange;
+    struct mem_exchange *exchange = mem_exchange_find(broker, name);
+    if (*name && !exchange)
+        return false;
+    struct mem_queue *target = mem_route(broker, exchange, letter).first;
+    bool accepted = target != NULL;
     for (; target; target = target->next_target)
-        if (!goes_in_circles(routed.message, target))
-            mem_queue_put(target, routed, MEM_NO_LIMIT);
-    warren_message_release(routed.message);
-    mem_entry_free(entry);
+        if (!goes_in_circles(letter.message, target))
+            accepted = mem_queue_put(target, letter, MEM_NO_LIMIT) && accepted;
+    return accepted;
+}
+
+static void retain(struct mem_entry *entry) {
+    struct mem_queue *queue = entry->queue;
+    TAILQ_INSERT_TAIL(&queue->retained, entry, link);
+    if (!timer_is_set(&queue->retention))
+        timer_set(&queue->broker->timers, &queue->retention,
+                  clock_add_ms(queue->broker->now, RETAINED_RETRY_MS));
+}
+
+void mem_dead_letter_send(struct mem_entry *entry) {
+    const struct mem_queue *queue = entry->queue;
+    const struct mem_label *old = entry->routed.label;
+    const char *key = queue->settings.dead_key;
+    const struct mem_routed_message letter = {
+        letter_for(entry),
+        mem_label_new((struct route){queue->settings.dead_exchange, key ? key : old->route.key},
+                      key ? NULL : old->more_keys)};
+    const bool is_sent = letter.message && letter.label && route_letter(queue->broker, letter);
+    mem_routed_message_release(letter);
+    if (!is_sent && queue->settings.at_least_once && !queue->deleted)
+        retain(entry);
+    else
+        mem_entry_free(entry);
 }

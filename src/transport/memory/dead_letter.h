@@ -12,7 +12,8 @@
  */
 void mem_dead_letter(struct mem_entry *entry, enum mem_death death);
 
-/* Routes an entry from the `dying` list to its queue's dead-letter exchange, and frees it. */
+/* Takes ownership of an entry from the `dying` list, and routes it to its queue's dead-letter
+ * exchange. */
 void mem_dead_letter_send(struct mem_entry *entry);
 
 #endif

@@ -1,6 +1,7 @@
 /* Network faults on demand, for tests of mem://. Any thread; the broker's lock guards it. */
 #include "transport/memory/fault_injector.h"
 
+#include "transport/memory/exchange.h"
 #include "transport/memory/session.h"
 
 struct mem_fault_injector {
@@ -99,8 +100,7 @@ bool mem_inject_unnoticed_cut(struct mem_fault_injector *injector) {
     return done;
 }
 
-void mem_notice_cuts(struct mem_fault_injector *injector) {
-    mem_broker_lock_from_outside(injector->broker);
+static void drop_half_open(struct mem_fault_injector *injector) {
     for (struct mem_peer *peer = LIST_FIRST(&injector->half_open), *next = NULL; peer;
          peer = next) {
         next = LIST_NEXT(peer, link);
@@ -110,7 +110,46 @@ void mem_notice_cuts(struct mem_fault_injector *injector) {
         free(peer);
     }
     LIST_INIT(&injector->half_open);
+}
+
+void mem_notice_cuts(struct mem_fault_injector *injector) {
+    mem_broker_lock_from_outside(injector->broker);
+    drop_half_open(injector);
     mem_broker_unlock_from_outside(injector->broker);
+}
+
+static void drop_transient(struct mem_broker *broker) {
+    for (struct mem_queue *queue = broker->queues, *next = NULL; queue; queue = next) {
+        next = queue->hh.next;
+        if (queue->settings.durable)
+            mem_queue_drop_transient(queue);
+        else
+            mem_queue_delete(queue);
+    }
+    /* A deletion may take auto-delete exchanges along, so the search starts again after each. */
+    for (struct mem_exchange *exchange = broker->exchanges; exchange;) {
+        if (exchange->settings.durable) {
+            exchange = exchange->hh.next;
+        } else {
+            mem_exchange_delete(exchange);
+            exchange = broker->exchanges;
+        }
+    }
+}
+
+void mem_inject_restart(struct mem_fault_injector *injector) {
+    struct mem_broker *broker = injector->broker;
+    struct mem_peer *peer = NULL;
+    mem_broker_lock_from_outside(broker);
+    LIST_FOREACH(peer, &broker->peers, link)
+        cut(peer);
+    LIST_FOREACH(peer, &broker->peers, link)
+        mem_broker_drop_resources(peer);
+    LIST_FOREACH(injector, &broker->injectors, link)
+        drop_half_open(injector);
+    drop_transient(broker);
+    mem_broker_catch_up(broker);
+    mem_broker_unlock_from_outside(broker);
 }
 
 void mem_inject_refusal(struct mem_fault_injector *injector, bool refuse) {

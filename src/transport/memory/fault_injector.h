@@ -20,6 +20,10 @@ void mem_inject_cut(struct mem_fault_injector *injector);
 bool mem_inject_unnoticed_cut(struct mem_fault_injector *injector);
 void mem_notice_cuts(struct mem_fault_injector *injector);
 
+/* Ends the connections of every user, and drops what RabbitMQ does not keep on disk: queues and
+ * exchanges that are not durable, and a classic queue's messages that are not persistent. */
+void mem_inject_restart(struct mem_fault_injector *injector);
+
 /* While it refuses, the user's new connections fail. Those that exist go on. */
 void mem_inject_refusal(struct mem_fault_injector *injector, bool refuse);
 

@@ -11,6 +11,7 @@
 #include "core/error.h"
 #include "core/limits.h"
 #include "transport/memory/commands.h"
+#include "transport/memory/publish.h"
 
 enum { CONGESTED_REQUESTS = 8192 };
 
@@ -96,7 +97,7 @@ static bool carry_out(struct mem_peer *peer, const struct request *request, warr
     }
     switch (request->kind) {
     case REQUEST_PUBLISH:
-        return mem_session_publish(session, request->routed, request->mandatory, error);
+        return mem_publish(session, request->routed, request->mandatory, error);
     case REQUEST_SETTLE:
         return mem_session_settle(session, request->tag, request->settlement, error);
     case REQUEST_COMMAND:

@@ -44,8 +44,9 @@ struct mem_peer {
     struct timer timer;
     instant timer_due;
     struct mem_batch notices;
-    bool roused;         /* `wake_up` is pending, and will see all notices. */
-    const char *failure; /* Why the connection must end, such as "was cut", or NULL. */
+    bool roused;                  /* `wake_up` is pending, and will see all notices. */
+    const char *failure;          /* Why the connection must end, such as "was cut", or NULL. */
+    char failure_text[NAME_SIZE]; /* Holds a `failure` that is not a literal. */
     char user[NAME_SIZE];
     LIST_ENTRY(mem_peer) link;
     SLIST_ENTRY(mem_peer) waking;
@@ -60,7 +61,7 @@ void mem_peer_notify(struct mem_peer *peer, const struct mem_notice *notice);
 /* Schedules a wake-up of the peer's loop. */
 void mem_peer_rouse(struct mem_peer *peer);
 
-/* Ends the connection on its loop's next turn. `failure` is a string literal. */
+/* Ends the connection on its loop's next turn. `failure` must live as long as the peer. */
 void mem_peer_fail(struct mem_peer *peer, const char *failure);
 
 /* The same, with "ran out of memory" as the failure. */

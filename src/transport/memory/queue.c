@@ -24,9 +24,15 @@ static void on_disuse(struct timer *timer) {
     mem_queue_delete(CONTAINER_OF(timer, struct mem_queue, disuse));
 }
 
+static void on_retention_over(struct timer *timer) {
+    struct mem_queue *queue = CONTAINER_OF(timer, struct mem_queue, retention);
+    TAILQ_CONCAT(&queue->broker->dying, &queue->retained, link);
+}
+
 struct mem_queue *mem_queue_add(struct mem_broker *broker, const char *name,
                                 const struct mem_settings *settings, struct mem_peer *owner) {
-    struct mem_queue *queue = malloc(sizeof *queue);
+    struct mem_queue *queue =
+        malloc(sizeof *queue + (settings->max_priority + 1U) * sizeof *queue->levels);
     if (!queue)
         return NULL;
     *queue = (struct mem_queue){.broker = broker,
@@ -34,6 +40,7 @@ struct mem_queue *mem_queue_add(struct mem_broker *broker, const char *name,
                                 .settings = *settings,
                                 .head_expiry.expired = on_head_expiry,
                                 .disuse.expired = on_disuse,
+                                .retention.expired = on_retention_over,
                                 .owner = owner};
     text_format(queue->name, sizeof queue->name, "%s", name);
     HASH_ADD_STR(broker->queues, name, queue);
@@ -42,7 +49,8 @@ struct mem_queue *mem_queue_add(struct mem_broker *broker, const char *name,
         return NULL;
     }
     json_incref(settings->arguments);
-    TAILQ_INIT(&queue->waiting);
+    mem_waiting_init(&queue->waiting, queue->levels, settings->max_priority);
+    TAILQ_INIT(&queue->retained);
     TAILQ_INIT(&queue->consumers);
     TAILQ_INIT(&queue->takers);
     if (owner)
@@ -65,6 +73,8 @@ static void calm(struct mem_queue *queue) {
 
 void mem_queue_delete(struct mem_queue *queue) {
     struct mem_broker *broker = queue->broker;
+    queue->deleted = true;
+    broker->routed = NULL;
     while (!TAILQ_EMPTY(&queue->consumers))
         mem_session_evict(TAILQ_FIRST(&queue->consumers));
     mem_queue_purge(queue);
@@ -73,10 +83,10 @@ void mem_queue_delete(struct mem_queue *queue) {
     calm(queue);
     timer_clear(&broker->timers, &queue->head_expiry);
     timer_clear(&broker->timers, &queue->disuse);
+    timer_clear(&broker->timers, &queue->retention);
     if (queue->owner)
         LIST_REMOVE(queue, owner_link);
     HASH_DEL(broker->queues, queue);
-    queue->deleted = true;
     mem_queue_release(queue);
 }
 
@@ -98,30 +108,45 @@ static int64_t size_of(const struct mem_entry *entry) {
     return (int64_t)entry->routed.message->size;
 }
 
-/* A NULL `before` appends. */
-static void insert(struct mem_queue *queue, struct mem_entry *entry, struct mem_entry *before) {
-    if (before)
-        TAILQ_INSERT_BEFORE(before, entry, link);
-    else
-        TAILQ_INSERT_TAIL(&queue->waiting, entry, link);
+static void count_added(struct mem_queue *queue, const struct mem_entry *entry) {
     queue->length++;
     queue->bytes += size_of(entry);
     mem_queue_stir(queue);
 }
 
-static struct mem_entry *take_head(struct mem_queue *queue) {
-    struct mem_entry *entry = TAILQ_FIRST(&queue->waiting);
-    TAILQ_REMOVE(&queue->waiting, entry, link);
-    if (queue->last_requeued == entry)
-        queue->last_requeued = NULL;
+static struct mem_entry *take(struct mem_queue *queue, struct mem_entry *entry) {
+    mem_waiting_remove(&queue->waiting, entry);
     queue->length--;
     queue->bytes -= size_of(entry);
     return entry;
 }
 
+static struct mem_entry *take_head(struct mem_queue *queue) {
+    return take(queue, mem_waiting_head(&queue->waiting));
+}
+
 void mem_queue_purge(struct mem_queue *queue) {
-    while (!TAILQ_EMPTY(&queue->waiting))
+    while (mem_waiting_head(&queue->waiting))
         mem_entry_free(take_head(queue));
+    for (struct mem_entry *entry = NULL; (entry = TAILQ_FIRST(&queue->retained));) {
+        TAILQ_REMOVE(&queue->retained, entry, link);
+        mem_entry_free(entry);
+    }
+}
+
+/* The other types of queue store every message on disk. */
+void mem_queue_drop_transient(struct mem_queue *queue) {
+    if (queue->settings.type != MEM_CLASSIC)
+        return;
+    for (unsigned priority = 0; priority <= queue->settings.max_priority; priority++) {
+        for (struct mem_entry *next = TAILQ_FIRST(&queue->levels[priority].entries); next;) {
+            struct mem_entry *entry = next;
+            next = TAILQ_NEXT(entry, link);
+            if (!entry->routed.message->persistent)
+                mem_entry_free(take(queue, entry));
+        }
+    }
+    mem_queue_stir(queue);
 }
 
 static bool is_over_limit(const struct mem_queue *queue, const struct mem_entry *newcomer) {
@@ -148,20 +173,15 @@ bool mem_queue_put(struct mem_queue *queue, struct mem_routed_message routed, in
         ttl_ms = settings->ttl_ms;
     if (ttl_ms != MEM_NO_LIMIT)
         entry->expires = clock_add_ms(queue->broker->now, ttl_ms);
-    insert(queue, entry, NULL);
+    mem_waiting_append(&queue->waiting, entry);
+    count_added(queue, entry);
     return true;
 }
 
-/* Restores the entry's position. Requeues mostly come in order, so search from the previous one. */
 static void requeue(struct mem_queue *queue, struct mem_entry *entry) {
-    struct mem_entry *before = queue->last_requeued;
-    if (!before || before->position > entry->position)
-        before = TAILQ_FIRST(&queue->waiting);
-    while (before && before->position < entry->position)
-        before = TAILQ_NEXT(before, link);
     entry->redelivered = true;
-    insert(queue, entry, before);
-    queue->last_requeued = entry;
+    mem_waiting_restore(&queue->waiting, entry);
+    count_added(queue, entry);
 }
 
 void mem_queue_settle(struct mem_entry *entry, enum settlement settlement) {
@@ -179,8 +199,8 @@ void mem_queue_settle(struct mem_entry *entry, enum settlement settlement) {
 
 static void deliver_and_expire(struct mem_queue *queue) {
     const instant now = queue->broker->now;
-    for (const struct mem_entry *head = TAILQ_FIRST(&queue->waiting); head;
-         head = TAILQ_FIRST(&queue->waiting)) {
+    for (const struct mem_entry *head = mem_waiting_head(&queue->waiting); head;
+         head = mem_waiting_head(&queue->waiting)) {
         struct mem_session *taker = TAILQ_FIRST(&queue->takers);
         /* A message with a TTL of 0 is still delivered if a consumer can take it at once. */
         if (taker && head->expires >= now)
@@ -197,7 +217,15 @@ static instant advance_waiting(struct mem_queue *queue) {
     deliver_and_expire(queue);
     while (queue->settings.overflow == MEM_DROP_HEAD && is_over_limit(queue, NULL))
         mem_dead_letter(take_head(queue), MEM_OVERFLOWED);
-    return TAILQ_EMPTY(&queue->waiting) ? NEVER : TAILQ_FIRST(&queue->waiting)->expires;
+    const struct mem_entry *head = mem_waiting_head(&queue->waiting);
+    return head ? head->expires : NEVER;
+}
+
+struct mem_entry *mem_queue_take(struct mem_queue *queue) {
+    mem_queue_note_use(queue);
+    advance_waiting(queue);
+    mem_queue_stir(queue);
+    return mem_waiting_head(&queue->waiting) ? take_head(queue) : NULL;
 }
 
 void mem_queue_advance(struct mem_queue *queue) {

@@ -9,6 +9,10 @@
 #include "transport/memory/broker.h"
 #include "transport/memory/numbered_list.h"
 #include "transport/memory/settings.h"
+#include "transport/memory/waiting.h"
+
+TAILQ_HEAD(mem_session_list, mem_session);
+LIST_HEAD(mem_binding_list, mem_binding);
 
 struct mem_queue {
     struct mem_broker *broker;
@@ -19,26 +23,28 @@ struct mem_queue {
     bool stirred;
     TAILQ_ENTRY(mem_queue) stirred_link;
 
-    struct mem_entry_list waiting; /* Sorted by position. */
-    struct mem_entry *last_requeued;
+    struct mem_waiting waiting;
     struct mem_numbered_list log; /* A stream uses this instead of `waiting`. */
     uint64_t next_position;
     int64_t length;
     int64_t bytes;
 
-    TAILQ_HEAD(, mem_session) consumers; /* Oldest first. */
-    TAILQ_HEAD(, mem_session) takers;    /* Consumers below their prefetch, round robin. */
+    struct mem_session_list consumers; /* Oldest first. */
+    struct mem_session_list takers; /* Those below their prefetch: by priority, then round robin. */
     uint32_t consumer_count;
     bool has_exclusive_consumer; /* Only meaningful while it has a consumer. */
 
     struct mem_settings settings;
     struct timer head_expiry;
     struct timer disuse;
+    struct mem_entry_list retained; /* At-least-once dead letters that no queue has taken yet. */
+    struct timer retention;
     struct mem_peer *owner; /* If it is exclusive. */
     LIST_ENTRY(mem_queue) owner_link;
-    LIST_HEAD(, mem_binding) bindings;
+    struct mem_binding_list bindings;
     UT_hash_handle hh;
     char name[NAME_SIZE];
+    struct mem_priority_level levels[]; /* For `waiting`. */
 };
 
 struct mem_queue *mem_queue_find(const struct mem_broker *broker, const char *name);
@@ -50,11 +56,17 @@ void mem_queue_delete(struct mem_queue *queue);
 void mem_queue_release(struct mem_queue *queue);
 void mem_queue_purge(struct mem_queue *queue);
 
+/* Drops the waiting messages that a restart of the broker would lose. */
+void mem_queue_drop_transient(struct mem_queue *queue);
+
 /* Restarts the x-expires timer, or stops it while the queue has consumers. */
 void mem_queue_note_use(struct mem_queue *queue);
 
 /* Returns false if the queue refuses the message, or if out of memory. */
 bool mem_queue_put(struct mem_queue *queue, struct mem_routed_message routed, int64_t ttl_ms);
+
+/* For a basic.get. Returns NULL if no message waits. */
+struct mem_entry *mem_queue_take(struct mem_queue *queue);
 
 /* Takes ownership of a delivered entry, and frees, requeues or dead-letters it. */
 void mem_queue_settle(struct mem_entry *entry, enum settlement settlement);

@@ -26,19 +26,4 @@ static inline bool mem_refuse_locked(warren_error *error, const char *queue) {
     return false;
 }
 
-static inline bool mem_refuse_inequivalent(warren_error *error, const char *kind, const char *name,
-                                           const char *setting, const char *received,
-                                           const char *current) {
-    return mem_refuse_precondition(
-        error, "inequivalent arg '%s' for " MEM_RESOURCE ": received %s but current is %s", setting,
-        kind, name, received, current);
-}
-
-static inline bool mem_same_durability(const char *kind, const char *name, bool received,
-                                       bool current, warren_error *error) {
-    return received == current ||
-           mem_refuse_inequivalent(error, kind, name, "durable", received ? "'true'" : "'false'",
-                                   current ? "'true'" : "'false'");
-}
-
 #endif

@@ -3,21 +3,26 @@
 
 #include "core/hash.h"
 
-static struct mem_label *label_new(struct route route) {
+struct mem_label *mem_label_new(struct route route, warren_message *more_keys) {
     const size_t exchange_size = strlen(route.exchange) + 1;
     const size_t key_size = strlen(route.key) + 1;
     struct mem_label *label = malloc(sizeof *label + exchange_size + key_size);
     if (!label)
         return NULL;
     refcount_init(&label->refs, 1);
+    label->more_keys = more_keys;
+    if (more_keys)
+        refcount_add(&more_keys->refs);
     label->route.exchange = memcpy(label->text, route.exchange, exchange_size);
     label->route.key = memcpy(label->text + exchange_size, route.key, key_size);
     return label;
 }
 
 static void label_release(struct mem_label *label) {
-    if (label && refcount_drop(&label->refs))
-        free(label);
+    if (!label || !refcount_drop(&label->refs))
+        return;
+    warren_message_release(label->more_keys);
+    free(label);
 }
 
 static bool label_reads(const struct mem_label *label, struct route route) {
@@ -33,7 +38,7 @@ struct mem_label *mem_labels_get(struct mem_labels *labels, struct route route) 
     struct mem_label **slot = &labels->recent[hash % MEM_RECENT_LABELS];
     if (!label_reads(*slot, route)) {
         label_release(*slot);
-        *slot = label_new(route);
+        *slot = mem_label_new(route, NULL);
     }
     labels->last = *slot;
     return *slot;

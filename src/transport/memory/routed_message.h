@@ -11,6 +11,7 @@
 struct mem_label {
     struct refcount refs;
     struct route route;
+    warren_message *more_keys; /* NULL, or a message whose CC and BCC headers add routing keys. */
     char text[];
 };
 
@@ -18,6 +19,9 @@ struct mem_routed_message {
     warren_message *message;
     struct mem_label *label;
 };
+
+/* Takes its own reference to `more_keys`. Returns NULL if out of memory. */
+struct mem_label *mem_label_new(struct route route, warren_message *more_keys);
 
 enum { MEM_RECENT_LABELS = 256 };
 

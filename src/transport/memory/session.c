@@ -1,7 +1,6 @@
 /* The broker's side of a channel. The broker's lock guards it. */
 #include "transport/memory/session.h"
 
-#include "transport/memory/exchange.h"
 #include "transport/memory/refusal.h"
 
 #include <inttypes.h>
@@ -55,15 +54,7 @@ void mem_session_free(struct mem_session *session) {
     free(session);
 }
 
-static bool read_expiration(const warren_message *message, int64_t *ttl_ms, warren_error *error) {
-    const char *text = message->properties[PROPERTY_EXPIRATION];
-    return !text ||
-           (text_to_integer(text, message->property_sizes[PROPERTY_EXPIRATION], ttl_ms) &&
-            *ttl_ms >= 0) ||
-           mem_refuse_precondition(error, "invalid expiration '%s'", text);
-}
-
-static void count_publish(struct mem_session *session, bool accepted) {
+void mem_session_count_publish(struct mem_session *session, bool accepted) {
     if (!accepted) {
         confirm(session);
         session->confirmed = ++session->published;
@@ -73,34 +64,14 @@ static void count_publish(struct mem_session *session, bool accepted) {
     }
 }
 
-bool mem_session_publish(struct mem_session *session, struct mem_routed_message routed,
-                         bool mandatory, warren_error *error) {
-    struct mem_broker *broker = session->peer->broker;
-    int64_t ttl_ms = MEM_NO_LIMIT;
-    if (broker->routed != routed.label && !mem_route(broker, routed.label->route, &broker->targets))
-        return mem_refuse_missing(error, "exchange", routed.label->route.exchange);
-    broker->routed = routed.label;
-    struct mem_queue *target = broker->targets;
-    if (!read_expiration(routed.message, &ttl_ms, error))
-        return false;
-    if (!target && mandatory)
-        notify(session,
-               (struct mem_notice){.kind = MEM_RETURNED, .routed = mem_routed_message_ref(routed)});
-    bool accepted = true;
-    for (; target; target = target->next_target)
-        accepted = mem_queue_put(target, routed, ttl_ms) && accepted;
-    if (session->confirming)
-        count_publish(session, accepted);
-    return true;
-}
-
 static void leave_takers(struct mem_session *session) {
     if (session->is_taker)
         TAILQ_REMOVE(&session->queue->takers, session, taker_link);
     session->is_taker = false;
 }
 
-/* Adds a consumer to the end of its queue's round robin, if it may receive a message now. */
+/* Adds a consumer to the end of the round robin of its priority, if it may receive a message now.
+ */
 static void join_takers(struct mem_session *session) {
     struct mem_queue *queue = session->queue;
     if (session->is_taker || session->peer->failure ||
@@ -108,18 +79,32 @@ static void join_takers(struct mem_session *session) {
         (queue->settings.single_active && session != TAILQ_FIRST(&queue->consumers)))
         return;
     session->is_taker = true;
-    TAILQ_INSERT_TAIL(&queue->takers, session, taker_link);
+    struct mem_session *ahead = TAILQ_LAST(&queue->takers, mem_session_list);
+    while (ahead && ahead->priority < session->priority)
+        ahead = TAILQ_PREV(ahead, mem_session_list, taker_link);
+    if (ahead)
+        TAILQ_INSERT_AFTER(&queue->takers, ahead, session, taker_link);
+    else
+        TAILQ_INSERT_HEAD(&queue->takers, session, taker_link);
     mem_queue_stir(queue);
 }
 
-void mem_session_consume(struct mem_session *session, struct mem_queue *queue) {
+void mem_session_consume(struct mem_session *session, struct mem_queue *queue, int64_t priority) {
     session->queue = queue;
+    session->priority = priority;
     session->prefetch = session->next_prefetch;
     session->first_tag = session->last_tag + 1;
     session->held = 0;
     TAILQ_INSERT_TAIL(&queue->consumers, session, consumer_link);
     queue->consumer_count++;
     mem_queue_note_use(queue);
+    join_takers(session);
+}
+
+void mem_session_renew(struct mem_session *session) {
+    session->prefetch = session->next_prefetch;
+    session->first_tag = session->last_tag + 1;
+    session->held = 0;
     join_takers(session);
 }
 
@@ -134,6 +119,8 @@ void mem_session_cancel(struct mem_session *session) {
     mem_queue_note_use(queue);
     if (queue->consumer_count)
         join_takers(TAILQ_FIRST(&queue->consumers));
+    else if (queue->settings.auto_delete && !queue->deleted)
+        mem_queue_delete(queue);
 }
 
 void mem_session_evict(struct mem_session *session) {
@@ -152,22 +139,27 @@ static struct mem_routed_message routed_message_to_deliver(const struct mem_entr
     return routed;
 }
 
-void mem_session_deliver(struct mem_session *session, struct mem_entry *entry) {
+bool mem_session_hand_over(struct mem_session *session, struct mem_entry *entry) {
     const struct mem_routed_message routed = routed_message_to_deliver(entry);
-    leave_takers(session);
     if (!routed.message ||
         !mem_numbered_list_add(&session->unsettled, ++session->last_tag, entry)) {
         mem_routed_message_release(routed);
         mem_queue_settle(entry, SETTLE_HAND_BACK);
         mem_peer_starve(session->peer);
-        return;
+        return false;
     }
     session->held++;
     notify(session, (struct mem_notice){.kind = MEM_DELIVERED,
                                         .redelivered = entry->redelivered,
                                         .routed = routed,
                                         .number = session->last_tag});
-    join_takers(session);
+    return true;
+}
+
+void mem_session_deliver(struct mem_session *session, struct mem_entry *entry) {
+    leave_takers(session);
+    if (mem_session_hand_over(session, entry))
+        join_takers(session);
 }
 
 static void settle_item(struct mem_session *session, struct mem_numbered_item *line,

@@ -21,6 +21,7 @@ struct mem_session {
     LIST_ENTRY(mem_session) owed_link; /* Linked while `confirmed` is behind `published`. */
 
     struct mem_queue *queue; /* The queue that it consumes from, or NULL. */
+    int64_t priority;
     uint16_t prefetch;
     uint64_t first_tag; /* Lower tags belong to an earlier consumer. */
     size_t held;
@@ -39,18 +40,22 @@ void mem_session_close(struct mem_session *session, const warren_error *error,
 /* Requeues the session's unsettled deliveries, and frees it. */
 void mem_session_free(struct mem_session *session);
 
-/* If either of these returns false, close the channel with `error`. */
-bool mem_session_publish(struct mem_session *session, struct mem_routed_message routed,
-                         bool mandatory, warren_error *error);
+/* Counts a publish on a channel that confirms. A refusal is told at once. */
+void mem_session_count_publish(struct mem_session *session, bool accepted);
+
+/* If it returns false, close the channel with `error`. */
 bool mem_session_settle(struct mem_session *session, uint64_t tag, enum settlement settlement,
                         warren_error *error);
 
 /* Confirms all that the peer has published, with one notice for each channel. */
 void mem_sessions_confirm(struct mem_peer *peer);
 
-void mem_session_consume(struct mem_session *session, struct mem_queue *queue);
+void mem_session_consume(struct mem_session *session, struct mem_queue *queue, int64_t priority);
 
-/* Ends its consumer, if it has one. */
+/* Gives its consumer a new prefetch, against which earlier deliveries do not count. */
+void mem_session_renew(struct mem_session *session);
+
+/* Ends its consumer, if it has one. An auto-delete queue goes with its last. */
 void mem_session_cancel(struct mem_session *session);
 
 /* The same, but the broker decided it, so the peer gets on_cancelled. */
@@ -58,5 +63,8 @@ void mem_session_evict(struct mem_session *session);
 
 /* The session must be in its queue's `takers`. Takes ownership of the entry. */
 void mem_session_deliver(struct mem_session *session, struct mem_entry *entry);
+
+/* The same without a consumer. Returns false if out of memory. */
+bool mem_session_hand_over(struct mem_session *session, struct mem_entry *entry);
 
 #endif

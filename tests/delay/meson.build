@@ -1,0 +1,6 @@
+test_programs += [
+  'delay/broker',
+  'delay/failure',
+  'delay/postponement',
+  'delay/publish',
+]
