@@ -86,10 +86,5 @@ bool retry_expiry_admit(struct delivery *delivery, warren_error *error) {
     warren_message_set_property_integer(restored, WARREN_PROPERTY_EXPIRATION, ms);
     warren_message_remove_header(restored, HEADER_ORIGINAL_EXPIRATION);
     warren_message_remove_header(restored, HEADER_RETRY_EXPIRY);
-    message_seal(restored);
-    const bool is_restored = message_check(restored, SIZE_MAX, error);
-    warren_message_release(is_restored ? *message : restored);
-    if (is_restored)
-        *message = restored;
-    return is_restored;
+    return message_replace_if(message_check(restored, SIZE_MAX, error), message, restored);
 }

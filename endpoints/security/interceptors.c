@@ -150,12 +150,8 @@ static bool run_chain_on_copy(const warren_process *process, const struct link *
     envelope.message = message_clone(*message);
     if (message_is_mutable(envelope.message)) /* On mem://, it may be the sender's own object. */
         envelope.message->present &= (uint8_t)~HAS_OWN_PROPERTIES;
-    const bool passed = run_chain(process, first, &envelope, refusal);
-    message_seal(envelope.message);
-    warren_message_release(passed ? *message : envelope.message);
-    if (passed)
-        *message = envelope.message;
-    return passed;
+    return message_replace_if(run_chain(process, first, &envelope, refusal), message,
+                              envelope.message);
 }
 
 bool intercept_verify(const warren_process *process, warren_envelope envelope, bool inflates,

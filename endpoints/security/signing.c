@@ -152,17 +152,6 @@ static bool refuse_signature(warren_error *refusal, const char *reason) {
     return warren_error_set(refusal, CODE_UNAUTHORIZED, "bad_signature", "%s", reason);
 }
 
-/* Takes `changed`, a copy of `*message`, and puts it in that one's place. */
-static bool replace_message(warren_message **message, warren_message *changed,
-                            warren_error *refusal) {
-    message_seal(changed);
-    const bool is_valid = message_check(changed, SIZE_MAX, refusal);
-    warren_message_release(is_valid ? *message : changed);
-    if (is_valid)
-        *message = changed;
-    return is_valid;
-}
-
 /* The handler gets the timestamps that were signed, since anybody could have set the others. */
 static bool restore_timestamps(warren_message **message, struct timestamps timestamps,
                                warren_error *refusal) {
@@ -170,7 +159,7 @@ static bool restore_timestamps(warren_message **message, struct timestamps times
         return true;
     warren_message *restored = message_clone(*message);
     timestamps_restore(restored, timestamps);
-    return replace_message(message, restored, refusal);
+    return message_replace_if(message_check(restored, SIZE_MAX, refusal), message, restored);
 }
 
 static bool check(struct signing *signing, const warren_envelope *envelope,
@@ -205,7 +194,7 @@ static bool remove_identity(warren_message **message, warren_error *refusal) {
     warren_message_remove_header(anonymous, HEADER_ACTOR);
     warren_message_remove_header(anonymous, HEADER_ROLES);
     warren_message_remove_header(anonymous, HEADER_SENDER);
-    return replace_message(message, anonymous, refusal);
+    return message_replace_if(message_check(anonymous, SIZE_MAX, refusal), message, anonymous);
 }
 
 /*

@@ -167,15 +167,9 @@ bool message_inflate(warren_message **message, size_t limit, warren_error *error
     if (!message_needs_inflating(*message))
         return true;
     warren_message *copy = message_clone(*message);
-    if (!message_check(copy, SIZE_MAX, error) ||
-        !(copy->plain = inflate_body(copy, limit, error))) {
-        warren_message_release(copy);
-        return false;
-    }
-    message_seal(copy);
-    warren_message_release(*message);
-    *message = copy;
-    return true;
+    const bool is_inflated = message_check(copy, SIZE_MAX, error) &&
+                             (copy->plain = inflate_body(copy, limit, error)) != NULL;
+    return message_replace_if(is_inflated, message, copy);
 }
 
 /* ---- Compressing ---- */

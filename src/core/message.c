@@ -277,6 +277,14 @@ void message_seal(warren_message *message) {
     atomic_store_explicit(&message->sealed, true, memory_order_release);
 }
 
+bool message_replace_if(bool succeeded, warren_message **message, warren_message *copy) {
+    message_seal(copy);
+    warren_message_release(succeeded ? *message : copy);
+    if (succeeded)
+        *message = copy;
+    return succeeded;
+}
+
 bool message_check(const warren_message *message, size_t max_body_size, warren_error *error) {
     if (message->fault)
         return error_set(error, message->fault_kind, "%s", message->fault);

@@ -122,6 +122,10 @@ void message_seal(warren_message *message);
 /* Returns a new, unsealed copy of `message` that shares its body. */
 warren_message *message_clone(warren_message *message);
 
+/* Takes `copy`, a changed clone of `*message`. If `succeeded`, it is sealed and replaces that
+ * reference. Otherwise `*message` stays. Returns `succeeded`. */
+bool message_replace_if(bool succeeded, warren_message **message, warren_message *copy);
+
 /*
  * Takes ownership of `message`, and returns a message that only the caller holds and may change.
  * That is `message` itself if it is unsealed and not shared. Otherwise it is a copy, without the

@@ -47,12 +47,7 @@ static bool add_names(json_t *named, const json_t *positional, const struct para
 /* Takes `named`. */
 static bool replace_request(warren_message **request, json_t *named, warren_error *error) {
     warren_message *renamed = message_clone(*request);
-    const bool is_replaced = message_replace_json(renamed, named, error);
-    message_seal(renamed);
-    warren_message_release(is_replaced ? *request : renamed);
-    if (is_replaced)
-        *request = renamed;
-    return is_replaced;
+    return message_replace_if(message_replace_json(renamed, named, error), request, renamed);
 }
 
 /* An interceptor may have put other members beside the two, which are named arguments too. */
