@@ -17,7 +17,10 @@ struct credentials {
 /* Zeroed credentials are allowed. */
 static inline void credentials_clear(struct credentials *credentials) {
     tls_context_free(credentials->tls);
-    explicit_bzero(credentials, sizeof *credentials);
+    credentials->tls = NULL;
+    /* With LTO, GCC 12 takes one wipe of the whole struct for an overflow of `user`. */
+    explicit_bzero(credentials->user, sizeof credentials->user);
+    explicit_bzero(credentials->password, sizeof credentials->password);
 }
 
 /* `to` must be zeroed or hold other credentials. */
