@@ -10,6 +10,11 @@
     for (struct stage *stage = (pipeline)->first; stage; stage = stage->next)                      \
         if (stage->type->hook)
 
+/* The same for an enum delivery_hook. */
+#define FOR_EACH_LISTED(hook, delivery)                                                            \
+    for (struct stage *stage = (delivery)->listener->pipeline.first_with[hook]; stage;             \
+         stage = stage->next_with[hook])
+
 static size_t aligned(size_t size) {
     return (size + alignof(struct delivery) - 1) & ~(alignof(struct delivery) - 1);
 }
@@ -27,6 +32,23 @@ void pipeline_destroy(struct pipeline *pipeline) {
     }
 }
 
+static bool has_hook(const struct stage_type *type, enum delivery_hook hook) {
+    const bool has[HOOK_COUNT] = {[HOOK_SETTLED] = type->settled != NULL,
+                                  [HOOK_RELEASED] = type->released != NULL,
+                                  [HOOK_FREE_STATE] = type->free_state != NULL};
+    return has[hook];
+}
+
+static void list_stages_with(struct pipeline *pipeline, enum delivery_hook hook) {
+    struct stage **link = &pipeline->first_with[hook];
+    for (struct stage *stage = pipeline->first; stage; stage = stage->next) {
+        if (has_hook(stage->type, hook)) {
+            *link = stage;
+            link = &stage->next_with[hook];
+        }
+    }
+}
+
 void *pipeline_add(warren_listener *listener, const struct stage_type *type, warren_error *error) {
     struct pipeline *pipeline = &listener->pipeline;
     const size_t size = type->size ? type->size : sizeof(struct stage);
@@ -37,12 +59,12 @@ void *pipeline_add(warren_listener *listener, const struct stage_type *type, war
     struct stage **link = &pipeline->first;
     while (*link && (*link)->type->position <= type->position)
         link = &(*link)->next;
-    *stage = (struct stage){type, listener, *link, pipeline->delivery_size};
+    *stage = (struct stage){
+        .type = type, .listener = listener, .next = *link, .state_offset = pipeline->delivery_size};
     *link = stage;
     pipeline->delivery_size += aligned(type->state_size);
-    pipeline->has_settled |= type->settled != NULL;
-    pipeline->has_released |= type->released != NULL;
-    pipeline->has_free_state |= type->free_state != NULL;
+    for (enum delivery_hook hook = 0; hook < HOOK_COUNT; hook++)
+        list_stages_with(pipeline, hook);
     return stage;
 }
 
@@ -105,9 +127,7 @@ bool pipeline_open(const struct pipeline *pipeline, warren_error *error) {
 }
 
 void pipeline_settled(struct delivery *delivery, enum delivery_outcome outcome) {
-    if (!delivery->listener->pipeline.has_settled)
-        return;
-    FOR_EACH_WITH(settled, &delivery->listener->pipeline)
+    FOR_EACH_LISTED(HOOK_SETTLED, delivery)
         stage->type->settled(stage, delivery, outcome);
 }
 
@@ -117,9 +137,7 @@ void pipeline_recall(const struct pipeline *pipeline) {
 }
 
 void pipeline_released(struct delivery *delivery, bool comes_again) {
-    if (!delivery->listener->pipeline.has_released)
-        return;
-    FOR_EACH_WITH(released, &delivery->listener->pipeline)
+    FOR_EACH_LISTED(HOOK_RELEASED, delivery)
         stage->type->released(stage, delivery, comes_again);
 }
 
@@ -149,8 +167,6 @@ void pipeline_close(const struct pipeline *pipeline, enum close_step step, insta
 }
 
 void pipeline_free_state(struct delivery *delivery) {
-    if (!delivery->listener->pipeline.has_free_state)
-        return;
-    FOR_EACH_WITH(free_state, &delivery->listener->pipeline)
+    FOR_EACH_LISTED(HOOK_FREE_STATE, delivery)
         stage->type->free_state(stage, delivery);
 }

@@ -73,21 +73,22 @@ struct stage_type {
     void (*destroy)(struct stage *stage);
 };
 
+/* Hooks that run for every delivery. Few stages have them, so each hook has its own list. */
+enum delivery_hook { HOOK_SETTLED, HOOK_RELEASED, HOOK_FREE_STATE, HOOK_COUNT };
+
 struct stage {
     const struct stage_type *type;
     warren_listener *listener;
     struct stage *next;
     size_t state_offset; /* From the start of a delivery. */
+    struct stage *next_with[HOOK_COUNT];
 };
 
 /* Embedded in the listener. It never changes once that is open. */
 struct pipeline {
     struct stage *first;
     size_t delivery_size; /* With the state of every stage. */
-    /* Whether any stage has these hooks, which are due for each delivery. */
-    bool has_settled;
-    bool has_released;
-    bool has_free_state;
+    struct stage *first_with[HOOK_COUNT];
 };
 
 /* `state_size` is for the endpoint's own state in each delivery: see delivery_state. */

@@ -171,6 +171,8 @@ bool intercept_verified(const warren_process *process, warren_envelope envelope,
 
 bool intercept_inbound(const warren_process *process, warren_envelope envelope, bool inflates,
                        warren_message **message, warren_error *refusal) {
+    if (!chains_of(process) && !message_needs_inflating(*message))
+        return true;
     return intercept_verify(process, envelope, inflates, message, refusal) &&
            intercept_verified(process, envelope, message, refusal);
 }

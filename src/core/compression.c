@@ -59,7 +59,8 @@ const char *encoding_after_compression(const char *encoding) {
 }
 
 bool message_needs_inflating(const warren_message *message) {
-    return coding_of_message(message) != CODING_NONE && !message->plain && message->size;
+    return message->properties[PROPERTY_CONTENT_ENCODING] && !message->plain && message->size &&
+           coding_of_message(message) != CODING_NONE;
 }
 
 /* ---- Inflating ---- */

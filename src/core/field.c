@@ -18,7 +18,8 @@ static bool has_items(const struct field *field) {
 }
 
 const struct field *field_find(const struct field *fields, const char *name) {
-    while (fields && strcmp(fields->name, name) != 0)
+    /* Each delivery is searched for headers that it rarely has. The first byte saves most calls. */
+    while (fields && (fields->name[0] != name[0] || strcmp(fields->name, name) != 0))
         fields = fields->next;
     return fields;
 }
