@@ -62,6 +62,9 @@ START_TEST(a_stage_hears_each_outcome_once) {
     publish_script("x3 4");
     assert_journal("1:handled 2:returned 2:moved 3:refused");
     tally_await(&kept_count, 4);
+    /* After a round trip, the cut cannot lose the acknowledgement of the refused message. */
+    warren_queue_stats stats;
+    assert_ok(warren_listener_get_stats(listener_of(worker), &stats, &error), &error);
     cut(worker);
     warren_retry(kept[3], "too late");
     assert_journal("1:handled 2:returned 2:moved 3:refused 4:returned");
