@@ -21,13 +21,6 @@ enum {
     POLL_MS = 20,
 };
 
-/* The marks of a poison part of a pack, which comes again until its whole pack is done. */
-struct kept_mark {
-    struct crash_mark *mark;
-    uint64_t tag;
-    SLIST_ENTRY(kept_mark) link;
-};
-
 /* A poison message kills the whole program. So once a worker has died, only one listener of a node
  * isolates at a time, and the others hold their redeliveries. Each node has its own I/O thread. */
 static _Thread_local struct crash_check *isolating;
@@ -39,11 +32,10 @@ static struct loop *loop_of(const struct crash_check *check) {
 /* `redelivery` is NULL for the worker marks. */
 static enum crash_wait begin_count(struct crash_check *check, const struct delivery *redelivery) {
     const warren_listener *listener = check->listener;
-    char digest[DIGEST_TEXT_SIZE];
-    if (digest_text(digest, listener->consumer.queue, redelivery))
+    if (digest_text(check->digest, listener->consumer.queue, redelivery))
         check->mark =
-            crash_mark_new(listener->node, digest, redelivery ? listener->retry.crashes : UINT_MAX,
-                           &check->advance);
+            crash_mark_new(listener->node, check->digest,
+                           redelivery ? listener->retry.crashes : UINT_MAX, &check->advance);
     if (!check->mark)
         return WAIT_NOTHING;
     return redelivery ? WAIT_MESSAGE_COUNT : WAIT_WORKER_COUNT;
@@ -100,29 +92,13 @@ static enum crash_wait keep_worker_mark(struct crash_check *check) {
     return WAIT_NOTHING;
 }
 
-/* Of the packs that the consumer no longer holds. If a pack comes again, its marks must stay. */
-static void free_kept_marks(struct crash_check *check, bool comes_again) {
-    const struct unpacker *unpacker = &check->listener->consumer.unpacker;
-    for (struct kept_mark **link = &SLIST_FIRST(&check->kept), *kept = NULL; (kept = *link);) {
-        if (!comes_again && unpacker_holds(unpacker, kept->tag)) {
-            link = &SLIST_NEXT(kept, link);
-            continue;
-        }
-        *link = SLIST_NEXT(kept, link);
-        if (!comes_again)
-            crash_mark_delete(kept->mark, crash_mark_count(kept->mark).abandoned_slots);
-        crash_mark_free(kept->mark);
-        free(kept);
-    }
-}
-
 static void end_burst(struct crash_check *check) {
     const struct burst *burst = &check->burst;
     if (burst->worker_mark && !burst->has_returned && !burst->has_failed)
         crash_mark_free_with_abandoned(burst->worker_mark, burst->abandoned_slots);
     else
         crash_mark_free(burst->worker_mark);
-    free_kept_marks(check, true);
+    crash_cleanup_clear(&check->cleanup);
     check->burst = (struct burst){0};
     timer_clear(&loop_of(check)->timers, &check->quiet);
 }
@@ -197,13 +173,21 @@ static enum crash_wait begin_isolation(struct crash_check *check) {
     return WAIT_ISOLATION;
 }
 
+static bool is_poison_in_pack(const struct crash_check *check) {
+    return is_poison(check) && check->isolated->receipt.is_packed;
+}
+
 /* The next delivery waits until the broker has deleted the mark, so that its crash cannot count
- * against this one. That also gives an acknowledgement time to get there. */
-static enum crash_wait end_isolation(struct crash_check *check, bool was_survived) {
+ * against this one. That also gives an acknowledgement time to get there. The abandoned marks stay
+ * until the message `is_done`. */
+static enum crash_wait end_isolation(struct crash_check *check, bool is_done) {
+    const uint32_t abandoned_slots = crash_mark_count(check->mark).abandoned_slots;
+    if (!is_done)
+        crash_cleanup_add(&check->cleanup, check->isolated, check->digest, abandoned_slots,
+                          is_poison_in_pack(check));
     timer_clear(&loop_of(check)->timers, &check->poll);
     check->isolated = NULL;
-    crash_mark_delete(check->mark,
-                      was_survived ? crash_mark_count(check->mark).abandoned_slots : 0);
+    crash_mark_delete(check->mark, is_done ? abandoned_slots : 0);
     return WAIT_DELETION;
 }
 
@@ -216,21 +200,8 @@ static enum crash_wait review_isolation(struct crash_check *check) {
     return end_isolation(check, false);
 }
 
-static bool keep_mark_until_pack_is_done(struct crash_check *check) {
-    struct kept_mark *kept = malloc(sizeof *kept);
-    if (!kept)
-        return false;
-    kept->mark = check->mark;
-    kept->tag = check->isolated->receipt.tag;
-    check->mark = NULL;
-    SLIST_INSERT_HEAD(&check->kept, kept, link);
-    return true;
-}
-
 static void note_isolated_released(struct crash_check *check, bool comes_again) {
-    const bool is_kept = is_poison(check) && check->isolated->receipt.is_packed &&
-                         keep_mark_until_pack_is_done(check);
-    check->wait = is_kept ? stop_waiting(check) : end_isolation(check, !comes_again);
+    check->wait = end_isolation(check, !comes_again && !is_poison_in_pack(check));
     loop_defer(loop_of(check), &check->advance);
 }
 
@@ -315,8 +286,7 @@ void crash_check_note_release(struct crash_check *check, const struct delivery *
                               bool comes_again) {
     if (delivery == check->isolated)
         note_isolated_released(check, comes_again);
-    if (!comes_again)
-        free_kept_marks(check, false);
+    crash_cleanup_note_release(&check->cleanup, delivery, comes_again);
     check->burst.has_returned |= comes_again;
     if (--check->redelivery_count == 0)
         timer_set(&loop_of(check)->timers, &check->quiet, clock_after_ms(QUIET_MS));
@@ -327,7 +297,7 @@ void crash_check_recall(struct crash_check *check) {
     const struct consumer *consumer = &check->listener->consumer;
     delivery_list_drop_recalled(&check->waiting);
     if (!consumer->channel.is_open)
-        free_kept_marks(check, true); /* Their tags mean nothing on the next channel. */
+        crash_cleanup_clear(&check->cleanup); /* Its tags mean nothing on the next channel. */
     if (check->wait != WAIT_ISOLATION)
         check->wait = stop_waiting(check);
     if (consumer->is_closed) {

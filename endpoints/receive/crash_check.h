@@ -14,6 +14,7 @@
 #ifndef ENDPOINTS_RECEIVE_CRASH_CHECK_H
 #define ENDPOINTS_RECEIVE_CRASH_CHECK_H
 
+#include "endpoints/receive/crash_cleanup.h"
 #include "endpoints/receive/delivery.h"
 
 struct crash_check;
@@ -32,10 +33,9 @@ struct burst {
     unsigned counts;
     instant counted_at;
     bool must_count;
-    bool
-        has_returned; /* A redelivery went back to the queue, so the next worker needs the marks. */
-    bool has_failed;  /* The broker did not help with the last count. */
-    unsigned deaths;  /* That `isolates_until` allows for. */
+    bool has_returned; /* A redelivery went back, so the next worker needs the marks. */
+    bool has_failed;   /* The broker did not help with the last count. */
+    unsigned deaths;   /* That `isolates_until` allows for. */
     instant isolates_until;
     bool has_isolated;
 };
@@ -60,10 +60,11 @@ struct crash_check {
     struct delivery_list waiting;
     size_t redelivery_count; /* That the consumer holds, waiting or not. */
     struct burst burst;
-    SLIST_HEAD(, kept_mark) kept;
+    struct crash_cleanup cleanup;
     enum crash_wait wait;
-    struct crash_mark *mark;   /* What the wait is for, or NULL. */
-    struct delivery *isolated; /* During WAIT_ISOLATION. */
+    struct crash_mark *mark;       /* What the wait is for, or NULL. */
+    char digest[DIGEST_TEXT_SIZE]; /* That names `mark`. */
+    struct delivery *isolated;     /* During WAIT_ISOLATION. */
 
     bool is_awaited; /* By another listener, while this one is `isolating`. */
     instant alone_until;

@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "exchange/names.h"
 
+#include <limits.h>
 #include <strings.h>
 
 enum {
@@ -367,5 +368,13 @@ void crash_mark_free_with_abandoned(struct crash_mark *mark, uint32_t known_slot
     mark->is_given_up = false;
     mark->last_slot = mark->slot + EXTRA_SLOTS;
     mark->first_count = 0;
+    crash_mark_free(mark);
+}
+
+void crash_marks_delete(warren_node *node, const char digest[DIGEST_TEXT_SIZE], uint32_t slots) {
+    struct crash_mark *mark = crash_mark_new(node, digest, UINT_MAX, NULL);
+    if (!mark)
+        return;
+    mark->to_delete = slots;
     crash_mark_free(mark);
 }

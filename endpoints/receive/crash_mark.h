@@ -44,4 +44,7 @@ void crash_mark_free(struct crash_mark *mark);
  * slots before its own were deleted. */
 void crash_mark_free_with_abandoned(struct crash_mark *mark, uint32_t known_slots);
 
+/* Deletes slots that an earlier count found abandoned. Without memory or a channel, they expire. */
+void crash_marks_delete(warren_node *node, const char digest[DIGEST_TEXT_SIZE], uint32_t slots);
+
 #endif

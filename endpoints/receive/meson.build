@@ -2,6 +2,7 @@ library_sources += files(
   'copy_denial.c',
   'copy_writer.c',
   'crash_check.c',
+  'crash_cleanup.c',
   'crash_mark.c',
   'dead_letter_id.c',
   'dead_letter_index.c',

@@ -1,8 +1,8 @@
-/* Makes packs form on demand: what is sent while the I/O thread is held is ready together. */
+/* What the tests of packs share: a packed publisher, and the queue that collects its packs. */
 #ifndef PACKED_PACKS_H
 #define PACKED_PACKS_H
 
-#include "channel/node.h"
+#include "packed/io_hold.h"
 #include "support/numbers.h"
 
 #define SUBSCRIBING(...) (&(warren_subscriber_options){__VA_ARGS__})
@@ -11,23 +11,6 @@
 static warren_node *node;
 static warren_publisher *publisher;
 static warren_error error;
-static struct tally holds, releases;
-
-static inline void await_release(struct work *work) {
-    const long number = tally_add(&holds);
-    tally_await(&releases, number);
-}
-
-static inline void hold_io(warren_node *sending) {
-    static struct work hold;
-    hold = (struct work){.run = await_release};
-    ck_assert(loop_post(&sending->loop, &hold));
-    tally_await(&holds, tally_count(&releases) + 1);
-}
-
-static inline void release_io(void) {
-    tally_add(&releases);
-}
 
 /* A packed publisher of the topic "job", which the shared queue "jobs" collects. */
 static inline void open_jobs(warren_node *opened) {

@@ -1,5 +1,6 @@
 /* Only a worker that really died counts against a message, and healthy redeliveries do not wait.
  * tests/retry/crashes_test.py has the cases in which a whole program dies. */
+#include "packed/io_hold.h"
 #include "receive/jobs.h"
 
 static const warren_subscriber_options strict = {.retry.crashes = 1};
@@ -173,6 +174,54 @@ static void lose_worker(warren_subscriber_options options, long count) {
     crash(worker, first);
 }
 
+/* The second message starts only when the first one's isolation has run out of time. */
+START_TEST(a_job_that_outlasts_its_isolation_has_its_marks_until_it_is_done) {
+    const warren_subscriber_options options = {0};
+    const bool is_requeued = _i >= TRANSPORT_COUNT;
+    open_jobs(_i % TRANSPORT_COUNT, NULL);
+    lose_worker_with(1);
+    lose_worker(options, 1);
+    struct test_worker *worker = open_worker(keep, options);
+    tally_await(&kept_count, 3);
+    publish_script("2");
+    tally_await(&kept_count, 4);
+    ck_assert_uint_eq(mark_count(), 3); /* One for each worker, and the message's. */
+    if (!is_requeued) {
+        acknowledge_kept(2);
+        expect_no_trace();
+        return;
+    }
+    warren_ack(kept[3]);
+    warren_listener_pause(listener_of(worker));
+    warren_requeue(kept[2]);
+    close_worker(worker);
+    ck_assert_uint_eq(mark_count(), 2);
+}
+END_TEST
+
+START_TEST(a_poison_part_has_its_marks_until_its_pack_is_done) {
+    open_jobs(_i, &(warren_publisher_options){.packed = true});
+    close_worker(open_worker(keep, strict));
+    hold_io(node);
+    publish(warren_message_from_text("1"));
+    publish(warren_message_from_text("2"));
+    release_io();
+    flush();
+    await_length("q.jobs", 1);
+    lose_worker(strict, 2);
+    lose_worker(strict, 1);
+    const long first = tally_count(&kept_count);
+    open_worker(keep, strict);
+    expect_dead_letters("1", "its worker died");
+    tally_await(&kept_count, first + 1);
+    warren_requeue(kept[first]);
+    tally_await(&kept_count, first + 2);
+    ck_assert_uint_eq(mark_count(), 3); /* One for each worker, and the poison part's. */
+    acknowledge_kept(first + 1);
+    assert_eventually(mark_count() == 0);
+}
+END_TEST
+
 START_TEST(an_ordered_listener_goes_on_past_a_poison_message) {
     static const warren_ordering_options waits = {.policy = WARREN_GAP_WAIT};
     const warren_subscriber_options options = {.dispatch.ordering = &waits, .retry.crashes = 1};
@@ -281,6 +330,9 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, a_pulled_message_that_kills_its_workers_is_given_up);
     tcase_add_loop_test(tests, a_program_that_dies_before_it_takes_anything_is_not_counted, 0,
                         2 * TRANSPORT_COUNT);
+    tcase_add_loop_test(tests, a_job_that_outlasts_its_isolation_has_its_marks_until_it_is_done, 0,
+                        2 * TRANSPORT_COUNT);
+    add_on_both_transports(tests, a_poison_part_has_its_marks_until_its_pack_is_done);
     add_on_both_transports(tests, an_ordered_listener_goes_on_past_a_poison_message);
     add_on_both_transports(tests, an_isolation_does_not_make_a_missing_number_late);
     add_on_both_transports(tests, an_equal_body_on_another_topic_is_not_blamed);
