@@ -3,10 +3,11 @@ FROM debian:12-slim
 
 WORKDIR /warren
 COPY scripts/lib/ scripts/lib/
-COPY tests/interop/nest/package*.json tests/interop/nest/
 RUN bash -c 'source scripts/lib/project.sh && \
-    require_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${BROKER_PACKAGES[@]}" && \
-    require_nest'
+    require_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${BROKER_PACKAGES[@]}"'
+
+# Node.js and the npm registry would serve one test program only.
+ENV WARREN_TEST_SKIP_NEST=1
 
 COPY . .
 ENTRYPOINT ["scripts/test"]

@@ -4,6 +4,7 @@ import json
 import os
 import select
 import subprocess
+import sys
 import unittest
 
 from brokers import broker_is_at_least
@@ -12,6 +13,7 @@ from pika import BasicProperties
 from programs import ADMIN_URL, PATIENCE, ROOT, Program
 
 MODULES = ROOT / "build-npm" / "node_modules"
+SKIPPED = 77  # The exit status that Meson takes for a skip.
 NO_HANDLER = "There is no matching message handler defined in the remote service."
 needs_transient_queues = unittest.skipIf(
     broker_is_at_least(3, 13), "the broker denies queues that are neither durable nor exclusive")
@@ -198,4 +200,7 @@ class SharedQueue(NestTest):
 
 
 if __name__ == "__main__":
+    if os.environ.get("WARREN_TEST_SKIP_NEST"):
+        print("WARREN_TEST_SKIP_NEST is set", file=sys.stderr)
+        sys.exit(SKIPPED)
     unittest.main()
