@@ -57,7 +57,7 @@ class Events(ProgramTest):
         self.assertEqual(gone.wait(PATIENCE), 0)
         self.assertIsNone(gone.notices.get(timeout=PATIENCE))
         result = self.warren("events", "--queue", "q", "--type", "a", "--count", "2")
-        self.assertEqual(self.output_of(result), b"0\n2\n")
+        self.assert_returned(self.output_of(result), b"0\n2\n")
 
     def test_what_is_wrong_is_named(self):
         self.assert_exit(self.warren("emit", "a", "{"), 2, "malformed JSON")

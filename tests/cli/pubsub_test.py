@@ -7,7 +7,7 @@ import signal
 import subprocess
 import unittest
 
-from programs import ADMIN_URL, PATIENCE, PRODUCTION, WARREN, ProgramTest
+from programs import ADMIN_URL, PATIENCE, WARREN, ProgramTest
 
 
 class PubSubTest(ProgramTest):
@@ -25,10 +25,6 @@ class PubSubTest(ProgramTest):
 
     def take(self, count, *flags):
         return self.output_of(self.warren("sub", "--queue", "q", "--count", str(count), *flags))
-
-    def assert_both_once(self, printed):
-        """A returned message keeps its place only in a classic queue."""
-        self.assertIn(printed, [b"1\n2\n", b"2\n1\n"] if PRODUCTION else [b"1\n2\n"])
 
     def assert_left(self, count):
         expected = {"queue": f"{self.space}.q.q", "messages": count, "consumers": 0}
@@ -126,7 +122,7 @@ class Output(PubSubTest):
             gone = self.start("sub", "--queue", "q", *flags, stdout=writer)
             self.assertEqual(gone.wait(PATIENCE), 0)
             self.assert_left(2)
-        self.assert_both_once(self.take(2))
+        self.assert_returned(self.take(2), b"1\n2\n")
 
     def test_a_count_leaves_the_rest_in_order(self):
         self.collect(*range(5))
@@ -182,7 +178,7 @@ class Exec(PubSubTest):
         drained.await_notice("started")
         drained.terminate()
         release.touch()
-        self.assert_both_once(self.printed_by(drained) + self.take(1))
+        self.assert_returned(self.printed_by(drained) + self.take(1), b"1\n2\n")
 
 
 class Packed(PubSubTest):

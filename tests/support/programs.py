@@ -121,6 +121,11 @@ class ProgramTest(unittest.TestCase):
         for word in words:
             self.assertIn(word, result.stderr)
 
+    def assert_returned(self, printed, expected):
+        """Compares lines. A returned message keeps its place only in a classic queue."""
+        arrange = sorted if PRODUCTION else list
+        self.assertEqual(arrange(printed.splitlines(True)), arrange(expected.splitlines(True)))
+
     def assert_eventually(self, condition):
         give_up = time.monotonic() + PATIENCE
         while not condition():
