@@ -136,6 +136,12 @@ static void on_declared(struct command_batch *batch, const warren_error *error) 
     struct delay_declarer *declarer = CONTAINER_OF(batch, struct delay_declarer, batch);
     if (declarer->is_new)
         delay_declarer_note_new_queue(declarer);
+    if (error && broker_error_is_denial(error) && declarer->may_stay_in_space &&
+        !declarer->was_denied) {
+        declarer->was_denied = true;
+        finish(declarer, NULL); /* The exit is still missing, so it is declared again. */
+        return;
+    }
     warren_error own;
     finish(declarer, error || note_declared(declarer, &own) ? error : &own);
 }
@@ -161,12 +167,15 @@ static void on_probed(struct command_batch *batch, const warren_error *error) {
 static void describe(struct delay_declarer *declarer, struct delay_destination destination) {
     struct delay_commands *commands = &declarer->commands;
     const struct delay_part *part = &declarer->part;
+    declarer->may_stay_in_space = part->kind == PART_EXIT && *destination.route.exchange &&
+                                  delay_can_stay_in_space(space_of(declarer), destination);
     if (part->kind == PART_BASE)
         delay_describe_base(commands, space_of(declarer));
     else if (part->kind == PART_RUNG)
         delay_describe_rung(commands, space_of(declarer), part->rung, part->is_high_priority);
     else if (part->kind == PART_EXIT)
-        delay_describe_exit(commands, space_of(declarer), destination);
+        delay_describe_exit(commands, space_of(declarer), destination,
+                            declarer->may_stay_in_space && declarer->was_denied);
     else
         delay_describe_discard(commands, space_of(declarer));
 }

@@ -38,8 +38,10 @@ struct delay_declarer {
     /* It has created a quorum queue that a crash of the broker might still undo. */
     bool has_unsaved;
     struct declared_parts declared;
-    bool is_busy; /* From the first part that it declares until none is missing. */
-    bool is_new;  /* The part in hand had no queue yet. */
+    bool is_busy;           /* From the first part that it declares until none is missing. */
+    bool is_new;            /* The part in hand had no queue yet. */
+    bool may_stay_in_space; /* The part in hand is an exit that can do with the space's names. */
+    bool was_denied;        /* An exit with a name outside the space. */
     bool has_tried_spare;
     bool wants_discard;
     struct command probes[2];

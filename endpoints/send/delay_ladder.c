@@ -72,6 +72,12 @@ static void add_exchange(struct delay_commands *commands, const char *name, cons
         set_arguments(commands, json_pack("{s:s}", "alternate-exchange", alternate));
 }
 
+/* A message that it cannot route must stay in the forwarding queue. So it is its own alternate
+ * exchange, which overrides a policy's. */
+static void add_headers_exchange(struct delay_commands *commands, const char *name) {
+    add_exchange(commands, name, EXCHANGE_HEADERS, name);
+}
+
 /* A quorum queue keeps an expired message until the next queues have confirmed it, where a classic
  * one would lose it in a crash. Without the delivery limit, looking at a message in the management
  * UI 20 times would forward it early. */
@@ -143,7 +149,7 @@ void delay_describe_rung(struct delay_commands *commands, const char *space, uns
                 space, seconds);
     text_format(header, NAME_SIZE, HEADER_DELAY_RUNG "%u", seconds);
     begin(commands);
-    add_exchange(commands, entry, EXCHANGE_HEADERS, NULL);
+    add_headers_exchange(commands, entry);
     add_forwarding_queue(commands, queue, (json_int_t)seconds * MS_PER_SECOND, next);
     add_match(commands, COMMAND_BIND, queue, entry, header,
               is_high_priority ? DELAY_WAIT_HIGH : DELAY_WAIT);
@@ -185,32 +191,63 @@ void delay_describe_discard(struct delay_commands *commands, const char *space) 
         first);
 }
 
+bool delay_can_stay_in_space(const char *space, struct delay_destination destination) {
+    char last[NAME_SIZE];
+    text_format(last, NAME_SIZE, NAME_OF_DELAY_LAST_IN_SPACE, space);
+    return strcmp(destination.route.exchange, last) < 0;
+}
+
 /* The destination is reached as an alternate exchange, which the broker finds by name. A binding
  * would be lost if the destination were deleted and declared again, or were transient. */
-static void add_exit_to_exchange(struct delay_commands *commands, const char *space,
-                                 const char *exit, const char *exchange) {
+static void add_fanout(struct delay_commands *commands, const char *space, const char *fanout,
+                       const char *exchange) {
     char alternate[NAME_SIZE];
     char discard[NAME_SIZE];
     text_format(alternate, NAME_SIZE, NAME_OF_DELAY_ALTERNATE, space, exchange);
     text_format(discard, NAME_SIZE, NAME_OF_DELAY_DISCARD, space, 1U);
     add_exchange(commands, alternate, EXCHANGE_FANOUT, exchange);
-    add_exchange(commands, exit, EXCHANGE_FANOUT, NULL);
-    add(commands, COMMAND_BIND_EXCHANGE, alternate, exit);
-    add(commands, COMMAND_BIND_EXCHANGE, discard, exit);
+    add_exchange(commands, fanout, EXCHANGE_FANOUT, NULL);
+    add(commands, COMMAND_BIND_EXCHANGE, alternate, fanout);
+    add(commands, COMMAND_BIND_EXCHANGE, discard, fanout);
+}
+
+/*
+ * A broker that uses Mnesia forwards messages while it starts, and meanwhile restores its bindings
+ * in the order of their exchanges' names. A message would miss the subscribers that are not bound
+ * yet. So it passes exchanges whose names sort last, and the exit holds it until they route it.
+ */
+static void add_exit_to_exchange(struct delay_commands *commands, const char *space,
+                                 const char *exit, const char *exchange, bool stays_in_space) {
+    char fanout[NAME_SIZE];
+    char in_space[NAME_SIZE];
+    char in_vhost[NAME_SIZE];
+    text_format(fanout, NAME_SIZE, NAME_OF_DELAY_FANOUT, space, exchange);
+    text_format(in_space, NAME_SIZE, NAME_OF_DELAY_LAST_IN_SPACE, space);
+    text_format(in_vhost, NAME_SIZE, NAME_OF_DELAY_LAST_IN_VHOST,
+                strcmp(exchange, "~") < 0 ? "" : exchange, space);
+    add_fanout(commands, space, fanout, exchange);
+    add_headers_exchange(commands, in_space);
+    if (!stays_in_space) {
+        add_headers_exchange(commands, in_vhost);
+        add_match(commands, COMMAND_BIND_EXCHANGE, fanout, in_vhost, HEADER_DELAY_EXIT, exit);
+    }
+    add_match(commands, COMMAND_BIND_EXCHANGE, stays_in_space ? fanout : in_vhost, in_space,
+              HEADER_DELAY_EXIT, exit);
+    add_exchange(commands, exit, EXCHANGE_FANOUT, in_space);
     add_forwarding_queue(commands, exit, EXIT_TTL_MS, exit);
 }
 
 /* Each destination has its own exit, so one that refuses messages holds up no other. Temporary
  * queues are too many for that. They share a classic queue, which drops what nothing takes. */
 void delay_describe_exit(struct delay_commands *commands, const char *space,
-                         struct delay_destination destination) {
+                         struct delay_destination destination, bool stays_in_space) {
     char exit[NAME_SIZE];
     char due[NAME_SIZE];
     delay_name_exit(exit, space, destination);
     delay_name_entry(due, space, 0);
     begin(commands);
     if (*destination.route.exchange) {
-        add_exit_to_exchange(commands, space, exit, destination.route.exchange);
+        add_exit_to_exchange(commands, space, exit, destination.route.exchange, stays_in_space);
     } else if (destination.is_temporary) {
         add(commands, COMMAND_DECLARE_QUEUE, exit, "");
         set_arguments(commands,

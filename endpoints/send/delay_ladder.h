@@ -6,7 +6,7 @@
 #include "transport/transport.h"
 
 /* Rung n, counted from 1, holds a message for 2^(n-1) seconds. */
-enum { DELAY_RUNGS = 25, DELAY_MOST_COMMANDS = 8 };
+enum { DELAY_RUNGS = 25, DELAY_MOST_COMMANDS = 11 };
 
 /* Where a message goes when it is due. */
 struct delay_destination {
@@ -39,6 +39,10 @@ void delay_name_exit(char name[NAME_SIZE], const char *space, struct delay_desti
 /* The exchange that a message was sent to, given the one that it arrived from. Borrowed from it. */
 const char *delay_original_exchange(const char *exchange, const warren_message *message);
 
+/* Whether an exit that is declared with `stays_in_space` keeps that destination's messages while
+ * the broker starts. */
+bool delay_can_stay_in_space(const char *space, struct delay_destination destination);
+
 /* Each fills in `commands`, which delay_commands_clear then releases. A rung needs the base and the
  * rung below it. An exit needs the base, and that of an exchange also needs the discard queues. */
 void delay_describe_base(struct delay_commands *commands, const char *space);
@@ -46,7 +50,7 @@ void delay_describe_rung(struct delay_commands *commands, const char *space, uns
                          bool is_high_priority);
 void delay_describe_discard(struct delay_commands *commands, const char *space);
 void delay_describe_exit(struct delay_commands *commands, const char *space,
-                         struct delay_destination destination);
+                         struct delay_destination destination, bool stays_in_space);
 void delay_describe_spare(struct delay_commands *commands, const char *space); /* One command. */
 void delay_commands_clear(struct delay_commands *commands);
 

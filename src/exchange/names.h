@@ -20,14 +20,17 @@
 #define NAME_OF_DELAY_RUNG "%s.delay.%u" /* These two take the seconds. */
 #define NAME_OF_HIGH_DELAY_RUNG "%s.delay.%u.high"
 #define DELAY_EXCHANGE_INFIX ".delay.exchange."
-#define NAME_OF_DELAY_TO_EXCHANGE "%s.delay.exchange.%s" /* These three take a whole name. */
+#define NAME_OF_DELAY_TO_EXCHANGE "%s.delay.exchange.%s" /* These four take a whole name. */
 #define NAME_OF_DELAY_ALTERNATE "%s.delay.alternate.%s"
+#define NAME_OF_DELAY_FANOUT "%s.delay.fanout.%s"
 #define NAME_OF_DELAY_TO_QUEUE "%s.delay.queue.%s"
 #define NAME_OF_DELAY_TO_TEMPORARY "%s.delay.temporary"
 #define NAME_OF_DELAY_DISCARD "%s.delay.discard.%u"
 #define NAME_OF_DELAY_SPARE "%s.delay.spare"
 #define NAME_OF_DELAY_NOWHERE "%s.delay.nowhere"
 #define NAME_OF_DELAY_UNDELIVERABLE "%s.delay.undeliverable"
+#define NAME_OF_DELAY_LAST_IN_SPACE "%s.~delay"
+#define NAME_OF_DELAY_LAST_IN_VHOST "%s~%s.delay" /* A prefix, usually empty, and the space. */
 
 /* The queue that retains a route. It takes the point's whole name, then the route. */
 #define NAME_OF_STREAM "%s:%s"

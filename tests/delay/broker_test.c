@@ -14,6 +14,8 @@ enum {
     MESSAGES = 10000,
     LONGEST_MS = 7000,
     MINUTE_MS = 60000,
+    NEXT_ATTEMPT_MS = 3 * MINUTE_MS,
+    POLL_MS = 10,
     TIMEOUT_MS = 4 * PATIENCE_MS,
     LIMIT_SECONDS = 280,
 };
@@ -97,9 +99,10 @@ START_TEST(ten_thousand_random_delays_all_arrive_and_none_early_across_a_kill) {
     assert_ok(warren_publisher_flush(later, &error), &error);
     warren_node_close(staying);
 
-    for (long seen = 0; seen < MESSAGES; seen = record.distinct)
-        for (const int64_t give_up = test_patience(); record.distinct == seen;)
-            ck_assert_msg(test_pause_before(give_up), "%ld are missing", MESSAGES - seen);
+    /* What the broker could not forward while it started waits for its next attempt. */
+    for (const instant give_up = clock_after_ms(NEXT_ATTEMPT_MS + PATIENCE_MS);
+         record.distinct < MESSAGES; warren_sleep(POLL_MS, NULL))
+        ck_assert_msg(clock_now() < give_up, "%ld are missing", MESSAGES - record.distinct);
     warren_node_close(receiver);
     ck_assert_int_eq(record.early, 0);
     printf("%ld had arrived at the kill; 0 missing, 0 early, %ld duplicates\n", at_kill,
@@ -119,12 +122,12 @@ START_TEST(a_kill_right_after_the_outcome_loses_nothing_from_a_new_queue) {
         send_after(publisher, 0, 1);
         assert_ok(warren_publisher_flush(publisher, &error), &error);
     }
-    send_after(publisher, 1, MINUTE_MS);
+    send_after(publisher, 1, 5UL * MINUTE_MS); /* Its first rung outlasts a slow restart. */
     assert_ok(warren_publisher_flush(publisher, &error), &error);
     broker_kill(broker, 1);
     broker_start(broker, 1);
     await_state(node, WARREN_NODE_CONNECTED);
-    assert_eventually(rig_queue_length(node, "delay.32") == 1);
+    assert_eventually(rig_queue_length(node, "delay.256") == 1);
     warren_node_close(node);
 }
 END_TEST

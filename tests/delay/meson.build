@@ -3,4 +3,5 @@ test_programs += [
   'delay/failure',
   'delay/postponement',
   'delay/publish',
+  'delay/restart',
 ]

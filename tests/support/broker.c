@@ -110,6 +110,7 @@ struct broker *broker_open(const struct broker_options *options) {
     if (chosen.production)
         add_word(&call, "--production");
     add_options(&call, "--config", chosen.config);
+    add_options(&call, "--setting", chosen.settings);
     add_options(&call, "--plugin", chosen.plugins);
     add_options(&call, "--vhost", chosen.vhosts);
     add_options(&call, "--quorum-vhost", chosen.quorum_vhosts);

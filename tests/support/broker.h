@@ -11,10 +11,11 @@
 struct broker;
 
 struct broker_options {
-    const char *const *config;  /* Lines for rabbitmq.conf, then NULL. @PORT@ is the spare port. */
-    const char *const *plugins; /* Ends with NULL. */
-    int nodes;                  /* More than one make a cluster. */
-    bool production;            /* Set up as the shared one is under scripts/test --production. */
+    const char *const *config;   /* Lines for rabbitmq.conf, then NULL. @PORT@ is the spare port. */
+    const char *const *settings; /* Erlang terms for advanced.config, then NULL. */
+    const char *const *plugins;  /* Ends with NULL. */
+    int nodes;                   /* More than one make a cluster. */
+    bool production;             /* Set up as the shared one is under scripts/test --production. */
     /* The rest is imported whenever a node starts, which costs far less than rabbitmqctl. */
     const char *const *vhosts;        /* More vhosts for guest. Ends with NULL. */
     const char *const *quorum_vhosts; /* The same, with quorum as the default type. May hold "/". */
