@@ -8,7 +8,7 @@
 
 #include <stdatomic.h>
 
-enum { MESSAGES = 20, OTHER_BINDINGS = 1500, DELAY_MS = 4000 };
+enum { MESSAGES = 20, DELAY_MS = 4000 };
 
 #define RESTRICTED "restricted:secret"
 
@@ -52,6 +52,7 @@ struct scene {
     const char *destination;
     const char *bound; /* The exchange behind the destination that the queue is bound to, if any. */
     const char *queue;
+    int other_bindings;
     warren_node *sender;
     atomic_bool has_arrived[MESSAGES];
 };
@@ -68,9 +69,9 @@ static void declare_topology(const struct scene *scene) {
     warren_queue *queue = plain_queue(node, scene->queue, NULL);
     assert_ok(warren_queue_declare(queue, &error), &error);
     assert_ok(warren_queue_bind(queue, exchange, "wanted", &error), &error);
-    for (int i = 0; i < OTHER_BINDINGS; i++) {
+    for (int i = 0; i < scene->other_bindings; i++) {
         char key[NAME_SIZE];
-        text_format(key, sizeof key, "%c%d", i < OTHER_BINDINGS * 4 / 5 ? 'a' : 'z', i);
+        text_format(key, sizeof key, "%c%d", i < scene->other_bindings * 4 / 5 ? 'a' : 'z', i);
         assert_ok(warren_queue_bind(queue, exchange, key, &error), &error);
     }
     warren_node_close(node);
@@ -84,10 +85,11 @@ static void note_arrival(warren_delivery *delivery, void *state) {
 START_TEST(a_message_waits_until_the_bindings_are_back) {
     char in_space[NAME_SIZE];
     text_format(in_space, sizeof in_space, "%s.xp.data", test_space());
+    /* The first to be restored must last until the delay queues have elected their leaders. */
     struct scene scenes[] = {
-        {RESTRICTED, in_space, .queue = "in_space"},
-        {NULL, "orders", "warehouse", .queue = "behind"},
-        {NULL, "über", .queue = "not_ascii"},
+        {RESTRICTED, in_space, .queue = "in_space", 3500},
+        {NULL, "orders", "warehouse", .queue = "behind", 750},
+        {NULL, "über", .queue = "not_ascii", 750},
     };
     warren_publisher *publishers[LENGTH_OF(scenes)];
     for (size_t i = 0; i < LENGTH_OF(scenes); i++) {
