@@ -58,6 +58,10 @@ class Program(subprocess.Popen):
 
     def stop(self, number=signal.SIGTERM):
         self.send_signal(number)
+        if BUILD.name == "build-tsan":  # GCC 12's TSan can lose a signal while it switches fibers.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return self.wait(PATIENCE / 2)
+            self.send_signal(number)
         return self.wait(PATIENCE)
 
     def dispose(self):
