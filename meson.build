@@ -76,6 +76,7 @@ internals = static_library(
 )
 
 subdir('packaging')
+subdir('extras/protobuf')
 if meson.is_subproject()
   subdir_done()
 endif

@@ -97,7 +97,7 @@ def compare_with_baselines(options: argparse.Namespace) -> None:
         job = JOBS[name]
         results = run_job(job, options)
         print_table(job, results)
-        if job.target:
+        if job.target and not job.contenders[0].is_warren:
             ratios[job.title] = ratio(results, "warren")
     if options.chart:
         options.chart.write_text(chart.draw(ratios), encoding="utf-8")

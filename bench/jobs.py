@@ -45,6 +45,10 @@ def with_json(kind: str, count: int, window: int, flags: str = "") -> Contender:
     return warren(kind, count, window, f"{flags} --json-bodies", "warren, JSON")
 
 
+def typed(kind: str, count: int, window: int, flags: str = "") -> Contender:
+    return warren(kind, count, window, f"{flags} --typed", "warren, typed")
+
+
 def with_expiration(count: int, window: int, flags: str = "") -> Contender:
     """bare sets an expiration on each request. Warren does so only when asked."""
     return warren("rpc", count, window, f"{flags} --expire", "warren --expire")
@@ -91,6 +95,11 @@ JOBS = {
             with_json("rpc", 200_000, 1024, "--packed"),
         ],
         target=10,
+    ),
+    "typed-rpc": Job(
+        "Packed RPC with a nested order, 1,024 in flight",
+        [with_json("rpc", 150_000, 1024, "--packed"), typed("rpc", 750_000, 1024, "--packed")],
+        target=4,
     ),
     "packed-pubsub": Job(
         "Packed pub/sub, 8,192 unconfirmed",

@@ -76,9 +76,26 @@ static void stop_worker(struct benchmark *benchmark) {
         fail(&benchmark->error, WARREN_NO_RESOURCE, "the worker failed");
 }
 
+static bool choose_body(struct benchmark_settings *settings, warren_error *error) {
+    settings->body = settings->json_bodies ? &benchmark_json_body : &benchmark_raw_body;
+    if (!settings->typed)
+        return true;
+    if (settings->json_bodies)
+        return fail(error, WARREN_INVALID,
+                    "--typed and --json-bodies are two encodings; choose one");
+#ifdef HAS_PROTOBUF
+    settings->body = &benchmark_typed_body;
+    return true;
+#else
+    return fail(error, WARREN_INVALID, "--typed needs a build of Warren with warren-protobuf");
+#endif
+}
+
 bool benchmark_open(struct benchmark *benchmark, benchmark_worker *worker) {
     struct benchmark_settings *settings = &benchmark_settings;
     warren_error *error = &benchmark->error;
+    if (!choose_body(settings, error))
+        return false;
     if (settings->window > settings->count)
         settings->window = settings->count;
     if (settings->window * settings->size > MAX_BYTES_IN_FLIGHT)
@@ -88,7 +105,7 @@ bool benchmark_open(struct benchmark *benchmark, benchmark_worker *worker) {
         benchmark->sample_shift++;
     void *shared = mmap(NULL, sizeof *benchmark->progress, PROT_READ | PROT_WRITE,
                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (shared == MAP_FAILED || !benchmark_bodies_init(settings->size, settings->json_bodies))
+    if (shared == MAP_FAILED || !benchmark_bodies_init(settings->size))
         return fail(error, WARREN_NO_RESOURCE, "out of memory");
     benchmark->progress = shared;
     sem_init(&benchmark->progress->finished, true, 0);
@@ -124,7 +141,7 @@ void benchmark_start(struct benchmark *benchmark) {
 warren_message *benchmark_send(struct benchmark *benchmark, uint64_t number) {
     if (is_sampled(benchmark, number))
         atomic_store_explicit(sample_of(benchmark, number), now_ns(), memory_order_relaxed);
-    return benchmark_message(number);
+    return benchmark_settings.body->build(number);
 }
 
 void benchmark_fail(struct benchmark *benchmark, const warren_error *error) {
@@ -137,7 +154,7 @@ void benchmark_fail(struct benchmark *benchmark, const warren_error *error) {
 bool benchmark_receive(struct benchmark *benchmark, warren_message *message, uint64_t number,
                        bool is_first_copy) {
     struct benchmark_progress *progress = benchmark->progress;
-    if (number >= benchmark_settings.count || !benchmark_matches(message, number)) {
+    if (number >= benchmark_settings.count || !benchmark_settings.body->matches(message, number)) {
         warren_error mismatch;
         warren_error_set(&mismatch, INTERNAL_ERROR, NULL,
                          "what came for message %" PRIu64 " is not what was sent", number);

@@ -22,7 +22,9 @@ extern struct benchmark_settings {
     uint64_t size;
     bool packed;
     bool json_bodies;
+    bool typed;
     bool json;
+    const struct benchmark_body *body; /* benchmark_open sets it. */
 } benchmark_settings;
 
 /* clang-format off */
@@ -35,7 +37,9 @@ extern struct benchmark_settings {
      "Of each body. Default: 128.", .max = MAX_BODY_SIZE},                                         \
     {"packed", NULL, flag_switch, &benchmark_settings.packed, "Sends in packed mode."},            \
     {"json-bodies", NULL, flag_switch, &benchmark_settings.json_bodies,                            \
-     "Builds and parses JSON, in place of raw bytes."},                                            \
+     "Builds and reads a nested order as JSON, in place of raw bytes."},                           \
+    {"typed", NULL, flag_switch, &benchmark_settings.typed,                                        \
+     "Builds and reads the same order as protobuf."},                                              \
     {"json", NULL, flag_switch, &benchmark_settings.json, "Prints the figures as a JSON object."}
 /* clang-format on */
 

@@ -1,7 +1,9 @@
 cli_sources = files(
   'arguments.c',
+  'asyncapi.c',
   'benchmark.c',
   'benchmark_body.c',
+  'benchmark_json.c',
   'benchmark_results.c',
   'bindings.c',
   'body.c',
@@ -28,6 +30,7 @@ cli_sources = files(
   'commands/sub.c',
   'commands/top.c',
   'connection.c',
+  'contract.c',
   'date.c',
   'declare_flags.c',
   'dialect_flags.c',
@@ -60,18 +63,28 @@ cli_sources = files(
   'stream_flags.c',
 )
 
+typed_benchmark = []
+if has_protobuf
+  typed_benchmark = declare_dependency(
+    compile_args: '-DHAS_PROTOBUF',
+    dependencies: warren_protobuf,
+    sources: ['benchmark_typed.c', generate_typed.process('benchmark_order.proto')],
+  )
+endif
+
 warren_command = executable(
   'warren',
   cli_sources,
   dependencies: [
     warren,
+    typed_benchmark,
     dependency('libcrypto'),
     dependency('libedit'),
     compiler.find_library('m'),
     compiler.find_library('unistring'),
   ],
   install: true,
-  install_rpath: get_option('prefix') == '/usr' ? '' : get_option('prefix') / get_option('libdir'),
+  install_rpath: installed_library_path,
 )
 install_data(
   'completion.bash',

@@ -4,6 +4,7 @@
 #include "envelope.h"
 
 #include <errno.h>
+#include <float.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
@@ -41,11 +42,19 @@ bool output_message(warren_message *message, json_t *metadata) {
     return printed && output_flush();
 }
 
-void output_json(json_t *value) {
-    enum { DIGITS = 9 };
-    json_dumpf(value, stdout, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(DIGITS));
+static void print_json(json_t *value, size_t flags) {
+    json_dumpf(value, stdout, flags | JSON_ENSURE_ASCII);
     putchar('\n');
     json_decref(value);
+}
+
+void output_json(json_t *value) {
+    enum { DIGITS = 9 };
+    print_json(value, JSON_COMPACT | JSON_REAL_PRECISION(DIGITS));
+}
+
+void output_document(json_t *value, bool is_indented) {
+    print_json(value, (is_indented ? JSON_INDENT(2) : JSON_COMPACT) | JSON_REAL_PRECISION(DBL_DIG));
 }
 
 bool output_flush(void) {

@@ -33,6 +33,9 @@ bool output_message(warren_message *message, json_t *metadata);
 /* Prints `value` as one line of ASCII and releases it. The next flush reports a write error. */
 void output_json(json_t *value);
 
+/* The same for a value whose numbers are not measurements, and so keep their digits. */
+void output_document(json_t *value, bool is_indented);
+
 /* Whether the reader closed the pipe, as `head` does. Printing then fails with no message. */
 bool output_has_no_reader(void);
 

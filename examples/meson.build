@@ -9,6 +9,15 @@ pattern_examples = [
 ]
 tasks = executable('tasks', 'tasks.c', dependencies: warren)
 
+if has_protobuf
+  typed_stock = executable(
+    'typed_stock',
+    'typed/stock.c',
+    generate_typed.process('typed/shop.proto'),
+    dependencies: warren_protobuf,
+  )
+endif
+
 subdir('activity_broker')
 subdir('shop')
 subdir('tutorials')

@@ -1,9 +1,11 @@
 # The two libraries, and what is installed with them.
 version_script = meson.current_source_dir() / 'warren.map'
+installs_shared_libraries = not meson.is_subproject() or get_option('default_library') != 'static'
+installed_library_path = get_option('prefix') == '/usr' ? '' : get_option('prefix') / get_option('libdir')
 shared_warren = shared_library(
   'warren',
   dependencies: library_dependencies,
-  install: not meson.is_subproject() or get_option('default_library') != 'static',
+  install: installs_shared_libraries,
   link_args: '-Wl,--version-script=' + version_script,
   link_depends: version_script,
   link_whole: internals,
@@ -15,16 +17,13 @@ join_arguments = ['-r', '-nostdlib']
 if get_option('b_lto')
   join_arguments += ['-flto'] + compiler.get_supported_link_arguments('-flinker-output=nolto-rel')
 endif
-joined = custom_target(
-  command: [compiler.cmd_array(), join_arguments, '-o', '@OUTPUT@', '-Wl,--whole-archive', '@INPUT@'],
-  input: internals,
-  output: 'joined.o',
-)
+join_command = [compiler.cmd_array(), join_arguments, '-o', '@OUTPUT@', '-Wl,--whole-archive', '@INPUT@']
+hide_command = [find_program('objcopy'), '--localize-hidden', '@INPUT@', '@OUTPUT@']
 static_warren = static_library(
   'warren',
   custom_target(
-    command: [find_program('objcopy'), '--localize-hidden', '@INPUT@', '@OUTPUT@'],
-    input: joined,
+    command: hide_command,
+    input: custom_target(command: join_command, input: internals, output: 'joined.o'),
     output: 'warren.o',
   ),
   dependencies: library_dependencies,

@@ -21,18 +21,13 @@ static const struct flag flags[] = {
     {0},
 };
 
-static void echo(warren_request *request, void *state) {
-    warren_reply(request, benchmark_echo(warren_request_message(request)));
-}
-
 static bool open_worker(warren_process *process, warren_error *error) {
-    static const warren_operation operations[] = {{.name = "echo", .handler = echo}, {0}};
     const warren_rpc_server_options worker = {
         .queue = named_queue_open(warren_process_node(process), WARREN_SERVICE_QUEUE, service, NULL,
                                   error),
         .prefetch = BENCHMARK_PREFETCH,
     };
-    return worker.queue && warren_rpc_server_open(process, service, operations, &worker, error);
+    return worker.queue && benchmark_settings.body->serve(process, service, &worker, error);
 }
 
 static warren_result_callback on_reply;
@@ -47,7 +42,8 @@ static void call(void) {
         return;
     const uint64_t number = sent++;
     warren_error error;
-    if (!warren_call_async(client, "echo", benchmark_send(&benchmark, number), NULL, on_reply,
+    if (!warren_call_async(client, benchmark_settings.body->operation,
+                           benchmark_send(&benchmark, number), NULL, on_reply,
                            (void *)(uintptr_t)number, &error))
         fail(&error);
 }

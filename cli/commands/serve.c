@@ -12,6 +12,7 @@
 static bool offers_echo;
 static struct pairs commands;
 static struct pairs params;
+static bool ignores_unknown;
 static struct pair catch_all = {.name = "*"};
 static warren_operation operations[MAX_PAIRS + 3]; /* Plus echo, catch_all and the terminator. */
 static warren_rpc_server_options options;
@@ -22,6 +23,8 @@ static const struct flag flags[] = {
     {"catch-all", "COMMAND", flag_text, &catch_all.value, "Runs for any other operation, or none."},
     {"params", "NAME=PARAMS", flag_pair, &params,
      "Names an operation's arguments, as in 'add=a:number b:number'."},
+    {"ignore-unknown", NULL, flag_switch, &ignores_unknown,
+     "Accepts arguments that --params does not name."},
     DIALECT_FLAGS,
     CONSUMER_FLAGS(options.dispatch),
     {"reject-to-broker", NULL, flag_switch, &options.dispatch.reject_to_broker,
@@ -125,6 +128,7 @@ static bool add_params(void) {
         if (!operation->name)
             return complain("--params names %s, but there is no such --op", given->name);
         operation->params = given->value;
+        operation->ignore_unknown_arguments = ignores_unknown;
     }
     return true;
 }

@@ -27,10 +27,11 @@ static void on_discovery_request(struct subscription *subscription, const struct
     warren_message *request = arrival->message;
     if (!message_check(request, MAX_REQUEST_BYTES, NULL))
         return;
-    const json_t *service = json_object_get(warren_message_json(request, NULL), "service");
-    if (serves(telemetry, json_string_value(service)))
+    const char *service =
+        json_string_value(json_object_get(warren_message_json(request, NULL), "service"));
+    if (serves(telemetry, service))
         control_bus_reply(telemetry->bus, request,
-                          warren_message_from_json(snapshot_take(telemetry)));
+                          warren_message_from_json(snapshot_take(telemetry, service)));
 }
 
 struct open_args {

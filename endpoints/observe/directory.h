@@ -16,7 +16,7 @@
 struct listing {
     const char *service;
     /* Runs on the I/O thread. Returns the server's part of the report, or NULL if out of memory. */
-    json_t *(*describe)(const struct listing *listing);
+    json_t *(*describe)(const struct listing *listing, bool with_schemas);
     bool is_listed;
     TAILQ_ENTRY(listing) link;
 };

@@ -83,7 +83,7 @@ static int put_page(struct evbuffer *body, const struct page *page, struct telem
             evbuffer_add_printf(body, "%s%s\n", i ? "" : "The pages are:\n", pages[i].path);
         return HTTP_NOTFOUND;
     }
-    warren_report *report = report_read(snapshot_take(telemetry), NULL);
+    warren_report *report = report_read(snapshot_take(telemetry, NULL), NULL);
     const int status = report ? page->put(body, report) : HTTP_INTERNAL;
     warren_report_free(report);
     return status;

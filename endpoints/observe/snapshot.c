@@ -28,12 +28,15 @@ void snapshot_append(json_t **list, json_t *item) {
 
 /* ---- Workers ---- */
 
-static json_t *workers_of(struct telemetry *telemetry) {
+static json_t *workers_of(struct telemetry *telemetry, const char *described) {
     json_t *list = json_array();
     struct listing *listing = NULL;
     pthread_mutex_lock(&telemetry->lock);
     TAILQ_FOREACH(listing, &telemetry->listings, link) {
-        snapshot_append(&list, listing->describe(listing));
+        const bool with_schemas = described && strcmp(listing->service, described) == 0;
+        snapshot_append(&list, listing->describe(listing, with_schemas));
+        if (with_schemas)
+            described = NULL;
     }
     pthread_mutex_unlock(&telemetry->lock);
     return list;
@@ -100,7 +103,7 @@ static json_t *endpoints_of(const struct telemetry *telemetry) {
     return list;
 }
 
-json_t *snapshot_take(struct telemetry *telemetry) {
+json_t *snapshot_take(struct telemetry *telemetry, const char *described) {
     warren_node *node = telemetry->node;
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host);
@@ -108,8 +111,8 @@ json_t *snapshot_take(struct telemetry *telemetry) {
                      snapshot_text(node->settings.name), "host", snapshot_text(host), "pid",
                      getpid(), "seconds", (double)(clock_now() - telemetry->began) / NS_PER_SECOND,
                      "connected", health_is_connected(node), "problems", health_problems(node),
-                     "workers", workers_of(telemetry), "processes", processes_of(node), "endpoints",
-                     endpoints_of(telemetry));
+                     "workers", workers_of(telemetry, described), "processes", processes_of(node),
+                     "endpoints", endpoints_of(telemetry));
 }
 
 /* ---- Taking a snapshot from another thread ---- */
@@ -121,7 +124,7 @@ struct snapshot_args {
 
 static void take_snapshot(void *argument) {
     struct snapshot_args *snapshot_args = argument;
-    snapshot_args->json = snapshot_take(snapshot_args->telemetry);
+    snapshot_args->json = snapshot_take(snapshot_args->telemetry, NULL);
 }
 
 warren_report *warren_node_report(warren_node *node, warren_error *error) {

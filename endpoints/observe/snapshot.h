@@ -4,8 +4,9 @@
 
 #include "endpoints/observe/telemetry.h"
 
-/* Returns the report, or NULL if out of memory. */
-json_t *snapshot_take(struct telemetry *telemetry);
+/* Returns the report, or NULL if out of memory. Schemas are large, so it has them only for the
+ * first worker of the service `described`, which may be NULL. */
+json_t *snapshot_take(struct telemetry *telemetry, const char *described);
 
 /* Returns a new JSON string, which is empty if `bytes` is NULL. */
 json_t *snapshot_text(const char *bytes);

@@ -10,7 +10,9 @@
 #include "exchange/names.h"
 #include "exchange/queue.h"
 
+#include <stdalign.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* On a shared queue, whatever one subscriber holds the others cannot take. */
 enum { PRIVATE_PREFETCH = 256, SHARED_PREFETCH = 32 };
@@ -67,6 +69,22 @@ static bool choose_exchange(warren_subscriber *subscriber, const warren_exchange
     return true;
 }
 
+/* A copy of the state follows the subscriber in memory. */
+static warren_subscriber *allocate_with_state(size_t size, const warren_subscriber_options *options,
+                                              warren_error *error) {
+    const size_t offset = roundup(size, alignof(max_align_t));
+    char *block = state_size_check(options->state, options->state_size, error)
+                      ? allocate(offset + options->state_size, error)
+                      : NULL;
+    if (!block)
+        return NULL;
+    warren_subscriber *subscriber = memset(block, 0, size);
+    subscriber->state = options->state_size
+                            ? memcpy(block + offset, options->state, options->state_size)
+                            : options->state;
+    return subscriber;
+}
+
 warren_subscriber *subscriber_new(warren_process *process, const struct subscriber_kind *kind,
                                   warren_delivery_handler *handler,
                                   const warren_subscriber_options *options, warren_error *error) {
@@ -76,13 +94,11 @@ warren_subscriber *subscriber_new(warren_process *process, const struct subscrib
     options = options ? options : &defaults;
     if (!process_on_node_given(process, error) || !options_known(options, error))
         return NULL;
-    warren_subscriber *subscriber = allocate(kind->size, error);
+    warren_subscriber *subscriber = allocate_with_state(kind->size, options, error);
     if (!subscriber)
         return NULL;
-    memset(subscriber, 0, kind->size);
     subscriber->kind = kind;
     subscriber->handler = handler;
-    subscriber->state = options->state;
     subscriber->is_json_only = options->json_only;
 
     warren_listener *listener = &subscriber->listener;
@@ -96,7 +112,7 @@ warren_subscriber *subscriber_new(warren_process *process, const struct subscrib
         retry_policy_init(&listener->retry, process->node,
                           is_shared && !subscriber->is_retained ? subscriber->queue_name : NULL,
                           &options->retry, error) &&
-        listener_add_stages(listener, &options->dispatch, options->state, error) &&
+        listener_add_stages(listener, &options->dispatch, subscriber->state, error) &&
         (!kind->decoder || pipeline_add(listener, kind->decoder, error)) &&
         stage_admit_message_add(listener, error) &&
         (handler ? stage_run_handler_add(listener, error) : stage_pull_add(listener, error)))

@@ -3,6 +3,7 @@
 #ifndef WARREN_FUTURE_H
 #define WARREN_FUTURE_H
 
+#include <warren/attachment.h>
 #include <warren/message.h>
 #include <warren/process.h>
 
@@ -51,6 +52,10 @@ warren_message *warren_future_result(warren_future *future);
  * now. If the process closes first, the callback runs during the close, with WARREN_CLOSED. */
 bool warren_future_then(warren_future *future, warren_process *process,
                         warren_result_callback *callback, void *state, warren_error *error);
+
+/* Takes `attachment`, and destroys it when the future is freed. For the future of
+ * warren_answers_each, that is after the last callback has returned. */
+void warren_future_attach(warren_future *future, warren_attachment *attachment);
 
 /* ---- Several at once. None of these changes or cancels the futures that it is given. ---- */
 

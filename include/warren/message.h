@@ -42,6 +42,10 @@ warren_message *warren_message_from_body(warren_message *other);
  * nothing. The body is shared. */
 warren_message *warren_message_copy(warren_message *other);
 
+/* Returns a new message that cannot be sent, for a function of yours that could not build one. The
+ * function that sends it fails with the kind and the text of `cause`. */
+warren_message *warren_message_from_error(const warren_error *cause);
+
 /* Returns a new reference to the same message. */
 warren_message *warren_message_ref(warren_message *message);
 

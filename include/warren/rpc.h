@@ -116,7 +116,8 @@ typedef struct warren_operation {
     /* The members of the JSON object that the operation accepts, as in "sku:string count:integer
      * note?:string". A `?` marks an optional member. The types are string, number, integer,
      * boolean, object, array and any. A request that does not match gets a 400. "" means no
-     * arguments. NULL turns the check off, so the body may be any bytes. */
+     * arguments. NULL turns the check off, so the body may be any bytes. Only the top level is
+     * checked: "a.b" is one name with a dot in it, and is logged as a likely mistake. */
     const char *params;
     warren_request_handler *handler; /* Required. */
     const char *description;         /* Shown by `warren describe`. */
@@ -133,7 +134,16 @@ typedef struct warren_operation {
     /* It also gets the requests that name no operation, or one that the server does not have. See
      * warren_request_operation. A server can have one such operation. */
     bool catch_all;
-    uint64_t reserved[11]; /* See WARREN_RESERVED. */
+    /* If set, the server copies this many bytes from `state`, and the handler gets the copy. */
+    size_t state_size;
+    /* The names of its arguments and its result in the server's `schemas`. They only describe the
+     * operation, and Warren checks nothing by them. */
+    const char *input;
+    const char *output; /* For a streaming reply, it describes each part. */
+    /* Accepts arguments that `params` does not declare, where the default is a 400. Then callers
+     * can send a new argument while older workers still share the queue. */
+    bool ignore_unknown_arguments;
+    uint64_t reserved[7]; /* See WARREN_RESERVED. */
 } warren_operation;
 
 typedef struct warren_rpc_server_options {
@@ -145,7 +155,10 @@ typedef struct warren_rpc_server_options {
     const warren_queue *queue;
     warren_dispatch_options dispatch; /* Ordering, a worker pool and duplicate suppression. */
     const warren_dialect *dialect;    /* The callers' wire convention. Default: Warren's. */
-    uint64_t reserved[11];            /* See WARREN_RESERVED. */
+    /* For `warren describe`: the text of a JSON object that maps names to JSON Schemas. One refers
+     * to another as "#/definitions/NAME". See monitoring.md. */
+    const char *schemas;
+    uint64_t reserved[10]; /* See WARREN_RESERVED. */
 } warren_rpc_server_options;
 
 /* Returns a new server, which is one worker of `service`. All workers of a service share its queue,

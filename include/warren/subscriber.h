@@ -35,7 +35,9 @@ typedef struct warren_subscriber_options {
     warren_retry_options retry;       /* Settings for warren_retry and warren_reject. */
     /* Sends a message whose body is not JSON to the dead letters, without calling the handler. */
     bool json_only;
-    WARREN_RESERVED;
+    /* If set, the subscriber copies this many bytes from `state`, and passes the copy instead. */
+    size_t state_size;
+    uint64_t reserved[11]; /* See WARREN_RESERVED. */
 } warren_subscriber_options;
 
 /* Returns a new subscriber. If `pattern` is NULL, it starts with no pattern. If `handler` is NULL,

@@ -5,6 +5,7 @@
 
 #include <warren/answers.h>
 #include <warren/api.h>
+#include <warren/attachment.h>
 #include <warren/conversation.h>
 #include <warren/dead_letters.h>
 #include <warren/dialect.h>

@@ -8,7 +8,7 @@ from typing import Optional
 
 # From the bottom up: each layer's folder and public headers. Any other header is in ENDPOINTS.
 LAYERS: list[tuple[str, set[str]]] = [
-    ("src/core/", {"api.h", "conversation.h", "error.h", "log.h", "message.h"}),
+    ("src/core/", {"api.h", "attachment.h", "conversation.h", "error.h", "log.h", "message.h"}),
     ("src/transport/", set()),
     ("src/channel/", {"node.h"}),
     ("src/dispatch/", {"future.h", "libevent.h", "mailbox.h", "ordering.h", "process.h", "task.h"}),

@@ -7,6 +7,7 @@ readonly BUILD_PACKAGES=(
     gcc libc6-dev meson ninja-build pkg-config
     libedit-dev libevent-dev libjansson-dev librabbitmq-dev libssl-dev libunistring-dev uthash-dev
     zlib1g-dev
+    libprotobuf-c-dev libprotobuf-dev protobuf-c-compiler protobuf-compiler python3-protobuf
 )
 readonly BROKER_PACKAGES=(rabbitmq-server)
 readonly TEST_PACKAGES=(check git openssl python3-celery python3-pika universal-ctags)

@@ -235,6 +235,7 @@ bool warren_message_compress(warren_message *message, const char *encoding) {
         warren_message_release(compressed);
         return false;
     }
+    attachment_list_clear(&message->attachments); /* They may point into the old body. */
     use_body_of(message, compressed);
     warren_message_release(message->plain);
     message->plain = plain;
@@ -246,10 +247,10 @@ bool message_drop_plain(warren_message *message, size_t limit, warren_error *err
         return error_set(error, WARREN_TOO_LARGE,
                          "the body has %zu bytes before compression; the limit is %zu",
                          message->plain->size, limit);
+    message_forget_parsed(message);
     warren_message_release(message->plain);
     message->plain = NULL;
     message->present |= HAS_DROPPED_PLAIN;
-    json_decref(atomic_exchange(&message->json, NULL));
     return true;
 }
 

@@ -89,6 +89,13 @@ bool error_set(warren_error *error, warren_error_kind kind, const char *format, 
     return false;
 }
 
+bool state_size_check(const void *state, size_t state_size, warren_error *error) {
+    enum { MAX_STATE_SIZE = 1 << 20 };
+    return (state || !state_size ||
+            error_set(error, WARREN_INVALID, "state_size is set, but state is NULL")) &&
+           option_at_most("state_size", state_size, MAX_STATE_SIZE, error);
+}
+
 bool option_at_most(const char *name, uint64_t value, uint64_t most, warren_error *error) {
     return value <= most || error_set(error, WARREN_INVALID,
                                       "%s is %" PRIu64 "; the most is %" PRIu64, name, value, most);

@@ -72,6 +72,9 @@ static inline void *allocate(size_t size, warren_error *error) {
     error_unless_zero((options)->reserved, sizeof(options)->reserved / sizeof(uint64_t), error)
 bool error_unless_zero(const uint64_t *reserved, size_t count, warren_error *error);
 
+/* Refuses a `state_size` option that has no state, or is too large to be one's size. */
+bool state_size_check(const void *state, size_t state_size, warren_error *error);
+
 /* Refuses an option whose value is over `most`. */
 bool option_at_most(const char *name, uint64_t value, uint64_t most, warren_error *error);
 

@@ -1,6 +1,7 @@
 library_sources += files(
   'arena.c',
   'attachment.c',
+  'attachment_list.c',
   'block_cache.c',
   'clock.c',
   'compression.c',

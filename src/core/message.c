@@ -56,10 +56,17 @@ warren_message *message_faulty(warren_error_kind kind, const char *fault) {
 
 bool message_set_fault(warren_message *message, warren_error_kind kind, const char *fault) {
     if (message_is_sound(message)) {
-        message->fault_kind = kind;
-        message->fault = fault;
+        const char *copy = arena_copy(&message->arena, fault, strlen(fault));
+        message->fault_kind = copy ? kind : out_of_memory.fault_kind;
+        message->fault = copy ? copy : out_of_memory.fault;
     }
     return false;
+}
+
+warren_message *warren_message_from_error(const warren_error *cause) {
+    return cause && cause->kind != WARREN_OK
+               ? message_faulty(cause->kind, cause->message)
+               : message_faulty(WARREN_INVALID, "the message could not be built");
 }
 
 /* Returns why these bytes cannot be a body, or NULL if they can. */
@@ -125,13 +132,26 @@ bool warren_message_set_body(warren_message *message, const void *data, size_t s
     char *body = arena_copy(&message->arena, data, size);
     if (!body)
         return message_set_fault(message, WARREN_NO_RESOURCE, out_of_memory.fault);
+    message_forget_parsed(message);
     message_set_text(message, PROPERTY_CONTENT_ENCODING, NULL); /* This drops `plain` too. */
     warren_message_release(message->body_owner);
     message->body_owner = NULL;
     message->body = body;
     message->size = size;
-    json_decref(atomic_exchange(&message->json, NULL));
     return true;
+}
+
+void message_forget_parsed(warren_message *message) {
+    json_decref(atomic_exchange(&message->json, NULL));
+    attachment_list_clear(&message->attachments);
+}
+
+void warren_message_attach(warren_message *message, warren_attachment *attachment) {
+    attachment_list_add(message ? &message->attachments : NULL, attachment);
+}
+
+warren_attachment *warren_message_attachment(const warren_message *message, const void *key) {
+    return message ? attachment_list_find(&message->attachments, key) : NULL;
 }
 
 static bool is_per_hop(const char *header) {
@@ -307,6 +327,7 @@ void warren_message_release(warren_message *message) {
     while (message && refcount_drop(&message->refs)) {
         warren_message *body_owner = message->body_owner;
         json_decref(atomic_load_explicit(&message->json, memory_order_relaxed));
+        attachment_list_clear(&message->attachments);
         if (message->plain)
             warren_message_release(message->plain);
         if (message->untraced)

@@ -7,6 +7,7 @@
 #ifndef CORE_MESSAGE_H
 #define CORE_MESSAGE_H
 
+#include "core/attachment_list.h"
 #include "core/field.h"
 #include "core/refcount.h"
 
@@ -54,7 +55,7 @@ struct warren_message {
     uint8_t property_sizes[PROPERTY_COUNT];
     warren_error_kind fault_kind;
     uint32_t spool_limit; /* Not 0 if its own body is a mapped file: see spool.h. */
-    const char *fault;    /* Why building or decoding failed, as static text, or NULL. */
+    const char *fault;    /* Why building or decoding failed, or NULL. Static, or in `arena`. */
     const char *properties[PROPERTY_COUNT]; /* Each is NULL or zero-terminated. */
     int64_t timestamp;                      /* Seconds since the epoch, or 0. */
     struct field *headers;
@@ -66,6 +67,7 @@ struct warren_message {
     warren_message *plain;      /* Has the inflated body, or is NULL: see compression.h. */
     warren_message *untraced;   /* Or NULL. The message before a span rewrote its trace headers. */
     _Atomic(json_t *) json;
+    struct attachment_list attachments;
     struct arena arena;
 };
 
@@ -79,7 +81,7 @@ warren_message *message_new(size_t size);
 /* Returns a new, sealed message with a fault, in place of one that could not be built. */
 warren_message *message_faulty(warren_error_kind kind, const char *fault);
 
-/* Marks an unsealed message as not fit to send or handle. Returns false. */
+/* Marks an unsealed message as not fit to send or handle, and copies `fault`. Returns false. */
 bool message_set_fault(warren_message *message, warren_error_kind kind, const char *fault);
 
 static inline bool message_is_sound(const warren_message *message) {
@@ -156,6 +158,9 @@ bool message_set_list(warren_message *message, const char *name, const char *con
 
 /* Copies the header of that name if `from` has it. */
 void message_copy_header(warren_message *message, const warren_message *from, const char *name);
+
+/* Frees what was parsed from the body, which is about to change. */
+void message_forget_parsed(warren_message *message);
 
 /* Returns a new value that the caller may change. (warren_message_json returns a shared one.) */
 json_t *message_parse_json(const warren_message *message, warren_error *error);

@@ -40,11 +40,16 @@ void warren_future_release(warren_future *future) {
         return;
     if (future->type->on_last_release)
         future->type->on_last_release(future);
+    attachment_list_clear(&future->attachments);
     warren_message_release(future->result);
     error_free(future->error);
     pthread_mutex_destroy(&future->lock);
     pthread_mutex_destroy(&future->refining);
     future->type->destroy(future);
+}
+
+void warren_future_attach(warren_future *future, warren_attachment *attachment) {
+    attachment_list_add(future ? &future->attachments : NULL, attachment);
 }
 
 bool future_complete(warren_future *future, warren_message *result, const warren_error *error) {

@@ -2,6 +2,7 @@
 #ifndef DISPATCH_FUTURE_H
 #define DISPATCH_FUTURE_H
 
+#include "core/attachment_list.h"
 #include "core/clock.h"
 #include "core/loop.h"
 #include "core/refcount.h"
@@ -56,6 +57,7 @@ struct warren_future {
     warren_message *result;
     const warren_error *error; /* From error_clone, or NULL. */
     TAILQ_HEAD(, watcher) watchers;
+    struct attachment_list attachments;
 };
 
 /* Starts with one reference. */

@@ -2,6 +2,7 @@
 #ifndef ENDPOINTS_RPC_SERVER_OPERATIONS_H
 #define ENDPOINTS_RPC_SERVER_OPERATIONS_H
 
+#include "core/log.h"
 #include "endpoints/rpc/server/param_schema.h"
 
 #include <warren/rpc.h>
@@ -10,6 +11,7 @@ struct operation {
     /* With copies of its strings, and the server's state if it had none. */
     warren_operation declared;
     struct params params;
+    void *state_copy;        /* With `state_size`. */
     atomic_bool was_misread; /* Its handler has asked for an argument that it cannot have. */
 };
 
@@ -18,12 +20,17 @@ struct operation_table {
     size_t count;
     bool streams;                /* One of its operations does. */
     struct operation *catch_all; /* Or NULL. */
+    json_t *schemas;             /* Or NULL. */
     struct arena arena;
 };
 
 /* `interface` starts as zeros. Free it even if this fails. */
 bool operation_table_copy(struct operation_table *interface, const warren_operation *operations,
-                          void *state, warren_error *error);
+                          const warren_rpc_server_options *options, warren_error *error);
+
+/* Logs what is allowed in the operations, but is probably a mistake. */
+void operation_table_warn(const struct operation_table *interface, const char *service,
+                          struct log *log);
 
 void operation_table_free(struct operation_table *interface);
 

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #define SEPARATORS " \t\r\n,"
+#define PATH_MARKS ".["
 #define ACCEPTS(json_kind) (1U << (json_kind))
 
 struct param_type {
@@ -37,6 +38,31 @@ static const struct param *find(const struct params *params, const char *name) {
     for (size_t i = 0; i < params->count; i++)
         if (strcmp(params->items[i].name, name) == 0)
             return &params->items[i];
+    return NULL;
+}
+
+const struct param *params_find_path(const struct params *params) {
+    for (size_t i = 0; i < params->count; i++)
+        if (strpbrk(params->items[i].name, PATH_MARKS))
+            return &params->items[i];
+    return NULL;
+}
+
+/* Returns a parameter such as "a.b" if the request has an object or an array "a" in its place. */
+static const struct param *find_nested(const struct params *params, const json_t *arguments) {
+    for (const struct param *param = params->items; param < params->items + params->count;
+         param++) {
+        char outer[WARREN_NAME_MAX + 1];
+        const size_t length = strcspn(param->name, PATH_MARKS);
+        if (!param->name[length] || json_object_get(arguments, param->name) ||
+            !text_format(outer, sizeof outer, "%.*s", (int)length, param->name))
+            continue;
+        const json_t *value = json_object_get(arguments, outer);
+        /* The first release let a declared "a" pass beside an optional "a.b". */
+        if ((json_is_object(value) || json_is_array(value)) &&
+            (!param->is_optional || !find(params, outer)))
+            return param;
+    }
     return NULL;
 }
 
@@ -85,7 +111,8 @@ bool params_parse(struct params *params, const char *text, struct arena *arena,
     for (const char *colon = strchr(text, ':'); colon; colon = strchr(colon + 1, ':'))
         most++;
     char *rest = arena_copy(arena, text, strlen(text));
-    *params = (struct params){.items = arena_allocate(arena, most * sizeof *params->items)};
+    params->items = arena_allocate(arena, most * sizeof *params->items);
+    params->count = 0;
     if (!rest || !params->items)
         return error_no_memory(error);
     for (; rest[strspn(rest, SEPARATORS)]; params->count++) {
@@ -248,11 +275,17 @@ bool params_check(const struct params *params, warren_message **arguments, warre
     if (!json_is_object(object) && !json_is_null(object))
         return warren_error_set(error, CODE_BAD_REQUEST, NULL,
                                 "the arguments must be a JSON object, not %s", phrase_for(object));
+    const struct param *path = find_nested(params, object);
+    if (path) {
+        warren_error_set(error, CODE_BAD_REQUEST, NULL, "the parameter \"%s\" " NOT_A_PATH,
+                         path->name);
+        return blame(path->name, error);
+    }
     /* A misspelt name says more than the missing one that it was meant to be. */
     const char *name = NULL;
     json_t *value = NULL;
     json_object_foreach(object, name, value) {
-        if (!find(params, name))
+        if (!params->ignores_unknown && !find(params, name))
             return refuse_unknown(params, name, error);
     }
     return check_each(params, arguments, object, error);

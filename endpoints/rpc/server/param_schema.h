@@ -15,12 +15,21 @@ struct param {
 struct params {
     struct param *items;
     size_t count;
+    bool ignores_unknown;
 };
+
+/* Follows the name of such a parameter in a message. */
+#define NOT_A_PATH                                                                                 \
+    "is the whole name of one argument, not a path: params checks nothing inside an object or an " \
+    "array"
+
+/* Returns the first parameter whose name looks like a path, such as "a.b" or "a[0]", or NULL. */
+const struct param *params_find_path(const struct params *params);
 
 /* "string", "integer" and so on. Static. */
 const char *param_type_name(const struct param *param);
 
-/* Reads "sku:string note?:string". What it makes lives in `arena`. */
+/* Reads "sku:string note?:string". What it makes lives in `arena`. It leaves `ignores_unknown`. */
 bool params_parse(struct params *params, const char *text, struct arena *arena,
                   warren_error *error);
 

@@ -29,11 +29,11 @@ bool positional_add(warren_message *request, json_t *positional, bool *has_both_
 static bool add_names(json_t *named, const json_t *positional, const struct params *params,
                       warren_error *error) {
     const size_t count = json_array_size(positional);
-    if (count > params->count)
+    if (count > params->count && !params->ignores_unknown)
         return warren_error_set(error, CODE_BAD_REQUEST, NULL,
                                 "it takes %zu argument%s at most, and got %zu by position",
                                 params->count, params->count == 1 ? "" : "s", count);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count && i < params->count; i++) {
         const char *name = params->items[i].name;
         if (json_object_get(named, name))
             return warren_error_set(error, CODE_BAD_REQUEST, NULL,

@@ -71,7 +71,7 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
     if (!listener_init(listener, process, &type, error) ||
         !listener_set_prefetch(listener, options->prefetch, DEFAULT_REQUEST_PREFETCH, error) ||
 
-        !operation_table_copy(&server->interface, operations, options->state, error) ||
+        !operation_table_copy(&server->interface, operations, options, error) ||
         !set_dialect(server, options->dialect, error) ||
         !request_listener_address(&server->requests, service, options->queue, error) ||
         !request_listener_add_stages(listener, &chooser, &options->dispatch, options->state,
@@ -82,6 +82,7 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
         listener_release(listener);
         return NULL;
     }
+    operation_table_warn(&server->interface, server->requests.name, &process->node->log);
     listener->consumer.adaptive.is_enabled =
         !options->prefetch && !options->dispatch.ordered && !options->dispatch.ordering &&
         (options->queue ? options->queue->delivers_to_all : !options->dialect);

@@ -22,6 +22,6 @@ static inline warren_rpc_server *server_of(warren_listener *listener) {
 }
 
 /* The `describe` function of a server's listing. */
-json_t *server_describe(const struct listing *listing);
+json_t *server_describe(const struct listing *listing, bool with_schemas);
 
 #endif

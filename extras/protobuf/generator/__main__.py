@@ -1,0 +1,45 @@
+"""protoc-gen-warren: the plugin that protoc runs for --warren_out. It reads protoc's request on
+standard input, and writes NAME.warren.h and NAME.warren.c for each NAME.proto into its response."""
+
+import sys
+
+from google.protobuf.compiler.plugin_pb2 import CodeGeneratorRequest, CodeGeneratorResponse
+
+from model import Refusal, Unit, load_files
+from output import header_of, source_of
+from structs import generate_structs
+
+SKIP_CLIENT_STREAMING = "skip_client_streaming"
+# A reader would take their options for limits that are checked.
+OTHER_VALIDATORS = ("buf/validate/validate.proto", "validate/validate.proto")
+
+
+def generate(request: CodeGeneratorRequest, response: CodeGeneratorResponse) -> None:
+    options = set(filter(None, request.parameter.split(",")))
+    if unknown := options - {SKIP_CLIENT_STREAMING}:
+        raise Refusal(f"there is no option {min(unknown)}, only {SKIP_CLIENT_STREAMING}")
+    files = load_files(request)
+    for name in request.file_to_generate:
+        unit = Unit(files[name], files, SKIP_CLIENT_STREAMING in options)
+        for validator in sorted(set(OTHER_VALIDATORS) & set(unit.file.proto.dependency)):
+            notice = f"Warren does not check the rules of {validator}, only warren/limits.proto"
+            print(f"{name}: warning: {notice}", file=sys.stderr)
+        structs = generate_structs(unit)
+        response.file.add(name=f"{unit.stem}.warren.h", content=header_of(unit, structs))
+        response.file.add(name=f"{unit.stem}.warren.c", content=source_of(unit, structs))
+
+
+def main() -> None:
+    if sys.argv[1:] or sys.stdin.isatty():
+        sys.exit("This is a plugin for protoc. Run: protoc --warren_out=DIR FILE.proto")
+    request = CodeGeneratorRequest.FromString(sys.stdin.buffer.read())
+    response = CodeGeneratorResponse()
+    response.supported_features = CodeGeneratorResponse.FEATURE_PROTO3_OPTIONAL
+    try:
+        generate(request, response)
+    except Refusal as refusal:
+        response.error = str(refusal)
+    sys.stdout.buffer.write(response.SerializeToString())
+
+
+main()

@@ -1,0 +1,40 @@
+# find_package(warren-protobuf) gives the target warren::protobuf, and this function:
+#
+#   warren_generate(TARGET FILE.proto... [OPTIONS PROTOC_OPTION...])
+#
+# It adds the C for each file to TARGET, and links that with warren::protobuf.
+
+include(CMakeFindDependencyMacro)
+find_dependency(PkgConfig)
+
+if(NOT TARGET warren::protobuf)
+  # So that CMAKE_PREFIX_PATH, by which this file was found, is enough.
+  set(warren_protobuf_search_path "$ENV{PKG_CONFIG_PATH}")
+  set(ENV{PKG_CONFIG_PATH} "@LIBRARY@/pkgconfig:${warren_protobuf_search_path}")
+  pkg_check_modules(warren_protobuf REQUIRED IMPORTED_TARGET GLOBAL warren-protobuf)
+  set(ENV{PKG_CONFIG_PATH} "${warren_protobuf_search_path}")
+  add_library(warren::protobuf ALIAS PkgConfig::warren_protobuf)
+endif()
+
+function(warren_generate target)
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "" OPTIONS)
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${target}-warren")
+  foreach(file IN LISTS given_UNPARSED_ARGUMENTS)
+    get_filename_component(file "${file}" ABSOLUTE)
+    get_filename_component(name "${file}" NAME_WLE)
+    set(outputs "${folder}/${name}.warren.c" "${folder}/${name}.warren.h")
+    add_custom_command(
+      OUTPUT ${outputs}
+      COMMAND "@BINARY@/warren-protoc" "${file}" "${folder}" ${given_OPTIONS}
+              "--dependency_out=${folder}/${name}.d"
+      DEPENDS "${file}" "@PLUGIN@"
+      DEPFILE "${folder}/${name}.d"
+      WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+      VERBATIM)
+    target_sources(${target} PRIVATE ${outputs})
+  endforeach()
+  target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${folder}>")
+  # As properties, which suit a target that uses either form of target_link_libraries.
+  set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES warren::protobuf)
+  set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES warren::protobuf)
+endfunction()

@@ -1,0 +1,91 @@
+/* Reads the fields of a protobuf-c struct through its descriptor. No state. */
+#include "field.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum value_kind field_kind(struct typed_field field) {
+    switch (field.layout->type) {
+    case PROTOBUF_C_TYPE_UINT32:
+    case PROTOBUF_C_TYPE_FIXED32:
+    case PROTOBUF_C_TYPE_UINT64:
+    case PROTOBUF_C_TYPE_FIXED64:
+        return UNSIGNED;
+    case PROTOBUF_C_TYPE_FLOAT:
+    case PROTOBUF_C_TYPE_DOUBLE:
+        return REAL;
+    case PROTOBUF_C_TYPE_BOOL:
+        return BOOLEAN;
+    case PROTOBUF_C_TYPE_ENUM:
+        return ENUMERATED;
+    case PROTOBUF_C_TYPE_STRING:
+        return TEXT;
+    case PROTOBUF_C_TYPE_BYTES:
+        return BYTES;
+    case PROTOBUF_C_TYPE_MESSAGE:
+        return MESSAGE;
+    default:
+        return SIGNED;
+    }
+}
+
+uint64_t value_unsigned(struct typed_field field, const void *value) {
+    uint64_t bits = 0;
+    uint32_t low = 0;
+    if (field_value_size(field) == sizeof bits)
+        memcpy(&bits, value, sizeof bits);
+    else
+        memcpy(&low, value, sizeof low);
+    return bits | low;
+}
+
+int64_t value_signed(struct typed_field field, const void *value) {
+    const uint64_t bits = value_unsigned(field, value);
+    return field_value_size(field) == sizeof bits ? (int64_t)bits : (int32_t)bits;
+}
+
+double value_real(struct typed_field field, const void *value) {
+    return field.layout->type == PROTOBUF_C_TYPE_FLOAT ? *(const float *)value
+                                                       : *(const double *)value;
+}
+
+static bool is_zero(struct typed_field field, const void *value) {
+    if (field.layout->type == PROTOBUF_C_TYPE_STRING)
+        return !*value_text(value);
+    if (field.layout->type == PROTOBUF_C_TYPE_BYTES)
+        return ((const ProtobufCBinaryData *)value)->len == 0;
+    return value_unsigned(field, value) == 0;
+}
+
+bool field_is_set(struct typed_field field, const void *message) {
+    const void *member = field_member(field, message);
+    if (field_is_repeated(field))
+        return field_count(field, message) > 0;
+    if (field_is_in_oneof(field))
+        return *(const uint32_t *)field_quantifier(field, message) == field.layout->id;
+    if (field.info->type)
+        return value_message(member) != NULL;
+    if (field.layout->label != PROTOBUF_C_LABEL_OPTIONAL)
+        return field.layout->label == PROTOBUF_C_LABEL_REQUIRED || !is_zero(field, member);
+    if (field.layout->type != PROTOBUF_C_TYPE_STRING)
+        return *(const protobuf_c_boolean *)field_quantifier(field, message);
+    const char *text = *(const char *const *)member;
+    return text && text != field.layout->default_value;
+}
+
+const char *entry_key_text(message_type *type, const void *entry, char buffer[KEY_TEXT_SIZE]) {
+    const struct typed_field field = field_at(type, ENTRY_KEY);
+    const void *key = field_member(field, entry);
+    switch (field_kind(field)) {
+    case TEXT:
+        return value_text(key);
+    case BOOLEAN:
+        return value_signed(field, key) ? "true" : "false";
+    case UNSIGNED:
+        snprintf(buffer, KEY_TEXT_SIZE, "%" PRIu64, value_unsigned(field, key));
+        return buffer;
+    default:
+        snprintf(buffer, KEY_TEXT_SIZE, "%" PRId64, value_signed(field, key));
+        return buffer;
+    }
+}

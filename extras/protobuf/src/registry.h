@@ -1,0 +1,10 @@
+/* The message types that the program has linked. Safe on any thread. */
+#ifndef PROTOBUF_REGISTRY_H
+#define PROTOBUF_REGISTRY_H
+
+#include "field.h"
+
+/* Returns the type with this full name, such as "shop.Order", or NULL. */
+message_type *registry_find(const char *name);
+
+#endif
