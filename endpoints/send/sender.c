@@ -25,6 +25,7 @@ static void open_send_queue(struct work *work) {
     send_queue_open(&sender->send_queue, sender->node->publishing);
     sender->send_queue.declaration = sender->declaration;
     sender->send_queue.pack_limit = sender->pack_limit;
+    sender->send_queue.lets_packs_fill = sender->lets_packs_fill;
     sender->send_queue.packs_show_headers = sender->packs_show_headers;
 }
 

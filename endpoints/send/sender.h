@@ -38,6 +38,7 @@ struct sender {
     /* These four are optional, and set before sender_open. See send_queue.h for the first three. */
     const struct command *declaration;
     unsigned pack_limit;
+    bool lets_packs_fill;
     bool packs_show_headers;
     struct meter *meter;
     struct wait_group *flushed;   /* Optional. The operations that a close waits for. */

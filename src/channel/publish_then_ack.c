@@ -51,6 +51,7 @@ void publish_then_ack_flush(struct consumer *consumer) {
     struct reply_pack *reply_pack = consumer->outgoing.reply_pack;
     if (!reply_pack || !reply_pack->packing.count)
         return;
+    timer_clear(&connection_of(consumer)->loop->timers, &consumer->outgoing.linger);
     struct packing *packing = &reply_pack->packing;
     warren_message *pack = packing->count > 1 ? pack_new(packing) : NULL;
     warren_error error;
@@ -66,6 +67,10 @@ void publish_then_ack_flush(struct consumer *consumer) {
 
 static void on_end_of_turn(struct deferred_call *deferred) {
     publish_then_ack_flush(CONTAINER_OF(deferred, struct consumer, outgoing.flush));
+}
+
+static void on_lingered(struct timer *timer) {
+    publish_then_ack_flush(CONTAINER_OF(timer, struct consumer, outgoing.linger));
 }
 
 /* A pack of replies cannot wait for a confirm, since its requests are settled. So packs stay small
@@ -85,7 +90,8 @@ static void try_full_pack(struct consumer *consumer) {
     warren_message_release(padding);
 }
 
-static bool add_to_pack(struct consumer *consumer, const struct reply *reply) {
+/* `may_linger` is false for the part of a stream, which no acknowledgement follows. */
+static bool add_to_pack(struct consumer *consumer, const struct reply *reply, bool may_linger) {
     struct publish_then_ack *outgoing = &consumer->outgoing;
     if (!outgoing->reply_pack && !(outgoing->reply_pack = calloc(1, sizeof *outgoing->reply_pack)))
         return false;
@@ -103,7 +109,11 @@ static bool add_to_pack(struct consumer *consumer, const struct reply *reply) {
             return false;
     }
     warren_message_ref(reply->message);
-    loop_defer(connection_of(consumer)->loop, &outgoing->flush);
+    struct loop *loop = connection_of(consumer)->loop;
+    if (!may_linger)
+        loop_defer(loop, &outgoing->flush);
+    else if (!timer_is_set(&outgoing->linger))
+        timer_set(&loop->timers, &outgoing->linger, clock_after_ms(PACK_LINGER_MS));
     return true;
 }
 
@@ -115,7 +125,7 @@ static void reply_on_own_channel(struct consumer *consumer, struct receipt *rece
         channel_ack_ahead(&consumer->channel, receipt->tag);
     warren_error error;
     /* Only a caller that sent a pack is known to be able to read one. */
-    if ((receipt->is_packed && add_to_pack(consumer, reply)) ||
+    if ((receipt->is_packed && add_to_pack(consumer, reply, receipt->is_held)) ||
         publish(consumer, reply->address, reply->message, &error)) {
         consumer_settle(consumer, receipt, SETTLE_ACK);
         return;
@@ -177,7 +187,8 @@ void publish_then_ack_note_end(struct consumer *consumer, const warren_error *er
 }
 
 void publish_then_ack_init(struct publish_then_ack *outgoing) {
-    *outgoing = (struct publish_then_ack){.flush.run = on_end_of_turn};
+    *outgoing =
+        (struct publish_then_ack){.flush.run = on_end_of_turn, .linger.expired = on_lingered};
 }
 
 void publish_then_ack_close(struct consumer *consumer) {

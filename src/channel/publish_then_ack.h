@@ -14,6 +14,8 @@ struct publish_then_ack {
     LIST_HEAD(, destination) destinations;
     struct reply_pack *reply_pack; /* Replies that will be sent as one pack, or NULL. */
     struct deferred_call flush;
+    /* That pack goes when all calls in a pack have been answered, or else at this timer. */
+    struct timer linger;
     size_t replies_without_ack; /* That wait for a confirm, as the parts of a stream do. */
     instant refused_at;   /* When the broker last closed a channel that carried replies, or 0. */
     bool lost_connection; /* It closed the whole connection then. */

@@ -16,6 +16,10 @@ static struct connection *connection_of(const struct send_queue *send_queue) {
     return send_queue->lease.pool->connection;
 }
 
+static struct timer_heap *timers_of(const struct send_queue *send_queue) {
+    return &connection_of(send_queue)->loop->timers;
+}
+
 static void advance_soon(struct send_queue *send_queue) {
     loop_defer(connection_of(send_queue)->loop, &send_queue->advance);
 }
@@ -154,6 +158,31 @@ static void declare_if_needed(struct send_queue *send_queue) {
     command_batch_run(&send_queue->declaring, send_queue->lease.pool, NEVER);
 }
 
+/* A sender that is only a little slower than the I/O thread would have each few messages sent at
+ * once, and the broker would spend its time on small packs. So while a pack is unconfirmed, the
+ * next waits for that confirm, until it is full, or for PACK_LINGER_MS. */
+static bool lingers(struct send_queue *send_queue) {
+    const struct send *last = TAILQ_LAST(&send_queue->unconfirmed, send_list);
+    const struct send *before = last ? TAILQ_PREV(last, send_list, link) : NULL;
+    if (!send_queue->lets_packs_fill || !before || before->sequence != last->sequence)
+        return false;
+    unsigned count = 0;
+    for (const struct send *send = TAILQ_FIRST(&send_queue->waiting);
+         send && count < send_queue->pack_limit; send = TAILQ_NEXT(send, link))
+        count++;
+    if (count == send_queue->pack_limit || send_queue->has_lingered)
+        return false;
+    if (!timer_is_set(&send_queue->linger))
+        timer_set(timers_of(send_queue), &send_queue->linger, clock_after_ms(PACK_LINGER_MS));
+    return true;
+}
+
+static void on_lingered(struct timer *timer) {
+    struct send_queue *send_queue = CONTAINER_OF(timer, struct send_queue, linger);
+    send_queue->has_lingered = true;
+    advance_soon(send_queue);
+}
+
 static void advance(struct deferred_call *deferred) {
     struct send_queue *send_queue = CONTAINER_OF(deferred, struct send_queue, advance);
     struct lease *lease = &send_queue->lease;
@@ -166,8 +195,11 @@ static void advance(struct deferred_call *deferred) {
         send_queue->awaits_confirms = false;
     if (lease->channel && lease->channel->is_open && !must_yield && !send_queue->is_declaring)
         while (!TAILQ_EMPTY(&send_queue->waiting) && !send_queue->awaits_confirms &&
-               !connection_is_congested(connection_of(send_queue)))
+               !connection_is_congested(connection_of(send_queue)) && !lingers(send_queue)) {
+            timer_clear(timers_of(send_queue), &send_queue->linger);
             publish_next(send_queue, lease->channel);
+        }
+    send_queue->has_lingered = false;
     const bool has_more = !TAILQ_EMPTY(&send_queue->waiting) && !send_queue->is_declaring;
     if (TAILQ_EMPTY(&send_queue->unconfirmed) && (!has_more || (must_yield && lease->channel)))
         lease_release(lease);
@@ -385,6 +417,7 @@ void send_queue_open(struct send_queue *send_queue, struct pool *pool) {
         .lease = {.pool = pool, .events = &events},
         .observer.notify = on_connection,
         .advance.run = advance,
+        .linger.expired = on_lingered,
     };
     TAILQ_INIT(&send_queue->waiting);
     TAILQ_INIT(&send_queue->unconfirmed);
@@ -403,6 +436,7 @@ void send_queue_close(struct send_queue *send_queue) {
     fail_all(send_queue, &send_queue->unconfirmed, &closed, false);
     fail_all(send_queue, &send_queue->waiting, &closed, false);
     deferred_cancel(&send_queue->advance);
+    timer_clear(timers_of(send_queue), &send_queue->linger);
     connection_forget(connection_of(send_queue), &send_queue->observer);
 }
 

@@ -54,6 +54,9 @@ struct send_queue {
      * replace its message and its route. If it returns false, the send fails. */
     bool (*before_publish)(struct send *send, warren_error *error);
     unsigned pack_limit; /* Set by the owner. The most messages in one pack, or 0 for no packing. */
+    bool lets_packs_fill; /* Set by the owner. A pack may wait briefly for more messages. */
+    bool has_lingered;    /* That wait is over. */
+    struct timer linger;
     bool packs_show_headers; /* Set by the owner, if the exchange may route by headers. */
 };
 

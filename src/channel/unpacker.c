@@ -49,11 +49,12 @@ void received_pack_remember_progress(struct consumer *consumer,
         is_done[part] = received->states[part] >= least;
 }
 
-/* Replies that were on their way when the broker closed the channel are lost. */
+/* Replies that were on their way when the broker closed the channel are lost, and so are those that
+ * waited to be packed. */
 static void remember_lost_progress(struct consumer *consumer,
                                    const struct received_pack *received) {
     const bool may_lack_reply =
-        consumer->channel.published &&
+        (consumer->channel.published || consumer->outgoing.reply_pack) &&
         (!consumer->timeout.has_struck ||
          clock_now() < clock_add_ms(received->done_at, REPLY_ON_ITS_WAY_MS));
     received_pack_remember_progress(consumer, received, may_lack_reply ? PART_SKIPPED : PART_DONE);

@@ -14,6 +14,7 @@ enum {
     PACK_SIZE = 64 << 10,   /* The most bytes that Warren puts in a pack. */
     PACK_PARTS = 256,       /* The most parts that Warren puts in a pack. */
     PACK_READ_PARTS = 4096, /* The most parts that Warren accepts in a pack. */
+    PACK_LINGER_MS = 1,     /* The longest that a call or a reply waits for others to join it. */
     PACK_FIRST_PART = 1,    /* The first part's offset, after the version byte. */
 };
 

@@ -1,5 +1,6 @@
 /* Packed calls to the service "desk", whose argument is a number. */
 #include "packed/packs.h"
+#include "support/proxy.h"
 #include "support/shortcuts.h"
 #include "transport/pack.h"
 
@@ -152,6 +153,27 @@ START_TEST(a_reply_does_not_wait_for_the_rest_of_its_pack) {
 }
 END_TEST
 
+START_TEST(a_call_behind_an_unconfirmed_pack_does_not_wait_for_the_confirm) {
+    node = rig_node(ON_RABBITMQ, NULL);
+    serve(node, 0);
+    struct proxy *proxy = proxy_open(test_url(ON_RABBITMQ));
+    warren_node *calling = rig_node_at(proxy_url(proxy), NULL);
+    warren_rpc_client *client = packed_client(calling);
+    ask_together(calling, client, "echo", 0, 3);
+    expect_echoes(0, 3);
+    proxy_stall(proxy, PROXY_TO_CLIENT);
+    ask_together(calling, client, "echo", 3, 6);
+    tally_await(&served, 6);
+    ask(client, "echo", 6, 0);
+    tally_await(&served, 7);
+    proxy_stall(proxy, PROXY_NEITHER);
+    expect_echoes(3, 7);
+    warren_node_close(calling);
+    warren_node_close(node);
+    proxy_close(proxy);
+}
+END_TEST
+
 START_TEST(replies_that_are_ready_together_reach_their_own_callers) {
     warren_rpc_client *client = open_desk(_i);
     warren_node *other = rig_node(_i / 2, NULL);
@@ -281,6 +303,7 @@ Suite *test_suite(void) {
         tests, a_call_past_its_deadline_is_skipped_and_the_rest_of_its_pack_is_served, 0, RUNS);
     add_on_both_transports(tests, a_pack_for_an_unknown_service_fails_each_call);
     tcase_add_loop_test(tests, a_reply_does_not_wait_for_the_rest_of_its_pack, 0, RUNS);
+    tcase_add_test(tests, a_call_behind_an_unconfirmed_pack_does_not_wait_for_the_confirm);
     tcase_add_loop_test(tests, replies_that_are_ready_together_reach_their_own_callers, 0, RUNS);
     tcase_add_loop_test(tests, a_worker_that_closes_in_mid_pack_leaves_the_rest_to_another, 0,
                         RUNS);

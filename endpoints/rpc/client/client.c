@@ -50,6 +50,7 @@ warren_rpc_client *warren_rpc_client_open(warren_process *process, const char *s
     wait_group_init(&client->one_way_calls);
     client->sender.flushed = &client->one_way_calls;
     client->sender.pack_limit = options->packed ? CALLS_PER_PACK : 0;
+    client->sender.lets_packs_fill = options->packed;
     client->sender.packs_show_headers = options->exchange && options->exchange->is_foreign;
     if (set_dialect(client, options, error) &&
         destination_choose(client, service, options, error) &&
