@@ -68,7 +68,10 @@ if has_protobuf
   typed_benchmark = declare_dependency(
     compile_args: '-DHAS_PROTOBUF',
     dependencies: warren_protobuf,
-    sources: ['benchmark_typed.c', generate_typed.process('benchmark_order.proto')],
+    sources: [
+      'benchmark_typed.c',
+      custom_target('benchmark_order', input: 'benchmark_order.proto', kwargs: typed_code),
+    ],
   )
 endif
 

@@ -9,15 +9,9 @@ pattern_examples = [
 ]
 tasks = executable('tasks', 'tasks.c', dependencies: warren)
 
-if has_protobuf
-  typed_stock = executable(
-    'typed_stock',
-    'typed/stock.c',
-    generate_typed.process('typed/shop.proto'),
-    dependencies: warren_protobuf,
-  )
-endif
-
 subdir('activity_broker')
 subdir('shop')
 subdir('tutorials')
+if has_protobuf
+  subdir('typed')
+endif

@@ -1,6 +1,8 @@
 test_dependencies = [dependency('check'), library_dependencies]
 test_includes = [private_includes, include_directories('.')]
 
+assert(has_protobuf, 'the tests need warren-protobuf; -Dprotobuf=enabled says what is missing')
+
 subdir('support')
 
 # Each folder lists its programs in `test_programs`: FOLDER/NAME stands for FOLDER/NAME_test.c.
@@ -13,6 +15,7 @@ subdir('core')
 subdir('channel')
 subdir('dispatch')
 subdir('endpoints')
+subdir('typed')
 subdir('fuzz')
 subdir('pubsub')
 subdir('messages')
@@ -70,7 +73,8 @@ foreach program : python_tests
     program.replace('/', '-'),
     python,
     args: ['-B', files(program + '_test.py'), '--verbose'],
-    depends: [activity_bench, activity_broker, bare, hello, shop, tasks, warren_command, test_helpers],
+    depends: [activity_bench, activity_broker, bare, hello, shop, tasks, typed_stock, warren_command]
+    + test_helpers,
     env: {
       'PYTHONPATH': meson.current_source_dir() / 'support',
       'WARREN_TEST_BUILD': meson.project_build_root(),

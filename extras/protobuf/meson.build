@@ -133,13 +133,12 @@ protoc_plugin = custom_target(
   install: true,
   install_dir: get_option('bindir'),
 )
-# For Warren's own .proto files, as in generate_typed.process('shop.proto').
-generate_typed = generator(
-  find_program(warren_protoc),
-  arguments: ['@INPUT@', '@BUILD_DIR@', '--dependency_out=@DEPFILE@'],
-  depends: protoc_plugin,
-  depfile: '@BASENAME@.d',
-  output: ['@BASENAME@.warren.c', '@BASENAME@.warren.h'],
-)
+# For Warren's own .proto files, as in custom_target(input: 'shop.proto', kwargs: typed_code).
+typed_code = {
+  'command': [warren_protoc, '@INPUT@', '@OUTDIR@', '--dependency_out=@DEPFILE@'],
+  'depends': protoc_plugin,
+  'depfile': '@BASENAME@.d',
+  'output': ['@BASENAME@.warren.c', '@BASENAME@.warren.h'],
+}
 
 subdir('packaging')

@@ -26,7 +26,8 @@ LAYERS: list[tuple[str, set[str]]] = [
 ]
 ENDPOINTS = next(n for n, (folder, _) in enumerate(LAYERS) if folder.startswith("endpoints/"))
 PUBLIC = "include/warren/"
-PROGRAMS = ("cli/", "examples/", "bench/")
+PROGRAMS = ("cli/", "examples/", "bench/", "extras/")
+CORE = ("src/", "endpoints/", PUBLIC)
 AMQP = "src/transport/amqp/"
 AMQP_ENTRY = AMQP + "amqp_transport.h"
 BASELINE = "bench/bare.c"
@@ -58,6 +59,8 @@ def objection(source: str, name: str, quoted: bool) -> Optional[str]:
     if target is None:
         is_amqp = name.startswith(("amqp", "rabbitmq-c/"))
         allowed = source.startswith(AMQP) or source == BASELINE
+        if "protobuf" in name and source.startswith(CORE):
+            return "the core library does not depend on protobuf"
         return f"AMQP headers belong in {AMQP}" if is_amqp and not allowed else None
     if source.startswith(PROGRAMS):
         allowed = target.startswith((PUBLIC, source.split("/")[0] + "/"))

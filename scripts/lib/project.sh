@@ -10,9 +10,11 @@ readonly BUILD_PACKAGES=(
     libprotobuf-c-dev libprotobuf-dev protobuf-c-compiler protobuf-compiler python3-protobuf
 )
 readonly BROKER_PACKAGES=(rabbitmq-server)
-readonly TEST_PACKAGES=(check git openssl python3-celery python3-pika universal-ctags)
+readonly TEST_PACKAGES=(
+    check g++ git openssl python3-celery python3-jsonschema python3-pika universal-ctags
+)
 readonly BENCH_PACKAGES=(git libzmq3-dev)
-readonly LINT_PACKAGES=(clang-format clang-tidy git mypy shellcheck)
+readonly LINT_PACKAGES=(clang-format clang-tidy git mypy python3-typeshed shellcheck)
 readonly RELEASE_OPTIONS=(-Dbuildtype=release -Db_lto=true)
 
 die() {

@@ -1,4 +1,4 @@
-"""Writes docs/reference from include/warren, both named from the current folder."""
+"""Writes docs/reference from the public headers, both named from the current folder."""
 
 import re
 import sys
@@ -6,7 +6,8 @@ from pathlib import Path
 
 from declarations import PUBLIC_NAME, Declaration, Group, Header
 
-HEADERS = Path("include/warren")
+HEADERS = ["include/warren/*.h", "extras/*/include/warren/*.h"]
+FOR_GENERATED_CODE = "_generated.h"
 PAGES = Path("docs/reference")
 NOTICE = "<!-- Made by scripts/reference from the headers. Edit those, not this. -->"
 UMBRELLA = "warren.h"
@@ -91,7 +92,7 @@ class Reference:
 
     def page(self, header: Header) -> str:
         name = header.path.name
-        blocks = [f"# `warren/{name}`", f"[Index](README.md) · [Source](../../{HEADERS}/{name})"]
+        blocks = [f"# `warren/{name}`", f"[Index](README.md) · [Source](../../{header.path})"]
         blocks += self.prose(header.introduction)
         handles = [each for each in header.declarations if each.code.startswith("typedef struct")]
         obvious = {"warren_error", *(each.names[0] for each in handles if not each.members)}
@@ -112,7 +113,7 @@ class Reference:
         names = sorted(filter(PUBLIC_NAME.fullmatch, self.targets), key=str.lower)
         blocks = [
             "# API reference",
-            f"`#include <warren/{UMBRELLA}>` gives all of it. Start with {self.link('api.h')}, "
+            f"`#include <warren/{UMBRELLA}>` gives all of the core library. Start with {self.link('api.h')}, "
             "whose rules on ownership, errors and options hold everywhere.",
             "\n".join(rows),
             "## Every name",
@@ -131,7 +132,8 @@ def anchor(name: str) -> str:
 
 def main(only_check: bool) -> list[str]:
     """Returns the problems."""
-    paths = [path for path in sorted(HEADERS.glob("*.h")) if path.name != UMBRELLA]
+    paths = [path for pattern in HEADERS for path in sorted(Path().glob(pattern))]
+    paths = [path for path in paths if not path.name.endswith((UMBRELLA, FOR_GENERATED_CODE))]
     reference = Reference([Header(path) for path in paths])
     if problems := reference.problems():
         return problems

@@ -9,6 +9,7 @@ test_programs += [
   'calls/dialect_exchange',
   'calls/plain',
   'calls/routing',
+  'calls/versions',
 ]
 python_tests += ['calls/pika']
 test_helpers += executable('counter', 'counter.c', dependencies: warren)

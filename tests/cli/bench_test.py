@@ -27,7 +27,8 @@ class Bench(ProgramTest):
 
     def test_pubsub_and_packed_runs_check_every_message_on_both_transports(self):
         for url in (URL, "mem://bench"):
-            for kind in ("pubsub", "pubsub --packed --subscribers 3", "rpc --packed --json-bodies"):
+            kinds = ["pubsub", "pubsub --packed --subscribers 3", "rpc --packed --json-bodies"]
+            for kind in (*kinds, "rpc --packed --typed --size 1000", "pubsub --typed"):
                 with self.subTest(url=url[:3], kind=kind):
                     line = f"bench {kind} --count 300 --window 64 --json --url {url}"
                     figures = json.loads(self.output_of(self.warren(*line.split())))
@@ -55,6 +56,9 @@ class Bench(ProgramTest):
     def test_a_wrong_reply_fails_it(self):
         self.listen("serve", SERVICE, "--op", "echo=tr x y")
         self.assert_exit(self.warren("bench", "rpc", "--count", "2000"), 1, "is not what was sent")
+
+    def test_the_order_has_one_encoding_at_a_time(self):
+        self.assert_exit(self.warren("bench", "rpc", "--typed", "--json-bodies"), 2, "choose one")
 
     def run_with_baseline(self, *command):
         """The baseline is not Warren, and its exchange and queues are in no space."""

@@ -21,7 +21,8 @@ struct job {
     int number;
     unsigned attempt;
     bool is_late;
-    struct job *next; /* While it is deferred. */
+    const Combination__Work *work; /* In a typed run. */
+    struct job *next;              /* While it is deferred. */
 };
 
 static _Atomic(instant) held_until;
@@ -92,6 +93,9 @@ static void answer(const struct job *job, enum event_kind verdict) {
         warren_reply_failure(job->request, RETRY_CODE, NULL, NULL, "retried %d.", job->number);
     else if (verdict == REJECTED)
         warren_reply_failure(job->request, REJECTED_CODE, NULL, NULL, "rejected %d.", job->number);
+    else if (has(TYPED))
+        combination__worker__work__reply((Combination__Worker__Work_Call){job->request},
+                                         &(Google__Protobuf__Int32Value){.value = job->number});
     else
         warren_reply_json(job->request, json_integer(job->number));
 }
@@ -109,7 +113,15 @@ static void settle(const struct job *job, enum event_kind verdict) {
         warren_ack(job->delivery);
 }
 
+/* However long the job has waited, its decoded body is still there. */
+static void check_decoded(const Combination__Work *work, int number) {
+    if (!work || work->n != (uint32_t)number || strlen(work->padding) < BODY_SIZE / 2)
+        history_fail(number, "damaged: message %d was decoded wrongly", number);
+}
+
 static void finish(const struct job *job) {
+    if (has(TYPED))
+        check_decoded(job->work, job->number);
     const enum event_kind verdict = verdict_on(job);
     note(job, verdict);
     if (job->request)
@@ -188,7 +200,7 @@ static void check_route(int number, const char *exchange, const char *key) {
                      number, exchange, key);
 }
 
-void handle_delivery(warren_delivery *delivery, void *state) {
+void handle_typed_delivery(warren_delivery *delivery, const Combination__Work *work, void *state) {
     const int number = messages_check(warren_delivery_message(delivery), false);
     check_route(number, warren_delivery_exchange(delivery), warren_delivery_topic(delivery));
     handle(&(struct job){
@@ -197,10 +209,18 @@ void handle_delivery(warren_delivery *delivery, void *state) {
         .number = number,
         .attempt = warren_delivery_attempt(delivery),
         .is_late = warren_delivery_is_late(delivery),
+        .work = work,
     });
 }
 
-static void serve(warren_request *request, struct worker *worker, bool is_catch_all) {
+void handle_delivery(warren_delivery *delivery, void *state) {
+    warren_message *message = warren_delivery_message(delivery);
+    handle_typed_delivery(
+        delivery, has(TYPED) ? combination__work__from_message(message, NULL) : NULL, state);
+}
+
+static void serve(warren_request *request, const Combination__Work *work, struct worker *worker,
+                  bool is_catch_all) {
     const int number = messages_check(warren_request_message(request), false);
     const char *operation = warren_request_operation(request);
     check_route(number, warren_request_exchange(request), warren_request_key(request));
@@ -214,13 +234,19 @@ static void serve(warren_request *request, struct worker *worker, bool is_catch_
         .number = number,
         .attempt = 1,
         .is_late = warren_request_is_late(request),
+        .work = work,
     });
 }
 
 void handle_request(warren_request *request, void *state) {
-    serve(request, state, false);
+    serve(request, NULL, state, false);
+}
+
+void handle_typed_request(Combination__Worker__Work_Call call, const Combination__Work *work,
+                          void *state) {
+    serve(call.request, work, state, false);
 }
 
 void handle_other_request(warren_request *request, void *state) {
-    serve(request, state, true);
+    serve(request, NULL, state, true);
 }

@@ -2,12 +2,14 @@
 #ifndef COMBINATION_HANDLERS_H
 #define COMBINATION_HANDLERS_H
 
-#include <warren/warren.h>
+#include "work.warren.h"
 
 /* Their state is a worker. The first also takes pulled deliveries. */
 void handle_delivery(warren_delivery *delivery, void *state);
 void handle_request(warren_request *request, void *state);
 void handle_other_request(warren_request *request, void *state); /* The catch-all. */
+Combination__Work_Handler handle_typed_delivery;
+Combination__Worker__Work_Handler handle_typed_request;
 
 /* These start and end the thread that settles what the handlers defer. */
 void handlers_start(void);

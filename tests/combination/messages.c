@@ -11,7 +11,7 @@
 
 #define BODY_START "{\"n\":"
 
-enum { SOME_TIME = 1700000000 };
+enum { SOME_TIME = 1700000000, BINARY_START = 0x0d };
 
 /* Compact JSON, which a dialect prints again as it was. The padding compresses to about half. */
 static void write_body(char body[BODY_SIZE], int number) {
@@ -21,6 +21,19 @@ static void write_body(char body[BODY_SIZE], int number) {
         body[i] = (char)('a' + test_random(&generator, 16));
     body[BODY_SIZE - 2] = '"';
     body[BODY_SIZE - 1] = '}';
+}
+
+static bool is_binary(int number) {
+    return has(TYPED) && !plan_has_dialect() && number % 2 == 0;
+}
+
+/* A combination.Work of the same size. Protobuf has eight bytes where JSON has its start. */
+static void write_binary_body(char body[BODY_SIZE], int number) {
+    enum { PADDING = BODY_SIZE - 8 };
+    const uint8_t start[] = {BINARY_START, (uint8_t)number,         0,           0, 0,
+                             0x12,         0x80 | (PADDING & 0x7f), PADDING >> 7};
+    write_body(body, number);
+    memcpy(body, start, sizeof start);
 }
 
 /* The headers that the message must arrive with, as warren_message_header_json gives them. */
@@ -75,8 +88,9 @@ static const char *encoding_of(int number) {
 
 warren_message *messages_make(int number) {
     char body[BODY_SIZE];
-    write_body(body, number);
-    warren_message *message = warren_message_from_bytes(body, sizeof body, CONTENT_TYPE_JSON);
+    (is_binary(number) ? write_binary_body : write_body)(body, number);
+    warren_message *message = warren_message_from_bytes(
+        body, sizeof body, is_binary(number) ? "application/x-protobuf" : CONTENT_TYPE_JSON);
     json_t *headers = headers_of(number);
     const char *name = NULL;
     json_t *value = NULL;
@@ -101,10 +115,12 @@ static int read_number(const warren_message *message, bool is_as_sent) {
     int number = 0;
     if (start && text_starts_with(start, BODY_START))
         number = (int)strtol(start + strlen(BODY_START), NULL, 10);
+    else if (start && *start == BINARY_START)
+        number = (uint8_t)start[1];
     char body[BODY_SIZE];
-    write_body(body, number);
-    if (number < 1 || number > LAST_MESSAGE || strncmp(start, body, BODY_SIZE) != 0 ||
-        (start == data && size != BODY_SIZE))
+    (is_binary(number) ? write_binary_body : write_body)(body, number);
+    if (number < 1 || number > LAST_MESSAGE || size < (size_t)(start - data) + BODY_SIZE ||
+        memcmp(start, body, BODY_SIZE) != 0 || (start == data && size != BODY_SIZE))
         history_fail(ANY, "damaged: a body of %zu bytes that was never sent: %.40s", size, data);
     return number;
 }

@@ -7,6 +7,7 @@
 #include "combination/topology.h"
 #include "core/text.h"
 #include "support/faults.h"
+#include "work.warren.h"
 
 /* Longer than any wait of the test, so that a lost call is not reported as a timeout. */
 enum { CALL_TIMEOUT_MS = 3 * PATIENCE_MS };
@@ -63,6 +64,10 @@ static void note_end(warren_message *result, const warren_error *error, void *nu
     if (error) {
         event.code = error->code;
         text_format(event.text, sizeof event.text, "%s: %s", error->name, error->message);
+    } else if (has(TYPED)) {
+        const Google__Protobuf__Int32Value *answer =
+            google__protobuf__int32_value__from_message(result, NULL);
+        event.answered = answer ? answer->value : 0;
     } else {
         event.answered = (int)json_integer_value(warren_message_json(result, NULL));
     }

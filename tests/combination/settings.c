@@ -63,6 +63,8 @@ static const struct {
     [NAMEKO] = {"nameko", 1 << SERVER,
                 .excludes = BIT(PACKED) | BIT(FOREIGN) | BIT(PLAIN) | BIT(CELERY) | BIT(NEST),
                 .percent = 90},
+    [TYPED] = {"typed", ALL, .excludes = BIT(CATCH_ALL)},
+    [IGNORES_UNKNOWN] = {"ignores-unknown", 1 << SERVER, .excludes = BIT(TYPED)},
 };
 
 const char *settings_kind_name(enum listener_kind kind) {

@@ -51,6 +51,9 @@ enum trait {
     CELERY,
     NEST,
     NAMEKO,
+    /* Bodies. */
+    TYPED,           /* Handlers are typed, and half of the bodies are binary if they can be. */
+    IGNORES_UNKNOWN, /* The operations declare only one of their two arguments. */
     TRAIT_COUNT,
 };
 

@@ -75,6 +75,11 @@ static void open_server(struct worker *worker, warren_process *process,
     if (has(CATCH_ALL))
         operations[1] = (warren_operation){"other", NULL, handle_other_request,
                                            .as_task = has(TASKS), .catch_all = true};
+    for (warren_operation *each = operations; each->name && has(IGNORES_UNKNOWN); each++) {
+        each->params = "n:integer";
+        each->ignore_unknown_arguments = true;
+    }
+    const Combination__Worker_Handlers typed = {.work = {handle_typed_request, has(TASKS)}};
     const warren_rpc_server_options options = {
         .state = worker,
         .prefetch = plan.prefetch,
@@ -83,8 +88,10 @@ static void open_server(struct worker *worker, warren_process *process,
         .dialect = topology_dialect(),
     };
     warren_error error = {0};
-    worker->server = warren_rpc_server_open(process, options.dialect ? QUEUE_NAME : NULL,
-                                            operations, &options, &error);
+    const char *service = options.dialect ? QUEUE_NAME : NULL;
+    worker->server = has(TYPED)
+                         ? combination__worker__serve(process, service, &typed, &options, &error)
+                         : warren_rpc_server_open(process, service, operations, &options, &error);
     assert_ok(worker->server, &error);
     worker->listener = warren_rpc_server_listener(worker->server);
 }
@@ -102,8 +109,12 @@ static void open_subscriber(struct worker *worker, warren_process *process,
                   .crashes = plan.crashes},
     };
     warren_error error = {0};
-    worker->subscriber = warren_subscriber_open(
-        process, NULL, is_kind(PULLED) ? NULL : handle_delivery, &options, &error);
+    if (has(TYPED) && !is_kind(PULLED))
+        worker->subscriber =
+            combination__work__subscribe(process, NULL, handle_typed_delivery, &options, &error);
+    else
+        worker->subscriber = warren_subscriber_open(
+            process, NULL, is_kind(PULLED) ? NULL : handle_delivery, &options, &error);
     assert_ok(worker->subscriber, &error);
     worker->listener = warren_subscriber_listener(worker->subscriber);
 }

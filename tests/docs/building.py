@@ -24,13 +24,13 @@ class BuildingTest(ProgramTest):
     def setUp(self):
         super().setUp()
         folders = {
-            "PATH": WARREN.parent,
-            "CPATH": ROOT / "include",
-            "LIBRARY_PATH": BUILD / "packaging",
-            "LD_LIBRARY_PATH": BUILD / "packaging",
+            "PATH": [WARREN.parent, BUILD / "extras/protobuf"],
+            "CPATH": [ROOT / "include", ROOT / "extras/protobuf/include"],
+            "LIBRARY_PATH": [BUILD / "packaging", BUILD / "extras/protobuf"],
+            "LD_LIBRARY_PATH": [BUILD / "packaging", BUILD / "extras/protobuf"],
         }
-        for name, folder in folders.items():
-            paths = [str(folder), os.environ.get(name)]
+        for name, added in folders.items():
+            paths = [*map(str, added), os.environ.get(name)]
             self.environment[name] = os.pathsep.join(filter(None, paths))
         self.addCleanup(os.chdir, os.getcwd())
         os.chdir(self.folder)

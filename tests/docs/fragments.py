@@ -36,7 +36,17 @@ NAMES = {
     "char *@(const char *)": "request_access_token",
 }
 
-HEADERS = ["stdio.h", "event2/event.h"]
+TYPED_NAMES = {
+    "warren_error @": "error",
+    "warren_process *@": "process",
+    "warren_rpc_client *@": "stock",
+    "warren_publisher *@": "publisher",
+    "const Shop__Order @": "order",
+    "const Google__Protobuf__Any *@": "any",
+    "Shop__Stock__List_Handler @": "list",
+}
+
+HEADERS = ["stdio.h", "string.h", "event2/event.h"]
 HEADERS += [f"warren/{path.name}" for path in sorted((ROOT / "include/warren").glob("*.h"))]
 
 
@@ -58,6 +68,8 @@ def harness(block):
     outside, inside = split(block)
     defined = re.findall(r"^static [^=(\[]*?(\w+) *[=(\[;]", block.code, re.M)
     lines = [f"#include <{header}>" for header in HEADERS]
-    for form, names in NAMES.items():
+    is_typed = block.page == "docs/typed.md"
+    lines += ['#include "shop.warren.h"'] * is_typed
+    for form, names in (TYPED_NAMES if is_typed else NAMES).items():
         lines += [f"extern {form.replace('@', name)};" for name in names.split() if name not in defined]
     return "\n".join([*lines, *outside, "void fragment(void) {", *inside, "}\n"])

@@ -49,11 +49,13 @@ class C(BuildingTest):
     def test_every_fragment_compiles(self):
         fragments = [block for block in blocks("c") if not is_whole(block)]
         self.assertTrue(fragments)
+        (self.folder / "shop.proto").write_text(blocks("proto", "docs/typed.md")[0].code)
+        self.output_of(self.run_program("warren-protoc", "shop.proto", "typed"))
         for number, block in enumerate(fragments):
             (self.folder / f"{number}.c").write_text(harness(block))
         # A fragment may leave it to the reader to use what it defines.
         leniency = ["-Wno-unused-function", "-Wno-unused-variable", "-Wno-unused-const-variable"]
-        self.compile("-fsyntax-only", *leniency, *self.folder.glob("*.c"))
+        self.compile("-fsyntax-only", "-Ityped", *leniency, *self.folder.glob("*.c"))
 
     def test_no_whole_program_or_session_is_left_out_below(self):
         pages = [block.page for block in blocks("c") if is_whole(block)]
@@ -89,12 +91,19 @@ class C(BuildingTest):
         return result.stdout.decode() + result.stderr
 
     def test_the_tutorial_goes_as_it_says(self):
-        for block in blocks("c", "docs/tutorial.md"):
-            (self.folder / re.match(r"/\* (\w+\.c) \*/", block.code)[1]).write_text(block.code)
+        for block in blocks("c", "docs/tutorial.md") + blocks("proto", "docs/tutorial.md"):
+            (self.folder / re.match(r"/[*/] (\w+\.\w+)", block.code)[1]).write_text(block.code)
         session = "".join(block.code for block in blocks("console", "docs/tutorial.md"))
         for step in re.split(r"^\$ ", session, flags=re.M)[1:]:
             self.type_in(*step.split("\n", 1))
-        self.assertTrue(all(each.with_suffix("").exists() for each in self.folder.glob("*.c")))
+        programs = (each for each in self.folder.glob("*.c") if each.suffixes == [".c"])
+        self.assertTrue(all(each.with_suffix("").exists() for each in programs))
+
+    def test_the_typed_programs_are_the_shorter_ones(self):
+        code = {each.code.split()[1]: each.code for each in blocks("c", "docs/tutorial.md")}
+        for name in ("stock.c", "buy.c"):
+            self.assertLessEqual(code[f"typed_{name}"].count("\n"), code[name].count("\n"))
+            self.assertLess(len(code[f"typed_{name}"]), len(code[name]))
 
 
 class Enough(Exception):
@@ -133,7 +142,7 @@ class Python(ProgramTest):
         return printed
 
     def test_no_block_is_left_out_below(self):
-        pages = "calls events monitoring monitoring packed security streams wire-format wire-format".split()
+        pages = "calls events monitoring monitoring packed security streams typed wire-format wire-format".split()
         self.assertEqual([b.page for b in blocks("python")], [f"docs/{p}.md" for p in pages])
 
     def test_a_call(self):
@@ -164,6 +173,17 @@ class Python(ProgramTest):
         printed = self.execute("calls.md", replies=replies)
         self.assertEqual(printed, [(b"%d" % row,) for row in range(20)])
         self.assertIsNone(self.names["part"].type)
+
+    def test_a_typed_call(self):
+        stock = Program([BUILD / "tests/typed/peer", "serve"], self.environment)
+        self.addCleanup(stock.dispose)
+        stock.await_notice("ready")
+        (self.folder / "shop.proto").write_text(blocks("proto", "docs/typed.md")[0].code)
+        include = ROOT / "extras/protobuf/include"
+        generating = [f"-I{self.folder}", f"-I{include}", f"--python_out={self.folder}"]
+        self.output_of(self.run_program("protoc", *generating, "shop.proto", "warren/limits.proto"))
+        with mock.patch.object(sys, "path", [str(self.folder), *sys.path]):
+            self.assertEqual(self.execute("typed.md", replies=self.wire.private_queue()), [(2,)])
 
     def test_an_event(self):
         events = self.listen("events", "--type", "order.paid", "--origin", "billing", "--count", "1")

@@ -7,4 +7,4 @@ test_programs += [
   'endpoints/overlap',
   'endpoints/rules',
 ]
-test_programs += ['endpoints/fork', 'endpoints/timeout']
+test_programs += ['endpoints/extension', 'endpoints/fork', 'endpoints/timeout']

@@ -39,6 +39,9 @@ class Patterns(ProgramTest):
             "events", b"order.placed from shop: order 7\norder.paid from shop: order 7\n"
         )
 
+    def test_a_typed_service_answers_a_typed_call(self):
+        self.assert_prints("typed/stock", b"2 items are set aside\n")
+
     def test_a_late_reader_replays_from_an_offset(self):
         self.assert_prints("stream", b"oslo.wind #1: 11\noslo.wind #2: 12\n")
 

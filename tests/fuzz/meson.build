@@ -1,13 +1,13 @@
 # NAME stands for NAME_fuzz.c, which has seeds in seeds.py. scripts/fuzz builds them, with clang.
 fuzz_targets = ['event_key', 'frames', 'json', 'key_file', 'pack', 'params', 'reply_address']
-fuzz_targets += ['compression', 'dialects']
+fuzz_targets += ['compression', 'dialects', 'protobuf']
 fuzz_targets += ['report', 'signature', 'token', 'traceparent', 'typed_header', 'url']
 foreach name : fuzz_targets
   executable(
     name,
     name + '_fuzz.c',
     build_by_default: false,
-    dependencies: library_dependencies,
+    dependencies: [library_dependencies, name == 'protobuf' ? typed_test_code : []],
     include_directories: test_includes,
     link_args: '-fsanitize=fuzzer',
     link_with: internals,

@@ -89,6 +89,28 @@ def dialects() -> list[bytes]:
     return [f"{json.dumps(head)}\0{json.dumps(body)}".encode() for head, body in messages]
 
 
+def protobuf() -> list[bytes]:
+    """The first byte is 0 for binary, and 1 for JSON."""
+    timestamp = {"@type": "x/google.protobuf.Timestamp", "value": "2030-01-31T10:00:00.5+01:00"}
+    documents = [
+        {"single": {"aInt32": -1, "aUint64": "7", "aFloat": "NaN", "aBytes": "-_8", "colour": "RED"}},
+        {"lists": {"aSint64": [1, "2"], "aString": ["é"], "child": [{"aBool": True}]}},
+        {"maps": {"byInt32": {"1": 2}, "byBool": {"true": "QQ=="}, "byString": {"a": {}}}},
+        {"optionals": {"aInt32": 0}, "choice": {"aString": ""}, "next": {"next": {}}},
+        {"known": {"any": timestamp, "duration": "-1.5s", "mask": "aB,c", "aDouble": 1e300}},
+        {"known": {"struct": {"a": [None, 1, "x", {"b": True}]}, "any": {"@type": "x/kinds.Everything"}}},
+        {"limited": {"name": "ab", "count": 1, "card": "x", "lines": [{"count": 1}]}},
+    ]
+    binary = [
+        b"\x0a\x07\x08\x01\x72\x03abc",  # A number and a string in a message.
+        b"\x12\x05\x0a\x03\x01\x02\x03\x12\x02\x08\x04",  # Packed, and merged with one that is not.
+        b"\x1a\x0c" + b"\x0a\x04\x08\x01\x10\x02" * 2,  # A map with one key twice.
+        b"\x3a\x04\x3a\x02\x3a\x00\xa3\x06\x08\x01\xa4\x06",  # Nesting, and an unknown group.
+        b"\x32\x18\x0a\x16\x0a\x10kinds.Everything\x12\x02\x3a\x00",  # An Any.
+    ]
+    return [b"\1" + json.dumps(each).encode() for each in documents] + [b"\0" + b for b in binary]
+
+
 SEEDS = {
     "compression": [
         gzip.compress(b"one" * 400, mtime=0) + gzip.compress(b"two", mtime=0) + b"\0",
@@ -111,6 +133,7 @@ SEEDS = {
         b'sku:string count:integer note?:string\0{"sku":"a","count":1}',
         b'a:integer b:number\0{"a":1e3,"b":100000000000000000000}',
     ],
+    "protobuf": protobuf(),
     "reply_address": [b"amq.rabbitmq.reply-to.g1hkAAtyZXBseUAxMjM0NQAAAGQAAAAAAAAAAQ==.a2V5"],
     "report": [report()],
     "signature": [b"v1:one:" + b"A" * 43 + b"="],

@@ -13,6 +13,7 @@ import abi
 
 ROOT = Path(__file__).resolve().parents[2]
 HELLO = ROOT / "examples" / "hello.c"
+TYPED = ROOT / "examples" / "typed"
 BASELINE = ROOT / "packaging" / "warren.abi"
 WORK = Path(tempfile.mkdtemp())
 PREFIX = WORK / "prefix"
@@ -44,6 +45,10 @@ def run(*command, **keywords):
     return result.stdout
 
 
+def block_of_typed_page(language):
+    return re.search(rf"(?s)```{language}\n(.*?)```", (ROOT / "docs/typed.md").read_text())[1]
+
+
 def archive():
     return next(WORK.glob("dist/meson-dist/warren-*.tar.xz"))
 
@@ -64,12 +69,21 @@ class Contents(unittest.TestCase):
         lines = run("nm", "--defined-only", "--format=posix", *arguments).splitlines()
         return {line.split()[0].partition("@")[0] for line in lines if not line.endswith(":")}
 
-    def test_both_libraries_have_the_functions_of_the_headers_and_no_other_symbol(self):
-        code = run("cc", "-E", "-P", f"-I{HEADERS.parent}", HEADERS / "warren.h")
-        declared = set(re.findall(r"\b(warren_\w+)\(", re.sub(r"typedef [^;{]*;", "", code)))
-        self.assertIn("warren_call_json", declared)
-        self.assertEqual(self.symbols("--dynamic", LIBRARY) - {"WARREN_0"}, declared)
-        self.assertEqual(self.symbols("--extern-only", LIBRARY.with_suffix(".a")), declared)
+    def declared_by(self, header):
+        code = run("cc", "-E", "-P", f"-I{HEADERS.parent}", HEADERS / header)
+        return set(re.findall(r"\b(warren_\w+)\(", re.sub(r"typedef [^;{]*;", "", code)))
+
+    def test_each_library_has_the_functions_of_its_headers_and_no_other_symbol(self):
+        core = self.declared_by("warren.h")
+        typed = self.declared_by("protobuf_generated.h") - core
+        self.assertTrue("warren_call_json" in core and "warren_protobuf_free" in typed)
+        for library, declared in ((LIBRARY, core), (LIBRARY.with_stem("libwarren-protobuf"), typed)):
+            self.assertEqual(self.symbols("--dynamic", library) - {"WARREN_0"}, declared)
+            self.assertEqual(self.symbols("--extern-only", library.with_suffix(".a")), declared)
+
+    def test_the_core_does_not_depend_on_protobuf(self):
+        flags = run("pkg-config", "--static", "--cflags", "--libs", "warren")
+        self.assertNotIn("protobuf", run("ldd", LIBRARY) + flags)
 
     def test_the_shared_library_has_a_soname(self):
         self.assertRegex(run("objdump", "-p", LIBRARY), r"SONAME +libwarren\.so\.0\n")
@@ -77,8 +91,9 @@ class Contents(unittest.TestCase):
     def test_each_header_compiles_alone_as_c_and_as_cxx(self):
         strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsyntax-only"]
         strict += run("pkg-config", "--cflags", "warren").split()
-        names = sorted(header.name for header in HEADERS.iterdir())
-        self.assertEqual(names, sorted(os.listdir(ROOT / "include" / "warren")))
+        names = sorted(header.name for header in HEADERS.glob("*.h"))
+        sources = [*ROOT.glob("include/warren/*.h"), *ROOT.glob("extras/*/include/warren/*.h")]
+        self.assertEqual(names, sorted(header.name for header in sources))
         for name in names:
             with self.subTest(name):
                 code = f"#include <warren/{name}>\n"
@@ -123,7 +138,7 @@ class Abi(unittest.TestCase):
 
     def test_it_has_the_layout_of_public_structs_only(self):
         laid_out = set(re.findall(r"<class-decl name='(\w+)' size", self.dump().read_text()))
-        headers = "".join(header.read_text() for header in HEADERS.glob("*.h"))
+        headers = "".join(header.read_text() for header in WORK.glob("unpacked/*/include/warren/*.h"))
         self.assertEqual(laid_out - {"json_t"}, set(re.findall(r"struct (\w+) \{", headers)))
 
     def test_it_keeps_all_that_the_baseline_has(self):
@@ -174,16 +189,67 @@ class Using(unittest.TestCase):
         run("cmake", "--build", self.program.parent)
         self.assert_it_works()
 
+    def add_typed_example(self):
+        """Its Line is moved to a file of its own, which the build must know to be an input."""
+        shutil.copy(TYPED / "stock.c", self.folder)
+        text = (TYPED / "shop.proto").read_text()
+        line = re.search(r"(?s)message Line .*?\n}", text)[0]
+        (self.folder / "shop.proto").write_text(text.replace(line, 'import "line.proto";'))
+        (self.folder / "line.proto").write_text(text.partition("// Keeps")[0] + line)
+
+    def assert_typed_example_works(self, **variables):
+        self.assertEqual(run(self.program.with_name("stock"), **variables), "2 items are set aside\n")
+
+    def assert_it_follows_an_import(self, *build):
+        line = self.folder / "line.proto"
+        line.write_text(line.read_text().replace("min: 1,", "min: 3,"))
+        run(*build)
+        self.assertIn("lines[0].count must be at least 3", attempt(self.program.with_name("stock")).stdout)
+
+    def test_typed_with_protoc_and_pkg_config(self):
+        self.add_typed_example()
+        self.program.parent.mkdir()
+        out = self.program.parent
+        run("protoc", f"--warren_out={out}", f"-I{self.folder}", f"-I{PREFIX}/include", "shop.proto")
+        compiling = ["cc", "-Wall", "-Werror", f"-I{out}", self.folder / "stock.c", *out.glob("*.c"), "-o", out / "stock"]
+        run(*compiling, *run("pkg-config", "--cflags", "--libs", "warren-protobuf").split())
+        self.assert_typed_example_works(LD_LIBRARY_PATH=str(LIBRARY.parent))
+        flags = run("pkg-config", "--static", "--cflags", "--libs", "warren-protobuf")
+        run(*compiling, *re.sub(r"-l(warren\S*)", r"-l:lib\1.a", flags).split())
+        self.assert_typed_example_works()
+
+    def test_typed_with_cmake(self):
+        self.add_typed_example()
+        opening = "cmake_minimum_required(VERSION 3.20)\nproject(stock C)\n"
+        (self.folder / "CMakeLists.txt").write_text(opening + block_of_typed_page("cmake"))
+        run("cmake", "-S", self.folder, "-B", self.program.parent, f"-DCMAKE_PREFIX_PATH={PREFIX}", PKG_CONFIG_PATH="")
+        run("cmake", "--build", self.program.parent)
+        self.assert_typed_example_works()
+        self.assert_it_follows_an_import("cmake", "--build", self.program.parent)
+
+    def test_typed_with_meson(self):
+        self.add_typed_example()
+        (self.folder / "meson.build").write_text("project('stock', 'c')\n" + block_of_typed_page("meson"))
+        run("meson", "setup", self.program.parent, self.folder)
+        run("ninja", "-C", self.program.parent)
+        self.assert_typed_example_works()
+        self.assertIn("no work to do", run("ninja", "-C", self.program.parent))
+        self.assert_it_follows_an_import("ninja", "-C", self.program.parent)
+
     def build_as_subproject(self, wrap, *options):
+        self.add_typed_example()
         (self.folder / "subprojects").mkdir()
-        wrap += "[provide]\ndependency_names = warren\n"
+        wrap += "[provide]\ndependency_names = warren, warren-protobuf\nprogram_names = warren-protoc\n"
         (self.folder / "subprojects" / "warren.wrap").write_text(wrap)
         (self.folder / "meson.build").write_text(
             "project('hello', 'c')\n"
             "executable('hello', 'hello.c', dependencies: dependency('warren'))\n"
+            + block_of_typed_page("meson")
         )
-        run("meson", "setup", self.program.parent, self.folder, *options, PKG_CONFIG_PATH="")
-        run("ninja", "-C", self.program.parent)
+        uninstalled = {"PKG_CONFIG_PATH": "", "PATH": os.environ["PATH"]}
+        run("meson", "setup", self.program.parent, self.folder, *options, **uninstalled)
+        run("ninja", "-C", self.program.parent, **uninstalled)
+        self.assert_typed_example_works()
         self.assertTrue(any(self.program.parent.glob("subprojects/warren*/packaging/libwarren*")))
         self.assert_it_works()
 

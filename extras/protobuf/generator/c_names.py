@@ -14,7 +14,7 @@ KEYWORDS = frozenset(
 # It misses these: later keywords, and macros of the compiler and the C library.
 ALSO_RESERVED = frozenset(
     """alignas alignof char8_t char16_t char32_t co_await co_return co_yield complex concept
-    consteval constexpr constinit decltype errno h_addr h_errno i386 linux noexcept noreturn nullptr
+    consteval constexpr constinit decltype errno export h_addr h_errno i386 linux noexcept noreturn nullptr
     protobuf_c_boolean requires restrict s6_addr sa_handler sa_sigaction sched_priority si_addr
     si_pid si_status si_uid si_value size_t st_atime st_ctime st_mtime static_assert stderr stdin
     stdout thread_local typeof unix int32_t int64_t uint32_t uint64_t""".split()

@@ -154,6 +154,16 @@ def without_preamble(code: str) -> str:
     return re.sub(r'\A(/\*.*\*/\n)*|(?m:^#include ".*"\n)', "", code).strip() + "\n"
 
 
+def with_braces(header: str, file: File) -> str:
+    """A union that starts with a struct needs more braces in an INIT macro, or GCC warns."""
+    for message in file.messages:
+        firsts = {each.oneof.name: each for each in reversed(message.fields) if each.oneof}
+        for name in (name for name, field in firsts.items() if field.scalar_type == "bytes"):
+            case = f"{message.c_prefix}__{c_names.snake_case(name)}__NOT_SET".upper()
+            header = header.replace(f" {case}, {{0}}", f" {case}, {{{{0, NULL}}}}")
+    return header
+
+
 def generate_structs(unit: Unit) -> dict[File, Structs]:
     check_names(unit)
     request = CodeGeneratorRequest()
@@ -166,5 +176,6 @@ def generate_structs(unit: Unit) -> dict[File, Structs]:
         source = without_preamble(code[f"{file.key}.pb-c.c"])
         if file.is_proto3:
             source = source.replace(" PROTOBUF_C_LABEL_REQUIRED,\n", " PROTOBUF_C_LABEL_NONE,\n")
-        structs[file] = Structs(without_preamble(code[f"{file.key}.pb-c.h"]), source)
+        header = without_preamble(code[f"{file.key}.pb-c.h"])
+        structs[file] = Structs(with_braces(header, file), source)
     return structs

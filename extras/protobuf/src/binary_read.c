@@ -207,14 +207,21 @@ static bool read_field(struct walk *walk, struct input *input, enum wire_type wi
                       walk_failed_in_item(walk, field, message, field_count(field, message) - 1)));
 }
 
+/* Most messages have no gaps in their field numbers. */
+static const ProtobufCFieldDescriptor *find_field(const ProtobufCMessageDescriptor *descriptor,
+                                                  uint32_t number) {
+    return number <= descriptor->n_fields && descriptor->fields[number - 1].id == number
+               ? &descriptor->fields[number - 1]
+               : protobuf_c_message_descriptor_get_field(descriptor, number);
+}
+
 static bool read_fields(struct walk *walk, message_type *type, void *message, struct input input) {
     const ProtobufCMessageDescriptor *descriptor = type->descriptor;
     while (input.next < input.end) {
         struct tag tag;
         if (!read_tag(walk, &input, &tag))
             return false;
-        const ProtobufCFieldDescriptor *layout =
-            protobuf_c_message_descriptor_get_field(descriptor, tag.number);
+        const ProtobufCFieldDescriptor *layout = find_field(descriptor, tag.number);
         if (!layout) {
             if (!keep_unknown(walk, &input, tag, message))
                 return false;

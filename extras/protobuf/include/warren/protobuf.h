@@ -1,7 +1,7 @@
 /* Typed services and messages from a .proto file, in the library warren-protobuf.
  *
- * Include the header that `protoc --warren_out` writes, which includes this one. It declares the
- * typed functions, and typed.md lists them. They follow the conventions of api.h. */
+ * Include the header that Warren's plugin for protoc writes, which includes this one. It declares
+ * the typed functions, and typed.md lists them. They follow the conventions of api.h. */
 #ifndef WARREN_PROTOBUF_H
 #define WARREN_PROTOBUF_H
 
