@@ -62,7 +62,8 @@ static enum exit_status run(const char *const *operands) {
     else if (!worker)
         status = explain_no_answer(node, &error);
     else if (in_json || in_asyncapi)
-        output_document(in_json ? contract_to_json(worker) : asyncapi_document(worker), in_asyncapi);
+        output_document(in_json ? contract_to_json(worker) : asyncapi_document(worker),
+                        in_asyncapi);
     else
         contract_print(worker);
     warren_survey_free(survey);

@@ -105,11 +105,13 @@ plugin_build = {
   'output': 'protoc-gen-warren',
 }
 warren_protoc = configure_file(
+  format: 'cmake@',
   configuration: {
     'INCLUDE': protobuf_include_folder,
     'PLUGIN': meson.current_build_dir() / plugin_build['output'],
+    'PYTHON': generator_python.full_path(),
   },
-  input: 'packaging/warren-protoc.sh',
+  input: 'packaging/warren_protoc.py',
   output: 'warren-protoc',
 )
 

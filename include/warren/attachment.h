@@ -15,8 +15,9 @@ typedef struct warren_attachment {
     struct warren_attachment *next; /* Warren sets it. */
 } warren_attachment;
 
-/* Takes `attachment`, and destroys it when the message is freed, or its body is replaced or compressed. The
- * message may have been sent or received. A copy of the message does not have its attachments. */
+/* Takes `attachment`, and destroys it when the message is freed, or its body is replaced or
+ * compressed. The message may have been sent or received. A copy of the message does not have its
+ * attachments. */
 void warren_message_attach(warren_message *message, warren_attachment *attachment);
 
 /* Returns the newest attachment with this key (borrowed), or NULL. */

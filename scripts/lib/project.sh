@@ -14,7 +14,7 @@ readonly TEST_PACKAGES=(
     check g++ git openssl python3-celery python3-jsonschema python3-pika universal-ctags
 )
 readonly BENCH_PACKAGES=(git libzmq3-dev)
-readonly LINT_PACKAGES=(clang-format clang-tidy git mypy python3-typeshed shellcheck)
+readonly LINT_PACKAGES=(clang-format clang-tidy git mypy shellcheck)
 readonly RELEASE_OPTIONS=(-Dbuildtype=release -Db_lto=true)
 
 die() {

@@ -155,7 +155,7 @@ class Abi(unittest.TestCase):
 
 class Using(unittest.TestCase):
     def setUp(self):
-        self.folder = Path(tempfile.mkdtemp(dir=WORK))
+        self.folder = Path(tempfile.mkdtemp(dir=WORK, prefix="a space "))
         shutil.copy(HELLO, self.folder)
         self.program = self.folder / "build" / "hello"
 
@@ -221,10 +221,15 @@ class Using(unittest.TestCase):
     def test_typed_with_cmake(self):
         self.add_typed_example()
         opening = "cmake_minimum_required(VERSION 3.20)\nproject(stock C)\n"
-        (self.folder / "CMakeLists.txt").write_text(opening + block_of_typed_page("cmake"))
+        for name in ("a", "b"):  # Each has the base name of the other, and imports from a third folder.
+            (self.folder / name).mkdir()
+            (self.folder / name / "more.proto").write_text(f'syntax = "proto3"; package {name}; import "line.proto";')
+        more = "warren_generate(stock a/more.proto b/more.proto OPTIONS -I.)\n"
+        (self.folder / "CMakeLists.txt").write_text(opening + block_of_typed_page("cmake") + more)
         run("cmake", "-S", self.folder, "-B", self.program.parent, f"-DCMAKE_PREFIX_PATH={PREFIX}", PKG_CONFIG_PATH="")
         run("cmake", "--build", self.program.parent)
         self.assert_typed_example_works()
+        self.assertNotIn("Generating", run("cmake", "--build", self.program.parent))
         self.assert_it_follows_an_import("cmake", "--build", self.program.parent)
 
     def test_typed_with_meson(self):

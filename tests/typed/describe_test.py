@@ -73,7 +73,9 @@ class Describe(ProgramTest):
     def describe(self, *arguments):
         """The node binds its queue for such queries a moment after it is ready."""
         results = []
-        self.assert_eventually(lambda: results.append(self.warren("describe", *arguments)) or results[-1].returncode != 3)
+        self.assert_eventually(
+            lambda: results.append(self.warren("describe", *arguments)) or results[-1].returncode != 3
+        )
         return self.output_of(results[-1]).decode()
 
     def asyncapi(self, service):
@@ -126,11 +128,18 @@ class Describe(ProgramTest):
 
         def kinds_of(owner):
             messages = self.messages_of(owner)
-            return [(each.get("bindings", {}).get("amqp", {}).get("messageType"), each.get("contentType")) for each in messages]
+            return [
+                (each.get("bindings", {}).get("amqp", {}).get("messageType"), each.get("contentType"))
+                for each in messages
+            ]
 
         self.assertEqual(kinds_of(operations["Reserve"]), [("Reserve", None), ("Reserve", BINARY)])
-        self.assertEqual(kinds_of(operations["Reserve"]["reply"]), [(None, None), (None, BINARY), ("error", None)])
-        self.assertEqual(kinds_of(operations["List"]["reply"]), [("part", None), ("part", BINARY), ("error", None)])
+        self.assertEqual(
+            kinds_of(operations["Reserve"]["reply"]), [(None, None), (None, BINARY), ("error", None)]
+        )
+        self.assertEqual(
+            kinds_of(operations["List"]["reply"]), [("part", None), ("part", BINARY), ("error", None)]
+        )
 
     def test_the_schemas_agree_with_the_limits(self):
         self.serve_typed()
@@ -144,7 +153,9 @@ class Describe(ProgramTest):
         # JSON Schema has no range for a number in a string, and no length for what base64 holds.
         for changes, path, _ in (each for each in PAST_LIMITS if each[1] not in ("count", "large", "blob")):
             with self.subTest(changes):
-                self.assertFalse(self.accepts(echo, MessageToDict(kinds.Everything(limited=WITHIN_LIMITS | changes))))
+                self.assertFalse(
+                    self.accepts(echo, MessageToDict(kinds.Everything(limited=WITHIN_LIMITS | changes)))
+                )
 
     def test_asyncapi_for_an_untyped_service_with_any_names(self):
         names = ["add", "a/b ~é", "a b ~é"]
@@ -154,12 +165,19 @@ class Describe(ProgramTest):
         self.assertEqual([each["title"] for each in operations.values()], names)
         for key in operations:
             self.assertRegex(key, r"^[A-Za-z0-9._-]+$")
-        for value, is_valid in (({"a": 1, "note": None}, True), ({}, False), ({"a": "1"}, False), ({"a": 1, "b": 1}, False)):
+        for value, is_valid in (
+            ({"a": 1, "note": None}, True),
+            ({}, False),
+            ({"a": "1"}, False),
+            ({"a": 1, "b": 1}, False),
+        ):
             self.assertEqual(self.accepts(operations["add"], value), is_valid, value)
         self.assert_exit(self.warren("describe", "calc", "--json", "--asyncapi"), 2, "choose one")
 
     def test_a_dotted_name_and_unknown_arguments_show_for_what_they_are(self):
-        self.listen("serve", "calc", "--op", "add=cat", "--params", "add=a.b:integer c:any", "--ignore-unknown")
+        self.listen(
+            "serve", "calc", "--op", "add=cat", "--params", "add=a.b:integer c:any", "--ignore-unknown"
+        )
         self.assertEqual(self.describe("calc"), 'calc.add("a.b": integer, c: any, ...)\n')
         self.assertTrue(self.accepts(self.asyncapi("calc")["add"], {"a.b": 1, "c": 1, "new": 1}))
         body = '{"a.b":1,"c":2,"new":3}'

@@ -15,6 +15,10 @@ LIMITS = 'import "warren/limits.proto";\n'
 STRICT = ["-Wpedantic", "-Wconversion", "-Wshadow", "-Wunused-parameter", "-Wmissing-field-initializers"]
 LIBRARIES = ["-lwarren-protobuf", "-lwarren", "-lprotobuf-c", "-ljansson"]
 
+PROTO2_DEFAULTS = """syntax = "proto2"; message Old { required int32 n = 1;
+    optional string s = 2 [default = "x"]; optional bytes b = 3 [default = "y"];
+    optional double d = 4 [default = 1.5]; extensions 9 to 20; }"""
+
 # A field of a message M, and why it is refused.
 WRONG_LIMITS = [
     ("string s = 1 [(warren.limits).min = 1]", "min does not apply to the type string"),
@@ -25,6 +29,7 @@ WRONG_LIMITS = [
     ("int32 s = 1 [(warren.limits) = {min: 2, max: 1}]", "min is above max"),
     ("int32 s = 1 [(warren.limits).min = 0.5]", "must be whole"),
     ("int64 s = 1 [(warren.limits).max = 9007199254740993]", "below 2^53"),
+    ("uint32 s = 1 [(warren.limits).max = -1]", "outside the range of the type uint32"),
     ("float s = 1 [(warren.limits).max = 1e39]", "must be a finite float"),
     ("oneof o { int32 s = 1 [(warren.limits).required = true]; }", "the oneof can"),
 ]
@@ -37,6 +42,7 @@ WRONG_TYPES = [
     "store__v1__stock__serve(0, 0, &(Store__V1__Stock_Handlers){.reserve = {on_list}}, 0, 0);",
     "store__v1__stock__reserve__async(0, 0, 0, on_line, 0, 0);",
     "store__v1__stock__delete__wait(store__v1__stock__reserve__future(0, 0, 0, 0), 0, 0);",
+    "(void)(Store__V1__Line){.sku = 5};",
     "store__v1__order__publish(0, 0, &(Store__V1__Line){0}, 0, 0);",
     "store__v1__order__subscribe(0, 0, on_delivery, 0, 0);",
 ]
@@ -84,18 +90,26 @@ class Generator(BuildingTest):
         return self.run_main(includes, body).strip()
 
     def test_one_pair_of_files_holds_all_that_a_file_imports(self):
-        self.write("lib/money.proto", PROTO3 + "package lib; message Money { optional int64 cents = 1; }")
+        self.write("lib/old.proto", PROTO2_DEFAULTS)
+        imports = 'import "google/protobuf/any.proto"; import "lib/old.proto";'
+        fields = "optional int64 cents = 1; string unit = 2; google.protobuf.Any any = 3; Old old = 4;"
+        self.write("lib/money.proto", PROTO3 + f"package lib; {imports} message Money {{ {fields} }}")
         self.write("lib/all.proto", PROTO3 + 'import public "lib/money.proto";')
         for name in ("a", "b"):
-            self.write(f"shop/{name}-v1.proto", PROTO3 + f'import "lib/all.proto"; message {name} {{ lib.Money m = 1; }}')
+            self.write(
+                f"shop/{name}-v1.proto",
+                PROTO3 + f'import "lib/all.proto"; message {name} {{ lib.Money m = 1; }}',
+            )
         self.generate("shop/a-v1.proto")
-        self.assertEqual(sorted(path.name for path in self.folder.glob("out/**/*.*")), ["a-v1.warren.c", "a-v1.warren.h"])
+        self.assertEqual(
+            sorted(path.name for path in self.folder.glob("out/**/*.*")), ["a-v1.warren.c", "a-v1.warren.h"]
+        )
         value = "a__to_json(&(A){.m = &(Lib__Money){.has_cents = true}})"
         self.assertEqual(self.json_of(["shop/a-v1"], value), '{"m":{"cents":"0"}}')
 
         # The import is now in three pairs, once under another path.
         self.generate("shop/b-v1.proto")
-        self.output_of(self.run_program("warren-protoc", "lib/money.proto", "out"))
+        self.output_of(self.run_program("warren-protoc", "lib/money.proto", "out", "-I."))
         self.assertEqual(self.json_of(["shop/a-v1", "money", "shop/b-v1"], value), '{"m":{"cents":"0"}}')
 
     def test_the_headers_compile_as_cxx_and_the_code_without_warnings(self):
@@ -110,39 +124,71 @@ class Generator(BuildingTest):
         right = "store__v1__stock__reserve__reply(reserve, &(Store__V1__Receipt){0});"
         self.write("main.c", AROUND_WRONG_TYPES.format("\n".join([right, *WRONG_TYPES])))
         errors = self.run_program("cc", "-fsyntax-only", "-Iout", "main.c").stderr.splitlines()
-        lines = {int(each.split(":")[1]) for each in errors if each.startswith("main.c:") and " error: " in each}
+        lines = {
+            int(each.split(":")[1]) for each in errors if each.startswith("main.c:") and " error: " in each
+        }
         self.assertEqual(lines, set(range(7, 7 + len(WRONG_TYPES))))
 
     def test_comments_and_names_stay_text(self):
         comment = b'*/ #error "out" /* ??/\r\n// "%s%n" \\\r\n// caf\xc3\xa9 caf\xe9 \xe2\x80\xae $x$ {0} \\'
-        text = b"\xef\xbb\xbf" + PROTO3.encode() + b"".join(
-            b"// " + comment + b"\r\n" + line + b"\r\n"
-            for line in (b"service S {", b"rpc Serve(M) returns (M);", b"rpc Register(M) returns (M); }", b"message M {",
-                         b'E e = 1 [json_name = "\\"??/\\\\"]; }', b"enum E {", b"Z = 0; A = 1; }")
+        text = (
+            b"\xef\xbb\xbf"
+            + PROTO3.encode()
+            + b"".join(
+                b"// " + comment + b"\r\n" + line + b"\r\n"
+                for line in (
+                    b"service S {",
+                    b"rpc Serve(M) returns (M);",
+                    b"rpc Register(M) returns (M); }",
+                    b"message M {",
+                    b'E e = 1 [json_name = "\\"??/\\\\"]; }',
+                    b"enum E {",
+                    b"Z = 0; A = 1; }",
+                )
+            )
         )
         self.write("shop.proto", text)
         self.output_of(self.protoc("shop.proto"))  # protoc itself complains of what is not UTF-8.
         self.assertEqual(self.json_of(["shop"], "m__to_json(&(M){.e = E__A})"), r'{"\"??/\\":"A"}')
-        printed = self.run_main(["shop"], "(void)s__serve_; (void)(S_Handlers){.register_ = {0}}; puts(s__register__warren_method.description);")
+        printed = self.run_main(
+            ["shop"],
+            "(void)s__serve_; (void)(S_Handlers){.register_ = {0}}; puts(s__register__warren_method.description);",
+        )
         self.assertEqual(printed, '*/ #error "out" /* ??/\n"%s%n" \\\ncafé caf\ufffd  $x$ {0} \\\n')
 
     def test_proto2_imports_options_and_a_shorter_c_package(self):
-        self.write("old.proto", 'syntax = "proto2"; message Old { required int32 n = 1; optional string s = 2 [default = "x"]; extensions 9 to 20; }')
-        self.write("notes.proto", PROTO3 + 'import "google/protobuf/descriptor.proto"; extend google.protobuf.FieldOptions { string note = 50000; }')
+        self.write("old.proto", PROTO2_DEFAULTS)
+        self.write(
+            "notes.proto",
+            PROTO3
+            + 'import "google/protobuf/descriptor.proto"; extend google.protobuf.FieldOptions { string note = 50000; }',
+        )
         imports = 'import "old.proto"; import "notes.proto"; import "protobuf-c/protobuf-c.proto";'
         options = 'option (pb_c_file).c_package = "co"; option optimize_for = CODE_SIZE;'
-        self.write("shop.proto", PROTO3 + f'package com.example.v1; {imports} {options} message M {{ Old old = 1 [(note) = "a"]; }}')
+        self.write(
+            "shop.proto",
+            PROTO3
+            + f'package com.example.v1; {imports} {options} message M {{ Old old = 1 [(note) = "a"]; }}',
+        )
         self.generate("shop.proto")
         self.assertNotIn("FieldOptions", (self.folder / "out/shop.warren.h").read_text())
-        self.assertEqual(self.json_of(["shop"], "co__m__to_json(&(Co__M){.old = &(Old)OLD__INIT})"), '{"old":{"n":0}}')
+        self.assertEqual(
+            self.json_of(["shop"], "co__m__to_json(&(Co__M){.old = &(Old)OLD__INIT})"), '{"old":{"n":0}}'
+        )
 
     def test_files_with_little_in_them(self):
         self.write("none.proto", PROTO3)
         self.write("idle.proto", PROTO3 + "service Idle {} enum E { Z = 0; }")
         empty = "google.protobuf.Empty"
-        self.write("ping.proto", PROTO3 + f'import "google/protobuf/empty.proto"; service P {{ rpc Ping({empty}) returns ({empty}); }}')
+        self.write(
+            "ping.proto",
+            PROTO3
+            + f'import "google/protobuf/empty.proto"; service P {{ rpc Ping({empty}) returns ({empty}); }}',
+        )
         self.generate("none.proto", "idle.proto", "ping.proto")
-        self.assertEqual(self.run_main(["none", "idle", "ping"], "puts(p__ping__warren_method.name);"), "Ping\n")
+        self.assertEqual(
+            self.run_main(["none", "idle", "ping"], "puts(p__ping__warren_method.name);"), "Ping\n"
+        )
 
     def test_client_streaming_is_refused_by_file_and_method_or_left_out(self):
         for output in ("M", "stream M"):
@@ -155,11 +201,20 @@ class Generator(BuildingTest):
     def test_a_limit_that_cannot_apply_is_refused_by_file_and_field(self):
         for field, words in WRONG_LIMITS:
             with self.subTest(field):
-                self.assert_refused(f"{PROTO3}{LIMITS}message M {{\n{field}{';' * (field[-1] == ']')} }}", "shop.proto:4: M.s: ", words)
+                self.assert_refused(
+                    f"{PROTO3}{LIMITS}message M {{\n{field}{';' * (field[-1] == ']')} }}",
+                    "shop.proto:4: M.s: ",
+                    words,
+                )
 
     def test_what_else_cannot_be_generated_is_refused(self):
-        self.assert_refused(PROTO3 + "message OrderLine {}\nmessage Order_Line {}", "shop.proto:3: Order_Line: OrderLine has the name")
-        self.assert_refused('syntax = "proto2"; message M { optional group G = 1 {} }', "M.g: groups are not supported")
+        self.assert_refused(
+            PROTO3 + "message OrderLine {}\nmessage Order_Line {}",
+            "shop.proto:3: Order_Line: OrderLine has the name",
+        )
+        self.assert_refused(
+            'syntax = "proto2"; message M { optional group G = 1 {} }', "M.g: groups are not supported"
+        )
         self.write("shop.proto", PROTO3 + "message M {}")
         self.assert_exit(self.protoc("--warren_opt=fast", "shop.proto"), 1, "there is no option fast")
         plugin = BUILD / "extras/protobuf/protoc-gen-warren"
@@ -167,9 +222,18 @@ class Generator(BuildingTest):
         self.assert_exit(self.run_program("sh", "-c", command), 1, "cannot run protoc-gen-c")
 
     def test_the_rules_of_other_validators_get_a_warning(self):
-        self.write("validate/validate.proto", PROTO3 + 'import "google/protobuf/descriptor.proto"; extend google.protobuf.FieldOptions { bool rule = 1071; }')
-        self.write("shop.proto", PROTO3 + 'import "validate/validate.proto"; message M { int32 n = 1 [(rule) = true]; }')
-        self.assert_exit(self.protoc("shop.proto"), 0, "Warren does not check the rules of validate/validate.proto")
+        self.write(
+            "validate/validate.proto",
+            PROTO3
+            + 'import "google/protobuf/descriptor.proto"; extend google.protobuf.FieldOptions { bool rule = 1071; }',
+        )
+        self.write(
+            "shop.proto",
+            PROTO3 + 'import "validate/validate.proto"; message M { int32 n = 1 [(rule) = true]; }',
+        )
+        self.assert_exit(
+            self.protoc("shop.proto"), 0, "Warren does not check the rules of validate/validate.proto"
+        )
 
 
 if __name__ == "__main__":

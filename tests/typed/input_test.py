@@ -8,13 +8,22 @@ from protos import ConvertingTest, Refusal, delimited, kinds, varint
 
 # Each is a member of an Everything as it is sent, and as it is then written.
 ACCEPTED = [
-    ('"single": {"a_int32": "7", "aInt64": 8, "aUint32": 1e3, "aSint32": "-2.0"}',
-     {"single": {"aInt32": 7, "aInt64": "8", "aUint32": 1000, "aSint32": -2}}),
-    ('"single": {"aUint64": 18446744073709551615, "aInt64": "-9223372036854775808"}',
-     {"single": {"aUint64": "18446744073709551615", "aInt64": "-9223372036854775808"}}),
-    ('"single": {"aDouble": "1.5", "aFloat": 3.4028235e38}',
-     {"single": {"aDouble": 1.5, "aFloat": 3.4028234663852886e38}}),
-    ('"single": {"aDouble": NaN, "aFloat": -Infinity}', {"single": {"aDouble": "NaN", "aFloat": "-Infinity"}}),
+    (
+        '"single": {"a_int32": "7", "aInt64": 8, "aUint32": 1e3, "aSint32": "-2.0"}',
+        {"single": {"aInt32": 7, "aInt64": "8", "aUint32": 1000, "aSint32": -2}},
+    ),
+    (
+        '"single": {"aUint64": 18446744073709551615, "aInt64": "-9223372036854775808"}',
+        {"single": {"aUint64": "18446744073709551615", "aInt64": "-9223372036854775808"}},
+    ),
+    (
+        '"single": {"aDouble": "1.5", "aFloat": 3.4028235e38}',
+        {"single": {"aDouble": 1.5, "aFloat": 3.4028234663852886e38}},
+    ),
+    (
+        '"single": {"aDouble": NaN, "aFloat": -Infinity}',
+        {"single": {"aDouble": "NaN", "aFloat": "-Infinity"}},
+    ),
     ('"single": {"aDouble": 100000000000000000000}', {"single": {"aDouble": 1e20}}),
     ('"lists": {"aBytes": ["-_8", "+/8=", "QQ", ""]}', {"lists": {"aBytes": ["+/8=", "+/8=", "QQ==", ""]}}),
     ('"lists": {"colour": [1, "GREEN", "-3", 9]}', {"lists": {"colour": ["RED", "GREEN", "BELOW", 9]}}),
@@ -22,19 +31,30 @@ ACCEPTED = [
     ('"choice": {"aInt32": null, "aString": ""}', {"choice": {"aString": ""}}),
     ('"optionals": {"aInt32": 0, "aString": "", "aBool": null}', {"optionals": {"aInt32": 0, "aString": ""}}),
     ('"new": [1], "single": {"newer": {"a": 1}, "aBool": true}', {"single": {"aBool": True}}),
-    ('"maps": {"byInt32": {"1": 1, "01": 2}, "byString": {"\\ufffd": {}}}',
-     {"maps": {"byInt32": {"1": 2}, "byString": {"\ufffd": {}}}}),
+    (
+        '"maps": {"byInt32": {"1": 1, "01": 2}, "byString": {"\\ufffd": {}}}',
+        {"maps": {"byInt32": {"1": 2}, "byString": {"\ufffd": {}}}},
+    ),
     ('"known": {"time": "2030-01-01T00:30:00.25+01:00"}', {"known": {"time": "2029-12-31T23:30:00.250Z"}}),
     ('"known": {"time": "2028-02-29 10:00:00z"}', {"known": {"time": "2028-02-29T10:00:00Z"}}),
-    ('"known": {"duration": "-0.5s", "mask": "a_b, cD"}', {"known": {"duration": "-0.500s", "mask": "aB,cD"}}),
+    (
+        '"known": {"duration": "-0.5s", "mask": "a_b, cD"}',
+        {"known": {"duration": "-0.500s", "mask": "aB,cD"}},
+    ),
     ('"known": {"value": null, "aInt32": null}', {"known": {"value": None}}),
-    ('"names": {"base": {"level": "TOP"}, "other name": "x", "linux": 1, "n_items": 2, "has_size": 3}',
-     {"names": {"base": {"level": "HIGH"}, "other name": "x", "linux": 1, "nItems": 2, "hasSize": 3}}),
+    (
+        '"names": {"base": {"level": "TOP"}, "other name": "x", "linux": 1, "n_items": 2, "has_size": 3}',
+        {"names": {"base": {"level": "HIGH"}, "other name": "x", "linux": 1, "nItems": 2, "hasSize": 3}},
+    ),
 ]
 
 # A member, the path that is to blame, and words of the reason.
 WRONG = [
-    ('"lists": {"child": [{}, {}, {"aInt32": "two"}]}', "lists.child[2].a_int32", 'a 32-bit integer, not "two"'),
+    (
+        '"lists": {"child": [{}, {}, {"aInt32": "two"}]}',
+        "lists.child[2].a_int32",
+        'a 32-bit integer, not "two"',
+    ),
     ('"single": {"aInt32": 2147483648}', "single.a_int32", "not 2147483648"),
     ('"single": {"aInt32": 1.5}', "single.a_int32", "not 1.5"),
     ('"single": {"aInt32": true}', "single.a_int32", "not true"),
@@ -76,7 +96,11 @@ WRONG = [
     ('"known": {"aInt32": {"value": 1}}', "known.a_int32", "integer"),
     ('"known": {"struct": {"a": [1, NaN]}}', 'known.struct["a"][1]', "finite"),
     ('"known": {"any": {"aInt32": 1}}', "known.any", '"@type"'),
-    ('"known": {"any": {"@type": "x/no.Such"}}', "known.any", '"x/no.Such", which this program does not have'),
+    (
+        '"known": {"any": {"@type": "x/no.Such"}}',
+        "known.any",
+        '"x/no.Such", which this program does not have',
+    ),
     ('"known": {"any": {"@type": "x/kinds.Scalars", "aBool": 1}}', "known.any.a_bool", "true or false"),
     ('"known": {"any": {"@type": "x/google.protobuf.Duration"}}', "known.any.value", "is missing"),
 ]
@@ -123,7 +147,7 @@ MALFORMED = [
     (b"\x4f", "", "79 is not a field's tag"),
     (b"\x4c", "", "a group ends that has not begun"),
     (b"\x4b\x54", "", "a group ends that has not begun"),
-    (b'{"single": {}}', "", "malformed protobuf"),
+    (b'{"single": {}}', "", "JSON needs the content type application/json"),
 ]
 
 
@@ -167,7 +191,10 @@ class Input(ConvertingTest):
     def test_limits_hold_in_both_encodings(self):
         for changes, path, reason in PAST_LIMITS:
             message = kinds.Everything(next={"limited": WITHIN_LIMITS | changes})
-            for encodings, body in (("BB", message.SerializeToString()), ("JJ", MessageToJson(message).encode())):
+            for encodings, body in (
+                ("BB", message.SerializeToString()),
+                ("JJ", MessageToJson(message).encode()),
+            ):
                 with self.subTest(changes=changes, encodings=encodings):
                     self.assert_refused(self.attempt(encodings, body), f"next.limited.{path}", reason)
 
@@ -176,10 +203,14 @@ class Input(ConvertingTest):
         ends |= {"lines": [{"count": 9}] * 3, "stock": {"a": 10, "b": 0}, "wrapped": {"value": 3}}
         for limited in (WITHIN_LIMITS, WITHIN_LIMITS | ends):
             message = kinds.Everything(limited=limited)
-            self.assertEqual(kinds.Everything.FromString(self.convert("BB", message.SerializeToString())), message)
+            self.assertEqual(
+                kinds.Everything.FromString(self.convert("BB", message.SerializeToString())), message
+            )
 
     def test_fields_of_a_newer_version_are_passed_on(self):
-        unknown = b"\x48\x07" + b"\x51" + b"8 bytes!" + delimited(11, b"abc") + b"\x63\x08\x01\x64" + b"\x6d1234"
+        unknown = (
+            b"\x48\x07" + b"\x51" + b"8 bytes!" + delimited(11, b"abc") + b"\x63\x08\x01\x64" + b"\x6d1234"
+        )
         body = delimited(7, unknown) + unknown
         self.assertEqual(self.convert("BB", body), body)
 
@@ -215,19 +246,28 @@ class Input(ConvertingTest):
     def test_large_messages_and_many_merges_are_read(self):
         merges = delimited(2, b"\x08\x01") * 100_000  # Each copies all earlier ones in protobuf-c.
         self.assertEqual(len(kinds.Everything.FromString(self.convert("BB", merges)).lists.a_int32), 100_000)
-        message = kinds.Everything(lists={"a_int64": [1] * 1_000_000}, maps={"by_int32": dict.fromkeys(range(50_000), 1)})
-        self.assertEqual(kinds.Everything.FromString(self.convert("BB", message.SerializeToString())), message)
+        message = kinds.Everything(
+            lists={"a_int64": [1] * 1_000_000}, maps={"by_int32": dict.fromkeys(range(50_000), 1)}
+        )
+        self.assertEqual(
+            kinds.Everything.FromString(self.convert("BB", message.SerializeToString())), message
+        )
 
     def test_a_value_that_json_cannot_hold_is_named(self):
         samples = [
-            ({"time": {"seconds": 2**40}}, "known.time is no google.protobuf.Timestamp"),
-            ({"duration": {"seconds": 1, "nanos": -1}}, "known.duration is no google.protobuf.Duration"),
+            ({"time": {"seconds": 2**40}}, "known.time is not a valid google.protobuf.Timestamp"),
+            (
+                {"duration": {"seconds": 1, "nanos": -1}},
+                "known.duration is not a valid google.protobuf.Duration",
+            ),
             ({"mask": {"paths": ["aB"]}}, "known.mask has a path that is not in snake_case"),
             ({"value": {"number_value": float("inf")}}, "known.value is not finite"),
             ({"anys": [{"type_url": "x/no.Such"}]}, 'known.anys[0] holds the type "x/no.Such"'),
         ]
         for known, words in samples:
-            self.assertIn(words, self.attempt("BJ", kinds.Everything(known=known).SerializeToString()).message)
+            self.assertIn(
+                words, self.attempt("BJ", kinds.Everything(known=known).SerializeToString()).message
+            )
 
 
 if __name__ == "__main__":

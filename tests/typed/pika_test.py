@@ -38,7 +38,9 @@ class PythonCalls(TypedTest):
 
     def test_json_is_answered_in_json(self):
         for sent in ("application/json", "application/json; charset=utf-8", "text/plain", None):
-            reply, body = self.wire.call("stock", "Reserve", json_format.MessageToJson(ORDER), content_type=sent)
+            reply, body = self.wire.call(
+                "stock", "Reserve", json_format.MessageToJson(ORDER), content_type=sent
+            )
             self.assertEqual(reply.content_type, "application/json")
             self.assertEqual(json_format.Parse(body, store.Receipt()), RECEIPT)
 
@@ -54,7 +56,9 @@ class PythonCalls(TypedTest):
         self.assertEqual(self.failure_of(wrong.SerializeToString(), BINARY), expected)
         self.assertEqual(self.failure_of(json_format.MessageToJson(wrong), None), expected)
         self.assertEqual(self.failure_of(b"\x4b" * 1_000_000, BINARY)["code"], 400)
-        self.assertIn(f"needs the content type {BINARY}", self.failure_of(ORDER.SerializeToString(), None)["message"])
+        self.assertIn(
+            f"needs the content type {BINARY}", self.failure_of(ORDER.SerializeToString(), None)["message"]
+        )
         self.test_json_is_answered_in_json()
 
     def test_the_command_needs_no_stubs(self):

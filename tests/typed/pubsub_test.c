@@ -63,7 +63,7 @@ START_TEST(what_the_handler_cannot_have_goes_to_the_dead_letters_with_the_reason
     tally_await(&seen.orders, 1);
     assert_eventually(rig_queue_length(node, "dead.orders") == 4);
     assert_eventually(rig_logged("lines[0].count must be at least 0") &&
-                      rig_logged("the message is a store.v1.Line, not a store.v1.Order") &&
+                      rig_logged("the message has the type store.v1.Line, not store.v1.Order") &&
                       rig_logged("lines[0] is malformed protobuf") && rig_logged("malformed JSON"));
     ck_assert_int_eq(seen.items, 5);
     warren_node_close(node);

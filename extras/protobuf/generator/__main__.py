@@ -15,7 +15,7 @@ OTHER_VALIDATORS = ("buf/validate/validate.proto", "validate/validate.proto")
 
 
 def generate(request: CodeGeneratorRequest, response: CodeGeneratorResponse) -> None:
-    options = set(filter(None, request.parameter.split(",")))
+    options: set[str] = set(filter(None, request.parameter.split(",")))
     if unknown := options - {SKIP_CLIENT_STREAMING}:
         raise Refusal(f"there is no option {min(unknown)}, only {SKIP_CLIENT_STREAMING}")
     files = load_files(request)

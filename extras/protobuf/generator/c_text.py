@@ -8,7 +8,9 @@ LINE_LENGTH = 90
 def escape(character: str) -> str:
     if character in '"\\?':  # A question mark could start a trigraph.
         return "\\" + character
-    return character if " " <= character <= "~" else "".join(f"\\{b:03o}" for b in character.encode())
+    return (
+        character if " " <= character <= "~" else "".join(f"\\{b:03o}" for b in character.encode())
+    )
 
 
 def string(text: str) -> str:

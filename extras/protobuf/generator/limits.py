@@ -5,15 +5,18 @@ import math
 import struct
 from typing import Optional, Union
 
-from warren import limits_pb2  # type: ignore[import]
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto as FieldProto
+from warren import limits_pb2
 
-from model import Field, FieldProto, Message
+from model import Field, Message
 
 # The limits that are set, by their names in limits.proto.
 Limits = dict[str, Union[bool, int, float]]
 
 REALS = {"float", "double"}
-INTEGERS = {f"{kind}{bits}" for kind in ("int", "uint", "sint", "fixed", "sfixed") for bits in (32, 64)}
+INTEGERS = {
+    f"{kind}{bits}" for kind in ("int", "uint", "sint", "fixed", "sfixed") for bits in (32, 64)
+}
 WRAPPERS = {
     f"google.protobuf.{name}Value"
     for name in "Double Float Int64 UInt64 Int32 UInt32 Bool String Bytes".split()
@@ -34,7 +37,9 @@ def value_field(field: Field) -> Field:
     """The field that holds the values to which its limits apply."""
     field = field.entry.fields[1] if field.entry else field
     target = field.target
-    return target.fields[0] if isinstance(target, Message) and target.full_name in WRAPPERS else field
+    return (
+        target.fields[0] if isinstance(target, Message) and target.full_name in WRAPPERS else field
+    )
 
 
 def check_bound(field: Field, name: str, bound: float) -> Union[int, float]:
@@ -43,6 +48,10 @@ def check_bound(field: Field, name: str, bound: float) -> Union[int, float]:
         raise field.refusal(f"the limit {name} must be a finite {kind}")
     if kind in INTEGERS and not (bound.is_integer() and abs(bound) < 2**53):
         raise field.refusal(f"the limit {name} of an integer must be whole, and below 2^53")
+    if kind in INTEGERS:
+        bits, is_signed = int(kind[-2:]), not kind.startswith(("u", "f"))
+        if not -(is_signed << bits - 1) <= bound < 1 << bits - is_signed:
+            raise field.refusal(f"the limit {name} is outside the range of the type {kind}")
     return int(bound) if bound.is_integer() and abs(bound) < 2**53 else bound
 
 
@@ -80,9 +89,13 @@ def checked_limits(field: Field, map_field: Optional[Field]) -> Limits:
     """As the library checks them. The value in an entry of `map_field` has those on the map's values."""
     if map_field:
         is_value = field is field.message.fields[1]
-        limits = {k: v for k, v in declared_limits(map_field).items() if is_value and k in ON_VALUES}
+        limits = {
+            k: v for k, v in declared_limits(map_field).items() if is_value and k in ON_VALUES
+        }
     else:
-        limits = {k: v for k, v in declared_limits(field).items() if not (field.entry and k in ON_VALUES)}
+        limits = {
+            k: v for k, v in declared_limits(field).items() if not (field.entry and k in ON_VALUES)
+        }
     if value_field(field).scalar_type == "float":
         limits.update({name: as_float(limits[name]) for name in ("min", "max") if name in limits})
     if is_oneof_required(field):

@@ -8,11 +8,11 @@ from typing import Iterable, Iterator, Optional, Union
 
 from google.protobuf import descriptor_pb2 as pb
 from google.protobuf.compiler.plugin_pb2 import CodeGeneratorRequest
-from protobuf_c import protobuf_c_pb2  # type: ignore[import]
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto as FieldProto
+from protobuf_c import protobuf_c_pb2
 
 import c_names
 
-FieldProto = pb.FieldDescriptorProto
 Path = tuple[int, ...]
 DESCRIPTOR = "google/protobuf/descriptor.proto"
 
@@ -53,7 +53,10 @@ class Enum(Declaration):
         super().__init__(file, scope, proto.name, path)
         self.proto = proto
         self.values = [
-            (Declaration(file, self.full_name, each.name, (*path, proto.VALUE_FIELD_NUMBER, n)), each.number)
+            (
+                Declaration(file, self.full_name, each.name, (*path, proto.VALUE_FIELD_NUMBER, n)),
+                each.number,
+            )
             for n, each in enumerate(proto.value)
         ]
 
@@ -63,10 +66,12 @@ class Field(Declaration):
         super().__init__(message.file, message.full_name, proto.name, path)
         self.message = message
         self.proto = proto
-        self.is_repeated = proto.label == FieldProto.LABEL_REPEATED
+        self.number: int = proto.number
+        self.is_repeated: bool = proto.label == FieldProto.LABEL_REPEATED
         is_in_oneof = proto.HasField("oneof_index") and not proto.proto3_optional
         self.oneof = message.proto.oneof_decl[proto.oneof_index] if is_in_oneof else None
-        self.scalar_type = FieldProto.Type.Name(proto.type).removeprefix("TYPE_").lower()
+        self.oneof_name: Optional[str] = self.oneof.name if self.oneof else None
+        self.scalar_type: str = FieldProto.Type.Name(proto.type).removeprefix("TYPE_").lower()
 
     @property
     def target(self) -> Optional[Type]:
@@ -139,7 +144,9 @@ class File:
         self.is_proto3 = proto.syntax == "proto3"
         self.locations = {tuple(each.path): each for each in proto.source_code_info.location}
         c_options = proto.options.Extensions[protobuf_c_pb2.pb_c_file]
-        self.c_package: str = c_options.c_package if c_options.HasField("c_package") else proto.package
+        self.c_package: str = (
+            c_options.c_package if c_options.HasField("c_package") else proto.package
+        )
         self.enums = [
             Enum(self, proto.package, each, (proto.ENUM_TYPE_FIELD_NUMBER, n))
             for n, each in enumerate(proto.enum_type)
@@ -154,7 +161,9 @@ class File:
         message = Message(self, scope, proto, path)
         self.messages.append(message)
         for n, enum in enumerate(proto.enum_type):
-            self.enums.append(Enum(self, message.full_name, enum, (*path, proto.ENUM_TYPE_FIELD_NUMBER, n)))
+            self.enums.append(
+                Enum(self, message.full_name, enum, (*path, proto.ENUM_TYPE_FIELD_NUMBER, n))
+            )
         for n, nested in enumerate(proto.nested_type):
             self.add_message(message.full_name, nested, (*path, proto.NESTED_TYPE_FIELD_NUMBER, n))
 

@@ -12,11 +12,13 @@ from model import File, Refusal, Unit
 from structs import Structs
 from tables import Tables, table_name
 
-STRICT_POINTERS = """\
-/* A pointer to the wrong type is an error from here on, as it is by default from GCC 14. */
+STRICT_TYPES = """\
+/* A value of the wrong type is an error from here on, as it is by default from GCC 14. */
 #ifndef __cplusplus
+#pragma GCC diagnostic error "-Wint-conversion"
 #pragma GCC diagnostic error "-Wincompatible-pointer-types"
-#ifdef __clang__
+#ifdef __clang__ /* It makes an error a warning again only by way of ignoring it. */
+#pragma GCC diagnostic ignored "-Wincompatible-pointer-types-discards-qualifiers"
 #pragma GCC diagnostic warning "-Wincompatible-pointer-types-discards-qualifiers"
 #endif
 #endif
@@ -37,10 +39,12 @@ def with_c_linkage(parts: list[str]) -> list[str]:
 
 
 def header_of(unit: Unit, structs: dict[File, Structs]) -> str:
-    parts = [notice(unit) + "#include <warren/protobuf_generated.h>\n", STRICT_POINTERS]
+    parts = [notice(unit) + "#include <warren/protobuf_generated.h>\n", STRICT_TYPES]
     for file in unit.files:
         functions = with_c_linkage([message_declarations(each) for each in file.messages])
-        parts.append(guarded(f"WARREN_TYPES_{file.key}", file.name, [structs[file].header, *functions]))
+        parts.append(
+            guarded(f"WARREN_TYPES_{file.key}", file.name, [structs[file].header, *functions])
+        )
     for service in unit.services:
         code = with_c_linkage([service_declarations(service)])
         parts.append(guarded(f"WARREN_SERVICE_{service.c_type}", service.full_name, code))

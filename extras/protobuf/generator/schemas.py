@@ -4,7 +4,15 @@ member "x-protobuf" of each holds its declaration, as text."""
 import itertools
 from typing import Any
 
-from limits import INTEGERS, REALS, WRAPPERS, declared_limits, is_oneof_required, must_be_given, value_field
+from limits import (
+    INTEGERS,
+    REALS,
+    WRAPPERS,
+    declared_limits,
+    is_oneof_required,
+    must_be_given,
+    value_field,
+)
 from model import Declaration, Enum, Field, Message, Service, Type, targets_of
 
 Schema = dict[str, Any]
@@ -35,7 +43,12 @@ WELL_KNOWN: dict[str, Schema] = {
     "google.protobuf.NullValue": {"description": "In JSON, null.", "type": "null"},
     "google.protobuf.Empty": {"description": "It has no fields.", "type": "object"},
 }
-KEYWORDS = {"min": "minimum", "max": "maximum", "min_length": "minLength", "max_length": "maxLength"}
+KEYWORDS = {
+    "min": "minimum",
+    "max": "maximum",
+    "min_length": "minLength",
+    "max_length": "maxLength",
+}
 
 
 # ---- Declarations as text ----
@@ -69,7 +82,7 @@ def field_lines(field: Field) -> list[str]:
         notes.append(f"json_name: {field.proto.json_name}")
     if field.proto.options.deprecated:
         notes.append("deprecated")
-    line = f"{type_text(field)} {field.name} = {field.proto.number}"
+    line = f"{type_text(field)} {field.name} = {field.number}"
     return commented(comment_of(field), f"{line} [{', '.join(notes)}];" if notes else f"{line};")
 
 
@@ -79,12 +92,14 @@ def declaration_text(type_: Type, description: str) -> str:
         for value, number in type_.values:
             lines += commented(comment_of(value), f"{value.name} = {number};")
     else:
-        for oneof, group in itertools.groupby(type_.fields, lambda f: f.oneof and f.oneof.name):
+        for oneof, group in itertools.groupby(type_.fields, lambda f: f.oneof_name):
             fields = list(group)
             inner = [line for field in fields for line in field_lines(field)]
             note = " [required]" if is_oneof_required(fields[0]) else ""
             lines += block(f"oneof {oneof}{note}", inner) if oneof else inner
-    first, *rest = block(f"{'enum' if isinstance(type_, Enum) else 'message'} {type_.full_name}", lines)
+    first, *rest = block(
+        f"{'enum' if isinstance(type_, Enum) else 'message'} {type_.full_name}", lines
+    )
     return "\n".join([*commented(description, first), *rest])
 
 
@@ -121,7 +136,9 @@ def field_schema(field: Field) -> Schema:
     schema = value_schema(field)
     if field.is_repeated:
         unit = "Properties" if field.entry else "Items"
-        json_type, member = ("object", "additionalProperties") if field.entry else ("array", "items")
+        json_type, member = (
+            ("object", "additionalProperties") if field.entry else ("array", "items")
+        )
         schema = {"type": json_type, member: schema}
         limits = declared_limits(field)
         if least := limits.get("min_count") or int(limits.get("required", 0)):
@@ -130,13 +147,20 @@ def field_schema(field: Field) -> Schema:
             schema[f"max{unit}"] = limits["max_count"]
     if field.comment:
         # Draft 7 ignores whatever is beside a reference.
-        schema = {"description": field.comment, **({"allOf": [schema]} if "$ref" in schema else schema)}
+        schema = {
+            "description": field.comment,
+            **({"allOf": [schema]} if "$ref" in schema else schema),
+        }
     return schema
 
 
 def oneof_schema(fields: list[Field]) -> Schema:
     choices: list[Schema] = [{"required": [each.proto.json_name]} for each in fields]
-    return {"oneOf": choices if is_oneof_required(fields[0]) else [*choices, {"not": {"anyOf": choices}}]}
+    return {
+        "oneOf": choices
+        if is_oneof_required(fields[0])
+        else [*choices, {"not": {"anyOf": choices}}]
+    }
 
 
 def object_schema(message: Message) -> Schema:
@@ -144,7 +168,7 @@ def object_schema(message: Message) -> Schema:
     schema: Schema = {"type": "object", "properties": properties}
     if required := [each.proto.json_name for each in message.fields if must_be_given(each)]:
         schema["required"] = required
-    oneofs = itertools.groupby((f for f in message.fields if f.oneof), lambda f: f.proto.oneof_index)
+    oneofs = itertools.groupby((f for f in message.fields if f.oneof), lambda f: f.oneof_name)
     if choices := [oneof_schema(list(fields)) for _, fields in oneofs]:
         schema["allOf"] = choices
     return schema
@@ -165,7 +189,9 @@ def type_schema(type_: Type) -> Schema:
 
 def schemas_of(service: Service) -> dict[str, Schema]:
     """Of every type that its methods use, each before the types in it."""
-    waiting: list[Type] = [m for each in reversed(service.methods) for m in (each.output, each.input)]
+    waiting: list[Type] = [
+        m for each in reversed(service.methods) for m in (each.output, each.input)
+    ]
     found: dict[Type, None] = {}
     while waiting:
         if (type_ := waiting.pop()) not in found:

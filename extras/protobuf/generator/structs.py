@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 from google.protobuf import descriptor_pb2 as pb
 from google.protobuf.compiler.plugin_pb2 import CodeGeneratorRequest, CodeGeneratorResponse
-from protobuf_c import protobuf_c_pb2  # type: ignore[import]
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto as FieldProto
+from protobuf_c import protobuf_c_pb2
 
 import c_names
 import c_text
-from model import Declaration, Enum, Field, FieldProto, File, Message, Refusal, Unit
+from model import Declaration, Enum, Field, File, Message, Refusal, Unit
 
 PLUGIN = "protoc-gen-c"
 SYMBOL = re.compile(
@@ -30,7 +31,7 @@ class Structs(NamedTuple):
     source: str
 
     def symbols(self) -> list[str]:
-        code = re.sub(r"(?s)/\*.*?\*/|(?m:^#define(?:.*?\\\n)*.*?$)", "", self.header)
+        code = re.sub(r"(?s:/\*.*?\*/)|(?m:^#define(?:.*\\\n)*.*)", "", self.header)
         return sorted(set(SYMBOL.findall(code)))
 
 
@@ -38,13 +39,19 @@ def unique_names(message: Message) -> dict[str, str]:
     """Gives an underscore to each field that would be reserved in C, or be another member."""
     names = {}
     taken = {"base"}
-    taken |= {f"{c_names.snake_case(each.oneof.name)}_case" for each in message.fields if each.oneof}
+    taken |= {
+        f"{c_names.snake_case(each.oneof.name)}_case" for each in message.fields if each.oneof
+    }
     for field in message.fields:
         name = f"{field.name}_" if field.name.lower() in c_names.ALSO_RESERVED else field.name
         while True:
             member = c_names.member_name(name.lower())
             members = {member, f"n_{member}"} if field.is_repeated else {member}
-            if field.has_presence and not field.oneof and field.scalar_type not in ("string", "message"):
+            if (
+                field.has_presence
+                and not field.oneof
+                and field.scalar_type not in ("string", "message")
+            ):
                 members.add(f"has_{member}")
             if not members & taken:
                 break
@@ -101,7 +108,9 @@ def convert_file(file: File, earlier: list[str]) -> pb.FileDescriptorProto:
         name=f"{file.key}.proto",  # The header's guard is made from it.
         package=file.proto.package,
         dependency=earlier,
-        message_type=[convert_message(file, file.proto.package, m) for m in file.proto.message_type],
+        message_type=[
+            convert_message(file, file.proto.package, m) for m in file.proto.message_type
+        ],
         enum_type=map(convert_enum, file.proto.enum_type),
     )
     options = proto.options.Extensions[protobuf_c_pb2.pb_c_file]
@@ -114,7 +123,9 @@ def convert_file(file: File, earlier: list[str]) -> pb.FileDescriptorProto:
     for each in declarations:
         lines = c_text.comment_text(each.comment).splitlines()
         comment = "".join(f" {line}\n" for line in lines)
-        proto.source_code_info.location.add(path=each.path, span=[0, 0, 0], leading_comments=comment)
+        proto.source_code_info.location.add(
+            path=each.path, span=[0, 0, 0], leading_comments=comment
+        )
     return proto
 
 

@@ -8,7 +8,9 @@ from limits import WRAPPERS, Limits, checked_limits
 from model import Field, Message, Unit
 
 FORMS = {
-    **dict.fromkeys(WRAPPERS | {"google.protobuf.Struct", "google.protobuf.ListValue"}, "ONLY_FIELD"),
+    **dict.fromkeys(
+        WRAPPERS | {"google.protobuf.Struct", "google.protobuf.ListValue"}, "ONLY_FIELD"
+    ),
     "google.protobuf.Value": "VALUE",
     "google.protobuf.Any": "ANY",
     "google.protobuf.Timestamp": "TIMESTAMP",
@@ -59,7 +61,7 @@ class Tables:
 
     def message_code(self, message: Message) -> str:
         form = "MAP_ENTRY" if message.is_map_entry else FORMS.get(message.full_name, "OBJECT")
-        fields = "".join(map(self.field_code, sorted(message.fields, key=lambda f: f.proto.number)))
+        fields = "".join(map(self.field_code, sorted(message.fields, key=lambda f: f.number)))
         array = f"(const warren_protobuf_field[]){{\n{fields}    }}" if fields else "NULL"
         return f"""\
 const warren_protobuf_type {table_name(message)} = {{

@@ -5,10 +5,12 @@ installed_paths = {
   'INCLUDE': prefix / get_option('includedir'),
   'LIBRARY': prefix / get_option('libdir'),
   'PLUGIN': prefix / get_option('bindir') / 'protoc-gen-warren',
+  'PYTHON': generator_python.full_path(),
 }
 configure_file(
   configuration: installed_paths,
-  input: 'warren-protoc.sh',
+  format: 'cmake@',
+  input: 'warren_protoc.py',
   install_dir: get_option('bindir'),
   output: 'warren-protoc',
 )

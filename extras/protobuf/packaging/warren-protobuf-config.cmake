@@ -2,7 +2,8 @@
 #
 #   warren_generate(TARGET FILE.proto... [OPTIONS PROTOC_OPTION...])
 #
-# It adds the C for each file to TARGET, and links that with warren::protobuf.
+# It adds the C for each file to TARGET, and links that with warren::protobuf. The header for
+# a/shop.proto can be included as "a/shop.warren.h", or as "shop.warren.h".
 
 include(CMakeFindDependencyMacro)
 find_dependency(PkgConfig)
@@ -18,10 +19,14 @@ endif()
 
 function(warren_generate target)
   cmake_parse_arguments(PARSE_ARGV 1 given "" "" OPTIONS)
-  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${target}-warren")
+  set(root "${CMAKE_CURRENT_BINARY_DIR}/${target}-warren")
+  target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${root}>")
   foreach(file IN LISTS given_UNPARSED_ARGUMENTS)
     get_filename_component(file "${file}" ABSOLUTE)
     get_filename_component(name "${file}" NAME_WLE)
+    file(RELATIVE_PATH path "${CMAKE_CURRENT_SOURCE_DIR}" "${file}")
+    string(REPLACE "../" "" path "${path}")
+    get_filename_component(folder "${root}/${path}" DIRECTORY)
     set(outputs "${folder}/${name}.warren.c" "${folder}/${name}.warren.h")
     add_custom_command(
       OUTPUT ${outputs}
@@ -32,8 +37,8 @@ function(warren_generate target)
       WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
       VERBATIM)
     target_sources(${target} PRIVATE ${outputs})
+    target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${folder}>")
   endforeach()
-  target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${folder}>")
   # As properties, which suit a target that uses either form of target_link_libraries.
   set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES warren::protobuf)
   set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES warren::protobuf)

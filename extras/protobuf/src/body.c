@@ -131,6 +131,9 @@ static bool read_body(struct decoded_body *decoded, message_type *type, bool is_
         if (!json_is_null(json) || type->form == WARREN_PROTOBUF_VALUE)
             is_read = json_read_message(&walk, type, value, json);
     }
+    /* As binary, that would start a group, which proto3 does not have. */
+    if (!is_read && is_binary && bytes.data[0] == '{')
+        walk_fail(&walk, "is not binary protobuf; JSON needs the content type application/json");
     return (is_read && build_finish(&walk)) || walk_report(&walk, type, error);
 }
 
@@ -188,7 +191,7 @@ const void *warren_protobuf_from_message(const warren_protobuf_type *type, warre
         return NULL;
     }
     if (is_other_type(type, name)) {
-        report_invalid(error, "the message is a %s, not a %s", name, type->descriptor->name);
+        report_invalid(error, "the message has the type %s, not %s", name, type->descriptor->name);
         return NULL;
     }
     return body_of_request(type, message, error);

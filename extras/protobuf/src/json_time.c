@@ -140,7 +140,7 @@ static const char *format_fraction(char text[FRACTION_SIZE], int64_t nanos) {
 }
 
 static json_t *refuse_range(struct walk *walk, message_type *type, struct time_value time) {
-    walk_fail(walk, "is no %s: it has %" PRId64 " seconds and %" PRId64 " nanos",
+    walk_fail(walk, "is not a valid %s: it has %" PRId64 " seconds and %" PRId64 " nanos",
               type->descriptor->name, time.seconds, time.nanos);
     return NULL;
 }
