@@ -94,6 +94,7 @@ plugin_build = {
     'generator/__main__.py',
     'generator/c_names.py',
     'generator/c_text.py',
+    'generator/clashes.py',
     'generator/functions.py',
     'generator/limits.py',
     'generator/model.py',

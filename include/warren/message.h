@@ -46,6 +46,9 @@ warren_message *warren_message_copy(warren_message *other);
  * function that sends it fails with the kind and the text of `cause`. */
 warren_message *warren_message_from_error(const warren_error *cause);
 
+/* Returns false, with the reason, if the message could not be built. Sending it does this too. */
+bool warren_message_check(const warren_message *message, warren_error *error);
+
 /* Returns a new reference to the same message. */
 warren_message *warren_message_ref(warren_message *message);
 

@@ -158,6 +158,18 @@ static void declare_if_needed(struct send_queue *send_queue) {
     command_batch_run(&send_queue->declaring, send_queue->lease.pool, NEVER);
 }
 
+static bool fills_pack(const struct send_queue *send_queue) {
+    size_t count = 0;
+    size_t size = 0;
+    const struct send *send = NULL;
+    TAILQ_FOREACH(send, &send_queue->waiting, link) {
+        size += send->message->size;
+        if (++count == send_queue->pack_limit || size >= PACK_SIZE)
+            return true;
+    }
+    return false;
+}
+
 /* A sender that is only a little slower than the I/O thread would have each few messages sent at
  * once, and the broker would spend its time on small packs. So while a pack is unconfirmed, the
  * next waits for that confirm, until it is full, or for PACK_LINGER_MS. */
@@ -166,11 +178,7 @@ static bool lingers(struct send_queue *send_queue) {
     const struct send *before = last ? TAILQ_PREV(last, send_list, link) : NULL;
     if (!send_queue->lets_packs_fill || !before || before->sequence != last->sequence)
         return false;
-    unsigned count = 0;
-    for (const struct send *send = TAILQ_FIRST(&send_queue->waiting);
-         send && count < send_queue->pack_limit; send = TAILQ_NEXT(send, link))
-        count++;
-    if (count == send_queue->pack_limit || send_queue->has_lingered)
+    if (send_queue->has_lingered || fills_pack(send_queue))
         return false;
     if (!timer_is_set(&send_queue->linger))
         timer_set(timers_of(send_queue), &send_queue->linger, clock_after_ms(PACK_LINGER_MS));

@@ -317,6 +317,11 @@ bool message_check(const warren_message *message, size_t max_body_size, warren_e
                      headers, LIMIT_HEADERS_SIZE);
 }
 
+bool warren_message_check(const warren_message *message, warren_error *error) {
+    return handle_given(message, "message", error) &&
+           (message_is_sound(message) || message_check(message, SIZE_MAX, error));
+}
+
 warren_message *warren_message_ref(warren_message *message) {
     if (message)
         refcount_add(&message->refs);

@@ -18,31 +18,22 @@ static void put(const char *letters, warren_message *message) {
     fflush(stdout);
 }
 
-/* A message that could not be built shows its reason only when it is used. */
-static warren_future *checked(warren_message *message, warren_error *error) {
-    warren_future *future = warren_future_new(error);
-    warren_future_resolve(future, message);
-    if (warren_future_wait(future, 0, error))
-        return future;
-    warren_future_release(future);
-    return NULL;
-}
-
 static void convert(warren_message *input, char encoding) {
     static warren_error error;
     const Kinds__Everything *value = kinds__everything__from_message(input, &error);
-    warren_future *output = value ? checked(encoding == 'J' ? kinds__everything__to_json(value)
-                                                            : kinds__everything__to_message(value),
-                                            &error)
-                                  : NULL;
-    warren_message *failure =
-        output
-            ? NULL
-            : warren_message_from_json(json_pack("{s:i, s:s, s:s}", "code", error.code, "message",
-                                                 error.message, "details", error.details));
-    put(output ? "ok" : "no", output ? warren_future_result(output) : failure);
-    warren_message_release(failure);
-    warren_future_release(output);
+    warren_message *output = NULL;
+    if (value)
+        output = encoding == 'J' ? kinds__everything__to_json(value)
+                                 : kinds__everything__to_message(value);
+    const bool is_converted = warren_message_check(output, &error);
+    if (!is_converted) {
+        warren_message_release(output);
+        output =
+            warren_message_from_json(json_pack("{s:i, s:s, s:s}", "code", error.code, "message",
+                                               error.message, "details", error.details));
+    }
+    put(is_converted ? "ok" : "no", output);
+    warren_message_release(output);
     warren_message_release(input);
 }
 

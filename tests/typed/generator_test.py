@@ -176,6 +176,25 @@ class Generator(BuildingTest):
             self.json_of(["shop"], "co__m__to_json(&(Co__M){.old = &(Old)OLD__INIT})"), '{"old":{"n":0}}'
         )
 
+    def test_a_json_name_wins_over_another_fields_own_name(self):
+        self.write(
+            "shop.proto",
+            PROTO3
+            + 'message M { string title = 1 [json_name = "name"]; string name = 2 [json_name = "fullName"]; } enum E { init = 0; }',
+        )
+        self.generate("shop.proto")
+        body = """warren_message *m = m__to_json(&(M){.title = "a"}); const M *read = m__from_message(m, NULL);
+            printf("%s/%s", read->title, read->name); warren_message_release(m);"""
+        self.assertEqual(self.run_main(["shop"], body), "a/")
+
+    def test_warren_protoc_prefers_the_given_import_path(self):
+        self.write("proto/common.proto", PROTO3 + "message Outer {}")
+        self.write("proto/sub/common.proto", PROTO3 + 'import "common.proto"; message Inner { Outer o = 1; }')
+        for file in ("proto/sub/common.proto", self.folder / "proto/sub/common.proto"):
+            self.output_of(self.run_program("warren-protoc", file, "-Iproto"))
+            self.assertIn("struct  Inner", (self.folder / "common.warren.h").read_text())
+        self.assert_exit(self.run_program("warren-protoc", "a.proto", "b.proto"), 2, "one .proto file")
+
     def test_files_with_little_in_them(self):
         self.write("none.proto", PROTO3)
         self.write("idle.proto", PROTO3 + "service Idle {} enum E { Z = 0; }")
@@ -215,6 +234,12 @@ class Generator(BuildingTest):
         self.assert_refused(
             'syntax = "proto2"; message M { optional group G = 1 {} }', "M.g: groups are not supported"
         )
+        for text in (
+            "message M { enum Kind { NOT_SET = 0; } oneof kind { int32 a = 1; } }",
+            "message M { oneof a { int32 b_c = 1; } oneof a_b { int32 c = 2; } }",
+            "message M {} service S { rpc Get(M) returns (M); rpc Get_Reply(M) returns (M); }",
+        ):
+            self.assert_refused(PROTO3 + text, "shop.proto:2: ", "in C too")
         self.write("shop.proto", PROTO3 + "message M {}")
         self.assert_exit(self.protoc("--warren_opt=fast", "shop.proto"), 1, "there is no option fast")
         plugin = BUILD / "extras/protobuf/protoc-gen-warren"

@@ -243,6 +243,13 @@ class Input(ConvertingTest):
         refusal = self.attempt("BB", delimited(2, delimited(17, b"") * 500_000))
         self.assertRegex(refusal.message, r"^lists\.child\[\d+\] makes the message take over \d+ bytes")
 
+    def test_neither_can_an_any_when_it_is_opened(self):
+        content = delimited(1, b"x/kinds.Lists") + delimited(2, delimited(17, b"") * 500_000)
+        refusal = self.attempt("BJ", delimited(6, delimited(1, content)))
+        self.assertRegex(
+            refusal.message, r"^known\.any\.child\[\d+\] makes the message take over \d{8} bytes"
+        )
+
     def test_large_messages_and_many_merges_are_read(self):
         merges = delimited(2, b"\x08\x01") * 100_000  # Each copies all earlier ones in protobuf-c.
         self.assertEqual(len(kinds.Everything.FromString(self.convert("BB", merges)).lists.a_int32), 100_000)

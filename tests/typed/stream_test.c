@@ -124,6 +124,28 @@ START_TEST(a_malformed_part_fails_the_call_and_cancels_it) {
 }
 END_TEST
 
+static void list_wrongly(Store__V1__Stock__List_Call call, const Store__V1__Order *order,
+                         void *state) {
+    warren_error failure = {0};
+    store__v1__stock__list__reply_part(call, &(Store__V1__Receipt){.customer_id = "\xff"}, 0,
+                                       &failure);
+    warren_reply_error(call.request, &failure);
+}
+
+START_TEST(a_part_that_cannot_be_encoded_is_the_workers_fault) {
+    node = rig_node(ON_MEMORY, NULL);
+    store__v1__stock__serve(warren_basic(node), "stock",
+                            &(Store__V1__Stock_Handlers){.list = {list_wrongly}}, NULL, &error);
+    Store__V1__Stock__List_Stream *stream =
+        store__v1__stock__list(rig_client(warren_basic(node), "stock"), NULL, NULL, &error);
+    ck_assert_ptr_null(store__v1__stock__list__next(stream, &error));
+    assert_error(&error, WARREN_FAILED, "customer_id is not valid UTF-8");
+    ck_assert_int_eq(error.code, 500);
+    store__v1__stock__list__close(stream);
+    warren_node_close(node);
+}
+END_TEST
+
 START_TEST(a_request_past_its_limits_gets_no_part) {
     warren_rpc_client *stock = open_stock(_i);
     Store__V1__Stock__List_Stream *stream =
@@ -143,5 +165,6 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, a_failure_follows_the_parts_before_it);
     add_on_both_transports(tests, a_malformed_part_fails_the_call_and_cancels_it);
     add_on_both_transports(tests, a_request_past_its_limits_gets_no_part);
+    tcase_add_test(tests, a_part_that_cannot_be_encoded_is_the_workers_fault);
     return suite;
 }

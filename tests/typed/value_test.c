@@ -11,11 +11,12 @@ static warren_message *json_message(const char *text) {
 }
 
 static void expect_unsendable(warren_message *message, const char *words) {
-    warren_future *future = warren_future_new(&error);
-    warren_future_resolve(future, message);
-    ck_assert(!warren_future_wait(future, 0, &error));
+    ck_assert(!warren_message_check(message, &error));
     assert_error(&error, WARREN_INVALID, words);
-    warren_future_release(future);
+    error = (warren_error){0};
+    ck_assert_ptr_null(kinds__scalars__from_message(message, &error));
+    assert_error(&error, WARREN_INVALID, words);
+    warren_message_release(message);
 }
 
 START_TEST(what_is_left_out_reads_as_its_default_or_as_not_set) {

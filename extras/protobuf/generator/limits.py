@@ -55,8 +55,14 @@ def check_bound(field: Field, name: str, bound: float) -> Union[int, float]:
     return int(bound) if bound.is_integer() and abs(bound) < 2**53 else bound
 
 
+def may_have_limits(field: Field) -> bool:
+    """Otherwise an option with their number is somebody else's."""
+    return "warren.Limits" in field.file.all_types
+
+
 def declared_limits(field: Field) -> Limits:
-    given = field.proto.options.Extensions[limits_pb2.limits]
+    options = field.proto.options
+    given = options.Extensions[limits_pb2.limits] if may_have_limits(field) else limits_pb2.Limits()
     limits: Limits = {descriptor.name: value for descriptor, value in given.ListFields()}
     kind = value_field(field).scalar_type
     for name in limits:
@@ -77,7 +83,8 @@ def declared_limits(field: Field) -> Limits:
 
 
 def is_oneof_required(field: Field) -> bool:
-    return field.oneof is not None and bool(field.oneof.options.Extensions[limits_pb2.required])
+    oneof = field.oneof if may_have_limits(field) else None
+    return oneof is not None and bool(oneof.options.Extensions[limits_pb2.required])
 
 
 def as_float(number: float) -> float:

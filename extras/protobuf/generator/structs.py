@@ -15,11 +15,11 @@ from protobuf_c import protobuf_c_pb2
 
 import c_names
 import c_text
-from model import Declaration, Enum, Field, File, Message, Refusal, Unit
+from model import Declaration, Field, File, Message, Refusal, Unit
 
 PLUGIN = "protoc-gen-c"
 SYMBOL = re.compile(
-    r"\b\w+__(?:descriptor|init|get_packed_size|pack|pack_to_buffer|unpack|free_unpacked"
+    r"\b[a-z0-9_]+__(?:descriptor|init|get_packed_size|pack|pack_to_buffer|unpack|free_unpacked"
     r"|default_value|default_value_data)\b"
 )
 
@@ -129,26 +129,6 @@ def convert_file(file: File, earlier: list[str]) -> pb.FileDescriptorProto:
     return proto
 
 
-def c_names_of(declaration: Declaration) -> set[str]:
-    names = {declaration.c_type, declaration.c_prefix}
-    macro = declaration.c_prefix.upper()
-    if isinstance(declaration, Enum):
-        names |= {f"{macro}__{value.name}" for value, _ in declaration.values}
-    for field in declaration.fields if isinstance(declaration, Message) else []:
-        if field.oneof:
-            names.add(f"{declaration.c_type}__{c_names.camel_case(field.oneof.name)}Case")
-    return names
-
-
-def check_names(unit: Unit) -> None:
-    owners: dict[str, Declaration] = {}
-    types = [each for file in unit.files for each in file.types]
-    for declaration in (*types, *unit.services, *unit.methods):
-        for name in sorted(c_names_of(declaration)):
-            if (owner := owners.setdefault(name, declaration)) is not declaration:
-                raise declaration.refusal(f"{owner.full_name} has the name {name} in C too")
-
-
 def run_plugin(request: CodeGeneratorRequest) -> dict[str, str]:
     try:
         done = subprocess.run([PLUGIN], input=request.SerializeToString(), capture_output=True)
@@ -176,7 +156,6 @@ def with_braces(header: str, file: File) -> str:
 
 
 def generate_structs(unit: Unit) -> dict[File, Structs]:
-    check_names(unit)
     request = CodeGeneratorRequest()
     for file in unit.files:
         request.proto_file.append(convert_file(file, list(request.file_to_generate)))

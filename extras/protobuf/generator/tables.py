@@ -53,6 +53,9 @@ class Tables:
         members.append(f".json_name = {c_text.string(field.proto.json_name)}")
         if field.oneof:
             members.append(f".oneof = {c_text.string(field.oneof.name)}")
+        others = (each for each in field.message.fields if each is not field)
+        if any(each.proto.json_name == field.name for each in others):
+            members.append(".has_json_name_only = true")
         if isinstance(field.target, Message):
             members.append(f".type = &{table_name(field.target)}")
         if self.limits[field]:

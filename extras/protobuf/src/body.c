@@ -14,9 +14,6 @@
 #define BINARY "application/x-protobuf"
 
 enum {
-    /* Two bytes of input can make a whole struct, so a body's size alone does not limit memory. */
-    DECODING_BASE_LIMIT = 16 << 20,
-    DECODING_LIMIT_PER_BYTE = 32,
     ENCODING_LIMIT = 1 << 30,
     /* One allocation is enough to decode most messages, and none to encode them. */
     USUAL_GROWTH = 6,
@@ -154,8 +151,7 @@ static const void *decode(message_type *type, warren_message *message, bool is_b
     }
     decoded->attachment = (warren_attachment){.destroy = destroy, .key = type};
     decoded->message = message;
-    decoded->arena = limited_arena_on(decoded->value, room,
-                                      DECODING_BASE_LIMIT + size * DECODING_LIMIT_PER_BYTE);
+    decoded->arena = limited_arena_on(decoded->value, room, build_limit(size));
     if (!read_body(decoded, type, is_binary, error)) {
         destroy(&decoded->attachment);
         return NULL;
@@ -186,10 +182,8 @@ static bool is_other_type(message_type *type, const char *name) {
 const void *warren_protobuf_from_message(const warren_protobuf_type *type, warren_message *message,
                                          warren_error *error) {
     const char *name = warren_message_property(message, WARREN_PROPERTY_TYPE);
-    if (!message) {
-        report_null(error, "message");
+    if (!warren_message_check(message, error))
         return NULL;
-    }
     if (is_other_type(type, name)) {
         report_invalid(error, "the message has the type %s, not %s", name, type->descriptor->name);
         return NULL;

@@ -5,6 +5,13 @@
 
 #include "walk.h"
 
+/* The most memory for the message that is decoded from `size` bytes. Two of those can make a whole
+ * struct, so a limit on bodies is not enough. */
+static inline size_t build_limit(size_t size) {
+    enum { BASE = 16 << 20, PER_BYTE = 32 };
+    return BASE + size * PER_BYTE;
+}
+
 /* Returns a message with no field set. */
 void *build_message(struct walk *walk, message_type *type);
 

@@ -49,6 +49,16 @@ double value_real(struct typed_field field, const void *value) {
                                                        : *(const double *)value;
 }
 
+const char *value_enum_name(struct typed_field field, const void *value) {
+    const ProtobufCEnumDescriptor *values = field.layout->descriptor;
+    const int number = (int)value_signed(field, value);
+    /* protobuf-c's search overflows at the largest int. */
+    const ProtobufCEnumValue *last = &values->values[values->n_values - 1];
+    const ProtobufCEnumValue *found =
+        last->value == number ? last : protobuf_c_enum_descriptor_get_value(values, number);
+    return found ? found->name : NULL;
+}
+
 static bool is_zero(struct typed_field field, const void *value) {
     if (field.layout->type == PROTOBUF_C_TYPE_STRING)
         return !*value_text(value);

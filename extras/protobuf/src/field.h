@@ -91,6 +91,9 @@ int64_t value_signed(struct typed_field field, const void *value); /* also of an
 uint64_t value_unsigned(struct typed_field field, const void *value);
 double value_real(struct typed_field field, const void *value);
 
+/* Returns the name of an enum's value, or NULL. */
+const char *value_enum_name(struct typed_field field, const void *value);
+
 static inline const char *value_text(const void *value) {
     const char *text = *(const char *const *)value;
     return text ? text : "";

@@ -5,6 +5,8 @@
 #include "json.h"
 #include "registry.h"
 
+#include <sys/param.h>
+
 /* The fields of an Any, by index. */
 enum { TYPE_URL, VALUE };
 
@@ -48,16 +50,29 @@ bool json_read_any(struct walk *walk, message_type *type, void *message, json_t 
            binary_write(walk, content_type, content, field_member(field_at(type, VALUE), message));
 }
 
+/* The bytes may be untrusted input that nothing has decoded yet. So they get the memory that a body
+ * of their size would, and no more than is left for an Any that holds this one. */
+static json_t *write_content(struct walk *walk, message_type *type, ProtobufCBinaryData bytes) {
+    struct limited_arena *outer = walk->arena;
+    struct limited_arena own = {.limit = MIN(build_limit(bytes.len), outer->limit - outer->taken)};
+    walk->arena = &own;
+    void *content = build_message(walk, type);
+    json_t *json = content && binary_read(walk, type, content, bytes) && build_finish(walk)
+                       ? json_write_message(walk, type, content)
+                       : NULL;
+    walk->arena = outer;
+    walk->maps = NULL;
+    limited_arena_free(&own);
+    return json;
+}
+
 json_t *json_write_any(struct walk *walk, message_type *type, const void *message) {
     const char *url = value_text(field_member(field_at(type, TYPE_URL), message));
     const ProtobufCBinaryData *bytes = field_member(field_at(type, VALUE), message);
     if (!*url && !bytes->len)
         return json_checked(walk, json_object());
     message_type *content_type = find_type(walk, url);
-    void *content = content_type ? build_message(walk, content_type) : NULL;
-    json_t *json = content && binary_read(walk, content_type, content, *bytes) && build_finish(walk)
-                       ? json_write_message(walk, content_type, content)
-                       : NULL;
+    json_t *json = content_type ? write_content(walk, content_type, *bytes) : NULL;
     if (!json)
         return NULL;
     json_t *object = json_pack("{s:s}", TYPE_MEMBER, url);

@@ -62,9 +62,10 @@ static bool holds_null(struct typed_field field) {
 static bool read_member(struct walk *walk, struct typed_field field, void *message,
                         const json_t *object) {
     json_t *by_json_name = json_object_get(object, field.info->json_name);
-    json_t *by_name = strcmp(field.info->name, field.info->json_name) != 0
-                          ? json_object_get(object, field.info->name)
-                          : NULL;
+    json_t *by_name =
+        !field.info->has_json_name_only && strcmp(field.info->name, field.info->json_name) != 0
+            ? json_object_get(object, field.info->name)
+            : NULL;
     json_t *json = by_json_name ? by_json_name : by_name;
     if (by_json_name && by_name)
         return walk_fail(walk, "is given twice, once as %s", field.info->json_name);

@@ -243,12 +243,10 @@ static json_t *write_real(struct typed_field field, const void *value) {
 }
 
 static json_t *write_enum(struct typed_field field, const void *value) {
-    const int number = (int)value_signed(field, value);
-    const ProtobufCEnumValue *named =
-        protobuf_c_enum_descriptor_get_value(field.layout->descriptor, number);
     if (json_is_null_value(field))
         return json_null();
-    return named ? json_string(named->name) : json_integer(number);
+    const char *name = value_enum_name(field, value);
+    return name ? json_string(name) : json_integer(value_signed(field, value));
 }
 
 static json_t *write_bytes(struct walk *walk, const ProtobufCBinaryData *bytes) {

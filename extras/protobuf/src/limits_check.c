@@ -45,7 +45,7 @@ static bool check_range(struct walk *walk, field_limits *limits, struct typed_fi
 static bool check_defined(struct walk *walk, struct typed_field field, const void *value) {
     const ProtobufCEnumDescriptor *values = field.layout->descriptor;
     const int number = (int)value_signed(field, value);
-    return protobuf_c_enum_descriptor_get_value(values, number) ||
+    return value_enum_name(field, value) ||
            walk_fail(walk, "must be a value of %s, not %d", values->name, number);
 }
 

@@ -99,7 +99,11 @@ bool warren_protobuf_reply(const warren_protobuf_method *method, warren_request 
 
 bool warren_protobuf_reply_part(const warren_protobuf_method *method, warren_request *request,
                                 const void *value, unsigned timeout_ms, warren_error *error) {
-    return warren_reply_part(
-        request, body_encode_like(warren_request_message(request), method->output, value),
-        timeout_ms, error);
+    warren_message *part = body_encode_like(warren_request_message(request), method->output, value);
+    if (warren_message_check(part, error))
+        return warren_reply_part(request, part, timeout_ms, error);
+    warren_message_release(part);
+    /* A handler passes its error on, and a 400 would blame the request. */
+    return error && warren_error_set(error, INTERNAL_ERROR, NULL, "a part could not be built: %s",
+                                     error->message);
 }

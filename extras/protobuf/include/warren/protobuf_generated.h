@@ -33,7 +33,8 @@ typedef struct warren_protobuf_field {
     const char *oneof;                       /* Or NULL. */
     const struct warren_protobuf_type *type; /* NULL unless it holds messages. */
     const warren_protobuf_limits *limits;    /* Or NULL. */
-    uint64_t reserved[1];
+    bool has_json_name_only;                 /* In JSON, `name` is another field's. */
+    uint64_t reserved[2];
 } warren_protobuf_field;
 
 /* How a message looks in JSON. */
