@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jobs import Job
+from jobs import Contender, Job
 from measuring import Figures, measure, spread
 
 ROW = "{:<16}{:<12}{:>9}{:>18}{:>10}{:>18}{:>7}{:>11}".format
@@ -41,8 +41,15 @@ def build(revision: str) -> Path:
     return Path(result.stdout.rstrip("\n"))
 
 
+def can_run(contender: Contender, folder: Path) -> bool:
+    """An older build may lack one of its options."""
+    program, *words = contender.command.split()
+    usage = subprocess.check_output([folder / program, *words[:2], "--help"], text=True)
+    return all(word in usage or word == "--url" for word in words if word.startswith("--"))
+
+
 def run_job(job: Job, today: Path, other: Path, runs: int, shorten: int) -> dict[str, Pairs]:
-    contenders = [contender for contender in job.contenders if contender.is_warren]
+    contenders = [each for each in job.contenders if each.is_warren and can_run(each, other)]
     results = {contender.name: Pairs() for contender in contenders}
     for folder in (today, other):
         measure(contenders[0], folder, shorten)  # Warms the broker up, and loads the program.
