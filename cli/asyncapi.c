@@ -187,14 +187,16 @@ static json_t *version_of(const json_t *worker) {
 
 static json_t *info_of(const struct document *document) {
     const char *dialect = contract_text(document->worker, "dialect");
+    const char *own = contract_text(document->worker, "description");
+    const char *opening = *own ? own : "A service on RabbitMQ.";
     json_t *description =
         document->is_own_wire
-            ? json_string(
-                  "A service on RabbitMQ. A request names its operation in the AMQP property "
-                  "`type`. `reply_to` and `correlation_id` are AMQP properties too.")
-            : json_sprintf("A service on RabbitMQ, in the dialect %s. The payloads here are its "
-                           "arguments and results, which travel in that dialect's own messages.",
-                           dialect);
+            ? json_sprintf("%s\n\nA request names its operation in the AMQP property `type`. "
+                           "`reply_to` and `correlation_id` are AMQP properties too.",
+                           opening)
+            : json_sprintf("%s\n\nThe payloads here are arguments and results. They travel in the "
+                           "messages of the dialect %s.",
+                           opening, dialect);
     return json_pack("{s:s, s:o, s:o, s:s*}", "title", contract_text(document->worker, "service"),
                      "version", version_of(document->worker), "description", description,
                      "x-warren-dialect", *dialect ? dialect : NULL);

@@ -59,8 +59,9 @@ json_t *contract_to_json(const json_t *worker) {
                 json_object_set(operation, optional[j], json_object_get(given, optional[j]));
         json_array_append_new(list, operation);
     }
-    return json_pack("{s:s, s:o, s:O*}", "service", contract_text(worker, "service"), "operations",
-                     list, "schemas", json_object_get(worker, "schemas"));
+    return json_pack("{s:s, s:O*, s:o, s:O*}", "service", contract_text(worker, "service"),
+                     "description", json_object_get(worker, "description"), "operations", list,
+                     "schemas", json_object_get(worker, "schemas"));
 }
 
 /* ---- As text ---- */
@@ -124,6 +125,11 @@ void contract_print(const json_t *worker) {
     struct writer writer = {stdout, INT_MAX};
     const json_t *operations = json_object_get(worker, "operations");
     json_t *schemas = json_object_get(worker, "schemas");
+    if (*contract_text(worker, "description")) {
+        writer_write(&writer, PLAIN, contract_text(worker, "service"));
+        writer_end_line(&writer);
+        print_indented(&writer, contract_text(worker, "description"));
+    }
     for (size_t i = 0; i < json_array_size(operations); i++)
         print_operation(&writer, contract_text(worker, "service"), json_array_get(operations, i));
     if (json_object_size(schemas)) {

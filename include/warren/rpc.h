@@ -158,7 +158,8 @@ typedef struct warren_rpc_server_options {
     /* For `warren describe`: the text of a JSON object that maps names to JSON Schemas. One refers
      * to another as "#/definitions/NAME". See monitoring.md. */
     const char *schemas;
-    uint64_t reserved[10]; /* See WARREN_RESERVED. */
+    const char *description; /* Of the whole service. Shown by `warren describe`. */
+    uint64_t reserved[9];    /* See WARREN_RESERVED. */
 } warren_rpc_server_options;
 
 /* Returns a new server, which is one worker of `service`. All workers of a service share its queue,

@@ -8,7 +8,14 @@
 
 #include <stdio.h>
 
-enum { SMALLEST_STACK = 64 << 10, TIMEOUT_MS = 600000 };
+enum { TIMEOUT_MS = 600000 };
+
+/* AddressSanitizer makes each frame several times larger. */
+#ifdef __SANITIZE_ADDRESS__
+enum { SMALLEST_STACK = 256 << 10 };
+#else
+enum { SMALLEST_STACK = 64 << 10 };
+#endif
 
 static void put(const char *letters, warren_message *message) {
     const uint32_t size = (uint32_t)warren_message_size(message);

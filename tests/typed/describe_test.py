@@ -11,6 +11,8 @@ from programs import Program, ProgramTest
 from protos import BINARY, PEER, kinds
 
 STOCK = """\
+stock
+    Keeps the stock.
 stock.Reserve(store.v1.Order) returns store.v1.Receipt
     Sets goods aside.
     It answers with their number.
@@ -124,6 +126,7 @@ class Describe(ProgramTest):
         self.serve_typed()
         operations = self.asyncapi("stock")
         self.assertEqual(self.document["channels"]["requests"]["address"], f"{self.space}.rpc.stock")
+        self.assertRegex(self.document["info"]["description"], r"^Keeps the stock\.\n")
         self.assertEqual(operations["List"]["description"], "Gives a receipt for each line.")
 
         def kinds_of(owner):

@@ -222,6 +222,9 @@ class Input(ConvertingTest):
     def test_a_hundred_levels_fit_the_smallest_stack(self):
         text = self.convert("BJ", nested(100))
         self.assertEqual(self.convert("JB", text), nested(100))
+        held = b'{"@type":"x/google.protobuf.Any","value":' * 97 + b"{}" + b"}" * 97
+        for text in (b'{"known":{"any":%s}}' % held, b'{"known":{"list":%s}}' % (b"[" * 49 + b"]" * 49)):
+            self.assertEqual(self.convert("BJ", self.convert("JB", text)), text)
 
     def test_deeper_nesting_is_refused(self):
         bodies = [("BB", nested(101)), ("BB", nested(200_000)), ("BB", b"\x4b" * 1_000_000)]

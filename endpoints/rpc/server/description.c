@@ -61,12 +61,13 @@ json_t *server_describe(const struct listing *listing, bool with_schemas) {
         sum += health.saturation;
     }
     const struct dialect *dialect = &server->requests.dialect;
-    return json_pack("{s:o, s:o, s:o, s:b, s:f, s:b, s:o, s:o*, s:O*}", "service",
+    return json_pack("{s:o, s:o, s:o, s:b, s:f, s:b, s:o, s:o*, s:o*, s:O*}", "service",
                      snapshot_text(server->requests.name), "queue",
                      snapshot_text(listener->consumer.queue), "process", snapshot_text(own.id),
                      "paused", (bool)listener->is_paused, "saturation",
                      count ? sum / (double)count : own.saturation, "stuck", is_stuck, "operations",
-                     operations_of(&server->interface), "dialect",
+                     operations_of(&server->interface), "description",
+                     optional_text(server->interface.description), "dialect",
                      optional_text(dialect_is_set(dialect) ? dialect->name : NULL), "schemas",
                      with_schemas ? server->interface.schemas : NULL);
 }

@@ -86,7 +86,9 @@ static bool parse_schemas(struct operation_table *interface, const char *text,
 
 bool operation_table_copy(struct operation_table *interface, const warren_operation *operations,
                           const warren_rpc_server_options *options, warren_error *error) {
-    if (options->schemas && !parse_schemas(interface, options->schemas, error))
+    interface->description = options->description;
+    if (!copy_text(&interface->arena, &interface->description, error) ||
+        (options->schemas && !parse_schemas(interface, options->schemas, error)))
         return false;
     size_t count = 0;
     while (operations && (operations[count].name || operations[count].handler))

@@ -20,6 +20,7 @@ struct operation_table {
     size_t count;
     bool streams;                /* One of its operations does. */
     struct operation *catch_all; /* Or NULL. */
+    const char *description;     /* Of the service, or NULL. */
     json_t *schemas;             /* Or NULL. */
     struct arena arena;
 };

@@ -241,6 +241,7 @@ static const char {service.c_prefix}__warren_schemas[] =
     const warren_protobuf_handler table[] = {{
 {rows}    }};
     return warren_protobuf_serve(table, sizeof table / sizeof *table,
+        {c_text.string(service.comment) if service.comment else "NULL"},
         {service.c_prefix}__warren_schemas, process, service, options, error);
 }}
 """

@@ -69,12 +69,14 @@ static warren_operation describe(const warren_protobuf_handler *handler,
 }
 
 warren_rpc_server *warren_protobuf_serve(const warren_protobuf_handler *handlers, size_t count,
-                                         const char *schemas, warren_process *process,
-                                         const char *service,
+                                         const char *description, const char *schemas,
+                                         warren_process *process, const char *service,
                                          const warren_rpc_server_options *options,
                                          warren_error *error) {
     warren_rpc_server_options described = options ? *options : (warren_rpc_server_options){0};
     described.schemas = schemas;
+    if (!described.description)
+        described.description = description;
     warren_operation *operations = calloc(count + 1, sizeof *operations);
     struct typed_operation *states = calloc(count + 1, sizeof *states);
     warren_rpc_server *server = NULL;

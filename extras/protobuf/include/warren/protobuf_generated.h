@@ -124,8 +124,8 @@ typedef struct warren_protobuf_handler {
 } warren_protobuf_handler;
 
 warren_rpc_server *warren_protobuf_serve(const warren_protobuf_handler *handlers, size_t count,
-                                         const char *schemas, warren_process *process,
-                                         const char *service,
+                                         const char *description, const char *schemas,
+                                         warren_process *process, const char *service,
                                          const warren_rpc_server_options *options,
                                          warren_error *error);
 bool warren_protobuf_reply(const warren_protobuf_method *method, warren_request *request,
