@@ -45,7 +45,7 @@ static json_t *param_schema(const json_t *param) {
                                         "boolean", "object", "array"};
     for (size_t i = 0; i < sizeof types / sizeof *types; i++)
         if (strcmp(contract_text(param, "type"), types[i]) == 0)
-            return json_is_true(json_object_get(param, "optional"))
+            return contract_flag(param, "optional")
                        ? json_pack("{s:[s, s]}", "type", types[i], "null")
                        : json_pack("{s:s}", "type", types[i]);
     return json_object();
@@ -58,13 +58,12 @@ static json_t *params_schema(const json_t *operation) {
     for (size_t i = 0; i < json_array_size(params); i++) {
         const json_t *param = json_array_get(params, i);
         const char *name = contract_text(param, "name");
-        if (!json_is_true(json_object_get(param, "optional")) && !json_object_get(properties, name))
+        if (!contract_flag(param, "optional") && !json_object_get(properties, name))
             json_array_append_new(required, json_string(name));
         json_object_set_new(properties, name, param_schema(param));
     }
     return json_pack("{s:s, s:o, s:o, s:b}", "type", "object", "properties", properties, "required",
-                     required, "additionalProperties",
-                     json_is_true(json_object_get(operation, "ignores_unknown")));
+                     required, "additionalProperties", contract_flag(operation, "ignores_unknown"));
 }
 
 /* `part` is "input" or "output". A payload of which nothing is known has the empty schema. */
@@ -111,11 +110,9 @@ static json_t *add_messages(const struct document *document, const json_t *opera
     const char *part = is_request ? "input" : "output";
     const char *channel = is_request ? REQUESTS : REPLIES;
     json_t *messages = is_request ? document->requests : document->replies;
-    const char *type = json_is_true(json_object_get(operation, "streams")) ? "part" : NULL;
+    const char *type = contract_flag(operation, "streams") ? "part" : NULL;
     if (is_request)
-        type = json_is_true(json_object_get(operation, "catch_all"))
-                   ? NULL
-                   : contract_text(operation, "name");
+        type = contract_flag(operation, "catch_all") ? NULL : contract_text(operation, "name");
     json_t *references = json_array();
     char id[2 * ID_SIZE];
     snprintf(id, sizeof id, "%s.%s", operation_id, is_request ? "request" : "result");

@@ -27,7 +27,7 @@ const json_t *contract_schema(const json_t *worker, const json_t *operation, con
     return json_object_get(json_object_get(worker, "schemas"), contract_text(operation, part));
 }
 
-static bool is_set(const json_t *object, const char *key) {
+bool contract_flag(const json_t *object, const char *key) {
     return json_is_true(json_object_get(object, key));
 }
 
@@ -37,9 +37,10 @@ static json_t *params_to_json(const json_t *params) {
     json_t *list = json_is_array(params) ? json_array() : json_null();
     for (size_t i = 0; i < json_array_size(params); i++) {
         const json_t *param = json_array_get(params, i);
-        json_array_append_new(
-            list, json_pack("{s:s, s:s, s:b}", "name", contract_text(param, "name"), "type",
-                            contract_text(param, "type"), "optional", is_set(param, "optional")));
+        json_array_append_new(list,
+                              json_pack("{s:s, s:s, s:b}", "name", contract_text(param, "name"),
+                                        "type", contract_text(param, "type"), "optional",
+                                        contract_flag(param, "optional")));
     }
     return list;
 }
@@ -88,9 +89,9 @@ static void print_params(struct writer *writer, const json_t *operation) {
         const char *name = contract_text(param, "name");
         const char *quote = strpbrk(name, ".[") ? "\"" : "";
         writer_printf(writer, PLAIN, "%s%s%s%s%s: %s", i ? ", " : "", quote, name, quote,
-                      is_set(param, "optional") ? "?" : "", contract_text(param, "type"));
+                      contract_flag(param, "optional") ? "?" : "", contract_text(param, "type"));
     }
-    if (!json_is_array(params) || is_set(operation, "ignores_unknown"))
+    if (!json_is_array(params) || contract_flag(operation, "ignores_unknown"))
         writer_write(writer, PLAIN, count ? ", ..." : "...");
 }
 
@@ -102,8 +103,8 @@ static void print_operation(struct writer *writer, const char *service, const js
         print_params(writer, operation);
     writer_write(writer, PLAIN, ")");
     if (*output)
-        writer_printf(writer, PLAIN, " returns %s%s", is_set(operation, "streams") ? "stream " : "",
-                      output);
+        writer_printf(writer, PLAIN, " returns %s%s",
+                      contract_flag(operation, "streams") ? "stream " : "", output);
     writer_end_line(writer);
     print_indented(writer, contract_text(operation, "description"));
 }

@@ -11,6 +11,9 @@ const json_t *contract_find(const warren_survey *survey, const char *service);
 /* Returns a member that is a string, or "". */
 const char *contract_text(const json_t *object, const char *key);
 
+/* Whether a member is true. */
+bool contract_flag(const json_t *object, const char *key);
+
 /* Returns the schema that an operation names as its `part`, "input" or "output", or NULL. */
 const json_t *contract_schema(const json_t *worker, const json_t *operation, const char *part);
 

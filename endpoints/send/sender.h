@@ -35,7 +35,7 @@ struct sender {
     struct handle handle;
     warren_process *process;
     warren_node *node;
-    /* These four are optional, and set before sender_open. See send_queue.h for the first three. */
+    /* These five are optional, and set before sender_open. See send_queue.h for the first four. */
     const struct command *declaration;
     unsigned pack_limit;
     bool lets_packs_fill;

@@ -57,13 +57,14 @@ static bool add(struct operation_table *interface, const warren_operation *decla
         interface->catch_all = operation;
     if (!declared->state)
         operation->declared.state = state;
+    if (declared->params && !params_parse(&operation->params, declared->params, arena, error))
+        return false;
     operation->params.ignores_unknown = declared->ignore_unknown_arguments;
     return copy_state(operation, error) && copy_text(arena, &operation->declared.name, error) &&
            copy_text(arena, &operation->declared.input, error) &&
            copy_text(arena, &operation->declared.output, error) &&
            copy_text(arena, &operation->declared.params, error) &&
-           copy_text(arena, &operation->declared.description, error) &&
-           (!declared->params || params_parse(&operation->params, declared->params, arena, error));
+           copy_text(arena, &operation->declared.description, error);
 }
 
 static bool parse_schemas(struct operation_table *interface, const char *text,
@@ -112,7 +113,7 @@ void operation_table_warn(const struct operation_table *interface, const char *s
                           struct log *log) {
     for (size_t i = 0; i < interface->count; i++) {
         const struct operation *operation = &interface->operations[i];
-        const struct param *path = params_find_path(&operation->params);
+        const struct param *path = operation->params.first_path;
         if (path)
             log_write(log, WARREN_LOG_WARNING, NULL, "%s.%s: \"%s\" " NOT_A_PATH, service,
                       operation->declared.name, path->name);

@@ -41,17 +41,10 @@ static const struct param *find(const struct params *params, const char *name) {
     return NULL;
 }
 
-const struct param *params_find_path(const struct params *params) {
-    for (size_t i = 0; i < params->count; i++)
-        if (strpbrk(params->items[i].name, PATH_MARKS))
-            return &params->items[i];
-    return NULL;
-}
-
 /* Returns a parameter such as "a.b" if the request has an object or an array "a" in its place. */
 static const struct param *find_nested(const struct params *params, const json_t *arguments) {
-    for (const struct param *param = params->items; param < params->items + params->count;
-         param++) {
+    for (const struct param *param = params->first_path;
+         param && param < params->items + params->count; param++) {
         char outer[WARREN_NAME_MAX + 1];
         const size_t length = strcspn(param->name, PATH_MARKS);
         if (!param->name[length] || json_object_get(arguments, param->name) ||
@@ -111,8 +104,7 @@ bool params_parse(struct params *params, const char *text, struct arena *arena,
     for (const char *colon = strchr(text, ':'); colon; colon = strchr(colon + 1, ':'))
         most++;
     char *rest = arena_copy(arena, text, strlen(text));
-    params->items = arena_allocate(arena, most * sizeof *params->items);
-    params->count = 0;
+    *params = (struct params){.items = arena_allocate(arena, most * sizeof *params->items)};
     if (!rest || !params->items)
         return error_no_memory(error);
     for (; rest[strspn(rest, SEPARATORS)]; params->count++) {
@@ -121,6 +113,8 @@ bool params_parse(struct params *params, const char *text, struct arena *arena,
             return false;
         if (find(params, param->name))
             return error_set(error, WARREN_INVALID, "\"%s\" is declared twice", param->name);
+        if (!params->first_path && strpbrk(param->name, PATH_MARKS))
+            params->first_path = param;
     }
     return true;
 }

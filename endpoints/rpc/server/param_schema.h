@@ -16,6 +16,8 @@ struct params {
     struct param *items;
     size_t count;
     bool ignores_unknown;
+    /* The first whose name looks like a path, such as "a.b" or "a[0]", or NULL. */
+    const struct param *first_path;
 };
 
 /* Follows the name of such a parameter in a message. */
@@ -23,13 +25,10 @@ struct params {
     "is the whole name of one argument, not a path: params checks nothing inside an object or an " \
     "array"
 
-/* Returns the first parameter whose name looks like a path, such as "a.b" or "a[0]", or NULL. */
-const struct param *params_find_path(const struct params *params);
-
 /* "string", "integer" and so on. Static. */
 const char *param_type_name(const struct param *param);
 
-/* Reads "sku:string note?:string". What it makes lives in `arena`. It leaves `ignores_unknown`. */
+/* Reads "sku:string note?:string". What it makes lives in `arena`. */
 bool params_parse(struct params *params, const char *text, struct arena *arena,
                   warren_error *error);
 

@@ -18,10 +18,9 @@ def names_of(declaration: Declaration) -> Iterator[tuple[str, Declaration]]:
         yield from ((f"{declaration.c_prefix}__{each}", declaration) for each in METHOD_FUNCTIONS)
     for field in declaration.fields if isinstance(declaration, Message) else []:
         if oneof := field.oneof_name:
-            prefix = f"{macro}__{c_names.snake_case(oneof).upper()}"
             yield f"{declaration.c_type}__{c_names.camel_case(oneof)}Case", declaration
-            yield f"{prefix}__NOT_SET", declaration
-            yield f"{prefix}_{c_names.snake_case(field.name).upper()}", field
+            yield f"{field.oneof_macro}__NOT_SET", declaration
+            yield f"{field.oneof_macro}_{c_names.snake_case(field.name).upper()}", field
 
 
 def check_names(unit: Unit) -> None:

@@ -42,6 +42,11 @@ def value_field(field: Field) -> Field:
     )
 
 
+def integer_form(kind: str) -> tuple[int, bool]:
+    """The bits of one of INTEGERS, and whether it has a sign."""
+    return int(kind[-2:]), not kind.startswith(("uint", "fixed"))
+
+
 def check_bound(field: Field, name: str, bound: float) -> Union[int, float]:
     kind = value_field(field).scalar_type
     if not math.isfinite(bound) or (kind == "float" and abs(bound) > LARGEST_FLOAT):
@@ -49,7 +54,7 @@ def check_bound(field: Field, name: str, bound: float) -> Union[int, float]:
     if kind in INTEGERS and not (bound.is_integer() and abs(bound) < 2**53):
         raise field.refusal(f"the limit {name} of an integer must be whole, and below 2^53")
     if kind in INTEGERS:
-        bits, is_signed = int(kind[-2:]), not kind.startswith(("u", "f"))
+        bits, is_signed = integer_form(kind)
         if not -(is_signed << bits - 1) <= bound < 1 << bits - is_signed:
             raise field.refusal(f"the limit {name} is outside the range of the type {kind}")
     return int(bound) if bound.is_integer() and abs(bound) < 2**53 else bound

@@ -85,6 +85,11 @@ class Field(Declaration):
         return target if isinstance(target, Message) and target.is_map_entry else None
 
     @property
+    def oneof_macro(self) -> str:
+        """How the C names of its oneof's cases start."""
+        return f"{self.message.c_prefix}__{c_names.snake_case(self.oneof_name or '')}".upper()
+
+    @property
     def has_presence(self) -> bool:
         is_explicit = self.proto.HasField("oneof_index") or not self.file.is_proto3
         return not self.is_repeated and (is_explicit or isinstance(self.target, Message))

@@ -9,6 +9,7 @@ from limits import (
     REALS,
     WRAPPERS,
     declared_limits,
+    integer_form,
     is_oneof_required,
     must_be_given,
     value_field,
@@ -110,9 +111,9 @@ def scalar_schema(kind: str) -> Schema:
     if kind in REALS:
         return {"type": "number", "format": kind}
     if kind in INTEGERS:
-        is_unsigned, bits = kind.startswith(("u", "f")), kind[-2:]
-        json_type = "integer" if bits == "32" else ["string", "integer"]
-        return {"type": json_type, "format": f"{'u' * is_unsigned}int{bits}"}
+        bits, is_signed = integer_form(kind)
+        json_type = "integer" if bits == 32 else ["string", "integer"]
+        return {"type": json_type, "format": f"int{bits}" if is_signed else f"uint{bits}"}
     if kind == "bytes":
         return {"type": "string", "contentEncoding": "base64"}
     return {"type": "boolean" if kind == "bool" else "string"}

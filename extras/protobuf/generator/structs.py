@@ -148,9 +148,9 @@ def without_preamble(code: str) -> str:
 def with_braces(header: str, file: File) -> str:
     """A union that starts with a struct needs more braces in an INIT macro, or GCC warns."""
     for message in file.messages:
-        firsts = {each.oneof.name: each for each in reversed(message.fields) if each.oneof}
-        for name in (name for name, field in firsts.items() if field.scalar_type == "bytes"):
-            case = f"{message.c_prefix}__{c_names.snake_case(name)}__NOT_SET".upper()
+        firsts = {each.oneof_name: each for each in reversed(message.fields) if each.oneof}
+        for field in (each for each in firsts.values() if each.scalar_type == "bytes"):
+            case = f"{field.oneof_macro}__NOT_SET"
             header = header.replace(f" {case}, {{0}}", f" {case}, {{{{0, NULL}}}}")
     return header
 
