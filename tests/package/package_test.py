@@ -14,7 +14,6 @@ import abi
 ROOT = Path(__file__).resolve().parents[2]
 HELLO = ROOT / "examples" / "hello.c"
 TYPED = ROOT / "examples" / "typed"
-BASELINE = ROOT / "packaging" / "warren.abi"
 WORK = Path(tempfile.mkdtemp())
 PREFIX = WORK / "prefix"
 LIBRARY = PREFIX / "lib" / "libwarren.so"
@@ -124,33 +123,50 @@ class Contents(unittest.TestCase):
 
 
 class Abi(unittest.TestCase):
+    library = "warren"
+    headers = "include/warren/*.h"
+    sample_struct = "warren_rpc_client_options"
+
+    def setUp(self):
+        self.baseline = ROOT / "packaging" / f"{self.library}.abi"
+
     def dump(self):
         brief = ["--no-corpus-path", "--no-comp-dir-path", "--no-show-locs", "--no-architecture"]
         brief += ["--no-elf-needed", "--drop-undefined-syms", "--type-id-style", "hash"]
         # Each by the path that the compiler saw: --headers-dir goes by file names, and would take
         # a private node.h for the public one.
         public = ["--drop-private-types"]
-        for header in WORK.glob("unpacked/*/include/warren/*.h"):
+        for header in WORK.glob(f"unpacked/*/{self.headers}"):
             public += ["--header-file", os.path.relpath(header, WORK / "build")]
-        dumping = ["abidw", *brief, *public, "--out-file", WORK / "now.abi", LIBRARY]
+        library = LIBRARY.with_stem(f"lib{self.library}")
+        dumping = ["abidw", *brief, *public, "--out-file", WORK / "now.abi", library]
         run("env", "--chdir", WORK / "build", *dumping)
         return WORK / "now.abi"
 
     def test_it_has_the_layout_of_public_structs_only(self):
         laid_out = set(re.findall(r"<class-decl name='(\w+)' size", self.dump().read_text()))
-        headers = "".join(header.read_text() for header in WORK.glob("unpacked/*/include/warren/*.h"))
-        self.assertEqual(laid_out - {"json_t"}, set(re.findall(r"struct (\w+) \{", headers)))
+        headers = "".join(header.read_text() for header in WORK.glob(f"unpacked/*/{self.headers}"))
+        own = {name for name in laid_out if not name.startswith(("json_t", "ProtobufC"))}
+        self.assertEqual(own, set(re.findall(r"struct (\w+) \{", headers)))
 
     def test_it_keeps_all_that_the_baseline_has(self):
         if os.environ.get("WARREN_ACCEPT_ABI"):
-            shutil.copy(self.dump(), BASELINE)
-        if report := abi.breaks(BASELINE, self.dump()):
+            shutil.copy(self.dump(), self.baseline)
+        if report := abi.breaks(self.baseline, self.dump()):
             self.fail(report)
 
     def test_a_struct_that_changes_its_size_would_be_noticed(self):
-        size = r"(name='warren_rpc_client_options' size-in-bits=')\d+"
+        size = rf"(name='{self.sample_struct}' size-in-bits=')\d+"
         (WORK / "other.abi").write_text(re.sub(size, r"\g<1>64", self.dump().read_text()))
-        self.assertIn("warren_rpc_client_options", abi.breaks(WORK / "other.abi", self.dump()))
+        self.assertIn(self.sample_struct, abi.breaks(WORK / "other.abi", self.dump()))
+
+
+class ProtobufAbi(Abi):
+    """What generated code was compiled against."""
+
+    library = "warren-protobuf"
+    headers = "extras/protobuf/include/warren/*.h"
+    sample_struct = "warren_protobuf_method"
 
 
 class Using(unittest.TestCase):
