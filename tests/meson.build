@@ -40,6 +40,8 @@ subdir('compat')
 subdir('docs')
 subdir('transport')
 
+# Each program links all of Warren, and gold does that in half the time.
+fast_linker = compiler.get_supported_link_arguments('-fuse-ld=gold')
 foreach program : test_programs
   name = program.replace('/', '-')
   built = executable(
@@ -47,6 +49,7 @@ foreach program : test_programs
     program + '_test.c',
     dependencies: [test_dependencies, forced_packing],
     include_directories: test_includes,
+    link_args: fast_linker,
     link_with: [test_support, internals],
   )
   runs = {name: {}}

@@ -14,7 +14,10 @@ readonly TEST_PACKAGES=(
     check g++ git openssl python3-celery python3-jsonschema python3-pika universal-ctags
 )
 readonly BENCH_PACKAGES=(git libzmq3-dev)
-readonly LINT_PACKAGES=(clang-format clang-tidy git mypy shellcheck)
+readonly LINT_PACKAGES=(
+    "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${BENCH_PACKAGES[@]}"
+    clang-format clang-tidy mypy shellcheck
+)
 readonly RELEASE_OPTIONS=(-Dbuildtype=release -Db_lto=true)
 
 die() {
