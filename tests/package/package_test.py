@@ -240,7 +240,12 @@ class Using(unittest.TestCase):
         for name in ("a", "b"):  # Each has the base name of the other, and imports from a third folder.
             (self.folder / name).mkdir()
             (self.folder / name / "more.proto").write_text(f'syntax = "proto3"; package {name}; import "line.proto";')
-        more = "warren_generate(stock a/more.proto b/more.proto OPTIONS -I.)\n"
+        (self.folder / "proto/c/v1").mkdir(parents=True)
+        (self.folder / "proto/c/v1/deep.proto").write_text('syntax = "proto3"; message Deep {}')
+        paths = ("proto/c/v1/", "c/v1/", "")
+        (self.folder / "deep.c").write_text("".join(f'#include "{path}deep.warren.h"\n' for path in paths))
+        more = "warren_generate(stock a/more.proto b/more.proto proto/c/v1/deep.proto OPTIONS -Iproto -I.)\n"
+        more += "target_sources(stock PRIVATE deep.c)\n"
         (self.folder / "CMakeLists.txt").write_text(opening + block_of_typed_page("cmake") + more)
         run("cmake", "-S", self.folder, "-B", self.program.parent, f"-DCMAKE_PREFIX_PATH={PREFIX}", PKG_CONFIG_PATH="")
         run("cmake", "--build", self.program.parent)

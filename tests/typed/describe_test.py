@@ -103,7 +103,7 @@ class Describe(ProgramTest):
         mirror = self.describe("mirror")
         for line in (
             "map<string, uint32> stock = 9 [max: 10, max_count: 2];",
-            "oneof payment [required] {\n        string card = 12 [min_length: 1];",
+            "// How to pay.\n      oneof payment [required] {\n        string card = 12 [min_length: 1];",
             "optional int32 beside = 19;",
             '// In JSON, a string such as "1.5s".\n    message google.protobuf.Duration {',
         ):

@@ -1,5 +1,7 @@
 """protoc --warren_out writes C that compiles without warnings, or says where and why it cannot."""
 
+import itertools
+import json
 import shlex
 import sys
 import unittest
@@ -18,6 +20,34 @@ LIBRARIES = ["-lwarren-protobuf", "-lwarren", "-lprotobuf-c", "-ljansson"]
 PROTO2_DEFAULTS = """syntax = "proto2"; message Old { required int32 n = 1;
     optional string s = 2 [default = "x"]; optional bytes b = 3 [default = "y"];
     optional double d = 4 [default = 1.5]; extensions 9 to 20; }"""
+
+AWKWARD_DEFAULTS = """syntax = "proto2"; message M { optional string s = 1 [default = "??/ inf, nan"];
+    optional double up = 2 [default = inf]; optional float down = 3 [default = -inf];
+    optional double nan = 4 [default = nan]; optional int64 inf = 5 [default = -9223372036854775808];
+    optional bytes b = 6 [default = "??!"]; }"""
+
+PRICE = 'import "money.proto"; message Price { Money money = 1; }'
+MONEY = "message Money { int64 units = 1; }"
+NEWER_MONEY = "message Money { int64 units = 1; string currency = 2; }"
+PRINT_PRICE = """#include "{0}.warren.h"
+#include <stdio.h>
+void print_{0}(void);
+void print_{0}(void) {{
+    warren_message *message = {0}__to_json(&({1}){{.price = &(Price){{.money = &(Money){{{2}}}}}}});
+    puts(warren_message_data(message));
+    warren_message_release(message);
+}}
+"""
+REPRINT_BOX = """#include "b.warren.h"
+#include <stdio.h>
+int main(void) {
+    warren_message *given = warren_message_from_text(BOX);
+    warren_message *printed = box__to_json(box__from_message(given, NULL));
+    puts(warren_message_data(printed));
+    warren_message_release(printed);
+    warren_message_release(given);
+}
+"""
 
 # A field of a message M, and why it is refused.
 WRONG_LIMITS = [
@@ -111,6 +141,64 @@ class Generator(BuildingTest):
         self.generate("shop/b-v1.proto")
         self.output_of(self.run_program("warren-protoc", "lib/money.proto", "out", "-I."))
         self.assertEqual(self.json_of(["shop/a-v1", "money", "shop/b-v1"], value), '{"m":{"cents":"0"}}')
+
+    def generate_with_money(self, name, money, value):
+        """NAME.proto has a Price, which holds its own copy of Money. print_NAME prints one."""
+        self.write(f"{name}/money.proto", PROTO3 + money)
+        self.write(f"{name}/price.proto", PROTO3 + PRICE)
+        holder = f'import "price.proto"; message {name.upper()} {{ Price price = 1; }}'
+        self.write(f"{name}/{name}.proto", PROTO3 + holder)
+        self.output_of(self.run_program("warren-protoc", f"{name}/{name}.proto"))
+        self.write(f"{name}.c", PRINT_PRICE.format(name, name.upper(), value))
+
+    def test_files_with_different_versions_of_an_import_each_keep_their_own(self):
+        self.generate_with_money("a", MONEY, ".units = 1")
+        self.generate_with_money("b", NEWER_MONEY, '.currency = "NOK"')
+        self.write("main.c", "void print_a(void), print_b(void); int main(void) { print_a(); print_b(); }")
+        self.compile("-fPIC", "-c", "main.c", "a.c", "b.c", "a.warren.c", "b.warren.c")
+        self.compile("-shared", "a.o", "a.warren.o", "-o", "liba.so")
+        self.compile("-shared", "b.o", "b.warren.o", "-o", "libb.so")
+        for objects in (
+            ["a.o", "a.warren.o", "b.o", "b.warren.o"],
+            ["b.o", "b.warren.o", "a.o", "a.warren.o"],
+            ["./liba.so", "./libb.so"],
+        ):
+            self.compile("main.o", *objects, "-o", "main", *LIBRARIES)
+            self.assertEqual(
+                self.output_of(self.run_program("./main")),
+                b'{"price":{"money":{"units":"1"}}}\n{"price":{"money":{"currency":"NOK"}}}\n',
+            )
+
+    def test_one_c_file_cannot_include_two_versions_of_an_import(self):
+        self.write("main.c", '#include "a.warren.h"\n#include "b.warren.h"\n')
+        self.generate_with_money("a", MONEY, "")
+        self.generate_with_money("b", f'option go_package = "b";\n// In cents.\n{MONEY}', "")
+        self.compile("-fsyntax-only", "main.c")
+        self.generate_with_money("b", NEWER_MONEY, "")
+        result = self.run_program("cc", "-fsyntax-only", "main.c")
+        self.assert_exit(result, 1, "another version of money.proto", "generate both again")
+
+    def test_an_any_is_read_as_the_version_with_the_most_fields(self):
+        any_ = 'import "google/protobuf/any.proto"; message Box { google.protobuf.Any any = 1; }'
+        self.generate_with_money("a", MONEY, "")
+        self.generate_with_money("b", any_ + NEWER_MONEY, "")
+        box = '{"any":{"@type":"x/Money","currency":"NOK"}}'
+        self.write("main.c", REPRINT_BOX.replace("BOX", json.dumps(box)))
+        self.compile("-c", "main.c", "a.warren.c", "b.warren.c")
+        for objects in itertools.permutations(["a.warren.o", "b.warren.o"]):
+            self.compile("main.o", *objects, "-o", "main", *LIBRARIES)
+            self.assertEqual(self.output_of(self.run_program("./main")).decode(), box + "\n")
+
+    def test_proto2_defaults_keep_their_values(self):
+        self.write("shop.proto", AWKWARD_DEFAULTS)
+        self.generate("shop.proto")
+        body = """warren_message *empty = warren_message_from_text(""); const M init = M__INIT;
+            const M *both[] = {&init, m__from_message(empty, NULL)};
+            for (int i = 0; i < 2; i++) { const M *m = both[i];
+                printf("%s|%g %g %g|%d|%.3s\\n", m->s, m->up, m->down, m->nan,
+                       m->inf == INT64_MIN, m->b.data); }
+            warren_message_release(empty);"""
+        self.assertEqual(self.run_main(["shop"], body), "??/ inf, nan|inf -inf nan|1|??!\n" * 2)
 
     def test_the_headers_compile_as_cxx_and_the_code_without_warnings(self):
         self.generate(f"-I{HERE}", "kinds.proto", "store.proto")

@@ -41,6 +41,7 @@ START_TEST(a_handler_gets_each_encoding_and_a_newer_version) {
                             .lines = (Store__V2__Line *[]){&(Store__V2__Line){.count = 100}},
                             .coupon = "a"});
     warren_message_set_property(renamed, WARREN_PROPERTY_TYPE, "store.v3.Purchase");
+    warren_message_set_header(renamed, "protobuf-type", "store.v3.Purchase");
     warren_message_compress(renamed, "gzip");
     publish(publisher, renamed);
     tally_await(&seen.orders, 3);
@@ -83,6 +84,33 @@ START_TEST(an_event_has_a_typed_handler_too) {
               &error);
     tally_await(&seen.orders, 1);
     ck_assert_int_eq(seen.items, 8);
+    warren_node_close(node);
+}
+END_TEST
+
+START_TEST(another_type_is_refused_however_it_was_sent) {
+    warren_publisher *publisher = open_publisher(_i);
+    warren_process *process = warren_basic(node);
+    struct seen seen = {0};
+    warren_subscriber_options options = {.state = &seen, .queue_name = "orders"};
+    assert_ok(store__v1__order__subscribe(process, "order", add_order, &options, &error), &error);
+    options.queue_name = "events";
+    assert_ok(store__v1__order__subscribe_events(process, &(warren_event_filter){.type = "order"},
+                                                 add_order, &options, &error),
+              &error);
+    warren_publisher *events = warren_event_publisher_open(process, NULL, &error);
+    /* Each of these would decode as an order with no lines. */
+    const Store__V1__Line line = {.sku = "kettle"};
+    warren_message *messages[] = {store__v1__line__to_message(&line),
+                                  store__v1__line__to_json(&line)};
+    for (size_t i = 0; i < 2; i++) {
+        publish(publisher, warren_message_ref(messages[i]));
+        assert_ok(warren_emit(events, "order.placed", messages[i], NULL, &error), &error);
+    }
+    assert_eventually(rig_queue_length(node, "dead.orders") == 2 &&
+                      rig_queue_length(node, "dead.events") == 2);
+    assert_eventually(rig_logged("the message has the type store.v1.Line, not store.v1.Order"));
+    ck_assert_int_eq(tally_count(&seen.orders), 0);
     warren_node_close(node);
 }
 END_TEST
@@ -133,6 +161,7 @@ Suite *test_suite(void) {
     add_on_both_transports(tests,
                            what_the_handler_cannot_have_goes_to_the_dead_letters_with_the_reason);
     add_on_both_transports(tests, an_event_has_a_typed_handler_too);
+    add_on_both_transports(tests, another_type_is_refused_however_it_was_sent);
     tcase_add_test(tests, a_key_function_and_the_handler_get_the_programs_state);
     return suite;
 }

@@ -87,6 +87,20 @@ START_TEST(a_struct_that_is_no_message_is_refused_by_path) {
 }
 END_TEST
 
+START_TEST(a_null_string_in_a_oneof_is_sent_as_empty) {
+    const Kinds__Choice choice = {.kind_case = KINDS__CHOICE__KIND_A_STRING};
+    warren_message *messages[] = {kinds__choice__to_message(&choice),
+                                  kinds__choice__to_json(&choice)};
+    for (size_t i = 0; i < 2; i++) {
+        const Kinds__Choice *read = kinds__choice__from_message(messages[i], &error);
+        assert_ok(read, &error);
+        ck_assert_int_eq(read->kind_case, KINDS__CHOICE__KIND_A_STRING);
+        ck_assert_str_eq(read->a_string, "");
+        warren_message_release(messages[i]);
+    }
+}
+END_TEST
+
 START_TEST(a_body_is_decoded_once_for_each_type_and_again_if_it_changes) {
     warren_message *message = json_message("{\"aInt32\": 1}");
     const Kinds__Scalars *first = kinds__scalars__from_message(message, &error);
@@ -105,6 +119,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, names_that_c_cannot_have_get_an_underscore);
     tcase_add_test(tests, protobuf_cs_own_functions_agree);
     tcase_add_test(tests, a_struct_that_is_no_message_is_refused_by_path);
+    tcase_add_test(tests, a_null_string_in_a_oneof_is_sent_as_empty);
     tcase_add_test(tests, a_body_is_decoded_once_for_each_type_and_again_if_it_changes);
     return suite;
 }

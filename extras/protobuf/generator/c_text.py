@@ -13,9 +13,13 @@ def escape(character: str) -> str:
     )
 
 
+def one_line_string(text: str) -> str:
+    return '"' + "".join(map(escape, text)) + '"'
+
+
 def string(text: str) -> str:
     lines = [text[at : at + LINE_LENGTH] for at in range(0, len(text), LINE_LENGTH)] or [""]
-    return "\n    ".join('"' + "".join(map(escape, line)) + '"' for line in lines)
+    return "\n    ".join(map(one_line_string, lines))
 
 
 def comment_text(text: str) -> str:

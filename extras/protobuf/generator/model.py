@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 import textwrap
 from typing import Iterable, Iterator, Optional, Union
@@ -15,6 +16,7 @@ import c_names
 
 Path = tuple[int, ...]
 DESCRIPTOR = "google/protobuf/descriptor.proto"
+VERSION_DIGITS = 12
 
 
 class Refusal(Exception):
@@ -104,6 +106,12 @@ class Message(Declaration):
             Field(self, each, (*path, proto.FIELD_FIELD_NUMBER, n))
             for n, each in enumerate(proto.field)
         ]
+        self.oneofs = {
+            each.name: Declaration(
+                file, self.full_name, each.name, (*path, proto.ONEOF_DECL_FIELD_NUMBER, n)
+            )
+            for n, each in enumerate(proto.oneof_decl)
+        }
 
 
 Type = Union[Message, Enum]
@@ -161,6 +169,21 @@ class File:
             self.add_message(proto.package, each, (proto.MESSAGE_TYPE_FIELD_NUMBER, n))
         self.types: list[Type] = [*self.messages, *self.enums]
         all_types.update({each.full_name: each for each in self.types})
+        self.version: str = self.find_version()
+
+    def find_version(self) -> str:
+        """A digest of its types and of those that they hold, without paths and comments."""
+        held = {each.file.version for each in targets_of(self.messages) if each.file is not self}
+        declared = pb.FileDescriptorProto(
+            name=self.c_package,
+            package=self.proto.package,
+            dependency=sorted(held),
+            message_type=self.proto.message_type,
+            enum_type=self.proto.enum_type,
+            syntax=self.proto.syntax,
+        )
+        digest = hashlib.sha256(declared.SerializeToString(deterministic=True))
+        return digest.hexdigest()[:VERSION_DIGITS]
 
     def add_message(self, scope: str, proto: pb.DescriptorProto, path: Path) -> None:
         message = Message(self, scope, proto, path)

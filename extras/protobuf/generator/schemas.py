@@ -97,7 +97,10 @@ def declaration_text(type_: Type, description: str) -> str:
             fields = list(group)
             inner = [line for field in fields for line in field_lines(field)]
             note = " [required]" if is_oneof_required(fields[0]) else ""
-            lines += block(f"oneof {oneof}{note}", inner) if oneof else inner
+            if oneof:
+                opening, *inner = block(f"oneof {oneof}{note}", inner)
+                lines += commented(comment_of(type_.oneofs[oneof]), opening)
+            lines += inner
     first, *rest = block(
         f"{'enum' if isinstance(type_, Enum) else 'message'} {type_.full_name}", lines
     )

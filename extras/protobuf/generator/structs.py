@@ -22,6 +22,14 @@ SYMBOL = re.compile(
     r"\b[a-z0-9_]+__(?:descriptor|init|get_packed_size|pack|pack_to_buffer|unpack|free_unpacked"
     r"|default_value|default_value_data)\b"
 )
+# The lines on which protobuf-c writes proto2's defaults, and the numbers that it writes wrongly.
+TEXT_DEFAULT = re.compile(r'(?m)^\w+ \w+__default_value(?:_data)?\[\] = ".*')
+NUMBER_DEFAULTS = re.compile(r"(?m)^static const \w+ \w+__default_value = .*|^    , .* }$")
+NUMBERS = {
+    "inf": "__builtin_inff()",
+    "nan": '__builtin_nanf("")',
+    "-9223372036854775808ll": "INT64_MIN",
+}
 
 
 class Structs(NamedTuple):
@@ -155,6 +163,15 @@ def with_braces(header: str, file: File) -> str:
     return header
 
 
+def with_valid_defaults(code: str) -> str:
+    def numbers(line: re.Match[str]) -> str:
+        return re.sub(rf"(?<!\w)({'|'.join(NUMBERS)})\b", lambda each: NUMBERS[each[0]], line[0])
+
+    # A question mark could start a trigraph.
+    code = TEXT_DEFAULT.sub(lambda line: line[0].replace("?", "\\?"), code)
+    return NUMBER_DEFAULTS.sub(numbers, code)
+
+
 def generate_structs(unit: Unit) -> dict[File, Structs]:
     request = CodeGeneratorRequest()
     for file in unit.files:
@@ -163,9 +180,10 @@ def generate_structs(unit: Unit) -> dict[File, Structs]:
     code = run_plugin(request) if unit.files else {}
     structs = {}
     for file in unit.files:
-        source = without_preamble(code[f"{file.key}.pb-c.c"])
+        header, source = (
+            with_valid_defaults(without_preamble(code[f"{file.key}.pb-c.{each}"])) for each in "hc"
+        )
         if file.is_proto3:
             source = source.replace(" PROTOBUF_C_LABEL_REQUIRED,\n", " PROTOBUF_C_LABEL_NONE,\n")
-        header = without_preamble(code[f"{file.key}.pb-c.h"])
         structs[file] = Structs(with_braces(header, file), source)
     return structs

@@ -3,7 +3,7 @@
 #   warren_generate(TARGET FILE.proto... [OPTIONS PROTOC_OPTION...])
 #
 # It adds the C for each file to TARGET, and links that with warren::protobuf. The header for
-# a/shop.proto can be included as "a/shop.warren.h", or as "shop.warren.h".
+# a/b/shop.proto can be included as "a/b/shop.warren.h", "b/shop.warren.h" or "shop.warren.h".
 
 include(CMakeFindDependencyMacro)
 find_dependency(PkgConfig)
@@ -37,7 +37,10 @@ function(warren_generate target)
       WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
       VERBATIM)
     target_sources(${target} PRIVATE ${outputs})
-    target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${folder}>")
+    while(path MATCHES "(.+)/")
+      set(path "${CMAKE_MATCH_1}")
+      target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${root}/${path}>")
+    endwhile()
   endforeach()
   # As properties, which suit a target that uses either form of target_link_libraries.
   set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES warren::protobuf)

@@ -71,7 +71,10 @@ static bool prepare_field(struct walk *walk, struct typed_field field, void *cop
         return true;
     if (field_is_repeated(field))
         return prepare_elements(walk, field, copy);
-    return holds_pointers(field) ? prepare_value(walk, field, field_member(field, copy))
+    void *member = field_member(field, copy);
+    if (field.layout->type == PROTOBUF_C_TYPE_STRING)
+        *(const char **)member = value_text(member);
+    return holds_pointers(field) ? prepare_value(walk, field, member)
                                  : keep_negative_zero(walk, field, copy);
 }
 

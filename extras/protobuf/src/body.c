@@ -12,6 +12,8 @@
 #include <sys/param.h>
 
 #define BINARY "application/x-protobuf"
+/* A header, since the property `type` is an operation's on a request and an event's on an event. */
+#define HEADER_TYPE "protobuf-type"
 
 enum {
     ENCODING_LIMIT = 1 << 30,
@@ -64,12 +66,21 @@ static warren_message *encode(message_type *type, const void *value, const char 
     return message ? message : unsendable(&walk, type);
 }
 
+static warren_message *with_type_header(message_type *type, warren_message *message) {
+    warren_message_set_header(message, HEADER_TYPE, type->descriptor->name);
+    return message;
+}
+
 warren_message *warren_protobuf_to_message(const warren_protobuf_type *type, const void *value) {
-    return encode(type, value, BINARY);
+    return with_type_header(type, body_encode(type, value));
 }
 
 warren_message *warren_protobuf_to_json(const warren_protobuf_type *type, const void *value) {
-    return encode(type, value, NULL);
+    return with_type_header(type, encode(type, value, NULL));
+}
+
+warren_message *body_encode(message_type *type, const void *value) {
+    return encode(type, value, BINARY);
 }
 
 warren_message *body_encode_like(const warren_message *request, message_type *type,
@@ -181,9 +192,11 @@ static bool is_other_type(message_type *type, const char *name) {
 
 const void *warren_protobuf_from_message(const warren_protobuf_type *type, warren_message *message,
                                          warren_error *error) {
-    const char *name = warren_message_property(message, WARREN_PROPERTY_TYPE);
     if (!warren_message_check(message, error))
         return NULL;
+    const char *name = warren_message_header(message, HEADER_TYPE);
+    if (!name)
+        name = warren_message_property(message, WARREN_PROPERTY_TYPE);
     if (is_other_type(type, name)) {
         report_invalid(error, "the message has the type %s, not %s", name, type->descriptor->name);
         return NULL;

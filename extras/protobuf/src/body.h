@@ -4,6 +4,9 @@
 
 #include "field.h"
 
+/* Returns a new binary message that does not name its type, for a send that names it otherwise. */
+warren_message *body_encode(message_type *type, const void *value);
+
 /* Returns a new message with `value`, in the encoding and the content type of `request`. */
 warren_message *body_encode_like(const warren_message *request, message_type *type,
                                  const void *value);

@@ -7,8 +7,8 @@
 const void *warren_protobuf_call(const warren_protobuf_method *method, warren_rpc_client *client,
                                  const void *value, const warren_call_options *options,
                                  warren_error *error) {
-    warren_message *reply = warren_call(
-        client, method->name, warren_protobuf_to_message(method->input, value), options, error);
+    warren_message *reply =
+        warren_call(client, method->name, body_encode(method->input, value), options, error);
     const void *result = reply ? body_of_reply(method->output, reply, error) : NULL;
     /* Otherwise warren_protobuf_free releases it. */
     if (!result)
@@ -39,8 +39,8 @@ bool warren_protobuf_call_async(const warren_protobuf_method *method, warren_rpc
     if (!typed)
         return report_no_memory(error);
     *typed = (struct typed_callback){method, callback, state};
-    if (warren_call_async(client, method->name, warren_protobuf_to_message(method->input, value),
-                          options, callback ? on_reply : NULL, typed, error))
+    if (warren_call_async(client, method->name, body_encode(method->input, value), options,
+                          callback ? on_reply : NULL, typed, error))
         return true;
     free(typed);
     return false;
@@ -50,8 +50,8 @@ warren_future *warren_protobuf_call_future(const warren_protobuf_method *method,
                                            warren_rpc_client *client, const void *value,
                                            const warren_call_options *options,
                                            warren_error *error) {
-    return warren_call_future(client, method->name,
-                              warren_protobuf_to_message(method->input, value), options, error);
+    return warren_call_future(client, method->name, body_encode(method->input, value), options,
+                              error);
 }
 
 const void *warren_protobuf_wait(const warren_protobuf_method *method, warren_future *future,

@@ -8,8 +8,8 @@
 static warren_answers *start(const warren_protobuf_method *method, warren_rpc_client *client,
                              const void *value, const warren_call_stream_options *options,
                              warren_error *error) {
-    return warren_call_stream(client, method->name,
-                              warren_protobuf_to_message(method->input, value), options, error);
+    return warren_call_stream(client, method->name, body_encode(method->input, value), options,
+                              error);
 }
 
 /* ---- Read by the caller ---- */

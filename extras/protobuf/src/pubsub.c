@@ -8,7 +8,7 @@
 bool warren_protobuf_publish(const warren_protobuf_type *type, warren_publisher *publisher,
                              const char *topic, const void *value,
                              const warren_publish_options *options, warren_error *error) {
-    warren_message *message = warren_protobuf_to_message(type, value);
+    warren_message *message = body_encode(type, value);
     warren_message_set_property(message, WARREN_PROPERTY_TYPE, type->descriptor->name);
     return warren_publish(publisher, topic, message, options, error);
 }

@@ -29,10 +29,14 @@ static int compare_name(const void *name, const void *type) {
 }
 
 message_type *registry_find(const char *name) {
-    message_type *const *found = NULL;
+    message_type *best = NULL;
     pthread_rwlock_rdlock(&lock);
-    for (const warren_protobuf_file *file = files; file && !found; file = file->next)
-        found = bsearch(name, file->types, file->count, sizeof(message_type *), compare_name);
+    for (const warren_protobuf_file *file = files; file; file = file->next) {
+        message_type *const *found =
+            bsearch(name, file->types, file->count, sizeof(message_type *), compare_name);
+        if (found && (!best || (*found)->descriptor->n_fields > best->descriptor->n_fields))
+            best = *found;
+    }
     pthread_rwlock_unlock(&lock);
-    return found ? *found : NULL;
+    return best;
 }
