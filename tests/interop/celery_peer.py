@@ -1,6 +1,7 @@
 """Real Celery for celery_test.py. As a program it is a worker: celery_peer.py URL QUEUE."""
 
 import os
+import signal
 import sys
 import time
 
@@ -74,11 +75,16 @@ def add_tasks(app):
         raise Ignore()
 
 
+def on_ready(**_):
+    # Celery's own handler raises an exception, which can get lost if it interrupts a task.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    print("ready", file=sys.__stderr__, flush=True)
+
+
 if __name__ == "__main__":
     worker = new_app(*sys.argv[1:])
     add_tasks(worker)
-    signals.worker_ready.connect(
-        lambda **_: print("ready", file=sys.__stderr__, flush=True), weak=False)
+    signals.worker_ready.connect(on_ready)
     os.environ["C_FORCE_ROOT"] = "1"
     worker.worker_main(["--quiet", "worker", "--pool=solo", "--loglevel=critical",
                         "--without-gossip", "--without-mingle", "--without-heartbeat"])
