@@ -7,6 +7,7 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <event2/dns.h>
 #include <event2/dns_struct.h>
 #include <fcntl.h>
@@ -34,6 +35,8 @@ static int listener;                /* On 127.0.0.2. */
 static int deaf; /* Holds the listener's port on 127.0.0.1, which is tried first, and refuses. */
 static uint16_t port;
 
+static bool has_no_socket; /* Descriptors run out once the resolver has read its files. */
+
 static struct tally asked, done;
 static int dialed;
 static warren_error failure;
@@ -54,7 +57,14 @@ int getaddrinfo(const char *host, const char *service, const struct addrinfo *hi
     _res.nsaddr_list[_res.nscount++] = loopback_address(name_port);
     __typeof__(getaddrinfo) *original = NULL;
     *(void **)&original = dlsym(RTLD_NEXT, "getaddrinfo");
-    return original(host, service, hints, found);
+    struct rlimit usual;
+    if (!has_no_socket || getrlimit(RLIMIT_NOFILE, &usual) != 0)
+        return original(host, service, hints, found);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, usual.rlim_max});
+    errno = 0;
+    const int status = original(host, service, hints, found);
+    setrlimit(RLIMIT_NOFILE, &usual);
+    return status;
 }
 
 static bool is_about(const struct evdns_server_question *question, const char *name) {
@@ -241,6 +251,17 @@ START_TEST(a_lookup_fails_at_once_when_descriptors_run_out) {
 }
 END_TEST
 
+START_TEST(a_resolver_that_gets_no_socket_says_why) {
+    serve_names(usual_options);
+    /* The first lookup has the C library read the files that it keeps. */
+    ck_assert(!warren_node_open("amqp://unknown.test.", NULL, &failure));
+    has_no_socket = true;
+    ck_assert(!warren_node_open("amqp://unknown.test.", NULL, &failure));
+    assert_error(&failure, WARREN_UNREACHABLE, "the name lookup failed: Too many open files");
+    stop();
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("dialer");
     TCase *tests = test_case(suite, "dialer");
@@ -252,5 +273,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_failing_name_server_is_named_and_not_flooded);
     tcase_add_test(tests, a_hanging_resolver_delays_no_node_and_holds_one_thread);
     tcase_add_test(tests, a_lookup_fails_at_once_when_descriptors_run_out);
+    tcase_add_test(tests, a_resolver_that_gets_no_socket_says_why);
     return suite;
 }

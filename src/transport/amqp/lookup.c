@@ -58,7 +58,8 @@ static void run(struct blocking_call *call) {
     shorten_default_timeout();
     errno = 0;
     lookup->status = resolve(lookup->host, lookup->port, 0, &lookup->found);
-    lookup->failure = errno;
+    /* When glibc gets no socket for its query, it returns EAI_SYSTEM and restores errno. */
+    lookup->failure = lookup->status == EAI_SYSTEM && errno == 0 ? EMFILE : errno;
 }
 
 static const struct lookup *lookup_of(const struct blocking_call *call) {
