@@ -98,6 +98,37 @@ static void pause_and_resume(void *subscriber) {
     warren_listener_resume(warren_subscriber_listener(subscriber));
 }
 
+/* The broker has answered the consume with the next message, so the pack must not go back yet. */
+START_TEST(a_pause_right_after_a_resume_keeps_the_order) {
+    struct proxy *proxy = proxy_open(test_url(ON_RABBITMQ));
+    warren_node *observer = rig_node(ON_RABBITMQ, NULL);
+    warren_subscriber *subscriber =
+        begin_pack(rig_node_at(proxy_url(proxy), NULL), 2, ON_JOBS(.prefetch = 1));
+    warren_listener *listener = warren_subscriber_listener(subscriber);
+    publish_together(3, 3);
+    warren_delivery *first = numbers_pull(subscriber, 1);
+    warren_listener_pause(listener);
+    warren_queue_stats stats;
+    assert_eventually(warren_listener_get_stats(listener, &stats, &error) && stats.consumers == 0);
+    await_length("q.jobs", 1); /* By this answer, the node has the one to its cancel too. */
+
+    proxy_stall(proxy, PROXY_TO_CLIENT);
+    warren_listener_resume(listener);
+    assert_eventually(rig_queue_length(observer, "q.jobs") == 0);
+    warren_listener_pause(listener);
+    ck_assert(warren_requeue(first));
+    expect_nothing(subscriber);
+    warren_listener_resume(listener);
+    proxy_stall(proxy, PROXY_TO_BROKER); /* Message 3 arrives, and the cancel gets no answer. */
+    expect_nothing(subscriber);
+    proxy_stall(proxy, PROXY_NEITHER);
+    numbers_expect(subscriber, 1, 3);
+    close_with_nothing_left(subscriber);
+    warren_node_close(observer);
+    proxy_close(proxy);
+}
+END_TEST
+
 START_TEST(a_pause_that_ends_before_the_broker_answers_keeps_the_order) {
     struct proxy *proxy = proxy_open(test_url(ON_RABBITMQ));
     open_jobs(rig_node_at(proxy_url(proxy), NULL));
@@ -274,6 +305,9 @@ Suite *test_suite(void) {
     tests = test_case(suite, "stopping");
     add_on_both_transports(tests, a_pause_keeps_the_begun_pack_and_hands_back_the_others);
     tcase_add_test(tests, a_pause_that_ends_before_the_broker_answers_keeps_the_order);
+    if (test_runs_if(!test_defaults_to_quorum(ON_RABBITMQ),
+                     a_pause_right_after_a_resume_keeps_the_order->name, "needs a classic queue"))
+        tcase_add_test(tests, a_pause_right_after_a_resume_keeps_the_order);
     tcase_add_loop_test(tests, closing_sends_the_rest_of_a_pack_to_the_end_of_the_queue, 0, RUNS);
     tcase_add_loop_test(tests, closing_the_node_in_mid_pack_repeats_nothing, 0, RUNS);
     tcase_add_test(tests, a_pack_with_one_unsettled_part_comes_again_whole_after_a_cut);
