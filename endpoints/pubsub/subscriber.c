@@ -6,6 +6,7 @@
 #include "endpoints/pubsub/stage_pull.h"
 #include "endpoints/pubsub/stage_subscriber.h"
 #include "endpoints/receive/listener_queue.h"
+#include "endpoints/receive/stage_transaction.h"
 #include "exchange/binding.h"
 #include "exchange/names.h"
 #include "exchange/queue.h"
@@ -115,6 +116,8 @@ warren_subscriber *subscriber_new(warren_process *process, const struct subscrib
         listener_add_stages(listener, &options->dispatch, subscriber->state, error) &&
         (!kind->decoder || pipeline_add(listener, kind->decoder, error)) &&
         stage_admit_message_add(listener, error) &&
+        (!options->transactional ||
+         (stage_transaction_add(listener, error) && stage_transaction_check(listener, error))) &&
         (handler ? stage_run_handler_add(listener, error) : stage_pull_add(listener, error)))
         return subscriber;
     listener_release(listener);

@@ -3,6 +3,7 @@
 #include "endpoints/pubsub/subscriber.h"
 #include "endpoints/receive/settlement.h"
 #include "endpoints/receive/stage_ordering.h"
+#include "endpoints/receive/withheld_verdict.h"
 
 #include <inttypes.h>
 
@@ -45,6 +46,8 @@ void warren_delivery_defer(warren_delivery *delivery) {
 
 static bool settle_once(warren_delivery *delivery, enum verdict verdict, const char *reason) {
     struct delivery *inner = inner_delivery(delivery);
+    if (inner && inner->withheld)
+        return verdict_withhold(inner, verdict, NULL, reason) || settlement_warn_twice(inner);
     return inner && (settlement_begin(inner) ? settlement_finish(inner, verdict, NULL, reason)
                                              : settlement_warn_twice(inner));
 }

@@ -7,6 +7,7 @@
 #include "core/container.h"
 #include "endpoints/dialects/warren.h"
 #include "endpoints/receive/listener.h"
+#include "endpoints/receive/withheld_verdict.h"
 #include "endpoints/receive/x_death.h"
 #include "endpoints/security/interceptors.h"
 #include "endpoints/send/delay_ladder.h"
@@ -166,7 +167,7 @@ bool delivery_is_in_handler(const struct delivery *delivery) {
 }
 
 void delivery_defer(struct delivery *delivery) {
-    if (delivery->is_deferred || delivery->is_settled)
+    if (delivery->is_deferred || delivery_has_verdict(delivery))
         return;
     atomic_store_explicit(&delivery->is_deferred, true, memory_order_relaxed);
     delivery_ref(delivery);

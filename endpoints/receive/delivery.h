@@ -53,6 +53,7 @@ struct delivery {
     warren_message *reply;
     char *reason;                      /* For a retry or a rejection. */
     struct memory_retry *memory_retry; /* Or NULL. */
+    struct withheld_verdict *withheld; /* Set while a verdict must wait for its transaction. */
     struct work settle;
     struct postponement *postponement; /* The I/O thread's, while its copy is on its way. */
 };

@@ -29,6 +29,8 @@ struct request_hooks {
     const char *(*series_of)(const struct delivery *delivery);
     /* Where its reply goes, or NULL if it gets none. */
     const char *(*reply_to)(const struct delivery *delivery);
+    /* The queue of an admitted request's service, or NULL if its operation is not transactional. */
+    const char *(*transactional_queue)(const struct delivery *delivery);
 };
 
 struct listener_type {
@@ -62,6 +64,7 @@ struct warren_listener {
     atomic_bool was_pulled;  /* Somebody has asked it for a delivery. */
     atomic_bool is_starved;  /* The latest pull has not got all that it needs. */
     atomic_uint suspensions; /* See pipeline_suspend. */
+    atomic_uint blocked;     /* Deliveries that wait for a database. No other may start. */
     struct retry_policy retry;
     bool has_single_consumer;      /* These two are as its queue's handle states them. */
     uint64_t queue_delivery_limit; /* Or 0. */
@@ -114,7 +117,8 @@ void listener_stop(warren_listener *listener);
 
 /* Whether a stage that holds deliveries may pass the next one on. */
 static inline bool listener_is_flowing(const warren_listener *listener) {
-    return !listener->is_paused && !listener->suspensions && !listener->is_full;
+    return !listener->is_paused && !listener->suspensions && !listener->is_full &&
+           !listener->blocked;
 }
 
 /* The worker that the calling thread runs, else the listener's own process. */

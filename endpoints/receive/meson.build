@@ -39,7 +39,10 @@ library_sources += files(
   'stage_lost_ack.c',
   'stage_ordering.c',
   'stage_start.c',
+  'stage_transaction.c',
   'stage_worker_pool.c',
   'temporary_exchange.c',
+  'transaction.c',
+  'withheld_verdict.c',
   'x_death.c',
 )

@@ -15,6 +15,7 @@
 #include "endpoints/receive/listener.h"
 #include "endpoints/receive/memory_retry.h"
 #include "endpoints/receive/postponement.h"
+#include "endpoints/receive/withheld_verdict.h"
 
 #include <string.h>
 
@@ -313,7 +314,9 @@ void settlement_reply_ahead(struct delivery *delivery, warren_message *reply) {
 }
 
 void settle(struct delivery *delivery, enum verdict verdict) {
-    if (settlement_begin(delivery))
+    if (delivery->withheld)
+        verdict_withhold(delivery, verdict, NULL, NULL);
+    else if (settlement_begin(delivery))
         settlement_finish(delivery, verdict, NULL, NULL);
 }
 

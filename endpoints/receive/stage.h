@@ -24,6 +24,7 @@ enum stage_position {
     STAGE_DECODE,
     STAGE_ADMIT, /* The limits, the signature and the interceptors. */
     STAGE_DEDUP,
+    STAGE_TRANSACTION,
     STAGE_HANDLER,
 };
 

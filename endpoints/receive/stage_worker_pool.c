@@ -216,5 +216,6 @@ bool stage_worker_pool_add(warren_listener *listener, const warren_dispatch_opti
         return false;
     pool->round_robin.is_paused = &listener->is_paused;
     pool->round_robin.is_full = &listener->is_full;
+    pool->round_robin.blocked = &listener->blocked;
     return add_workers(pool, options->workers, error);
 }

@@ -1,9 +1,14 @@
 /* The steps that every outgoing message passes. They run on the sending thread. */
 #include "endpoints/send/outgoing.h"
 
+#include "core/compression.h"
 #include "core/container.h"
+#include "core/error.h"
 #include "core/headers.h"
+#include "core/limits.h"
 #include "endpoints/security/interceptors.h"
+
+#include <warren/extension.h>
 
 void outgoing_warn_of_header(const warren_process *process, const warren_message *message,
                              const char *name) {
@@ -20,7 +25,7 @@ void outgoing_warn_of_header(const warren_process *process, const warren_message
         {HEADER_SENDER, "a process's endpoint"},
         {HEADER_STREAM_ID, "a publisher with a stream id"},
     };
-    if (!field_find(message->headers, name))
+    if (!process->node || !field_find(message->headers, name))
         return;
     for (size_t i = 0; i < LENGTH_OF(headers); i++)
         if (strcmp(name, headers[i].name) == 0 &&
@@ -61,6 +66,29 @@ bool outgoing_prepare(struct outgoing *outgoing, warren_error *error) {
     return intercept_outbound(outgoing->process, &outgoing->envelope, error) &&
            (!outgoing->translate || outgoing->translate(outgoing, error)) &&
            intercept_sign_and_seal(outgoing->process, &outgoing->envelope, error);
+}
+
+warren_message *warren_message_for_storage(warren_process *process, warren_message *message,
+                                           warren_conversation *conversation, warren_error *error) {
+    const bool has_travelled = message && message->travelled;
+    message = message_for_sending(message);
+    if (!handle_given(process, "process", error)) {
+        warren_message_release(message);
+        return NULL;
+    }
+    if (has_travelled)
+        message_set_text(message, PROPERTY_MESSAGE_ID, NULL);
+    conversation = conversation ? conversation : warren_conversation_current();
+    add_headers(&(struct outgoing){.process = process,
+                                   .envelope.message = message,
+                                   .conversation = conversation ? conversation : process->context});
+    const size_t limit =
+        process->node ? process->node->settings.max_body_size : LIMIT_DEFAULT_BODY_SIZE;
+    if ((!message->plain || message_drop_plain(message, limit, error)) &&
+        message_check(message, limit, error))
+        return message;
+    warren_message_release(message);
+    return NULL;
 }
 
 bool outgoing_trace_refusal(struct outgoing *outgoing) {

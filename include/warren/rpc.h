@@ -143,7 +143,11 @@ typedef struct warren_operation {
     /* Accepts arguments that `params` does not declare, where the default is a 400. Then callers
      * can send a new argument while older workers still share the queue. */
     bool ignore_unknown_arguments;
-    uint64_t reserved[7]; /* See WARREN_RESERVED. */
+    /* Runs the handler in a transaction of its process's database (database.h), once for each
+     * request. The reply is stored with the commit and sent after it, and a copy of the request
+     * gets that reply again. A failure rolls back. The handler may not defer. */
+    __attribute__((aligned(8))) bool transactional;
+    uint64_t reserved[6]; /* See WARREN_RESERVED. */
 } warren_operation;
 
 typedef struct warren_rpc_server_options {

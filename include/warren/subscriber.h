@@ -37,7 +37,11 @@ typedef struct warren_subscriber_options {
     bool json_only;
     /* If set, the subscriber copies this many bytes from `state`, and passes the copy instead. */
     size_t state_size;
-    uint64_t reserved[11]; /* See WARREN_RESERVED. */
+    /* Runs the handler in a transaction of its process's database (database.h), once for each
+     * message id. The delivery is settled after the commit. A retry, a rejection or a requeue rolls
+     * back. The handler may not defer. */
+    bool transactional;
+    uint64_t reserved[10]; /* See WARREN_RESERVED. */
 } warren_subscriber_options;
 
 /* Returns a new subscriber. If `pattern` is NULL, it starts with no pattern. If `handler` is NULL,

@@ -14,6 +14,7 @@
 #include <warren/error.h>
 #include <warren/event.h>
 #include <warren/exchange.h>
+#include <warren/extension.h>
 #include <warren/future.h>
 #include <warren/interceptor.h>
 #include <warren/libevent.h>

@@ -11,7 +11,10 @@ LAYERS: list[tuple[str, set[str]]] = [
     ("src/core/", {"api.h", "attachment.h", "conversation.h", "error.h", "log.h", "message.h"}),
     ("src/transport/", set()),
     ("src/channel/", {"node.h"}),
-    ("src/dispatch/", {"future.h", "libevent.h", "mailbox.h", "ordering.h", "process.h", "task.h"}),
+    (
+        "src/dispatch/",
+        {"extension.h", "future.h", "libevent.h", "mailbox.h", "ordering.h", "process.h", "task.h"},
+    ),
     ("src/exchange/", {"exchange.h", "queue.h", "retention.h"}),
     ("endpoints/dialects/", set()),
     ("endpoints/security/", set()),
@@ -59,8 +62,8 @@ def objection(source: str, name: str, quoted: bool) -> Optional[str]:
     if target is None:
         is_amqp = name.startswith(("amqp", "rabbitmq-c/"))
         allowed = source.startswith(AMQP) or source == BASELINE
-        if "protobuf" in name and source.startswith(CORE):
-            return "the core library does not depend on protobuf"
+        if source.startswith(CORE) and (found := re.search("protobuf|sqlite|libpq", name)):
+            return f"the core library does not depend on {found[0]}"
         return f"AMQP headers belong in {AMQP}" if is_amqp and not allowed else None
     if source.startswith(PROGRAMS):
         allowed = target.startswith((PUBLIC, source.split("/")[0] + "/"))

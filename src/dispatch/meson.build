@@ -4,6 +4,7 @@ library_sources += files(
   'continuation.c',
   'control.c',
   'delay.c',
+  'extension.c',
   'fiber.c',
   'future.c',
   'libevent.c',

@@ -56,6 +56,7 @@ struct warren_process {
     struct handle_list handles;   /* Its endpoints, timers and continuations. */
     pthread_mutex_t attachment_lock;
     struct attachment_slot attachments[PROCESS_ATTACHMENT_COUNT];
+    struct warren_extension *database; /* Has the transaction hooks, or is NULL. Under that lock. */
 
     _Atomic(int64_t) blocked_on; /* Identifies the call that its control thread waits for, or 0. */
     instant probes_hurry_until;  /* Set when a call is found deadlocked. The I/O thread owns it. */

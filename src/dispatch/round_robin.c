@@ -52,8 +52,9 @@ static struct worker *enter_partition(struct round_robin *round_robin,
 static bool has_work(const struct worker *worker) {
     const atomic_bool *is_paused = worker->round_robin->is_paused;
     const atomic_bool *is_full = worker->round_robin->is_full;
+    const atomic_uint *blocked = worker->round_robin->blocked;
     return worker->is_member && !STAILQ_EMPTY(&worker->jobs) && !(is_paused && *is_paused) &&
-           !(is_full && *is_full);
+           !(is_full && *is_full) && !(blocked && *blocked);
 }
 
 static void wake(struct worker *worker) {

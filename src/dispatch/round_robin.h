@@ -47,6 +47,7 @@ struct round_robin {
     pthread_mutex_t *lock;        /* NULL if one thread does everything. */
     const atomic_bool *is_paused; /* Optional. Call round_robin_wake after clearing it. */
     const atomic_bool *is_full;   /* The same. */
+    const atomic_uint *blocked;   /* The same, for a count. */
     struct partition *partitions; /* NULL unless it is keyed. */
     TAILQ_HEAD(, worker) workers; /* The one whose turn it is comes first. */
     unsigned joins;               /* Of workers, so far. */

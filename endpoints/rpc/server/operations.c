@@ -44,6 +44,11 @@ static bool add(struct operation_table *interface, const warren_operation *decla
         return false;
     if (!declared->handler)
         return error_set(error, WARREN_INVALID, "it has no handler");
+    if (declared->transactional && (declared->as_task || declared->streams))
+        return error_set(error, WARREN_INVALID,
+                         "transactional cannot go with %s, since a transaction ends when its "
+                         "handler returns",
+                         declared->as_task ? "as_task" : "streams");
     if (operation_table_find(interface, declared->name))
         return error_set(error, WARREN_INVALID, "it is declared twice");
     if (declared->catch_all && interface->catch_all)
@@ -53,6 +58,7 @@ static bool add(struct operation_table *interface, const warren_operation *decla
     struct operation *operation = &interface->operations[interface->count++];
     *operation = (struct operation){.declared = *declared};
     interface->streams |= declared->streams;
+    interface->has_transactions |= declared->transactional;
     if (declared->catch_all)
         interface->catch_all = operation;
     if (!declared->state)

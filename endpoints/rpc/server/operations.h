@@ -19,6 +19,7 @@ struct operation_table {
     struct operation *operations;
     size_t count;
     bool streams;                /* One of its operations does. */
+    bool has_transactions;       /* One of its operations is transactional. */
     struct operation *catch_all; /* Or NULL. */
     const char *description;     /* Of the service, or NULL. */
     json_t *schemas;             /* Or NULL. */

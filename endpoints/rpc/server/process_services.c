@@ -2,6 +2,7 @@
 #include "endpoints/rpc/server/process_services.h"
 
 #include "core/error.h"
+#include "endpoints/receive/stage_transaction.h"
 #include "endpoints/rpc/server/reply.h"
 
 struct services {
@@ -128,7 +129,8 @@ static bool open_queue(warren_process *process, warren_error *error) {
         declare->exclusive = listener->consumer.deletes_queue = true;
         listener->consumer.is_optional = true; /* A user may be allowed only its service's queue. */
         if (request_listener_add_stages(listener, &chooser, &(warren_dispatch_options){0}, NULL,
-                                        error))
+                                        error) &&
+            stage_transaction_add(listener, error))
             return server_control_open(listener, false, error);
     }
     listener_release(listener);

@@ -7,10 +7,12 @@
 #include "dispatch/control.h"
 #include "endpoints/dialects/failure.h"
 #include "endpoints/receive/settlement.h"
+#include "endpoints/receive/withheld_verdict.h"
 #include "endpoints/rpc/server/reply_message.h"
 #include "endpoints/rpc/server/reply_stream.h"
 #include "endpoints/rpc/server/request_task.h"
 #include "endpoints/rpc/server/request_translation.h"
+#include "endpoints/rpc/server/server.h"
 #include "exchange/names.h"
 
 #include <stdio.h>
@@ -98,6 +100,9 @@ static bool begin_settling(struct delivery *delivery) {
 
 static bool send_answer(warren_request *request, warren_message *answer) {
     struct delivery *delivery = delivery_of(request);
+    if (delivery && delivery->withheld)
+        return verdict_withhold(delivery, VERDICT_ACK, answer, NULL) ||
+               settlement_warn_twice(delivery);
     if (!delivery || !begin_settling(delivery)) {
         warren_message_release(answer);
         return delivery && settlement_warn_twice(delivery);
@@ -175,9 +180,17 @@ static const char *series_of(const struct delivery *delivery) {
     return operation ? operation->declared.name : operation_of(delivery);
 }
 
+/* A call to a process's id comes through another queue, and is the same request. */
+static const char *transactional_queue(const struct delivery *delivery) {
+    const struct request_state *state = request_state(delivery);
+    return state->operation->declared.transactional
+               ? state->server->requests.listener.consumer.queue
+               : NULL;
+}
+
 const struct request_hooks request_hooks = {
-    answer_for_stage, failure_for_stage, replace_refused, id_of,
-    operation_of,     series_of,         request_reply_to};
+    answer_for_stage, failure_for_stage, replace_refused,  id_of,
+    operation_of,     series_of,         request_reply_to, transactional_queue};
 
 /* ---- For handlers ---- */
 

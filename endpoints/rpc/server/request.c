@@ -3,6 +3,7 @@
 
 #include "core/error.h"
 #include "endpoints/receive/stage_ordering.h"
+#include "endpoints/receive/withheld_verdict.h"
 #include "endpoints/rpc/server/reply.h"
 #include "endpoints/rpc/server/request_translation.h"
 
@@ -12,7 +13,7 @@ struct delivery *request_behind(warren_conversation *conversation) {
 }
 
 void request_check_answered(struct delivery *delivery) {
-    if (delivery->is_deferred || delivery->is_settled)
+    if (delivery->is_deferred || delivery_has_verdict(delivery))
         return;
     /* In other frameworks, an event's handler just returns. */
     if (request_has_dialect(delivery) && !request_reply_to(delivery) &&

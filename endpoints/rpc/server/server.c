@@ -2,6 +2,7 @@
 #include "endpoints/rpc/server/server.h"
 
 #include "core/error.h"
+#include "endpoints/receive/stage_transaction.h"
 #include "endpoints/rpc/server/process_services.h"
 #include "endpoints/rpc/server/reply.h"
 #include "exchange/queue.h"
@@ -76,6 +77,8 @@ warren_rpc_server *warren_rpc_server_open(warren_process *process, const char *s
         !request_listener_address(&server->requests, service, options->queue, error) ||
         !request_listener_add_stages(listener, &chooser, &options->dispatch, options->state,
                                      error) ||
+        (server->interface.has_transactions &&
+         (!stage_transaction_check(listener, error) || !stage_transaction_add(listener, error))) ||
         !meter_open(&listener->meter, process->node, WARREN_SERVER, server->requests.name,
                     operations, error) ||
         !directory_prepare(process->node, error) || !process_services_open(process, error)) {

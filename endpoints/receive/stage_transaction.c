@@ -1,0 +1,230 @@
+/* Settles a transactional handler's delivery after its transaction, and makes it wait while the
+ * database is busy, away or full. A delivery's state belongs to the thread that has claimed it. */
+#include "endpoints/receive/stage_transaction.h"
+
+#include "core/error.h"
+#include "dispatch/control.h"
+#include "dispatch/extension.h"
+#include "endpoints/dialects/failure.h"
+#include "endpoints/receive/settlement.h"
+#include "endpoints/receive/transaction.h"
+
+/* A lock that is held for a moment is not worth a warning. */
+enum { QUIET_MS = 250 };
+
+static const struct backoff delays = {.min_ms = 1, .max_ms = 250};
+
+struct transaction_state {
+    struct withheld_verdict verdict;
+    /* The rest is for a delivery that waits. It is deferred, and blocks its listener. */
+    const struct stage *stage;
+    instant waits_since; /* Or 0. */
+    unsigned waits;
+    bool has_warned;
+};
+
+static const struct request_hooks *requests_of(const struct delivery *delivery) {
+    return delivery->listener->type->requests;
+}
+
+/* The readers of a retained stream share its queue, and differ only in their dead letters. */
+static const char *receiver_of(const struct delivery *delivery) {
+    const warren_listener *listener = delivery->listener;
+    if (requests_of(delivery))
+        return requests_of(delivery)->transactional_queue(delivery);
+    return consumer_redelivers(&listener->consumer) ? listener->consumer.queue
+                                                    : listener->retry.dead_queue;
+}
+
+/* Besides the id, it has what dedup tells messages apart by, for the same reasons. */
+static warren_inbox_key key_of(const struct delivery *delivery) {
+    const struct request_hooks *requests = requests_of(delivery);
+    const char *id = requests ? requests->id_of(delivery) : warren_message_id(delivery->arrived);
+    const char *subject = requests ? requests->operation_of(delivery) : delivery->route.key;
+    const char *actor = warren_conversation_actor(&delivery->conversation);
+    return (warren_inbox_key){receiver_of(delivery), id ? id : "", subject ? subject : "",
+                              actor ? actor : ""};
+}
+
+static void answer_with(struct delivery *delivery, const warren_error *failure) {
+    requests_of(delivery)->answer(delivery, failure_from_error(failure));
+}
+
+static void carry_out(struct delivery *delivery, struct withheld_verdict *withheld) {
+    struct withheld_verdict taken = *withheld;
+    *withheld = (struct withheld_verdict){0};
+    if (taken.answer)
+        requests_of(delivery)->answer(delivery, taken.answer);
+    else if (settlement_begin(delivery))
+        settlement_finish(delivery, taken.verdict, NULL, taken.reason);
+    free(taken.reason);
+}
+
+/* ---- Waiting for the database ---- */
+
+static void stop_waiting(struct delivery *delivery, const struct transaction_state *state) {
+    if (state->waits_since && --delivery->listener->blocked == 0)
+        pipeline_resume(&delivery->listener->pipeline);
+}
+
+static bool comes_again(const struct delivery *delivery) {
+    return delivery->receipt.tag && consumer_redelivers(&delivery->listener->consumer);
+}
+
+static void give_up(struct delivery *delivery, const struct transaction_state *state) {
+    stop_waiting(delivery, state);
+    if (comes_again(delivery) || !requests_of(delivery)) {
+        settle(delivery, VERDICT_HAND_BACK);
+        return;
+    }
+    warren_error closed;
+    warren_error_set(&closed, CODE_UNAVAILABLE, NULL, "the server closed before it had an answer");
+    answer_with(delivery, &closed);
+}
+
+struct question {
+    const struct delivery *delivery;
+    bool must_return;
+};
+
+/* On the I/O thread. It goes back with the deliveries behind it, which keeps their order, and in
+ * any case before the broker's consumer timeout. */
+static void ask_consumer(void *argument) {
+    struct question *question = argument;
+    const struct delivery *delivery = question->delivery;
+    const struct consumer *consumer = &delivery->listener->consumer;
+    question->must_return =
+        !delivery->receipt.is_held || delivery->recalls != consumer->recalls ||
+        clock_now() > clock_add_ms(delivery->receipt.arrived_at, 2 * wait_limit_ms(consumer));
+}
+
+static bool must_give_up(const struct delivery *delivery) {
+    struct question question = {delivery};
+    return wait_group_is_closed(&delivery->listener->running) ||
+           (comes_again(delivery) &&
+            (!loop_call(&delivery->listener->node->loop, ask_consumer, &question) ||
+             question.must_return));
+}
+
+static void try_again(warren_message *unused, const warren_error *closed, void *argument);
+
+/* The callback runs in the delivery's conversation, and also if the process closes first. */
+static void wait_longer(struct delivery *delivery, struct transaction_state *state) {
+    warren_process *process = control_current();
+    warren_future *delay =
+        warren_future_after(process, backoff_pause_ms(delays, state->waits++), NULL);
+    if (!delay || !warren_future_then(delay, process, try_again, state, NULL))
+        give_up(delivery, state);
+    warren_future_release(delay);
+}
+
+static void wait_for_database(struct delivery *delivery, struct transaction_state *state,
+                              const warren_error *cause) {
+    if (!state->waits_since) {
+        state->waits_since = clock_now();
+        delivery->listener->blocked++;
+        delivery_defer(delivery);
+    }
+    const bool must_warn =
+        !state->has_warned && clock_now() >= clock_add_ms(state->waits_since, QUIET_MS);
+    state->has_warned |= must_warn;
+    log_write(&delivery->listener->node->log, must_warn ? WARREN_LOG_WARNING : WARREN_LOG_DEBUG,
+              &delivery->conversation, "the messages of \"%s\" wait: %s", receiver_of(delivery),
+              cause->message);
+    wait_longer(delivery, state);
+}
+
+/* ---- The stage ---- */
+
+/* The handler must see a delivery that is not deferred, even if it has waited. */
+static void attempt(struct delivery *delivery, struct transaction_state *state) {
+    const warren_inbox_key key = key_of(delivery);
+    const bool has_waited = atomic_exchange(&delivery->is_deferred, false);
+    warren_error cause = {0};
+    const bool is_done = transaction_attempt(state->stage, delivery, &key, &state->verdict, &cause);
+    if (delivery->is_deferred) {
+        stop_waiting(delivery, state);
+        if (has_waited)
+            delivery_release(delivery);
+        return;
+    }
+    delivery->is_deferred = has_waited;
+    if (!is_done) {
+        wait_for_database(delivery, state, &cause);
+        return;
+    }
+    if (state->has_warned)
+        log_write(&delivery->listener->node->log, WARREN_LOG_INFO, NULL,
+                  "the messages of \"%s\" no longer wait for the database", key.receiver);
+    stop_waiting(delivery, state);
+    carry_out(delivery, &state->verdict);
+}
+
+static void try_again(warren_message *unused, const warren_error *closed, void *argument) {
+    struct transaction_state *state = argument;
+    struct delivery *delivery = stage_delivery(state->stage, state);
+    if (closed || must_give_up(delivery)) {
+        give_up(delivery, state);
+    } else if (clock_now() >= delivery->conversation.deadline) {
+        warren_error late;
+        warren_error_set(&late, CODE_TIMEOUT, NULL,
+                         "the request's deadline passed while it waited for the database");
+        stop_waiting(delivery, state);
+        answer_with(delivery, &late);
+    } else if (delivery->listener->is_paused) {
+        wait_longer(delivery, state);
+    } else {
+        attempt(delivery, state);
+    }
+}
+
+static bool offer(struct stage *stage, struct delivery *delivery) {
+    struct transaction_state *state = stage_state(stage, delivery);
+    if (!receiver_of(delivery))
+        return true;
+    state->stage = stage;
+    if (*key_of(delivery).id)
+        attempt(delivery, state);
+    else
+        settle_as_dead(delivery, CODE_BAD_REQUEST, "no_message_id",
+                       "no_message_id: a transactional handler needs the property message_id, to "
+                       "tell a message from its copies");
+    return false;
+}
+
+static void free_state(struct stage *stage, struct delivery *delivery) {
+    withheld_verdict_clear(&((struct transaction_state *)stage_state(stage, delivery))->verdict);
+}
+
+static bool check_process(warren_process *process, warren_error *error) {
+    return extension_has_database(process) ||
+           error_set(error, WARREN_INVALID,
+                     "a transactional handler needs a database: open one on process \"%s\" first",
+                     process->name);
+}
+
+bool stage_transaction_check(const warren_listener *listener, warren_error *error) {
+    if (!listener->workers)
+        return check_process(listener->owner, error);
+    for (warren_process *const *worker = listener->workers; *worker; worker++)
+        if (!check_process(*worker, error))
+            return false;
+    return true;
+}
+
+bool stage_transaction_add(warren_listener *listener, warren_error *error) {
+    static const struct stage_type type = {
+        .position = STAGE_TRANSACTION,
+        .state_size = sizeof(struct transaction_state),
+        .offer = offer,
+        .free_state = free_state,
+    };
+    if (listener->type->is_pulled)
+        return error_set(error, WARREN_INVALID, "a transactional subscriber needs a handler");
+    if (!listener->type->requests && !consumer_redelivers(&listener->consumer) &&
+        !listener->retry.dead_queue[0])
+        return error_set(error, WARREN_INVALID,
+                         "a transactional subscriber needs a lasting name for its ids: set "
+                         "queue_name, or retry.dead_letters on a private or retained queue");
+    return pipeline_add(listener, &type, error) != NULL;
+}
