@@ -3,9 +3,12 @@
 
 #include "core/container.h"
 #include "core/error.h"
+#include "core/limits.h"
 #include "endpoints/pubsub/stage_pull.h"
 #include "endpoints/pubsub/stage_subscriber.h"
+#include "endpoints/pubsub/stage_task.h"
 #include "endpoints/receive/listener_queue.h"
+#include "endpoints/receive/stage_concurrency_limit.h"
 #include "endpoints/receive/stage_transaction.h"
 #include "exchange/binding.h"
 #include "exchange/names.h"
@@ -86,6 +89,38 @@ static warren_subscriber *allocate_with_state(size_t size, const warren_subscrib
     return subscriber;
 }
 
+static bool check_task_options(const warren_subscriber_options *options, bool has_handler,
+                               warren_error *error) {
+    if (!options->as_task)
+        return !options->stack_size || error_set(error, WARREN_INVALID, "stack_size needs as_task");
+    if (!has_handler)
+        return error_set(error, WARREN_INVALID, "as_task needs a handler to run");
+    if (options->transactional)
+        return error_set(error, WARREN_INVALID,
+                         "transactional cannot go with as_task, since one connection to a database "
+                         "cannot interleave transactions");
+    return option_at_most("with as_task, prefetch", options->prefetch, LIMIT_TASKS, error);
+}
+
+static bool add_stages(warren_subscriber *subscriber, const warren_subscriber_options *options,
+                       warren_error *error) {
+    warren_listener *listener = &subscriber->listener;
+    const struct stage_type *decoder = subscriber->kind->decoder;
+    const unsigned prefetch = listener->consumer.prefetch; /* Before an ordering widens it. */
+    if (!listener_add_stages(listener, &options->dispatch, subscriber->state, error) ||
+        (decoder && !pipeline_add(listener, decoder, error)) ||
+        !stage_admit_message_add(listener, error) ||
+        (options->transactional &&
+         !(stage_transaction_add(listener, error) && stage_transaction_check(listener, error))))
+        return false;
+    if (listener->type->is_pulled)
+        return stage_pull_add(listener, error);
+    if (!options->as_task)
+        return stage_run_handler_add(listener, error);
+    return stage_concurrency_limit_add(listener, prefetch, error) &&
+           stage_task_add(listener, options->stack_size, error);
+}
+
 warren_subscriber *subscriber_new(warren_process *process, const struct subscriber_kind *kind,
                                   warren_delivery_handler *handler,
                                   const warren_subscriber_options *options, warren_error *error) {
@@ -93,7 +128,8 @@ warren_subscriber *subscriber_new(warren_process *process, const struct subscrib
     static const struct listener_type pulled = {.is_pulled = true, .destroy = destroy};
     static const warren_subscriber_options defaults;
     options = options ? options : &defaults;
-    if (!process_on_node_given(process, error) || !options_known(options, error))
+    if (!process_on_node_given(process, error) || !options_known(options, error) ||
+        !check_task_options(options, handler != NULL, error))
         return NULL;
     warren_subscriber *subscriber = allocate_with_state(kind->size, options, error);
     if (!subscriber)
@@ -113,12 +149,7 @@ warren_subscriber *subscriber_new(warren_process *process, const struct subscrib
         retry_policy_init(&listener->retry, process->node,
                           is_shared && !subscriber->is_retained ? subscriber->queue_name : NULL,
                           &options->retry, error) &&
-        listener_add_stages(listener, &options->dispatch, subscriber->state, error) &&
-        (!kind->decoder || pipeline_add(listener, kind->decoder, error)) &&
-        stage_admit_message_add(listener, error) &&
-        (!options->transactional ||
-         (stage_transaction_add(listener, error) && stage_transaction_check(listener, error))) &&
-        (handler ? stage_run_handler_add(listener, error) : stage_pull_add(listener, error)))
+        add_stages(subscriber, options, error))
         return subscriber;
     listener_release(listener);
     return NULL;

@@ -47,6 +47,9 @@ bool subscriber_change(warren_subscriber *subscriber, enum command_kind kind,
 bool subscriber_is(const warren_subscriber *subscriber, const struct subscriber_kind *kind,
                    warren_error *error);
 
+/* Requeues a claimed delivery whose handler did not start or could not finish. */
+void subscriber_return_delivery(struct delivery *delivery);
+
 static inline warren_subscriber *subscriber_of(warren_listener *listener) {
     return (warren_subscriber *)listener;
 }

@@ -1,5 +1,6 @@
 /* What a subscriber's user may ask of a delivery, and its settlement. Any thread that holds it. */
 #include "core/text.h"
+#include "endpoints/pubsub/stage_task.h"
 #include "endpoints/pubsub/subscriber.h"
 #include "endpoints/receive/settlement.h"
 #include "endpoints/receive/stage_ordering.h"
@@ -52,9 +53,24 @@ static bool settle_once(warren_delivery *delivery, enum verdict verdict, const c
                                              : settlement_warn_twice(inner));
 }
 
+/* warren_requeue makes a dead letter of a retained stream's packet. That is right only if the
+ * reader goes on without it. */
+void subscriber_return_delivery(struct delivery *delivery) {
+    if (wait_group_is_closed(&delivery->listener->running))
+        settle(delivery, VERDICT_REQUEUE);
+    else
+        warren_requeue(public_delivery(delivery));
+}
+
 WARREN_PRINTF(3, 0)
 static bool fail(warren_delivery *delivery, enum verdict verdict, const char *format,
                  va_list arguments) {
+    struct delivery *inner = inner_delivery(delivery);
+    /* Every wait of a cancelled handler fails, which is not the message's fault. */
+    if (inner && delivery_handler_is_cancelled(inner) && !inner->is_settled) {
+        subscriber_return_delivery(inner);
+        return false;
+    }
     char reason[REASON_SIZE];
     if (format)
         text_vformat(reason, sizeof reason, format, arguments);

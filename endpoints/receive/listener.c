@@ -70,7 +70,10 @@ void warren_listener_pause(warren_listener *listener) {
 }
 
 void warren_listener_resume(warren_listener *listener) {
-    if (!listener || !atomic_exchange(&listener->is_paused, false))
+    if (!listener || !listener->is_paused)
+        return;
+    listener->was_resumed = true;
+    if (!atomic_exchange(&listener->is_paused, false))
         return;
     pipeline_resume(&listener->pipeline);
     loop_call(&listener->node->loop, follow_pause, listener);

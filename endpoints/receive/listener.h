@@ -63,6 +63,8 @@ struct warren_listener {
     atomic_bool is_full;     /* No delivery may start: see stage_inflated_limit.c. */
     atomic_bool was_pulled;  /* Somebody has asked it for a delivery. */
     atomic_bool is_starved;  /* The latest pull has not got all that it needs. */
+    atomic_bool was_resumed; /* After a pause. The ordering clears it. */
+    atomic_bool has_parked; /* The hand-over keeps deliveries that came while it was not flowing. */
     atomic_uint suspensions; /* See pipeline_suspend. */
     atomic_uint blocked;     /* Deliveries that wait for a database. No other may start. */
     struct retry_policy retry;

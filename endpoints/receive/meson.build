@@ -32,6 +32,7 @@ library_sources += files(
   'retry_expiry.c',
   'send_batch.c',
   'settlement.c',
+  'stage_concurrency_limit.c',
   'stage_crash_check.c',
   'stage_dedup.c',
   'stage_hand_over.c',

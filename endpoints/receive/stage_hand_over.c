@@ -66,8 +66,10 @@ static void run_next(struct run_queue *queue) {
     const bool may_run =
         listener_is_flowing(delivery->listener) && STAILQ_EMPTY(&hand_over->parked);
     const bool must_park = !may_run && !delivery_is_recalled(delivery);
-    if (must_park)
+    if (must_park) {
         STAILQ_INSERT_TAIL(&hand_over->parked, delivery, link);
+        delivery->listener->has_parked = true;
+    }
     delivery_prefetch(STAILQ_FIRST(&queue->waiting));
     pthread_mutex_unlock(&queue->lock);
     if (may_run)
@@ -157,7 +159,7 @@ static void recall(struct stage *stage) {
     flush_soon(hand_over->queue);
     hand_over->queue->has_recalled = true;
     pthread_mutex_lock(&hand_over->queue->lock);
-    delivery_list_drop_recalled(&hand_over->parked);
+    stage->listener->has_parked = delivery_list_drop_recalled(&hand_over->parked) > 0;
     pthread_mutex_unlock(&hand_over->queue->lock);
 }
 
@@ -179,6 +181,7 @@ static void unpark(struct work *work) {
     hand_over->is_unparking = false;
     struct delivery *delivery =
         listener_is_flowing(listener) ? delivery_list_pop(&hand_over->parked) : NULL;
+    listener->has_parked = !STAILQ_EMPTY(&hand_over->parked);
     pthread_mutex_unlock(&hand_over->queue->lock);
     if (delivery) {
         run(hand_over, delivery);

@@ -21,7 +21,6 @@ struct ordering {
     struct wait_group active; /* Around the user's functions, which a close waits for. */
     /* Time spent paused or disconnected does not count towards a gap's timeout. After a recall, no
      * gap times out until the next arrival. */
-    atomic_bool was_resumed;
     atomic_bool was_recalled;
     atomic_bool has_moved; /* A delivery was settled since the window was last examined. */
     pthread_mutex_t lock;
@@ -212,7 +211,7 @@ static bool is_window_busy(struct ordering *ordering) {
 }
 
 static bool gaps_need_more_time(struct ordering *ordering, instant expired) {
-    if (atomic_exchange(&ordering->was_resumed, false))
+    if (atomic_exchange(&ordering->stage.listener->was_resumed, false))
         return true;
     pthread_mutex_lock(&ordering->lock);
     const bool is_due = expired && sequencer_deadline(&ordering->sorter.sequencer) <= expired;
@@ -223,6 +222,9 @@ static bool gaps_need_more_time(struct ordering *ordering, instant expired) {
 static void review(struct sorter *sorter, instant expired) {
     struct ordering *ordering = ordering_of(sorter);
     dismiss_duplicates(ordering);
+    /* What is missing may have arrived while a gate held deliveries back. */
+    if (ordering->stage.listener->has_parked)
+        expired = 0;
     if (gaps_need_more_time(ordering, expired)) {
         pthread_mutex_lock(&ordering->lock);
         sequencer_restart_timeouts(&sorter->sequencer, clock_now());
@@ -232,9 +234,7 @@ static void review(struct sorter *sorter, instant expired) {
 }
 
 static void resume(struct stage *stage) {
-    struct ordering *ordering = (struct ordering *)stage;
-    atomic_store(&ordering->was_resumed, true);
-    sorter_review_soon(&ordering->sorter);
+    sorter_review_soon(&((struct ordering *)stage)->sorter);
 }
 
 /* ---- Outcomes and recalls ---- */

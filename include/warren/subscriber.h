@@ -41,7 +41,12 @@ typedef struct warren_subscriber_options {
      * message id. The delivery is settled after the commit. A retry, a rejection or a requeue rolls
      * back. The handler may not defer. */
     bool transactional;
-    uint64_t reserved[10]; /* See WARREN_RESERVED. */
+    /* Runs each call of the handler as a task (task.h), so that others run while it waits. The
+     * prefetch limits how many deliveries are handled at once. Closing the subscriber cancels these
+     * tasks, and requeues what a cancelled handler does not acknowledge or defer itself. */
+    bool as_task;
+    size_t stack_size;    /* Of each task, with `as_task`. Default 256 KiB. */
+    uint64_t reserved[9]; /* See WARREN_RESERVED. */
 } warren_subscriber_options;
 
 /* Returns a new subscriber. If `pattern` is NULL, it starts with no pattern. If `handler` is NULL,
@@ -117,7 +122,8 @@ void warren_delivery_defer(warren_delivery *delivery);
  *
  * This function and the next three settle the delivery, and free it if it was deferred or pulled.
  * They return false if it was already settled, which is logged. They also return false if the node
- * is closed, because closing has returned the message to its queue. */
+ * is closed, because closing has returned the message to its queue. In a handler whose task is
+ * cancelled, a retry or a rejection requeues instead, and returns false. */
 bool warren_ack(warren_delivery *delivery);
 
 /* Returns the message to its queue, to be delivered again at once. A retained stream cannot

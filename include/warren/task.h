@@ -2,8 +2,8 @@
  *
  * A task is a function with its own stack. When it waits for Warren, as in warren_call,
  * warren_future_wait or warren_sleep, it yields, and the process's other callbacks and tasks run.
- * It always resumes on the same process, and is never interrupted anywhere else. To run a request's
- * handler as a task, set `as_task` in its warren_operation.
+ * It always resumes on the same process, and is never interrupted anywhere else. To run a handler
+ * as a task, set `as_task` in its warren_operation or its warren_subscriber_options.
  *
  * You cancel a task through its future. A closing process also cancels the tasks that do not finish
  * in time. A task is never killed. After it is cancelled, every wait fails at once with

@@ -274,8 +274,9 @@ static void check_order(int index) {
 /* Where nothing later can have started, an ordered listener waits for what was requeued. */
 static void check_waits_for_requeued(int index) {
     const struct history_event *requeued = history_at(index);
-    if (!has(ORDERED) || has(POOL) || !is_numbered(requeued->number) || requeued->attempt > 1 ||
-        requeued->is_late || plan.messages[requeued->number].timing == AFTER_DEFERRING)
+    if (!has(ORDERED) || has(POOL) || has(TASKS) || !is_numbered(requeued->number) ||
+        requeued->attempt > 1 || requeued->is_late ||
+        plan.messages[requeued->number].timing == AFTER_DEFERRING)
         return;
     for (int later = index + 1; later < history_length(); later++) {
         const struct history_event *event = history_at(later);

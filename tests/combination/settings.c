@@ -28,7 +28,7 @@ static const struct {
     [PACKED] = {"packed", ALL},
     [SIGNED] = {"signed", ALL},
     [QUORUM] = {"quorum", ALL},
-    [TASKS] = {"tasks", 1 << SERVER},
+    [TASKS] = {"tasks", WITH_HANDLER},
     [DEFER] = {"defer", ALL},
     [BLOCK] = {"block", ALL},
     [RETRY] = {"retry", ALL},

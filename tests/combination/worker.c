@@ -107,6 +107,7 @@ static void open_subscriber(struct worker *worker, warren_process *process,
                   .delay_ms = RETRY_DELAY_MS,
                   .max_delay_ms = RETRY_DELAY_MS,
                   .crashes = plan.crashes},
+        .as_task = has(TASKS),
     };
     warren_error error = {0};
     if (has(TYPED) && !is_kind(PULLED))

@@ -5,5 +5,6 @@ test_programs += [
   'tasks/deadlock_probe',
   'tasks/handler',
   'tasks/libevent',
+  'tasks/subscriber',
   'tasks/task',
 ]
