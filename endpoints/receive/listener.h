@@ -117,10 +117,14 @@ bool listener_open(warren_listener *listener, warren_error *error);
 /* Takes no more, for good, and hands back what no handler has. Any thread but the I/O thread. */
 void listener_stop(warren_listener *listener);
 
-/* Whether a stage that holds deliveries may pass the next one on. */
+/* Whether a gate, or a later stage, may pass on what it holds. */
+static inline bool listener_may_start(const warren_listener *listener) {
+    return !listener->is_paused && !listener->is_full && !listener->blocked;
+}
+
+/* The same for a stage before the gates. */
 static inline bool listener_is_flowing(const warren_listener *listener) {
-    return !listener->is_paused && !listener->suspensions && !listener->is_full &&
-           !listener->blocked;
+    return listener_may_start(listener) && !listener->suspensions;
 }
 
 /* The worker that the calling thread runs, else the listener's own process. */

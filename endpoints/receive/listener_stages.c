@@ -9,6 +9,7 @@
 #include "endpoints/receive/stage_inflated_limit.h"
 #include "endpoints/receive/stage_lost_ack.h"
 #include "endpoints/receive/stage_ordering.h"
+#include "endpoints/receive/stage_rate_limit.h"
 #include "endpoints/receive/stage_start.h"
 #include "endpoints/receive/stage_worker_pool.h"
 
@@ -42,6 +43,7 @@ bool listener_add_stages(warren_listener *listener, const warren_dispatch_option
     const bool has_handler = !listener->type->is_pulled;
     const bool is_ordered = options->ordered || options->ordering;
     const bool is_pooled = options->workers || options->key;
+    const bool has_rate_limit = options->max_per_second != 0 || options->max_burst;
     if ((is_ordered || is_pooled) && !has_handler)
         return error_set(error, WARREN_INVALID, "ordering and workers need a handler to call");
     if (options->accept_late && !is_ordered)
@@ -73,9 +75,10 @@ bool listener_add_stages(warren_listener *listener, const warren_dispatch_option
     /* A private queue outlasts a channel, though not a connection. */
     const bool comes_again = !consumer_reads_stream(&listener->consumer);
     return options_known(options, error) && (!comes_again || stage_lost_ack_add(listener, error)) &&
+           (!is_ordered || stage_ordering_add(listener, options, error)) &&
+           (!has_rate_limit || stage_rate_limit_add(listener, options, error)) &&
            (!consumer_redelivers(&listener->consumer) || stage_crash_check_add(listener, error)) &&
            (!has_handler || stage_hand_over_add(listener, error)) &&
-           (!is_ordered || stage_ordering_add(listener, options, error)) &&
            (!is_pooled || stage_worker_pool_add(listener, options, state, error)) &&
            (!has_handler || stage_start_add(listener, error)) &&
            (!comes_again || stage_lost_ack_add_start(listener, error)) &&

@@ -15,8 +15,9 @@ WARREN_BEGIN_API
 /* The consuming side of a server or a subscriber. */
 typedef struct warren_listener warren_listener;
 
-/* How messages get from the queue to the handler. Ordering applies first, and then the worker pool.
- * Every server and subscriber has these options, as in `{.dispatch.ordered = true}`. */
+/* How messages get from the queue to the handler. Ordering applies first, then the rate limit, and
+ * then the worker pool. Every server and subscriber has these options, as in `{.dispatch.ordered =
+ * true}`. */
 typedef struct warren_dispatch_options {
     /* Passes numbered messages to the handler in order, without duplicates. Messages that wait for
      * an earlier one stay unacknowledged and do not count against the prefetch. If the handler
@@ -60,7 +61,12 @@ typedef struct warren_dispatch_options {
     /* The broker delivers to the consumers of the highest priority that have room in their
      * prefetch. It may be negative. Default 0. */
     int32_t consumer_priority;
-    uint64_t reserved[8]; /* See WARREN_RESERVED. */
+    /* A rate limit: the most messages that this listener starts in a second, as in 50 or 0.1. The
+     * others wait, in order, and most of them at the broker. It needs a handler. Default: none. */
+    double max_per_second;
+    /* How many messages may start at once after a quiet time, with `max_per_second`. Default 1. */
+    unsigned max_burst;
+    uint64_t reserved[6]; /* See WARREN_RESERVED. */
 } warren_dispatch_options;
 
 /* Returns a new future that succeeds when the listener first starts to consume. If the node was

@@ -4,6 +4,8 @@
 #include "channel/consumer.h"
 #include "core/container.h"
 
+#include <sys/param.h>
+
 enum {
     /* RabbitMQ supports no timeout under a minute. The rest of that is for the handler. */
     DEFAULT_LIMIT_MS = 25000,
@@ -85,6 +87,18 @@ static void set_prefetch(struct consumer *consumer, size_t prefetch) {
     consumer->wait_limit.prefetch = lowered;
 }
 
+void wait_limit_expect_rate(struct consumer *consumer, uint16_t count) {
+    consumer->wait_limit.most_waiting = count;
+    if (may_lower_prefetch(consumer))
+        set_prefetch(consumer, count);
+}
+
+/* A larger prefetch would only bring deliveries that wait for the owner's rate limit. */
+static size_t most_useful_prefetch(const struct consumer *consumer, size_t claimed) {
+    const size_t most_waiting = consumer->wait_limit.most_waiting;
+    return most_waiting ? claimed + most_waiting : SIZE_MAX;
+}
+
 static void consider_raising(struct consumer *consumer, size_t waiting) {
     struct wait_limit *limit = &consumer->wait_limit;
     const bool is_idle = !waiting && !consumer->unpacker.waiting && consumer->is_consuming &&
@@ -93,8 +107,10 @@ static void consider_raising(struct consumer *consumer, size_t waiting) {
     const size_t doubled = (size_t)limit->prefetch * 2;
     const size_t flowing =
         TAILQ_EMPTY(&consumer->unpacker.packs) ? prefetch_that_flows(consumer, 0) : 0;
-    if (limit->idle_reviews >= IDLE_REVIEWS || flowing >= doubled)
-        set_prefetch(consumer, flowing > doubled ? flowing : doubled);
+    const size_t raised =
+        MIN(MAX(flowing, doubled), most_useful_prefetch(consumer, consumer->held_count - waiting));
+    if ((limit->idle_reviews >= IDLE_REVIEWS || flowing >= doubled) && raised > limit->prefetch)
+        set_prefetch(consumer, raised);
 }
 
 /* ---- Handing back ---- */
@@ -214,7 +230,8 @@ static void review(struct timer *timer) {
     measure_rate(limit);
     if (!consumer->channel.is_open || consumer->want > WANT_PAUSED)
         return;
-    if (consumer->channel.unsettled || (limit->prefetch && consumer->want == WANT_CONSUMING))
+    const bool may_raise = limit->prefetch && limit->prefetch < most_useful_prefetch(consumer, 0);
+    if (consumer->channel.unsettled || (may_raise && consumer->want == WANT_CONSUMING))
         review_later(consumer);
     if (limit->is_returning)
         return;

@@ -22,6 +22,7 @@ struct wait_limit {
     bool never_cancels; /* That might delete the queue, or activate another consumer. */
     bool
         may_drop_returns; /* The queue has a limit or an expiry that a returned message may meet. */
+    uint16_t most_waiting; /* 0, or see wait_limit_expect_rate. */
 
     bool is_paused; /* The owner is, even if the consumer has kept its deliveries so far. */
     instant now;    /* As of the latest review, which saves reading the clock for each arrival. */
@@ -46,6 +47,11 @@ struct wait_limit {
 static inline uint16_t wait_limit_lower(const struct wait_limit *limit, uint16_t prefetch) {
     return limit->prefetch && limit->prefetch < prefetch ? limit->prefetch : prefetch;
 }
+
+/* Any thread, before consumer_start, for an owner that starts at most `count` deliveries in a
+ * second. The prefetch starts at that, and grows only by what handlers hold. So the rest stay in
+ * the queue for other consumers. */
+void wait_limit_expect_rate(struct consumer *consumer, uint16_t count);
 
 /* How long a delivery may wait. */
 int64_t wait_limit_ms(const struct consumer *consumer);

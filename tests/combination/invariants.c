@@ -309,6 +309,25 @@ static void check_pause(int index) {
     }
 }
 
+/* A start is noted a moment after it is counted. So a span begins at an event that precedes the
+ * counting: the worker's opening, or without a pool the start before. */
+static void check_rate(int index) {
+    enum { TOLERANCE_MS = 2 };
+    const struct history_event *began = history_at(index);
+    unsigned starts = 1;
+    for (int earlier = index - 1; earlier >= 0; earlier--) {
+        const struct history_event *event = history_at(earlier);
+        if (event->worker != began->worker || (event->kind != BEGAN && event->kind != OPENING))
+            continue;
+        const instant span = clock_add_ms(began->time, TOLERANCE_MS) - event->time;
+        if ((event->kind == OPENING || !has(POOL)) &&
+            starts > plan.max_burst + span * MOST_PER_SECOND / NS_PER_SECOND)
+            history_fail(began->number, "rate: worker %d began %u messages in %d ms", began->worker,
+                         starts, (int)(span / NS_PER_MS));
+        starts++;
+    }
+}
+
 /* ---- Memory ---- */
 
 /* The bodies that max_bytes lets a listener hold. A pack that is larger is held alone. */
@@ -456,6 +475,8 @@ static void check_event(int index) {
         history_fail(number, "unsigned: message %d reached the handler", number);
     if (event->kind == BEGAN)
         check_not_a_duplicate(index);
+    if (event->kind == BEGAN && has(RATE_LIMIT))
+        check_rate(index);
     if (is_in_turn(event))
         check_order(index);
     if (event->kind == REQUEUED)

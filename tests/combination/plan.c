@@ -99,6 +99,7 @@ void plan_draw(unsigned seed, int transport) {
     draw_properties(&generator);
     if (has(DELAYED))
         draw_delays(&generator);
+    plan.max_burst = 1 + test_random(&generator, 3);
 }
 
 bool plan_shares_messages(void) {

@@ -37,6 +37,7 @@ enum {
     SHORT_EXPIRATION_MS = 2,
     LONG_EXPIRATION_MS = 600000,
     MOST_DELAY_MS = 150,
+    MOST_PER_SECOND = 500,
 };
 
 enum action {
@@ -68,6 +69,7 @@ extern struct plan {
     unsigned max_held;   /* Behind the gaps of an ordered listener. */
     unsigned crashes;    /* That make a dead letter. */
     unsigned max_bodies; /* That fit the listener's max_bytes. */
+    unsigned max_burst;  /* Of the rate limit. */
     bool has_key;        /* For the pool. */
     struct planned_message messages[LAST_MESSAGE + 1];
 } plan;

@@ -65,6 +65,7 @@ static const struct {
                 .percent = 90},
     [TYPED] = {"typed", ALL, .excludes = BIT(CATCH_ALL)},
     [IGNORES_UNKNOWN] = {"ignores-unknown", 1 << SERVER, .excludes = BIT(TYPED)},
+    [RATE_LIMIT] = {"rate-limit", WITH_HANDLER},
 };
 
 const char *settings_kind_name(enum listener_kind kind) {

@@ -54,6 +54,8 @@ enum trait {
     /* Bodies. */
     TYPED,           /* Handlers are typed, and half of the bodies are binary if they can be. */
     IGNORES_UNKNOWN, /* The operations declare only one of their two arguments. */
+    /* When handlers start. */
+    RATE_LIMIT,
     TRAIT_COUNT,
 };
 

@@ -64,6 +64,8 @@ static warren_dispatch_options dispatch_options(const struct worker *worker,
         .reject_to_broker = has(BROKER_REJECTS),
         .consumer_priority = worker->consumer_priority,
         .exclusive = has(EXCLUSIVE),
+        .max_per_second = has(RATE_LIMIT) ? MOST_PER_SECOND : 0,
+        .max_burst = has(RATE_LIMIT) ? plan.max_burst : 0,
     };
 }
 

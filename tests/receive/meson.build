@@ -5,5 +5,6 @@ test_programs += [
   'receive/late',
   'receive/lost_channel',
   'receive/pipeline',
+  'receive/rate_limit',
   'receive/recall',
 ]
