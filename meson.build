@@ -77,6 +77,9 @@ internals = static_library(
 
 subdir('packaging')
 subdir('extras/protobuf')
+subdir('extras/database')
+subdir('extras/sqlite')
+subdir('extras/postgres')
 if meson.is_subproject()
   subdir_done()
 endif

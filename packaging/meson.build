@@ -11,6 +11,14 @@ shared_warren = shared_library(
   link_whole: internals,
   version: meson.project_version(),
 )
+# What the shared libraries in extras/ have in common.
+extra_shared_library = {
+  'install': installs_shared_libraries,
+  'install_rpath': installed_library_path,
+  'link_args': '-Wl,--version-script=' + version_script,
+  'link_depends': version_script,
+  'version': meson.project_version(),
+}
 
 # An archive cannot hide a name that two of its objects share, so they are joined into one first.
 join_arguments = ['-r', '-nostdlib']

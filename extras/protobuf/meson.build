@@ -60,13 +60,9 @@ protobuf_internals = static_library(
 shared_warren_protobuf = shared_library(
   'warren-protobuf',
   dependencies: protobuf_dependencies,
-  install: installs_shared_libraries,
-  install_rpath: installed_library_path,
-  link_args: '-Wl,--version-script=' + version_script,
-  link_depends: version_script,
+  kwargs: extra_shared_library,
   link_whole: protobuf_internals,
   link_with: shared_warren,
-  version: meson.project_version(),
 )
 static_warren_protobuf = static_library(
   'warren-protobuf',

@@ -47,9 +47,10 @@ typedef struct warren_extension_options {
     /* Finish the work that needs to open an endpoint, within the timeout. It may run more than
      * once, and on two threads at once. */
     void (*drain)(void *state, unsigned timeout_ms);
-    /* Runs once, after the process's handlers have finished. Its senders still work. Close your
-     * timers and endpoints here, and end your threads. */
-    void (*close)(void *state, unsigned timeout_ms);
+    /* Runs once, after the process's handlers have finished. Its senders still work. End your
+     * threads here, and close your timers and endpoints. `with_process` says that the process is
+     * closing too, and will close those that you leave. */
+    void (*close)(void *state, bool with_process, unsigned timeout_ms);
     /* Runs last, on any thread, when no hook is running. */
     void (*destroy)(void *state);
     /* A process can have only one extension with these. */

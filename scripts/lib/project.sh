@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
 readonly BUILD_PACKAGES=(
     gcc libc6-dev meson ninja-build pkg-config
     libedit-dev libevent-dev libjansson-dev librabbitmq-dev libssl-dev libunistring-dev uthash-dev
-    zlib1g-dev
+    zlib1g-dev libpq-dev libsqlite3-dev
     libprotobuf-c-dev libprotobuf-dev protobuf-c-compiler protobuf-compiler python3-protobuf
 )
 readonly BROKER_PACKAGES=(rabbitmq-server)

@@ -84,7 +84,7 @@ static void take_close_step(struct handle *handle, enum close_step step, instant
         wait_group_close(&extension->transactions);
         control_await_group(extension->process, &extension->transactions, deadline);
         if (options->close)
-            options->close(options->state, (unsigned)clock_ms_until(deadline));
+            options->close(options->state, !handle->is_closing, (unsigned)clock_ms_until(deadline));
     } else if (step == CLOSE_FREE) {
         release(extension);
     }

@@ -1,0 +1,109 @@
+/* Opens and closes a database, on any thread. */
+#include "database.h"
+
+#include "clock.h"
+#include "errors.h"
+#include "inbox.h"
+#include "relay.h"
+#include "schema.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum { DEFAULT_KEEP_IDS_MS = 7 * 24 * 60 * 60 * MS_PER_SECOND };
+
+warren_database *database_ref(warren_database *database) {
+    database->refs++;
+    return database;
+}
+
+void database_release(warren_database *database) {
+    if (database && --database->refs == 0)
+        free(database);
+}
+
+bool database_is_usable(const warren_database *database, warren_error *error) {
+    return handle_is_given(database, "database", error) &&
+           (!database->is_closed || database->is_in_transaction ||
+            fail(error, WRONG_STATE, "the database is closed"));
+}
+
+static void drain(void *state, unsigned timeout_ms) {
+    relay_flush(((warren_database *)state)->relay, timeout_ms);
+}
+
+static void close_database(void *state, bool with_process, unsigned timeout_ms) {
+    warren_database *database = state;
+    database->is_closed = true;
+    relay_flush(database->relay, timeout_ms);
+    relay_stop(database->relay, !with_process);
+}
+
+static void destroy(void *state) {
+    warren_database *database = state;
+    relay_free(database->relay);
+    database->connection->driver->close(database->connection);
+    database->connection = NULL;
+    database_release(database);
+}
+
+static bool set_up(warren_database *database, const warren_database_options *options,
+                   warren_error *error) {
+    warren_process *process = database->process;
+    if (database->connection->driver->version != DRIVER_VERSION)
+        return fail(error, CONFLICT,
+                    "libwarren-database and its driver's library are of different releases");
+    if (!handle_is_given(process, "process", error) || !options_are_known(options, error) ||
+        !schema_prepare(database->connection, error))
+        return false;
+    database->keep_ids_ms = options->keep_ids_ms ? (int64_t)MIN(options->keep_ids_ms, INT64_MAX / 2)
+                                                 : DEFAULT_KEEP_IDS_MS;
+    if (!options->without_relay && warren_process_node(process) &&
+        !(database->relay = relay_new(process, database->connection, error)))
+        return false;
+    database->extension = warren_extension_open(process,
+                                                &(warren_extension_options){
+                                                    .state = database,
+                                                    .drain = drain,
+                                                    .close = close_database,
+                                                    .destroy = destroy,
+                                                    .transactions = &inbox_hooks,
+                                                },
+                                                error);
+    return database->extension != NULL;
+}
+
+warren_database *warren_private_database_open(warren_process *process,
+                                              struct sql_connection *connection,
+                                              const warren_database_options *options,
+                                              warren_error *error) {
+    static const warren_database_options defaults;
+    if (!connection)
+        return NULL;
+    warren_database *database = malloc(sizeof *database);
+    if (!database) {
+        connection->driver->close(connection);
+        fail_no_memory(error);
+        return NULL;
+    }
+    *database = (warren_database){.refs = 1, .process = process, .connection = connection};
+    if (!set_up(database, options ? options : &defaults, error)) {
+        destroy(database);
+        return NULL;
+    }
+    /* The relay starts last, so that the process's close knows of it before it opens a sender. */
+    if (!database->relay || relay_start(database->relay, error))
+        return database;
+    warren_database_close(database);
+    return NULL;
+}
+
+struct sql_connection *warren_private_database_connection(const warren_database *database,
+                                                          const struct sql_driver *driver) {
+    return database && database->connection->driver == driver ? database->connection : NULL;
+}
+
+void warren_database_close(warren_database *database) {
+    if (database)
+        warren_extension_close(database->extension);
+}

@@ -1,0 +1,82 @@
+/* Makes a database of the application's SQLite connection, on the thread that is using it. */
+#include <warren/sqlite.h>
+
+#include "connection.h"
+#include "errors.h"
+#include "relay_connection.h"
+
+#include <stdlib.h>
+
+enum { BUSY_TIMEOUT_MS = 5000 };
+
+static void close_connection(struct sql_connection *connection) {
+    sqlite_forget_statements(sqlite_of(connection));
+    free(connection);
+}
+
+static const struct sql_driver driver = {
+    .version = DRIVER_VERSION,
+    .run = sqlite_run,
+    .run_script = sqlite_run_script,
+    .begin = sqlite_begin,
+    .check = sqlite_check,
+    .roll_back = sqlite_roll_back,
+    .close = close_connection,
+    .open_for_relay = sqlite_open_for_relay,
+};
+
+static bool set_missing_timeout(const struct sql_value *columns, void *is_missing) {
+    *(bool *)is_missing = columns[0].integer == 0;
+    return false;
+}
+
+/* A relay and other workers use the file too, and must not make the application's statements fail.
+ */
+static bool ensure_busy_timeout(struct sqlite_connection *connection, warren_error *error) {
+    static const struct sql_statement pragma = {"PRAGMA busy_timeout"};
+    bool is_missing = false;
+    if (!sqlite_run(
+            &connection->base,
+            &(struct sql_query){&pragma, .on_row = set_missing_timeout, .state = &is_missing},
+            error))
+        return false;
+    if (is_missing)
+        sqlite3_busy_timeout(connection->handle, BUSY_TIMEOUT_MS);
+    return true;
+}
+
+static struct sql_connection *borrow(sqlite3 *handle, warren_error *error) {
+    if (!handle_is_given(handle, "connection", error))
+        return NULL;
+    /* sqlite3_open returns a handle even if it fails. */
+    if (!sqlite3_db_filename(handle, "main") && sqlite3_errcode(handle) == SQLITE_CANTOPEN) {
+        sqlite_fail(handle, error);
+        return NULL;
+    }
+    if (!sqlite3_get_autocommit(handle)) {
+        fail(error, WRONG_STATE, "the connection has an open transaction");
+        return NULL;
+    }
+    struct sqlite_connection *connection = malloc(sizeof *connection);
+    if (!connection) {
+        fail_no_memory(error);
+        return NULL;
+    }
+    *connection = (struct sqlite_connection){{&driver}, handle};
+    if (ensure_busy_timeout(connection, error))
+        return &connection->base;
+    close_connection(&connection->base);
+    return NULL;
+}
+
+warren_database *warren_sqlite_open(warren_process *process, sqlite3 *connection,
+                                    const warren_database_options *options, warren_error *error) {
+    if (!handle_is_given(process, "process", error))
+        return NULL;
+    return warren_private_database_open(process, borrow(connection, error), options, error);
+}
+
+sqlite3 *warren_sqlite_connection(const warren_database *database) {
+    struct sql_connection *connection = warren_private_database_connection(database, &driver);
+    return connection ? sqlite_of(connection)->handle : NULL;
+}
