@@ -27,10 +27,24 @@ struct handler_call *handler_call_of_one(struct delivery *delivery) {
     return call;
 }
 
+struct handler_call *handler_call_of_batch(const struct delivery_list *batch) {
+    size_t count = 0;
+    struct delivery *delivery = NULL;
+    STAILQ_FOREACH(delivery, batch, link)
+        count++;
+    struct handler_call *call = allocate_call(count);
+    STAILQ_FOREACH(delivery, batch, link)
+        add_delivery(call, delivery);
+    return call;
+}
+
 void handler_call_run(const struct handler_call *call) {
     const struct delivery *first = inner_delivery(call->deliveries[0]);
     const warren_subscriber *subscriber = subscriber_of(first->listener);
-    subscriber->handler(call->deliveries[0], subscriber->state);
+    if (subscriber->batch_handler)
+        subscriber->batch_handler(call->deliveries, call->count, subscriber->state);
+    else
+        subscriber->handler(call->deliveries[0], subscriber->state);
 }
 
 void handler_call_finish(struct handler_call *call, enum verdict verdict) {

@@ -7,8 +7,9 @@
 
 struct handler_call;
 
-/* Returns a new call. Without memory, it requeues the delivery and returns NULL. */
+/* Each returns a new call. Without memory, it requeues the deliveries and returns NULL. */
 struct handler_call *handler_call_of_one(struct delivery *delivery);
+struct handler_call *handler_call_of_batch(const struct delivery_list *batch);
 
 void handler_call_run(const struct handler_call *call);
 

@@ -3,6 +3,7 @@ library_sources += files(
   'event_publisher.c',
   'event_subscriber.c',
   'handler_call.c',
+  'handler_options.c',
   'pending_confirms.c',
   'publication.c',
   'publisher.c',

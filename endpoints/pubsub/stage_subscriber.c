@@ -3,6 +3,7 @@
 #include "endpoints/pubsub/stage_subscriber.h"
 
 #include "core/error.h"
+#include "endpoints/pubsub/handler_call.h"
 #include "endpoints/pubsub/subscriber.h"
 #include "endpoints/receive/retry_expiry.h"
 #include "endpoints/receive/settlement.h"
@@ -48,6 +49,14 @@ static bool offer_to_handler(struct stage *stage, struct delivery *delivery) {
     return false;
 }
 
+static void offer_batch_to_handler(struct stage *stage, struct delivery_list *batch) {
+    struct handler_call *call = handler_call_of_batch(batch);
+    if (!call)
+        return;
+    handler_call_run(call);
+    handler_call_finish(call, VERDICT_ACK);
+}
+
 bool stage_admit_message_add(warren_listener *listener, warren_error *error) {
     static const struct stage_type type = {.position = STAGE_ADMIT, .offer = offer_for_admission};
     listener->envelope_of = envelope_of;
@@ -55,6 +64,10 @@ bool stage_admit_message_add(warren_listener *listener, warren_error *error) {
 }
 
 bool stage_run_handler_add(warren_listener *listener, warren_error *error) {
-    static const struct stage_type type = {.position = STAGE_HANDLER, .offer = offer_to_handler};
+    static const struct stage_type type = {
+        .position = STAGE_HANDLER,
+        .offer = offer_to_handler,
+        .offer_batch = offer_batch_to_handler,
+    };
     return pipeline_add(listener, &type, error) != NULL;
 }

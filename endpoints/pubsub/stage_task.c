@@ -29,12 +29,17 @@ static void warn_not_started(struct task_stage *stage, const warren_error *error
                   listener->owner->name, error->message);
 }
 
-/* Takes `call`. Returns once the handler has first waited, or returned. The task inherits the
- * current conversation. */
-static void start_task(struct task_stage *stage, struct handler_call *call) {
+/* Takes `call`, which may be NULL. Returns once the handler has first waited, or returned. The task
+ * inherits the current conversation. `first` is a delivery of the call. */
+static void start_task(struct task_stage *stage, struct handler_call *call,
+                       struct delivery *first) {
+    if (!call)
+        return;
     const warren_task_options options = {.stack_size = stage->stack_size};
     warren_error error;
     warren_task *task = warren_task_new(run_handler, call, &options, &error);
+    if (task)
+        task->group_owner = warren_conversation_ref(&first->conversation);
     if (task && task_run_in_group(task, &stage->tasks, &error))
         return;
     warn_not_started(stage, &error);
@@ -42,10 +47,12 @@ static void start_task(struct task_stage *stage, struct handler_call *call) {
 }
 
 static bool offer(struct stage *stage, struct delivery *delivery) {
-    struct handler_call *call = handler_call_of_one(delivery);
-    if (call)
-        start_task((struct task_stage *)stage, call);
+    start_task((struct task_stage *)stage, handler_call_of_one(delivery), delivery);
     return false;
+}
+
+static void offer_batch(struct stage *stage, struct delivery_list *batch) {
+    start_task((struct task_stage *)stage, handler_call_of_batch(batch), STAILQ_FIRST(batch));
 }
 
 static void close_stage(struct stage *stage, enum close_step step, instant deadline) {
@@ -62,6 +69,7 @@ static const struct stage_type task_type = {
     .position = STAGE_HANDLER,
     .size = sizeof(struct task_stage),
     .offer = offer,
+    .offer_batch = offer_batch,
     .close = close_stage,
     .destroy = destroy,
 };

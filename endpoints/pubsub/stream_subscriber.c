@@ -82,7 +82,7 @@ warren_subscriber *warren_stream_subscriber_open(warren_process *process, const 
     if (is_tied && !(plan.queue = stream =
                          route_open_queue(process->node, &point.declaration, route, NULL, error)))
         return NULL;
-    if (plan.queue && plan.queue->is_retained && !plan.prefetch)
+    if (plan.queue && plan.queue->is_retained && !plan.prefetch && !plan.batch_handler)
         plan.prefetch = READER_PREFETCH;
     warren_subscriber *subscriber =
         subscriber_new(process, &stream_subscriber, handler, &plan, error);

@@ -3,11 +3,13 @@
 
 #include "core/container.h"
 #include "core/error.h"
-#include "core/limits.h"
+#include "endpoints/pubsub/handler_options.h"
 #include "endpoints/pubsub/stage_pull.h"
 #include "endpoints/pubsub/stage_subscriber.h"
 #include "endpoints/pubsub/stage_task.h"
 #include "endpoints/receive/listener_queue.h"
+#include "endpoints/receive/stage_batch.h"
+#include "endpoints/receive/stage_batch_start.h"
 #include "endpoints/receive/stage_concurrency_limit.h"
 #include "endpoints/receive/stage_transaction.h"
 #include "exchange/binding.h"
@@ -89,17 +91,18 @@ static warren_subscriber *allocate_with_state(size_t size, const warren_subscrib
     return subscriber;
 }
 
-static bool check_task_options(const warren_subscriber_options *options, bool has_handler,
-                               warren_error *error) {
-    if (!options->as_task)
-        return !options->stack_size || error_set(error, WARREN_INVALID, "stack_size needs as_task");
-    if (!has_handler)
-        return error_set(error, WARREN_INVALID, "as_task needs a handler to run");
-    if (options->transactional)
-        return error_set(error, WARREN_INVALID,
-                         "transactional cannot go with as_task, since one connection to a database "
-                         "cannot interleave transactions");
-    return option_at_most("with as_task, prefetch", options->prefetch, LIMIT_TASKS, error);
+static unsigned default_prefetch(const warren_subscriber_options *options, bool is_shared) {
+    const unsigned usual = is_shared ? SHARED_PREFETCH : PRIVATE_PREFETCH;
+    const unsigned for_batches = handler_options_batch_prefetch(options, 1);
+    return MAX(usual, for_batches);
+}
+
+static bool add_batch_stages(warren_listener *listener, const warren_subscriber_options *options,
+                             warren_error *error) {
+    listener->batch_size = handler_options_batch_size(options);
+    listener->consumer.wait_limit.least_prefetch = handler_options_batch_prefetch(options, 0);
+    return stage_batch_add(listener, handler_options_batch_wait_ms(options), error) &&
+           stage_batch_start_add(listener, error);
 }
 
 static bool add_stages(warren_subscriber *subscriber, const warren_subscriber_options *options,
@@ -107,7 +110,8 @@ static bool add_stages(warren_subscriber *subscriber, const warren_subscriber_op
     warren_listener *listener = &subscriber->listener;
     const struct stage_type *decoder = subscriber->kind->decoder;
     const unsigned prefetch = listener->consumer.prefetch; /* Before an ordering widens it. */
-    if (!listener_add_stages(listener, &options->dispatch, subscriber->state, error) ||
+    if ((options->batch_handler && !add_batch_stages(listener, options, error)) ||
+        !listener_add_stages(listener, &options->dispatch, subscriber->state, error) ||
         (decoder && !pipeline_add(listener, decoder, error)) ||
         !stage_admit_message_add(listener, error) ||
         (options->transactional &&
@@ -129,20 +133,22 @@ warren_subscriber *subscriber_new(warren_process *process, const struct subscrib
     static const warren_subscriber_options defaults;
     options = options ? options : &defaults;
     if (!process_on_node_given(process, error) || !options_known(options, error) ||
-        !check_task_options(options, handler != NULL, error))
+        !handler_options_check(options, handler, error))
         return NULL;
     warren_subscriber *subscriber = allocate_with_state(kind->size, options, error);
     if (!subscriber)
         return NULL;
     subscriber->kind = kind;
     subscriber->handler = handler;
+    subscriber->batch_handler = options->batch_handler;
     subscriber->is_json_only = options->json_only;
 
     warren_listener *listener = &subscriber->listener;
     const bool is_shared = options->queue || options->queue_name;
-    if (listener_init(listener, process, handler ? &handled : &pulled, error) &&
-        listener_set_prefetch(listener, options->prefetch,
-                              is_shared ? SHARED_PREFETCH : PRIVATE_PREFETCH, error) &&
+    if (listener_init(listener, process, handler || options->batch_handler ? &handled : &pulled,
+                      error) &&
+        listener_set_prefetch(listener, options->prefetch, default_prefetch(options, is_shared),
+                              error) &&
         choose_exchange(subscriber, options->exchange, error) &&
         (is_shared ? plan_shared_queue(subscriber, options, error)
                    : plan_private_queue(subscriber, error)) &&

@@ -21,7 +21,8 @@ struct subscriber_kind {
 struct warren_subscriber {
     warren_listener listener;
     const struct subscriber_kind *kind;
-    warren_delivery_handler *handler; /* NULL if it is pulled. */
+    warren_delivery_handler *handler; /* It has one of these two, unless it is pulled. */
+    warren_batch_handler *batch_handler;
     void *state;
     bool is_json_only;
     bool is_retained;           /* Its queue is, so its deliveries have offsets. */

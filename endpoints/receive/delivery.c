@@ -173,6 +173,10 @@ void delivery_defer(struct delivery *delivery) {
     delivery_ref(delivery);
 }
 
+void delivery_add_step(struct delivery *delivery) {
+    delivery->unfinished++;
+}
+
 /* After delivery_claim there is only one step, so the count never reaches 0. */
 void delivery_finish_step(struct delivery *delivery) {
     if (atomic_fetch_sub(&delivery->unfinished, 1) == 1)

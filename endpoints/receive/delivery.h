@@ -121,7 +121,11 @@ bool delivery_is_in_handler(const struct delivery *delivery);
 /* Keeps a claimed delivery until it is settled. */
 void delivery_defer(struct delivery *delivery);
 
-/* For settlement.c: its handler has returned, or it was settled. */
+/* Inside delivery_run, for a handler that is called after that returns. The delivery counts as in
+ * its handler until one more delivery_finish_step. */
+void delivery_add_step(struct delivery *delivery);
+
+/* Its handler has returned, or it was settled. */
 void delivery_finish_step(struct delivery *delivery);
 
 /* Any thread, for one with a reply_to. Whether a reply may be what lost the connection and brought

@@ -58,7 +58,8 @@ struct warren_listener {
     struct meter *meter; /* Optional, set before listener_open. */
     /* What a delivery's signature covers. The stage at STAGE_ADMIT sets it. */
     warren_envelope (*envelope_of)(const struct delivery *delivery);
-    bool inflates; /* Neither it nor its node has `keep_compressed`. */
+    bool inflates;       /* Neither it nor its node has `keep_compressed`. */
+    unsigned batch_size; /* 0 unless its handler takes batches. Set before listener_add_stages. */
     atomic_bool is_paused;
     atomic_bool is_full;     /* No delivery may start: see stage_inflated_limit.c. */
     atomic_bool was_pulled;  /* Somebody has asked it for a delivery. */

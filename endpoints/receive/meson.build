@@ -33,6 +33,8 @@ library_sources += files(
   'retry_expiry.c',
   'send_batch.c',
   'settlement.c',
+  'stage_batch.c',
+  'stage_batch_start.c',
   'stage_concurrency_limit.c',
   'stage_crash_check.c',
   'stage_dedup.c',

@@ -89,6 +89,10 @@ bool pipeline_continue(const struct stage *stage, struct delivery *delivery) {
     return offer_from(stage->next, delivery);
 }
 
+void pipeline_continue_batch(const struct stage *stage, struct delivery_list *batch) {
+    stage->next->type->offer_batch(stage->next, batch);
+}
+
 void pipeline_suspend(warren_listener *listener) {
     listener->suspensions++;
 }
@@ -129,6 +133,11 @@ bool pipeline_open(const struct pipeline *pipeline, warren_error *error) {
 void pipeline_settled(struct delivery *delivery, enum delivery_outcome outcome) {
     FOR_EACH_LISTED(HOOK_SETTLED, delivery)
         stage->type->settled(stage, delivery, outcome);
+}
+
+void pipeline_flush(const struct pipeline *pipeline) {
+    FOR_EACH_WITH(flush, pipeline)
+        stage->type->flush(stage);
 }
 
 void pipeline_recall(const struct pipeline *pipeline) {

@@ -17,9 +17,11 @@ enum stage_position {
     STAGE_HAND_OVER, /* Moves it to the control thread, or keeps it until it is pulled. */
     /* On the listener's control thread. The consumer can still recall the delivery. */
     STAGE_ORDERING,
-    STAGE_GATE, /* For a stage that decides when a delivery may start: see pipeline_suspend. */
+    STAGE_GATE,  /* For a stage that decides when a delivery may start: see pipeline_suspend. */
+    STAGE_BATCH, /* From here to STAGE_BATCH_START, a batch goes on as a whole. */
     STAGE_WORKER_POOL,
     /* On the handler's thread. After STAGE_START the delivery is claimed, and must be settled. */
+    STAGE_BATCH_START,
     STAGE_START,
     STAGE_DECODE,
     STAGE_ADMIT, /* The limits, the signature and the interceptors. */
@@ -38,7 +40,8 @@ enum delivery_outcome {
 
 struct stage;
 
-/* Only `offer` is required. No hook takes the delivery: a stage that holds one adds a reference. */
+/* Only `offer` or `offer_batch` is required. No hook takes the delivery: a stage that holds one
+ * adds a reference. */
 struct stage_type {
     enum stage_position position;
     size_t size;       /* Of a struct that starts with the stage, or 0 for a bare stage. */
@@ -47,6 +50,12 @@ struct stage_type {
     /* Returns true to pass the delivery on. Otherwise the stage has settled it, or holds it for
      * pipeline_continue, or has found it recalled. */
     bool (*offer)(struct stage *stage, struct delivery *delivery);
+    /* In place of `offer`, for a stage that follows one which passes on batches. `batch` is not
+     * empty. The stage may take deliveries from its front, each with the list's reference. */
+    void (*offer_batch)(struct stage *stage, struct delivery_list *batch);
+    /* On the control thread: the stage must pass on what it has collected, unless none may start.
+     */
+    void (*flush)(struct stage *stage);
     /* Any thread, once for each delivery that is settled, whether or not it reached this stage. */
     void (*settled)(struct stage *stage, struct delivery *delivery, enum delivery_outcome outcome);
     /* On the I/O thread, after a pause, a close or a lost channel. The stage must drop each
@@ -105,6 +114,7 @@ void *pipeline_find(const warren_listener *listener, const struct stage_type *ty
 /* Each of these calls the hook of its name, in every stage that has it. */
 bool pipeline_open(const struct pipeline *pipeline, warren_error *error);
 void pipeline_settled(struct delivery *delivery, enum delivery_outcome outcome);
+void pipeline_flush(const struct pipeline *pipeline);
 void pipeline_recall(const struct pipeline *pipeline);
 void pipeline_released(struct delivery *delivery, bool comes_again);
 void pipeline_settled_late(struct delivery *delivery);
@@ -124,6 +134,9 @@ void pipeline_offer(struct delivery *delivery);
 
 /* Offers the delivery to the stages after `stage`. True if they all passed it on. */
 bool pipeline_continue(const struct stage *stage, struct delivery *delivery);
+
+/* Offers a batch to the stage after `stage`. The caller keeps what that leaves in the list. */
+void pipeline_continue_batch(const struct stage *stage, struct delivery_list *batch);
 
 /* Back-pressure, for a listener with a handler. Called in `offer` at STAGE_GATE, it makes the
  * earlier stages keep later deliveries, as in a pause. Each suspend needs one unsuspend, from any

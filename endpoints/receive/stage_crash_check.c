@@ -3,7 +3,9 @@
  * A death must count only against a message whose handler was about to run. So with a handler, the
  * check comes after the ordering: a gate on the control thread suspends the pipeline, sends one
  * redelivery to the check, and gets it back. Without a handler, deliveries pass the check as they
- * arrive. */
+ * arrive.
+ *
+ * The gate flushes the pipeline before and after that redelivery, so that it shares no batch. */
 #include "endpoints/receive/stage_crash_check.h"
 
 #include "core/container.h"
@@ -43,6 +45,7 @@ static bool offer_to_gate(struct stage *stage, struct delivery *delivery) {
     if (!delivery->receipt.may_follow_crash || !gate->check->wants_redeliveries)
         return true;
     pipeline_suspend(stage->listener);
+    pipeline_flush(&stage->listener->pipeline);
     gate->submitted = delivery_ref(delivery);
     if (!loop_post(&stage->listener->node->loop, &gate->submit))
         delivery_release(delivery);
@@ -55,6 +58,7 @@ static void admit(struct work *work) {
     struct delivery *delivery = atomic_exchange(&gate->passed, NULL);
     if (delivery) {
         pipeline_continue(&gate->stage, delivery);
+        pipeline_flush(&listener->pipeline);
         delivery_release(delivery);
     }
     pipeline_unsuspend(listener);

@@ -187,10 +187,15 @@ static bool check_options(const warren_listener *listener, const warren_dispatch
                      "often you pull");
 }
 
+/* A batch that is larger than the burst could never fill with reservations. */
 static bool add_spending_stage(struct rate_limit *limit, warren_error *error) {
-    static const struct stage_type type = {
+    static const struct stage_type after_admission = {
         .position = STAGE_DEDUP, .size = sizeof(struct spending_stage), .offer = spend_token};
-    struct spending_stage *stage = pipeline_add(limit->stage.listener, &type, error);
+    static const struct stage_type before_batch = {
+        .position = STAGE_GATE, .size = sizeof(struct spending_stage), .offer = spend_token};
+    warren_listener *listener = limit->stage.listener;
+    struct spending_stage *stage =
+        pipeline_add(listener, listener->batch_size ? &before_batch : &after_admission, error);
     if (stage)
         stage->limit = limit;
     return stage != NULL;

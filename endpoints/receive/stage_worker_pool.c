@@ -19,6 +19,7 @@ struct worker_pool {
     struct worker *workers;
     size_t count;
     size_t joined;              /* The workers before this one are handles of their processes. */
+    uint64_t latest_batch;      /* The control thread's. */
     atomic_bool has_no_workers; /* Two threads can find that out at once. */
 };
 
@@ -36,16 +37,57 @@ static struct delivery *delivery_of(struct round_robin *round_robin, struct job 
                           CONTAINER_OF(job, struct worker_pool_state, job));
 }
 
+static struct job *job_of(const struct stage *stage, const struct delivery *delivery) {
+    return &((struct worker_pool_state *)stage_state(stage, delivery))->job;
+}
+
 /* ---- Deliveries ---- */
 
+static struct worker_pool_state *state_of(struct job *job) {
+    return CONTAINER_OF(job, struct worker_pool_state, job);
+}
+
+static void begin_job(struct worker *worker, struct job *job) {
+    state_of(job)->unsettled = wait_group_enter(&worker->unsettled) ? &worker->unsettled : NULL;
+}
+
+/* A delivery that was not claimed is never settled on this worker. */
+static void end_job(const struct delivery *delivery, struct job *job) {
+    struct worker_pool_state *state = state_of(job);
+    if (delivery->receipt.claim == CLAIM_TAKEN || !state->unsettled)
+        return;
+    wait_group_leave(state->unsettled);
+    state->unsettled = NULL;
+}
+
 static void serve(struct worker *worker, struct job *job) {
-    struct worker_pool_state *state = CONTAINER_OF(job, struct worker_pool_state, job);
     struct delivery *delivery = delivery_of(worker->round_robin, job);
-    state->unsettled = wait_group_enter(&worker->unsettled) ? &worker->unsettled : NULL;
+    begin_job(worker, job);
     pipeline_continue(&pool_of(worker->round_robin)->stage, delivery);
-    if (delivery->receipt.claim != CLAIM_TAKEN && state->unsettled)
-        wait_group_leave(state->unsettled);
+    end_job(delivery, job);
     delivery_release(delivery);
+}
+
+static void serve_batch(struct worker *worker, struct job_list *jobs) {
+    const struct stage *stage = &pool_of(worker->round_robin)->stage;
+    struct delivery_list batch = STAILQ_HEAD_INITIALIZER(batch);
+    struct job *job = NULL;
+    STAILQ_FOREACH(job, jobs, link) {
+        struct delivery *delivery = delivery_ref(delivery_of(worker->round_robin, job));
+        begin_job(worker, job);
+        STAILQ_INSERT_TAIL(&batch, delivery, link);
+    }
+    pipeline_continue_batch(stage, &batch);
+    while ((job = STAILQ_FIRST(jobs))) {
+        struct delivery *delivery = delivery_of(worker->round_robin, job);
+        STAILQ_REMOVE_HEAD(jobs, link);
+        end_job(delivery, job);
+        delivery_release(delivery);
+    }
+    /* What has not started becomes a job again, with the list's reference. */
+    delivery_list_drop_recalled(&batch);
+    for (struct delivery *delivery = NULL; (delivery = delivery_list_pop(&batch));)
+        STAILQ_INSERT_TAIL(jobs, job_of(stage, delivery), link);
 }
 
 static void settled(struct stage *stage, struct delivery *delivery, enum delivery_outcome outcome) {
@@ -66,24 +108,57 @@ static void strand(struct round_robin *round_robin, struct job *job) {
     delivery_release(delivery_of(round_robin, job));
 }
 
+/* False if the listener is closing. */
+static bool read_key(struct worker_pool *pool, const struct delivery *delivery) {
+    if (!pool->key)
+        return true;
+    if (!wait_group_enter(&pool->keying))
+        return false;
+    warren_message *message = delivery_preview(delivery);
+    job_of(&pool->stage, delivery)->partition =
+        round_robin_partition_of(pool->key(message, pool->key_state));
+    warren_message_release(message);
+    wait_group_leave(&pool->keying);
+    return true;
+}
+
 static bool offer(struct stage *stage, struct delivery *delivery) {
     struct worker_pool *pool = (struct worker_pool *)stage;
-    struct worker_pool_state *state = stage_state(stage, delivery);
-    if (pool->key) {
-        if (!wait_group_enter(&pool->keying))
-            return false;
-        warren_message *message = delivery_preview(delivery);
-        state->job.partition = round_robin_partition_of(pool->key(message, pool->key_state));
-        warren_message_release(message);
-        wait_group_leave(&pool->keying);
-    }
+    if (!read_key(pool, delivery))
+        return false;
     pthread_mutex_lock(&pool->lock);
     const bool is_stranded = !delivery_is_recalled(delivery) && delivery_ref(delivery) &&
-                             !round_robin_deal(&pool->round_robin, &state->job);
+                             !round_robin_deal(&pool->round_robin, job_of(stage, delivery));
     pthread_mutex_unlock(&pool->lock);
     if (is_stranded)
-        strand(&pool->round_robin, &state->job);
+        strand(&pool->round_robin, job_of(stage, delivery));
     return false;
+}
+
+/* It is dealt under one lock, so that no worker starts with a part of its share. */
+static void offer_batch(struct stage *stage, struct delivery_list *batch) {
+    struct worker_pool *pool = (struct worker_pool *)stage;
+    struct delivery *delivery = NULL;
+    bool is_open = true;
+    pool->latest_batch++;
+    STAILQ_FOREACH(delivery, batch, link) {
+        job_of(stage, delivery)->batch = pool->latest_batch;
+        is_open = is_open && read_key(pool, delivery);
+    }
+    struct job *stranded = NULL;
+    struct delivery_list dropped = STAILQ_HEAD_INITIALIZER(dropped);
+    pthread_mutex_lock(&pool->lock);
+    while ((delivery = delivery_list_pop(batch))) {
+        if (!is_open || stranded || delivery_is_recalled(delivery))
+            STAILQ_INSERT_TAIL(&dropped, delivery, link);
+        else if (!round_robin_deal(&pool->round_robin, job_of(stage, delivery)))
+            stranded = job_of(stage, delivery);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    if (stranded)
+        strand(&pool->round_robin, stranded);
+    while ((delivery = delivery_list_pop(&dropped)))
+        delivery_release(delivery);
 }
 
 static bool is_recalled(struct round_robin *round_robin, struct job *job) {
@@ -191,6 +266,7 @@ bool stage_worker_pool_add(warren_listener *listener, const warren_dispatch_opti
         .size = sizeof(struct worker_pool),
         .state_size = sizeof(struct worker_pool_state),
         .offer = offer,
+        .offer_batch = offer_batch,
         .settled = settled,
         .recall = recall,
         .open = open_stage,
@@ -200,6 +276,7 @@ bool stage_worker_pool_add(warren_listener *listener, const warren_dispatch_opti
     };
     static const struct round_robin_type round_robin_type = {
         .serve = serve,
+        .serve_batch = serve_batch,
         .strand = strand,
         .ref = ref,
         .release = release,

@@ -20,6 +20,11 @@ typedef struct warren_delivery warren_delivery;
  * unless the handler settled or deferred it. */
 typedef void warren_delivery_handler(warren_delivery *delivery, void *state);
 
+/* Handles `count` deliveries, at least one, in their order. The array and the deliveries are
+ * borrowed until the handler returns. Warren then acknowledges those that the handler did not
+ * settle or defer. No conversation is current, since each delivery has its own. */
+typedef void warren_batch_handler(warren_delivery *const *deliveries, size_t count, void *state);
+
 typedef struct warren_subscriber_options {
     void *state; /* Passed to the handler. */
     /* The name of a durable queue. It collects messages while no subscriber is open, and
@@ -45,12 +50,19 @@ typedef struct warren_subscriber_options {
      * prefetch limits how many deliveries are handled at once. Closing the subscriber cancels these
      * tasks, and requeues what a cancelled handler does not acknowledge or defer itself. */
     bool as_task;
-    size_t stack_size;    /* Of each task, with `as_task`. Default 256 KiB. */
-    uint64_t reserved[9]; /* See WARREN_RESERVED. */
+    size_t stack_size; /* Of each task, with `as_task`. Default 256 KiB. */
+    /* Gets the deliveries in batches. Pass NULL as the handler when you open the subscriber. */
+    warren_batch_handler *batch_handler;
+    /* The most deliveries in a batch, up to 10,000 and to `prefetch`. Default 100, or `prefetch` if
+     * that is less. The default prefetch grows to hold a batch for each thread, and one more. */
+    unsigned batch_size;
+    /* How long a batch waits to fill up, from its first delivery. Default 100. */
+    unsigned batch_wait_ms;
+    uint64_t reserved[7]; /* See WARREN_RESERVED. */
 } warren_subscriber_options;
 
-/* Returns a new subscriber. If `pattern` is NULL, it starts with no pattern. If `handler` is NULL,
- * you fetch the deliveries yourself with warren_pull. */
+/* Returns a new subscriber. If `pattern` is NULL, it starts with no pattern. If `handler` is NULL
+ * and the options have no `batch_handler`, you fetch the deliveries yourself with warren_pull. */
 warren_subscriber *warren_subscriber_open(warren_process *process, const char *pattern,
                                           warren_delivery_handler *handler,
                                           const warren_subscriber_options *options,

@@ -81,6 +81,7 @@ static size_t prefetch_that_flows(const struct consumer *consumer, size_t claime
 }
 
 static void set_prefetch(struct consumer *consumer, size_t prefetch) {
+    prefetch = MAX(prefetch, consumer->wait_limit.least_prefetch);
     const uint16_t lowered = prefetch < consumer->prefetch ? (uint16_t)prefetch : 0;
     if (lowered != consumer->wait_limit.prefetch)
         consumer->has_prefetch = false;

@@ -22,7 +22,8 @@ struct wait_limit {
     bool never_cancels; /* That might delete the queue, or activate another consumer. */
     bool
         may_drop_returns; /* The queue has a limit or an expiry that a returned message may meet. */
-    uint16_t most_waiting; /* 0, or see wait_limit_expect_rate. */
+    uint16_t least_prefetch; /* It is never lowered below this, so that batches can fill. */
+    uint16_t most_waiting;   /* 0, or see wait_limit_expect_rate. */
 
     bool is_paused; /* The owner is, even if the consumer has kept its deliveries so far. */
     instant now;    /* As of the latest review, which saves reading the clock for each arrival. */

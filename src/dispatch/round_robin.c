@@ -38,6 +38,13 @@ static struct worker *take_turn(struct round_robin *round_robin) {
     return worker;
 }
 
+static struct worker *choose_without_key(struct round_robin *round_robin, const struct job *job) {
+    const bool continues_batch = job->batch && job->batch == round_robin->latest_batch;
+    round_robin->latest_batch = job->batch;
+    return continues_batch ? TAILQ_LAST(&round_robin->workers, worker_list)
+                           : take_turn(round_robin);
+}
+
 /* A newcomer gets its share of the partitions as they fall idle. */
 static struct worker *enter_partition(struct round_robin *round_robin,
                                       struct partition *partition) {
@@ -72,7 +79,7 @@ bool round_robin_deal(struct round_robin *round_robin, struct job *job) {
     struct worker *worker =
         round_robin->partitions
             ? enter_partition(round_robin, &round_robin->partitions[job->partition])
-            : take_turn(round_robin);
+            : choose_without_key(round_robin, job);
     STAILQ_INSERT_TAIL(&worker->jobs, job, link);
     wake(worker);
     return true;
@@ -141,12 +148,42 @@ static void serve_first(struct worker *worker) {
         partition->jobs--;
 }
 
-/* One job at a time, so that the process's other work gets its turn. */
+/* The same for the batch of the first job. */
+static void serve_first_batch(struct worker *worker) {
+    struct round_robin *round_robin = worker->round_robin;
+    const uint64_t batch = STAILQ_FIRST(&worker->jobs)->batch;
+    struct job_list jobs = STAILQ_HEAD_INITIALIZER(jobs);
+    unsigned served[ROUND_ROBIN_PARTITIONS] = {0};
+    struct job *job = NULL;
+    while ((job = STAILQ_FIRST(&worker->jobs)) && job->batch == batch) {
+        STAILQ_REMOVE_HEAD(&worker->jobs, link);
+        STAILQ_INSERT_TAIL(&jobs, job, link);
+        served[job->partition]++;
+    }
+    worker->is_serving = wait_group_enter(&worker->serving);
+    optional_unlock(round_robin->lock);
+    round_robin->type->serve_batch(worker, &jobs);
+    optional_lock(round_robin->lock);
+    worker->is_serving = false;
+    wait_group_leave(&worker->serving);
+    STAILQ_FOREACH(job, &jobs, link)
+        served[job->partition]--;
+    STAILQ_CONCAT(&jobs, &worker->jobs);
+    STAILQ_CONCAT(&worker->jobs, &jobs);
+    for (size_t i = 0; round_robin->partitions && i < ROUND_ROBIN_PARTITIONS; i++)
+        if (round_robin->partitions[i].worker == worker)
+            round_robin->partitions[i].jobs -= served[i];
+}
+
+/* One job or batch at a time, so that the process's other work gets its turn. */
 static void serve(struct work *work) {
     struct worker *worker = CONTAINER_OF(work, struct worker, work);
     struct round_robin *round_robin = worker->round_robin;
     optional_lock(round_robin->lock);
-    if (has_work(worker))
+    const struct job *first = has_work(worker) ? STAILQ_FIRST(&worker->jobs) : NULL;
+    if (first && first->batch)
+        serve_first_batch(worker);
+    else if (first)
         serve_first(worker);
     worker->is_posted = false;
     wake(worker);

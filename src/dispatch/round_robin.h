@@ -17,6 +17,9 @@ enum { ROUND_ROBIN_PARTITION_BITS = 8, ROUND_ROBIN_PARTITIONS = 1 << ROUND_ROBIN
 struct job {
     STAILQ_ENTRY(job) link;
     unsigned partition; /* From round_robin_partition_of. Only a keyed round robin reads it. */
+    /* Jobs that are dealt one after another with the same number, other than 0, are a batch. It
+     * goes to one worker, or by its keys to several, and each serves its share at once. */
+    uint64_t batch;
 };
 
 STAILQ_HEAD(job_list, job);
@@ -27,6 +30,8 @@ struct worker;
 struct round_robin_type {
     /* On the worker's control thread. Takes the job. */
     void (*serve)(struct worker *worker, struct job *job);
+    /* The same for a batch. The jobs that it leaves in the list are served next. */
+    void (*serve_batch)(struct worker *worker, struct job_list *jobs);
     /* Takes a job that was waiting when the last worker left. */
     void (*strand)(struct round_robin *round_robin, struct job *job);
     /* Optional: the worker has left. This comes once, and with the lock held. */
@@ -49,8 +54,9 @@ struct round_robin {
     const atomic_bool *is_full;   /* The same. */
     const atomic_uint *blocked;   /* The same, for a count. */
     struct partition *partitions; /* NULL unless it is keyed. */
-    TAILQ_HEAD(, worker) workers; /* The one whose turn it is comes first. */
-    unsigned joins;               /* Of workers, so far. */
+    TAILQ_HEAD(worker_list, worker) workers; /* The one whose turn it is comes first. */
+    unsigned joins;                          /* Of workers, so far. */
+    uint64_t latest_batch;                   /* Of the last job that was dealt without a key. */
 };
 
 /* Embedded in its owner. */

@@ -48,7 +48,8 @@ static void finish(warren_task *task) {
     /* Release this last, because a handler's conversation keeps its endpoint's task group in
      * memory. */
     warren_conversation_release(task->conversation);
-    task->conversation = NULL;
+    warren_conversation_release(task->group_owner);
+    task->conversation = task->group_owner = NULL;
     warren_future_release(&task->future);
 }
 
@@ -138,6 +139,7 @@ static void cancel(warren_future *future) {
 static void destroy(warren_future *future) {
     warren_task *task = task_of(future);
     warren_conversation_release(task->conversation);
+    warren_conversation_release(task->group_owner);
     process_release(task->process);
     free(task);
 }

@@ -23,6 +23,8 @@ struct warren_task {
     struct task_host *host;
     struct membership in_process_group;
     struct membership in_endpoint_group; /* Its group is NULL unless the task is a handler. */
+    /* Optional: a reference that keeps that group in memory, if `conversation` does not. */
+    warren_conversation *group_owner;
     struct fiber *fiber;
     enum { TASK_NEW, TASK_RUNNING, TASK_WAITING, TASK_RETURNED } phase;
     struct watcher watcher;

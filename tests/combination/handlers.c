@@ -180,15 +180,23 @@ static bool take_time(const struct job *job) {
     return true;
 }
 
-static void handle(const struct job *job) {
+static void begin(const struct job *job) {
     job->worker->unsettled++;
     note(job, BEGAN);
+}
+
+static void carry_on(const struct job *job) {
     if (!take_time(job))
         job->worker->unsettled--;
     else if (plan.messages[job->number].timing == AFTER_DEFERRING)
         defer(job);
     else
         finish(job);
+}
+
+static void handle(const struct job *job) {
+    begin(job);
+    carry_on(job);
 }
 
 /* A retry or a copy reaches the queue by another route, but must tell the first. */
@@ -200,23 +208,45 @@ static void check_route(int number, const char *exchange, const char *key) {
                      number, exchange, key);
 }
 
-void handle_typed_delivery(warren_delivery *delivery, const Combination__Work *work, void *state) {
+static struct job job_for(warren_delivery *delivery, const Combination__Work *work,
+                          struct worker *worker) {
     const int number = messages_check(warren_delivery_message(delivery), false);
     check_route(number, warren_delivery_exchange(delivery), warren_delivery_topic(delivery));
-    handle(&(struct job){
-        .worker = state,
+    return (struct job){
+        .worker = worker,
         .delivery = delivery,
         .number = number,
         .attempt = warren_delivery_attempt(delivery),
         .is_late = warren_delivery_is_late(delivery),
         .work = work,
-    });
+    };
+}
+
+static const Combination__Work *decode(warren_delivery *delivery) {
+    warren_message *message = warren_delivery_message(delivery);
+    return has(TYPED) ? combination__work__from_message(message, NULL) : NULL;
+}
+
+void handle_typed_delivery(warren_delivery *delivery, const Combination__Work *work, void *state) {
+    const struct job job = job_for(delivery, work, state);
+    handle(&job);
+}
+
+/* All its messages begin before the first is settled. */
+void handle_batch(warren_delivery *const *deliveries, size_t count, void *state) {
+    if (count == 0 || count > plan.batch_size)
+        history_fail(ANY, "batch: a handler got %zu messages at once", count);
+    struct job jobs[MOST_PREFETCH];
+    for (size_t i = 0; i < count; i++) {
+        jobs[i] = job_for(deliveries[i], decode(deliveries[i]), state);
+        begin(&jobs[i]);
+    }
+    for (size_t i = 0; i < count; i++)
+        carry_on(&jobs[i]);
 }
 
 void handle_delivery(warren_delivery *delivery, void *state) {
-    warren_message *message = warren_delivery_message(delivery);
-    handle_typed_delivery(
-        delivery, has(TYPED) ? combination__work__from_message(message, NULL) : NULL, state);
+    handle_typed_delivery(delivery, decode(delivery), state);
 }
 
 static void serve(warren_request *request, const Combination__Work *work, struct worker *worker,

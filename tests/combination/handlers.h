@@ -6,6 +6,7 @@
 
 /* Their state is a worker. The first also takes pulled deliveries. */
 void handle_delivery(warren_delivery *delivery, void *state);
+warren_batch_handler handle_batch;
 void handle_request(warren_request *request, void *state);
 void handle_other_request(warren_request *request, void *state); /* The catch-all. */
 Combination__Work_Handler handle_typed_delivery;

@@ -274,7 +274,7 @@ static void check_order(int index) {
 /* Where nothing later can have started, an ordered listener waits for what was requeued. */
 static void check_waits_for_requeued(int index) {
     const struct history_event *requeued = history_at(index);
-    if (!has(ORDERED) || has(POOL) || has(TASKS) || !is_numbered(requeued->number) ||
+    if (!has(ORDERED) || has(POOL) || has(TASKS) || has(BATCH) || !is_numbered(requeued->number) ||
         requeued->attempt > 1 || requeued->is_late ||
         plan.messages[requeued->number].timing == AFTER_DEFERRING)
         return;
@@ -295,7 +295,7 @@ static bool may_skip(void) {
     return plan_has_gaps() || has(CUT) || has(REQUEUE);
 }
 
-/* Each thread may have been about to note one start when the pause returned. */
+/* Each thread may have been about to note one start, or one batch, when the pause returned. */
 static void check_pause(int index) {
     const int worker = history_at(index)->worker;
     int starts = 0;
@@ -304,13 +304,13 @@ static void check_pause(int index) {
         if (event->worker == worker && event->kind == RESUMED)
             return;
         if (event->worker == worker && event->kind == BEGAN &&
-            ++starts > (has(POOL) ? POOL_SIZE : 1))
+            ++starts > (has(POOL) ? POOL_SIZE : 1) * (int)plan.batch_size)
             history_fail(event->number, "paused: worker %d began %d", worker, event->number);
     }
 }
 
 /* A start is noted a moment after it is counted. So a span begins at an event that precedes the
- * counting: the worker's opening, or without a pool the start before. */
+ * counting: the worker's opening, or without a pool or batches the start before. */
 static void check_rate(int index) {
     enum { TOLERANCE_MS = 2 };
     const struct history_event *began = history_at(index);
@@ -320,7 +320,7 @@ static void check_rate(int index) {
         if (event->worker != began->worker || (event->kind != BEGAN && event->kind != OPENING))
             continue;
         const instant span = clock_add_ms(began->time, TOLERANCE_MS) - event->time;
-        if ((event->kind == OPENING || !has(POOL)) &&
+        if ((event->kind == OPENING || !(has(POOL) || has(BATCH))) &&
             starts > plan.max_burst + span * MOST_PER_SECOND / NS_PER_SECOND)
             history_fail(began->number, "rate: worker %d began %u messages in %d ms", began->worker,
                          starts, (int)(span / NS_PER_MS));

@@ -81,7 +81,7 @@ static void draw_delays(uint64_t *generator) {
 void plan_draw(unsigned seed, int transport) {
     uint64_t generator = settings_generator(seed, "plan");
     plan = (struct plan){.settings = settings_draw(seed), .transport = transport};
-    plan.prefetch = 1U << test_random(&generator, 4);
+    plan.prefetch = MOST_PREFETCH >> (3 - test_random(&generator, 4));
     plan.max_held = 4U << test_random(&generator, 3);
     plan.crashes = is_kind(SERVER) ? SERVER_CRASHES : 2;
     plan.has_key = test_random(&generator, 4) > 0;
@@ -100,6 +100,7 @@ void plan_draw(unsigned seed, int transport) {
     if (has(DELAYED))
         draw_delays(&generator);
     plan.max_burst = 1 + test_random(&generator, 3);
+    plan.batch_size = has(BATCH) ? 1 + test_random(&generator, plan.prefetch) : 1;
 }
 
 bool plan_shares_messages(void) {

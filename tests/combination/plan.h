@@ -26,6 +26,7 @@ enum {
 enum {
     BODY_SIZE = 2048,
     MOST_IN_BURST = 8, /* Between two flushes of the publisher, and so in a pack. */
+    MOST_PREFETCH = 8,
     POOL_SIZE = 2,
     KEY_COUNT = 3,
     ATTEMPTS = 3,
@@ -38,6 +39,7 @@ enum {
     LONG_EXPIRATION_MS = 600000,
     MOST_DELAY_MS = 150,
     MOST_PER_SECOND = 500,
+    BATCH_WAIT_MS = 5,
 };
 
 enum action {
@@ -70,6 +72,7 @@ extern struct plan {
     unsigned crashes;    /* That make a dead letter. */
     unsigned max_bodies; /* That fit the listener's max_bytes. */
     unsigned max_burst;  /* Of the rate limit. */
+    unsigned batch_size; /* 1 without batches. */
     bool has_key;        /* For the pool. */
     struct planned_message messages[LAST_MESSAGE + 1];
 } plan;

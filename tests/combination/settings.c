@@ -66,6 +66,7 @@ static const struct {
     [TYPED] = {"typed", ALL, .excludes = BIT(CATCH_ALL)},
     [IGNORES_UNKNOWN] = {"ignores-unknown", 1 << SERVER, .excludes = BIT(TYPED)},
     [RATE_LIMIT] = {"rate-limit", WITH_HANDLER},
+    [BATCH] = {"batch", 1 << SUBSCRIBER},
 };
 
 const char *settings_kind_name(enum listener_kind kind) {

@@ -56,6 +56,7 @@ enum trait {
     IGNORES_UNKNOWN, /* The operations declare only one of their two arguments. */
     /* When handlers start. */
     RATE_LIMIT,
+    BATCH,
     TRAIT_COUNT,
 };
 

@@ -110,14 +110,18 @@ static void open_subscriber(struct worker *worker, warren_process *process,
                   .max_delay_ms = RETRY_DELAY_MS,
                   .crashes = plan.crashes},
         .as_task = has(TASKS),
+        .batch_handler = has(BATCH) ? handle_batch : NULL,
+        .batch_size = has(BATCH) ? plan.batch_size : 0,
+        .batch_wait_ms = has(BATCH) ? BATCH_WAIT_MS : 0,
     };
     warren_error error = {0};
-    if (has(TYPED) && !is_kind(PULLED))
+    if (has(TYPED) && !is_kind(PULLED) && !has(BATCH))
         worker->subscriber =
             combination__work__subscribe(process, NULL, handle_typed_delivery, &options, &error);
     else
         worker->subscriber = warren_subscriber_open(
-            process, NULL, is_kind(PULLED) ? NULL : handle_delivery, &options, &error);
+            process, NULL, is_kind(PULLED) || has(BATCH) ? NULL : handle_delivery, &options,
+            &error);
     assert_ok(worker->subscriber, &error);
     worker->listener = warren_subscriber_listener(worker->subscriber);
 }

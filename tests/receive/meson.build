@@ -1,4 +1,5 @@
 test_programs += [
+  'receive/batch',
   'receive/byte_limit',
   'receive/channel_limit',
   'receive/crash_check',
