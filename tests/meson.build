@@ -5,6 +5,9 @@ assert(has_protobuf, 'the tests need warren-protobuf; -Dprotobuf=enabled says wh
 
 subdir('support')
 
+# Each program links all of Warren, and gold does that in half the time.
+fast_linker = compiler.get_supported_link_arguments('-fuse-ld=gold')
+
 # Each folder lists its programs in `test_programs`: FOLDER/NAME stands for FOLDER/NAME_test.c.
 test_programs = []
 # Likewise for FOLDER/NAME_test.py, a unittest program.
@@ -16,6 +19,7 @@ subdir('channel')
 subdir('dispatch')
 subdir('endpoints')
 subdir('typed')
+subdir('database')
 subdir('fuzz')
 subdir('pubsub')
 subdir('messages')
@@ -40,8 +44,6 @@ subdir('compat')
 subdir('docs')
 subdir('transport')
 
-# Each program links all of Warren, and gold does that in half the time.
-fast_linker = compiler.get_supported_link_arguments('-fuse-ld=gold')
 foreach program : test_programs
   name = program.replace('/', '-')
   built = executable(

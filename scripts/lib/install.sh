@@ -1,5 +1,5 @@
 # Installs packages as root. Debian starts a server as it installs it, but Warren's scripts bring
-# their own brokers, so a RabbitMQ that is installed here is neither started nor enabled.
+# their own, so a RabbitMQ or a PostgreSQL that is installed here is neither started nor enabled.
 # shellcheck shell=bash
 set -euo pipefail
 
@@ -7,10 +7,12 @@ readonly POLICY=/usr/sbin/policy-rc.d
 
 installs_broker=false
 [[ " $* " != *" rabbitmq-server "* ]] || installs_broker=true
+installs_postgres=false
+[[ " $* " != *" postgresql "* || -d /usr/lib/postgresql ]] || installs_postgres=true
 had_erlang=false
 ! command -v epmd >/dev/null || had_erlang=true
 
-if $installs_broker && [[ ! -e $POLICY && ! -L $POLICY ]]; then
+if { $installs_broker || $installs_postgres; } && [[ ! -e $POLICY && ! -L $POLICY ]]; then
     trap 'rm -f "$POLICY"' EXIT
     printf '#!/bin/sh\nexit 101\n' >"$POLICY" # 101: the action is forbidden.
     chmod +x "$POLICY"
@@ -28,4 +30,11 @@ if $installs_broker; then
     fi
     update-rc.d rabbitmq-server disable || true
     echo "The system's RabbitMQ service is off. To use it: systemctl enable --now rabbitmq-server"
+fi
+if $installs_postgres; then
+    if command -v systemctl >/dev/null; then
+        systemctl disable postgresql.service || true
+    fi
+    update-rc.d postgresql disable || true
+    echo "The system's PostgreSQL service is off. To use it: systemctl enable --now postgresql"
 fi

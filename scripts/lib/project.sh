@@ -11,7 +11,7 @@ readonly BUILD_PACKAGES=(
 )
 readonly BROKER_PACKAGES=(rabbitmq-server)
 readonly TEST_PACKAGES=(
-    check g++ git openssl python3-celery python3-jsonschema python3-pika universal-ctags
+    check g++ git openssl postgresql procps python3-celery python3-jsonschema python3-pika universal-ctags
 )
 readonly BENCH_PACKAGES=(git libzmq3-dev)
 readonly LINT_PACKAGES=(

@@ -19,7 +19,8 @@ typedef struct warren_database_options {
      * again. Default 7 days. */
     uint64_t keep_ids_ms;
     /* Leaves the outbox to another relay, such as `warren outbox relay`. By default the database
-     * runs one, on a thread and a connection of its own. A standalone process has none. */
+     * runs one, on a thread and a connection of its own. That starts to send through the process at
+     * once, so add the process's signing and interceptors first. A standalone process has none. */
     bool without_relay;
     /* Runs after Warren has connected to PostgreSQL again, before the next transaction. Prepare
      * your statements and repeat your SET commands here. Warren restores only the search_path. */

@@ -1,0 +1,38 @@
+assert(has_sqlite and has_postgres, 'the tests need the packages libsqlite3-dev and libpq-dev')
+
+# For a program that links the core's internals.
+database_test_includes = [database_private_includes, sqlite_includes, postgres_includes]
+database_test_code = declare_dependency(
+  dependencies: [database_dependencies, sqlite, libpq],
+  include_directories: database_test_includes,
+  link_with: [
+    static_library(
+      'database-test-code',
+      'store.c',
+      dependencies: [test_dependencies, sqlite, libpq],
+      include_directories: [test_includes, database_test_includes],
+    ),
+    sqlite_internals,
+    postgres_internals,
+    database_internals,
+  ],
+)
+
+database_programs = [
+  'outbox',
+]
+foreach name : database_programs
+  test(
+    'database-' + name,
+    executable(
+      'database-' + name,
+      name + '_test.c',
+      dependencies: [test_dependencies, database_test_code],
+      include_directories: test_includes,
+      link_args: fast_linker,
+      link_with: [test_support, internals],
+    ),
+    suite: 'database',
+    timeout: 300,
+  )
+endforeach
