@@ -60,6 +60,10 @@ enum exit_status listening_run(warren_listener *listener, warren_error *error) {
     warren_future *ready = warren_listener_ready(listener, error);
     const bool is_ready = warren_future_wait(ready, READY_TIMEOUT_MS, error);
     warren_future_release(ready);
+    return listening_run_process(is_ready, error);
+}
+
+enum exit_status listening_run_process(bool is_ready, warren_error *error) {
     if (is_ready) {
         fputs("ready\n", stderr);
         warren_process_run(process, error);

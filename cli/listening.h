@@ -45,6 +45,9 @@ warren_process *listening_open(const char *name, warren_error *error);
  * NULL `listener`, it only reports `error` and closes. */
 enum exit_status listening_run(warren_listener *listener, warren_error *error);
 
+/* The same for a command that has no listener. Unless `is_ready`, it only closes and reports. */
+enum exit_status listening_run_process(bool is_ready, warren_error *error);
+
 /* A handler calls this for each message that counts towards --count. */
 void listening_count(void);
 

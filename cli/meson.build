@@ -17,6 +17,7 @@ cli_sources = files(
   'commands/emit.c',
   'commands/events.c',
   'commands/exchange.c',
+  'commands/outbox.c',
   'commands/pub.c',
   'commands/queue.c',
   'commands/queue_bind.c',
@@ -51,6 +52,7 @@ cli_sources = files(
   'main.c',
   'message_flags.c',
   'named_queue.c',
+  'outbox_database.c',
   'output.c',
   'probe.c',
   'queue_flags.c',
@@ -75,12 +77,29 @@ if has_protobuf
   )
 endif
 
+outbox_drivers = []
+if has_sqlite
+  outbox_drivers += declare_dependency(
+    compile_args: '-DHAS_SQLITE',
+    dependencies: warren_sqlite,
+    sources: 'outbox_sqlite.c',
+  )
+endif
+if has_postgres
+  outbox_drivers += declare_dependency(
+    compile_args: '-DHAS_POSTGRES',
+    dependencies: warren_postgres,
+    sources: 'outbox_postgres.c',
+  )
+endif
+
 warren_command = executable(
   'warren',
   cli_sources,
   dependencies: [
     warren,
     typed_benchmark,
+    outbox_drivers,
     dependency('libcrypto'),
     dependency('libedit'),
     compiler.find_library('m'),

@@ -11,7 +11,7 @@ enum exit_status {
     EXIT_USAGE,  /* Bad usage or input, or output that cannot be written. */
     EXIT_TIMEOUT,
     EXIT_NOT_FOUND,
-    EXIT_BROKER, /* The broker is unreachable or refused the request. */
+    EXIT_BROKER, /* The broker or the database is unreachable, or refused the request. */
 };
 
 /* The code of a failure that is the fault of neither the caller nor the broker. */
