@@ -148,10 +148,13 @@ static void expect_handled(struct run *run, long count) {
     demand(run, tally_reaches(&run->handled, count, PATIENCE_MS));
 }
 
-static void publish_and_subscribe(struct run *run, warren_process *process) {
+static void publish_and_subscribe(struct run *run, warren_process *process,
+                                  warren_subscriber_options shared) {
     warren_error *error = &run->error;
-    const warren_subscriber_options shared = {.queue_name = "work", .state = run};
-    warren_subscriber *subscriber = warren_subscriber_open(process, "a", note, &shared, error);
+    shared.queue_name = "work";
+    shared.state = run;
+    warren_subscriber *subscriber =
+        warren_subscriber_open(process, "a", shared.batch_handler ? NULL : note, &shared, error);
     if (!step(run, subscriber) || !step(run, warren_subscribe(subscriber, "b", error)))
         return;
     const warren_publisher_options options = {.timeout_ms = run->timeout_ms};
@@ -169,7 +172,22 @@ static void publish_and_subscribe(struct run *run, warren_process *process) {
 
 static void one_by_one(struct run *run, warren_process *process) {
     serve_and_call(run, process);
-    publish_and_subscribe(run, process);
+    publish_and_subscribe(run, process, (warren_subscriber_options){0});
+}
+
+static void note_batch(warren_delivery *const *deliveries, size_t count, void *run) {
+    for (size_t i = 0; i < count; i++)
+        note(deliveries[i], run);
+}
+
+static void in_limited_batches(struct run *run, warren_process *process) {
+    const warren_subscriber_options options = {
+        .batch_handler = note_batch,
+        .batch_wait_ms = 1,
+        .as_task = true,
+        .dispatch.max_per_second = 1000,
+    };
+    publish_and_subscribe(run, process, options);
 }
 
 static void await_release(struct work *work) {
@@ -274,6 +292,10 @@ START_TEST(each_part_of_a_pack_ends_when_one_allocation_fails) {
     fail_each(in_packs, _i, false, stride_for(_i));
 }
 
+START_TEST(each_message_of_a_batch_is_handled_when_one_allocation_fails) {
+    fail_each(in_limited_batches, ON_MEMORY, false, 1);
+}
+
 START_TEST(each_call_in_a_dialect_ends_when_one_allocation_fails) {
     fail_each(in_dialects, ON_MEMORY, false, getenv("WARREN_TEST_LONG") ? 1 : 3);
 }
@@ -312,6 +334,8 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, each_operation_ends_when_one_allocation_fails);
     add_on_both_transports(tests, each_operation_ends_when_memory_runs_out_for_good);
     add_on_both_transports(tests, each_part_of_a_pack_ends_when_one_allocation_fails);
+    tcase_add_test(test_case(suite, "batches"),
+                   each_message_of_a_batch_is_handled_when_one_allocation_fails);
     tcase_add_test(test_case(suite, "dialects"),
                    each_call_in_a_dialect_ends_when_one_allocation_fails);
     add_on_both_transports(test_case(suite, "descriptors"),

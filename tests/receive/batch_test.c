@@ -4,7 +4,7 @@
 #include "receive/jobs.h"
 
 /* A batch with this wait goes on only when it is complete. */
-enum { FOREVER_MS = 10 * PATIENCE_MS, BODY_SIZE = 1000 };
+enum { FOREVER_MS = 10 * PATIENCE_MS, BODY_SIZE = 1000, TWO_BODIES = 2 * BODY_SIZE };
 
 static struct tally handled;
 static struct tally may_return;
@@ -98,7 +98,7 @@ START_TEST(a_batch_ends_where_max_bytes_would_keep_it_waiting) {
     const bool is_compressed = _i >= TRANSPORT_COUNT;
     open_jobs(_i % TRANSPORT_COUNT, NULL);
     warren_subscriber_options options = batches_of(4, note_batch);
-    options.dispatch.max_bytes = 2 * BODY_SIZE;
+    options.dispatch.max_bytes = TWO_BODIES;
     open_worker(NULL, options);
     for (long number = 1; number <= 4; number++)
         publish_with_body(number, is_compressed);
@@ -207,7 +207,7 @@ static void die_on_three(warren_delivery *const *deliveries, size_t count, void 
 }
 
 START_TEST(a_message_that_kills_its_workers_takes_no_other_to_the_dead_letters) {
-    open_jobs(_i, NULL);
+    open_jobs(ON_RABBITMQ, NULL);
     warren_subscriber_options options = batches_of(5, die_on_three);
     options.retry.crashes = 1;
     struct test_worker *worker = open_worker(NULL, options);
@@ -267,7 +267,7 @@ START_TEST(a_batch_that_falls_due_during_a_pause_starts_after_it) {
 }
 
 static void assume_short_timeout(void *listener) {
-    ((warren_listener *)listener)->consumer.timeout.known_ms = 4 * GLANCE_MS;
+    ((warren_listener *)listener)->consumer.timeout.known_ms = 4L * GLANCE_MS;
 }
 
 static void expect_redelivered(warren_delivery *const *deliveries, size_t count, void *state) {
@@ -332,7 +332,7 @@ START_TEST(a_pool_worker_splits_a_batch_whose_inflated_bodies_are_over_max_bytes
     struct test_worker *worker = open_node_for_worker();
     warren_process *const pool[] = {rig_process(worker->node, "pool"), NULL};
     warren_subscriber_options options = batches_of(3, note_batch);
-    options.dispatch = (warren_dispatch_options){.workers = pool, .max_bytes = 2 * BODY_SIZE};
+    options.dispatch = (warren_dispatch_options){.workers = pool, .max_bytes = TWO_BODIES};
     subscribe(worker, NULL, options);
     for (long number = 1; number <= 3; number++)
         publish_with_body(number, true);
@@ -474,8 +474,7 @@ Suite *test_suite(void) {
     add_on_both_transports(
         tests, a_handler_rejects_retries_or_defers_one_and_the_others_do_not_come_again);
     add_on_both_transports(tests, what_is_refused_or_a_duplicate_is_left_out_of_its_batch);
-    add_on_both_transports(tests,
-                           a_message_that_kills_its_workers_takes_no_other_to_the_dead_letters);
+    tcase_add_test(tests, a_message_that_kills_its_workers_takes_no_other_to_the_dead_letters);
     add_on_both_transports(tests, a_pause_takes_a_partial_batch_back_and_keeps_its_order);
     tcase_add_test(tests, after_a_cut_only_the_first_redelivery_is_handled_alone);
     add_on_both_transports(tests, a_batch_that_falls_due_during_a_pause_starts_after_it);

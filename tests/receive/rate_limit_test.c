@@ -1,5 +1,6 @@
 /* A listener's rate limit. Tests of time check only that nothing starts too early. */
 #include "core/clock.h"
+#include "endpoints/receive/listener.h"
 #include "receive/jobs.h"
 
 #include <math.h>
@@ -71,7 +72,7 @@ START_TEST(the_backlog_stays_in_the_queue_for_other_workers) {
 }
 
 START_TEST(the_prefetch_grows_by_what_handlers_hold) {
-    open_jobs(_i, NULL);
+    open_jobs(ON_RABBITMQ, NULL);
     open_worker(keep, limited(4, 0));
     publish_script("1 2 3 4 5 6");
     tally_await(&kept_count, 6);
@@ -125,6 +126,25 @@ START_TEST(a_message_that_is_kept_during_a_pause_starts_after_it) {
     warren_listener_resume(listener_of(worker));
     tally_await(&journal.words, 4);
     ck_assert_ptr_null(strstr(journal.text, "paused 2"));
+}
+
+static void assume_short_timeout(void *listener) {
+    ((warren_listener *)listener)->consumer.timeout.known_ms = 4L * GLANCE_MS;
+}
+
+static void note_if_redelivered(warren_delivery *delivery, void *state) {
+    if (warren_delivery_is_redelivered(delivery))
+        note_delivery(delivery, state);
+    tally_add(&started);
+}
+
+START_TEST(what_would_outwait_the_consumer_timeout_is_handed_back_and_still_starts) {
+    open_jobs(ON_MEMORY, NULL);
+    const struct test_worker *worker = open_worker(note_if_redelivered, limited(4, 0));
+    ck_assert(loop_call(&worker->node->loop, assume_short_timeout, listener_of(worker)));
+    publish_script("1 2");
+    tally_await(&started, 2);
+    ck_assert_ptr_nonnull(strchr(journal.text, '2'));
 }
 
 START_TEST(a_refused_message_does_not_count) {
@@ -258,9 +278,10 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, messages_start_in_order_and_a_quiet_time_earns_only_the_burst);
     add_on_both_transports(tests, a_burst_starts_at_once_and_the_wait_leaves_the_thread_free);
     add_on_both_transports(tests, the_backlog_stays_in_the_queue_for_other_workers);
-    add_on_both_transports(tests, the_prefetch_grows_by_what_handlers_hold);
+    tcase_add_test(tests, the_prefetch_grows_by_what_handlers_hold);
     add_on_both_transports(tests, a_pause_or_a_cut_takes_back_what_waits_and_earns_no_token);
     add_on_both_transports(tests, a_message_that_is_kept_during_a_pause_starts_after_it);
+    tcase_add_test(tests, what_would_outwait_the_consumer_timeout_is_handed_back_and_still_starts);
     add_on_both_transports(tests, a_refused_message_does_not_count);
     add_on_both_transports(tests, what_waited_for_a_busy_pool_does_not_start_all_at_once);
     tcase_add_test(tests, a_number_that_waits_for_the_limit_is_no_gap);

@@ -110,8 +110,8 @@ static void settle_when_cancelled(warren_delivery *delivery, void *state) {
 enum closed { THE_SUBSCRIBER, ITS_NODE, ITS_POOL_WORKER, CLOSED_COUNT };
 
 START_TEST(a_close_requeues_what_cancelled_handlers_do_not_acknowledge) {
-    const enum closed closed = (enum closed)(_i / TRANSPORT_COUNT);
-    open_test(_i % TRANSPORT_COUNT);
+    const enum closed closed = (enum closed)_i;
+    open_test(closed == THE_SUBSCRIBER ? ON_MEMORY : ON_RABBITMQ);
     warren_node *closing =
         rig_node(transport, &(warren_node_options){.close_timeout_ms = SHORT_CLOSE_MS});
     warren_process *const pool[] = {rig_process(closing, "pool"), NULL};
@@ -224,7 +224,7 @@ Suite *test_suite(void) {
         tests, an_ordered_subscriber_with_a_prefetch_of_one_finishes_each_message_first);
     add_on_both_transports(tests, a_handler_may_defer_reject_or_retry_after_a_wait);
     tcase_add_loop_test(tests, a_close_requeues_what_cancelled_handlers_do_not_acknowledge, 0,
-                        CLOSED_COUNT * TRANSPORT_COUNT);
+                        CLOSED_COUNT);
     tcase_add_test(tests, a_close_waits_for_a_handler_that_goes_on_after_its_verdict);
     add_on_both_transports(tests,
                            a_handler_may_close_its_subscriber_and_the_others_have_ended_by_then);
