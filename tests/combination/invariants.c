@@ -352,6 +352,9 @@ static bool is_in_window(const struct worker *worker) {
     /* After a cut the handler may still have deliveries of the old window. An ordering keeps the
      * one that closed a gap until it has passed on those behind it. */
     long deliveries = window() + worker->unsettled + has(ORDERED);
+    /* A batch stays in memory until its handler returns. So does a redelivery that ended it. */
+    if (has(BATCH))
+        deliveries += worker->unsettled * ((long)plan.batch_size - 1) + 1;
     /* A retry that waits in memory does not count against the prefetch. */
     if (has(BROKER_REJECTS))
         deliveries += history_count(RETRIED, worker->id, ANY);

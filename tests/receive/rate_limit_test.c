@@ -192,12 +192,12 @@ START_TEST(a_number_that_waits_for_the_limit_is_no_gap) {
     warren_subscriber_options options = limited(PER_SECOND, 0);
     options.dispatch.ordering = &hasty;
     subscribe(worker, note_source_a, options);
-    publish_script("a2 b1 b2 b3 b4 b5 b6 b7 b8 b9 b10 a1");
+    publish_script("a2 b1 b2 b3 b4 b5 b6 b7 b8 b9 b10 a3 a4 a1");
     await_length("q.jobs", 0);
     warren_queue_stats stats; /* Its answer follows the deliveries. */
     assert_ok(warren_listener_get_stats(listener_of(worker), &stats, &error), &error);
     assert_ok(warren_process_start(worker->process, &error), &error);
-    assert_journal("a1 a2");
+    assert_journal("a1 a2 a3 a4");
 }
 
 START_TEST(a_gap_times_out_while_the_limit_holds_up_another_source) {
