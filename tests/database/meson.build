@@ -8,6 +8,7 @@ database_test_code = declare_dependency(
   link_with: [
     static_library(
       'database-test-code',
+      'bank.c',
       'store.c',
       dependencies: [test_dependencies, sqlite, libpq],
       include_directories: [test_includes, database_test_includes],
@@ -19,7 +20,12 @@ database_test_code = declare_dependency(
 )
 
 database_programs = [
+  'inbox',
+  'opening',
+  'operation',
+  'outage',
   'outbox',
+  'relay',
 ]
 foreach name : database_programs
   test(

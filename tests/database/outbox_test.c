@@ -200,10 +200,11 @@ static void add_count(warren_request *request, void *tally) {
     warren_reply(request, NULL);
 }
 
-START_TEST(a_request_waits_for_a_service_that_has_not_started) {
+START_TEST(a_request_waits_for_a_worker_in_either_dialect) {
     static struct tally added;
     const warren_operation operations[] = {{"add", "count:integer", add_count}, {0}};
     open_all(_i);
+    warren_rpc_server_close(rig_server(process, "stock", operations, &added));
     assert_ok(warren_outbox_send_json(database, "stock", "add", json_pack("{s:i}", "count", 2),
                                       NULL, &error),
               &error);
@@ -330,7 +331,7 @@ Suite *test_suite(void) {
     add_on_both_databases(tests, a_forwarded_message_gets_a_new_id_and_a_given_id_is_kept);
     add_on_both_databases(tests, an_event_has_its_type_origin_and_time);
     add_on_both_databases(tests, what_could_never_be_sent_is_refused_and_adds_no_row);
-    tcase_add_test(tests, a_request_waits_for_a_service_that_has_not_started);
+    tcase_add_test(tests, a_request_waits_for_a_worker_in_either_dialect);
     tcase_add_test(tests, a_message_goes_to_a_queue_or_through_another_exchange);
     tcase_add_test(tests, a_delayed_message_waits_at_the_broker);
     tcase_add_test(tests, the_relay_signs_as_its_process_does);

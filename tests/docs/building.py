@@ -23,11 +23,13 @@ def compiler():
 class BuildingTest(ProgramTest):
     def setUp(self):
         super().setUp()
+        libraries = [BUILD / "packaging", *(BUILD / "extras").iterdir()]
+        libpq = self.output_of(self.run_program("pkg-config", "--variable=includedir", "libpq"))
         folders = {
             "PATH": [WARREN.parent, BUILD / "extras/protobuf"],
-            "CPATH": [ROOT / "include", ROOT / "extras/protobuf/include"],
-            "LIBRARY_PATH": [BUILD / "packaging", BUILD / "extras/protobuf"],
-            "LD_LIBRARY_PATH": [BUILD / "packaging", BUILD / "extras/protobuf"],
+            "CPATH": [ROOT / "include", *ROOT.glob("extras/*/include"), libpq.decode().strip()],
+            "LIBRARY_PATH": libraries,
+            "LD_LIBRARY_PATH": libraries,
         }
         for name, added in folders.items():
             paths = [*map(str, added), os.environ.get(name)]

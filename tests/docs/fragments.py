@@ -46,6 +46,16 @@ TYPED_NAMES = {
     "Shop__Stock__List_Handler @": "list",
 }
 
+DATABASE_PAGES = ["docs/outbox.md", "docs/inbox.md", "docs/schedules.md", "docs/workflows.md"]
+DATABASE_NAMES = {
+    "warren_error @": "error",
+    "warren_node *@": "node",
+    "warren_process *@": "process",
+    "warren_database *@": "database",
+    "sqlite3 *@": "sqlite",
+    "json_t *@": "order",
+}
+
 HEADERS = ["stdio.h", "string.h", "event2/event.h"]
 HEADERS += [f"warren/{path.name}" for path in sorted((ROOT / "include/warren").glob("*.h"))]
 
@@ -70,6 +80,10 @@ def harness(block):
     lines = [f"#include <{header}>" for header in HEADERS]
     is_typed = block.page == "docs/typed.md"
     lines += ['#include "shop.warren.h"'] * is_typed
-    for form, names in (TYPED_NAMES if is_typed else NAMES).items():
+    known = TYPED_NAMES if is_typed else NAMES
+    if block.page in DATABASE_PAGES:
+        lines += ["#include <warren/postgres.h>", "#include <warren/sqlite.h>"]
+        known = DATABASE_NAMES
+    for form, names in known.items():
         lines += [f"extern {form.replace('@', name)};" for name in names.split() if name not in defined]
     return "\n".join([*lines, *outside, "void fragment(void) {", *inside, "}\n"])

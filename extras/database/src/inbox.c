@@ -41,7 +41,8 @@ static bool digest_key(const warren_inbox_key *key, struct digest *digest, warre
     return is_made || fail_no_memory(error);
 }
 
-/* Each transaction adds one id at most, so this keeps up with any rate. */
+/* It runs before a message's transaction, which adds one id at most, so it keeps up with any rate.
+ */
 static bool prune(warren_database *database, warren_error *error) {
     static const struct sql_statement delete = {
         "DELETE FROM warren_inbox WHERE rowid IN "
@@ -49,25 +50,24 @@ static bool prune(warren_database *database, warren_error *error) {
         "DELETE FROM warren_inbox WHERE ctid = ANY (ARRAY(SELECT ctid FROM warren_inbox "
         "WHERE expires_at < $1 ORDER BY expires_at LIMIT $2 FOR UPDATE SKIP LOCKED))",
     };
-    if (monotonic_ms() < database->prune_at_ms)
-        return true;
     const struct sql_value limits[] = {sql_integer(epoch_ms()), sql_integer(PRUNE_ROWS)};
     int64_t count = 0;
-    if (!sql_run(database->connection,
-                 &(struct sql_query){SQL_WITH(delete, limits), .changes = &count}, error))
-        return false;
-    if (count < PRUNE_ROWS)
-        database->prune_at_ms = monotonic_ms() + PRUNE_INTERVAL_MS;
-    return true;
-}
-
-static bool begin(void *database, warren_error *error) {
     if (!transaction_begin(database, error))
         return false;
-    if (prune(database, error))
-        return true;
-    transaction_roll_back(database, NULL);
-    return false;
+    if (!sql_run(database->connection,
+                 &(struct sql_query){SQL_WITH(delete, limits), .changes = &count}, error)) {
+        transaction_roll_back(database, NULL);
+        return false;
+    }
+    if (count < PRUNE_ROWS)
+        database->prune_at_ms = monotonic_ms() + PRUNE_INTERVAL_MS;
+    return transaction_commit(database, error);
+}
+
+static bool begin(void *state, warren_error *error) {
+    warren_database *database = state;
+    return (monotonic_ms() < database->prune_at_ms || prune(database, error)) &&
+           transaction_begin(database, error);
 }
 
 /* ---- Ids ---- */

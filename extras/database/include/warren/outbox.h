@@ -44,7 +44,7 @@ bool warren_outbox_emit(warren_database *database, const char *type, warren_mess
 bool warren_outbox_emit_json(warren_database *database, const char *type, json_t *value,
                              const warren_outbox_options *options, warren_error *error);
 
-/* Send a request to a service, as a call with `one_way` does. */
+/* Send a request to a service, as a call with `one_way` does. Its queue must exist by then. */
 bool warren_outbox_send(warren_database *database, const char *service, const char *operation,
                         warren_message *arguments, const warren_outbox_options *options,
                         warren_error *error);
