@@ -139,7 +139,8 @@ const warren_dialect *warren_nameko_dialect(void) {
                                            .decode_request = decode_request,
                                            .encode_reply = encode_reply,
                                            .decode_reply = decode_reply,
-                                           .is_compressed = kombu_is_compressed};
+                                           .is_compressed = kombu_is_compressed,
+                                           .unique_correlation_ids = true};
     return &dialect;
 }
 

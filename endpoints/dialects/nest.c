@@ -130,6 +130,7 @@ const warren_dialect *warren_nest_dialect(void) {
                                            .encode_request = encode_request,
                                            .decode_request = decode_request,
                                            .encode_reply = encode_reply,
-                                           .decode_reply = decode_reply};
+                                           .decode_reply = decode_reply,
+                                           .unique_correlation_ids = true};
     return &dialect;
 }

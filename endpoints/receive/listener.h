@@ -9,6 +9,7 @@
 #include "endpoints/receive/retry.h"
 #include "endpoints/receive/stage.h"
 
+#include <warren/extension.h>
 #include <warren/interceptor.h>
 #include <warren/listener.h>
 
@@ -29,8 +30,9 @@ struct request_hooks {
     const char *(*series_of)(const struct delivery *delivery);
     /* Where its reply goes, or NULL if it gets none. */
     const char *(*reply_to)(const struct delivery *delivery);
-    /* The queue of an admitted request's service, or NULL if its operation is not transactional. */
-    const char *(*transactional_queue)(const struct delivery *delivery);
+    /* For an admitted request, fills in the receiver, id and subject of its key in an inbox.
+     * Returns false if its operation is not transactional. */
+    bool (*inbox_key)(const struct delivery *delivery, warren_inbox_key *key);
 };
 
 struct listener_type {

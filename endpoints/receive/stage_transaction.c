@@ -15,6 +15,7 @@ enum { QUIET_MS = 250 };
 static const struct backoff delays = {.min_ms = 1, .max_ms = 250};
 
 struct transaction_state {
+    warren_inbox_key key;
     struct withheld_verdict verdict;
     /* The rest is for a delivery that waits. It is deferred, and blocks its listener. */
     const struct stage *stage;
@@ -27,23 +28,27 @@ static const struct request_hooks *requests_of(const struct delivery *delivery) 
     return delivery->listener->type->requests;
 }
 
-/* The readers of a retained stream share its queue, and differ only in their dead letters. */
-static const char *receiver_of(const struct delivery *delivery) {
-    const warren_listener *listener = delivery->listener;
-    if (requests_of(delivery))
-        return requests_of(delivery)->transactional_queue(delivery);
-    return consumer_redelivers(&listener->consumer) ? listener->consumer.queue
-                                                    : listener->retry.dead_queue;
+static const char *or_empty(const char *text) {
+    return text ? text : "";
 }
 
-/* Besides the id, it has what dedup tells messages apart by, for the same reasons. */
-static warren_inbox_key key_of(const struct delivery *delivery) {
-    const struct request_hooks *requests = requests_of(delivery);
-    const char *id = requests ? requests->id_of(delivery) : warren_message_id(delivery->arrived);
-    const char *subject = requests ? requests->operation_of(delivery) : delivery->route.key;
-    const char *actor = warren_conversation_actor(&delivery->conversation);
-    return (warren_inbox_key){receiver_of(delivery), id ? id : "", subject ? subject : "",
-                              actor ? actor : ""};
+/* The key has what dedup tells messages apart by, for the same reasons. The readers of a retained
+ * stream share its queue, and differ only in their dead letters. False if it needs no transaction.
+ */
+static bool find_key(const struct delivery *delivery, warren_inbox_key *key) {
+    const warren_listener *listener = delivery->listener;
+    *key = (warren_inbox_key){
+        .receiver = consumer_redelivers(&listener->consumer) ? listener->consumer.queue
+                                                             : listener->retry.dead_queue,
+        .id = warren_message_id(delivery->arrived),
+        .subject = delivery->route.key,
+        .actor = or_empty(warren_conversation_actor(&delivery->conversation)),
+    };
+    const bool is_transactional =
+        !requests_of(delivery) || requests_of(delivery)->inbox_key(delivery, key);
+    key->id = or_empty(key->id);
+    key->subject = or_empty(key->subject);
+    return is_transactional;
 }
 
 static void answer_with(struct delivery *delivery, const warren_error *failure) {
@@ -129,7 +134,7 @@ static void wait_for_database(struct delivery *delivery, struct transaction_stat
         !state->has_warned && clock_now() >= clock_add_ms(state->waits_since, QUIET_MS);
     state->has_warned |= must_warn;
     log_write(&delivery->listener->node->log, must_warn ? WARREN_LOG_WARNING : WARREN_LOG_DEBUG,
-              &delivery->conversation, "the messages of \"%s\" wait: %s", receiver_of(delivery),
+              &delivery->conversation, "the messages of \"%s\" wait: %s", state->key.receiver,
               cause->message);
     wait_longer(delivery, state);
 }
@@ -138,10 +143,10 @@ static void wait_for_database(struct delivery *delivery, struct transaction_stat
 
 /* The handler must see a delivery that is not deferred, even if it has waited. */
 static void attempt(struct delivery *delivery, struct transaction_state *state) {
-    const warren_inbox_key key = key_of(delivery);
     const bool has_waited = atomic_exchange(&delivery->is_deferred, false);
     warren_error cause = {0};
-    const bool is_done = transaction_attempt(state->stage, delivery, &key, &state->verdict, &cause);
+    const bool is_done =
+        transaction_attempt(state->stage, delivery, &state->key, &state->verdict, &cause);
     if (delivery->is_deferred) {
         stop_waiting(delivery, state);
         if (has_waited)
@@ -155,7 +160,7 @@ static void attempt(struct delivery *delivery, struct transaction_state *state) 
     }
     if (state->has_warned)
         log_write(&delivery->listener->node->log, WARREN_LOG_INFO, NULL,
-                  "the messages of \"%s\" no longer wait for the database", key.receiver);
+                  "the messages of \"%s\" no longer wait for the database", state->key.receiver);
     stop_waiting(delivery, state);
     carry_out(delivery, &state->verdict);
 }
@@ -180,10 +185,10 @@ static void try_again(warren_message *unused, const warren_error *closed, void *
 
 static bool offer(struct stage *stage, struct delivery *delivery) {
     struct transaction_state *state = stage_state(stage, delivery);
-    if (!receiver_of(delivery))
+    if (!find_key(delivery, &state->key))
         return true;
     state->stage = stage;
-    if (*key_of(delivery).id)
+    if (*state->key.id)
         attempt(delivery, state);
     else
         settle_as_dead(delivery, CODE_BAD_REQUEST, "no_message_id",

@@ -83,7 +83,10 @@ typedef struct warren_dialect {
     /* Whether a request is gzip or deflate although its content encoding does not say so. Warren
      * then inflates it before decode_request. */
     bool (*is_compressed)(const warren_message *request, void *state);
-    WARREN_RESERVED;
+    /* Its callers never use a correlation id twice. So a `transactional` operation takes that for
+     * the id of a request that has no message id. */
+    bool unique_correlation_ids;
+    uint64_t reserved[11]; /* See WARREN_RESERVED. */
 } warren_dialect;
 
 /* ---- The dialects that come with Warren ---- */

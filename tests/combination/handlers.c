@@ -1,6 +1,7 @@
 /* The handlers of all workers. They run on control threads, pools, tasks and pulling threads. */
 #include "combination/handlers.h"
 
+#include "combination/effects.h"
 #include "combination/history.h"
 #include "combination/messages.h"
 #include "combination/topology.h"
@@ -59,6 +60,10 @@ static void note(const struct job *job, enum event_kind kind) {
         worker->has_crashed = true;
     }
     pthread_mutex_unlock(&crash_lock);
+    if (has(TRANSACTIONAL) && kind == BEGAN)
+        effects_add(job->number);
+    else if (has(TRANSACTIONAL) && (!is_alive || kind == CRASHED))
+        effects_abandon();
 }
 
 /* ---- Verdicts ---- */

@@ -249,7 +249,7 @@ static bool must_keep_order(int a, int b) {
 static bool may_be_left_out(int index, int worker, int number) {
     return plan.messages[number].twin || history_count_before(index, SKIPPED, worker, number) ||
            deaths_with(number) >= plan.crashes || happened(BROKER_DEAD_LETTER, ANY, number) ||
-           may_pass_deadline(number);
+           may_pass_deadline(number) || (has(TRANSACTIONAL) && was_answered(number));
 }
 
 static void check_order(int index) {

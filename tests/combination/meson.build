@@ -6,6 +6,7 @@ test(
   executable(
     'combination-receive',
     'consumer_checks.c',
+    'effects.c',
     'handlers.c',
     'history.c',
     'invariants.c',
@@ -20,7 +21,7 @@ test(
     'topology.c',
     'worker.c',
     custom_target('work', input: 'work.proto', kwargs: typed_code),
-    dependencies: [test_dependencies, typed_internals],
+    dependencies: [test_dependencies, typed_internals, database_test_code],
     include_directories: test_includes,
     link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
     link_with: [test_support, internals],

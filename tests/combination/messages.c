@@ -62,7 +62,7 @@ static const char *property_of(int number, warren_property property, char text[N
         value = planned->expiration_ms;
         break;
     case WARREN_PROPERTY_MESSAGE_ID:
-        value = has(DEDUP) * identity_of(number);
+        value = (has(DEDUP) || has(TRANSACTIONAL)) * identity_of(number);
         break;
     case WARREN_PROPERTY_TIMESTAMP:
     case WARREN_PROPERTY_APP_ID:

@@ -58,6 +58,10 @@ static void draw_properties(uint64_t *generator) {
         message->priority = priority;
         message->is_one_way =
             has(ONE_WAY) && number <= LAST_IN_ROUNDS && test_random(generator, 3) == 0;
+        /* A transactional server would retry it, after seconds. */
+        if (has(TRANSACTIONAL) &&
+            (message->action == DO_RETRY_ONCE || message->action == DO_RETRY_ALWAYS))
+            message->is_one_way = false;
         /* The caller of a request that expires would wait for its timeout. */
         const bool can_expire =
             number <= LAST_IN_ROUNDS && (!is_kind(SERVER) || message->is_one_way);
@@ -93,7 +97,7 @@ void plan_draw(unsigned seed, int transport) {
         draw_crash(&generator, DO_CRASH_ONCE);
         draw_crash(&generator, DO_CRASH_ALWAYS);
     }
-    if (has(DEDUP))
+    if (has(DEDUP) || has(TRANSACTIONAL))
         draw_twins(&generator);
     plan.max_bodies = 1 + test_random(&generator, 5);
     draw_properties(&generator);

@@ -3,6 +3,7 @@
 #include "combination/scenario.h"
 
 #include "combination/consumer_checks.h"
+#include "combination/effects.h"
 #include "combination/handlers.h"
 #include "combination/history.h"
 #include "combination/invariants.h"
@@ -226,6 +227,8 @@ static void send_stale_message(void) {
 void scenario_run(unsigned seed, int transport) {
     plan_draw(seed, transport);
     generator = settings_generator(seed, "scenario");
+    if (has(TRANSACTIONAL))
+        effects_open();
     observer_open();
     producer_open();
     handlers_start();
@@ -249,4 +252,6 @@ void scenario_run(unsigned seed, int transport) {
         producer_send(LAST_IN_ROUNDS + 1, LAST_IN_TAIL);
     close_all();
     check_history();
+    if (has(TRANSACTIONAL))
+        effects_check();
 }

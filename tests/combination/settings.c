@@ -67,6 +67,8 @@ static const struct {
     [IGNORES_UNKNOWN] = {"ignores-unknown", 1 << SERVER, .excludes = BIT(TYPED)},
     [RATE_LIMIT] = {"rate-limit", WITH_HANDLER},
     [BATCH] = {"batch", 1 << SUBSCRIBER},
+    [TRANSACTIONAL] = {"transactional", WITH_HANDLER,
+                       .excludes = BIT(TASKS) | BIT(DEFER) | BIT(BATCH), .percent = 90},
 };
 
 const char *settings_kind_name(enum listener_kind kind) {

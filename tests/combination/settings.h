@@ -57,6 +57,7 @@ enum trait {
     /* When handlers start. */
     RATE_LIMIT,
     BATCH,
+    TRANSACTIONAL, /* All workers share one SQLite file. */
     TRAIT_COUNT,
 };
 

@@ -1,6 +1,7 @@
 /* Opens a worker with the features of the run, and closes, cuts and pauses it. */
 #include "combination/worker.h"
 
+#include "combination/effects.h"
 #include "combination/handlers.h"
 #include "combination/history.h"
 #include "combination/messages.h"
@@ -81,7 +82,10 @@ static void open_server(struct worker *worker, warren_process *process,
         each->params = "n:integer";
         each->ignore_unknown_arguments = true;
     }
-    const Combination__Worker_Handlers typed = {.work = {handle_typed_request, has(TASKS)}};
+    operations[0].transactional = has(TRANSACTIONAL);
+    operations[1].transactional = has(TRANSACTIONAL) && has(CATCH_ALL);
+    const Combination__Worker_Handlers typed = {
+        .work = {handle_typed_request, has(TASKS), .transactional = has(TRANSACTIONAL)}};
     const warren_rpc_server_options options = {
         .state = worker,
         .prefetch = plan.prefetch,
@@ -109,6 +113,7 @@ static void open_subscriber(struct worker *worker, warren_process *process,
                   .delay_ms = RETRY_DELAY_MS,
                   .max_delay_ms = RETRY_DELAY_MS,
                   .crashes = plan.crashes},
+        .transactional = has(TRANSACTIONAL),
         .as_task = has(TASKS),
         .batch_handler = has(BATCH) ? handle_batch : NULL,
         .batch_size = has(BATCH) ? plan.batch_size : 0,
@@ -164,6 +169,8 @@ static struct worker *open_at_priority(int32_t consumer_priority) {
     warren_process *pool[POOL_SIZE + 1] = {0};
     for (int i = 0; i < POOL_SIZE && has(POOL); i++)
         pool[i] = rig_process(worker->node, "pool");
+    for (int i = 0; i < (has(POOL) ? POOL_SIZE : 1) && has(TRANSACTIONAL); i++)
+        worker->stores[i] = effects_attach(has(POOL) ? pool[i] : process);
     const warren_ordering_options ordering = ordering_options(worker);
     if (is_kind(SERVER))
         open_server(worker, process, dispatch_options(worker, &ordering, pool));
@@ -214,6 +221,8 @@ void worker_close(struct worker *worker, bool listener_first) {
     if (!worker->has_crashed && (may_repeat || timed_out))
         history_add((struct history_event){CLOSED_WITH_LOSS, worker->id});
     faults_close(worker->faults);
+    for (int i = 0; i < POOL_SIZE; i++)
+        effects_detach(worker->stores[i]);
 }
 
 static void *close_crashed(void *worker) {

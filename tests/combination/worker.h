@@ -5,6 +5,7 @@
 
 #include "combination/memory.h"
 #include "combination/plan.h"
+#include "database/store.h"
 #include "support/faults.h"
 
 #include <pthread.h>
@@ -18,6 +19,7 @@ struct worker {
     warren_subscriber *subscriber;
     warren_rpc_server *server;
     warren_listener *listener;
+    struct store stores[POOL_SIZE]; /* Of the processes that run a transactional handler. */
     pthread_t puller;
     pthread_t closer; /* Of a worker that has crashed. */
     struct memory_account memory;

@@ -189,6 +189,38 @@ START_TEST(another_clients_request_with_no_id_is_refused_by_name) {
 }
 END_TEST
 
+static void deposit_ten(warren_request *request, void *state) {
+    warren_message *ten = bank_message(10, NULL, NULL);
+    ck_assert(bank_deposit(ten));
+    warren_message_release(ten);
+    warren_reply(request, NULL);
+}
+
+START_TEST(a_celery_task_is_known_by_its_task_id) {
+    bank_open(_i, ON_MEMORY);
+    assert_ok(warren_rpc_server_open(
+                  bank_worker(), "celery",
+                  (warren_operation[]){{"deposit", NULL, deposit_ten, .transactional = true}, {0}},
+                  &(warren_rpc_server_options){.dialect = warren_celery_dialect()}, &error),
+              &error);
+    warren_queue *queue =
+        warren_queue_open(bank.node, WARREN_FOREIGN_QUEUE, "celery", NULL, &error);
+    warren_publisher *celery = warren_publisher_open(
+        bank.clerk, NULL, &(warren_publisher_options){.queue = queue}, &error);
+    for (const char *const *id = (const char *[]){"first", "first", "second", NULL}; *id; id++) {
+        warren_message *task = warren_message_from_json(json_pack("[[],{},{}]"));
+        warren_message_set_header(task, "task", "deposit");
+        warren_message_set_header(task, "id", *id);
+        warren_message_set_property(task, WARREN_PROPERTY_CORRELATION_ID, *id);
+        assert_ok(warren_publish(celery, NULL, task, NULL, &error), &error);
+    }
+    assert_eventually(
+        store_integer(bank.own, "SELECT count(*) FROM warren_inbox WHERE message_id = 'second'"));
+    ck_assert_int_eq(bank_total(), 20);
+    bank_close();
+}
+END_TEST
+
 START_TEST(the_servers_other_operations_have_no_transaction) {
     bank_open(_i, ON_MEMORY);
     rig_server(bank_worker(), "bank", operations, NULL);
@@ -226,6 +258,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_one_way_request_that_fails_is_retried);
     tcase_add_test(tests, a_refused_one_way_request_runs_when_it_is_replayed);
     tcase_add_test(tests, another_clients_request_with_no_id_is_refused_by_name);
+    tcase_add_test(tests, a_celery_task_is_known_by_its_task_id);
     tcase_add_test(tests, the_servers_other_operations_have_no_transaction);
     tcase_add_test(tests, an_operation_that_could_not_keep_the_promise_is_refused);
     return suite;

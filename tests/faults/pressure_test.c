@@ -146,7 +146,7 @@ START_TEST(what_is_past_a_limit_is_refused_without_the_broker) {
     ck_assert(!warren_call(client, "ask", NULL, NULL, &error));
     assert_error(&error, WARREN_FULL, "3 calls");
 
-    outage_end(proxy, node);
+    outage_finish(proxy, node);
     tally_await(&outcome.done, CALLS);
     for (size_t i = 0; i < 3; i++)
         ck_assert(warren_ack(warren_pull(subscriber, PATIENCE_MS, &error)));

@@ -25,7 +25,7 @@ static void close_nodes(void) {
 
 static void interrupt(void) {
     outage_begin(proxy, node);
-    outage_end(proxy, node);
+    outage_finish(proxy, node);
 }
 
 static void expect_nothing(warren_subscriber *subscriber) {
@@ -54,7 +54,7 @@ START_TEST(exchanges_queues_bindings_and_consumers_come_back_once) {
         delete_all(queue);
         ck_assert(warren_publish_json(publisher, "dropped", json_integer(0), NULL, &error));
         ck_assert(warren_publish_json(publisher, NULL, json_integer(round), NULL, &error));
-        outage_end(proxy, node);
+        outage_finish(proxy, node);
         assert_ok(warren_publisher_flush(publisher, &error), &error);
         numbers_expect(sharer, round, round);
         numbers_expect(loner, round, round);
@@ -74,7 +74,7 @@ START_TEST(what_a_handle_bound_is_back_before_anything_is_sent) {
     outage_begin(proxy, node);
     delete_all(plain_queue(bystander, "work", NULL));
     ck_assert(warren_publish_json(publisher, NULL, json_integer(1), NULL, &error));
-    outage_end(proxy, node);
+    outage_finish(proxy, node);
     assert_ok(warren_publisher_flush(publisher, &error), &error);
     ck_assert_uint_eq(stats_of(own).messages, 1);
 }
@@ -88,7 +88,7 @@ START_TEST(a_queue_that_cannot_be_restored_is_reported_and_tried_again) {
         plain_queue(bystander, "work", &(warren_queue_options){.max_messages = 1});
     assert_ok(warren_queue_delete(rival, NULL, &error) && warren_queue_declare(rival, &error),
               &error);
-    outage_end(proxy, node);
+    outage_finish(proxy, node);
     assert_eventually(rig_logged("was not restored"));
     assert_ok(warren_queue_delete(rival, NULL, &error), &error);
     assert_eventually(rig_queue_length(bystander, "q.work") == 0);
@@ -125,7 +125,7 @@ START_TEST(a_pause_outlasts_a_reconnect_and_a_resume_may_come_during_one) {
 
     outage_begin(proxy, node);
     warren_listener_resume(warren_subscriber_listener(subscriber));
-    outage_end(proxy, node);
+    outage_finish(proxy, node);
     numbers_expect(subscriber, 1, 5);
 }
 
@@ -198,7 +198,7 @@ START_TEST(a_reply_that_comes_during_the_callers_outage_is_kept_for_it) {
     struct outcome outcome = {0};
     call_into(rig_client(warren_basic(node), "oracle"), "ask", &outcome);
     tally_await(&answered, 1);
-    outage_end(proxy, node);
+    outage_finish(proxy, node);
     expect_result(&outcome, "true");
 }
 
@@ -225,7 +225,7 @@ START_TEST(calls_made_during_an_outage_are_answered_after_it) {
     outage_begin(proxy, node);
     struct outcome outcome = {0};
     call_into(client, "ask", &outcome);
-    outage_end(proxy, node);
+    outage_finish(proxy, node);
     expect_result(&outcome, "true");
 
     warren_rpc_client *direct = rig_client(warren_basic(bystander), warren_process_id(worker));

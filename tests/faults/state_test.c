@@ -49,7 +49,7 @@ START_TEST(each_state_is_reported_in_turn_with_its_cause) {
     ck_assert_int_eq(warren_node_get_state(node, &cause), WARREN_NODE_DISCONNECTED);
     assert_error(&cause, WARREN_UNREACHABLE, "127.0.0.1");
     assert_eventually(rig_logged("refused") > 2);
-    outage_end(proxy, node);
+    outage_finish(proxy, node);
     ck_assert_uint_eq(warren_node_get_stats(node).connections, _i ? 4 : 2);
     warren_node_close(node);
 
@@ -64,7 +64,7 @@ START_TEST(a_log_of_warnings_shows_the_end_of_an_outage) {
     warren_node *node =
         eager_node(proxy_url(proxy), &(warren_node_options){.log_level = WARREN_LOG_WARNING});
     outage_begin(proxy, node);
-    outage_end(proxy, node);
+    outage_finish(proxy, node);
     warren_node_close(node);
     ck_assert_int_gt(rig_logged("trying again"), 0);
     ck_assert_int_eq(rig_logged("connected to"), 1);
@@ -115,7 +115,7 @@ START_TEST(a_stuck_callback_holds_nothing_up_and_then_hears_the_latest) {
         proxy_url(proxy), &(warren_node_options){.on_state = oversleep, .state = &sleeper});
     for (int outages = 0; outages < STATUS_MOST_WAITING; outages++) {
         outage_begin(proxy, node);
-        outage_end(proxy, node);
+        outage_finish(proxy, node);
     }
     outage_begin(proxy, node);
     tally_add(&sleeper.wake);
@@ -145,7 +145,7 @@ START_TEST(a_program_may_start_before_its_broker) {
     call_into(rig_client(process, "oracle"), "ask", &outcome);
     await_state(node, WARREN_NODE_DISCONNECTED);
 
-    outage_end(proxy, node);
+    outage_finish(proxy, node);
     numbers_expect(subscriber, 1, 1);
     expect_result(&outcome, "true");
     warren_node_close(node);

@@ -153,7 +153,7 @@ START_TEST(a_listener_opened_offline_starts_once_there_is_room) {
     outage_begin(proxy, node);
     assert_ok(open_listener(node, count) && open_listener(node, count + 1), &error);
     await_channel_count(); /* The lost connection's channels must not cost the next one. */
-    outage_end(proxy, node);
+    outage_finish(proxy, node);
     const uint64_t connections = warren_node_get_stats(node).connections;
     await_unhealthy("the listener \"jobs8\" cannot consume");
     assert_page_has("no more than 8 channels");
@@ -406,7 +406,7 @@ START_TEST(a_limit_on_queues_is_named_wherever_it_is_met_and_loses_nothing) {
     assert_ok(warren_queue_delete(plain_queue(bystander, "a", NULL), NULL, &error), &error);
     warren_node_close(bystander);
     warren_queue_close(fillers[0]);
-    outage_end(proxy, node);
+    outage_finish(proxy, node);
     assert_eventually(rig_logged("no room for a crash mark: the broker is at a limit"));
     assert_eventually(rig_logged(".dead.work\" takes it: the broker is at a limit"));
     assert_ok(warren_queue_delete(fillers[1], NULL, &error), &error);
@@ -432,7 +432,7 @@ START_TEST(a_refused_pattern_is_named_and_holds_up_no_other) {
     const char *const patterns[] = {"open.2", "secret.2", "open.3", "secret.3", "open.4"};
     for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++)
         assert_ok(warren_subscribe(subscriber, patterns[i], &error), &error);
-    outage_end(proxy, node);
+    outage_finish(proxy, node);
     warren_publisher *publisher = numbers_publisher(node, NULL, NULL);
     for (int round = 0; round < 2; round++) {
         numbers_publish(publisher, "open.3", 3, 3);
@@ -441,13 +441,13 @@ START_TEST(a_refused_pattern_is_named_and_holds_up_no_other) {
         await_unhealthy("the binding \"secret.2\" of");
         assert_page_has("access to topic 'secret.2'");
         outage_begin(proxy, node);
-        outage_end(proxy, node);
+        outage_finish(proxy, node);
     }
     assert_ok(warren_unsubscribe(subscriber, "open.2", &error), &error);
     await_unhealthy("secret.2");
     broker_ctl(broker, 1, "clear_topic_permissions", "picky", NULL);
     outage_begin(proxy, node);
-    outage_end(proxy, node);
+    outage_finish(proxy, node);
     ck_assert_int_eq(get_page("/health"), 200);
     numbers_publish(publisher, "secret.3", 5, 5);
     numbers_expect(subscriber, 5, 5);

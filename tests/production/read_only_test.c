@@ -98,7 +98,7 @@ START_TEST(rejections_stay_unacknowledged_and_the_rest_flow) {
 
     /* They all come again, as redeliveries that cannot be checked for crashes. */
     outage_begin(proxy, node);
-    outage_end(proxy, node);
+    outage_finish(proxy, node);
     tally_await(&handled.bad, 2L * (COUNT - COUNT / 10));
     ck_assert_int_eq(rig_logged("set dispatch.reject_to_broker"), 1);
     ck_assert_int_eq(rig_logged("counts no crashes"), 1);
@@ -132,7 +132,7 @@ START_TEST(an_ordered_listener_does_not_take_a_rejection_for_a_duplicate) {
     tally_await(&handled.good, 1);
     assert_eventually(has_problem(node, "stay unacknowledged"));
     outage_begin(proxy, node);
-    outage_end(proxy, node);
+    outage_finish(proxy, node);
     tally_await(&handled.bad, 18);
     warren_node_close(node);
     proxy_close(proxy);

@@ -17,7 +17,7 @@ void outage_begin(struct proxy *proxy, warren_node *node) {
     await_state(node, WARREN_NODE_DISCONNECTED);
 }
 
-void outage_end(struct proxy *proxy, warren_node *node) {
+void outage_finish(struct proxy *proxy, warren_node *node) {
     proxy_refuse(proxy, false);
     await_state(node, WARREN_NODE_CONNECTED);
 }

@@ -13,6 +13,6 @@ warren_node *eager_node(const char *url, const warren_node_options *options);
 
 /* Each returns once `node`, which connects through `proxy`, has noticed. */
 void outage_begin(struct proxy *proxy, warren_node *node);
-void outage_end(struct proxy *proxy, warren_node *node);
+void outage_finish(struct proxy *proxy, warren_node *node);
 
 #endif

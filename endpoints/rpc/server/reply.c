@@ -181,16 +181,20 @@ static const char *series_of(const struct delivery *delivery) {
 }
 
 /* A call to a process's id comes through another queue, and is the same request. */
-static const char *transactional_queue(const struct delivery *delivery) {
+static bool inbox_key(const struct delivery *delivery, warren_inbox_key *key) {
     const struct request_state *state = request_state(delivery);
-    return state->operation->declared.transactional
-               ? state->server->requests.listener.consumer.queue
-               : NULL;
+    const struct request_listener *service = &state->server->requests;
+    key->receiver = service->listener.consumer.queue;
+    key->subject = operation_of(delivery);
+    key->id = id_of(delivery);
+    if (!key->id && service->dialect.functions.unique_correlation_ids)
+        key->id = dialect_correlation_text(request_decoded(delivery));
+    return state->operation->declared.transactional;
 }
 
 const struct request_hooks request_hooks = {
     answer_for_stage, failure_for_stage, replace_refused,  id_of,
-    operation_of,     series_of,         request_reply_to, transactional_queue};
+    operation_of,     series_of,         request_reply_to, inbox_key};
 
 /* ---- For handlers ---- */
 

@@ -39,11 +39,14 @@ static void close_database(void *state, bool with_process, unsigned timeout_ms) 
     relay_stop(database->relay, !with_process);
 }
 
-static void destroy(void *state) {
-    warren_database *database = state;
+static void disconnect(warren_database *database) {
     relay_free(database->relay);
     database->connection->driver->close(database->connection);
     database->connection = NULL;
+}
+
+static void destroy(void *database) {
+    disconnect(database);
     database_release(database);
 }
 
@@ -88,7 +91,8 @@ warren_database *warren_private_database_open(warren_process *process,
     }
     *database = (warren_database){.refs = 1, .process = process, .connection = connection};
     if (!set_up(database, options ? options : &defaults, error)) {
-        destroy(database);
+        disconnect(database);
+        free(database);
         return NULL;
     }
     /* The relay starts last, so that the process's close knows of it before it opens a sender. */

@@ -179,6 +179,7 @@ static void destination_free(struct destination *destination, bool closes_sender
 
 static void forget(struct destinations *destinations, struct destination *destination,
                    bool closes_senders) {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not see HASH_DELETE change the head. */
     HASH_DELETE(hh, destinations->by_key, destination);
     destination_free(destination, closes_senders);
 }

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-#define LENGTH_OF(array) (sizeof(array) / sizeof *(array))
+#define LENGTH_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 static inline struct sql_value sql_integer(int64_t value) {
     return (struct sql_value){.kind = SQL_INTEGER, .integer = value};

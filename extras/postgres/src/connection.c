@@ -164,12 +164,11 @@ bool postgres_run_script(struct sql_connection *base, const struct sql_statement
 }
 
 /* A connection that is stuck in a command cannot roll back. Its reset does. */
-void postgres_roll_back(struct sql_connection *base) {
+void postgres_roll_back(struct sql_connection *connection) {
     static const struct sql_statement roll_back = {"ROLLBACK"};
-    struct postgres_connection *connection = postgres_of(base);
-    if (PQtransactionStatus(connection->handle) != PQTRANS_IDLE &&
-        !postgres_run_script(base, &roll_back, NULL))
-        connection->must_reset = true;
+    if (PQtransactionStatus(postgres_of(connection)->handle) != PQTRANS_IDLE &&
+        !postgres_run_script(connection, &roll_back, NULL))
+        postgres_of(connection)->must_reset = true;
 }
 
 /* ---- Connecting again ---- */

@@ -20,9 +20,8 @@ static inline struct postgres_connection *postgres_of(struct sql_connection *con
 }
 
 /* These are as in struct sql_driver. */
-bool postgres_run(struct sql_connection *connection, const struct sql_query *query,
-                  warren_error *error);
-bool postgres_run_script(struct sql_connection *connection, const struct sql_statement *script,
+bool postgres_run(struct sql_connection *base, const struct sql_query *query, warren_error *error);
+bool postgres_run_script(struct sql_connection *base, const struct sql_statement *script,
                          warren_error *error);
 void postgres_roll_back(struct sql_connection *connection);
 

@@ -173,6 +173,7 @@ def service_declarations(service: Service) -> str:
         bool as_task;
         size_t stack_size;
         void *state;
+        bool transactional;
     }} {method.c_member};
 """
         for method in service.methods
@@ -225,7 +226,8 @@ def service_definitions(service: Service) -> str:
          .function = ({FUNCTION})handlers->{method.c_member}.handler,
          .as_task = handlers->{method.c_member}.as_task,
          .stack_size = handlers->{method.c_member}.stack_size,
-         .state = handlers->{method.c_member}.state}},
+         .state = handlers->{method.c_member}.state,
+         .transactional = handlers->{method.c_member}.transactional}},
 """
         for method in service.methods
     )

@@ -63,6 +63,7 @@ static warren_operation describe(const warren_protobuf_handler *handler,
         .as_task = handler->as_task || method->streams,
         .stack_size = handler->stack_size,
         .streams = method->streams,
+        .transactional = handler->transactional,
         .input = method->input->descriptor->name,
         .output = method->output->descriptor->name,
     };

@@ -120,7 +120,8 @@ typedef struct warren_protobuf_handler {
     bool as_task;
     size_t stack_size;
     void *state;
-    uint64_t reserved[4];
+    bool transactional;
+    uint64_t reserved[3];
 } warren_protobuf_handler;
 
 warren_rpc_server *warren_protobuf_serve(const warren_protobuf_handler *handlers, size_t count,
