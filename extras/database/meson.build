@@ -11,13 +11,19 @@ endif
 
 database_includes = include_directories('include')
 database_private_includes = [public_includes, database_includes, include_directories('src')]
-database_private_dependencies = [dependency('libcrypto'), compiler.find_library('unistring')]
+database_private_dependencies = [
+  dependency('glib-2.0', version: '>=2.68', include_type: 'system'),
+  dependency('libcrypto'),
+  compiler.find_library('unistring'),
+]
 database_dependencies = [jansson, threads, database_private_dependencies]
 # Each of the three libraries has its own hidden copy.
 database_errors = files('src/errors.c')
 database_internals = static_library(
   'warren-database-internals',
   database_errors,
+  'src/cron.c',
+  'src/cron_next.c',
   'src/database.c',
   'src/destination.c',
   'src/inbox.c',
@@ -27,9 +33,15 @@ database_internals = static_library(
   'src/outbox_table.c',
   'src/relay.c',
   'src/relay_batch.c',
+  'src/schedule.c',
+  'src/schedule_plan.c',
+  'src/schedule_runner.c',
+  'src/schedule_table.c',
   'src/schema.c',
   'src/sql.c',
   'src/stored_message.c',
+  'src/time_zone.c',
+  'src/timetable.c',
   'src/transaction.c',
   dependencies: database_dependencies,
   gnu_symbol_visibility: 'hidden',

@@ -6,12 +6,13 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
 readonly BUILD_PACKAGES=(
     gcc libc6-dev meson ninja-build pkg-config
     libedit-dev libevent-dev libjansson-dev librabbitmq-dev libssl-dev libunistring-dev uthash-dev
-    zlib1g-dev libpq-dev libsqlite3-dev
+    zlib1g-dev libglib2.0-dev libpq-dev libsqlite3-dev
     libprotobuf-c-dev libprotobuf-dev protobuf-c-compiler protobuf-compiler python3-protobuf
 )
 readonly BROKER_PACKAGES=(rabbitmq-server)
 readonly TEST_PACKAGES=(
-    check g++ git openssl postgresql procps python3-celery python3-jsonschema python3-pika universal-ctags
+    check g++ git openssl postgresql procps python3-celery python3-jsonschema python3-pika tzdata
+    universal-ctags
 )
 readonly BENCH_PACKAGES=(git libzmq3-dev)
 readonly LINT_PACKAGES=(

@@ -20,12 +20,14 @@ database_test_code = declare_dependency(
 )
 
 database_programs = [
+  'cron',
   'inbox',
   'opening',
   'operation',
   'outage',
   'outbox',
   'relay',
+  'schedule',
 ]
 foreach name : database_programs
   test(

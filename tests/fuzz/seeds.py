@@ -117,6 +117,7 @@ SEEDS = {
         zlib.compress(bytes(5000)),
         zlib.compress(b"raw " * 600)[2:-4],
     ],
+    "cron": [b"*/15 22-2,9 ? Jan-MARCH fri-7\n", b" 5/20\t3 29 feb */7", b"@weekly"],
     "dialects": dialects(),
     "event_key": [b"host.a%2Eb.order.placed.~.late.again", b"..t.~"],
     "frames": frames(),

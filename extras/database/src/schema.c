@@ -4,6 +4,7 @@
 #include "errors.h"
 #include "inbox.h"
 #include "outbox_table.h"
+#include "schedule_table.h"
 #include "sql.h"
 
 #include <inttypes.h>
@@ -18,6 +19,7 @@ static const struct table *const tables[] = {
     &schema_table,
     &outbox_table,
     &inbox_table,
+    &schedule_table,
 };
 
 static bool find_table(struct sql_connection *connection, const struct table *table, bool *exists,

@@ -6,6 +6,7 @@
 #include <libpq-fe.h>
 #include <warren/database.h>
 #include <warren/outbox.h>
+#include <warren/schedule.h>
 #include <warren/warren.h>
 
 WARREN_BEGIN_API
