@@ -44,3 +44,33 @@ foreach name : database_programs
     timeout: 300,
   )
 endforeach
+
+bank_worker = executable(
+  'bank-worker',
+  'bank/statements.c',
+  'bank/worker.c',
+  dependencies: [warren_sqlite, warren_postgres],
+)
+test(
+  'database-transfers',
+  executable(
+    'database-transfers',
+    'bank/client.c',
+    'bank/programs.c',
+    'bank/servers.c',
+    'private_postgres.c',
+    'transfers_test.c',
+    c_args: [
+      '-DBANK_WORKER="@0@"'.format(bank_worker.full_path()),
+      '-DPOSTGRES_SCRIPT="@0@"'.format(meson.project_source_root() / 'scripts/postgres'),
+      '-DWARREN_COMMAND="@0@"'.format(warren_command.full_path()),
+    ],
+    dependencies: [test_dependencies, database_test_code],
+    include_directories: test_includes,
+    link_args: fast_linker,
+    link_with: [test_support, internals],
+  ),
+  depends: [bank_worker, warren_command],
+  suite: 'database',
+  timeout: 300,
+)
