@@ -10,8 +10,11 @@ pattern_examples = [
 tasks = executable('tasks', 'tasks.c', dependencies: warren)
 
 subdir('activity_broker')
-subdir('shop')
 subdir('tutorials')
+if has_sqlite
+  pattern_examples += executable('outbox', 'outbox.c', dependencies: warren_sqlite)
+  subdir('shop')
+endif
 if has_protobuf
   subdir('typed')
 endif

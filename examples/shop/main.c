@@ -3,11 +3,15 @@
  *   shop        all of them in this program, with no broker
  *   shop PART   one of them, on the broker at WARREN_URL: stock, orders-1 to orders-3, customers,
  *               or a crowd that never stops ordering
+ *
+ * The stock is in the SQLite file SHOP_DB, by default shop.db. The customers expect a new one.
  */
 #include "shop.h"
 
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -34,6 +38,16 @@ void say(const warren_process *process, const char *format, ...) {
     printf("   %-10s %s\n", warren_process_name(process), line);
 }
 
+void crash(const warren_process *process, const char *progress) {
+    say(process, "%s: kill -9 %d", progress, getpid());
+    kill(getpid(), SIGKILL);
+}
+
+const char *database_path(void) {
+    const char *path = getenv("SHOP_DB");
+    return path ? path : "shop.db";
+}
+
 static warren_process *open_service(warren_node *node, const struct service *service,
                                     warren_error *error) {
     warren_process *process = warren_process_open(node, service->name, NULL, error);
@@ -43,7 +57,7 @@ static warren_process *open_service(warren_node *node, const struct service *ser
     return process;
 }
 
-static bool run_customers(warren_node *node, warren_error *error) {
+static bool run_customers(warren_node *node, bool may_kill, warren_error *error) {
     warren_process *process = warren_process_open(node, "customers", NULL, error);
     warren_process *office = warren_process_open(node, "office", NULL, error);
     warren_subscriber *refusals = office_open(node, error);
@@ -55,14 +69,14 @@ static bool run_customers(warren_node *node, warren_error *error) {
         return false;
 
     puts("\n7. Each sale went into a retained stream, which a late reader replays.");
-    return office_print_sales(office, SALES, error);
+    return office_print_sales(office, SALES, error) && crashes_show(node, may_kill, error);
 }
 
 static bool run_everything(warren_node *node, warren_error *error) {
     for (const struct service *service = services; service->name; service++)
         if (!warren_process_start(open_service(node, service, error), error))
             return false;
-    return run_customers(node, error);
+    return run_customers(node, false, error);
 }
 
 /* Runs on the main thread until SIGINT or SIGTERM. */
@@ -91,9 +105,10 @@ int main(int argc, char **argv) {
                            : service->name
                                ? run_until_stopped(open_service(node, service, &error), &error)
                            : is_crowd ? run_until_stopped(crowd_open(node, &error), &error)
-                                      : run_customers(node, &error);
+                                      : run_customers(node, true, &error);
     if (!succeeded)
         fprintf(stderr, "shop: %s\n", error.message);
     warren_node_close(node);
+    stock_close();
     return !succeeded;
 }

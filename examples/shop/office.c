@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-enum { TIMEOUT_MS = 20000 };
+enum { TIMEOUT_MS = 20000, REMEMBERED_IDS = 1000 };
 
 warren_subscriber *office_open(warren_node *node, warren_error *error) {
     warren_stream_delete(node, NULL, SALES_ROUTE, NULL); /* An earlier run may have left it. */
@@ -25,7 +25,9 @@ bool office_print_refusals(warren_process *process, warren_subscriber *refusals,
 }
 
 bool office_print_sales(warren_process *process, int count, warren_error *error) {
-    const warren_stream_subscriber_options replay = {.from = WARREN_FROM_FIRST};
+    /* An outbox may send a sale twice, with the same id. */
+    const warren_stream_subscriber_options replay = {
+        .from = WARREN_FROM_FIRST, .subscriber.dispatch.remembered_ids = REMEMBERED_IDS};
     warren_subscriber *sales =
         warren_stream_subscriber_open(process, SALES_ROUTE, NULL, &replay, error);
     json_int_t revenue = 0;

@@ -12,25 +12,36 @@ static size_t worker_count;
 
 static void place(warren_request *request, void *state) {
     const struct worker *worker = state;
-    say(worker->process, "asks stock for %lld x %s",
-        (long long)warren_param_integer(request, "count"), warren_param_string(request, "item"));
+    const char *item = warren_param_string(request, "item");
+    const json_int_t count = warren_param_integer(request, "count");
+    say(worker->process, "asks stock for %lld x %s", count, item);
 
-    /* This call inherits the customer's name, roles and deadline. */
+    /* The call has the order's id. If this worker dies and another gets the order, the stock
+     * service sees a copy, and repeats its reply instead of selling again. */
+    warren_message *wanted =
+        warren_message_from_json(json_pack("{sssI}", "item", item, "count", count));
+    if (warren_request_id(request))
+        warren_message_set_id(wanted, warren_request_id(request));
+
+    /* It also inherits the customer's name, roles and deadline. */
     warren_error error = {0};
-    json_t *wanted = json_incref(warren_request_json(request));
-    json_t *reserved = warren_call_json(worker->stock, "reserve", wanted, NULL, &error);
+    warren_message *reserved = warren_call(worker->stock, "reserve", wanted, NULL, &error);
     if (!reserved) {
         warren_reply_error(request, &error); /* Its code, name and details go on to the customer. */
         return;
     }
-    warren_reply_json(request, json_pack("{sOss}", "total", json_object_get(reserved, "price"),
-                                         "clerk", warren_process_name(worker->process)));
-    json_decref(reserved);
+    if (warren_param_boolean(request, "crash") && !warren_request_is_redelivered(request))
+        crash(worker->process, "has the items, and has sent no receipt");
+
+    json_t *price = json_object_get(warren_message_json(reserved, NULL), "price");
+    warren_reply_json(request, json_pack("{sOss}", "total", price, "clerk",
+                                         warren_process_name(worker->process)));
+    warren_message_release(reserved);
 }
 
 static const warren_operation operations[] = {
     {.name = "place",
-     .params = "item:string count:integer",
+     .params = "item:string count:integer crash?:boolean",
      .handler = place,
      .description = "Reserves the items and returns a receipt."},
     {0},

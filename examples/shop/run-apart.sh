@@ -5,8 +5,29 @@ set -euo pipefail
 shop=${1:?Usage: run-apart.sh PATH-TO-SHOP [COMMAND...]}
 shift
 
+readonly KILLED=$((128 + 9))
+folder=$(mktemp -d)
+export SHOP_DB=$folder/shop.db
+
 services=()
-trap '((${#services[@]} == 0)) || kill "${services[@]}" 2>/dev/null || true; wait' EXIT
+stop_services() {
+    ((${#services[@]} == 0)) || kill "${services[@]}" 2>/dev/null || true
+    wait
+    rm -rf "$folder"
+}
+trap stop_services EXIT
+
+# Starts a part again when it is killed, as systemd or Kubernetes would.
+supervise() {
+    local status
+    trap 'kill $(jobs -p) 2>/dev/null; wait; exit' INT TERM
+    while true; do
+        "$shop" "$1" &
+        wait $! 2>/dev/null && status=0 || status=$?
+        ((status == KILLED)) || return "$status"
+        printf '   %-10s OS process %d has died of SIGKILL, and is started again\n' "$1" $!
+    done
+}
 
 # Each service writes its lines to our standard output, and `ready` to its standard error.
 parts=(stock orders-1 orders-2 orders-3)
@@ -18,12 +39,12 @@ else
     set -- "$shop" customers
 fi
 for part in "${parts[@]}"; do
-    exec {errors}< <(exec "$shop" "$part" 2>&1 >&"$output")
+    exec {errors}< <(supervise "$part" 2>&1 >&"$output")
     service=$!
     read -r -u "$errors" line
     [[ $line == ready ]] || { echo "$line" >&2 && exit 1; }
     services+=("$service")
-    cat <&"$errors" >&2 &
+    grep --line-buffered -vx ready <&"$errors" >&2 &
 done
 
 "$@"

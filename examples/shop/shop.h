@@ -1,6 +1,8 @@
 /* A small shop. Customers call the order service, whose three workers call the stock service:
  *
  *   customers --place--> orders (three workers) --reserve--> stock --events, a stream--> office
+ *                                                              |
+ *                                                            SQLite
  */
 #ifndef SHOP_H
 #define SHOP_H
@@ -13,8 +15,15 @@
 bool stock_open(warren_process *process, warren_error *error);
 bool orders_open(warren_process *process, warren_error *error);
 
+/* Closes the stock's database, after the node. */
+void stock_close(void);
+
 /* Places the customers' orders. Returns false if the shop does not answer as expected. */
 bool customers_visit(warren_process *process, warren_error *error);
+
+/* Has an order and a restock delivered twice, and checks the totals. With `may_kill`, the cause is
+ * that their workers are killed. */
+bool crashes_show(warren_node *node, bool may_kill, warren_error *error);
 
 /* Returns a process that keeps placing orders while it runs. */
 warren_process *crowd_open(warren_node *node, warren_error *error);
@@ -29,5 +38,11 @@ bool office_print_sales(warren_process *process, int count, warren_error *error)
 
 /* Prints one line, labelled with the name of `process`. */
 void say(const warren_process *process, const char *format, ...) WARREN_PRINTF(2, 3);
+
+/* Says how far `process` has come, and ends its whole program with SIGKILL. */
+void crash(const warren_process *process, const char *progress);
+
+/* The stock's SQLite file: SHOP_DB, else shop.db. */
+const char *database_path(void);
 
 #endif

@@ -1,103 +1,144 @@
-/* The stock service. Its one process owns the shelves, so they need no lock. */
+/* The stock service. Its operations are transactional: each request changes the shelves once,
+ * however often it is delivered. It runs on its process's control thread. */
+#include "shelves.h"
 #include "shop.h"
 
-#include <string.h>
-
-enum { BAD_REQUEST = 400, FORBIDDEN = 403, NOT_FOUND = 404, CONFLICT = 409 };
+enum { BAD_REQUEST = 400, FORBIDDEN = 403, CONFLICT = 409 };
 enum { SHELF_SIZE = 1000000 };
 
-static struct shelf {
-    const char *item;
-    json_int_t price; /* In euros. */
-    json_int_t available;
-    const char *role; /* The role that a buyer needs. */
-} shelves[] = {
-    {"kettle", 35, 3, "customer"},
-    {"mug", 8, 40, "customer"},
-    {"roaster", 2400, 2, "trade"},
-    {0},
-};
-
+static sqlite3 *connection;
 static warren_publisher *events;
-static warren_publisher *sales;
+static warren_exchange *stream_point;
 
-static struct shelf *find_shelf(const char *item) {
-    for (struct shelf *shelf = shelves; shelf->item; shelf++)
-        if (strcmp(shelf->item, item) == 0)
-            return shelf;
-    return NULL;
+/* These two answer the request if they fail. A failure rolls the transaction back. */
+static bool read_shelf(warren_request *request, struct shelf *shelf) {
+    warren_error error = {0};
+    const bool is_read =
+        shelves_read(connection, warren_param_string(request, "item"), shelf, &error);
+    if (!is_read)
+        warren_reply_error(request, &error);
+    return is_read;
 }
 
-/* The event's actor is the customer, because it is emitted within the customer's conversation. */
+static bool write_shelf(warren_request *request, const struct shelf *shelf) {
+    warren_error error = {0};
+    const bool is_written =
+        shelves_write(connection, warren_param_string(request, "item"), shelf, &error);
+    if (!is_written)
+        warren_reply_error(request, &error);
+    return is_written;
+}
+
+/* A refusal rolls back, so its event does not go through the outbox. The event's actor is the
+ * customer, because it is emitted within the customer's conversation. */
 static void announce_refusal(const char *type, const char *item) {
     warren_emit(events, type, NULL, &(warren_emit_options){.sub_type = item}, NULL);
 }
 
-static void reserve(warren_request *request, void *state) {
-    const warren_process *self = state;
+/* The sale reaches the stream if and only if the transaction commits. */
+static void record_sale(const char *item, json_int_t price) {
+    warren_outbox_publish_json(warren_database_current(), SALES_ROUTE,
+                               json_pack("{sssI}", "item", item, "price", price),
+                               &(warren_outbox_options){.exchange = stream_point}, NULL);
+}
+
+static void reserve(warren_request *request, void *self) {
     const char *item = warren_param_string(request, "item");
     const json_int_t count = warren_param_integer(request, "count");
-    struct shelf *shelf = find_shelf(item);
+    struct shelf shelf;
+    if (!read_shelf(request, &shelf))
+        return;
 
     /* The caller is an order worker, but the conversation is still the customer's. */
     const warren_conversation *conversation = warren_request_conversation(request);
     const char *actor = warren_conversation_actor(conversation);
     const char *buyer = actor ? actor : "a stranger";
 
-    if (!shelf) {
-        warren_reply_failure(request, NOT_FOUND, "unknown_item", NULL, "we sell no %s", item);
-    } else if (count < 1) {
+    if (count < 1) {
         warren_reply_failure(request, BAD_REQUEST, NULL, NULL, "count must be at least 1");
-    } else if (!warren_conversation_has_role(conversation, shelf->role)) {
-        say(self, "sees that %s lacks the role \"%s\"", buyer, shelf->role);
+    } else if (!warren_conversation_has_role(conversation, shelf.role)) {
+        say(self, "sees that %s lacks the role \"%s\"", buyer, shelf.role);
         announce_refusal("sale.refused.forbidden", item);
-        warren_reply_failure(request, FORBIDDEN, NULL, json_pack("{ss}", "role", shelf->role),
+        warren_reply_failure(request, FORBIDDEN, NULL, json_pack("{ss}", "role", shelf.role),
                              "%s may not buy a %s", buyer, item);
-    } else if (count > shelf->available) {
+    } else if (count > shelf.available) {
         say(self, "cannot spare %lld x %s for %s", count, item, buyer);
         announce_refusal("sale.refused.out_of_stock", item);
-        json_t *details = json_pack("{sIsI}", "wanted", count, "available", shelf->available);
+        json_t *details = json_pack("{sIsI}", "wanted", count, "available", shelf.available);
         warren_reply_failure(request, CONFLICT, "out_of_stock", details, "too few in stock");
     } else {
-        shelf->available -= count;
-        say(self, "reserves %lld x %s for %s, leaving %lld", count, item, buyer, shelf->available);
-        const json_int_t price = count * shelf->price;
-        warren_stream_send_json(sales, json_pack("{sssI}", "item", item, "price", price), NULL,
-                                NULL);
-        warren_reply_json(request, json_pack("{sI}", "price", price));
+        shelf.available -= count;
+        shelf.sold += count;
+        if (!write_shelf(request, &shelf))
+            return;
+        say(self, "reserves %lld x %s for %s, leaving %lld", count, item, buyer, shelf.available);
+        record_sale(item, count * shelf.price);
+        warren_reply_json(request, json_pack("{sI}", "price", count * shelf.price));
     }
 }
 
-static void restock(warren_request *request, void *state) {
-    const char *item = warren_param_string(request, "item");
+/* SQLite calls this right after a commit, so before Warren has sent the reply. */
+static int crash_after_commit(void *self, sqlite3 *unused, const char *name, int pages) {
+    crash(self, "has committed, and not yet replied");
+    return SQLITE_OK;
+}
+
+static void restock(warren_request *request, void *self) {
     const json_int_t count = warren_param_integer(request, "count");
-    struct shelf *shelf = find_shelf(item);
-    if (!shelf) {
-        warren_reply_failure(request, NOT_FOUND, "unknown_item", NULL, "we sell no %s", item);
-    } else if (count < 1 || count > SHELF_SIZE - shelf->available) {
+    struct shelf shelf;
+    if (!read_shelf(request, &shelf))
+        return;
+    if (count < 1 || count > SHELF_SIZE - shelf.available) {
         warren_reply_failure(request, BAD_REQUEST, NULL, NULL, "there is room for 1 to %lld",
-                             SHELF_SIZE - shelf->available);
-    } else {
-        shelf->available += count;
-        warren_reply_json(request, json_pack("{sI}", "available", shelf->available));
+                             SHELF_SIZE - shelf.available);
+        return;
     }
+    shelf.available += count;
+    if (!write_shelf(request, &shelf))
+        return;
+    say(self, "adds %lld x %s, making %lld", count, warren_param_string(request, "item"),
+        shelf.available);
+    warren_reply_json(request, json_pack("{sI}", "available", shelf.available));
+    if (warren_param_boolean(request, "crash"))
+        sqlite3_wal_hook(connection, crash_after_commit, self);
+}
+
+static void count_items(warren_request *request, void *self) {
+    struct shelf shelf;
+    if (read_shelf(request, &shelf))
+        warren_reply_json(request,
+                          json_pack("{sIsI}", "available", shelf.available, "sold", shelf.sold));
 }
 
 static const warren_operation operations[] = {
     {.name = "reserve",
      .params = "item:string count:integer",
      .handler = reserve,
+     .transactional = true,
      .description = "Takes items off the shelf and returns their price."},
     {.name = "restock",
-     .params = "item:string count:integer",
+     .params = "item:string count:integer crash?:boolean",
      .handler = restock,
+     .transactional = true,
      .description = "Puts items on the shelf and returns how many are there."},
+    {.name = "count",
+     .params = "item:string",
+     .handler = count_items,
+     .description = "Returns how many are on the shelf, and how many were sold."},
     {0},
 };
 
 bool stock_open(warren_process *process, warren_error *error) {
     events = warren_event_publisher_open(process, NULL, error);
-    sales = warren_stream_publisher_open(process, SALES_ROUTE, NULL, error);
+    stream_point = warren_exchange_open(warren_process_node(process), WARREN_POINT, NULL, error);
+    if (!events || !warren_exchange_declare(stream_point, error))
+        return false;
+    connection = shelves_open(database_path(), error);
     const warren_rpc_server_options options = {.state = process};
-    return events && sales && warren_rpc_server_open(process, "stock", operations, &options, error);
+    return connection && warren_sqlite_open(process, connection, NULL, error) &&
+           warren_rpc_server_open(process, "stock", operations, &options, error);
+}
+
+void stock_close(void) {
+    sqlite3_close(connection);
 }

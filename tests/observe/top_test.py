@@ -72,6 +72,7 @@ class Piped(ProgramTest):
         self.assertEqual(top.wait(PATIENCE), 0)
 
     def test_it_sees_the_shop_under_load(self):
+        self.environment["SHOP_DB"] = str(self.folder / "shop.db")
         for part in ("stock", "orders-1", "crowd"):
             quiet = ["sh", "-c", 'exec "$@" >/dev/null', "sh", BUILD / "examples/shop/shop", part]
             program = Program(quiet, self.environment)
