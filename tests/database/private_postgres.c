@@ -25,8 +25,8 @@ static const char shell_program[] = "echo \"$WARREN_TEST_POSTGRES_URL\"; "
 
 /* In a session of its own, since Check kills the test's process group before it could clean up. */
 static pid_t spawn_script(int socket) {
-    const char *const words[] = {POSTGRES_SCRIPT, "--setting",   "fsync=off",     "sh",
-                                 "-c",            shell_program, POSTGRES_SCRIPT, NULL};
+    const char *const words[] = {POSTGRES_SCRIPT, "--setting",     "fsync=off", "sh", "-c",
+                                 shell_program,   POSTGRES_SCRIPT, NULL};
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);

@@ -11,7 +11,6 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
 enum { MOST_FAULTS = 512, POLL_MS = 10, STUCK_MS = 3 * PATIENCE_MS, LONG_RUN_SECONDS = 850 };
 enum { RECONNECT_MAX_MS = 200, DEFAULT_SEED = 1, DECIMAL = 10 };
@@ -31,7 +30,9 @@ enum fault {
 
 struct plan {
     long transfers;
-    long window; /* How many transfers are sent ahead of those that are committed. */
+    /* How many are sent ahead of those that are committed. Fewer than lie between two faults, so
+     * that the workers must recover from each. */
+    long window;
     bool has_private_servers;
     int faults[FAULT_KINDS];
 };
@@ -130,7 +131,7 @@ static void await_none(struct run *run, long (*remaining)(struct run *run, long 
 /* It keeps the window full, so that the next fault meets work in flight. */
 static long transfers_to_make(struct run *run, long goal) {
     const long made = transfers_made(run);
-    client_send(run->client, MIN(made, goal) + run->plan->window);
+    client_send(run->client, made + run->plan->window);
     return goal - made;
 }
 
@@ -244,7 +245,8 @@ static void run_bank(int engine, const struct plan *plan) {
     servers_open(&run.servers, engine, plan->has_private_servers);
     create_accounts(run.servers.store);
     start_programs(&run);
-    run.node = rig_node_at(proxy_url(run.servers.broker_proxy), &(warren_node_options){.reconnect_max_ms = RECONNECT_MAX_MS});
+    run.node = rig_node_at(proxy_url(run.servers.broker_proxy),
+                           &(warren_node_options){.reconnect_max_ms = RECONNECT_MAX_MS});
     run.client = client_open(run.node, plan->transfers, seed);
 
     const instant start = clock_now();
@@ -262,7 +264,7 @@ static void run_bank(int engine, const struct plan *plan) {
 START_TEST(each_transfer_counts_once_in_a_few_faults) {
     const struct plan plan = {
         .transfers = 1000,
-        .window = 100,
+        .window = 50,
         .faults = {[KILL_WORKER] = 6,
                    [KILL_RELAY] = 2,
                    [KILL_EVENT_CONSUMER] = 2,
@@ -277,7 +279,7 @@ END_TEST
 START_TEST(each_of_100000_transfers_counts_once_in_hundreds_of_faults) {
     static const struct plan plan = {
         .transfers = 100000,
-        .window = 400,
+        .window = 300,
         .has_private_servers = true,
         .faults = {[KILL_WORKER] = 140,
                    [KILL_RELAY] = 60,

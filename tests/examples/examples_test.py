@@ -30,9 +30,7 @@ class PubSub(ProgramTest):
     def test_it_receives_what_matches_on_both_transports(self):
         for url in ("mem://pubsub", URL):
             result = self.run_program(BUILD / "examples" / "pubsub", WARREN_URL=url)
-            self.assertEqual(
-                self.output_of(result), b"oslo.temperature: -3.5\nlima.temperature: 24\n"
-            )
+            self.assertEqual(self.output_of(result), b"oslo.temperature: -3.5\nlima.temperature: 24\n")
 
 
 class Patterns(ProgramTest):
@@ -42,9 +40,7 @@ class Patterns(ProgramTest):
             self.assertEqual(self.output_of(result), expected)
 
     def test_a_filter_picks_the_events_about_orders(self):
-        self.assert_prints(
-            "events", b"order.placed from shop: order 7\norder.paid from shop: order 7\n"
-        )
+        self.assert_prints("events", b"order.placed from shop: order 7\norder.paid from shop: order 7\n")
 
     def test_a_typed_service_answers_a_typed_call(self):
         self.assert_prints("typed/stock", b"2 items are set aside\n")

@@ -61,7 +61,7 @@ static bool run_on_sqlite(enum statement statement, const int64_t *parameters, i
                           warren_error *error) {
     static const char *const names[MOST_PARAMETERS] = {"$1", "$2", "$3"};
     sqlite3_stmt *query = compiled[statement];
-    for (int i = 0; i < statements[statement].parameter_count; i++)
+    for (int i = 0; i < MOST_PARAMETERS; i++) /* SQLite ignores one that it does not have. */
         sqlite3_bind_int64(query, sqlite3_bind_parameter_index(query, names[i]), parameters[i]);
     const bool has_row = sqlite3_step(query) == SQLITE_ROW;
     if (has_row && result)
