@@ -10,6 +10,7 @@ database_test_code = declare_dependency(
       'database-test-code',
       'bank.c',
       'store.c',
+      'workflow_rig.c',
       dependencies: [test_dependencies, sqlite, libpq],
       include_directories: [test_includes, database_test_includes],
     ),
@@ -28,6 +29,8 @@ database_programs = [
   'outbox',
   'relay',
   'schedule',
+  'workflow',
+  'workflow_kill',
 ]
 foreach name : database_programs
   test(

@@ -6,6 +6,7 @@
 #include "outbox_table.h"
 #include "schedule_table.h"
 #include "sql.h"
+#include "workflow_table.h"
 
 #include <inttypes.h>
 
@@ -20,6 +21,7 @@ static const struct table *const tables[] = {
     &outbox_table,
     &inbox_table,
     &schedule_table,
+    &workflow_table,
 };
 
 static bool find_table(struct sql_connection *connection, const struct table *table, bool *exists,

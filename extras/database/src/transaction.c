@@ -35,6 +35,32 @@ bool transaction_fail(warren_database *database, const warren_error *cause, warr
     return fail_with(error, cause);
 }
 
+static bool run_or_fail(warren_database *database, const struct sql_statement *statement,
+                        warren_error *error) {
+    warren_error cause = {0};
+    return sql_run(database->connection, &(struct sql_query){statement}, &cause) ||
+           transaction_fail(database, &cause, error);
+}
+
+bool transaction_set_savepoint(warren_database *database, warren_error *error) {
+    static const struct sql_statement save = {"SAVEPOINT warren_step"};
+    return transaction_check(database, error) && run_or_fail(database, &save, error);
+}
+
+bool transaction_roll_back_to_savepoint(warren_database *database, warren_error *error) {
+    static const struct sql_statement undo = {"ROLLBACK TO SAVEPOINT warren_step"};
+    if (!transaction_check(database, NULL) && database->failure.retryable)
+        return fail_with(error, &database->failure);
+    const warren_error earlier = database->failure;
+    database->failure.kind = WARREN_OK;
+    if (run_or_fail(database, &undo, error))
+        return true;
+    /* The savepoint has gone with the transaction, and the first failure says why. */
+    if (earlier.kind != WARREN_OK && !database->failure.retryable)
+        database->failure = earlier;
+    return fail_with(error, &database->failure);
+}
+
 static void leave(warren_database *database) {
     database->is_in_transaction = false;
     current = database->outer;

@@ -16,6 +16,13 @@ bool transaction_check(warren_database *database, warren_error *error);
 /* Keeps Warren's transaction, if one is open, from committing. Returns false. */
 bool transaction_fail(warren_database *database, const warren_error *cause, warren_error *error);
 
+/* Marks a point in the transaction. There is one at a time, and it lasts until the end. */
+bool transaction_set_savepoint(warren_database *database, warren_error *error);
+
+/* Undoes what followed that point, a failure included. It fails if the database was busy, away or
+ * full, or if the application has ended the transaction. */
+bool transaction_roll_back_to_savepoint(warren_database *database, warren_error *error);
+
 /* Rolls back if it fails. After a retryable error, it may have committed all the same. */
 bool transaction_commit(warren_database *database, warren_error *error);
 

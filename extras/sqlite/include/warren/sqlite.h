@@ -8,6 +8,7 @@
 #include <warren/outbox.h>
 #include <warren/schedule.h>
 #include <warren/warren.h>
+#include <warren/workflow.h>
 
 WARREN_BEGIN_API
 
