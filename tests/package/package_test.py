@@ -24,6 +24,37 @@ ENVIRONMENT = {
     "PKG_CONFIG_PATH": f"{PREFIX}/lib/pkgconfig",
     "WARREN_URL": "mem://hello",
 }
+# For each driver, a function that uses it, and the line which that prints.
+DRIVER_USES = {
+    "sqlite": (
+        """#include <warren/sqlite.h>
+        static void use_sqlite(warren_process *process) {
+            sqlite3 *connection = NULL;
+            warren_error error = {0};
+            warren_outbox_stats stats = {0};
+            sqlite3_open(":memory:", &connection);
+            warren_database *database = warren_sqlite_open(process, connection, NULL, &error);
+            warren_outbox_publish_json(database, "order.placed", json_integer(1), NULL, &error);
+            warren_outbox_get_stats(database, &stats, &error);
+            printf("%d waiting%s\\n", (int)stats.waiting, error.message);
+            warren_database_close(database);
+            sqlite3_close(connection);
+        }""",
+        "1 waiting\n",
+    ),
+    # libpq refuses the setting before it looks for a server.
+    "postgres": (
+        """#include <warren/postgres.h>
+        static void use_postgres(warren_process *process) {
+            PGconn *connection = PQconnectdb("colour=red");
+            warren_error error = {0};
+            warren_database_close(warren_postgres_open(process, connection, NULL, &error));
+            puts(strstr(error.message, "colour") ? "no connection" : error.message);
+            PQfinish(connection);
+        }""",
+        "no connection\n",
+    ),
+}
 
 
 def attempt(*command, input=None, **variables):
@@ -48,6 +79,11 @@ def block_of_typed_page(language):
     return re.search(rf"(?s)```{language}\n(.*?)```", (ROOT / "docs/typed.md").read_text())[1]
 
 
+def flags_for_header(name):
+    package = {"sqlite.h": "warren-sqlite", "postgres.h": "warren-postgres"}.get(name, "warren")
+    return run("pkg-config", "--cflags", package).split()
+
+
 def archive():
     return next(WORK.glob("dist/meson-dist/warren-*.tar.xz"))
 
@@ -69,42 +105,66 @@ class Contents(unittest.TestCase):
         return {line.split()[0].partition("@")[0] for line in lines if not line.endswith(":")}
 
     def declared_by(self, header):
-        code = run("cc", "-E", "-P", f"-I{HEADERS.parent}", HEADERS / header)
+        code = run("cc", "-E", "-P", *flags_for_header(header), HEADERS / header)
         return set(re.findall(r"\b(warren_\w+)\(", re.sub(r"typedef [^;{]*;", "", code)))
 
     def test_each_library_has_the_functions_of_its_headers_and_no_other_symbol(self):
         core = self.declared_by("warren.h")
         typed = self.declared_by("protobuf_generated.h") - core
         self.assertTrue("warren_call_json" in core and "warren_protobuf_free" in typed)
-        for library, declared in ((LIBRARY, core), (LIBRARY.with_stem("libwarren-protobuf"), typed)):
-            self.assertEqual(self.symbols("--dynamic", library) - {"WARREN_0"}, declared)
-            self.assertEqual(self.symbols("--extern-only", library.with_suffix(".a")), declared)
+        headers = ROOT.glob("extras/database/include/warren/*.h")
+        database = set().union(*(self.declared_by(header.name) for header in headers)) - core
+        self.assertIn("warren_outbox_publish", database)
+        for_drivers = {"warren_private_database_open", "warren_private_database_connection"}
+        for name, declared in {
+            "warren": core,
+            "warren-protobuf": typed,
+            "warren-database": database | for_drivers,
+            "warren-sqlite": self.declared_by("sqlite.h") - core - database,
+            "warren-postgres": self.declared_by("postgres.h") - core - database,
+        }.items():
+            with self.subTest(name):
+                library = LIBRARY.with_stem(f"lib{name}")
+                self.assertEqual(self.symbols("--dynamic", library) - {"WARREN_0"}, declared)
+                self.assertEqual(self.symbols("--extern-only", library.with_suffix(".a")), declared)
 
-    def test_the_core_does_not_depend_on_protobuf(self):
-        flags = run("pkg-config", "--static", "--cflags", "--libs", "warren")
-        self.assertNotIn("protobuf", run("ldd", LIBRARY) + flags)
+    def test_a_library_depends_on_no_optional_library_but_its_own(self):
+        for name, expected in {
+            "warren": set(),
+            "warren-database": set(),
+            "warren-protobuf": {"protobuf"},
+            "warren-sqlite": {"sqlite"},
+            "warren-postgres": {"pq"},
+        }.items():
+            with self.subTest(name):
+                linked = run("ldd", LIBRARY.with_stem(f"lib{name}"))
+                flags = run("pkg-config", "--static", "--cflags", "--libs", name)
+                self.assertNotIn("not found", linked)
+                self.assertEqual(set(re.findall(r"(?:lib|-l)(protobuf|sqlite|pq)", linked + flags)), expected)
 
-    def test_the_shared_library_has_a_soname(self):
-        self.assertRegex(run("objdump", "-p", LIBRARY), r"SONAME +libwarren\.so\.0\n")
+    def test_each_shared_library_has_a_soname(self):
+        for name in ("warren", "warren-protobuf", "warren-database", "warren-sqlite", "warren-postgres"):
+            headers = run("objdump", "-p", LIBRARY.with_stem(f"lib{name}"))
+            self.assertRegex(headers, rf"SONAME +lib{name}\.so\.0\n")
 
     def test_each_header_compiles_alone_as_c_and_as_cxx(self):
         strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsyntax-only"]
-        strict += run("pkg-config", "--cflags", "warren").split()
         names = sorted(header.name for header in HEADERS.glob("*.h"))
         sources = [*ROOT.glob("include/warren/*.h"), *ROOT.glob("extras/*/include/warren/*.h")]
         self.assertEqual(names, sorted(header.name for header in sources))
         for name in names:
             with self.subTest(name):
                 code = f"#include <warren/{name}>\n"
-                run("cc", "-std=c11", *strict, "-xc", "-", input=code)
-                run("c++", "-std=c++11", *strict, "-xc++", "-", input=code)
+                flags = strict + flags_for_header(name)
+                run("cc", "-std=c11", *flags, "-xc", "-", input=code)
+                run("c++", "-std=c++11", *flags, "-xc++", "-", input=code)
 
     def test_the_manual_page_is_sound_and_has_every_option(self):
         page = PREFIX / "share/man/man1/warren.1"
         self.assertEqual(run("groff", "-man", "-ww", "-z", page), "")
         text = run("groff", "-man", "-Tascii", "-P-cbou", page)
         self.assertIn("warren dead replay [OPTION]... NAME", text)
-        for command in ("sub", "stream send", "bench rpc"):
+        for command in ("sub", "stream send", "outbox relay", "bench rpc"):
             for option in re.findall(r"--[a-z-]+", run("warren", *command.split(), "--help")):
                 self.assertIn(option, text)
 
@@ -167,6 +227,24 @@ class ProtobufAbi(Abi):
     library = "warren-protobuf"
     headers = "extras/protobuf/include/warren/*.h"
     sample_struct = "warren_protobuf_method"
+
+
+class DatabaseAbi(Abi):
+    library = "warren-database"
+    headers = "extras/database/include/warren/*.h"
+    sample_struct = "warren_outbox_options"
+
+
+class SqliteAbi(Abi):
+    """A driver's header has no struct of its own."""
+
+    library = "warren-sqlite"
+    headers = "extras/database/include/warren/database.h"
+    sample_struct = "warren_database_options"
+
+
+class PostgresAbi(SqliteAbi):
+    library = "warren-postgres"
 
 
 class Using(unittest.TestCase):
@@ -262,20 +340,49 @@ class Using(unittest.TestCase):
         self.assertIn("no work to do", run("ninja", "-C", self.program.parent))
         self.assert_it_follows_an_import("ninja", "-C", self.program.parent)
 
+    def add_database_program(self, *drivers):
+        """Returns what it prints."""
+        (self.folder / "outbox.c").write_text(
+            "#include <stdio.h>\n#include <string.h>\n"
+            + "".join(DRIVER_USES[driver][0] + "\n" for driver in drivers)
+            + 'int main(void) { warren_process *process = warren_process_open_standalone("shop", NULL);'
+            + "".join(f"use_{driver}(process);" for driver in drivers)
+            + "warren_process_close(process); }\n"
+        )
+        return "".join(DRIVER_USES[driver][1] for driver in drivers)
+
+    def test_each_database_and_both_with_pkg_config(self):
+        program = self.folder / "outbox"
+        compiling = ["cc", "-std=c11", "-Wall", "-Werror", "-o", program, self.folder / "outbox.c"]
+        for drivers in (["sqlite"], ["postgres"], ["sqlite", "postgres"]):
+            with self.subTest(drivers):
+                expected = self.add_database_program(*drivers)
+                flags = run("pkg-config", "--cflags", "--libs", *(f"warren-{driver}" for driver in drivers))
+                run(*compiling, *flags.split())
+                self.assertEqual(run(program, LD_LIBRARY_PATH=str(LIBRARY.parent)), expected)
+                # With --static, libpq names libraries that Debian's libpq-dev does not bring.
+                flags += run("pkg-config", "--static", "--libs", "warren-database")
+                run(*compiling, *re.sub(r"-l(warren\S*)", r"-l:lib\1.a", flags).split())
+                self.assertEqual(run(program), expected)
+
     def build_as_subproject(self, wrap, *options):
         self.add_typed_example()
         (self.folder / "subprojects").mkdir()
-        wrap += "[provide]\ndependency_names = warren, warren-protobuf\nprogram_names = warren-protoc\n"
+        printed_by_outbox = self.add_database_program("sqlite", "postgres")
+        wrap += re.search(r"(?s)\[provide].*?(?=```)", (ROOT / "docs/installing.md").read_text())[0]
         (self.folder / "subprojects" / "warren.wrap").write_text(wrap)
         (self.folder / "meson.build").write_text(
             "project('hello', 'c')\n"
             "executable('hello', 'hello.c', dependencies: dependency('warren'))\n"
+            "executable('outbox', 'outbox.c',\n"
+            "  dependencies: [dependency('warren-sqlite'), dependency('warren-postgres')])\n"
             + block_of_typed_page("meson")
         )
         uninstalled = {"PKG_CONFIG_PATH": "", "PATH": os.environ["PATH"]}
         run("meson", "setup", self.program.parent, self.folder, *options, **uninstalled)
         run("ninja", "-C", self.program.parent, **uninstalled)
         self.assert_typed_example_works()
+        self.assertEqual(run(self.program.with_name("outbox")), printed_by_outbox)
         self.assertTrue(any(self.program.parent.glob("subprojects/warren*/packaging/libwarren*")))
         self.assert_it_works()
 
