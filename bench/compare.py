@@ -1,6 +1,8 @@
 """Runs `warren bench` and its baselines by turns, and prints medians and ratios."""
 
 import argparse
+import subprocess
+import sys
 from pathlib import Path
 
 import against
@@ -11,7 +13,7 @@ from measuring import Figures, measure, median, spread
 
 Results = dict[str, list[Figures]]
 
-NAMES = [*JOBS, "idle"]
+NAMES = [*JOBS, "outbox", "idle"]
 IDLE_SECONDS = 30
 ROW = "{:<16}{:>11}{:>7}{:>18}{:>8}{:>7}{:>9}{:>9}{:>9}".format
 
@@ -40,6 +42,8 @@ def parse_arguments() -> argparse.Namespace:
     options = parser.parse_args()
     for name in set(options.jobs) - set(NAMES):
         parser.error(f"there is no job {name}; the jobs are {', '.join(NAMES)}")
+    if options.against and "outbox" in options.jobs:
+        parser.error("the job outbox cannot run with --against")
     return options
 
 
@@ -76,9 +80,17 @@ def print_table(job: Job, results: Results) -> None:
     print(flush=True)
 
 
+def run_outbox_job(options: argparse.Namespace) -> None:
+    """It is a program of its own, so that PostgreSQL runs only during this job."""
+    folder = Path(__file__).resolve().parent
+    job = [sys.executable, "-B", folder / "outbox.py", options.build, options.runs, options.shorten]
+    if status := subprocess.call([folder.parent / "scripts/postgres", "--", *map(str, job)]):
+        sys.exit(status)
+
+
 def compare_with_commit(options: argparse.Namespace) -> None:
     other = against.build(options.against)
-    for name in options.jobs or NAMES:
+    for name in options.jobs or [*JOBS, "idle"]:
         if name == "idle":
             for label, build in (("today", options.build), (options.against, other)):
                 print(f"{describe_idle_worker(build, IDLE_SECONDS / options.shorten)} ({label})")
@@ -93,6 +105,9 @@ def compare_with_baselines(options: argparse.Namespace) -> None:
     for name in options.jobs or NAMES:
         if name == "idle":
             print(describe_idle_worker(options.build, IDLE_SECONDS / options.shorten))
+            continue
+        if name == "outbox":
+            run_outbox_job(options)
             continue
         job = JOBS[name]
         results = run_job(job, options)

@@ -1,5 +1,6 @@
 bare = executable('bare', 'bare.c', 'figures.c', dependencies: dependency('librabbitmq'))
 activity_bench = executable('activity', 'activity.c', dependencies: threads)
+persistent_bench = executable('persistent', 'persistent.c', dependencies: warren)
 # Only scripts/bench needs it, and installs it.
 zeromq = executable(
   'zeromq',

@@ -14,7 +14,7 @@ readonly TEST_PACKAGES=(
     check g++ git openssl postgresql procps python3-celery python3-jsonschema python3-pika tzdata
     universal-ctags
 )
-readonly BENCH_PACKAGES=(git libzmq3-dev)
+readonly BENCH_PACKAGES=(git libzmq3-dev postgresql)
 readonly LINT_PACKAGES=(
     "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${BENCH_PACKAGES[@]}"
     clang-format clang-tidy mypy shellcheck

@@ -85,6 +85,15 @@ class Bench(ProgramTest):
         self.assertRegex(tables, r"An idle worker: [\d.]+ ms of CPU .* [1-9][\d.]* MiB")
         self.assertIn("Packed pub/sub, 8,192 unconfirmed", labels)
 
+    def test_the_outbox_job_times_the_publisher_and_each_relay_at_two_sizes(self):
+        job = self.run_program(sys.executable, "-B", ROOT / "bench" / "outbox.py", BUILD, "1", "2000")
+        table = self.output_of(job).decode()
+        for count in (50, 500):
+            self.assertRegex(table, rf"\npublisher +{count} .* 1\.00\n")
+            for database in ("SQLite", "PostgreSQL"):
+                self.assertRegex(table, rf"\nrelay, {database} +{count} .* [1-9]\d*\.\d\n")
+        self.assertRegex(table, r"\nrelay, SQLite: 500 take [\d.]+ times as long as 50\n")
+
     def test_the_comparison_names_a_job_that_it_does_not_know(self):
         self.assert_exit(self.compare("rcp"), 2, "there is no job rcp")
 

@@ -1,3 +1,5 @@
+test_helpers += persistent_bench
+
 python_tests += [
   'cli/backlog',
   'cli/bench',
@@ -5,6 +7,7 @@ python_tests += [
   'cli/dialects',
   'cli/events',
   'cli/messages',
+  'cli/outbox',
   'cli/pubsub',
   'cli/serve',
   'cli/shell',
