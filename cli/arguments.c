@@ -10,6 +10,8 @@
 
 enum { MAX_FLAGS = 64, FIRST_LONG_CODE = 256, HELP_COLUMN = 28 };
 
+char **arguments_of_program;
+
 struct getopt_spec {
     const struct flag *flags[MAX_FLAGS];
     struct option options[MAX_FLAGS + 1];

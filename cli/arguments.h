@@ -10,6 +10,9 @@ struct arguments {
     bool past_options; /* `--` was seen. */
 };
 
+/* The whole command line, which ends with NULL. */
+extern char **arguments_of_program;
+
 /*
  * Reads options up to the next operand, and stores that in `*operand`, or NULL at the end. `tables`
  * ends with NULL. On bad usage it prints an error and returns false.

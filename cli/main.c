@@ -113,6 +113,7 @@ int main(int argc, char **argv) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
 
+    arguments_of_program = argv;
     struct arguments arguments = {.count = argc, .words = argv};
     char name[NAME_SIZE] = "";
     const struct command *command = NULL;

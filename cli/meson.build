@@ -52,7 +52,6 @@ cli_sources = files(
   'main.c',
   'message_flags.c',
   'named_queue.c',
-  'outbox_database.c',
   'output.c',
   'probe.c',
   'queue_flags.c',
@@ -93,20 +92,34 @@ if has_postgres
   )
 endif
 
+cli_dependencies = [
+  warren,
+  dependency('libcrypto'),
+  dependency('libedit'),
+  compiler.find_library('m'),
+  compiler.find_library('unistring'),
+]
+cli_code = static_library('warren-cli', cli_sources, dependencies: [cli_dependencies, typed_benchmark])
+cli_program = {
+  'install': true,
+  'install_rpath': installed_library_path,
+  'link_whole': cli_code,
+}
+cli_dependencies += has_protobuf ? warren_protobuf : []
+
+# Only this program loads the databases' libraries. `warren outbox` runs it.
+warren_outbox = executable(
+  'warren-outbox',
+  'outbox_database.c',
+  dependencies: [cli_dependencies, outbox_drivers],
+  kwargs: cli_program,
+)
 warren_command = executable(
   'warren',
-  cli_sources,
-  dependencies: [
-    warren,
-    typed_benchmark,
-    outbox_drivers,
-    dependency('libcrypto'),
-    dependency('libedit'),
-    compiler.find_library('m'),
-    compiler.find_library('unistring'),
-  ],
-  install: true,
-  install_rpath: installed_library_path,
+  'outbox_launcher.c',
+  dependencies: cli_dependencies,
+  kwargs: cli_program,
+  link_depends: warren_outbox,
 )
 install_data(
   'completion.bash',

@@ -28,14 +28,6 @@ static const struct scheme {
     {0},
 };
 
-static const char *given_address;
-
-const struct flag outbox_flags[] = {
-    {"db", "ADDRESS", flag_text, &given_address,
-     "sqlite:PATH or postgresql://USER@HOST/DATABASE. Default: WARREN_DB."},
-    {0},
-};
-
 /* An address that is more than a path may hold a password, so it is not repeated. */
 static void explain(const char *address) {
     static const char forms[] = "sqlite:PATH or postgresql://USER@HOST/DATABASE";
@@ -60,9 +52,9 @@ static const struct outbox_driver *find_driver(const char *address) {
     return NULL;
 }
 
-enum exit_status outbox_database_run(bool may_create,
-                                     enum exit_status (*action)(const struct outbox_driver *)) {
-    const char *address = given_address ? given_address : getenv("WARREN_DB");
+enum exit_status outbox_database_run(const char *address, bool may_create, outbox_action *action) {
+    if (!address)
+        address = getenv("WARREN_DB");
     const struct outbox_driver *driver = find_driver(address);
     if (!driver)
         return EXIT_USAGE;

@@ -2,7 +2,6 @@
 #ifndef CLI_OUTBOX_DATABASE_H
 #define CLI_OUTBOX_DATABASE_H
 
-#include "flag.h"
 #include "report.h"
 
 #include <warren/process.h>
@@ -28,10 +27,10 @@ struct outbox_driver {
 extern const struct outbox_driver sqlite_driver;
 extern const struct outbox_driver postgres_driver;
 
-extern const struct flag outbox_flags[];
+typedef enum exit_status outbox_action(const struct outbox_driver *driver);
 
-/* Connects to the database of --db or WARREN_DB, and runs `action`. */
-enum exit_status outbox_database_run(bool may_create,
-                                     enum exit_status (*action)(const struct outbox_driver *));
+/* Connects to `address`, or if that is NULL to WARREN_DB, and runs `action`. warren-outbox has this
+ * function from outbox_database.c, and warren from outbox_launcher.c. */
+enum exit_status outbox_database_run(const char *address, bool may_create, outbox_action *action);
 
 #endif

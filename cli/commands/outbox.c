@@ -11,6 +11,14 @@
 
 enum { MOST_ERRORS = 10, DECIMAL = 10, MS_PER_SECOND = 1000, NS_PER_MS = 1000000 };
 
+static const char *address;
+
+static const struct flag flags[] = {
+    {"db", "ADDRESS", flag_text, &address,
+     "sqlite:PATH or postgresql://USER@HOST/DATABASE. Default: WARREN_DB."},
+    {0},
+};
+
 static void note_row(const char *const *columns, void *exists) {
     *(bool *)exists = true;
 }
@@ -42,7 +50,7 @@ static enum exit_status create_tables(const struct outbox_driver *driver) {
 }
 
 static enum exit_status run_init(const char *const *operands) {
-    return outbox_database_run(true, create_tables);
+    return outbox_database_run(address, true, create_tables);
 }
 
 /* ---- relay ---- */
@@ -59,7 +67,7 @@ static enum exit_status relay(const struct outbox_driver *driver) {
 }
 
 static enum exit_status run_relay(const char *const *operands) {
-    return outbox_database_run(false, relay);
+    return outbox_database_run(address, false, relay);
 }
 
 /* ---- stats ---- */
@@ -129,7 +137,7 @@ static enum exit_status print_stats(const struct outbox_driver *driver) {
 }
 
 static enum exit_status run_stats(const char *const *operands) {
-    return outbox_database_run(false, print_stats);
+    return outbox_database_run(address, false, print_stats);
 }
 
 const struct command outbox_init_command = {
@@ -140,7 +148,7 @@ const struct command outbox_init_command = {
              "Any program can then send with\n"
              "INSERT INTO warren_outbox (topic, body) VALUES ('order.placed', '{\"id\":1}')\n"
              "Example: warren outbox init --db sqlite:shop.db",
-    .flags = outbox_flags,
+    .flags = flags,
     .run = run_init,
 };
 
@@ -152,7 +160,7 @@ const struct command outbox_relay_command = {
              "a database that goes away. Several relays take turns.\n"
              "If the address has a password, use WARREN_DB: other users can see arguments.\n"
              "Example: warren outbox relay --db postgresql://shop@localhost/shop",
-    .flags = outbox_flags,
+    .flags = flags,
     .run = run_relay,
 };
 
@@ -162,6 +170,6 @@ const struct command outbox_stats_command = {
     .summary = "Counts an outbox's rows, and shows why any were set aside.",
     .notes = "It needs no broker, and changes nothing.\n"
              "Example: warren outbox stats --db sqlite:shop.db",
-    .flags = outbox_flags,
+    .flags = flags,
     .run = run_stats,
 };

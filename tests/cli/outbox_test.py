@@ -11,7 +11,7 @@ import threading
 import unittest
 from urllib.parse import urlsplit
 
-from programs import PATIENCE, URL, ProgramTest
+from programs import PATIENCE, URL, WARREN, ProgramTest
 
 POSTGRES_URL = os.environ["WARREN_TEST_POSTGRES_URL"]
 NO_BROKER = {"WARREN_URL": "not a URL"}
@@ -365,7 +365,13 @@ class Postgres(EachDatabase, OutboxTest):
                     self.assertNotIn("hunter2", result.stderr)
 
 
-class SilentPostgres(OutboxTest):
+class Starting(OutboxTest):
+    def test_it_finds_its_second_program_through_a_symbolic_link(self):
+        (self.folder / "link").symlink_to(WARREN)
+        result = self.run_program(self.folder / "link", "outbox", "init", f"--db=sqlite:{self.folder}/a.db")
+        self.assert_exit(result, 0)
+        self.assertTrue((self.folder / "a.db").exists())
+
     def test_a_server_that_never_answers_is_5(self):
         with socket.create_server(("127.0.0.1", 0)) as silent:
             url = "postgresql://127.0.0.1:%d/shop" % silent.getsockname()[1]

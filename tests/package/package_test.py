@@ -142,6 +142,12 @@ class Contents(unittest.TestCase):
                 self.assertNotIn("not found", linked)
                 self.assertEqual(set(re.findall(r"(?:lib|-l)(protobuf|sqlite|pq)", linked + flags)), expected)
 
+    def test_the_command_loads_a_databases_library_only_for_the_outbox(self):
+        self.assertNotRegex(run("ldd", PREFIX / "bin/warren"), "libpq|libsqlite")
+        address = f"sqlite:{WORK}/shop.db"
+        run("warren", "outbox", "init", "--db", address)
+        self.assertIn('"waiting":0', run("warren", "outbox", "stats", "--db", address))
+
     def test_each_shared_library_has_a_soname(self):
         for name in ("warren", "warren-protobuf", "warren-database", "warren-sqlite", "warren-postgres"):
             headers = run("objdump", "-p", LIBRARY.with_stem(f"lib{name}"))
