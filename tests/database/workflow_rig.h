@@ -1,5 +1,5 @@
-/* What the tests of workflows share: steps that record their effects in a table, and ways to look
- * at an instance. Whatever goes wrong fails the test. */
+/* What the tests of workflows share: steps that record their effects in a table. Whatever goes
+ * wrong fails the test. */
 #ifndef DATABASE_WORKFLOW_RIG_H
 #define DATABASE_WORKFLOW_RIG_H
 

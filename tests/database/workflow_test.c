@@ -226,6 +226,36 @@ START_TEST(a_retry_waits_for_its_delay_but_not_past_the_timeout) {
 }
 END_TEST
 
+START_TEST(a_copy_of_an_earlier_message_does_not_cut_a_delay_short) {
+    open_database(_i);
+    open_worker(workers, (warren_step[]){{"a", fail_at_first}, {0}},
+                &(warren_workflow_options){.retry.delay_ms = HOUR_MS});
+    start("2");
+    assert_eventually(look_up("2")->failed_attempts == 1);
+    ck_assert(
+        warren_outbox_publish_json(database, NULL, json_pack("{s:s,s:i}", "id", "2", "sequence", 1),
+                                   &(warren_outbox_options){.queue_name = "workflow.order"}, NULL));
+    start("1");
+    await_end("1", WARREN_WORKFLOW_COMPLETED, "a");
+    await_end("2", WARREN_WORKFLOW_RUNNING, "");
+    ck_assert_int_eq(tally_count(&calls), 2);
+    close_all();
+}
+END_TEST
+
+static bool meet_a_close(const warren_step_context *context, void *state, warren_error *failure) {
+    *failure = (warren_error){.kind = WARREN_CLOSED, .message = "the node is closing"};
+    return context->attempt > 1 && record_step(context, state, failure);
+}
+
+START_TEST(a_step_that_fails_because_of_a_close_is_tried_again) {
+    open_all(_i, (warren_step[]){{"a", meet_a_close}, {0}});
+    start("1");
+    await_end("1", WARREN_WORKFLOW_COMPLETED, "a");
+    close_all();
+}
+END_TEST
+
 /* Each is a way to fail without filling in the error. */
 static bool misbehave(const warren_step_context *context, void *state, warren_error *failure) {
     record_step(context, state, failure);
@@ -647,6 +677,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_retry_waits_for_its_delay_but_not_past_the_timeout);
     tcase_add_test(tests, a_signalled_failure_is_retried_if_it_may_be_and_is_not_compensated);
     tcase_add_test(tests, every_step_runs_in_the_conversation_of_the_start);
+    tcase_add_test(tests, a_copy_of_an_earlier_message_does_not_cut_a_delay_short);
+    tcase_add_test(tests, a_step_that_fails_because_of_a_close_is_tried_again);
     tcase_add_test(tests, a_release_may_add_and_move_steps);
     tcase_add_test(tests, a_worker_leaves_a_step_that_it_does_not_know_to_another);
     tcase_add_test(tests, a_lost_message_is_sent_again_and_a_foreign_one_does_no_harm);

@@ -259,14 +259,10 @@ static warren_workflow *open_worker(warren_database *database, struct definition
     return NULL;
 }
 
-/* Any thread may open a worker, so this does not look at the database's transaction. */
 static bool check_database(const warren_database *database, warren_error *error) {
-    if (!handle_is_given(database, "database", error))
-        return false;
-    if (database->is_closed)
-        return fail(error, WRONG_STATE, "the database is closed");
-    return warren_process_node(database->process) ||
-           fail(error, INVALID_ARGUMENT, "a workflow's worker needs a process that is on a node");
+    return database_is_usable(database, error) &&
+           (warren_process_node(database->process) ||
+            fail(error, INVALID_ARGUMENT, "a workflow's worker needs a process that is on a node"));
 }
 
 warren_workflow *warren_workflow_open(warren_database *database, const char *name,

@@ -144,6 +144,8 @@ static enum outcome attempt(const struct transition *transition, warren_step_fun
         return NOT_MADE;
     if (call(transition, function, &failure))
         return SUCCEEDED;
+    /* A worker that is stopping must not undo an instance that another can finish. */
+    failure.retryable |= failure.kind == WARREN_CLOSED;
     transition->instance->last_error = failure;
     return transaction_roll_back_to_savepoint(transition->database, transition->error) ? FAILED
                                                                                        : NOT_MADE;

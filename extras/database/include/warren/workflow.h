@@ -19,9 +19,9 @@ typedef struct warren_workflow warren_workflow;
 
 /* What a step or a compensation is given. All of it is borrowed until that function returns. */
 typedef struct warren_step_context {
-    warren_database *database;
-    const char *id;   /* The instance's. */
-    const char *step; /* The step's name. */
+    warren_database *database; /* The worker's, whose transaction is open. */
+    const char *id;            /* The instance's. */
+    const char *step;          /* The step's name. */
     json_t *data;     /* The instance's object. Changes are saved if the function succeeds. */
     unsigned attempt; /* From 1. */
 } warren_step_context;
@@ -32,6 +32,7 @@ typedef struct warren_step_context {
 typedef bool warren_step_function(const warren_step_context *context, void *state,
                                   warren_error *error);
 
+/* One step of a workflow. */
 typedef struct warren_step {
     const char *name;                 /* Instances store it, so keep it from release to release. */
     warren_step_function *run;        /* NULL does nothing. */
@@ -87,8 +88,9 @@ bool warren_workflow_resume(warren_database *database, const char *workflow, con
 
 /* ---- Looking one up ---- */
 
+/* An instance ends as completed or compensated. */
 typedef enum warren_workflow_state {
-    WARREN_WORKFLOW_RUNNING,
+    WARREN_WORKFLOW_RUNNING,      /* It has steps to run, or waits in one. */
     WARREN_WORKFLOW_COMPLETED,    /* Every step has succeeded. */
     WARREN_WORKFLOW_COMPENSATING, /* A step has failed for good. */
     WARREN_WORKFLOW_COMPENSATED,  /* Every finished step is undone. */
@@ -98,8 +100,9 @@ typedef enum warren_workflow_state {
 /* Returns a static string, such as "running". */
 const char *warren_workflow_state_name(warren_workflow_state state);
 
+/* An instance as it was when you looked it up. */
 typedef struct warren_workflow_status {
-    warren_workflow_state state;
+    warren_workflow_state state; /* Where the instance is as a whole. */
     /* The step that is being run or undone. NULL until a worker has begun, and at the end. */
     const char *step;
     bool is_waiting;                /* For a signal. */
@@ -107,9 +110,9 @@ typedef struct warren_workflow_status {
     const warren_error *last_error; /* Of the latest of those attempts, or NULL. */
     const char *failed_step;        /* The step that failed for good, or NULL. */
     const warren_error *failure;    /* Why it did, or NULL. */
-    json_t *data;
-    int64_t started_at_ms; /* Both are since the epoch. */
-    int64_t updated_at_ms;
+    json_t *data;                   /* As its last committed step or signal left it. */
+    int64_t started_at_ms;          /* Since the epoch. */
+    int64_t updated_at_ms;          /* Its latest transition, since the epoch. */
 } warren_workflow_status;
 
 /* Returns a new status, or fails with WARREN_NOT_FOUND. */
