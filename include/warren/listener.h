@@ -16,8 +16,9 @@ WARREN_BEGIN_API
 typedef struct warren_listener warren_listener;
 
 /* How messages get from the queue to the handler. Ordering applies first, then the rate limit, and
- * then the worker pool. Every server and subscriber has these options, as in `{.dispatch.ordered =
- * true}`. */
+ * then the worker pool.
+ *
+ * Every server and subscriber has these options, as in `{.dispatch.ordered = true}`. */
 typedef struct warren_dispatch_options {
     /* Passes numbered messages to the handler in order, without duplicates. Messages that wait for
      * an earlier one stay unacknowledged and do not count against the prefetch. If the handler
