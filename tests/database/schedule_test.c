@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+#include <warren/extension.h>
 
 enum { OFTEN_MS = 10, MOST_WORKERS = 3 };
 
@@ -334,7 +335,8 @@ START_TEST(the_plan_follows_the_rules_for_missed_and_failed_slots) {
     const int64_t second = 1000;
     for (size_t i = 0; i < LENGTH_OF(cases); i++) {
         struct schedule_rules rules;
-        const warren_schedule_options options = {.every_ms = 100000, .missed = cases[i].missed};
+        const warren_schedule_options options = {.every_ms = 100000,
+                                                 .missed = (warren_missed_slots)cases[i].missed};
         assert_ok(schedule_rules_init(&rules, &options, &error), &error);
         const struct schedule_row row = {cases[i].done_until * second,
                                          cases[i].failed_slot * second,
@@ -579,16 +581,20 @@ static bool close_from_the_job(int64_t slot_ms, void *state, warren_error *failu
     return record(slot_ms, state, failure);
 }
 
-START_TEST(a_job_may_close_its_schedule_or_its_process_and_still_commits) {
+START_TEST(a_job_may_close_its_schedule_process_or_node_and_still_commits) {
     open_workers(ON_POSTGRES, 1);
-    closing = _i;
+    closing = (enum closing)_i;
     start(&workers[0], close_from_the_job, each_slot);
+    /* A process that closes itself is done with its connection only when it frees its handles. */
+    static struct tally freed;
+    const warren_extension_options options = {.state = &freed, .destroy = add_to_tally};
+    assert_ok(warren_extension_open(workers[0].process, &options, &error), &error);
     tally_add(&go_on);
     assert_eventually(effects("count(*)"));
     ck_assert(!tally_reaches(&calls, 2, GLANCE_MS));
-    stop_workers();
-    /* A process that closes itself is done with its connection a moment later. */
-    workers[0].store = closing == OF_SCHEDULE ? workers[0].store : (struct store){0};
+    if (closing == OF_SCHEDULE)
+        stop_workers();
+    tally_await(&freed, 1);
     close_all();
 }
 END_TEST
@@ -601,7 +607,7 @@ static bool record_slowly(int64_t slot_ms, void *state, warren_error *failure) {
 
 START_TEST(a_close_waits_for_the_running_job_and_starts_no_other) {
     open_workers(ON_SQLITE, 1);
-    closing = _i;
+    closing = (enum closing)_i;
     start(&workers[0], record_slowly, each_slot);
     tally_await(&calls, 1);
     close_something();
@@ -652,8 +658,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_clock_set_forward_is_noticed_and_one_set_back_repeats_no_slot);
     tcase_add_test(tests, on_postgres_a_worker_with_a_wrong_clock_follows_the_servers);
     tcase_add_test(tests, wrong_arguments_are_refused);
-    tcase_add_loop_test(tests, a_job_may_close_its_schedule_or_its_process_and_still_commits, 0,
-                        OF_NODE);
+    tcase_add_loop_test(tests, a_job_may_close_its_schedule_process_or_node_and_still_commits, 0,
+                        CLOSING_COUNT);
     tcase_add_loop_test(tests, a_close_waits_for_the_running_job_and_starts_no_other, 0,
                         CLOSING_COUNT);
     add_on_both_databases(tests, a_schedule_stops_with_its_database_and_may_be_closed_after_it);
