@@ -2,8 +2,14 @@
 # Warren's public API only, and links no database's library.
 sqlite = dependency('sqlite3', version: '>=3.35', required: get_option('sqlite'))
 libpq = dependency('libpq', version: '>=10', required: get_option('postgres'))
-has_sqlite = sqlite.found()
-has_postgres = libpq.found()
+glib = dependency(
+  'glib-2.0',
+  include_type: 'system',
+  required: get_option('sqlite').enabled() or get_option('postgres').enabled(),
+  version: '>=2.68',
+)
+has_sqlite = sqlite.found() and glib.found()
+has_postgres = libpq.found() and glib.found()
 summary({'warren-sqlite': has_sqlite, 'warren-postgres': has_postgres}, bool_yn: true)
 if not has_sqlite and not has_postgres
   subdir_done()
@@ -11,11 +17,7 @@ endif
 
 database_includes = include_directories('include')
 database_private_includes = [public_includes, database_includes, include_directories('src')]
-database_private_dependencies = [
-  dependency('glib-2.0', version: '>=2.68', include_type: 'system'),
-  dependency('libcrypto'),
-  compiler.find_library('unistring'),
-]
+database_private_dependencies = [glib, dependency('libcrypto'), compiler.find_library('unistring')]
 database_dependencies = [jansson, threads, database_private_dependencies]
 # Each of the three libraries has its own hidden copy.
 database_errors = files('src/errors.c')

@@ -1,4 +1,4 @@
-assert(has_sqlite and has_postgres, 'the tests need the packages libsqlite3-dev and libpq-dev')
+assert(has_sqlite and has_postgres, 'the tests need the packages libglib2.0-dev, libsqlite3-dev and libpq-dev')
 
 # For a program that links the core's internals.
 database_test_includes = [database_private_includes, sqlite_includes, postgres_includes]

@@ -103,10 +103,6 @@ static bool commit_row(struct step *step, const struct schedule_row *row, const 
 
 /* ---- Running the job ---- */
 
-static bool run_statement(struct step *step, const struct sql_statement *statement) {
-    return sql_run(step->database->connection, &(struct sql_query){statement}, &step->error);
-}
-
 static bool record_failure(struct step *step, const warren_error *cause) {
     const struct schedule_row row = schedule_row_after_failure(
         &step->runner->rules, &step->plan, monotonic_ms() + step->clock_offset_ms);
@@ -125,14 +121,11 @@ static bool record_failure(struct step *step, const warren_error *cause) {
 /* The savepoint keeps the row locked, so that no other worker retries before the pause. It is gone
  * if the job has ended the transaction. */
 static bool undo_job(struct step *step, const warren_error *cause) {
-    static const struct sql_statement undo = {"ROLLBACK TO SAVEPOINT warren_job"};
     warren_database *database = step->database;
-    if (run_statement(step, &undo))
-        database->failure.kind = WARREN_OK;
-    else if (!transaction_roll_back(database, &step->error) ||
-             !transaction_begin(database, &step->error))
-        return false;
-    return record_failure(step, cause);
+    const bool is_undone = transaction_roll_back_to_savepoint(database, &step->error) ||
+                           (transaction_roll_back(database, &step->error) &&
+                            transaction_begin(database, &step->error));
+    return is_undone && record_failure(step, cause);
 }
 
 static bool commit_job(struct step *step) {
@@ -149,9 +142,8 @@ static bool commit_job(struct step *step) {
 
 /* The row is advanced first, so that even a job that commits by itself has its effect once. */
 static bool advance_row(struct step *step) {
-    static const struct sql_statement savepoint = {"SAVEPOINT warren_job"};
     bool is_updated = false;
-    return run_statement(step, &savepoint) &&
+    return transaction_set_savepoint(step->database, &step->error) &&
            schedule_update_row(step->database->connection, step->key, &step->row,
                                &(struct schedule_row){step->plan.time_ms}, NULL, &is_updated,
                                &step->error) &&
