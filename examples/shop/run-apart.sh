@@ -19,14 +19,15 @@ trap stop_services EXIT
 
 # Starts a part again when it is killed, as systemd or Kubernetes would.
 supervise() {
-    local status
-    trap 'kill $(jobs -p) 2>/dev/null; wait; exit' INT TERM
+    set +e
+    trap 'kill $(jobs -p) 2>/dev/null' INT TERM
     while true; do
         "$shop" "$1" &
-        wait $! 2>/dev/null && status=0 || status=$?
-        ((status == KILLED)) || return "$status"
+        wait $! 2>/dev/null
+        (($? == KILLED)) || break
         printf '   %-10s OS process %d has died of SIGKILL, and is started again\n' "$1" $!
     done
+    wait
 }
 
 # Each service writes its lines to our standard output, and `ready` to its standard error.
