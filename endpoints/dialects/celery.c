@@ -59,7 +59,11 @@ static void write_time(warren_message *task, const char *name, int64_t ms) {
 static bool encode_request(warren_translation *call, warren_error *error) {
     warren_message *task = call->message;
     const char *name = warren_message_property(task, WARREN_PROPERTY_TYPE);
-    const char *id = warren_message_property(task, WARREN_PROPERTY_CORRELATION_ID);
+    /* Each copy of a one-way request has the same message id, but a correlation id of its own. */
+    const char *id =
+        warren_message_property(task, WARREN_PROPERTY_REPLY_TO) || !warren_message_id(task)
+            ? warren_message_property(task, WARREN_PROPERTY_CORRELATION_ID)
+            : warren_message_id(task);
     const char *conversation = warren_message_header(task, "conversation");
     if (!name)
         return refuse(error, "a call to Celery must name its task");

@@ -96,6 +96,7 @@ warren_publisher *publisher_open(warren_process *process, const struct publisher
     publisher->sender.declaration = &publisher->declaration;
     publisher->sender.pack_limit = options->packed ? PACK_PARTS : 0;
     publisher->sender.packs_show_headers = options->exchange && options->exchange->is_foreign;
+    publisher->sender.finds_refused = options->isolate_refusals;
     publisher->kind = kind;
     publisher->is_persistent = options->persistent;
     publisher->is_mandatory = options->report_unroutable || options->queue;

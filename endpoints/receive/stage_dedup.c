@@ -62,6 +62,9 @@ static void forget_oldest(struct dedup *dedup) {
  * Returns the key's size, or 0 if it has none. */
 static size_t key_of(const struct delivery *delivery, char key[KEY_SIZE]) {
     const struct request_hooks *requests = delivery->listener->type->requests;
+    /* The database knows better which answers may be given again. */
+    if (requests && requests->inbox_key(delivery, &(warren_inbox_key){0}))
+        return 0;
     const char *const words[] = {
         requests ? requests->id_of(delivery) : warren_message_id(delivery->arrived),
         requests ? NULL : delivery->route.key,

@@ -56,12 +56,11 @@ static bool begin(const struct transaction *transaction, bool *must_run, warren_
         return false;
     const bool is_recorded =
         hooks->record(transaction->state, transaction->key, must_run, &reply, error);
-    if (reply && is_failure(reply) && is_retry_or_replay(transaction->delivery)) {
-        warren_message_release(reply);
-        *must_run = true;
-    } else if (is_recorded && !*must_run) {
+    *must_run |= reply && is_failure(reply) && is_retry_or_replay(transaction->delivery);
+    if (is_recorded && !*must_run)
         replace_verdict(transaction, VERDICT_ACK, reply, NULL);
-    }
+    else
+        warren_message_release(reply);
     if (!is_recorded || !*must_run)
         hooks->roll_back(transaction->state, &(warren_error){0});
     return is_recorded;

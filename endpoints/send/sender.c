@@ -27,6 +27,7 @@ static void open_send_queue(struct work *work) {
     sender->send_queue.pack_limit = sender->pack_limit;
     sender->send_queue.lets_packs_fill = sender->lets_packs_fill;
     sender->send_queue.packs_show_headers = sender->packs_show_headers;
+    sender->send_queue.finds_refused = sender->finds_refused;
 }
 
 static void start(struct handle *handle) {

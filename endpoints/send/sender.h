@@ -40,6 +40,7 @@ struct sender {
     unsigned pack_limit;
     bool lets_packs_fill;
     bool packs_show_headers;
+    bool finds_refused;
     struct meter *meter;
     struct wait_group *flushed;   /* Optional. The operations that a close waits for. */
     struct wait_group operations; /* From acceptance until the I/O thread has the outcome. */

@@ -21,15 +21,16 @@ typedef struct warren_inbox_key {
 
 /* The database behind a process's `transactional` handlers. The hooks run on the control thread,
  * and all are required. Each `begin` that succeeds is followed by `commit` or by `roll_back`. If
- * one of the first three hooks fails, the message waits and is tried again. */
+ * `begin` or `record` fails, the message waits and is tried again. */
 typedef struct warren_transaction_hooks {
     /* Starts a transaction. It connects again if the connection was lost. */
     bool (*begin)(void *state, warren_error *error);
     /* Records the key, or finds that it is there, and locks it until the transaction ends. If it is
-     * there and has a reply, sets `*reply` to a new message. */
+     * there and has a reply, sets `*reply` to a new message, which Warren takes. */
     bool (*record)(void *state, const warren_inbox_key *key, bool *is_new, warren_message **reply,
                    warren_error *error);
-    /* Stores the reply's body, properties and headers under a recorded key, in place of any. */
+    /* Stores the reply's body, properties and headers under a recorded key, in place of any. An
+     * error counts as one of `commit`. */
     bool (*store_reply)(void *state, const warren_inbox_key *key, const warren_message *reply,
                         warren_error *error);
     /* Ends the transaction, even if it fails. With a `retryable` error the message waits. With any

@@ -34,7 +34,11 @@ typedef struct warren_publisher_options {
      * faster. Every Warren listener can read that, but other clients cannot. A single message is
      * not delayed. */
     bool packed;
-    WARREN_RESERVED;
+    /* The broker may refuse a message without saying which, as for a topic permission. By default,
+     * all that were in flight then fail with WARREN_UNCERTAIN, and later ones overtake them. With
+     * this they are sent again one by one, so only that one fails. Some may arrive twice. */
+    __attribute__((aligned(8))) bool isolate_refusals;
+    uint64_t reserved[11]; /* See WARREN_RESERVED. */
 } warren_publisher_options;
 
 typedef struct warren_publish_options {

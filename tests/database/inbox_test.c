@@ -210,6 +210,8 @@ static void die_before_commit(warren_delivery *delivery, void *state) {
 /* Its own COMMIT stands for Warren's, so that the kill comes before any acknowledgement. */
 static void die_after_commit(warren_delivery *delivery, void *state) {
     deposit(delivery, state);
+    if (store_current().sqlite)
+        sqlite3_commit_hook(store_current().sqlite, NULL, NULL);
     store_run(store_current(), "COMMIT");
     die(NULL);
 }

@@ -28,6 +28,7 @@ database_programs = [
   'outage',
   'outbox',
   'relay',
+  'sqlite',
   'schedule',
   'workflow',
   'workflow_kill',

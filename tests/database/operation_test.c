@@ -124,9 +124,13 @@ START_TEST(a_refusal_rolls_back_and_a_copy_is_refused_too) {
 }
 END_TEST
 
+/* That holds even on a server that remembers ids, and would repeat any 500 otherwise. */
 START_TEST(another_failure_rolls_back_and_the_next_attempt_runs) {
     bank_open(_i, ON_RABBITMQ);
-    rig_server(bank_worker(), "bank", operations, NULL);
+    assert_ok(warren_rpc_server_open(bank_worker(), "bank", operations,
+                                     &(warren_rpc_server_options){.dispatch.remembered_ids = 10},
+                                     &error),
+              &error);
     warren_message *reply = warren_call(bank.client, "deposit", bank_message(10, NULL, "fail once"),
                                         &(warren_call_options){.idempotent = true}, &error);
     assert_ok(reply, &error);

@@ -199,7 +199,36 @@ START_TEST(messages_wait_while_postgres_raises_a_passing_error) {
 }
 END_TEST
 
+static void overdo_it(warren_delivery *delivery, void *statement) {
+    store_try(store_current(), "%s", (const char *)statement);
+    warren_sleep(GLANCE_MS, NULL);
+    store_try(store_current(), "SELECT 1");
+}
+
+START_TEST(a_limit_that_the_handler_itself_passes_is_no_outage) {
+    static const char *const statements[] = {
+        "SET LOCAL work_mem = 64; SET LOCAL temp_file_limit = 1; "
+        "SELECT count(*) FROM generate_series(1, 100000)",
+        "SET LOCAL statement_timeout = 1; SELECT pg_sleep(10)",
+        "SET LOCAL idle_in_transaction_session_timeout = 1",
+    };
+    bank_open(ON_POSTGRES, ON_MEMORY);
+    bank_subscriber(
+        bank_worker(), overdo_it,
+        (warren_subscriber_options){.state = (void *)statements[_i], .retry.attempts = 1});
+    bank_publish(1, "a", NULL);
+    ck_assert_ptr_nonnull(
+        strstr(bank_await_dead("deposits", 1), _i ? "timeout" : "temp_file_limit"));
+    bank_close();
+}
+END_TEST
+
 /* ---- Away ---- */
+
+static bool set_up_at_the_third_try(warren_database *database, void *tries, warren_error *failure) {
+    ck_assert_int_eq(PQtransactionStatus(warren_postgres_connection(database)), PQTRANS_IDLE);
+    return tally_add(tries) == 3 || warren_error_set(failure, 500, NULL, "not yet");
+}
 
 START_TEST(messages_wait_for_postgres_and_the_connection_is_set_up_again) {
     static struct tally reconnected;
@@ -208,16 +237,17 @@ START_TEST(messages_wait_for_postgres_and_the_connection_is_set_up_again) {
     store_run(bank.own, "ALTER SCHEMA %s RENAME TO moved%s; SET search_path = moved%s",
               test_space(), test_space(), test_space());
     store_run(store, "SET search_path = moved%s", test_space());
-    bank_subscriber(bank_worker_on(store, &(warren_database_options){.reconnected = add_to_tally,
-                                                                     .state = &reconnected}),
-                    deposit, one_attempt);
+    bank_subscriber(
+        bank_worker_on(store, &(warren_database_options){.reconnected = set_up_at_the_third_try,
+                                                         .state = &reconnected}),
+        deposit, one_attempt);
     proxy_refuse(proxy, true);
     proxy_cut(proxy);
     publish_three();
     await_warning("away");
     proxy_refuse(proxy, false);
     assert_three_in_order();
-    ck_assert_int_eq(tally_count(&reconnected), 1);
+    ck_assert_int_eq(tally_count(&reconnected), 3);
     assert_eventually(store_integer(bank.own, "SELECT count(*) FROM warren_outbox") == 0);
     bank_close();
     proxy_close(proxy);
@@ -279,6 +309,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_process_that_closes_itself_gives_a_waiting_message_back);
     tcase_add_test(tests, messages_wait_for_room_in_sqlite);
     tcase_add_loop_test(tests, messages_wait_while_postgres_raises_a_passing_error, 0, 4);
+    tcase_add_loop_test(tests, a_limit_that_the_handler_itself_passes_is_no_outage, 0, 3);
     tcase_add_test(tests, messages_wait_for_postgres_and_the_connection_is_set_up_again);
     tcase_add_test(tests, a_commit_whose_answer_is_lost_has_one_effect_and_its_reply);
     return suite;

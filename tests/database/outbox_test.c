@@ -228,6 +228,23 @@ START_TEST(a_request_waits_for_a_worker_in_either_dialect) {
 }
 END_TEST
 
+START_TEST(a_celery_task_has_the_rows_id_as_its_own) {
+    char name[NAME_SIZE];
+    open_all(_i);
+    text_format(name, sizeof name, "%s.celery", test_space());
+    assert_ok(warren_outbox_send(database, name, "add", NULL,
+                                 &(warren_outbox_options){.dialect = warren_celery_dialect()},
+                                 &error),
+              &error);
+    await_empty_outbox();
+    const warren_queue *queue = warren_queue_open(node, WARREN_FOREIGN_QUEUE, name, NULL, &error);
+    const warren_message *task = next_from(warren_subscriber_open(
+        process, NULL, NULL, &(warren_subscriber_options){.queue = queue}, &error));
+    ck_assert_str_eq(warren_message_header(task, "id"), warren_message_id(task));
+    close_all();
+}
+END_TEST
+
 START_TEST(a_message_goes_to_a_queue_or_through_another_exchange) {
     open_all(_i);
     assert_ok(warren_outbox_publish_json(database, NULL, json_integer(1),
@@ -332,6 +349,7 @@ Suite *test_suite(void) {
     add_on_both_databases(tests, an_event_has_its_type_origin_and_time);
     add_on_both_databases(tests, what_could_never_be_sent_is_refused_and_adds_no_row);
     tcase_add_test(tests, a_request_waits_for_a_worker_in_either_dialect);
+    tcase_add_test(tests, a_celery_task_has_the_rows_id_as_its_own);
     tcase_add_test(tests, a_message_goes_to_a_queue_or_through_another_exchange);
     tcase_add_test(tests, a_delayed_message_waits_at_the_broker);
     tcase_add_test(tests, the_relay_signs_as_its_process_does);

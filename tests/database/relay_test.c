@@ -2,8 +2,10 @@
 #include "core/container.h"
 #include "core/text.h"
 #include "database/store.h"
+#include "support/broker.h"
 #include "support/proxy.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { MOST_RELAYS = 3 };
@@ -202,6 +204,84 @@ START_TEST(rows_wait_for_room_in_a_full_queue) {
 }
 END_TEST
 
+START_TEST(a_named_queue_that_has_gone_is_created_again) {
+    open_all(_i);
+    start_relay(_i, node);
+    warren_queue *queue = warren_queue_open(node, WARREN_PLAIN_QUEUE, "jobs", NULL, &error);
+    for (int round = 0; round < 2; round++) {
+        uint64_t removed = 0;
+        insert_many("queue", "jobs", 1);
+        assert_eventually(rows_that_wait() == 0);
+        assert_ok(warren_queue_delete(queue, &removed, &error), &error);
+        ck_assert_int_eq(store_integer(own, "SELECT count(*) FROM warren_outbox"), 0);
+    }
+    close_all();
+}
+END_TEST
+
+START_TEST(rows_wait_for_a_queue_whose_cluster_node_is_down) {
+    struct broker *cluster = broker_open(&(struct broker_options){.nodes = 2});
+    open_all(_i);
+    warren_node *home = rig_node_at(broker_url(cluster, 2), NULL);
+    assert_ok(warren_queue_declare(
+                  warren_queue_open(home, WARREN_PLAIN_QUEUE, "jobs", NULL, &error), &error) &&
+                  warren_queue_declare(
+                      warren_queue_open(home, WARREN_SERVICE_QUEUE, "bank", NULL, &error), &error),
+              &error);
+    warren_node_close(home);
+    broker_ctl(cluster, 2, "stop_app", NULL);
+    warren_node *other = rig_node_at(broker_url(cluster, 1), NULL);
+    store_run(own, "INSERT INTO warren_outbox (kind, destination, topic) "
+                   "VALUES ('send', 'bank', 'deposit'), ('queue', NULL, 'jobs')");
+    start_relay(_i, other);
+    assert_eventually(rig_logged("the outbox waits") > 3);
+    broker_ctl(cluster, 2, "start_app", NULL);
+    assert_eventually(rows_that_wait() == 0);
+    ck_assert(rig_queue_length(other, "q.jobs") == 1 && rig_queue_length(other, "rpc.bank") == 1);
+    warren_node_close(other);
+    broker_close(cluster);
+    close_all();
+}
+END_TEST
+
+START_TEST(rows_that_cannot_be_deleted_yet_are_not_sent_again) {
+    open_all(_i);
+    store_run(own, "%s",
+              _i == ON_SQLITE
+                  ? "CREATE TRIGGER keep BEFORE DELETE ON warren_outbox BEGIN SELECT RAISE(ABORT, "
+                    "'kept'); END"
+                  : "CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE "
+                    "''kept''; END'; "
+                    "CREATE TRIGGER keep BEFORE DELETE ON warren_outbox EXECUTE FUNCTION keep()");
+    insert(own, 1);
+    start_relay(_i, node);
+    assert_next(1);
+    assert_eventually(rig_logged("the outbox waits: kept") > 3);
+    store_run(own, "DROP TRIGGER keep %s", _i == ON_SQLITE ? "" : "ON warren_outbox");
+    insert(own, 2);
+    assert_next(2);
+    close_all();
+}
+END_TEST
+
+/* The relay's declaration would otherwise outlast the test's time limit. */
+START_TEST(a_close_does_not_wait_for_a_broker_that_has_gone_silent) {
+    open_all(_i);
+    struct proxy *proxy = proxy_open(test_url(ON_RABBITMQ));
+    warren_node *distant = rig_node_at(
+        proxy_url(proxy), &(warren_node_options){.timeout_ms = 600000, .close_timeout_ms = 200});
+    proxy_stall(proxy, PROXY_TO_CLIENT);
+    const size_t before = proxy_counts(proxy).bytes_to_broker;
+    insert(own, 1);
+    start_relay(_i, distant);
+    assert_eventually(proxy_counts(proxy).bytes_to_broker > before);
+    warren_node_close(distant);
+    ck_assert_int_eq(rows_that_wait(), 1);
+    proxy_close(proxy);
+    close_all();
+}
+END_TEST
+
 START_TEST(a_row_that_can_never_be_sent_is_set_aside_and_blocks_no_other) {
     static const struct {
         const char *columns;
@@ -313,6 +393,11 @@ Suite *test_suite(void) {
     add_on_both_databases(tests, large_rows_are_sent_in_order_and_one_past_the_limit_is_set_aside);
     add_on_both_databases(tests, the_stats_count_what_waits);
     tcase_add_test(tests, rows_wait_for_a_broker_that_is_away_and_the_log_says_so);
+    add_on_both_databases(tests, rows_that_cannot_be_deleted_yet_are_not_sent_again);
+    tcase_add_test(tests, a_named_queue_that_has_gone_is_created_again);
+    tcase_add_test(tests, a_close_does_not_wait_for_a_broker_that_has_gone_silent);
+    if (getenv("WARREN_TEST_LONG"))
+        tcase_add_test(tests, rows_wait_for_a_queue_whose_cluster_node_is_down);
     tcase_add_test(tests, rows_wait_for_room_in_a_full_queue);
     tcase_add_test(tests, a_row_that_commits_after_a_higher_id_is_not_skipped);
     tcase_add_test(tests, a_relay_goes_on_after_its_connection_was_cut);

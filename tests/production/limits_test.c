@@ -30,15 +30,17 @@ static void open_broker(void) {
             USER("one", FEW_CHANNELS) "," USER("two", FEW_CHANNELS) ","
             USER("offline", FEW_CHANNELS) "," USER("shared", FEW_CHANNELS) ","
             USER("pool", "\"max-channels\": 3") "," USER("pair", "\"max-connections\": 2") ","
-            USER("cut", FEW_CHANNELS) "," USER("picky", "") ","
+            USER("cut", FEW_CHANNELS) "," USER("picky", "") "," USER("shy", "") ","
             USER("early", FEW_CHANNELS) "," USER("late", FEW_CHANNELS) ","
             USER("single", "\"max-connections\": 1") "],"
         " \"permissions\": ["
             PERMIT("one") "," PERMIT("two") "," PERMIT("offline") "," PERMIT("shared") ","
             PERMIT("pool") "," PERMIT("pair") "," PERMIT("cut") "," PERMIT("picky") ","
-            PERMIT("early") "," PERMIT("late") "," PERMIT("single") "],"
+            PERMIT("early") "," PERMIT("late") "," PERMIT("single") "," PERMIT("shy") "],"
         " \"topic_permissions\": [{\"user\": \"picky\", \"vhost\": \"/\", \"exchange\": \"topics\","
-        "   \"write\": \".*\", \"read\": \"^open\"}],"
+        "   \"write\": \".*\", \"read\": \"^open\"},"
+        "   {\"user\": \"shy\", \"vhost\": \"/\", \"exchange\": \"whispers\","
+        "   \"write\": \"^open\", \"read\": \".*\"}],"
         " \"parameters\": [{\"component\": \"vhost-limits\", \"vhost\": \"small\","
         "   \"name\": \"limits\", \"value\": {\"max-queues\": 3}}]}";
     /* clang-format on */
@@ -456,6 +458,32 @@ START_TEST(a_refused_pattern_is_named_and_holds_up_no_other) {
 }
 END_TEST
 
+START_TEST(a_publisher_that_isolates_refusals_fails_one_message_and_keeps_the_order) {
+    enum { COUNT = 300, REFUSED = 5 };
+    warren_node *node = rig_node_at(broker_vhost_url(broker, "shy:secret", "/"),
+                                    &(warren_node_options){.space = "whispers"});
+    warren_subscriber *subscriber =
+        warren_subscriber_open(warren_basic(node), "#", NULL, NULL, &error);
+    warren_publisher *publisher = warren_publisher_open(
+        warren_basic(node), NULL, &(warren_publisher_options){.isolate_refusals = true}, &error);
+    for (int i = 1; i <= COUNT; i++)
+        assert_ok(warren_publish_json(publisher, i == REFUSED ? "secret" : "open", json_integer(i),
+                                      NULL, &error),
+                  &error);
+    ck_assert(!warren_publisher_flush(publisher, &error));
+    assert_error(&error, WARREN_DENIED, "secret");
+    for (json_int_t highest = 0; highest < COUNT;) {
+        warren_delivery *delivery = warren_pull(subscriber, PATIENCE_MS, &error);
+        assert_ok(delivery, &error);
+        const json_int_t number = json_integer_value(warren_delivery_json(delivery));
+        ck_assert_int_le(number, highest + 1 == REFUSED ? REFUSED + 1 : highest + 1);
+        highest = number > highest ? number : highest;
+        warren_ack(delivery);
+    }
+    warren_node_close(node);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("limits");
     TCase *tests = test_case(suite, "limits");
@@ -476,5 +504,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_close_does_not_wait_for_the_connection_for_copies_during_an_alarm);
     tcase_add_test(tests, a_limit_on_queues_is_named_wherever_it_is_met_and_loses_nothing);
     tcase_add_test(tests, a_refused_pattern_is_named_and_holds_up_no_other);
+    tcase_add_test(tests, a_publisher_that_isolates_refusals_fails_one_message_and_keeps_the_order);
     return suite;
 }

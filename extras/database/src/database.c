@@ -36,7 +36,7 @@ static void close_database(void *state, bool with_process, unsigned timeout_ms) 
     warren_database *database = state;
     database->is_closed = true;
     relay_flush(database->relay, timeout_ms);
-    relay_stop(database->relay, !with_process);
+    relay_stop(database->relay, with_process);
 }
 
 static void disconnect(warren_database *database) {
@@ -59,6 +59,8 @@ static bool set_up(warren_database *database, const warren_database_options *opt
     if (!handle_is_given(process, "process", error) || !options_are_known(options, error) ||
         !schema_prepare(database->connection, error))
         return false;
+    database->reconnected = options->reconnected;
+    database->state = options->state;
     database->keep_ids_ms = options->keep_ids_ms ? (int64_t)MIN(options->keep_ids_ms, INT64_MAX / 2)
                                                  : DEFAULT_KEEP_IDS_MS;
     if (!options->without_relay && warren_process_node(process) &&

@@ -13,6 +13,9 @@ struct warren_database {
     warren_extension *extension;
     struct sql_connection *connection; /* NULL once it is closed and no transaction runs. */
     struct relay *relay;               /* Or NULL. */
+    warren_reconnect_callback *reconnected;
+    void *state;
+    bool is_unprepared; /* `reconnected` has not yet succeeded on this connection. */
     int64_t keep_ids_ms;
     int64_t prune_at_ms; /* By the monotonic clock. */
 

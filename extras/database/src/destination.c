@@ -15,10 +15,12 @@ enum { MOST_DESTINATIONS = 256, KEY_SIZE = 3 * (WARREN_NAME_MAX + 1) };
 
 struct destination {
     warren_exchange *exchange; /* Each of these four may be NULL. */
-    warren_queue *queue;
+    warren_queue *queue;       /* That its messages go straight to. */
     warren_publisher *publisher;
     warren_rpc_client *client;
     warren_error *failure; /* Why it could not be opened, or NULL. */
+    bool creates_queue;
+    enum { NOT_ASKED, QUEUE_IS_MISSING, QUEUE_MAY_BE_THERE } finding; /* In this batch. */
     UT_hash_handle hh;
     char key[];
 };
@@ -52,8 +54,10 @@ static bool open_exchange(struct destination *destination, const warren_process 
 }
 
 static warren_publisher_options options_for(const struct destination *destination) {
-    return (warren_publisher_options){
-        .exchange = destination->exchange, .queue = destination->queue, .persistent = true};
+    return (warren_publisher_options){.exchange = destination->exchange,
+                                      .queue = destination->queue,
+                                      .persistent = true,
+                                      .isolate_refusals = true};
 }
 
 static bool open_publisher(struct destination *destination, warren_process *process,
@@ -83,6 +87,7 @@ static bool open_for_events(struct destination *destination, warren_process *pro
 static bool open_for_queue(struct destination *destination, warren_process *process,
                            const struct outbox_row *row, warren_error *error) {
     const bool is_foreign = strcmp(row->text[COLUMN_KIND], KIND_FOREIGN_QUEUE) == 0;
+    destination->creates_queue = !is_foreign;
     destination->queue = warren_queue_open(
         warren_process_node(process), is_foreign ? WARREN_FOREIGN_QUEUE : WARREN_PLAIN_QUEUE,
         row->text[COLUMN_TOPIC], &(warren_queue_options){.existing = true, .create = !is_foreign},
@@ -100,6 +105,11 @@ static bool open_for_service(struct destination *destination, warren_process *pr
     if (!row->text[COLUMN_DESTINATION])
         return fail(error, INVALID_ARGUMENT,
                     "a request needs its service in the column destination");
+    /* Nameko's requests go through an exchange. */
+    if (dialect != warren_nameko_dialect())
+        destination->queue = warren_queue_open(
+            warren_process_node(process), dialect ? WARREN_FOREIGN_QUEUE : WARREN_SERVICE_QUEUE,
+            row->text[COLUMN_DESTINATION], &(warren_queue_options){.existing = true}, NULL);
     destination->client =
         warren_rpc_client_open(process, row->text[COLUMN_DESTINATION],
                                &(warren_rpc_client_options){.dialect = dialect}, error);
@@ -170,9 +180,9 @@ static void destination_free(struct destination *destination, bool closes_sender
     if (closes_senders) {
         warren_publisher_close(destination->publisher);
         warren_rpc_client_close(destination->client);
-        warren_queue_close(destination->queue);
-        warren_exchange_close(destination->exchange);
     }
+    warren_queue_close(destination->queue);
+    warren_exchange_close(destination->exchange);
     free(destination->failure);
     free(destination);
 }
@@ -246,7 +256,48 @@ warren_future *destination_send(struct destinations *destinations, struct outbox
     }
     warren_message *message = row->message;
     row->message = NULL;
+    row->destination = destination;
     return kind->send(destination, row, message, error);
+}
+
+/* RabbitMQ also answers 404 for a queue whose cluster node is down, but in other words. */
+static bool is_unavailable(const warren_error *failure) {
+    return strstr(failure->message, "NOT_FOUND - ") && !strstr(failure->message, "NOT_FOUND - no ");
+}
+
+/* The broker returns a message for such a queue as it does one for no queue. A queue that was
+ * deleted or has expired is declared again. */
+static bool queue_may_be_there(struct destination *destination) {
+    warren_error failure = {0};
+    if (destination->finding == NOT_ASKED) {
+        const bool exists =
+            destination->creates_queue
+                ? warren_queue_declare(destination->queue, &failure)
+                : warren_queue_get_stats(destination->queue, &(warren_queue_stats){0}, &failure);
+        destination->finding =
+            exists || failure.retryable || failure.kind == WARREN_CLOSED || is_unavailable(&failure)
+                ? QUEUE_MAY_BE_THERE
+                : QUEUE_IS_MISSING;
+    }
+    return destination->finding == QUEUE_MAY_BE_THERE;
+}
+
+bool destination_failure_lasts(const struct destinations *destinations,
+                               const struct outbox_row *row, const warren_error *failure) {
+    struct destination *destination = row->destination;
+    switch (failure->kind) {
+    case WARREN_CLOSED:
+    case WARREN_CANCELLED:
+        return false;
+    case WARREN_DENIED: /* A refused login is the node's trouble, and not the row's. */
+        return warren_node_get_state(warren_process_node(destinations->process), NULL) !=
+               WARREN_NODE_DISCONNECTED;
+    case WARREN_NOT_FOUND:
+        return !is_unavailable(failure) &&
+               !(destination && destination->queue && queue_may_be_there(destination));
+    default:
+        return !failure->retryable;
+    }
 }
 
 void destinations_trim(struct destinations *destinations) {
@@ -254,6 +305,7 @@ void destinations_trim(struct destinations *destinations) {
     struct destination *destination = NULL;
     struct destination *next = NULL;
     HASH_ITER(hh, destinations->by_key, destination, next) {
+        destination->finding = NOT_ASKED;
         if (is_crowded || destination->failure)
             forget(destinations, destination, true);
     }
@@ -265,4 +317,12 @@ void destinations_clear(struct destinations *destinations, bool closes_senders) 
     HASH_ITER(hh, destinations->by_key, destination, next) {
         forget(destinations, destination, closes_senders);
     }
+}
+
+void destinations_abandon(struct destinations *destinations) {
+    for (struct destination *each = destinations->by_key; each; each = each->hh.next) {
+        each->queue = NULL;
+        each->exchange = NULL;
+    }
+    destinations_clear(destinations, false);
 }

@@ -56,10 +56,13 @@ struct sql_driver {
     /* Any number of statements, with no parameters. One that is NULL or "" does nothing. */
     bool (*run_script)(struct sql_connection *connection, const struct sql_statement *script,
                        warren_error *error);
-    /* Starts a transaction that may write, after connecting again if need be. */
+    /* Optional. Connects again if the connection is lost, and says whether it did. */
+    bool (*reconnect)(struct sql_connection *connection, bool *is_new, warren_error *error);
+    /* Starts a transaction that may write. */
     bool (*begin)(struct sql_connection *connection, warren_error *error);
     /* Whether that transaction is open and may commit, after the application's statements. */
     bool (*check)(struct sql_connection *connection, warren_error *error);
+    bool (*commit)(struct sql_connection *connection, warren_error *error);
     /* Does nothing if no transaction is open. */
     void (*roll_back)(struct sql_connection *connection);
     /* Frees it. The application's own connection stays open. */

@@ -11,9 +11,10 @@ struct outbox_row {
     int64_t id;
     const char *text[SHORT_COLUMN_COUNT]; /* By enum outbox_column. Each may be NULL. */
     int64_t deliver_at_ms;
-    warren_message *message; /* Until it is sent. It has a fault if the row is bad. */
-    warren_future *outcome;  /* Once it is sent. */
-    char *reason;            /* Set if it can never be sent. */
+    warren_message *message;         /* Until it is sent. It has a fault if the row is bad. */
+    struct destination *destination; /* These two are set when it is sent. */
+    warren_future *outcome;
+    char *reason; /* Set if it can never be sent. */
     char storage[];
 };
 

@@ -22,7 +22,8 @@
 enum {
     IDLE_MS = 1000, /* In case the news of a commit is missed, as behind a connection pooler. */
     STANDBY_MS = 100,
-    FLUSH_MS = 1000,
+    FLUSH_MS = 1000, /* For all the flushes of a close. */
+    JOIN_MS = 300,
 };
 
 struct relay {
@@ -38,6 +39,8 @@ struct relay {
     pthread_t thread;
     uint64_t flushes_asked;
     uint64_t flushes_done;
+    int64_t flushed_ms;
+    bool must_join; /* For the closing thread. */
 };
 
 enum turn { TURN_SENT, TURN_EMPTY, TURN_LOCKED_OUT, TURN_FAILED };
@@ -63,16 +66,15 @@ static enum turn take_turn(struct relay *relay, warren_error *error) {
         return TURN_FAILED;
     if (!is_locked)
         return TURN_LOCKED_OUT;
-    size_t count = 0;
-    const bool is_run = relay_batch_run(batch, &count, error);
-    const bool is_done = driver->unlock_outbox(batch->connection, is_run ? error : NULL) && is_run;
+    bool was_empty = false;
+    const bool is_done = relay_batch_run(batch, &was_empty, error);
     /* A queue that is full refuses some rows and takes others. One at a time keeps their order. */
     batch->most_rows = is_done ? MIN(2 * batch->most_rows, BATCH_MOST_ROWS) : 1;
     if (!relay->is_stopping)
         destinations_trim(&relay->destinations);
     if (!is_done)
         return TURN_FAILED;
-    return count ? TURN_SENT : TURN_EMPTY;
+    return was_empty ? TURN_EMPTY : TURN_SENT;
 }
 
 static void wait_after(struct relay *relay, enum turn turn, const warren_error *error) {
@@ -163,38 +165,53 @@ bool relay_start(struct relay *relay, warren_error *error) {
            fail(error, OUT_OF_MEMORY, "cannot start a relay's thread: %s", strerror(status));
 }
 
+static struct timespec after_ms(int64_t ms) {
+    const int64_t deadline_ms = epoch_ms() + ms;
+    return (struct timespec){deadline_ms / MS_PER_SECOND, deadline_ms % MS_PER_SECOND * NS_PER_MS};
+}
+
 void relay_flush(struct relay *relay, unsigned timeout_ms) {
     if (!relay)
         return;
-    const int64_t deadline_ms = epoch_ms() + MIN(timeout_ms, FLUSH_MS);
-    const struct timespec deadline = {deadline_ms / MS_PER_SECOND,
-                                      deadline_ms % MS_PER_SECOND * NS_PER_MS};
     pthread_mutex_lock(&relay->lock);
+    const int64_t began_ms = monotonic_ms();
+    const struct timespec deadline =
+        after_ms(MIN(timeout_ms, MAX(FLUSH_MS - relay->flushed_ms, 0)));
     const uint64_t asked = ++relay->flushes_asked;
     eventfd_write(relay->wake, 1);
     while (relay->is_running && relay->flushes_done < asked &&
            pthread_cond_timedwait(&relay->flushed, &relay->lock, &deadline) == 0)
         continue;
+    relay->flushed_ms += monotonic_ms() - began_ms;
     pthread_mutex_unlock(&relay->lock);
 }
 
-void relay_stop(struct relay *relay, bool closes_senders) {
+/* The thread may be waiting for a broker that has gone silent. The rest of its node's close ends
+ * that wait, so then it is joined only in relay_free. */
+void relay_stop(struct relay *relay, bool with_process) {
     if (!relay)
         return;
     pthread_mutex_lock(&relay->lock);
-    const bool was_running = relay->is_running;
+    relay->must_join = relay->is_running;
     relay->is_running = false;
     relay->is_stopping = true;
     pthread_mutex_unlock(&relay->lock);
     eventfd_write(relay->wake, 1);
-    if (was_running)
-        pthread_join(relay->thread, NULL);
-    destinations_clear(&relay->destinations, closes_senders);
+    const struct timespec deadline = after_ms(JOIN_MS);
+    if (relay->must_join && (with_process ? pthread_timedjoin_np(relay->thread, NULL, &deadline)
+                                          : pthread_join(relay->thread, NULL)) != 0)
+        return;
+    relay->must_join = false;
+    destinations_clear(&relay->destinations, !with_process);
 }
 
 void relay_free(struct relay *relay) {
     if (!relay)
         return;
+    if (relay->must_join) {
+        pthread_join(relay->thread, NULL);
+        destinations_abandon(&relay->destinations);
+    }
     if (relay->batch.connection)
         relay->batch.connection->driver->close(relay->batch.connection);
     if (relay->wake >= 0)

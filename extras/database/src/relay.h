@@ -12,11 +12,12 @@ struct relay *relay_new(warren_process *process, struct sql_connection *connecti
                         warren_error *error);
 bool relay_start(struct relay *relay, warren_error *error);
 
-/* Waits, for a second at most, until the relay has sent what is committed or can do no more. */
+/* Waits, for a second at most in all calls, until the relay has sent what is committed or can do no
+ * more. */
 void relay_flush(struct relay *relay, unsigned timeout_ms);
 
-/* Ends the thread. Unless `closes_senders`, they are left to the process. */
-void relay_stop(struct relay *relay, bool closes_senders);
+/* Ends the thread. `with_process`, its senders are left to the process's close. */
+void relay_stop(struct relay *relay, bool with_process);
 void relay_free(struct relay *relay);
 
 #endif

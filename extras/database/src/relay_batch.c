@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <warren/node.h>
 
 enum { MOST_BYTES = 8 << 20, STOP_CHECK_MS = 50 };
 
@@ -22,21 +21,13 @@ static bool add_row(const struct sql_value *columns, void *state) {
     return batch->count < batch->most_rows && batch->bytes < MOST_BYTES;
 }
 
-/* A refused login is the node's trouble, and not the row's. */
-static bool is_lasting(const struct relay_batch *batch, const warren_error *failure) {
-    warren_node *node = warren_process_node(batch->destinations->process);
-    return !failure->retryable && failure->kind != WARREN_CLOSED &&
-           failure->kind != WARREN_CANCELLED &&
-           (failure->kind != WARREN_DENIED ||
-            warren_node_get_state(node, NULL) != WARREN_NODE_DISCONNECTED);
-}
-
 /* Returns false if the row must stay as it is. */
 static bool mark_to_set_aside(const struct relay_batch *batch, struct outbox_row *row,
                               const warren_error *failure) {
     warren_future_release(row->outcome);
     row->outcome = NULL;
-    return is_lasting(batch, failure) && (row->reason = strdup(failure->message));
+    return !*batch->is_stopping && destination_failure_lasts(batch->destinations, row, failure) &&
+           (row->reason = strdup(failure->message));
 }
 
 /* It stops at a row that may go later, so that no other overtakes it. */
@@ -69,20 +60,20 @@ static bool await_confirms(struct relay_batch *batch, warren_error *error) {
     return is_complete;
 }
 
-static bool delete_confirmed(const struct relay_batch *batch, warren_error *error) {
-    const size_t size = batch->count * sizeof ",-9223372036854775808" + sizeof "[]";
-    char *ids = malloc(size);
-    if (!ids)
-        return fail_no_memory(error);
+static void list_confirmed(struct relay_batch *batch) {
+    char *ids = batch->undeleted;
     size_t used = 0;
     for (size_t i = 0; i < batch->count; i++)
         if (batch->rows[i]->outcome)
-            used += (size_t)snprintf(ids + used, size - used, "%c%" PRId64, used ? ',' : '[',
-                                     batch->rows[i]->id);
-    memcpy(ids + used, "]", sizeof "]");
-    const bool is_deleted = !used || outbox_delete(batch->connection, ids, error);
-    free(ids);
-    return is_deleted;
+            used += (size_t)snprintf(ids + used, sizeof batch->undeleted - used, "%c%" PRId64,
+                                     used ? ',' : '[', batch->rows[i]->id);
+    if (used)
+        memcpy(ids + used, "]", sizeof "]");
+}
+
+static bool delete_confirmed(const struct relay_batch *batch, warren_error *error) {
+    return batch->connection->driver->begin_changes(batch->connection, error) &&
+           (!batch->undeleted[0] || outbox_delete(batch->connection, batch->undeleted, error));
 }
 
 /* One record for the batch, since thousands of rows may share a cause. */
@@ -108,20 +99,32 @@ static bool set_aside(const struct relay_batch *batch, warren_error *error) {
     return true;
 }
 
-static bool relay_rows(struct relay_batch *batch, warren_error *error) {
+/* Returns false if the database fails. `*is_complete` is false if a row has to be tried again. */
+static bool relay_rows(struct relay_batch *batch, bool *is_complete, warren_error *error) {
+    if (!outbox_read(batch->connection, batch->most_rows, MOST_BYTES, add_row, batch, error))
+        return false;
+    if (!batch->count)
+        return true;
     const bool are_sent = send_rows(batch, error);
-    const bool are_confirmed = await_confirms(batch, error);
-    return batch->connection->driver->begin_changes(batch->connection, error) &&
-           delete_confirmed(batch, error) && set_aside(batch, error) && are_sent && are_confirmed;
+    *is_complete = await_confirms(batch, error) && are_sent;
+    list_confirmed(batch);
+    return delete_confirmed(batch, error) && set_aside(batch, error);
 }
 
-bool relay_batch_run(struct relay_batch *batch, size_t *count, warren_error *error) {
+/* A database that can be read but not written must not have the same rows sent for ever. */
+bool relay_batch_run(struct relay_batch *batch, bool *was_empty, warren_error *error) {
+    struct sql_connection *connection = batch->connection;
+    const bool only_deletes = batch->undeleted[0] != '\0';
+    bool is_complete = true;
     batch->count = batch->bytes = 0;
-    const bool is_done =
-        outbox_read(batch->connection, batch->most_rows, MOST_BYTES, add_row, batch, error) &&
-        (!batch->count || relay_rows(batch, error));
-    *count = batch->count;
+    const bool is_changed =
+        only_deletes ? delete_confirmed(batch, error) : relay_rows(batch, &is_complete, error);
+    const bool is_committed =
+        connection->driver->unlock_outbox(connection, is_changed ? error : NULL) && is_changed;
+    if (is_committed)
+        batch->undeleted[0] = '\0';
+    *was_empty = !only_deletes && !batch->count;
     for (size_t i = 0; i < batch->count; i++)
         outbox_row_free(batch->rows[i]);
-    return is_done;
+    return is_committed && is_complete;
 }

@@ -17,10 +17,12 @@ struct relay_batch {
     struct outbox_row *rows[BATCH_MOST_ROWS];
     size_t count;
     size_t bytes;
+    /* The ids that are confirmed and not yet deleted, as a JSON array, or "". */
+    char undeleted[BATCH_MOST_ROWS * sizeof ",-9223372036854775808"];
 };
 
-/* `*count` gets the number of rows that were read. Returns false if one of them has to be tried
- * again, or the database fails. In either case the caller then unlocks the outbox. */
-bool relay_batch_run(struct relay_batch *batch, size_t *count, warren_error *error);
+/* It ends by unlocking the outbox. Returns false if a row has to be tried again, or the database
+ * fails. */
+bool relay_batch_run(struct relay_batch *batch, bool *was_empty, warren_error *error);
 
 #endif

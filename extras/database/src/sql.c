@@ -12,8 +12,7 @@ bool sql_read_integer(const struct sql_value *columns, void *integer) {
 }
 
 bool sql_commit(struct sql_connection *connection, warren_error *error) {
-    static const struct sql_statement commit = {"COMMIT"};
-    if (sql_run(connection, &(struct sql_query){&commit}, error))
+    if (connection->driver->commit(connection, error))
         return true;
     connection->driver->roll_back(connection);
     return false;

@@ -10,8 +10,21 @@ warren_database *warren_database_current(void) {
     return current;
 }
 
+static bool reconnect(warren_database *database, warren_error *error) {
+    struct sql_connection *connection = database->connection;
+    bool is_new = false;
+    if (connection->driver->reconnect && !connection->driver->reconnect(connection, &is_new, error))
+        return false;
+    if (!database->reconnected || !(is_new || database->is_unprepared))
+        return true;
+    warren_error cause = {0};
+    database->is_unprepared = !database->reconnected(database, database->state, &cause);
+    return !database->is_unprepared ||
+           fail(error, DATABASE_AWAY, "its new connection could not be set up: %s", cause.message);
+}
+
 bool transaction_begin(warren_database *database, warren_error *error) {
-    if (!database_is_usable(database, error) ||
+    if (!database_is_usable(database, error) || !reconnect(database, error) ||
         !database->connection->driver->begin(database->connection, error))
         return false;
     database->is_in_transaction = true;

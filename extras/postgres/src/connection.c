@@ -17,7 +17,8 @@ enum { BINARY_FORMAT = 1, DECIMAL = 10 };
 
 /* ---- Errors ---- */
 
-/* A statement that ran out of time (57014) is not here, since it may do so every time. */
+/* A statement or a transaction that ran out of time (57014, 25P03) may do so every time, so that is
+ * no reason to wait. */
 static enum failure classify(const char *sqlstate) {
     static const struct {
         const char *prefix;
@@ -26,9 +27,9 @@ static enum failure classify(const char *sqlstate) {
         {"08P01", DATABASE_REFUSED}, /* A statement with the wrong number of parameters. */
         {"08", DATABASE_AWAY},       /* The connection. */
         {"25006", DATABASE_AWAY},    /* Read-only, as a standby is after a failover. */
-        {"25P03", DATABASE_AWAY},    /* Ended for being idle in a transaction. */
         {"40001", DATABASE_BUSY},    /* A serialisation failure. */
         {"40P01", DATABASE_BUSY},    /* A deadlock. */
+        {"53400", DATABASE_REFUSED}, /* A limit of the configuration, such as temp_file_limit. */
         {"53", DATABASE_FULL},       /* Disk, memory or connections. */
         {"55P03", DATABASE_BUSY},    /* A lock timeout. */
         {"57P", DATABASE_AWAY},      /* It is shutting down or starting. */
@@ -46,7 +47,7 @@ bool postgres_fail(struct postgres_connection *connection, const PGresult *resul
     const char *text = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
     text = text ? text : PQerrorMessage(connection->handle);
     enum failure failure = sqlstate ? classify(sqlstate) : DATABASE_REFUSED;
-    if (failure == DATABASE_REFUSED && PQstatus(connection->handle) != CONNECTION_OK)
+    if (!sqlstate && PQstatus(connection->handle) != CONNECTION_OK)
         failure = DATABASE_AWAY;
     connection->must_reset |= failure == DATABASE_AWAY;
     return fail(error, failure, "%.*s", (int)strcspn(text, "\n"), text);
@@ -161,6 +162,12 @@ bool postgres_run_script(struct sql_connection *base, const struct sql_statement
     return PQsendQuery(connection->handle, text_of(script))
                ? read_results(connection, &(struct sql_query){0}, error)
                : postgres_fail(connection, NULL, error);
+}
+
+/* In a transaction that has failed, this rolls back. */
+bool postgres_commit(struct sql_connection *connection, warren_error *error) {
+    static const struct sql_statement commit = {"COMMIT"};
+    return postgres_run_script(connection, &commit, error);
 }
 
 /* A connection that is stuck in a command cannot roll back. Its reset does. */

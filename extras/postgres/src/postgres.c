@@ -13,9 +13,8 @@ enum { LEAST_SERVER_VERSION = 130000 };
 
 struct borrowed_connection {
     struct postgres_connection postgres;
-    warren_work_callback *reconnected;
-    void *state;
     warren_error last_error; /* Of any statement, the application's too. */
+    bool has_idled_out;      /* That error says that the server has ended an idle transaction. */
 };
 
 static struct borrowed_connection *borrowed_of(struct sql_connection *connection) {
@@ -26,12 +25,15 @@ static struct borrowed_connection *borrowed_of(struct sql_connection *connection
  * although the handler keeps its results to itself. */
 static int on_event(PGEventId id, void *information, void *unused) {
     static const char after_an_error[] = "25P02";
+    static const char idle_in_transaction[] = "25P03";
     if (id == PGEVT_RESULTCREATE) {
         const PGEventResultCreate *event = information;
         struct borrowed_connection *connection = PQinstanceData(event->conn, on_event);
         const char *sqlstate = PQresultErrorField(event->result, PG_DIAG_SQLSTATE);
-        if (connection && sqlstate && strcmp(sqlstate, after_an_error) != 0)
+        if (connection && sqlstate && strcmp(sqlstate, after_an_error) != 0) {
             postgres_fail(&connection->postgres, event->result, &connection->last_error);
+            connection->has_idled_out = strcmp(sqlstate, idle_in_transaction) == 0;
+        }
     } else if (id == PGEVT_CONNDESTROY) {
         const PGEventConnDestroy *event = information;
         struct borrowed_connection *connection = PQinstanceData(event->conn, on_event);
@@ -43,19 +45,23 @@ static int on_event(PGEventId id, void *information, void *unused) {
 
 /* ---- Transactions ---- */
 
+static bool has_transaction(const struct postgres_connection *connection) {
+    const PGTransactionStatusType status = PQtransactionStatus(connection->handle);
+    return status == PQTRANS_INTRANS || status == PQTRANS_INERROR;
+}
+
+static bool reconnect(struct sql_connection *base, bool *is_new, warren_error *error) {
+    struct postgres_connection *connection = postgres_of(base);
+    *is_new = postgres_is_lost(connection) && !has_transaction(connection);
+    return !*is_new || postgres_reset(connection, error);
+}
+
 static bool begin(struct sql_connection *base, warren_error *error) {
     static const struct sql_statement statement = {"BEGIN"};
-    struct borrowed_connection *connection = borrowed_of(base);
-    const PGTransactionStatusType status = PQtransactionStatus(connection->postgres.handle);
-    if (status == PQTRANS_INTRANS || status == PQTRANS_INERROR)
+    if (has_transaction(postgres_of(base)))
         return fail(error, DATABASE_BUSY, "the application has left a transaction open");
-    if (postgres_is_lost(&connection->postgres)) {
-        if (!postgres_reset(&connection->postgres, error))
-            return false;
-        if (connection->reconnected)
-            connection->reconnected(connection->state);
-    }
-    connection->last_error.kind = WARREN_OK;
+    borrowed_of(base)->last_error.kind = WARREN_OK;
+    borrowed_of(base)->has_idled_out = false;
     return postgres_run_script(base, &statement, error);
 }
 
@@ -74,7 +80,8 @@ static bool check(struct sql_connection *base, warren_error *error) {
     case PQTRANS_ACTIVE:
         return fail(error, WRONG_STATE, "the application has not read all of a command's results");
     default:
-        return postgres_fail(&connection->postgres, NULL, error);
+        return connection->has_idled_out ? fail_with(error, last)
+                                         : postgres_fail(&connection->postgres, NULL, error);
     }
 }
 
@@ -90,8 +97,10 @@ static const struct sql_driver driver = {
     .version = DRIVER_VERSION,
     .run = postgres_run,
     .run_script = postgres_run_script,
+    .reconnect = reconnect,
     .begin = begin,
     .check = check,
+    .commit = postgres_commit,
     .roll_back = postgres_roll_back,
     .close = close_connection,
     .open_for_relay = postgres_open_for_relay,
@@ -129,18 +138,13 @@ static bool set_up(struct postgres_connection *connection, warren_error *error) 
             fail_no_memory(error));
 }
 
-static struct sql_connection *borrow(PGconn *handle, const warren_database_options *options,
-                                     warren_error *error) {
+static struct sql_connection *borrow(PGconn *handle, warren_error *error) {
     struct borrowed_connection *connection = malloc(sizeof *connection);
     if (!connection) {
         fail_no_memory(error);
         return NULL;
     }
-    *connection = (struct borrowed_connection){
-        .postgres = {{&driver}, handle},
-        .reconnected = options ? options->reconnected : NULL,
-        .state = options ? options->state : NULL,
-    };
+    *connection = (struct borrowed_connection){.postgres = {{&driver}, handle}};
     if (set_up(&connection->postgres, error))
         return &connection->postgres.base;
     close_connection(&connection->postgres.base);
@@ -151,8 +155,7 @@ warren_database *warren_postgres_open(warren_process *process, PGconn *connectio
                                       const warren_database_options *options, warren_error *error) {
     if (!handle_is_given(process, "process", error) || !check_handle(connection, error))
         return NULL;
-    return warren_private_database_open(process, borrow(connection, options, error), options,
-                                        error);
+    return warren_private_database_open(process, borrow(connection, error), options, error);
 }
 
 PGconn *warren_postgres_connection(const warren_database *database) {

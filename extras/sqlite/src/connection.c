@@ -137,11 +137,13 @@ bool sqlite_run(struct sql_connection *connection, const struct sql_query *query
     sqlite3_stmt *compiled = prepare(sqlite_of(connection), query->statement, error);
     if (!compiled)
         return false;
+    const sqlite3_int64 applications_row = sqlite3_last_insert_rowid(handle);
     const bool is_done =
         (bind_all(compiled, query) == SQLITE_OK && step_all(compiled, query) == SQLITE_DONE) ||
         sqlite_fail(handle, error);
     const bool is_reset = sqlite3_reset(compiled) == SQLITE_OK || sqlite_fail(handle, error);
     sqlite3_clear_bindings(compiled);
+    sqlite3_set_last_insert_rowid(handle, applications_row);
     if (is_done && query->changes)
         *query->changes = sqlite3_changes(handle);
     return is_done && is_reset;
@@ -156,13 +158,37 @@ bool sqlite_run_script(struct sql_connection *connection, const struct sql_state
 
 /* ---- Transactions ---- */
 
+/* A statement that the application has left in mid-result would keep a write from committing, or
+ * hold an old snapshot. One with no text is a blob's handle. */
+static bool reset_statements(sqlite3 *handle, warren_error *error) {
+    bool are_reset = true;
+    for (sqlite3_stmt *each = NULL; (each = sqlite3_next_stmt(handle, each));)
+        if (sqlite3_stmt_busy(each) && sqlite3_sql(each) && sqlite3_reset(each) != SQLITE_OK)
+            are_reset = sqlite_fail(handle, error);
+    return are_reset;
+}
+
+static int refuse_commit(void *unused) {
+    return true;
+}
+
 /* It takes the write lock at once. A reader that asks for it later may be refused without a wait.
- */
+ *
+ * Some errors make SQLite roll back by itself. The application's next statement would then commit
+ * alone, and again in each later attempt. So only Warren may commit until the end. */
 bool sqlite_begin(struct sql_connection *connection, warren_error *error) {
     static const struct sql_statement begin = {"BEGIN IMMEDIATE"};
-    if (!sqlite3_get_autocommit(sqlite_of(connection)->handle))
+    sqlite3 *handle = sqlite_of(connection)->handle;
+    if (!sqlite3_get_autocommit(handle))
         return fail(error, DATABASE_BUSY, "the application has left a transaction open");
-    return sqlite_run(connection, &(struct sql_query){&begin}, error);
+    if (!sqlite_run(connection, &(struct sql_query){&begin}, error)) {
+        /* A statement that was never reset has an old snapshot, from which no write can start. */
+        if (sqlite3_extended_errcode(handle) == SQLITE_BUSY_SNAPSHOT)
+            reset_statements(handle, NULL);
+        return false;
+    }
+    sqlite3_commit_hook(handle, refuse_commit, NULL);
+    return true;
 }
 
 /* SQLite undoes a statement that fails, and may or may not roll its transaction back. */
@@ -175,8 +201,20 @@ bool sqlite_check(struct sql_connection *connection, warren_error *error) {
                 "a statement of the application's has ended Warren's transaction");
 }
 
+bool sqlite_commit(struct sql_connection *connection, warren_error *error) {
+    static const struct sql_statement commit = {"COMMIT"};
+    sqlite3 *handle = sqlite_of(connection)->handle;
+    if (!reset_statements(handle, error))
+        return false;
+    sqlite3_commit_hook(handle, NULL, NULL);
+    return sqlite_run(connection, &(struct sql_query){&commit}, error);
+}
+
 void sqlite_roll_back(struct sql_connection *connection) {
     static const struct sql_statement roll_back = {"ROLLBACK"};
-    if (!sqlite3_get_autocommit(sqlite_of(connection)->handle))
+    sqlite3 *handle = sqlite_of(connection)->handle;
+    reset_statements(handle, NULL);
+    sqlite3_commit_hook(handle, NULL, NULL);
+    if (!sqlite3_get_autocommit(handle))
         sqlite_run(connection, &(struct sql_query){&roll_back}, NULL);
 }

@@ -23,6 +23,7 @@ bool sqlite_run_script(struct sql_connection *connection, const struct sql_state
                        warren_error *error);
 bool sqlite_begin(struct sql_connection *connection, warren_error *error);
 bool sqlite_check(struct sql_connection *connection, warren_error *error);
+bool sqlite_commit(struct sql_connection *connection, warren_error *error);
 void sqlite_roll_back(struct sql_connection *connection);
 
 /* Finalises the statements that it has prepared, so that the handle can be closed. */

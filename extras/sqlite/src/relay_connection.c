@@ -44,9 +44,8 @@ static bool lock_outbox(struct sql_connection *connection, bool *is_locked, warr
 }
 
 static bool unlock_outbox(struct sql_connection *connection, warren_error *error) {
-    static const struct sql_statement commit = {"COMMIT"};
-    const bool is_committed = sqlite3_get_autocommit(sqlite_of(connection)->handle) ||
-                              sqlite_run(connection, &(struct sql_query){&commit}, error);
+    const bool is_committed =
+        sqlite3_get_autocommit(sqlite_of(connection)->handle) || sqlite_commit(connection, error);
     sqlite_roll_back(connection);
     flock(relay_of(connection)->lock_file, LOCK_UN);
     return is_committed;

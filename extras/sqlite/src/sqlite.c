@@ -20,6 +20,7 @@ static const struct sql_driver driver = {
     .run_script = sqlite_run_script,
     .begin = sqlite_begin,
     .check = sqlite_check,
+    .commit = sqlite_commit,
     .roll_back = sqlite_roll_back,
     .close = close_connection,
     .open_for_relay = sqlite_open_for_relay,

@@ -73,10 +73,11 @@ static bool run_on_sqlite(enum statement statement, const int64_t *parameters, i
 
 /* ---- PostgreSQL ---- */
 
-/* If the connection is lost meanwhile, Warren connects again and calls this again. */
-static void prepare_on_postgres(void *unused) {
+static bool prepare_on_postgres(warren_database *database, void *unused, warren_error *error) {
     for (int i = 0; i < STATEMENT_COUNT; i++)
         PQclear(PQprepare(postgres, statements[i].name, statements[i].text, 0, NULL));
+    return PQstatus(postgres) == CONNECTION_OK ||
+           warren_error_set(error, INTERNAL, NULL, "%s", PQerrorMessage(postgres));
 }
 
 static bool run_on_postgres(enum statement statement, const int64_t *parameters, int64_t *result,
@@ -108,7 +109,7 @@ bool statements_open(warren_process *process, const char *address, bool with_rel
         return open_sqlite(address + strlen(SQLITE_PREFIX), error) &&
                warren_sqlite_open(process, sqlite, &options, error);
     postgres = PQconnectdb(address);
-    prepare_on_postgres(NULL);
+    prepare_on_postgres(NULL, NULL, NULL);
     options.reconnected = prepare_on_postgres;
     return warren_postgres_open(process, postgres, &options, error) != NULL;
 }

@@ -14,6 +14,10 @@ WARREN_BEGIN_API
 /* A connection, as Warren uses it. A process can have one. */
 typedef struct warren_database warren_database;
 
+/* Prepares your statements and repeats your SET commands, on a connection that is new. If it fails,
+ * the work waits, and it is called again. */
+typedef bool warren_reconnect_callback(warren_database *database, void *state, warren_error *error);
+
 typedef struct warren_database_options {
     /* How long the inbox keeps a message's id and its reply. A copy that comes later may be handled
      * again. Default 7 days. */
@@ -22,15 +26,16 @@ typedef struct warren_database_options {
      * runs one, on a thread and a connection of its own. That starts to send through the process at
      * once, so add the process's signing and interceptors first. A standalone process has none. */
     bool without_relay;
-    /* Runs after Warren has connected to PostgreSQL again, before the next transaction. Prepare
-     * your statements and repeat your SET commands here. Warren restores only the search_path. */
-    warren_work_callback *reconnected;
+    /* Runs after Warren has connected to PostgreSQL again, before its next transaction. Warren
+     * restores only the search_path. */
+    warren_reconnect_callback *reconnected;
     void *state; /* Passed to `reconnected`. */
     WARREN_RESERVED;
 } warren_database_options;
 
 /* Gives the relay up to a second to send what is committed, and frees the database. What is left
- * stays in the outbox. The connection stays open: close it after this, or after the process. */
+ * stays in the outbox. The connection stays open: close it after this, or after the process. A
+ * handler that calls this still commits when it returns. */
 void warren_database_close(warren_database *database);
 
 /* Returns the database of the running transactional handler, job or step (borrowed), or NULL. In a

@@ -3,7 +3,8 @@
  * and keeps one id however often it is sent.
  *
  * Call these between your own BEGIN and COMMIT, or in a transactional handler, a job or a step.
- * There, one that fails also fails the transaction. Each takes its message. */
+ * If one fails, roll your own transaction back. One that Warren began cannot commit afterwards.
+ * Each takes its message. */
 #ifndef WARREN_OUTBOX_H
 #define WARREN_OUTBOX_H
 

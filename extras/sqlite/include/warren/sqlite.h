@@ -14,7 +14,8 @@ WARREN_BEGIN_API
 
 /* Returns a new database for `process`, and creates Warren's tables if they are missing. It borrows
  * `connection` until it is closed. That must have no open transaction. If it has no busy timeout,
- * it gets one of 5 s. A relay needs a database that is a file. */
+ * it gets one of 5 s. Warren takes its commit hook, and resets its statements at the end of each of
+ * Warren's transactions. A relay needs a database that is a file. */
 warren_database *warren_sqlite_open(warren_process *process, sqlite3 *connection,
                                     const warren_database_options *options, warren_error *error);
 
