@@ -105,13 +105,13 @@ bool delivery_may_have_bounced(const struct delivery *delivery) {
 
 /* Stages may take deliveries in another order than the consumer recalls them in. So none is claimed
  * once a recall has begun, or a later one could slip past an earlier. */
-static bool is_outdated(const struct delivery *delivery) {
+bool delivery_is_outdated(const struct delivery *delivery) {
     return delivery->receipt.tag && delivery->recalls != delivery->listener->consumer.recalls;
 }
 
 bool delivery_is_recalled(const struct delivery *delivery) {
     return delivery->receipt.claim != CLAIM_TAKEN &&
-           (is_outdated(delivery) || wait_group_is_closed(&delivery->listener->running));
+           (delivery_is_outdated(delivery) || wait_group_is_closed(&delivery->listener->running));
 }
 
 struct delivery *delivery_list_pop(struct delivery_list *list) {
@@ -137,7 +137,7 @@ size_t delivery_list_drop_recalled(struct delivery_list *list) {
 }
 
 static bool claim(struct delivery *delivery) {
-    return !is_outdated(delivery) && receipt_claim(&delivery->receipt);
+    return !delivery_is_outdated(delivery) && receipt_claim(&delivery->receipt);
 }
 
 void delivery_run(struct delivery *delivery,

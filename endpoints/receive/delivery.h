@@ -97,6 +97,9 @@ bool delivery_inflate_early(const struct delivery *delivery, warren_message **me
  * inflated, unless it is going to be refused. Release it soon, since no limit counts it. */
 warren_message *delivery_preview(const struct delivery *delivery);
 
+/* Any thread. Whether its consumer has recalled deliveries since it arrived. */
+bool delivery_is_outdated(const struct delivery *delivery);
+
 /* Any thread. Whether it can never be claimed: it goes back to its queue, or the listener stops. */
 bool delivery_is_recalled(const struct delivery *delivery);
 

@@ -122,15 +122,19 @@ static bool offer(struct stage *stage, struct delivery *delivery) {
     }
     const bool is_done = first && first->is_done;
     warren_message *answer = is_done ? warren_message_ref(first->answer) : NULL;
+    /* `recall` may have run since it was claimed, and would have handed it back. */
+    const bool missed_recall = first && !is_done && delivery_is_outdated(delivery);
     if (!first) {
         state->entry = remember(dedup, key, size);
-    } else if (!is_done) {
+    } else if (!is_done && !missed_recall) {
         delivery_defer(delivery);
         STAILQ_INSERT_TAIL(&first->duplicates, delivery, link);
     }
     pthread_mutex_unlock(&dedup->lock);
     if (is_done)
         settle_duplicate(delivery, VERDICT_ACK, answer);
+    else if (missed_recall)
+        settle(delivery, VERDICT_HAND_BACK);
     warren_message_release(answer);
     return !first;
 }

@@ -99,7 +99,7 @@ static void ask_consumer(void *argument) {
     const struct delivery *delivery = question->delivery;
     const struct consumer *consumer = &delivery->listener->consumer;
     question->must_return =
-        !delivery->receipt.is_held || delivery->recalls != consumer->recalls ||
+        !delivery->receipt.is_held || delivery_is_outdated(delivery) ||
         clock_now() > clock_add_ms(delivery->receipt.arrived_at, 2 * wait_limit_ms(consumer));
 }
 

@@ -460,8 +460,7 @@ END_TEST
 
 START_TEST(a_publisher_that_isolates_refusals_fails_one_message_and_keeps_the_order) {
     enum { COUNT = 300, REFUSED = 5 };
-    warren_node *node = rig_node_at(broker_vhost_url(broker, "shy:secret", "/"),
-                                    &(warren_node_options){.space = "whispers"});
+    warren_node *node = rig_node_at(url_of("shy:p"), &(warren_node_options){.space = "whispers"});
     warren_subscriber *subscriber =
         warren_subscriber_open(warren_basic(node), "#", NULL, NULL, &error);
     warren_publisher *publisher = warren_publisher_open(
