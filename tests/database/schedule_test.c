@@ -406,7 +406,7 @@ START_TEST(a_job_whose_transaction_cannot_commit_has_failed) {
         {ON_POSTGRES, "ROLLBACK", "attempt 4 of 4: a statement of the application's", 4, 0},
         {ON_SQLITE, "ROLLBACK", "attempt 4 of 4: a statement of the application's", 4, 0},
         {ON_POSTGRES, "COMMIT", "has ended Warren's transaction", 1, 1},
-        {ON_SQLITE, "COMMIT", "has ended Warren's transaction", 1, 1},
+        {ON_SQLITE, "COMMIT", "attempt 4 of 4: a statement of the application's", 4, 0},
     };
     open_workers(cases[_i].engine, 1);
     store_run(observer, "CREATE TABLE late (id INT PRIMARY KEY, "
