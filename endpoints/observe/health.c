@@ -70,7 +70,7 @@ warren_process_health health_of(warren_process *process) {
 /* Warns only at the second check, which gives a program time to finish opening its endpoints. */
 static void warn_if_no_thread(warren_process *process) {
     if (thread_liveness_progress(&process->control.liveness) == 0 &&
-        inbox_has_posts(&process->inbox) && ++process->history.unattended == 2)
+        post_queue_has_posts(&process->post_queue) && ++process->history.unattended == 2)
         log_write(process_log(process), WARREN_LOG_WARNING, NULL,
                   "process \"%s\" has work waiting but no thread: call warren_process_start, "
                   "warren_process_run or warren_process_step",

@@ -28,7 +28,7 @@ void listener_timer_run_soon(struct listener_timer *timer) {
         post(timer, &timer->work);
 }
 
-/* Through the inbox, so that deliveries which have already arrived are offered first. */
+/* Through the post queue, so that deliveries which have already arrived are offered first. */
 static void on_expired(struct timer *timer) {
     listener_timer_run_soon(CONTAINER_OF(timer, struct listener_timer, timer));
 }

@@ -1,8 +1,8 @@
 /* Moves deliveries from the I/O thread to the control thread, and keeps them during a pause.
  *
- * They wait in a list and not in the process's inbox, so that a recall can free them whatever the
- * control thread is doing. All listeners of a process share that list, which keeps the order of
- * arrival. The inbox gets one post for each batch. */
+ * They wait in a list and not in the process's post queue, so that a recall can free them whatever
+ * the control thread is doing. All listeners of a process share that list, which keeps the order of
+ * arrival. The post queue gets one post for each batch. */
 #include "endpoints/receive/stage_hand_over.h"
 
 #include "core/container.h"
@@ -84,7 +84,7 @@ static void step(struct work *work) {
     if (queue->steps_left)
         run_next(queue);
     if (queue->steps_left)
-        inbox_push_front(&queue->process->inbox, work);
+        post_queue_push_front(&queue->process->post_queue, work);
     else
         process_release(queue->process);
 }

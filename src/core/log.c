@@ -97,9 +97,9 @@ static void deliver(struct work *work) {
 static void *run(void *argument) {
     struct log *log = argument;
     while (!log->stopping) {
-        inbox_wait(&log->inbox, NEVER);
-        inbox_collect(&log->inbox);
-        while (inbox_run_next(&log->inbox))
+        post_queue_wait(&log->post_queue, NEVER);
+        post_queue_collect(&log->post_queue);
+        while (post_queue_run_next(&log->post_queue))
             continue;
     }
     pthread_mutex_lock(&log->lock);
@@ -123,7 +123,7 @@ void log_init(struct log *log, warren_log_callback *callback, void *state, warre
         .level = level == WARREN_LOG_DEFAULT ? WARREN_LOG_WARNING : level,
         .stop.run = on_stop,
     };
-    inbox_init(&log->inbox);
+    post_queue_init(&log->post_queue);
     pthread_mutex_init(&log->lock, NULL);
     condvar_init(&log->finished);
 }
@@ -134,7 +134,7 @@ bool log_close_by(struct log *log, instant deadline, struct work *after_close) {
     const bool started = log->started;
     const pthread_t thread = log->thread;
     if (started)
-        inbox_post(&log->inbox, &log->stop);
+        post_queue_post(&log->post_queue, &log->stop);
     while (started && !log->has_finished && !pthread_equal(thread, pthread_self()) &&
            condvar_wait(&log->finished, &log->lock, deadline))
         continue;
@@ -150,7 +150,7 @@ bool log_close_by(struct log *log, instant deadline, struct work *after_close) {
 }
 
 void log_destroy(struct log *log) {
-    inbox_destroy(&log->inbox);
+    post_queue_destroy(&log->post_queue);
     pthread_cond_destroy(&log->finished);
     pthread_mutex_destroy(&log->lock);
 }
@@ -164,7 +164,7 @@ static bool ensure_thread(struct log *log) {
 
 bool log_post(struct log *log, struct work *work) {
     pthread_mutex_lock(&log->lock);
-    const bool accepted = ensure_thread(log) && inbox_post(&log->inbox, work);
+    const bool accepted = ensure_thread(log) && post_queue_post(&log->post_queue, work);
     pthread_mutex_unlock(&log->lock);
     return accepted;
 }
@@ -174,7 +174,7 @@ static bool enqueue(struct log *log, struct entry *entry) {
     const bool accepted = ensure_thread(log) && log->waiting < MAX_QUEUED_RECORDS;
     if (accepted) {
         log->waiting++;
-        inbox_post(&log->inbox, &entry->work);
+        post_queue_post(&log->post_queue, &entry->work);
     } else {
         log->dropped++;
     }

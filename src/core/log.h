@@ -5,7 +5,7 @@
 #ifndef CORE_LOG_H
 #define CORE_LOG_H
 
-#include "core/inbox.h"
+#include "core/post_queue.h"
 
 #include <pthread.h>
 #include <stdarg.h>
@@ -16,7 +16,7 @@ struct log {
     warren_log_callback *callback;
     void *state;
     warren_log_level level;
-    struct inbox inbox;
+    struct post_queue post_queue;
     struct work stop;
     _Atomic(struct work *) after_close; /* Set if it was closed while a callback was running. */
     bool stopping;                      /* The log's thread owns it. */

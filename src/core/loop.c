@@ -1,4 +1,4 @@
-/* A node's I/O thread. It owns all the state here; other threads only post to its inbox. */
+/* A node's I/O thread. It owns all the state here; other threads only post to its post queue. */
 #include "core/loop.h"
 
 #include "core/block_cache.h"
@@ -85,29 +85,29 @@ static void choose_scheduling_policy(struct loop *loop, unsigned work_done) {
 
 static void *run(void *argument) {
     struct loop *loop = argument;
-    inbox_batch_wakeups();
+    post_queue_batch_wakeups();
     for (;;) {
-        inbox_collect(&loop->inbox);
+        post_queue_collect(&loop->post_queue);
         unsigned work_done = 0;
-        while (inbox_run_next(&loop->inbox))
+        while (post_queue_run_next(&loop->post_queue))
             work_done++;
         choose_scheduling_policy(loop, work_done);
         run_deferred(loop);
-        inbox_flush_wakeups();
+        post_queue_flush_wakeups();
         if (loop->stopping)
             break;
         arm_timer(loop);
         event_base_loop(loop->base,
-                        EVLOOP_ONCE | (inbox_sleep(&loop->inbox) ? 0 : EVLOOP_NONBLOCK));
+                        EVLOOP_ONCE | (post_queue_sleep(&loop->post_queue) ? 0 : EVLOOP_NONBLOCK));
         loop_note_awake(loop);
     }
-    inbox_close(&loop->inbox);
+    post_queue_close(&loop->post_queue);
     run_deferred(loop);
     /* libevent frees a bufferevent only in a later turn. */
     event_del(loop->wakeup);
     event_del(loop->timer_event);
     event_base_loop(loop->base, EVLOOP_NONBLOCK);
-    inbox_flush_wakeups();
+    post_queue_flush_wakeups();
     return NULL;
 }
 
@@ -127,7 +127,7 @@ static bool has_spare_descriptors(const struct loop *loop, warren_error *error) 
     int spares[NEEDED];
     size_t count = 0;
     while (count < NEEDED &&
-           (spares[count] = fcntl(loop->inbox.descriptor, F_DUPFD_CLOEXEC, 0)) >= 0)
+           (spares[count] = fcntl(loop->post_queue.descriptor, F_DUPFD_CLOEXEC, 0)) >= 0)
         count++;
     const bool has_all = count == NEEDED || error_system(error, errno, "make an event loop");
     while (count)
@@ -147,7 +147,7 @@ static bool make_events(struct loop *loop, warren_error *error) {
     if (!loop->base)
         return error_system(error, errno, "make an event loop");
     loop->wakeup =
-        event_new(loop->base, loop->inbox.descriptor, EV_READ | EV_PERSIST, on_wakeup, loop);
+        event_new(loop->base, loop->post_queue.descriptor, EV_READ | EV_PERSIST, on_wakeup, loop);
     loop->timer_event = evtimer_new(loop->base, on_timer, loop);
     return (loop->wakeup && loop->timer_event && event_add(loop->wakeup, NULL) == 0) ||
            error_no_memory(error);
@@ -159,10 +159,10 @@ static void on_stop(struct work *work) {
 
 bool loop_start(struct loop *loop, warren_error *error) {
     *loop = (struct loop){.fork_count = fork_count, .timer_due = NEVER, .stop.run = on_stop};
-    inbox_init(&loop->inbox);
+    post_queue_init(&loop->post_queue);
     TAILQ_INIT(&loop->deferred_calls);
     TAILQ_INIT(&loop->writes);
-    if (inbox_use_descriptor(&loop->inbox, error) && make_events(loop, error) &&
+    if (post_queue_use_descriptor(&loop->post_queue, error) && make_events(loop, error) &&
         thread_start_without_signals(&loop->thread, "warren-io", run, loop, error))
         return true;
     free_events(loop);
@@ -178,7 +178,7 @@ void loop_stop(struct loop *loop) {
 }
 
 void loop_destroy(struct loop *loop) {
-    inbox_destroy(&loop->inbox);
+    post_queue_destroy(&loop->post_queue);
 }
 
 struct call {

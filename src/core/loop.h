@@ -1,5 +1,5 @@
 /*
- * A node's I/O thread and its event loop: libevent, an inbox, timers and deferred calls. That
+ * A node's I/O thread and its event loop: libevent, a post queue, timers and deferred calls. That
  * thread owns all of this state. It never blocks and never runs user code. A turn is one iteration
  * of the loop.
  */
@@ -7,7 +7,7 @@
 #define CORE_LOOP_H
 
 #include "core/fork.h"
-#include "core/inbox.h"
+#include "core/post_queue.h"
 #include "core/timer.h"
 
 #include <pthread.h>
@@ -26,7 +26,7 @@ TAILQ_HEAD(deferred_list, deferred_call);
 struct loop {
     struct event_base *base;
     unsigned fork_count;
-    struct inbox inbox;
+    struct post_queue post_queue;
     struct timer_heap timers;
     struct deferred_list deferred_calls;
     struct deferred_list writes;
@@ -55,7 +55,7 @@ static inline bool loop_is_inherited(const struct loop *loop) {
 
 /* Any thread may call this. Returns false if the loop has stopped, or was inherited by a fork. */
 static inline bool loop_post(struct loop *loop, struct work *work) {
-    return !loop_is_inherited(loop) && inbox_post(&loop->inbox, work);
+    return !loop_is_inherited(loop) && post_queue_post(&loop->post_queue, work);
 }
 
 /* Runs `function` on the I/O thread and waits for it, so call it from another thread. Returns false
@@ -74,7 +74,7 @@ void deferred_cancel(struct deferred_call *deferred);
 /* Call this first in a libevent callback that has much to do. Threads that post meanwhile then skip
  * the system call that wakes the loop. */
 static inline void loop_note_awake(struct loop *loop) {
-    inbox_wake_up(&loop->inbox);
+    post_queue_wake_up(&loop->post_queue);
 }
 
 #endif

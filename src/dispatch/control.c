@@ -1,6 +1,6 @@
 /*
- * Runs a process's callbacks. The thread that drives the process owns its inbox and timers. The
- * lock in struct control guards which thread that is.
+ * Runs a process's callbacks. The thread that drives the process owns its post queue and timers.
+ * The lock in struct control guards which thread that is.
  */
 #include "dispatch/control.h"
 
@@ -144,7 +144,7 @@ static struct outer begin_driving(warren_process *process) {
     const struct outer outer = {current, conversation_swap(NULL)};
     current = process;
     atomic_store(&process->control.driver, this_thread());
-    inbox_wake_up(&process->inbox);
+    post_queue_wake_up(&process->post_queue);
     thread_liveness_begin_busy(&process->control.liveness);
     return outer;
 }
@@ -154,7 +154,7 @@ static void arm_descriptor(warren_process *process) {
     const instant due = timers_next(&process->timers);
     const struct itimerspec when = {.it_value = clock_timespec(due == NEVER ? 0 : due)};
     timerfd_settime(process->control.timer_descriptor, TFD_TIMER_ABSTIME, &when, NULL);
-    inbox_sleep_or_wake(&process->inbox);
+    post_queue_sleep_or_wake(&process->post_queue);
 }
 
 /* The process may be freed by the time this returns. */
@@ -163,7 +163,7 @@ static void end_driving(warren_process *process, struct outer outer) {
     pthread_mutex_lock(&control->lock);
     if (control->is_quitting) {
         pthread_mutex_unlock(&control->lock);
-        inbox_close(&process->inbox);
+        post_queue_close(&process->post_queue);
         pthread_mutex_lock(&control->lock);
         control->has_finished = true;
     } else if (control->poll_descriptor >= 0) {
@@ -186,22 +186,22 @@ static bool is_interrupted(const warren_process *process, bool is_stoppable) {
 
 /* Sleeps unless there is work. */
 static void await_work(warren_process *process, instant deadline) {
-    if (inbox_collect(&process->inbox))
+    if (post_queue_collect(&process->post_queue))
         return;
     thread_liveness_end_busy(&process->control.liveness);
-    inbox_wait(&process->inbox, clock_earlier(deadline, timers_next(&process->timers)));
+    post_queue_wait(&process->post_queue, clock_earlier(deadline, timers_next(&process->timers)));
     thread_liveness_begin_busy(&process->control.liveness);
 }
 
 /* Runs one batch of posted work, and the timers that expire meanwhile. */
 static void run_turn(warren_process *process, bool is_stoppable) {
-    inbox_collect(&process->inbox);
+    post_queue_collect(&process->post_queue);
     do {
         thread_liveness_note_progress(&process->control.liveness);
         const instant now = process->timers.earliest ? clock_now() : 0;
         while (!is_interrupted(process, is_stoppable) && timers_expire_next(&process->timers, now))
             thread_liveness_note_progress(&process->control.liveness);
-    } while (!is_interrupted(process, is_stoppable) && inbox_run_next(&process->inbox));
+    } while (!is_interrupted(process, is_stoppable) && post_queue_run_next(&process->post_queue));
 }
 
 static void drive(warren_process *process, bool is_stoppable) {
@@ -282,13 +282,13 @@ static bool watch(int poll_descriptor, int descriptor) {
 /* Call with the lock held, while no thread is driving. */
 static bool make_descriptors(warren_process *process, warren_error *error) {
     struct control *control = &process->control;
-    if (!inbox_use_descriptor(&process->inbox, error))
+    if (!post_queue_use_descriptor(&process->post_queue, error))
         return false;
     control->poll_descriptor = epoll_create1(EPOLL_CLOEXEC);
     control->timer_descriptor = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     if (control->poll_descriptor < 0 || control->timer_descriptor < 0 ||
         !watch(control->poll_descriptor, control->timer_descriptor) ||
-        !watch(control->poll_descriptor, process->inbox.descriptor)) {
+        !watch(control->poll_descriptor, process->post_queue.descriptor)) {
         error_system(error, errno, "make a descriptor to poll");
         close_descriptors(control);
         return false;

@@ -15,7 +15,7 @@ struct delay {
     struct handle handle;
     struct watcher on_done;
     warren_process *process;
-    struct inbox *inbox;
+    struct post_queue *post_queue;
     struct timer_heap *timers;
     instant due;
     struct timer timer;
@@ -46,10 +46,10 @@ static void disarm(struct work *work) {
     warren_future_release(&delay->future);
 }
 
-/* The future is always done by CLOSE_FINISH, so the inbox still accepts this work. */
+/* The future is always done by CLOSE_FINISH, so the post queue still accepts this work. */
 static void disarm_soon(struct watcher *watcher) {
     struct delay *delay = CONTAINER_OF(watcher, struct delay, on_done);
-    inbox_post(delay->inbox, &delay->disarm);
+    post_queue_post(delay->post_queue, &delay->disarm);
 }
 
 static void start(struct handle *handle) {
@@ -57,7 +57,7 @@ static void start(struct handle *handle) {
     warren_future_ref(&delay->future);
     warren_future_ref(&delay->future);
     future_watch(&delay->future, &delay->on_done);
-    inbox_post(delay->inbox, &delay->arm);
+    post_queue_post(delay->post_queue, &delay->arm);
 }
 
 static void take_close_step(struct handle *handle, enum close_step step, instant deadline) {
@@ -83,7 +83,7 @@ warren_future *warren_future_after(warren_process *process, unsigned delay_ms,
         .handle = {.start = start, .close = take_close_step},
         .on_done.notify = disarm_soon,
         .process = process_ref(process),
-        .inbox = process->node ? &process->node->loop.inbox : &process->inbox,
+        .post_queue = process->node ? &process->node->loop.post_queue : &process->post_queue,
         .timers = process->node ? &process->node->loop.timers : &process->timers,
         .due = clock_after_ms(delay_ms),
         .timer.expired = on_expired,

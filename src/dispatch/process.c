@@ -21,7 +21,7 @@ void process_release(warren_process *process) {
     pthread_mutex_destroy(&process->attachment_lock);
     warren_conversation_release(process->context);
     control_destroy(&process->control);
-    inbox_destroy(&process->inbox);
+    post_queue_destroy(&process->post_queue);
     handle_list_destroy(&process->handles);
     node_release(process->node);
     free(process);
@@ -97,7 +97,7 @@ static warren_process *process_new(warren_node *node, const char *name,
     };
     handle_list_init(&process->handles);
     control_init(&process->control);
-    inbox_init(&process->inbox);
+    post_queue_init(&process->post_queue);
     pthread_mutex_init(&process->attachment_lock, NULL);
     char unique[ID_DIGITS + 1];
     text_random_hex(unique, sizeof unique);

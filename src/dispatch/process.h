@@ -1,6 +1,6 @@
 /*
- * The private side of a process. Its control thread owns `timers` and reads `inbox`. Any thread may
- * use the rest.
+ * The private side of a process. Its control thread owns `timers` and reads `post_queue`. Any
+ * thread may use the rest.
  */
 #ifndef DISPATCH_PROCESS_H
 #define DISPATCH_PROCESS_H
@@ -61,7 +61,7 @@ struct warren_process {
     _Atomic(int64_t) blocked_on; /* Identifies the call that its control thread waits for, or 0. */
     instant probes_hurry_until;  /* Set when a call is found deadlocked. The I/O thread owns it. */
     struct control control;
-    struct inbox inbox;
+    struct post_queue post_queue;
     struct timer_heap timers;
 };
 
@@ -92,7 +92,7 @@ void process_unpin(warren_process *process);
  * CLOSE_FREE.
  */
 static inline bool process_post(warren_process *process, struct work *work) {
-    return inbox_post(&process->inbox, work);
+    return post_queue_post(&process->post_queue, work);
 }
 
 /* Checks that `process` is not NULL and is on a node, so that it can have endpoints. */

@@ -2,8 +2,8 @@
  * each type of message, and a listener has one for its workers. Any thread, under the round robin's
  * lock.
  *
- * Jobs wait at their worker and not in its process's inbox, so they can be dealt again when the
- * worker leaves, whatever its thread is doing. */
+ * Jobs wait at their worker and not in its process's post queue, so they can be dealt again when
+ * the worker leaves, whatever its thread is doing. */
 #ifndef DISPATCH_ROUND_ROBIN_H
 #define DISPATCH_ROUND_ROBIN_H
 

@@ -20,8 +20,8 @@ static void review(struct work *work) {
     sorter->type->release(sorter);
 }
 
-/* Through the inbox, so that what has arrived behind a slow handler is offered before its gap is
- * given up. */
+/* Through the post queue, so that what has arrived behind a slow handler is offered before its gap
+ * is given up. */
 void sorter_review_soon(struct sorter *sorter) {
     if (atomic_exchange(&sorter->is_review_posted, true))
         return;

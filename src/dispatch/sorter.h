@@ -16,7 +16,7 @@ struct sorter_type {
     void (*take)(struct sorter *sorter, const struct turn *turn);
     bool (*pass_on)(struct sorter *sorter, void *item);
     void (*drop)(void *item);
-    /* These keep its owner in memory while it has work in the inbox. */
+    /* These keep its owner in memory while it has work in the post queue. */
     void (*ref)(struct sorter *sorter);
     void (*release)(struct sorter *sorter);
 };
@@ -55,7 +55,7 @@ void sorter_read_number(const struct sorter *sorter, warren_message *message, st
  * `expired`, which is 0 for none. Inside a run it leaves that to the outer one. */
 void sorter_run(struct sorter *sorter, instant expired);
 
-/* Any thread. Has the type's `review` run after the work that is in the inbox now. */
+/* Any thread. Has the type's `review` run after the work that is in the post queue now. */
 void sorter_review_soon(struct sorter *sorter);
 
 #endif

@@ -31,7 +31,7 @@ struct warren_task {
     struct timer timer;
 
     atomic_bool is_cancelled;
-    atomic_bool is_waking; /* `wake` is in the inbox. */
+    atomic_bool is_waking; /* `wake` is in the post queue. */
     struct work wake;
 };
 

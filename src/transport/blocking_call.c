@@ -10,7 +10,7 @@ struct blocking_wait {
     struct loop *loop;
     blocking_call_done *done; /* NULL once it is cancelled. The loop's thread owns it. */
     void *owner;
-    bool is_posted; /* It has moved from the call's list to the loop's inbox. */
+    bool is_posted; /* It has moved from the call's list to the loop's post queue. */
     struct work work;
     LIST_ENTRY(blocking_wait) link;
 };

@@ -1,6 +1,6 @@
 /* The hand-over queue, with many posters and a reader that sleeps in each of its two ways. */
 #include "core/container.h"
-#include "core/inbox.h"
+#include "core/post_queue.h"
 #include "support/rig.h"
 
 enum { POSTERS = 4, EACH = 20000, POSTS_PER_FLUSH = 7 };
@@ -22,60 +22,60 @@ static void take(struct work *work) {
     total++;
 }
 
-static void read_all(struct inbox *inbox) {
+static void read_all(struct post_queue *post_queue) {
     const instant give_up = clock_after_ms(PATIENCE_MS);
     while (total < POSTERS * EACH) {
-        inbox_wait(inbox, give_up);
+        post_queue_wait(post_queue, give_up);
         if (clock_now() >= give_up)
             ck_abort_msg("a wake-up was lost after %d items", total);
-        inbox_collect(inbox);
-        while (inbox_run_next(inbox))
+        post_queue_collect(post_queue);
+        while (post_queue_run_next(post_queue))
             continue;
     }
 }
 
-static void post_or_read(int index, void *inbox) {
+static void post_or_read(int index, void *post_queue) {
     if (index == POSTERS) {
-        read_all(inbox);
+        read_all(post_queue);
         return;
     }
     if (index % 2)
-        inbox_batch_wakeups();
+        post_queue_batch_wakeups();
     for (int i = 0; i < EACH; i++) {
         items[index][i] = (struct item){{.run = take}, index, i};
-        inbox_post(inbox, &items[index][i].work);
+        post_queue_post(post_queue, &items[index][i].work);
         if (i % POSTS_PER_FLUSH == 0)
-            inbox_flush_wakeups();
+            post_queue_flush_wakeups();
     }
-    inbox_flush_wakeups();
+    post_queue_flush_wakeups();
 }
 
 START_TEST(each_posters_work_runs_once_and_in_order) {
-    struct inbox inbox;
-    inbox_init(&inbox);
-    ck_assert(_i == 0 || inbox_use_descriptor(&inbox, NULL));
-    run_on_threads(POSTERS + 1, post_or_read, &inbox);
+    struct post_queue post_queue;
+    post_queue_init(&post_queue);
+    ck_assert(_i == 0 || post_queue_use_descriptor(&post_queue, NULL));
+    run_on_threads(POSTERS + 1, post_or_read, &post_queue);
     ck_assert_int_eq(total, (intmax_t)POSTERS * EACH);
-    inbox_destroy(&inbox);
+    post_queue_destroy(&post_queue);
 }
 END_TEST
 
 START_TEST(closing_runs_what_was_accepted_and_refuses_the_rest) {
-    struct inbox inbox;
-    inbox_init(&inbox);
+    struct post_queue post_queue;
+    post_queue_init(&post_queue);
     for (int i = 0; i < 3; i++)
         items[0][i] = (struct item){{.run = take}, 0, i};
-    ck_assert(inbox_post(&inbox, &items[0][0].work) && inbox_collect(&inbox));
-    ck_assert(inbox_post(&inbox, &items[0][1].work));
-    inbox_close(&inbox);
-    ck_assert(!inbox_post(&inbox, &items[0][2].work));
+    ck_assert(post_queue_post(&post_queue, &items[0][0].work) && post_queue_collect(&post_queue));
+    ck_assert(post_queue_post(&post_queue, &items[0][1].work));
+    post_queue_close(&post_queue);
+    ck_assert(!post_queue_post(&post_queue, &items[0][2].work));
     ck_assert_int_eq(total, 2);
-    inbox_destroy(&inbox);
+    post_queue_destroy(&post_queue);
 }
 END_TEST
 
 Suite *test_suite(void) {
-    Suite *suite = suite_create("inbox");
+    Suite *suite = suite_create("post_queue");
     TCase *tests = test_case(suite, "posting");
     tcase_add_loop_test(tests, each_posters_work_runs_once_and_in_order, 0, 2);
     tcase_add_test(tests, closing_runs_what_was_accepted_and_refuses_the_rest);

@@ -1,7 +1,7 @@
 /* The queue through which threads hand work to one reader. Posting takes no lock, and wakes the
  * reader only if it sleeps. What does not say otherwise is for the reader's thread. */
-#ifndef CORE_INBOX_H
-#define CORE_INBOX_H
+#ifndef CORE_POST_QUEUE_H
+#define CORE_POST_QUEUE_H
 
 #include "core/clock.h"
 
@@ -9,64 +9,66 @@
 #include <stdatomic.h>
 #include <warren/error.h>
 
-/* Embedded in whatever it is about, and in one inbox at a time. */
+/* Embedded in whatever it is about, and in one post queue at a time. */
 struct work {
     struct work *next;
     void (*run)(struct work *work);
 };
 
-struct inbox {
+struct post_queue {
     _Atomic(struct work *) posted; /* Newest first, or a mark: the reader sleeps, or is gone. */
     struct work *collected;        /* Oldest first. */
     bool is_sleeping;
     int descriptor; /* Wakes the reader if it is not -1; else `wakeup` does. */
     sem_t wakeup;
-    struct inbox *next_to_wake; /* Belongs to the thread that has yet to wake the reader. */
+    struct post_queue *next_to_wake; /* Belongs to the thread that has yet to wake the reader. */
 };
 
-void inbox_init(struct inbox *inbox);
-void inbox_destroy(struct inbox *inbox);
+void post_queue_init(struct post_queue *post_queue);
+void post_queue_destroy(struct post_queue *post_queue);
 
-/* Any thread, and safe in a signal handler. False if the inbox is closed: the work will not run. */
-bool inbox_post(struct inbox *inbox, struct work *work);
+/* Any thread, and safe in a signal handler. False if the post queue is closed: the work will not
+ * run. */
+bool post_queue_post(struct post_queue *post_queue, struct work *work);
 
 /* Any thread. Whether work was posted that the reader has not collected. */
-bool inbox_has_posts(const struct inbox *inbox);
+bool post_queue_has_posts(const struct post_queue *post_queue);
 
 /* For a thread that never blocks. From here on its posts wake nobody until it calls
- * inbox_flush_wakeups, so that a reader wakes once, to a whole batch, and not to its first item. */
-void inbox_batch_wakeups(void);
-void inbox_flush_wakeups(void);
+ * post_queue_flush_wakeups, so that a reader wakes once, to a whole batch, and not to its first
+ * item. */
+void post_queue_batch_wakeups(void);
+void post_queue_flush_wakeups(void);
 
 /* Starts the next batch, unless one is under way. False if there is nothing to do. */
-bool inbox_collect(struct inbox *inbox);
+bool post_queue_collect(struct post_queue *post_queue);
 
 /* Runs the next work of the batch. False at its end. */
-bool inbox_run_next(struct inbox *inbox);
+bool post_queue_run_next(struct post_queue *post_queue);
 
 /* Makes `work` the next of the batch. It lets one post stand for many steps, between which the
  * reader can stop or run a timer. */
-static inline void inbox_push_front(struct inbox *inbox, struct work *work) {
-    work->next = inbox->collected;
-    inbox->collected = work;
+static inline void post_queue_push_front(struct post_queue *post_queue, struct work *work) {
+    work->next = post_queue->collected;
+    post_queue->collected = work;
 }
 
 /* Refuses further work, and runs all that was accepted. The reader does nothing more after it. */
-void inbox_close(struct inbox *inbox);
+void post_queue_close(struct post_queue *post_queue);
 
 /* Sleeps until there is work or `deadline` passes. */
-void inbox_wait(struct inbox *inbox, instant deadline);
+void post_queue_wait(struct post_queue *post_queue, instant deadline);
 
 /* For a reader that sleeps in an event loop: from here on, the descriptor wakes it. */
-bool inbox_use_descriptor(struct inbox *inbox, warren_error *error);
+bool post_queue_use_descriptor(struct post_queue *post_queue, warren_error *error);
 
 /* Asks for the descriptor to turn readable on the next post. False if there is work already. */
-bool inbox_sleep(struct inbox *inbox);
+bool post_queue_sleep(struct post_queue *post_queue);
 
 /* The same, but with work waiting it turns the descriptor readable now. */
-void inbox_sleep_or_wake(struct inbox *inbox);
+void post_queue_sleep_or_wake(struct post_queue *post_queue);
 
 /* Ends the reader's sleep, if it sleeps, and leaves the descriptor unreadable. */
-void inbox_wake_up(struct inbox *inbox);
+void post_queue_wake_up(struct post_queue *post_queue);
 
 #endif

@@ -1,0 +1,165 @@
+/* The queue through which threads hand work to one reader, who owns all of it but `posted`.
+ *
+ * Whoever replaces the SLEEPING mark wakes the reader exactly once, and the reader always waits
+ * for that wakeup.
+ * So no poster is still touching the post queue by the time that its work can free it. */
+#include "core/post_queue.h"
+
+#include "core/error.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+static struct work marks[2];
+#define SLEEPING (&marks[0])
+#define CLOSED (&marks[1])
+
+static _Thread_local bool batches_wakeups;
+static _Thread_local struct post_queue *to_wake;
+
+void post_queue_init(struct post_queue *post_queue) {
+    *post_queue = (struct post_queue){.descriptor = -1};
+    sem_init(&post_queue->wakeup, 0, 0);
+}
+
+void post_queue_destroy(struct post_queue *post_queue) {
+    if (post_queue->descriptor >= 0)
+        close(post_queue->descriptor);
+    sem_destroy(&post_queue->wakeup);
+}
+
+bool post_queue_use_descriptor(struct post_queue *post_queue, warren_error *error) {
+    if (post_queue->descriptor < 0)
+        post_queue->descriptor = eventfd(0, EFD_CLOEXEC);
+    return post_queue->descriptor >= 0 || error_system(error, errno, "make an event descriptor");
+}
+
+static void wake(struct post_queue *post_queue) {
+    if (post_queue->descriptor >= 0)
+        eventfd_write(post_queue->descriptor, 1);
+    else
+        sem_post(&post_queue->wakeup);
+}
+
+static void consume_wakeup(struct post_queue *post_queue) {
+    eventfd_t wakeups = 0;
+    int result = 0;
+    do {
+        result = post_queue->descriptor >= 0 ? eventfd_read(post_queue->descriptor, &wakeups)
+                                             : sem_wait(&post_queue->wakeup);
+    } while (result != 0 && errno == EINTR);
+}
+
+bool post_queue_post(struct post_queue *post_queue, struct work *work) {
+    struct work *newest = atomic_load_explicit(&post_queue->posted, memory_order_acquire);
+    do {
+        if (newest == CLOSED)
+            return false;
+        work->next = newest == SLEEPING ? NULL : newest;
+    } while (!atomic_compare_exchange_weak(&post_queue->posted, &newest, work));
+    if (newest == SLEEPING && batches_wakeups) {
+        post_queue->next_to_wake = to_wake;
+        to_wake = post_queue;
+    } else if (newest == SLEEPING) {
+        wake(post_queue);
+    }
+    return true;
+}
+
+bool post_queue_has_posts(const struct post_queue *post_queue) {
+    const struct work *newest = atomic_load_explicit(&post_queue->posted, memory_order_relaxed);
+    return newest && newest != SLEEPING && newest != CLOSED;
+}
+
+void post_queue_batch_wakeups(void) {
+    batches_wakeups = true;
+}
+
+void post_queue_flush_wakeups(void) {
+    while (to_wake) {
+        struct post_queue *post_queue = to_wake;
+        to_wake = post_queue->next_to_wake;
+        wake(post_queue);
+    }
+}
+
+/* Each step waits for memory that another core wrote, so its neighbours are fetched meanwhile. */
+static struct work *reversed(struct work *newest) {
+    enum { LINE = 64 };
+    struct work *oldest = NULL;
+    while (newest) {
+        __builtin_prefetch((char *)newest - LINE, 1);
+        __builtin_prefetch((char *)newest + LINE, 1);
+        struct work *next = newest->next;
+        newest->next = oldest;
+        oldest = newest;
+        newest = next;
+    }
+    return oldest;
+}
+
+bool post_queue_collect(struct post_queue *post_queue) {
+    if (!post_queue->collected && atomic_load_explicit(&post_queue->posted, memory_order_relaxed))
+        post_queue->collected = reversed(atomic_exchange(&post_queue->posted, NULL));
+    return post_queue->collected != NULL;
+}
+
+bool post_queue_run_next(struct post_queue *post_queue) {
+    struct work *work = post_queue->collected;
+    if (!work)
+        return false;
+    post_queue->collected = work->next;
+    work->run(work);
+    return true;
+}
+
+void post_queue_close(struct post_queue *post_queue) {
+    post_queue_wake_up(post_queue);
+    struct work *rest = atomic_exchange(&post_queue->posted, CLOSED);
+    while (post_queue_run_next(post_queue))
+        continue;
+    post_queue->collected = rest == CLOSED ? NULL : reversed(rest);
+    while (post_queue_run_next(post_queue))
+        continue;
+}
+
+bool post_queue_sleep(struct post_queue *post_queue) {
+    struct work *empty = NULL;
+    post_queue->is_sleeping = !post_queue->collected &&
+                              atomic_compare_exchange_strong(&post_queue->posted, &empty, SLEEPING);
+    return post_queue->is_sleeping;
+}
+
+void post_queue_sleep_or_wake(struct post_queue *post_queue) {
+    if (post_queue_sleep(post_queue))
+        return;
+    post_queue->is_sleeping = true;
+    wake(post_queue);
+}
+
+void post_queue_wake_up(struct post_queue *post_queue) {
+    post_queue_flush_wakeups(); /* One may be for this thread, or for a thread that will wake it. */
+    struct work *sleeping = SLEEPING;
+    if (post_queue->is_sleeping &&
+        !atomic_compare_exchange_strong(&post_queue->posted, &sleeping, NULL))
+        consume_wakeup(post_queue);
+    post_queue->is_sleeping = false;
+}
+
+void post_queue_wait(struct post_queue *post_queue, instant deadline) {
+    if (!post_queue_sleep(post_queue))
+        return;
+    const struct timespec until = clock_timespec(deadline);
+    if (post_queue->descriptor >= 0) {
+        const int64_t ms = clock_ms_until(deadline);
+        poll(&(struct pollfd){.fd = post_queue->descriptor, .events = POLLIN}, 1,
+             ms > INT32_MAX ? -1 : (int)ms);
+    } else if ((deadline == NEVER
+                    ? sem_wait(&post_queue->wakeup)
+                    : sem_clockwait(&post_queue->wakeup, CLOCK_MONOTONIC, &until)) == 0) {
+        post_queue->is_sleeping = false;
+    }
+    post_queue_wake_up(post_queue);
+}
