@@ -562,13 +562,15 @@ START_TEST(wrong_arguments_are_refused) {
 }
 END_TEST
 
-enum closing { OF_SCHEDULE, OF_PROCESS, OF_NODE, CLOSING_COUNT };
+enum closing { OF_SCHEDULE, OF_PROCESS, OF_NODE, OF_DATABASE, CLOSING_COUNT };
 
 static enum closing closing;
 
 static void close_something(void) {
     if (closing == OF_SCHEDULE)
         warren_schedule_close(workers[0].schedule);
+    else if (closing == OF_DATABASE)
+        warren_database_close(workers[0].database);
     else if (closing == OF_PROCESS)
         warren_process_close(workers[0].process);
     else
@@ -592,7 +594,7 @@ START_TEST(a_job_may_close_its_schedule_process_or_node_and_still_commits) {
     tally_add(&go_on);
     assert_eventually(effects("count(*)"));
     ck_assert(!tally_reaches(&calls, 2, GLANCE_MS));
-    if (closing == OF_SCHEDULE)
+    if (closing == OF_SCHEDULE || closing == OF_DATABASE)
         stop_workers();
     tally_await(&freed, 1);
     close_all();

@@ -18,8 +18,43 @@ warren_database *database_ref(warren_database *database) {
 }
 
 void database_release(warren_database *database) {
-    if (database && --database->refs == 0)
-        free(database);
+    if (!database || --database->refs)
+        return;
+    pthread_cond_destroy(&database->user_left);
+    pthread_mutex_destroy(&database->lock);
+    free(database);
+}
+
+bool database_enter(warren_database *database) {
+    pthread_mutex_lock(&database->lock);
+    const bool is_open = !database->is_closed;
+    database->users += is_open;
+    pthread_mutex_unlock(&database->lock);
+    return is_open;
+}
+
+void database_leave(warren_database *database) {
+    pthread_mutex_lock(&database->lock);
+    const bool is_last = --database->users == 0;
+    pthread_cond_broadcast(&database->user_left);
+    pthread_mutex_unlock(&database->lock);
+    if (!is_last)
+        return;
+    database->connection->driver->close(database->connection);
+    database->connection = NULL;
+}
+
+static void refuse_and_await_users(warren_database *database, unsigned timeout_ms) {
+    const int64_t deadline_ms = monotonic_ms() + timeout_ms;
+    const struct timespec deadline = {deadline_ms / MS_PER_SECOND,
+                                      deadline_ms % MS_PER_SECOND * NS_PER_MS};
+    bool may_wait = !warren_process_is_current(database->process);
+    pthread_mutex_lock(&database->lock);
+    database->is_closed = true;
+    while (database->users > 1 && may_wait)
+        may_wait = pthread_cond_clockwait(&database->user_left, &database->lock, CLOCK_MONOTONIC,
+                                          &deadline) == 0;
+    pthread_mutex_unlock(&database->lock);
 }
 
 bool database_is_usable(const warren_database *database, warren_error *error) {
@@ -34,15 +69,14 @@ static void drain(void *state, unsigned timeout_ms) {
 
 static void close_database(void *state, bool with_process, unsigned timeout_ms) {
     warren_database *database = state;
-    database->is_closed = true;
+    refuse_and_await_users(database, timeout_ms);
     relay_flush(database->relay, timeout_ms);
     relay_stop(database->relay, with_process);
 }
 
 static void disconnect(warren_database *database) {
     relay_free(database->relay);
-    database->connection->driver->close(database->connection);
-    database->connection = NULL;
+    database_leave(database);
 }
 
 static void destroy(void *database) {
@@ -91,7 +125,10 @@ warren_database *warren_private_database_open(warren_process *process,
         fail_no_memory(error);
         return NULL;
     }
-    *database = (warren_database){.refs = 1, .process = process, .connection = connection};
+    *database =
+        (warren_database){.refs = 1, .users = 1, .process = process, .connection = connection};
+    pthread_mutex_init(&database->lock, NULL);
+    pthread_cond_init(&database->user_left, NULL);
     if (!set_up(database, options ? options : &defaults, error)) {
         disconnect(database);
         free(database);

@@ -4,11 +4,15 @@
 
 #include "driver.h"
 
+#include <pthread.h>
 #include <warren/extension.h>
 
 struct warren_database {
     atomic_uint refs;
     atomic_bool is_closed;
+    pthread_mutex_t lock; /* Guards `users`. */
+    pthread_cond_t user_left;
+    unsigned users; /* Of the connection: the extension, and each database_enter. */
     warren_process *process;
     warren_extension *extension;
     struct sql_connection *connection; /* NULL once it is closed and no transaction runs. */
@@ -28,6 +32,11 @@ struct warren_database {
 /* For a handle that may be closed after its database. A reference keeps only the struct. */
 warren_database *database_ref(warren_database *database);
 void database_release(warren_database *database);
+
+/* Keeps the connection for work that the core does not know of, and makes a close wait for it.
+ * Returns false if the database is closed. */
+bool database_enter(warren_database *database);
+void database_leave(warren_database *database);
 
 /* Refuses a database that is NULL or closed. */
 bool database_is_usable(const warren_database *database, warren_error *error);

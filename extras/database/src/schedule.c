@@ -47,15 +47,15 @@ static warren_work_callback on_timer;
 
 static bool begin_step(warren_schedule *schedule) {
     pthread_mutex_lock(&schedule->lock);
-    if (schedule->runner.database->is_closed)
-        schedule->is_stopped = true;
-    const bool may_begin = !schedule->is_stopped;
+    const bool may_begin = !schedule->is_stopped && database_enter(schedule->runner.database);
+    schedule->is_stopped = !may_begin;
     schedule->is_in_step = may_begin;
     pthread_mutex_unlock(&schedule->lock);
     return may_begin;
 }
 
 static void end_step(warren_schedule *schedule) {
+    database_leave(schedule->runner.database);
     pthread_mutex_lock(&schedule->lock);
     schedule->is_in_step = false;
     warren_timer *timer = schedule->step_closes_timer ? schedule->timer : NULL;

@@ -64,7 +64,11 @@ static void log_missed_slots(const struct step *step) {
     const int64_t last_ms =
         timetable_latest(&step->runner->rules.timetable, plan->first_missed_ms,
                          plan->action == PLAN_SKIP ? plan->time_ms : plan->time_ms - 1);
-    warren_log(step->database->process, level_of(step->runner, WARN_MISSED),
+    /* Where the latest slot stands for the others, no work is left undone. */
+    const warren_log_level level = step->runner->rules.missed == WARREN_MISSED_RUN_LATEST
+                                       ? WARREN_LOG_INFO
+                                       : level_of(step->runner, WARN_MISSED);
+    warren_log(step->database->process, level,
                "%s missed its slots from %s to %s, and does not run them", step->runner->title,
                format_time(plan->first_missed_ms).text, format_time(last_ms).text);
 }
