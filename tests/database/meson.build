@@ -76,5 +76,5 @@ test(
   ),
   depends: [bank_worker, warren_command],
   suite: 'database',
-  timeout: 300,
+  timeout: 600,
 )

@@ -12,7 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_FAULTS = 512, POLL_MS = 10, STUCK_MS = 3 * PATIENCE_MS, LONG_RUN_SECONDS = 850 };
+enum { MOST_FAULTS = 512, POLL_MS = 10, STUCK_MS = 3 * PATIENCE_MS, LONG_RUN_SECONDS = 1700 };
 enum { RECONNECT_MAX_MS = 200, DEFAULT_SEED = 1, DECIMAL = 10 };
 
 enum fault {
