@@ -7,7 +7,6 @@
 #include "exchange/names.h"
 
 #include <limits.h>
-#include <strings.h>
 
 enum {
     SLOT_COUNT = 32,
@@ -142,7 +141,8 @@ static void ask_next(struct crash_mark *mark) {
     } else if (mark->state == CONSUMING) {
         ask(mark, (struct command){.kind = COMMAND_CONSUME, .exclusive = true});
     } else {
-        mark->slot = (unsigned)ffs((int)mark->to_delete) - 1;
+        /* Highest first. A count ends at a gap, and would miss what a death now left behind one. */
+        mark->slot = SLOT_COUNT - 1 - (unsigned)__builtin_clz(mark->to_delete);
         ask(mark, (struct command){.kind = COMMAND_DELETE_QUEUE});
     }
 }
