@@ -89,8 +89,7 @@ bool cancel_timing_defers_pause(struct consumer *consumer, bool paused) {
     struct cancel_timing *timing = &consumer->cancel_timing;
     /* The queue's count of consumers leaves out the standbys of a single active one. */
     const bool may_have_standby = consumer->wait_limit.never_cancels;
-    const bool is_active =
-        consumer->is_consuming || consumer->asked == ASKED_CONSUME || consumer->channel.unsettled;
+    const bool is_active = consumer_may_get_more(consumer) || consumer->channel.unsettled;
     const bool needs_other = (consumer->delivery_limit.is_quorum && !may_have_standby) ||
                              consumer->cancel_guard.is_unanswered;
     timing->is_pause_waiting = paused && is_active && needs_other;

@@ -196,6 +196,11 @@ static inline bool consumer_redelivers(const struct consumer *consumer) {
            !consumer_reads_stream(consumer);
 }
 
+/* Whether the broker may be delivering: it consumes, or has asked to. */
+static inline bool consumer_may_get_more(const struct consumer *consumer) {
+    return consumer->is_consuming || consumer->asked == ASKED_CONSUME;
+}
+
 /* Whether its prefetch or its byte limit keeps the broker from delivering more. */
 bool consumer_is_saturated(const struct consumer *consumer);
 

@@ -159,8 +159,7 @@ void unpacker_hold(struct unpacker *unpacker, struct receipt *receipt) {
 void unpacker_review(struct consumer *consumer) {
     feed(consumer);
     /* The broker may have answered a consume with later messages, which would then come first. */
-    const bool may_get_more = consumer->is_consuming || consumer->asked == ASKED_CONSUME;
-    if (consumer->want != WANT_CONSUMING && !may_get_more)
+    if (consumer->want != WANT_CONSUMING && !consumer_may_get_more(consumer))
         unpacker_give_back(consumer);
 }
 
