@@ -15,6 +15,7 @@ static struct handler_call *allocate_call(size_t capacity) {
 
 /* Without a call, the delivery goes back. */
 static void add_delivery(struct handler_call *call, struct delivery *delivery) {
+    delivery->is_in_call = call != NULL;
     if (call)
         call->deliveries[call->count++] = public_delivery(delivery_ref(delivery));
     else
@@ -55,6 +56,8 @@ void handler_call_finish(struct handler_call *call, enum verdict verdict) {
             subscriber_return_delivery(delivery);
         else if (is_left)
             settle(delivery, verdict);
+        delivery->is_in_call = false;
+        pipeline_returned(delivery);
         delivery_release(delivery);
     }
     free(call);

@@ -86,8 +86,11 @@ bool warren_requeue(warren_delivery *delivery) {
     if (!inner || !subscriber_of(inner->listener)->is_retained)
         return settle_once(delivery, VERDICT_REQUEUE, NULL);
     /* The receipt's offset is that of the whole pack, if it came in one. */
-    warren_reject(delivery, "a retained stream cannot requeue; read it again from offset %" PRId64,
-                  inner->receipt.offset);
+    char reason[REASON_SIZE];
+    text_format(reason, sizeof reason,
+                "a retained stream cannot requeue; read it again from offset %" PRId64,
+                inner->receipt.offset);
+    settle_once(delivery, VERDICT_REJECT, reason);
     return false;
 }
 

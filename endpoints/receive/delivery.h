@@ -43,6 +43,7 @@ struct delivery {
 
     atomic_bool is_deferred; /* The I/O thread reads it to answer a deadlock probe. */
     atomic_bool is_settled;
+    atomic_bool is_in_call; /* A task or a batch handler has it, settled or not. */
     bool is_carried_out;    /* The I/O thread has acted on its verdict. */
     bool is_copied;         /* A retry or a dead letter is on its way. */
     bool is_dead;           /* That copy is a dead letter. */

@@ -155,6 +155,11 @@ void pipeline_settled_late(struct delivery *delivery) {
         stage->type->settled_late(stage, delivery);
 }
 
+void pipeline_returned(struct delivery *delivery) {
+    FOR_EACH_WITH(returned, &delivery->listener->pipeline)
+        stage->type->returned(stage, delivery);
+}
+
 void pipeline_answered(struct delivery *delivery, warren_message *answer) {
     FOR_EACH_WITH(answered, &delivery->listener->pipeline)
         stage->type->answered(stage, delivery, answer);

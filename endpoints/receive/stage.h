@@ -69,6 +69,8 @@ struct stage_type {
     /* On the I/O thread: an attempt to consume failed, and so will the next unless somebody acts.
      */
     void (*refused)(struct stage *stage, const warren_error *error);
+    /* On the handler's thread: a handler that was `is_in_call` has returned. */
+    void (*returned)(struct stage *stage, struct delivery *delivery);
     /* On the answering thread: a request's answer, before the interceptors change it. */
     void (*answered)(struct stage *stage, struct delivery *delivery, warren_message *answer);
 
@@ -118,6 +120,7 @@ void pipeline_flush(const struct pipeline *pipeline);
 void pipeline_recall(const struct pipeline *pipeline);
 void pipeline_released(struct delivery *delivery, bool comes_again);
 void pipeline_settled_late(struct delivery *delivery);
+void pipeline_returned(struct delivery *delivery);
 void pipeline_answered(struct delivery *delivery, warren_message *answer);
 void pipeline_refused(const struct pipeline *pipeline, const warren_error *error);
 void pipeline_resume(const struct pipeline *pipeline);

@@ -17,6 +17,8 @@ enum {
     LONGEST_TIMER_SECONDS = 3600, /* The wait for a very low rate might overflow an instant. */
 };
 
+enum token { TOKEN_NONE, TOKEN_RESERVED, TOKEN_SPENT };
+
 struct rate_limit {
     struct stage stage;
     double per_second;
@@ -25,6 +27,9 @@ struct rate_limit {
     double tokens; /* Those that are reserved too. */
     instant filled_at;
     unsigned reserved;
+    /* Tokens of deliveries that joined a batch and were recalled from it. They may exceed the
+     * capacity, or a batch that is handed back again and again would never have a message. */
+    unsigned refunds;
     struct delivery *held;
     /* These two are the control thread's. */
     bool has_suspended;
@@ -38,7 +43,7 @@ struct spending_stage {
 
 /* ---- The bucket, under the lock ---- */
 
-static bool *has_reservation(const struct rate_limit *limit, const struct delivery *delivery) {
+static enum token *token_of(const struct rate_limit *limit, const struct delivery *delivery) {
     return stage_state(&limit->stage, delivery);
 }
 
@@ -50,11 +55,16 @@ static void refill(struct rate_limit *limit) {
 }
 
 static bool reserve(struct rate_limit *limit, const struct delivery *delivery) {
+    if (limit->refunds) {
+        limit->refunds--;
+        *token_of(limit, delivery) = TOKEN_SPENT;
+        return true;
+    }
     refill(limit);
     if (limit->tokens < limit->reserved + 1)
         return false;
     limit->reserved++;
-    *has_reservation(limit, delivery) = true;
+    *token_of(limit, delivery) = TOKEN_RESERVED;
     return true;
 }
 
@@ -112,15 +122,19 @@ static void review(struct stage *stage) {
 
 static void end_reservation(struct rate_limit *limit, const struct delivery *delivery,
                             bool spends) {
+    enum token *token = token_of(limit, delivery);
     pthread_mutex_lock(&limit->lock);
-    const bool was_reserved = *has_reservation(limit, delivery);
-    *has_reservation(limit, delivery) = false;
+    const bool was_reserved = *token == TOKEN_RESERVED;
+    const bool is_refunded =
+        !spends && *token == TOKEN_SPENT && delivery->receipt.claim != CLAIM_TAKEN;
     limit->reserved -= was_reserved;
-    if (spends) {
+    limit->refunds += is_refunded;
+    if (spends && *token != TOKEN_SPENT) {
         refill(limit);
         limit->tokens--;
     }
-    const bool is_awaited = was_reserved && limit->held;
+    *token = spends ? TOKEN_SPENT : TOKEN_NONE;
+    const bool is_awaited = (was_reserved || is_refunded) && limit->held;
     pthread_mutex_unlock(&limit->lock);
     if (is_awaited)
         listener_timer_run_soon(&limit->timer);
@@ -206,7 +220,7 @@ bool stage_rate_limit_add(warren_listener *listener, const warren_dispatch_optio
     static const struct stage_type type = {
         .position = STAGE_GATE,
         .size = sizeof(struct rate_limit),
-        .state_size = sizeof(bool),
+        .state_size = sizeof(enum token),
         .offer = offer_to_gate,
         .settled = settled,
         .recall = recall,

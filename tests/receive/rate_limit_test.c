@@ -271,6 +271,31 @@ START_TEST(extreme_rates_work) {
     ck_assert(!tally_reaches(&started, 2 + _i, GLANCE_MS));
 }
 
+static void note_batch(warren_delivery *const *deliveries, size_t count, void *state) {
+    for (size_t i = 0; i < count; i++)
+        note_start(deliveries[i], state);
+}
+
+START_TEST(a_message_that_goes_back_from_a_batch_gets_its_token_back) {
+    open_jobs(ON_MEMORY, NULL);
+    warren_subscriber_options options = limited(HOURLY, 3);
+    options.batch_handler = note_batch;
+    options.batch_size = 3;
+    options.batch_wait_ms = 10 * PATIENCE_MS;
+    const struct test_worker *worker = open_worker(NULL, options);
+    warren_listener *listener = warren_subscriber_listener(worker->subscriber);
+    publish_script("1 2");
+    await_length("q.jobs", 0);
+    warren_sleep(GLANCE_MS, NULL);
+    rig_catch_up(worker->process);
+    warren_listener_pause(listener);
+    await_length("q.jobs", 2);
+    warren_listener_resume(listener);
+    publish_script("3 4 5 6");
+    assert_journal("1 2 3");
+    ck_assert(!tally_reaches(&started, 4, GLANCE_MS));
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("rate_limit");
     TCase *tests = test_case(suite, "rate_limit");
@@ -287,6 +312,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_number_that_waits_for_the_limit_is_no_gap);
     tcase_add_test(tests, a_gap_times_out_while_the_limit_holds_up_another_source);
     add_on_both_transports(tests, a_server_answers_every_call_at_its_rate);
+    tcase_add_test(tests, a_message_that_goes_back_from_a_batch_gets_its_token_back);
     tcase_add_test(tests, options_that_cannot_work_are_refused);
     tcase_add_loop_test(tests, extreme_rates_work, 0, 2);
     return suite;

@@ -58,6 +58,43 @@ START_TEST(handlers_of_a_lost_connection_count_against_the_prefetch) {
     tally_await(&returned, 4);
 }
 
+static void acknowledge_and_wait(warren_delivery *delivery, void *state) {
+    warren_ack(delivery);
+    wait_and_return(delivery, state);
+}
+
+START_TEST(a_handler_that_has_acknowledged_still_counts_against_the_prefetch) {
+    open_test(ON_MEMORY);
+    open_worker(acknowledge_and_wait, (warren_subscriber_options){.as_task = true, .prefetch = 2});
+    publish_script("1 2 3 4 5");
+    tally_await(&entered, 2);
+    ck_assert(!tally_reaches(&entered, 3, GLANCE_MS));
+    warren_future_resolve(signal_to_go, NULL);
+    tally_await(&returned, 5);
+}
+
+START_TEST(a_retained_streams_packet_is_rejected_if_its_pool_worker_closes) {
+    open_test(ON_MEMORY);
+    warren_node *own =
+        rig_node(ON_MEMORY, &(warren_node_options){.close_timeout_ms = SHORT_CLOSE_MS});
+    warren_process *const pool[] = {rig_process(own, "first"), rig_process(own, "second"), NULL};
+    const warren_stream_subscriber_options options = {
+        .from = WARREN_FROM_FIRST, .subscriber = {.as_task = true, .dispatch.workers = pool}};
+    assert_ok(warren_stream_subscriber_open(rig_process(own, "reader"), "ticks", wait_and_return,
+                                            &options, &error),
+              &error);
+    warren_publisher *ticks =
+        warren_stream_publisher_open(warren_basic(node), "ticks", NULL, &error);
+    assert_ok(warren_stream_send(ticks, NULL, NULL, &error) &&
+                  warren_stream_send(ticks, NULL, NULL, &error),
+              &error);
+    tally_await(&entered, 2);
+    warren_process_close(pool[0]);
+    assert_eventually(rig_logged("read it again from offset") == 1);
+    warren_future_resolve(signal_to_go, NULL);
+    warren_node_close(own);
+}
+
 static void note_around_a_wait(warren_delivery *delivery, void *state) {
     note_delivery(delivery, state);
     warren_sleep(1, NULL);
@@ -228,6 +265,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_close_waits_for_a_handler_that_goes_on_after_its_verdict);
     add_on_both_transports(tests,
                            a_handler_may_close_its_subscriber_and_the_others_have_ended_by_then);
+    tcase_add_test(tests, a_handler_that_has_acknowledged_still_counts_against_the_prefetch);
+    tcase_add_test(tests, a_retained_streams_packet_is_rejected_if_its_pool_worker_closes);
     tcase_add_test(tests, an_event_handler_gets_the_stack_that_it_asks_for);
     tcase_add_test(tests, options_that_cannot_work_are_refused);
     return suite;
