@@ -13,7 +13,7 @@
 #include <stdlib.h>
 
 enum { MOST_FAULTS = 512, POLL_MS = 10, STUCK_MS = 3 * PATIENCE_MS, LONG_RUN_SECONDS = 1700 };
-enum { RECONNECT_MAX_MS = 200, DEFAULT_SEED = 1, DECIMAL = 10 };
+enum { FIRST_GRACE_MS = 125, RECONNECT_MAX_MS = 200, DEFAULT_SEED = 1, DECIMAL = 10 };
 
 enum fault {
     KILL_WORKER,
@@ -171,17 +171,21 @@ static void make_transfers(struct run *run) {
     }
 }
 
-/* A program that stops returns the copies that it still holds, and those must be handled too. */
+/* A program that stops returns the copies that it still holds, and those must be handled too. The
+ * broker does not say how many a consumer holds, and the check for crashes delays redeliveries. So
+ * each further round gives the programs twice as long. */
 static void drain(struct run *run) {
     await_none(run, outcomes_to_come, 0, "replies or confirms to come");
     assert_eventually(warren_node_get_state(run->node, NULL) == WARREN_NODE_CONNECTED);
-    for (;;) {
+    for (int grace_ms = FIRST_GRACE_MS;; grace_ms *= 2) {
         await_none(run, rows_and_messages, 0, "rows or messages that wait");
         await_none(run, events_to_count, run->plan->transfers, "events to count");
         programs_stop();
         if (rows_and_messages(run, 0) == 0)
             return;
+        ck_assert_msg(grace_ms < PATIENCE_MS, "some messages are never settled");
         start_programs(run);
+        poll(NULL, 0, grace_ms);
     }
 }
 
