@@ -159,7 +159,7 @@ static void attempt(struct delivery *delivery, struct transaction_state *state) 
         return;
     }
     if (state->has_warned)
-        log_write(&delivery->listener->node->log, WARREN_LOG_INFO, NULL,
+        log_write(&delivery->listener->node->log, WARREN_LOG_WARNING, NULL,
                   "the messages of \"%s\" no longer wait for the database", state->key.receiver);
     stop_waiting(delivery, state);
     carry_out(delivery, &state->verdict);
@@ -201,8 +201,11 @@ static void free_state(struct stage *stage, struct delivery *delivery) {
     withheld_verdict_clear(&((struct transaction_state *)stage_state(stage, delivery))->verdict);
 }
 
+/* An earlier error is kept, as for a NULL handle, since it probably says why the open failed. */
 static bool check_process(warren_process *process, warren_error *error) {
-    return extension_has_database(process) ||
+    if (extension_has_database(process))
+        return true;
+    return (!error || error->kind == WARREN_OK) &&
            error_set(error, WARREN_INVALID,
                      "a transactional handler needs a database: open one on process \"%s\" first",
                      process->name);

@@ -57,6 +57,9 @@ static bool begin(const struct transaction *transaction, bool *must_run, warren_
     const bool is_recorded =
         hooks->record(transaction->state, transaction->key, must_run, &reply, error);
     *must_run |= reply && is_failure(reply) && is_retry_or_replay(transaction->delivery);
+    if (is_recorded && !*must_run && !reply && has_caller(transaction->delivery))
+        reply = failure_new(CODE_INTERNAL, "reply_not_stored",
+                            "the request was handled before, but its reply is not stored", NULL);
     if (is_recorded && !*must_run)
         replace_verdict(transaction, VERDICT_ACK, reply, NULL);
     else

@@ -10,7 +10,7 @@ sqlite_internals = static_library(
   'src/connection.c',
   'src/relay_connection.c',
   'src/sqlite.c',
-  dependencies: [jansson, sqlite],
+  dependencies: [jansson, sqlite, threads],
   gnu_symbol_visibility: 'hidden',
   implicit_include_directories: false,
   include_directories: [database_private_includes, sqlite_includes],
@@ -19,7 +19,7 @@ sqlite_internals = static_library(
 
 shared_warren_sqlite = shared_library(
   'warren-sqlite',
-  dependencies: sqlite,
+  dependencies: [sqlite, threads],
   kwargs: extra_shared_library,
   link_whole: sqlite_internals,
   link_with: [shared_warren_database, shared_warren],
@@ -31,7 +31,7 @@ static_warren_sqlite = static_library(
     input: custom_target(command: join_command, input: sqlite_internals, output: 'joined.o'),
     output: 'warren-sqlite.o',
   ),
-  dependencies: sqlite,
+  dependencies: [sqlite, threads],
   install: not meson.is_subproject(),
   pic: true,
 )

@@ -212,6 +212,8 @@ static void die_after_commit(warren_delivery *delivery, void *state) {
     deposit(delivery, state);
     if (store_current().sqlite)
         sqlite3_commit_hook(store_current().sqlite, NULL, NULL);
+    else
+        store_run(store_current(), "CLOSE warren_guard");
     store_run(store_current(), "COMMIT");
     die(NULL);
 }
@@ -257,6 +259,7 @@ END_TEST
 static void assert_refused(warren_process *process, warren_delivery_handler *handler,
                            warren_subscriber_options options, const char *words) {
     options.transactional = true;
+    error = (warren_error){0};
     ck_assert_ptr_null(warren_subscriber_open(process, "deposit", handler, &options, &error));
     ck_assert_msg(test_error_is(&error, WARREN_INVALID, words), "%s", error.message);
 }

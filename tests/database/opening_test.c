@@ -116,8 +116,10 @@ START_TEST(a_connection_or_a_process_that_will_not_do_is_refused) {
     assert_error(&error, WARREN_INVALID, "not warren_basic");
     ck_assert_ptr_null(store_try_attach(bank.own, bank_worker(), NULL, &error));
     assert_error(&error, WARREN_WRONG_STATE, "has a database already");
+    ck_assert_ptr_null(store_try_attach(bank.stores[0], bank.clerk, NULL, &error));
     ck_assert_ptr_null(store_try_attach(bank.own, NULL, NULL, &error));
-    assert_error(&error, WARREN_WRONG_STATE, "has a database already");
+    ck_assert_ptr_null(warren_rpc_server_open(bank.clerk, "bank", operations, NULL, &error));
+    assert_error(&error, WARREN_WRONG_STATE, "another process's database is using the connection");
     ck_assert_ptr_null(store_try_attach(bank.own, bank.clerk,
                                         &(warren_database_options){.reserved = {1}}, &error));
     assert_error(&error, WARREN_INVALID, "does not know");

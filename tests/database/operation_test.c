@@ -23,6 +23,8 @@ static void deposit(warren_request *request, void *state) {
         warren_reply_failure(request, 409, "closed", json_pack("{s:i}", "opens", 9), "not today");
     else if (bank_is_told(message, "fail once") && tally_count(&bank.runs) == 1)
         warren_reply_failure(request, 503, NULL, NULL, "not now");
+    else if (bank_is_told(message, "commit"))
+        warren_reply_json(request, json_boolean(store_try(store_current(), "COMMIT")));
     else if (bank_is_told(message, "reply nonsense"))
         warren_reply_json(request, NULL);
     else if (bank_is_told(message, "reply richly"))
@@ -139,7 +141,12 @@ START_TEST(another_failure_rolls_back_and_the_next_attempt_runs) {
     assert_error(&error, WARREN_FAILED, "neither replied nor deferred");
     assert_reply(1, "a", "reply nonsense", -1);
     assert_error(&error, WARREN_FAILED, "the reply cannot be sent");
+    assert_reply(1, "a", "commit", -1);
+    assert_error(&error, WARREN_FAILED, "was not committed: a COMMIT");
     assert_reply(1, "a", NULL, 11);
+    store_run(bank.own, "UPDATE warren_inbox SET reply_body = NULL");
+    assert_reply(1, "a", NULL, -1);
+    assert_error(&error, WARREN_FAILED, "its reply is not stored");
     bank_close();
 }
 END_TEST

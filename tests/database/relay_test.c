@@ -301,6 +301,7 @@ START_TEST(a_row_that_can_never_be_sent_is_set_aside_and_blocks_no_other) {
         {"kind, destination", "'send', 'nobody'", "no service \"nobody\""},
         {"kind, destination, dialect", "'send', 'a', 'latin'", "the dialect \"latin\""},
         {"deliver_at", "9000000000000000", "366 days"},
+        {"deliver_at", "1800000000", "in seconds"},
         {"body, body_bytes", "'a', 'b'", "both body and body_bytes"},
     };
     open_all(_i);

@@ -403,10 +403,10 @@ START_TEST(a_job_whose_transaction_cannot_commit_has_failed) {
         {ON_POSTGRES, "SELECT 1 / 0", "attempt 4 of 4: division by zero", 4, 0},
         {ON_POSTGRES, "INSERT INTO late VALUES (1, 2)", "attempt 4 of 4: insert or update", 4, 0},
         {ON_SQLITE, "INSERT INTO late VALUES (1, 2)", "attempt 4 of 4: FOREIGN KEY", 4, 0},
-        {ON_POSTGRES, "ROLLBACK", "attempt 4 of 4: a statement of the application's", 4, 0},
-        {ON_SQLITE, "ROLLBACK", "attempt 4 of 4: a statement of the application's", 4, 0},
-        {ON_POSTGRES, "COMMIT", "has ended Warren's transaction", 1, 1},
-        {ON_SQLITE, "COMMIT", "attempt 4 of 4: a statement of the application's", 4, 0},
+        {ON_POSTGRES, "ROLLBACK", "attempt 4 of 4: a COMMIT", 4, 0},
+        {ON_SQLITE, "ROLLBACK", "attempt 4 of 4: a COMMIT", 4, 0},
+        {ON_POSTGRES, "COMMIT", "attempt 4 of 4: a COMMIT", 4, 0},
+        {ON_SQLITE, "COMMIT", "attempt 4 of 4: a COMMIT", 4, 0},
     };
     open_workers(cases[_i].engine, 1);
     store_run(observer, "CREATE TABLE late (id INT PRIMARY KEY, "

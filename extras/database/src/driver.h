@@ -53,12 +53,12 @@ struct sql_driver {
     unsigned version;
     bool (*run)(struct sql_connection *connection, const struct sql_query *query,
                 warren_error *error);
-    /* Any number of statements, with no parameters. One that is NULL or "" does nothing. */
+    /* Any number of statements, with no parameters. */
     bool (*run_script)(struct sql_connection *connection, const struct sql_statement *script,
                        warren_error *error);
     /* Optional. Connects again if the connection is lost, and says whether it did. */
     bool (*reconnect)(struct sql_connection *connection, bool *is_new, warren_error *error);
-    /* Starts a transaction that may write. */
+    /* Starts a transaction that may write, and that only `commit` can commit. */
     bool (*begin)(struct sql_connection *connection, warren_error *error);
     /* Whether that transaction is open and may commit, after the application's statements. */
     bool (*check)(struct sql_connection *connection, warren_error *error);

@@ -25,6 +25,6 @@ unsigned outage_continue(struct outage *outage, const warren_process *process, c
 
 void outage_end(struct outage *outage, const warren_process *process, const char *what) {
     if (outage->logged[0])
-        warren_log_about(process, NULL, WARREN_LOG_INFO, "%s no longer waits", what);
+        warren_log_about(process, NULL, WARREN_LOG_WARNING, "%s no longer waits", what);
     *outage = (struct outage){0};
 }

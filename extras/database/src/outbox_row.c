@@ -10,6 +10,8 @@
 #include <sys/param.h>
 #include <unistr.h>
 
+enum { YEAR_2001_IN_SECONDS = 1000000000 };
+
 static bool check_columns(const struct sql_value *columns, warren_error *error) {
     for (size_t i = 0; i < SHORT_COLUMN_COUNT; i++) {
         const struct sql_value *column = &columns[i];
@@ -24,6 +26,10 @@ static bool check_columns(const struct sql_value *columns, warren_error *error) 
         columns[COLUMN_DELIVER_AT].kind != SQL_INTEGER)
         return fail(error, INVALID_ARGUMENT,
                     "the column deliver_at is not a whole number of milliseconds since the epoch");
+    if (columns[COLUMN_DELIVER_AT].integer >= YEAR_2001_IN_SECONDS &&
+        columns[COLUMN_DELIVER_AT].integer < 10 * (int64_t)YEAR_2001_IN_SECONDS)
+        return fail(error, INVALID_ARGUMENT,
+                    "the column deliver_at is in seconds, not milliseconds");
     return columns[COLUMN_BODY].kind == SQL_NULL || columns[COLUMN_BODY_BYTES].kind == SQL_NULL ||
            fail(error, INVALID_ARGUMENT, "the row has both body and body_bytes");
 }

@@ -144,7 +144,6 @@ static bool commit_job(struct step *step) {
            record_failure(step, &cause);
 }
 
-/* The row is advanced first, so that even a job that commits by itself has its effect once. */
 static bool advance_row(struct step *step) {
     bool is_updated = false;
     return transaction_set_savepoint(step->database, &step->error) &&

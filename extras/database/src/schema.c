@@ -17,11 +17,7 @@ static const struct table schema_table = {
 };
 
 static const struct table *const tables[] = {
-    &schema_table,
-    &outbox_table,
-    &inbox_table,
-    &schedule_table,
-    &workflow_table,
+    &schema_table, &outbox_table, &inbox_table, &schedule_table, &workflow_table,
 };
 
 static bool find_table(struct sql_connection *connection, const struct table *table, bool *exists,
@@ -88,21 +84,21 @@ static bool check_tables(struct sql_connection *connection, bool *is_complete,
 
 bool schema_prepare(struct sql_connection *connection, warren_error *error) {
     /* Workers that start together take turns. The number is "warren" in ASCII. */
-    static const struct sql_statement lock = {
-        "",
-        "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; "
+    static const struct sql_statement begin = {
+        "BEGIN IMMEDIATE",
+        "BEGIN ISOLATION LEVEL READ COMMITTED; "
         "SELECT pg_catalog.pg_advisory_xact_lock(131260415632750)",
     };
+    static const struct sql_statement commit = {"COMMIT"};
     const struct sql_driver *driver = connection->driver;
     bool is_complete = false;
     if (!check_tables(connection, &is_complete, error))
         return false;
     if (is_complete)
         return true;
-    if (!driver->begin(connection, error))
-        return false;
-    if (driver->run_script(connection, &lock, error) && check_tables(connection, NULL, error))
-        return sql_commit(connection, error);
+    if (driver->run_script(connection, &begin, error) && check_tables(connection, NULL, error) &&
+        driver->run_script(connection, &commit, error))
+        return true;
     driver->roll_back(connection);
     return false;
 }

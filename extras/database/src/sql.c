@@ -11,13 +11,6 @@ bool sql_read_integer(const struct sql_value *columns, void *integer) {
     return false;
 }
 
-bool sql_commit(struct sql_connection *connection, warren_error *error) {
-    if (connection->driver->commit(connection, error))
-        return true;
-    connection->driver->roll_back(connection);
-    return false;
-}
-
 bool sql_check_text(const char *text, const char *what, warren_error *error) {
     const size_t size = text ? strlen(text) : 0;
     if (size > WARREN_NAME_MAX)

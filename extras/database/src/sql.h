@@ -36,9 +36,6 @@ static inline bool sql_run(struct sql_connection *connection, const struct sql_q
 /* A row callback that stores the first column of the first row in an int64_t. NULL is 0. */
 bool sql_read_integer(const struct sql_value *columns, void *integer);
 
-/* Rolls back if it fails. */
-bool sql_commit(struct sql_connection *connection, warren_error *error);
-
 /* Refuses text that is not UTF-8, or is longer than WARREN_NAME_MAX. Accepts NULL. */
 bool sql_check_text(const char *text, const char *what, warren_error *error);
 

@@ -82,8 +82,8 @@ static void leave(warren_database *database) {
 bool transaction_commit(warren_database *database, warren_error *error) {
     const bool may_commit = transaction_check(database, error);
     leave(database);
-    if (may_commit)
-        return sql_commit(database->connection, error);
+    if (may_commit && database->connection->driver->commit(database->connection, error))
+        return true;
     database->connection->driver->roll_back(database->connection);
     return false;
 }

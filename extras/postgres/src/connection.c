@@ -164,12 +164,6 @@ bool postgres_run_script(struct sql_connection *base, const struct sql_statement
                : postgres_fail(connection, NULL, error);
 }
 
-/* In a transaction that has failed, this rolls back. */
-bool postgres_commit(struct sql_connection *connection, warren_error *error) {
-    static const struct sql_statement commit = {"COMMIT"};
-    return postgres_run_script(connection, &commit, error);
-}
-
 /* A connection that is stuck in a command cannot roll back. Its reset does. */
 void postgres_roll_back(struct sql_connection *connection) {
     static const struct sql_statement roll_back = {"ROLLBACK"};

@@ -23,7 +23,6 @@ static inline struct postgres_connection *postgres_of(struct sql_connection *con
 bool postgres_run(struct sql_connection *base, const struct sql_query *query, warren_error *error);
 bool postgres_run_script(struct sql_connection *base, const struct sql_statement *script,
                          warren_error *error);
-bool postgres_commit(struct sql_connection *connection, warren_error *error);
 void postgres_roll_back(struct sql_connection *connection);
 
 static inline bool postgres_is_lost(const struct postgres_connection *connection) {

@@ -56,12 +56,21 @@ static bool reconnect(struct sql_connection *base, bool *is_new, warren_error *e
     return !*is_new || postgres_reset(connection, error);
 }
 
+/* A cursor WITH HOLD is read when its transaction commits, and reading this one fails. So a COMMIT
+ * of the application's rolls back, and only Warren's, which first closes the cursor, succeeds. */
 static bool begin(struct sql_connection *base, warren_error *error) {
-    static const struct sql_statement statement = {"BEGIN"};
+    static const struct sql_statement statement = {
+        "BEGIN; DECLARE warren_guard NO SCROLL CURSOR WITH HOLD FOR "
+        "SELECT pg_catalog.current_setting('only Warren may commit this transaction')"};
     if (has_transaction(postgres_of(base)))
         return fail(error, DATABASE_BUSY, "the application has left a transaction open");
     borrowed_of(base)->last_error.kind = WARREN_OK;
     borrowed_of(base)->has_idled_out = false;
+    return postgres_run_script(base, &statement, error);
+}
+
+static bool commit(struct sql_connection *base, warren_error *error) {
+    static const struct sql_statement statement = {"CLOSE warren_guard; COMMIT"};
     return postgres_run_script(base, &statement, error);
 }
 
@@ -76,7 +85,7 @@ static bool check(struct sql_connection *base, warren_error *error) {
                           : fail(error, DATABASE_REFUSED, "a statement has failed");
     case PQTRANS_IDLE:
         return fail(error, WRONG_STATE,
-                    "a statement of the application's has ended Warren's transaction");
+                    "a COMMIT or ROLLBACK of the application's has ended Warren's transaction");
     case PQTRANS_ACTIVE:
         return fail(error, WRONG_STATE, "the application has not read all of a command's results");
     default:
@@ -100,7 +109,7 @@ static const struct sql_driver driver = {
     .reconnect = reconnect,
     .begin = begin,
     .check = check,
-    .commit = postgres_commit,
+    .commit = commit,
     .roll_back = postgres_roll_back,
     .close = close_connection,
     .open_for_relay = postgres_open_for_relay,

@@ -97,6 +97,12 @@ static bool begin_changes(struct sql_connection *base, warren_error *error) {
     return true; /* The lock's transaction is open. */
 }
 
+/* In a transaction that has failed, this rolls back. */
+static bool unlock_outbox(struct sql_connection *connection, warren_error *error) {
+    static const struct sql_statement commit = {"COMMIT"};
+    return postgres_run_script(connection, &commit, error);
+}
+
 /* ---- Commits ---- */
 
 static void await_commit(struct sql_connection *base, int wake, int timeout_ms) {
@@ -152,7 +158,7 @@ struct sql_connection *postgres_open_for_relay(struct sql_connection *applicatio
         .close = close_connection,
         .lock_outbox = lock_outbox,
         .begin_changes = begin_changes,
-        .unlock_outbox = postgres_commit,
+        .unlock_outbox = unlock_outbox,
         .await_commit = await_commit,
     };
     struct relay_connection *connection = malloc(sizeof *connection);

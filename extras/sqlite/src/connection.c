@@ -198,7 +198,8 @@ bool sqlite_check(struct sql_connection *connection, warren_error *error) {
         return sqlite_fail(handle, error);
     return !sqlite3_get_autocommit(handle) ||
            fail(error, WRONG_STATE,
-                "a statement of the application's has ended Warren's transaction");
+                "a COMMIT, a ROLLBACK or a failed statement of the application's has ended "
+                "Warren's transaction");
 }
 
 bool sqlite_commit(struct sql_connection *connection, warren_error *error) {

@@ -5,11 +5,38 @@
 #include "errors.h"
 #include "relay_connection.h"
 
+#include <pthread.h>
 #include <stdlib.h>
+#include <sys/queue.h>
 
 enum { BUSY_TIMEOUT_MS = 5000 };
 
+struct borrowed_connection {
+    struct sqlite_connection sqlite;
+    LIST_ENTRY(borrowed_connection) link;
+};
+
+/* Two processes would mix their transactions on one handle. */
+static pthread_mutex_t borrowed_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, borrowed_connection) borrowed;
+
+/* It is listed even if this fails. */
+static bool add_borrowed(struct borrowed_connection *connection, warren_error *error) {
+    bool is_shared = false;
+    const struct borrowed_connection *other = NULL;
+    pthread_mutex_lock(&borrowed_lock);
+    LIST_FOREACH(other, &borrowed, link)
+        is_shared |= other->sqlite.handle == connection->sqlite.handle;
+    LIST_INSERT_HEAD(&borrowed, connection, link);
+    pthread_mutex_unlock(&borrowed_lock);
+    return !is_shared ||
+           fail(error, WRONG_STATE, "another process's database is using the connection");
+}
+
 static void close_connection(struct sql_connection *connection) {
+    pthread_mutex_lock(&borrowed_lock);
+    LIST_REMOVE((struct borrowed_connection *)connection, link);
+    pthread_mutex_unlock(&borrowed_lock);
     sqlite_forget_statements(sqlite_of(connection));
     free(connection);
 }
@@ -58,15 +85,15 @@ static struct sql_connection *borrow(sqlite3 *handle, warren_error *error) {
         fail(error, WRONG_STATE, "the connection has an open transaction");
         return NULL;
     }
-    struct sqlite_connection *connection = malloc(sizeof *connection);
+    struct borrowed_connection *connection = malloc(sizeof *connection);
     if (!connection) {
         fail_no_memory(error);
         return NULL;
     }
-    *connection = (struct sqlite_connection){{&driver}, handle};
-    if (ensure_busy_timeout(connection, error))
-        return &connection->base;
-    close_connection(&connection->base);
+    *connection = (struct borrowed_connection){.sqlite = {{&driver}, handle}};
+    if (add_borrowed(connection, error) && ensure_busy_timeout(&connection->sqlite, error))
+        return &connection->sqlite.base;
+    close_connection(&connection->sqlite.base);
     return NULL;
 }
 
