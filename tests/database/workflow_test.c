@@ -128,7 +128,7 @@ START_TEST(steps_run_in_order_and_pass_their_data_on) {
     static const char id[] = "ordre nr. 7/Åse's \"x\"; --";
     static const char data[] =
         "{\"count\":0,\"big\":123456789012345678901234567890,\"z\":\"\\u0000\"}";
-    open_all(_i, (warren_step[]){{"a", add_one}, {"retired"}, {"b", add_one}, {0}});
+    open_all(_i, (warren_step[]){{"a", add_one}, {"empty"}, {"b", add_one}, {0}});
     warren_message *message = warren_message_from_text(data);
     start_with(id, json_deep_copy(warren_message_json(message, NULL)));
     warren_message_release(message);
@@ -363,7 +363,7 @@ END_TEST
 /* ---- Steps that wait ---- */
 
 #define WAITING_STEP(name, timeout)                                                                \
-    { name, record_step, record_compensation, true, timeout }
+    { name, record_step, record_compensation, .waits = true, .timeout_ms = (timeout) }
 
 START_TEST(a_signal_ends_only_the_step_that_waits_for_it) {
     open_all(_i, (warren_step[]){WAITING_STEP("a", HOUR_MS), WAITING_STEP("b", 0), {0}});
@@ -496,20 +496,49 @@ START_TEST(two_workers_run_each_step_of_many_instances_once) {
 END_TEST
 
 START_TEST(a_release_may_add_and_move_steps) {
-    open_all(_i, (warren_step[]){RECORDED_STEP("a"), WAITING_STEP("b", 0), {"c", decline}, {0}});
+    open_all(
+        _i,
+        (warren_step[]){
+            RECORDED_STEP("a"), WAITING_STEP("b", 0), RECORDED_STEP("moved"), {"c", decline}, {0}});
     start("1");
     await_waiting("1", 0);
     warren_workflow_close(workers->workflow);
     signal_result("1", "b", json_null());
     open_worker(workers,
                 (warren_step[]){RECORDED_STEP("before"),
+                                RECORDED_STEP("moved"),
                                 WAITING_STEP("b", 0),
                                 RECORDED_STEP("a"),
                                 RECORDED_STEP("after"),
                                 {"c", decline},
                                 {0}},
                 &quick);
-    await_end("1", WARREN_WORKFLOW_COMPENSATED, "a b after -after -b -a");
+    await_end("1", WARREN_WORKFLOW_COMPENSATED,
+              "a b before moved after -after -moved -before -b -a");
+    close_all();
+}
+END_TEST
+
+START_TEST(a_retired_step_is_not_begun_but_can_be_ended_and_undone) {
+    warren_step steps[] = {RECORDED_STEP("a"), WAITING_STEP("b", 0), {"c", decline}, {0}};
+    open_all(_i, steps);
+    for (const char *const *id = (const char *[]){"waits", "retries", NULL}; *id; id++) {
+        start(*id);
+        await_waiting(*id, 0);
+    }
+    warren_workflow_close(workers->workflow);
+    signal_failure("retries", "b", 503);
+    start("new");
+    start("about to begin");
+    store_run(store, "UPDATE warren_workflows SET step = 'b' WHERE id = 'about to begin'");
+    steps[0].retired = true;
+    steps[1].retired = true;
+    open_worker(workers, steps, &quick);
+    await_end("new", WARREN_WORKFLOW_COMPENSATED, "");
+    await_end("about to begin", WARREN_WORKFLOW_COMPENSATED, "");
+    await_waiting("retries", 1);
+    signal_result("waits", "b", json_null());
+    await_end("waits", WARREN_WORKFLOW_COMPENSATED, "a b -b -a");
     close_all();
 }
 END_TEST
@@ -686,5 +715,6 @@ Suite *test_suite(void) {
                    a_process_that_requires_signatures_accepts_its_own_messages_and_dead_letters);
     tcase_add_test(tests, a_worker_may_be_closed_by_its_step_or_after_its_database);
     tcase_add_test(tests, a_wrong_definition_is_refused);
+    tcase_add_test(tests, a_retired_step_is_not_begun_but_can_be_ended_and_undone);
     return suite;
 }

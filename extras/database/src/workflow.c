@@ -113,6 +113,7 @@ static bool add_step(struct definition *definition, const warren_step *given, wa
     *step = (struct step){.run = given->run,
                           .compensate = given->compensate,
                           .waits = given->waits,
+                          .is_retired = given->retired,
                           .timeout_ms = as_duration(given->timeout_ms)};
     sql_copy_text(step->name, sizeof step->name, given->name);
     return true;

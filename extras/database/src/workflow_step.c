@@ -1,7 +1,7 @@
 /* The state machine of an instance. The transaction that has locked the row owns it.
  *
  *   state         phase      a message for it
- *   running       ready      runs the step, unless its timeout has passed
+ *   running       ready      runs the step, unless it is retired or its timeout has passed
  *   running       waiting    fails the step, if its timeout has passed
  *   running       succeeded  goes to the next step
  *   running       failed     counts a failed attempt
@@ -211,15 +211,19 @@ static bool has_finished(const struct instance *instance, const struct step *ste
     return false;
 }
 
-/* A release that has moved a step must not make it run twice. */
+/* It searches from the start, so that a release that moves a step neither skips nor repeats it. */
 static bool go_forward(const struct transition *transition) {
-    const struct step *end = transition->definition->steps + transition->definition->step_count;
-    if (!add_to_finished(transition))
-        return false;
-    for (const struct step *next = transition->step + 1; next < end; next++)
-        if (!has_finished(transition->instance, next))
-            return go_to(transition, next->name);
+    const struct definition *definition = transition->definition;
+    for (size_t i = 0; i < definition->step_count; i++) {
+        const struct step *step = &definition->steps[i];
+        if (!step->is_retired && !has_finished(transition->instance, step))
+            return go_to(transition, step->name);
+    }
     return end_as(transition, WARREN_WORKFLOW_COMPLETED);
+}
+
+static bool finish_step(const struct transition *transition) {
+    return add_to_finished(transition) && go_forward(transition);
 }
 
 static bool count_failure(const struct transition *transition) {
@@ -254,17 +258,25 @@ static bool run(const struct transition *transition) {
     if (outcome != SUCCEEDED)
         return outcome == FAILED && count_failure(transition);
     if (!step->waits)
-        return go_forward(transition);
+        return finish_step(transition);
     instance->phase = PHASE_WAITING;
     return pause_until(transition, instance->deadline_at_ms);
+}
+
+/* A retired step has no first attempt. Without its function, it has no later one either. */
+static bool must_skip(const struct instance *instance, const struct step *step) {
+    return step->is_retired && instance->phase == PHASE_READY &&
+           (!instance->failed_attempts || !step->run);
 }
 
 static bool continue_step(const struct transition *transition) {
     const struct instance *instance = transition->instance;
     if (instance->phase == PHASE_SUCCEEDED)
-        return go_forward(transition);
+        return finish_step(transition);
     if (instance->phase == PHASE_FAILED)
         return count_failure(transition);
+    if (must_skip(instance, transition->step))
+        return go_forward(transition);
     if (is_overdue(instance))
         return time_out(transition);
     /* The clock of the worker that found it due may be ahead of this one's. */

@@ -9,6 +9,7 @@ struct step {
     warren_step_function *run;
     warren_step_function *compensate;
     bool waits;
+    bool is_retired;
     int64_t timeout_ms; /* Or 0. */
 };
 

@@ -40,6 +40,8 @@ typedef struct warren_step {
     /* The step does not end when `run` returns, but with a signal or at its timeout. If it times
      * out while it waits, it may have had its effect, so it is compensated too. */
     bool waits;
+    /* No instance begins the step. One that has begun it can still end it, and undo it. */
+    bool retired;
     /* The step fails this long after its first attempt began. That does not interrupt `run`.
      * Default: no limit. */
     uint64_t timeout_ms;
@@ -91,7 +93,7 @@ bool warren_workflow_resume(warren_database *database, const char *workflow, con
 /* An instance ends as completed or compensated. */
 typedef enum warren_workflow_state {
     WARREN_WORKFLOW_RUNNING,      /* It has steps to run, or waits in one. */
-    WARREN_WORKFLOW_COMPLETED,    /* Every step has succeeded. */
+    WARREN_WORKFLOW_COMPLETED,    /* Every step that is not retired has succeeded. */
     WARREN_WORKFLOW_COMPENSATING, /* A step has failed for good. */
     WARREN_WORKFLOW_COMPENSATED,  /* Every finished step is undone. */
     WARREN_WORKFLOW_STUCK,        /* A compensation has used up its attempts. */
