@@ -84,13 +84,18 @@ static void signal_result(const char *id, const char *step, json_t *result) {
     store_run(store, "COMMIT");
 }
 
-static void signal_failure(const char *id, const char *step, int code) {
+static void fail_attempt(const char *id, const char *step, unsigned attempt, int code) {
     warren_error failure;
     warren_error_set(&failure, code, NULL, "the bank says no");
     begin();
-    assert_ok(warren_workflow_signal_failure(database, "order", id, step, &failure, &error),
-              &error);
+    assert_ok(
+        warren_workflow_signal_failure(database, "order", id, step, attempt, &failure, &error),
+        &error);
     store_run(store, "COMMIT");
+}
+
+static void signal_failure(const char *id, const char *step, int code) {
+    fail_attempt(id, step, 0, code);
 }
 
 static const warren_workflow_status *look_up(const char *id) {
@@ -395,6 +400,21 @@ START_TEST(a_signalled_failure_is_retried_if_it_may_be_and_is_not_compensated) {
     signal_failure("1", "b", 402);
     await_end("1", WARREN_WORKFLOW_COMPENSATED, "a b b -a");
     ck_assert_str_eq(status->failure->message, "the bank says no");
+    close_all();
+}
+END_TEST
+
+START_TEST(a_repeated_failure_does_not_fail_the_next_attempt) {
+    open_all(_i, (warren_step[]){WAITING_STEP("a", 0), {0}});
+    start("1");
+    await_waiting("1", 0);
+    fail_attempt("1", "a", 1, 503);
+    await_waiting("1", 1);
+    fail_attempt("1", "a", 1, 503);
+    fail_attempt("1", "a", 3, 503);
+    signal_result("1", "a", json_true());
+    await_end("1", WARREN_WORKFLOW_COMPLETED, "a a");
+    assert_eventually(rig_logged("has no effect, since another attempt is waiting") == 2);
     close_all();
 }
 END_TEST
@@ -716,5 +736,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_worker_may_be_closed_by_its_step_or_after_its_database);
     tcase_add_test(tests, a_wrong_definition_is_refused);
     tcase_add_test(tests, a_retired_step_is_not_begun_but_can_be_ended_and_undone);
+    tcase_add_test(tests, a_repeated_failure_does_not_fail_the_next_attempt);
     return suite;
 }

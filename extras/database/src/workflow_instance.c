@@ -47,6 +47,7 @@ struct signal {
     const char *step;
     json_t *result;
     const warren_error *failure;
+    unsigned attempt; /* Or 0 for any. */
 };
 
 static bool record_signal(struct instance *instance, const struct signal *signal,
@@ -65,19 +66,28 @@ static bool record_signal(struct instance *instance, const struct signal *signal
     return fail_no_memory(error);
 }
 
+/* Returns NULL if the instance is waiting for this signal. */
+static const char *reason_to_ignore(const struct instance *instance, const struct signal *signal) {
+    if (instance->phase != PHASE_WAITING || strcmp(instance->step, signal->step) != 0)
+        return "it is not waiting there";
+    if (signal->attempt && signal->attempt != instance->failed_attempts + 1)
+        return "another attempt is waiting";
+    return NULL;
+}
+
 static bool apply_signal(warren_database *database, struct instance *instance,
                          const struct signal *signal, warren_error *error) {
     const bool exists = instance_lock(database->connection, instance, error);
     if (!exists && error->kind != WARREN_NOT_FOUND)
         return false;
-    if (exists && instance->phase == PHASE_WAITING && strcmp(instance->step, signal->step) == 0)
+    const char *reason = exists ? reason_to_ignore(instance, signal) : "there is no such instance";
+    if (!reason)
         return record_signal(instance, signal, error) &&
                workflow_update_and_send(database, instance, error);
     warren_log(database->process, exists ? WARREN_LOG_INFO : WARREN_LOG_WARNING,
                "workflow \"%s\", instance \"%s\": a signal for the step \"%s\" has no effect, "
                "since %s",
-               instance->workflow, instance->id, signal->step,
-               exists ? "it is not waiting there" : "there is no such instance");
+               instance->workflow, instance->id, signal->step, reason);
     return true;
 }
 
@@ -105,9 +115,10 @@ bool warren_workflow_signal(warren_database *database, const char *workflow, con
 }
 
 bool warren_workflow_signal_failure(warren_database *database, const char *workflow, const char *id,
-                                    const char *step, const warren_error *failure,
+                                    const char *step, unsigned attempt, const warren_error *failure,
                                     warren_error *error) {
-    return send_signal(database, workflow, id, &(struct signal){step, .failure = failure}, error);
+    return send_signal(database, workflow, id,
+                       &(struct signal){step, .failure = failure, .attempt = attempt}, error);
 }
 
 static bool resume(warren_database *database, struct instance *instance, warren_error *error) {

@@ -78,9 +78,11 @@ bool warren_workflow_start(warren_database *database, const char *workflow, cons
 bool warren_workflow_signal(warren_database *database, const char *workflow, const char *id,
                             const char *step, json_t *result, warren_error *error);
 
-/* The same for a step that has had no effect. It runs again if `failure` is `retryable`. */
+/* The same for a step that has had no effect. It runs again if `failure` is `retryable`. `attempt`
+ * is the one that failed, as the step's context had it. If another is waiting, this succeeds and
+ * only logs. 0 means whichever is waiting. */
 bool warren_workflow_signal_failure(warren_database *database, const char *workflow, const char *id,
-                                    const char *step, const warren_error *failure,
+                                    const char *step, unsigned attempt, const warren_error *failure,
                                     warren_error *error);
 
 /* Gives the compensation of a stuck instance its attempts again. It does nothing to an instance in
