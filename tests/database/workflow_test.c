@@ -650,6 +650,17 @@ START_TEST(a_worker_may_be_closed_by_its_step_or_after_its_database) {
 }
 END_TEST
 
+START_TEST(a_worker_goes_on_with_the_next_database_of_its_process) {
+    open_all(_i, (warren_step[]){RECORDED_STEP("a"), WAITING_STEP("b", DELAY_MS), {0}});
+    warren_database_close(workers->database);
+    start("1");
+    assert_eventually(rig_logged("\"workflow.order\" waits: the database is away"));
+    store_attach(workers->store, workers->process, NULL);
+    await_end("1", WARREN_WORKFLOW_COMPENSATED, "a b -b -a");
+    close_all();
+}
+END_TEST
+
 START_TEST(a_wrong_definition_is_refused) {
     static char long_name[WARREN_NAME_MAX + 2];
     memset(long_name, 'a', sizeof long_name - 1);
@@ -737,5 +748,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_wrong_definition_is_refused);
     tcase_add_test(tests, a_retired_step_is_not_begun_but_can_be_ended_and_undone);
     tcase_add_test(tests, a_repeated_failure_does_not_fail_the_next_attempt);
+    add_on_both_databases(tests, a_worker_goes_on_with_the_next_database_of_its_process);
     return suite;
 }

@@ -12,6 +12,32 @@
 
 enum { DEFAULT_KEEP_IDS_MS = 7 * 24 * 60 * 60 * MS_PER_SECOND };
 
+static pthread_mutex_t open_databases_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, warren_database) open_databases;
+
+static void add_to_open_databases(warren_database *database) {
+    pthread_mutex_lock(&open_databases_lock);
+    LIST_INSERT_HEAD(&open_databases, database, link);
+    pthread_mutex_unlock(&open_databases_lock);
+}
+
+static void remove_from_open_databases(warren_database *database) {
+    pthread_mutex_lock(&open_databases_lock);
+    LIST_REMOVE(database, link);
+    pthread_mutex_unlock(&open_databases_lock);
+}
+
+warren_database *database_of_process(const warren_process *process) {
+    pthread_mutex_lock(&open_databases_lock);
+    warren_database *database = LIST_FIRST(&open_databases);
+    while (database && database->process != process)
+        database = LIST_NEXT(database, link);
+    if (database)
+        database_ref(database);
+    pthread_mutex_unlock(&open_databases_lock);
+    return database;
+}
+
 warren_database *database_ref(warren_database *database) {
     database->refs++;
     return database;
@@ -69,6 +95,7 @@ static void drain(void *state, unsigned timeout_ms) {
 
 static void close_database(void *state, bool with_process, unsigned timeout_ms) {
     warren_database *database = state;
+    remove_from_open_databases(database);
     refuse_and_await_users(database, timeout_ms);
     relay_flush(database->relay, timeout_ms);
     relay_stop(database->relay, with_process);
@@ -134,6 +161,7 @@ warren_database *warren_private_database_open(warren_process *process,
         free(database);
         return NULL;
     }
+    add_to_open_databases(database);
     /* The relay starts last, so that the process's close knows of it before it opens a sender. */
     if (!database->relay || relay_start(database->relay, error))
         return database;

@@ -5,12 +5,14 @@
 #include "driver.h"
 
 #include <pthread.h>
+#include <sys/queue.h>
 #include <warren/extension.h>
 
 struct warren_database {
     atomic_uint refs;
     atomic_bool is_closed;
-    pthread_mutex_t lock; /* Guards `users`. */
+    LIST_ENTRY(warren_database) link; /* Among the open databases, under that list's lock. */
+    pthread_mutex_t lock;             /* Guards `users`. */
     pthread_cond_t user_left;
     unsigned users; /* Of the connection: the extension, and each database_enter. */
     warren_process *process;
@@ -32,6 +34,9 @@ struct warren_database {
 /* For a handle that may be closed after its database. A reference keeps only the struct. */
 warren_database *database_ref(warren_database *database);
 void database_release(warren_database *database);
+
+/* Returns a new reference to the database that is open on the process, or NULL. */
+warren_database *database_of_process(const warren_process *process);
 
 /* Keeps the connection for work that the core does not know of, and makes a close wait for it.
  * Returns false if the database is closed. */

@@ -1,5 +1,5 @@
 /* Opens and closes a schedule on any thread, and wakes its runner on the control thread. */
-#include <warren/schedule.h>
+#include "schedule.h"
 
 #include "clock.h"
 #include "database.h"
@@ -17,6 +17,7 @@ struct warren_schedule {
     atomic_uint refs; /* One for the extension, and one while the timer's callback runs. */
     warren_process *process;
     warren_extension *extension;
+    bool follows_process; /* It goes on with the process's next database. */
 
     pthread_mutex_t lock; /* Guards the next five. */
     pthread_cond_t step_ended;
@@ -45,10 +46,28 @@ static void release(void *state) {
 
 static warren_work_callback on_timer;
 
+/* Returns false, and puts the step off, while the schedule waits for a database. */
+static bool follow_process(warren_schedule *schedule) {
+    struct schedule_runner *runner = &schedule->runner;
+    if (!schedule->follows_process || !runner->database->is_closed)
+        return true;
+    warren_database *next = database_of_process(schedule->process);
+    if (next) {
+        database_release(runner->database);
+        runner->database = next;
+        return true;
+    }
+    warren_error cause = {0};
+    fail(&cause, DATABASE_AWAY, "its process has no open database");
+    schedule->step_at_ms =
+        monotonic_ms() + outage_continue(&runner->outage, schedule->process, runner->title, &cause);
+    return false;
+}
+
 static bool begin_step(warren_schedule *schedule) {
     pthread_mutex_lock(&schedule->lock);
     const bool may_begin = !schedule->is_stopped && database_enter(schedule->runner.database);
-    schedule->is_stopped = !may_begin;
+    schedule->is_stopped |= !may_begin && !schedule->follows_process;
     schedule->is_in_step = may_begin;
     pthread_mutex_unlock(&schedule->lock);
     return may_begin;
@@ -86,7 +105,7 @@ static void on_timer(void *state) {
     const bool is_due = monotonic_ms() >= schedule->step_at_ms ||
                         llabs(offset_ms - schedule->clock_offset_ms) >= LEAST_CLOCK_JUMP_MS;
     schedule->refs++; /* The job may close the schedule. */
-    if (is_due && begin_step(schedule)) {
+    if (is_due && follow_process(schedule) && begin_step(schedule)) {
         schedule->clock_offset_ms = offset_ms;
         schedule->step_at_ms = schedule_runner_step(&schedule->runner);
         end_step(schedule);
@@ -145,9 +164,10 @@ static warren_extension *open_extension(warren_schedule *schedule, warren_error 
     return warren_extension_open(schedule->process, &options, error);
 }
 
-warren_schedule *warren_schedule_open(warren_database *database, const char *name,
+static warren_schedule *open_schedule(warren_database *database, const char *name,
                                       warren_schedule_job *job,
-                                      const warren_schedule_options *options, warren_error *error) {
+                                      const warren_schedule_options *options, bool follows_process,
+                                      warren_error *error) {
     static const warren_schedule_options defaults;
     if (!database_is_usable(database, error))
         return NULL;
@@ -156,7 +176,8 @@ warren_schedule *warren_schedule_open(warren_database *database, const char *nam
         fail_no_memory(error);
         return NULL;
     }
-    *schedule = (warren_schedule){.refs = 1, .process = database->process};
+    *schedule = (warren_schedule){
+        .refs = 1, .process = database->process, .follows_process = follows_process};
     pthread_mutex_init(&schedule->lock, NULL);
     pthread_cond_init(&schedule->step_ended, NULL);
     if (!schedule_runner_init(&schedule->runner, database, name, job, options ? options : &defaults,
@@ -169,6 +190,19 @@ warren_schedule *warren_schedule_open(warren_database *database, const char *nam
         return schedule;
     warren_schedule_close(schedule);
     return NULL;
+}
+
+warren_schedule *warren_schedule_open(warren_database *database, const char *name,
+                                      warren_schedule_job *job,
+                                      const warren_schedule_options *options, warren_error *error) {
+    return open_schedule(database, name, job, options, false, error);
+}
+
+warren_schedule *schedule_open_following_process(warren_database *database, const char *name,
+                                                 warren_schedule_job *job,
+                                                 const warren_schedule_options *options,
+                                                 warren_error *error) {
+    return open_schedule(database, name, job, options, true, error);
 }
 
 void warren_schedule_close(warren_schedule *schedule) {

@@ -4,6 +4,7 @@
 
 #include "clock.h"
 #include "errors.h"
+#include "schedule.h"
 #include "sql.h"
 #include "transaction.h"
 #include "workflow_queue.h"
@@ -12,7 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <warren/schedule.h>
 #include <warren/subscriber.h>
 
 enum {
@@ -232,7 +232,8 @@ static bool open_parts(warren_workflow *workflow, warren_database *database,
     warren_subscriber_options options = options_for(definition);
     options.queue_name = name;
     return open_dead_subscriber(workflow, definition, name, error) &&
-           (workflow->sweep = warren_schedule_open(database, name, on_slot, &sweep, error)) &&
+           (workflow->sweep =
+                schedule_open_following_process(database, name, on_slot, &sweep, error)) &&
            (workflow->subscriber =
                 warren_subscriber_open(workflow->process, NULL, on_message, &options, error));
 }
