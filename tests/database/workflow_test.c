@@ -598,6 +598,37 @@ START_TEST(a_lost_message_is_sent_again_and_a_foreign_one_does_no_harm) {
 }
 END_TEST
 
+START_TEST(an_older_message_is_sent_again_less_often_with_one_warning_for_all) {
+    enum { MINUTE_MS = 60000 };
+    static const struct {
+        const char *id;
+        int age_minutes, wait_minutes;
+    } cases[] = {{"new", 1, 10}, {"old", 60, 60}, {"oldest", 9999, 1440}, {"retry", 0, 10}};
+    open_database(_i);
+    for (size_t i = 0; i < LENGTH_OF(cases); i++) {
+        start(cases[i].id);
+        store_run(store,
+                  "UPDATE warren_workflows SET due_at = 0, "
+                  "sent_at = sent_at - nullif(%d, 0) WHERE id = '%s'",
+                  cases[i].age_minutes * MINUTE_MS, cases[i].id);
+    }
+    /* It has no relay, so no message arrives. */
+    assert_ok(warren_workflow_open(database, "order", (warren_step[]){{"a"}, {0}}, &quick, &error),
+              &error);
+    assert_eventually(rig_logged("no worker has handled the messages of 3 instances"));
+    warren_node_close(node);
+    node = NULL;
+    ck_assert_int_eq(rig_logged("no worker has handled"), 1);
+    for (size_t i = 0; i < LENGTH_OF(cases); i++)
+        ck_assert_int_eq(
+            store_integer(store,
+                          "SELECT (due_at - started_at) / %d FROM warren_workflows WHERE id = '%s'",
+                          MINUTE_MS, cases[i].id),
+            cases[i].wait_minutes);
+    close_all();
+}
+END_TEST
+
 START_TEST(only_an_instance_that_has_ended_is_deleted_after_its_time) {
     open_database(_i);
     open_worker(workers,
@@ -749,5 +780,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_retired_step_is_not_begun_but_can_be_ended_and_undone);
     tcase_add_test(tests, a_repeated_failure_does_not_fail_the_next_attempt);
     add_on_both_databases(tests, a_worker_goes_on_with_the_next_database_of_its_process);
+    add_on_both_databases(tests,
+                          an_older_message_is_sent_again_less_often_with_one_warning_for_all);
     return suite;
 }

@@ -16,7 +16,6 @@
 enum {
     MOST_NAME_BYTES = 100, /* The space and the prefixes of its queues need the rest. */
     SWEEP_ROWS = 1000,
-    RESEND_MS = 10 * 60 * MS_PER_SECOND, /* In case the queue has lost the message. */
 };
 
 bool workflow_check_name(const char *name, warren_error *error) {
@@ -87,10 +86,15 @@ static bool keep_conversation(const warren_database *database, struct instance *
     return is_kept;
 }
 
+static void mark_as_sent(struct instance *instance) {
+    instance->sent_at_ms = epoch_ms();
+    instance->due_at_ms = instance->sent_at_ms + LEAST_RESEND_MS;
+}
+
 bool workflow_insert_and_send(warren_database *database, struct instance *instance,
                               warren_error *error) {
     bool is_new = false;
-    instance->due_at_ms = epoch_ms() + RESEND_MS;
+    mark_as_sent(instance);
     return keep_conversation(database, instance, error) &&
            instance_insert(database->connection, instance, &is_new, error) &&
            (!is_new || send_for(database, instance, error));
@@ -98,7 +102,7 @@ bool workflow_insert_and_send(warren_database *database, struct instance *instan
 
 bool workflow_update_and_send(warren_database *database, struct instance *instance,
                               warren_error *error) {
-    instance->due_at_ms = epoch_ms() + RESEND_MS;
+    mark_as_sent(instance);
     return instance_update(database->connection, instance, error) &&
            send_for(database, instance, error);
 }
@@ -107,6 +111,7 @@ bool workflow_update_and_send(warren_database *database, struct instance *instan
 
 struct due_messages {
     size_t count;
+    size_t resent_count;
     warren_message *messages[SWEEP_ROWS];
 };
 
@@ -118,6 +123,7 @@ static bool collect(const struct sql_value *columns, void *state) {
     warren_error fault = {0};
     if (warren_message_check(message, &fault) || fault.retryable) {
         due->messages[due->count++] = message;
+        due->resent_count += columns[DUE_WAS_SENT].integer != 0;
         return true;
     }
     warren_log(NULL, WARREN_LOG_ERROR, "the workflow instance \"%s\" cannot go on: %s",
@@ -128,13 +134,18 @@ static bool collect(const struct sql_value *columns, void *state) {
 
 bool workflow_sweep(warren_database *database, const char *workflow, warren_error *error) {
     struct due_messages due = {0};
-    bool is_swept = instances_take_due(database->connection, workflow, epoch_ms() + RESEND_MS,
-                                       SWEEP_ROWS, collect, &due, error);
+    bool is_swept =
+        instances_take_due(database->connection, workflow, SWEEP_ROWS, collect, &due, error);
     for (size_t i = 0; i < due.count; i++) {
         if (is_swept)
             is_swept = send_message(database, workflow, due.messages[i], error);
         else
             warren_message_release(due.messages[i]);
     }
+    if (is_swept && due.resent_count)
+        warren_log(database->process, WARREN_LOG_WARNING,
+                   "workflow \"%s\": no worker has handled the messages of %zu instances, so they "
+                   "are sent again. Check that a relay runs and that the workers keep up",
+                   workflow, due.resent_count);
     return is_swept && instances_prune(database->connection, workflow, SWEEP_ROWS, error);
 }

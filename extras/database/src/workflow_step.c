@@ -59,6 +59,7 @@ static void report(const struct transition *transition, warren_log_level level, 
 /* With a time of 0, only a signal or a resume moves it on. */
 static bool pause_until(const struct transition *transition, int64_t due_at_ms) {
     transition->instance->due_at_ms = due_at_ms;
+    transition->instance->sent_at_ms = 0;
     return instance_update(transition->database->connection, transition->instance,
                            transition->error);
 }

@@ -30,6 +30,7 @@ const struct table workflow_table = {
      "headers TEXT, "
      "deadline_at BIGINT, "
      "due_at BIGINT, "
+     "sent_at BIGINT, "
      "started_at BIGINT NOT NULL, "
      "updated_at BIGINT NOT NULL, "
      "PRIMARY KEY (workflow, id)); "
@@ -41,8 +42,8 @@ const struct table workflow_table = {
 
 #define CHANGING_COLUMNS                                                                           \
     "sequence, state, phase, step, failed_attempts, last_error, failed_step, failure, finished, "  \
-    "data, deadline_at, due_at, updated_at"
-#define CHANGING_VALUES "$3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15"
+    "data, deadline_at, due_at, sent_at, updated_at"
+#define CHANGING_VALUES "$3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16"
 #define COLUMNS "workflow, id, " CHANGING_COLUMNS ", started_at, headers"
 #define BY_KEY " WHERE workflow = $1 AND id = $2"
 
@@ -61,6 +62,7 @@ enum column {
     DATA,
     DEADLINE_AT,
     DUE_AT,
+    SENT_AT,
     UPDATED_AT,
     STARTED_AT, /* An update leaves out the columns from here on. */
     HEADERS,
@@ -183,6 +185,7 @@ static bool write_row(struct sql_connection *connection, const struct sql_statem
         [DATA] = body_or_null(instance->data),
         [DEADLINE_AT] = time_or_null(instance->deadline_at_ms),
         [DUE_AT] = time_or_null(instance->due_at_ms),
+        [SENT_AT] = time_or_null(instance->sent_at_ms),
         [UPDATED_AT] = sql_integer(epoch_ms()),
         [STARTED_AT] = sql_integer(instance->started_at_ms),
         [HEADERS] = sql_text(instance->headers),
@@ -205,7 +208,7 @@ static bool write_row(struct sql_connection *connection, const struct sql_statem
 bool instance_insert(struct sql_connection *connection, const struct instance *instance,
                      bool *is_new, warren_error *error) {
     static const struct sql_statement insert = {"INSERT INTO warren_workflows (" COLUMNS
-                                                ") VALUES ($1, $2, " CHANGING_VALUES ", $16, $17) "
+                                                ") VALUES ($1, $2, " CHANGING_VALUES ", $17, $18) "
                                                 "ON CONFLICT (workflow, id) DO NOTHING"};
     return write_row(connection, &insert, COLUMN_COUNT, instance, is_new, error);
 }
@@ -291,6 +294,7 @@ static bool read_fields(const struct sql_value *columns, struct instance *instan
     instance->failed_attempts = columns[FAILED_ATTEMPTS].integer;
     instance->deadline_at_ms = columns[DEADLINE_AT].integer;
     instance->due_at_ms = columns[DUE_AT].integer;
+    instance->sent_at_ms = columns[SENT_AT].integer;
     instance->started_at_ms = columns[STARTED_AT].integer;
     instance->updated_at_ms = columns[UPDATED_AT].integer;
     sql_copy_text(instance->step, sizeof instance->step, text_of(&columns[STEP]));
@@ -354,14 +358,16 @@ bool instance_lock(struct sql_connection *connection, struct instance *instance,
             " WHERE ctid = ANY (ARRAY(SELECT ctid" DUE(condition) " FOR UPDATE SKIP LOCKED))" end  \
     }
 
-bool instances_take_due(struct sql_connection *connection, const char *workflow, int64_t next_ms,
-                        size_t most_rows, sql_row_callback *on_row, void *state,
-                        warren_error *error) {
+bool instances_take_due(struct sql_connection *connection, const char *workflow, size_t most_rows,
+                        sql_row_callback *on_row, void *state, warren_error *error) {
     static const struct sql_statement update =
-        ON_DUE_ROWS("UPDATE warren_workflows SET due_at = $4", "NOT " HAS_ENDED,
-                    " RETURNING id, sequence, headers");
+        ON_DUE_ROWS("UPDATE warren_workflows SET sent_at = coalesce(sent_at, $2), due_at = $2 + "
+                    "CASE WHEN sent_at < $2 - $5 THEN $5 "
+                    "WHEN sent_at < $2 - $4 THEN $2 - sent_at ELSE $4 END",
+                    "NOT " HAS_ENDED, " RETURNING id, sequence, headers, sent_at < $2");
     const struct sql_value values[] = {sql_text(workflow), sql_integer(epoch_ms()),
-                                       sql_integer((int64_t)most_rows), sql_integer(next_ms)};
+                                       sql_integer((int64_t)most_rows),
+                                       sql_integer(LEAST_RESEND_MS), sql_integer(MOST_RESEND_MS)};
     return sql_run(connection, &(struct sql_query){SQL_WITH(update, values), on_row, state}, error);
 }
 

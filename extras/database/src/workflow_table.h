@@ -29,6 +29,7 @@ struct instance {
     char *headers;                         /* Or NULL. */
     int64_t deadline_at_ms;                /* Or 0. */
     int64_t due_at_ms;                     /* Or 0. */
+    int64_t sent_at_ms;                    /* The first message for this sequence number, or 0. */
     int64_t started_at_ms;
     int64_t updated_at_ms;
 };
@@ -57,12 +58,15 @@ bool instance_lock(struct sql_connection *connection, struct instance *instance,
 bool instance_update(struct sql_connection *connection, struct instance *instance,
                      warren_error *error);
 
-enum due_column { DUE_ID, DUE_SEQUENCE, DUE_HEADERS };
+enum due_column { DUE_ID, DUE_SEQUENCE, DUE_HEADERS, DUE_WAS_SENT };
 
-/* Passes `on_row` the unfinished instances that are due, and makes them due at `next_ms`. */
-bool instances_take_due(struct sql_connection *connection, const char *workflow, int64_t next_ms,
-                        size_t most_rows, sql_row_callback *on_row, void *state,
-                        warren_error *error);
+/* A message is sent again in case its queue has lost it. */
+enum { LEAST_RESEND_MS = 10 * 60 * 1000, MOST_RESEND_MS = 24 * 60 * 60 * 1000 };
+
+/* Passes `on_row` the unfinished instances that are due, and marks them as sent. Each is due again
+ * after as long as its message has waited, within the limits above. */
+bool instances_take_due(struct sql_connection *connection, const char *workflow, size_t most_rows,
+                        sql_row_callback *on_row, void *state, warren_error *error);
 
 /* Deletes finished instances that have been kept long enough. */
 bool instances_prune(struct sql_connection *connection, const char *workflow, size_t most_rows,
