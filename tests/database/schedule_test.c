@@ -291,6 +291,29 @@ START_TEST(a_new_schedule_and_a_changed_one_have_no_missed_slots) {
 }
 END_TEST
 
+START_TEST(a_change_warns_only_if_it_discards_a_due_slot_or_a_retry) {
+    static const char *const cases[][2] = {
+        {"timetable = 'every 1000 ms', done_until = 0", "due from 1970-01-01T00:00:01Z on"},
+        {"timetable = '0 3 * * * Europe/Oslo', done_until = 0", "due from 1970-01-01T02:00:00Z on"},
+        {"timetable = 'every 5 ms', failed_slot = 5000, retry_at = 1",
+         "not retry its slot at 1970-01-01T00:00:05Z"},
+        {"timetable = '0 3 29 feb * UTC'", NULL},
+    };
+    open_workers(_i, 1);
+    insert_row("", now_ms());
+    for (size_t i = 0; i < LENGTH_OF(cases); i++) {
+        store_run(observer, "UPDATE warren_schedules SET %s", cases[i][0]);
+        start(&workers[0], record, (warren_schedule_options){.every_ms = YEAR_MS});
+        assert_eventually(rig_logged("has changed to") == (long)i + 1);
+        warren_schedule_close(workers[0].schedule);
+        assert_eventually(!cases[i][1] || rig_logged(cases[i][1]));
+    }
+    stop_workers();
+    ck_assert_int_eq(rig_logged("has changed, so"), 3);
+    close_all();
+}
+END_TEST
+
 START_TEST(an_old_and_a_new_timetable_share_no_slot_and_the_old_one_can_go_on) {
     open_workers(_i, 2);
     start(&workers[0], record, each_slot);
@@ -650,6 +673,7 @@ Suite *test_suite(void) {
     add_on_both_databases(tests, a_new_schedule_and_a_changed_one_have_no_missed_slots);
     add_on_both_databases(tests,
                           an_old_and_a_new_timetable_share_no_slot_and_the_old_one_can_go_on);
+    add_on_both_databases(tests, a_change_warns_only_if_it_discards_a_due_slot_or_a_retry);
     tcase_add_test(tests, the_plan_follows_the_rules_for_missed_and_failed_slots);
     tcase_add_test(tests, the_pause_doubles_up_to_five_minutes);
     add_on_both_databases(tests, workers_share_the_attempts_and_then_pass_the_slot);

@@ -73,6 +73,18 @@ static void log_missed_slots(const struct step *step) {
                format_time(plan->first_missed_ms).text, format_time(last_ms).text);
 }
 
+static void log_discarded_slots(const struct step *step, int64_t first_ms, int64_t until_ms) {
+    if (step->row.retry_at_ms)
+        warren_log(step->database->process, WARREN_LOG_WARNING,
+                   "%s has changed, so it does not retry its slot at %s, or run any that were due "
+                   "after it",
+                   step->runner->title, format_time(step->row.failed_slot_ms).text);
+    else if (first_ms <= until_ms)
+        warren_log(step->database->process, WARREN_LOG_WARNING,
+                   "%s has changed, so it does not run the slots that were due from %s on",
+                   step->runner->title, format_time(first_ms).text);
+}
+
 static void log_failure(const struct step *step, const struct schedule_row *row,
                         const warren_error *cause) {
     warren_log(step->database->process, row->retry_at_ms ? WARREN_LOG_WARNING : WARREN_LOG_ERROR,
@@ -205,11 +217,16 @@ static bool insert_row_or_wait(struct step *step) {
 static bool replace_timetable(struct step *step) {
     const int64_t start_ms = start_of_slots(step);
     const struct schedule_row row = {MAX(step->row.done_until_ms, start_ms)};
+    int64_t old_slot_ms = INT64_MAX;
+    if (!schedule_read_next_slot(step->database->connection, step->key.name,
+                                 step->row.done_until_ms, &old_slot_ms, &step->error))
+        return abandon(step);
     if (!commit_row(step, &row, NULL, &(bool){false}))
         return false;
     step->runner->has_joined = true;
     warren_log(step->database->process, WARREN_LOG_INFO, "%s has changed to \"%s\"",
                step->runner->title, step->key.timetable);
+    log_discarded_slots(step, old_slot_ms, start_ms);
     return true;
 }
 

@@ -74,6 +74,32 @@ bool schedule_lock_row(struct sql_connection *connection, struct schedule_key ke
                 "its row in warren_schedules has a value that is not a time or a count");
 }
 
+struct slot_search {
+    int64_t after_ms;
+    int64_t slot_ms;
+};
+
+static bool find_slot(const struct sql_value *columns, void *state) {
+    struct slot_search *search = state;
+    struct timetable timetable;
+    if (timetable_parse(&timetable, columns[0].data ? columns[0].data : ""))
+        search->slot_ms = timetable_next(&timetable, search->after_ms);
+    timetable_destroy(&timetable);
+    return false;
+}
+
+bool schedule_read_next_slot(struct sql_connection *connection, const char *name, int64_t after_ms,
+                             int64_t *slot_ms, warren_error *error) {
+    static const struct sql_statement select = {
+        "SELECT timetable FROM warren_schedules WHERE name = $1"};
+    const struct sql_value which[] = {sql_text(name)};
+    struct slot_search search = {after_ms, *slot_ms};
+    const bool is_run = sql_run(
+        connection, &(struct sql_query){SQL_WITH(select, which), find_slot, &search}, error);
+    *slot_ms = search.slot_ms;
+    return is_run;
+}
+
 bool schedule_insert_row(struct sql_connection *connection, struct schedule_key key,
                          int64_t done_until_ms, bool *is_inserted, warren_error *error) {
     /* ON CONFLICT alone would wait for a worker that is running the job. */

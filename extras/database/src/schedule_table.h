@@ -33,6 +33,11 @@ bool schedule_read_clock(struct sql_connection *connection, int64_t *now_ms, war
 bool schedule_lock_row(struct sql_connection *connection, struct schedule_key key,
                        struct schedule_row *row, enum schedule_lock *lock, warren_error *error);
 
+/* Finds the first slot after `after_ms` by the timetable that the row has. It leaves `slot_ms`
+ * alone if that timetable cannot be read. */
+bool schedule_read_next_slot(struct sql_connection *connection, const char *name, int64_t after_ms,
+                             int64_t *slot_ms, warren_error *error);
+
 /* Does nothing if the row is there. */
 bool schedule_insert_row(struct sql_connection *connection, struct schedule_key key,
                          int64_t done_until_ms, bool *is_inserted, warren_error *error);

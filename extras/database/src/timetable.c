@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_INTERVAL_DAYS = 366, MS_PER_DAY = 24 * 60 * 60 * MS_PER_SECOND };
+enum { DECIMAL = 10, MOST_INTERVAL_DAYS = 366, MS_PER_DAY = 24 * 60 * 60 * MS_PER_SECOND };
 
 static bool check_text(struct timetable *timetable, int size, warren_error *error) {
     if (size >= 0)
@@ -46,6 +46,23 @@ bool timetable_init(struct timetable *timetable, const warren_schedule_options *
         return fail(error, INVALID_ARGUMENT, "a schedule needs one of every_ms and cron%s",
                     options->cron ? ", not both" : "");
     return (options->cron ? init_cron : init_interval)(timetable, options, error);
+}
+
+bool timetable_parse(struct timetable *timetable, const char *text) {
+    static const char interval[] = "every ";
+    warren_schedule_options options = {0};
+    const char *last_blank = strrchr(text, ' ');
+    char *line = NULL;
+    if (strncmp(text, interval, strlen(interval)) == 0) {
+        options.every_ms = strtoull(text + strlen(interval), NULL, DECIMAL);
+    } else if (last_blank) {
+        line = strndup(text, (size_t)(last_blank - text));
+        options.cron = line;
+        options.time_zone = last_blank + 1;
+    }
+    const bool is_parsed = timetable_init(timetable, &options, NULL);
+    free(line);
+    return is_parsed;
 }
 
 void timetable_destroy(struct timetable *timetable) {

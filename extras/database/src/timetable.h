@@ -20,6 +20,10 @@ struct timetable {
 /* Destroy it even if this fails. */
 bool timetable_init(struct timetable *timetable, const warren_schedule_options *options,
                     warren_error *error);
+
+/* The same from another timetable's `text`. */
+bool timetable_parse(struct timetable *timetable, const char *text);
+
 void timetable_destroy(struct timetable *timetable);
 
 /* The first slot that is later than `after_ms`. */
