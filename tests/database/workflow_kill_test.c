@@ -19,6 +19,7 @@ static struct place {
 } * places;
 
 static const char *deadly_word; /* If set, every call of this function kills, and no other does. */
+static const char *only_word;   /* If set, no other function kills. */
 static _Thread_local bool dies_after_commit;
 
 /* ---- Dying ---- */
@@ -32,6 +33,8 @@ static void take_effect(const char *id, const char *word) {
     memcpy(place->word, word, strlen(word) + 1);
     place->visits++;
     effects_add(id, "", word);
+    if (only_word && strcmp(word, only_word) != 0)
+        return;
     if (deadly_word ? strcmp(word, deadly_word) == 0 : place->visits == 1)
         raise(SIGKILL);
     dies_after_commit = !deadly_word && place->visits == 2;
@@ -184,15 +187,16 @@ static void assert_each_ran_twice(int count) {
         ck_assert_int_eq(places[i].visits, i < count ? 2 : 0);
 }
 
-START_TEST(killed_in_and_after_every_step_it_completes_with_each_effect_once) {
+/* The next test kills in the earlier steps, which are the same for both. */
+START_TEST(killed_in_and_after_its_last_step_it_completes_with_each_effect_once) {
+    only_word = "ship";
     const int kills = run_workers(_i, "good");
     assert_end(_i, "good", "completed", "reserve ask charge ship", NULL);
-    assert_each_ran_twice(4);
-    ck_assert_int_eq(kills, 8);
+    ck_assert_int_eq(kills, 2);
 }
 END_TEST
 
-START_TEST(killed_in_and_after_every_compensation_too_it_is_undone_in_reverse) {
+START_TEST(killed_in_and_after_every_step_and_compensation_it_is_undone_in_reverse) {
     const int kills = run_workers(_i, "bad");
     assert_end(_i, "bad", "compensated", "reserve ask charge refund release", "no such street");
     assert_each_ran_twice(6);
@@ -218,9 +222,10 @@ END_TEST
 Suite *test_suite(void) {
     Suite *suite = suite_create("workflow_kill");
     TCase *tests = test_case(suite, "workflow_kill");
-    add_on_both_databases(tests, killed_in_and_after_every_step_it_completes_with_each_effect_once);
     add_on_both_databases(tests,
-                          killed_in_and_after_every_compensation_too_it_is_undone_in_reverse);
+                          killed_in_and_after_its_last_step_it_completes_with_each_effect_once);
+    add_on_both_databases(tests,
+                          killed_in_and_after_every_step_and_compensation_it_is_undone_in_reverse);
     tcase_add_test(tests, a_step_that_always_kills_its_worker_fails_for_good);
     tcase_add_test(tests, a_compensation_that_always_kills_its_worker_is_stuck);
     return suite;

@@ -21,6 +21,7 @@ struct worker {
 
 static warren_error error;
 static int engine;
+static bool needs_broker; /* For a test of queues, dead letters or headers. Memory is cheaper. */
 static warren_node *node;
 static struct store store;
 static warren_database *database;
@@ -30,7 +31,7 @@ static struct tally calls;
 
 static void open_database(int on) {
     engine = on;
-    node = rig_node(ON_RABBITMQ, NULL);
+    node = rig_node(needs_broker ? ON_RABBITMQ : ON_MEMORY, NULL);
     store = store_open(engine);
     database = store_attach(store, rig_process(node, "front"),
                             &(warren_database_options){.without_relay = true});
@@ -286,6 +287,7 @@ START_TEST(a_step_that_cannot_be_committed_has_failed) {
         {"rollback", "has ended Warren's transaction"},
         {"data", "the limit is 1048576"},
     };
+    needs_broker = true;
     open_database(_i);
     store_run(store,
               "CREATE TABLE lines (id TEXT REFERENCES effects DEFERRABLE INITIALLY DEFERRED)");
@@ -327,6 +329,23 @@ START_TEST(a_step_waits_for_a_full_database_and_loses_no_attempt) {
     start("1");
     assert_eventually(rig_logged("workflow.order\" wait: the database is full") > 3);
     is_mended = true;
+    await_end("1", WARREN_WORKFLOW_COMPLETED, "a");
+    close_all();
+}
+END_TEST
+
+START_TEST(an_instance_waits_for_a_busy_database_and_loses_no_attempt) {
+    open_database(_i);
+    prepare_worker(workers);
+    store_run(workers->store, _i == ON_SQLITE ? "PRAGMA busy_timeout = 1" : "SET lock_timeout = 1");
+    open_worker(workers, (warren_step[]){{"a", fail_at_first}, {0}}, &quick);
+    warren_workflow_close(workers->workflow);
+    start("1");
+    assert_eventually(rig_queue_length(node, "q.workflow.order") == 1);
+    store_run(store, _i == ON_SQLITE ? "BEGIN IMMEDIATE" : "BEGIN; LOCK warren_workflows");
+    open_worker(workers, (warren_step[]){{"a", fail_at_first}, {0}}, &quick);
+    assert_eventually(rig_logged("workflow.order\" wait: the database is busy") > 3);
+    store_run(store, "COMMIT");
     await_end("1", WARREN_WORKFLOW_COMPLETED, "a");
     close_all();
 }
@@ -465,6 +484,7 @@ static void publish_as(const warren_conversation_options *who, const char *topic
 START_TEST(every_step_runs_in_the_conversation_of_the_start) {
     const char *const roles[] = {"clerk", NULL};
     const warren_conversation_options boss = {.actor = "boss", .roles = roles};
+    needs_broker = true;
     open_all(_i, (warren_step[]){{"a", note_conversation},
                                  {"approval", .waits = true},
                                  {"b", note_conversation},
@@ -497,6 +517,7 @@ END_TEST
 START_TEST(two_workers_run_each_step_of_many_instances_once) {
     enum { COUNT = 20 };
     const warren_step steps[] = {RECORDED_STEP("a"), RECORDED_STEP("b"), {"c", decline}, {0}};
+    needs_broker = true;
     open_all(_i, steps);
     open_worker(&workers[1], steps, &quick);
     char id[NAME_SIZE];
@@ -582,6 +603,7 @@ END_TEST
 
 START_TEST(a_lost_message_is_sent_again_and_a_foreign_one_does_no_harm) {
     const warren_outbox_options to_queue = {.queue_name = "workflow.order"};
+    needs_broker = true;
     open_database(_i);
     start("1");
     store_run(store, "DELETE FROM warren_outbox");
@@ -650,6 +672,7 @@ END_TEST
 
 START_TEST(a_process_that_requires_signatures_accepts_its_own_messages_and_dead_letters) {
     const warren_signing_key keys[] = {{"one", "0123456789abcdef0123456789abcdef"}, {0}};
+    needs_broker = true;
     open_database(_i);
     prepare_worker(workers);
     assert_ok(warren_sign_with(workers->process, keys, NULL, &error), &error);
@@ -668,6 +691,7 @@ static bool close_worker(const warren_step_context *context, void *state, warren
 }
 
 START_TEST(a_worker_may_be_closed_by_its_step_or_after_its_database) {
+    needs_broker = true;
     open_all(_i, (warren_step[]){{"a", close_worker}, RECORDED_STEP("b"), {0}});
     tally_add(&calls);
     start("1");
@@ -682,6 +706,7 @@ START_TEST(a_worker_may_be_closed_by_its_step_or_after_its_database) {
 END_TEST
 
 START_TEST(a_worker_goes_on_with_the_next_database_of_its_process) {
+    needs_broker = true;
     open_all(_i, (warren_step[]){RECORDED_STEP("a"), WAITING_STEP("b", DELAY_MS), {0}});
     warren_database_close(workers->database);
     start("1");
@@ -782,5 +807,6 @@ Suite *test_suite(void) {
     add_on_both_databases(tests, a_worker_goes_on_with_the_next_database_of_its_process);
     add_on_both_databases(tests,
                           an_older_message_is_sent_again_less_often_with_one_warning_for_all);
+    add_on_both_databases(tests, an_instance_waits_for_a_busy_database_and_loses_no_attempt);
     return suite;
 }
