@@ -191,7 +191,8 @@ START_TEST(a_failure_rolls_its_step_back_and_undoes_the_others_in_reverse) {
     ck_assert_str_eq(status->failure->message, "the card was declined");
     assert_data("{}");
     ck_assert_int_eq(store_integer(store, "SELECT count(*) FROM warren_workflows"), 1);
-    ck_assert_int_eq(rig_logged("instance \"1\", step \"d\": the finished steps are undone"), 1);
+    ck_assert_int_eq(rig_logged("instance \"1\", step \"d\": the finished steps will be undone"),
+                     1);
     close_all();
 }
 END_TEST
@@ -731,6 +732,7 @@ START_TEST(a_wrong_definition_is_refused) {
         {long_name, {{"a"}}, {0}, WARREN_TOO_LARGE, "the limit is 100"},
         {"a\n", {{"a"}}, {0}, WARREN_INVALID, "line break"},
         {"w", {{0}}, {0}, WARREN_INVALID, "\"w\" has 0"},
+        {"w", {{"a"}, {.waits = true}}, {0}, WARREN_INVALID, "step 2 of \"w\" has no name"},
         {"w", {{""}}, {0}, WARREN_INVALID, "name is empty"},
         {"w", {{long_name}}, {0}, WARREN_TOO_LARGE, "step's name has 256 bytes"},
         {"w", {{"a"}, {"a"}}, {0}, WARREN_INVALID, "two steps are named \"a\""},

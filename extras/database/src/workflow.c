@@ -146,6 +146,10 @@ static struct definition *define(const char *name, const warren_step *steps,
     size_t count = 0;
     while (steps && steps[count].name)
         count++;
+    if (steps && (steps[count].run || steps[count].compensate || steps[count].waits)) {
+        fail(error, INVALID_ARGUMENT, "step %zu of \"%s\" has no name", count + 1, name);
+        return NULL;
+    }
     if (!count || count > MOST_STEPS) {
         fail(error, count ? TOO_LARGE : INVALID_ARGUMENT,
              "a workflow has 1 to %d steps, and \"%s\" has %zu", MOST_STEPS, name, count);

@@ -84,7 +84,7 @@ static bool apply_signal(warren_database *database, struct instance *instance,
     if (!reason)
         return record_signal(instance, signal, error) &&
                workflow_update_and_send(database, instance, error);
-    warren_log(database->process, exists ? WARREN_LOG_INFO : WARREN_LOG_WARNING,
+    warren_log(database->process, WARREN_LOG_WARNING,
                "workflow \"%s\", instance \"%s\": a signal for the step \"%s\" has no effect, "
                "since %s",
                instance->workflow, instance->id, signal->step, reason);
@@ -101,7 +101,8 @@ static bool send_signal(warren_database *database, const char *workflow, const c
         check_call(database, &instance, &cause) &&
         check_word(signal->step, "step's name", &cause) &&
         (signal->result || signal->failure ||
-         fail(&cause, INVALID_ARGUMENT, "the signal's result or failure is NULL")) &&
+         fail(&cause, INVALID_ARGUMENT,
+              "the signal's result or failure is NULL; for no result, pass json_null()")) &&
         apply_signal(database, &instance, signal, &cause);
     instance_clear(&instance);
     return is_sent || transaction_fail(database, &cause, error);

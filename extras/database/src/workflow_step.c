@@ -189,8 +189,8 @@ static bool compensate(const struct transition *transition) {
 
 static bool fail_for_good(const struct transition *transition, const warren_error *failure) {
     struct instance *instance = transition->instance;
-    report(transition, WARREN_LOG_WARNING, "the finished steps are undone, because it failed: %s",
-           failure->message);
+    report(transition, WARREN_LOG_WARNING,
+           "the finished steps will be undone, because it failed: %s", failure->message);
     instance->state = WARREN_WORKFLOW_COMPENSATING;
     instance->failure = *failure;
     memcpy(instance->failed_step, instance->step, sizeof instance->step);

@@ -118,6 +118,8 @@ static warren_message *parse_data(const char *text, size_t size, warren_error *e
 
 /* It reads the text back, since JSON that is nested too deep can be printed but not parsed. */
 bool instance_set_data(struct instance *instance, json_t *data, warren_error *error) {
+    if (!data)
+        return fail(error, INVALID_ARGUMENT, "the data is NULL; for none, pass json_object()");
     warren_message *printed = warren_message_from_json(data);
     const size_t size = warren_message_size(printed);
     warren_message *parsed = NULL;
