@@ -207,8 +207,8 @@ static void overdo_it(warren_delivery *delivery, void *statement) {
 
 START_TEST(a_limit_that_the_handler_itself_passes_is_no_outage) {
     static const char *const statements[] = {
-        "SET LOCAL work_mem = 64; SET LOCAL temp_file_limit = 1; "
-        "SELECT count(*) FROM generate_series(1, 100000)",
+        ("SET LOCAL work_mem = 64; SET LOCAL temp_file_limit = 1; "
+         "SELECT count(*) FROM generate_series(1, 100000)"),
         "SET LOCAL statement_timeout = 1; SELECT pg_sleep(10)",
         "SET LOCAL idle_in_transaction_session_timeout = 1",
     };
