@@ -4,6 +4,7 @@ import base64
 import json
 import time
 import unittest
+import uuid
 
 from programs import BUILD, PATIENCE, Program, ProgramTest
 
@@ -104,7 +105,17 @@ class PikaCallsTypedOperations(ProgramTest):
 
     def reserve(self, body, roles=("customer",)):
         headers = {"actor": "pika", "roles": roles if isinstance(roles, str) else list(roles)}
-        return json.loads(self.pika.call("stock", "reserve", body, headers=headers)[1])
+        reply = self.pika.call("stock", "reserve", body, headers=headers, message_id=uuid.uuid4().hex)
+        return json.loads(reply[1])
+
+    def test_a_transactional_operation_needs_an_id_and_repeats_its_reply_for_it(self):
+        def restock(**properties):
+            return json.loads(self.pika.call("stock", "restock", '{"item": "mug", "count": 10}', **properties)[1])
+
+        self.assertEqual(restock()["name"], "no_message_id")
+        first = restock(message_id="first")
+        self.assertEqual(restock(message_id="first"), first)
+        self.assertEqual(restock(message_id="second"), {"available": first["available"] + 10})
 
     def test_headers_carry_the_actor_and_roles(self):
         order = '{"item": "roaster", "count": 1}'
