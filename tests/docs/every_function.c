@@ -12,6 +12,7 @@ const void *volatile kept;
 
 static warren_error trouble;
 static warren_node *opened_node;
+static sqlite3 *connection;
 static warren_request *held_request;
 
 static void check_opened(const void *handle) {
@@ -49,6 +50,10 @@ static warren_message *give_nothing(void *state, warren_error *error) {
     return NULL;
 }
 
+static bool run_job(int64_t slot_ms, void *state, warren_error *error) {
+    return true;
+}
+
 static warren_node *open_node(void) {
     const warren_node_options options = {.close_timeout_ms = GLANCE_MS};
     return opened_node = warren_node_open("mem://every", &options, &trouble);
@@ -65,6 +70,22 @@ static warren_rpc_server *open_server(void) {
     return warren_rpc_server_open(live_process(), "desk", operations, NULL, &trouble);
 }
 
+static warren_database *open_database(void) {
+    sqlite3_open(":memory:", &connection);
+    return warren_sqlite_open(live_process(), connection,
+                              &(warren_database_options){.without_relay = true}, &trouble);
+}
+
+static warren_schedule *open_schedule(void) {
+    const warren_schedule_options options = {.every_ms = PATIENCE_MS};
+    return warren_schedule_open(live_database(), "job", run_job, &options, &trouble);
+}
+
+static warren_workflow *open_workflow(void) {
+    static const warren_step steps[] = {{.name = "approve", .waits = true}, {0}};
+    return warren_workflow_open(live_database(), "order", steps, NULL, &trouble);
+}
+
 static warren_request *await_request(void) {
     live_rpc_server();
     warren_future_release(warren_call_future(live_rpc_client(), "hold", NULL, NULL, &trouble));
@@ -79,8 +100,10 @@ static warren_delivery *await_delivery(void) {
 
 LIVE(answers, warren_call_all(live_rpc_client(), "hold", NULL, NULL, &trouble))
 LIVE(conversation, warren_conversation_new(NULL, &trouble))
+LIVE(database, open_database())
 LIVE(delivery, await_delivery())
 LIVE(exchange, warren_exchange_open(live_node(), WARREN_POINT, NULL, &trouble))
+LIVE(extension, warren_extension_open(live_process(), NULL, &trouble))
 LIVE(future, warren_future_new(&trouble))
 LIVE(listener, warren_subscriber_listener(live_subscriber()))
 LIVE(mailbox, warren_mailbox_new(NULL, &trouble))
@@ -98,9 +121,11 @@ LIVE(receiver,
 LIVE(request, await_request())
 LIVE(rpc_client, warren_rpc_client_open(live_process(), "desk", NULL, &trouble))
 LIVE(rpc_server, open_server())
+LIVE(schedule, open_schedule())
 LIVE(subscriber, warren_subscriber_open(live_process(), "topic", NULL, NULL, &trouble))
 LIVE(task, warren_task_new(give_nothing, NULL, NULL, &trouble))
 LIVE(timer, warren_timer_open(live_process(), 0, 0, rest, NULL, &trouble))
+LIVE(workflow, open_workflow())
 
 int main(int argc, char **argv) {
     if (argc != 4)
@@ -113,5 +138,6 @@ int main(int argc, char **argv) {
     printf("%s: %s", has_succeeded ? "succeeded" : "failed", error.message);
     if (strcmp(argv[1], "warren_node_close") != 0)
         warren_node_close(opened_node);
+    sqlite3_close(connection);
     return EXIT_SUCCESS;
 }

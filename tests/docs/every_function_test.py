@@ -12,9 +12,10 @@ sys.path.insert(0, str(ROOT / "scripts/lib"))
 from declarations import Header
 
 HERE = ROOT / "tests/docs"
-DECLARATIONS = [
-    each for path in sorted(ROOT.glob("include/warren/*.h")) for each in Header(path).declarations
-]
+FOLDERS = (".", "extras/database", "extras/postgres", "extras/sqlite")
+HEADERS = [path for folder in FOLDERS for path in sorted((ROOT / folder).glob("include/warren/*.h"))]
+DECLARATIONS = [each for path in HEADERS for each in Header(path).declarations]
+LIBRARIES = ("warren-postgres", "warren-sqlite", "warren-database", "warren", "jansson", "sqlite3")
 HANDLES = {
     match[1]
     for each in DECLARATIONS
@@ -79,7 +80,7 @@ class EveryFunction(BuildingTest):
         lines += [*(each.code() for each in FUNCTIONS), "abort();", "}"]
         (self.folder / "calls.c").write_text("\n".join(lines))
         sources = ("calls.c", HERE / "every_function.c", f"-I{HERE}")
-        self.compile(*sources, "-o", "every", "-lwarren", "-ljansson")
+        self.compile(*sources, "-o", "every", *(f"-l{name}" for name in LIBRARIES))
 
     def outcome(self, function, handles, error):
         return self.output_of(self.run_program("./every", function.name, handles, error)).decode()
