@@ -223,6 +223,25 @@ START_TEST(a_limit_that_the_handler_itself_passes_is_no_outage) {
 }
 END_TEST
 
+static void close_cursors(void *store) {
+    store_run(*(struct store *)store, "CLOSE ALL");
+}
+
+/* A cancel can interrupt a begin too, but a cursor with the name of Warren's does so every time. */
+START_TEST(a_begin_that_fails_half_way_leaves_no_transaction_open) {
+    bank_open(ON_POSTGRES, ON_MEMORY);
+    const struct store store = store_open(ON_POSTGRES);
+    store_run(store, "DECLARE warren_guard CURSOR WITH HOLD FOR SELECT 1");
+    warren_process *worker = bank_worker_on(store, NULL);
+    bank_subscriber(worker, deposit, one_attempt);
+    publish_three();
+    assert_eventually(rig_logged("already exists"));
+    warren_process_post(worker, close_cursors, &bank.stores[0], NULL);
+    assert_three_in_order();
+    bank_close();
+}
+END_TEST
+
 /* ---- Away ---- */
 
 static bool set_up_at_the_third_try(warren_database *database, void *tries, warren_error *failure) {
@@ -310,6 +329,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, messages_wait_for_room_in_sqlite);
     tcase_add_loop_test(tests, messages_wait_while_postgres_raises_a_passing_error, 0, 4);
     tcase_add_loop_test(tests, a_limit_that_the_handler_itself_passes_is_no_outage, 0, 3);
+    tcase_add_test(tests, a_begin_that_fails_half_way_leaves_no_transaction_open);
     tcase_add_test(tests, messages_wait_for_postgres_and_the_connection_is_set_up_again);
     tcase_add_test(tests, a_commit_whose_answer_is_lost_has_one_effect_and_its_reply);
     return suite;

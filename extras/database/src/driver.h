@@ -58,7 +58,8 @@ struct sql_driver {
                        warren_error *error);
     /* Optional. Connects again if the connection is lost, and says whether it did. */
     bool (*reconnect)(struct sql_connection *connection, bool *is_new, warren_error *error);
-    /* Starts a transaction that may write, and that only `commit` can commit. */
+    /* Starts a transaction that may write, and that only `commit` can commit. If it fails, it
+     * leaves none of its own open. */
     bool (*begin)(struct sql_connection *connection, warren_error *error);
     /* Whether that transaction is open and may commit, after the application's statements. */
     bool (*check)(struct sql_connection *connection, warren_error *error);

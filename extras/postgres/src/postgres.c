@@ -66,7 +66,10 @@ static bool begin(struct sql_connection *base, warren_error *error) {
         return fail(error, DATABASE_BUSY, "the application has left a transaction open");
     borrowed_of(base)->last_error.kind = WARREN_OK;
     borrowed_of(base)->has_idled_out = false;
-    return postgres_run_script(base, &statement, error);
+    if (postgres_run_script(base, &statement, error))
+        return true;
+    postgres_roll_back(base);
+    return false;
 }
 
 static bool commit(struct sql_connection *base, warren_error *error) {
