@@ -98,6 +98,7 @@ class PikaCalls(ProgramTest):
 class PikaCallsTypedOperations(ProgramTest):
     def setUp(self):
         super().setUp()
+        self.environment["SHOP_DB"] = str(self.folder / "shop.db")
         stock = Program([BUILD / "examples" / "shop" / "shop", "stock"], self.environment)
         self.addCleanup(stock.dispose)
         stock.await_notice("ready")

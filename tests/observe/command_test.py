@@ -45,6 +45,7 @@ class Finding(ProgramTest):
         self.output_with("slow.hang(...)\n", "describe", "slow")
 
     def test_describe_shows_parameters_and_descriptions(self):
+        self.environment["SHOP_DB"] = str(self.folder / "shop.db")
         stock = Program([BUILD / "examples" / "shop" / "shop", "stock"], self.environment)
         self.addCleanup(stock.dispose)
         stock.await_notice("ready")
