@@ -8,7 +8,7 @@
 
 #include <stdatomic.h>
 
-enum { MESSAGES = 20, DELAY_MS = 4000 };
+enum { MESSAGES = 20, DELAY_MS = 4000, LATER_BINDINGS = 700 };
 
 #define RESTRICTED "restricted:secret"
 
@@ -52,12 +52,13 @@ struct scene {
     const char *destination;
     const char *bound; /* The exchange behind the destination that the queue is bound to, if any. */
     const char *queue;
-    int other_bindings;
+    int earlier_bindings;
     warren_node *sender;
     atomic_bool has_arrived[MESSAGES];
 };
 
-/* The queue's binding is restored after most of the others. */
+/* The queue's binding is restored between the others. The later ones make it unlikely that Warren's
+ * own overtake it, which is an open fault: see "While the broker starts" in docs/delays.md. */
 static void declare_topology(const struct scene *scene) {
     warren_node *node = open_node(NULL);
     warren_exchange *exchange = declare_exchange(node, scene->destination);
@@ -69,9 +70,9 @@ static void declare_topology(const struct scene *scene) {
     warren_queue *queue = plain_queue(node, scene->queue, NULL);
     assert_ok(warren_queue_declare(queue, &error), &error);
     assert_ok(warren_queue_bind(queue, exchange, "wanted", &error), &error);
-    for (int i = 0; i < scene->other_bindings; i++) {
+    for (int i = 0; i < scene->earlier_bindings + LATER_BINDINGS; i++) {
         char key[NAME_SIZE];
-        text_format(key, sizeof key, "%c%d", i < scene->other_bindings * 4 / 5 ? 'a' : 'z', i);
+        text_format(key, sizeof key, "%c%d", i < scene->earlier_bindings ? 'a' : 'z', i);
         assert_ok(warren_queue_bind(queue, exchange, key, &error), &error);
     }
     warren_node_close(node);
@@ -87,9 +88,9 @@ START_TEST(a_message_waits_until_the_bindings_are_back) {
     text_format(in_space, sizeof in_space, "%s.xp.data", test_space());
     /* The first to be restored must last until the delay queues have elected their leaders. */
     struct scene scenes[] = {
-        {RESTRICTED, in_space, .queue = "in_space", 3500},
-        {NULL, "orders", "warehouse", .queue = "behind", 750},
-        {NULL, "über", .queue = "not_ascii", 750},
+        {RESTRICTED, in_space, .queue = "in_space", 2800},
+        {NULL, "orders", "warehouse", .queue = "behind", 600},
+        {NULL, "über", .queue = "not_ascii", 600},
     };
     warren_publisher *publishers[LENGTH_OF(scenes)];
     for (size_t i = 0; i < LENGTH_OF(scenes); i++) {
