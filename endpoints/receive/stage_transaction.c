@@ -92,15 +92,21 @@ struct question {
     bool must_return;
 };
 
-/* On the I/O thread. It goes back with the deliveries behind it, which keeps their order, and in
- * any case before the broker's consumer timeout. */
+/* On the I/O thread. A hand-back that came during a try has left it behind. It must not go back
+ * alone, or the later deliveries that have arrived again would overtake it. So it stays, unless the
+ * consumer still takes none or the broker's consumer timeout is near. */
 static void ask_consumer(void *argument) {
     struct question *question = argument;
     const struct delivery *delivery = question->delivery;
-    const struct consumer *consumer = &delivery->listener->consumer;
-    question->must_return =
-        !delivery->receipt.is_held || delivery_is_outdated(delivery) ||
+    struct consumer *consumer = &delivery->listener->consumer;
+    const bool is_overdue =
         clock_now() > clock_add_ms(delivery->receipt.arrived_at, 2 * wait_limit_ms(consumer));
+    const bool is_left_behind = delivery_is_outdated(delivery) &&
+                                consumer->want != WANT_CONSUMING && !consumer->must_hand_back &&
+                                !consumer_may_get_more(consumer);
+    if (delivery->receipt.is_held && (is_overdue || is_left_behind))
+        consumer_hand_back(consumer, false);
+    question->must_return = !delivery->receipt.is_held || is_overdue;
 }
 
 static bool must_give_up(const struct delivery *delivery) {
@@ -136,6 +142,7 @@ static void wait_for_database(struct delivery *delivery, struct transaction_stat
     log_write(&delivery->listener->node->log, must_warn ? WARREN_LOG_WARNING : WARREN_LOG_DEBUG,
               &delivery->conversation, "the messages of \"%s\" wait: %s", state->key.receiver,
               cause->message);
+    delivery->receipt.is_between_tries = comes_again(delivery);
     wait_longer(delivery, state);
 }
 
@@ -165,19 +172,26 @@ static void attempt(struct delivery *delivery, struct transaction_state *state) 
     carry_out(delivery, &state->verdict);
 }
 
+/* False if the consumer has handed it back. */
+static bool claim_again(struct delivery *delivery) {
+    return !comes_again(delivery) || atomic_exchange(&delivery->receipt.is_between_tries, false);
+}
+
 static void try_again(warren_message *unused, const warren_error *closed, void *argument) {
     struct transaction_state *state = argument;
     struct delivery *delivery = stage_delivery(state->stage, state);
-    if (closed || must_give_up(delivery)) {
+    const bool may_go_on = !closed && !must_give_up(delivery);
+    const bool is_late = clock_now() >= delivery->conversation.deadline;
+    if (may_go_on && !is_late && delivery->listener->is_paused) {
+        wait_longer(delivery, state);
+    } else if (!may_go_on || !claim_again(delivery)) {
         give_up(delivery, state);
-    } else if (clock_now() >= delivery->conversation.deadline) {
+    } else if (is_late) {
         warren_error late;
         warren_error_set(&late, CODE_TIMEOUT, NULL,
                          "the request's deadline passed while it waited for the database");
         stop_waiting(delivery, state);
         answer_with(delivery, &late);
-    } else if (delivery->listener->is_paused) {
-        wait_longer(delivery, state);
     } else {
         attempt(delivery, state);
     }

@@ -165,7 +165,8 @@ void consumer_hand_back(struct consumer *consumer, bool even_taken) {
     for (struct receipt *receipt = TAILQ_FIRST(&consumer->held), *next = NULL; receipt;
          receipt = next) {
         next = TAILQ_NEXT(receipt, link);
-        if (atomic_load(&receipt->claim) == CLAIM_RECALLED)
+        if (atomic_load(&receipt->claim) == CLAIM_RECALLED ||
+            atomic_exchange(&receipt->is_between_tries, false))
             consumer_settle(consumer, receipt, SETTLE_HAND_BACK);
         else if (even_taken && !receipt->pending)
             consumer_settle(consumer, receipt, SETTLE_REQUEUE);

@@ -1,4 +1,4 @@
-/* An unsettled delivery. The I/O thread owns all of it but the claim. */
+/* An unsettled delivery. The I/O thread owns all of it but the atomics. */
 #ifndef CHANNEL_RECEIPT_H
 #define CHANNEL_RECEIPT_H
 
@@ -11,6 +11,9 @@ struct receipt {
     /* A handler's thread takes the delivery or the consumer recalls it, whichever comes first. So
      * one that waits behind a stuck handler can still go back, and a stale one never runs. */
     _Atomic(enum claim) claim;
+    /* It is taken, but waits to be tried again, so a hand-back includes it. Whoever clears this has
+     * the delivery: the handler's thread for the next try, or the consumer. */
+    atomic_bool is_between_tries;
     bool is_held;   /* Its tag belongs to the present channel. */
     bool is_packed; /* It came as a part of a pack, whose tag all parts share. */
     /* The broker redelivered it, and not because this consumer had returned it. */

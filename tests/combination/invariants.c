@@ -355,6 +355,9 @@ static bool is_in_window(const struct worker *worker) {
     /* A batch stays in memory until its handler returns. So does a redelivery that ended it. */
     if (has(BATCH))
         deliveries += worker->unsettled * ((long)plan.batch_size - 1) + 1;
+    /* One that is handed back while it waits for the database stays until its next try is due. */
+    if (has(TRANSACTIONAL))
+        deliveries += has(POOL) ? POOL_SIZE : 1;
     /* A retry that waits in memory does not count against the prefetch. */
     if (has(BROKER_REJECTS))
         deliveries += history_count(RETRIED, worker->id, ANY);

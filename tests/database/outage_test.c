@@ -113,6 +113,62 @@ START_TEST(a_close_or_a_pause_gives_a_waiting_message_back) {
 }
 END_TEST
 
+static void pause_briefly(warren_subscriber *subscriber) {
+    warren_listener_pause(warren_subscriber_listener(subscriber));
+    warren_listener_resume(warren_subscriber_listener(subscriber));
+}
+
+START_TEST(a_pause_between_two_tries_keeps_the_order) {
+    bank_open(ON_SQLITE, _i % TRANSPORT_COUNT);
+    warren_process *const workers[] = {impatient_worker(), impatient_worker(), NULL};
+    const warren_subscriber_options pool = {.dispatch = {.workers = workers, .key = same_key}};
+    warren_subscriber *subscriber = _i < TRANSPORT_COUNT
+                                        ? bank_subscriber(workers[0], deposit, one_attempt)
+                                        : bank_subscriber(bank.clerk, deposit, pool);
+    lock_deposits();
+    publish_three();
+    await_warning("busy");
+    pause_briefly(subscriber);
+    assert_eventually(rig_logged("wait: the database is busy") > 14);
+    store_run(bank.own, "COMMIT");
+    assert_three_in_order();
+    bank_close();
+}
+END_TEST
+
+/* Returns once the handler's first try waits for the lock. */
+static warren_subscriber *subscriber_in_a_long_try(int transport) {
+    bank_open(ON_POSTGRES, transport);
+    const struct store store = store_open(ON_POSTGRES);
+    warren_process *worker =
+        bank_worker_on(store, &(warren_database_options){.without_relay = true});
+    store_run(store, "SET lock_timeout = 200");
+    warren_subscriber *subscriber = bank_subscriber(worker, deposit, one_attempt);
+    lock_deposits();
+    publish_three();
+    assert_eventually(tally_count(&bank.runs) > 0);
+    return subscriber;
+}
+
+START_TEST(a_pause_during_a_try_keeps_the_order) {
+    pause_briefly(subscriber_in_a_long_try(_i));
+    assert_eventually(tally_count(&bank.runs) > 2);
+    store_run(bank.own, "COMMIT");
+    assert_three_in_order();
+    bank_close();
+}
+END_TEST
+
+START_TEST(a_lasting_pause_that_begins_during_a_try_gives_the_message_back) {
+    warren_listener_pause(warren_subscriber_listener(subscriber_in_a_long_try(_i)));
+    assert_eventually(rig_logged("wait: the database is busy"));
+    store_run(bank.own, "COMMIT");
+    bank_subscriber(bank_worker(), deposit, one_attempt);
+    assert_eventually(bank_total() == 6);
+    bank_close();
+}
+END_TEST
+
 static void close_own_process(void *process) {
     warren_process_close(process);
 }
@@ -325,6 +381,10 @@ Suite *test_suite(void) {
     add_on_both_databases(tests, messages_wait_while_their_process_has_no_database);
     add_on_both_databases(tests, a_pool_keeps_the_order_of_a_key_while_it_waits);
     tcase_add_loop_test(tests, a_close_or_a_pause_gives_a_waiting_message_back, 0, 2);
+    tcase_add_loop_test(tests, a_pause_between_two_tries_keeps_the_order, 0, 2 * TRANSPORT_COUNT);
+    tcase_add_loop_test(tests, a_pause_during_a_try_keeps_the_order, 0, TRANSPORT_COUNT);
+    tcase_add_loop_test(tests, a_lasting_pause_that_begins_during_a_try_gives_the_message_back, 0,
+                        TRANSPORT_COUNT);
     tcase_add_test(tests, a_process_that_closes_itself_gives_a_waiting_message_back);
     tcase_add_test(tests, messages_wait_for_room_in_sqlite);
     tcase_add_loop_test(tests, messages_wait_while_postgres_raises_a_passing_error, 0, 4);
