@@ -60,7 +60,7 @@ static bool plan_shared_queue(warren_subscriber *subscriber,
     listener_set_queue_kind(&subscriber->listener, queue, &declare);
     consumer->hands_back_on_pause =
         !consumer->delivery_limit.applies && !(queue && queue->is_retained);
-    subscriber->is_retained = queue && queue->is_retained;
+    consumer->reads_stream = subscriber->is_retained = queue && queue->is_retained;
     if (subscriber->is_retained)
         consumer->start.kind = START_NEXT;
     return declarations_add(&consumer->declarations, &declare, error);

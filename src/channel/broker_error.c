@@ -59,6 +59,12 @@ bool broker_error_is_missing_queue(const warren_error *error) {
     return error->kind == WARREN_NOT_FOUND && strstr(error->message, "no queue '") != NULL;
 }
 
+/* "does not have a replica on the local node", in later versions "a running replica". */
+bool broker_error_is_missing_replica(const warren_error *error) {
+    return strstr(error->message, "PRECONDITION_FAILED - ") &&
+           strstr(error->message, " replica on the local node");
+}
+
 bool broker_error_is_locked(const warren_error *error) {
     return strstr(error->message, "RESOURCE_LOCKED - ") != NULL;
 }

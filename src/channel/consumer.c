@@ -88,10 +88,22 @@ static void finish_closing(struct consumer *consumer) {
         consumer->events->closed(consumer);
 }
 
+/* The broker may confirm a new stream's declaration a moment before its replica runs. */
+static bool awaits_replica(struct consumer *consumer, const warren_error *error) {
+    enum { TRIES = 10, PAUSE_MS = 100 };
+    if (!error || !broker_error_is_missing_replica(error) || consumer->replica_waits == TRIES)
+        return false;
+    consumer->replica_waits++;
+    timer_set(consumer_timers(consumer), &consumer->timer, clock_after_ms(PAUSE_MS));
+    return true;
+}
+
 static void repair_later(struct consumer *consumer, const warren_error *error) {
     if (consumer->ready_since && backoff_was_steady(consumer->ready_since))
-        consumer->failures = 0;
+        consumer->failures = consumer->replica_waits = 0;
     consumer->ready_since = 0;
+    if (awaits_replica(consumer, error))
+        return;
     const struct backoff backoff = consumer->channel.connection->settings->backoff;
     timer_set(consumer_timers(consumer), &consumer->timer,
               consumer->is_optional && error && broker_error_is_denial(error)

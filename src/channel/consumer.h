@@ -82,6 +82,7 @@ struct consumer {
     int32_t priority;
     bool is_exclusive;
     bool has_exclusive_queue;
+    bool reads_stream;
     struct stream_start start; /* Moves on as deliveries arrive. */
     size_t start_part;         /* In the pack at `start`: the first that has not been taken. */
     bool deletes_queue;        /* When it closes. */
@@ -133,6 +134,7 @@ struct consumer {
     bool lost_queue;    /* Perhaps: the broker has cancelled it since it last began to consume. */
     bool must_hand_back;
     unsigned failures;
+    unsigned replica_waits; /* Refusals for a stream's missing replica that it has not reported. */
     instant ready_since;
     int64_t began_at;   /* When it last began to consume, in seconds since the epoch, or 0. */
     struct timer timer; /* The next repair, or the next deadline of a close. */
@@ -185,12 +187,14 @@ void consumer_pass(struct consumer *consumer, const struct arrival *arrival);
 void consumer_settle(struct consumer *consumer, struct receipt *receipt,
                      enum settlement settlement);
 
+/* Any thread. */
 static inline bool consumer_reads_stream(const struct consumer *consumer) {
-    return consumer->start.kind != START_NOT_A_STREAM;
+    return consumer->reads_stream;
 }
 
 /* Whether an unacknowledged delivery comes again if the connection is lost. An exclusive queue is
- * deleted with the connection, and a stream's reader resumes after what its handler had taken. */
+ * deleted with the connection, and a stream's reader resumes after what its handler had taken. Any
+ * thread. */
 static inline bool consumer_redelivers(const struct consumer *consumer) {
     return !consumer->deletes_queue && !consumer->has_exclusive_queue &&
            !consumer_reads_stream(consumer);

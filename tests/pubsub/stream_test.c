@@ -378,6 +378,27 @@ START_TEST(lost_connections_neither_skip_nor_repeat) {
 }
 END_TEST
 
+START_TEST(a_reader_waits_a_moment_for_a_replica_and_then_names_the_cause) {
+    const bool is_late = _i == 0;
+    open_station(ON_RABBITMQ);
+    send_numbers(retaining_writer(), 0, 3);
+    struct proxy *proxy = proxy_open(test_url(ON_RABBITMQ));
+    proxy_hide_replicas(proxy, is_late ? 2 : SIZE_MAX);
+    warren_node *far = node_behind(proxy);
+    warren_subscriber *reader = warren_stream_subscriber_open(
+        rig_process(far, "reader"), ROUTE, NULL, READING(.from = WARREN_FROM_FIRST), &error);
+    if (is_late) {
+        assert_ok(reader, &error);
+        expect_numbers(reader, 0, 3);
+    } else {
+        ck_assert_ptr_null(reader);
+        assert_error(&error, WARREN_CONFLICT, "does not have a replica on the local node");
+    }
+    warren_node_close(far);
+    proxy_close(proxy);
+}
+END_TEST
+
 START_TEST(a_reader_cut_off_before_its_first_packet_misses_none) {
     open_station(ON_RABBITMQ);
     struct proxy *proxy = proxy_open(test_url(ON_RABBITMQ));
@@ -445,6 +466,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, lost_connections_neither_skip_nor_repeat);
     tcase_add_loop_test(tests, a_reader_cut_off_before_its_first_packet_misses_none,
                         WARREN_FROM_FIRST, WARREN_FROM_NEXT + 1);
+    tcase_add_loop_test(tests, a_reader_waits_a_moment_for_a_replica_and_then_names_the_cause, 0,
+                        2);
     tcase_add_test(tests, what_is_wrong_is_named);
     return suite;
 }

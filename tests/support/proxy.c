@@ -48,6 +48,9 @@ struct proxy {
     enum proxy_direction stalled;
     size_t split;
     void (*on_queue)(const char *name);
+    bool rewrites_frames;
+    size_t replicas_to_hide;
+    bool awaits_refusal;
     struct proxy_counts counts;
 };
 
@@ -79,26 +82,58 @@ static uint32_t big_endian(const uint8_t *bytes) {
     return (uint32_t)bytes[0] << 24 | (uint32_t)bytes[1] << 16 | (uint32_t)bytes[2] << 8 | bytes[3];
 }
 
-/* Reports the queues that the whole frames in `input` declare, and counts the cancels. */
+enum { PROTOCOL_HEADER = 8, SIZE_AT = 3, METHOD_AT = 7, NAME_LENGTH_AT = 13, ENVELOPE = 8 };
+
+/* A wrong name has the broker close the channel, and its reason is then replaced. */
+static void rewrite_frame(struct side *side, uint8_t *frame, size_t size, uint32_t method) {
+    static const char offset[] = "x-stream-offset";
+    static const char refusal[] =
+        "\0\0\0\x54\0\x14\0\x28\x01\x96\x49"
+        "PRECONDITION_FAILED - queue 'q' does not have a replica on the local node\0\x3c\0\x14\xCE";
+    struct proxy *proxy = side->pair->proxy;
+    if (method == AMQP_BASIC_CONSUME_METHOD && proxy->replicas_to_hide &&
+        memmem(frame, size, offset, sizeof offset - 1)) {
+        proxy->replicas_to_hide--;
+        proxy->awaits_refusal = true;
+        frame[NAME_LENGTH_AT + 1] = '?';
+    }
+    const bool is_refusal = method == AMQP_CHANNEL_CLOSE_METHOD && proxy->awaits_refusal &&
+                            side->direction == PROXY_TO_CLIENT;
+    bufferevent_write(side->other->socket, frame, is_refusal ? SIZE_AT : size);
+    if (is_refusal) {
+        bufferevent_write(side->other->socket, refusal, sizeof refusal - 1);
+        proxy->awaits_refusal = false;
+    }
+}
+
+/* Reports the queues that the whole frames in `input` declare, and counts the cancels. If it
+ * rewrites frames, it also takes them and passes them on. */
 static void scan_frames(struct side *side, struct evbuffer *input) {
-    enum { PROTOCOL_HEADER = 8, SIZE_AT = 3, METHOD_AT = 7, NAME_LENGTH_AT = 13, ENVELOPE = 8 };
     struct proxy *proxy = side->pair->proxy;
     struct evbuffer *unread = side->unread;
     evbuffer_add(unread, evbuffer_pullup(input, -1), evbuffer_get_length(input));
+    if (proxy->rewrites_frames)
+        evbuffer_drain(input, evbuffer_get_length(input));
     if (side->direction == PROXY_TO_BROKER && !side->has_protocol_header &&
-        evbuffer_get_length(unread) >= PROTOCOL_HEADER)
+        evbuffer_get_length(unread) >= PROTOCOL_HEADER) {
+        if (proxy->rewrites_frames)
+            bufferevent_write(side->other->socket, evbuffer_pullup(unread, PROTOCOL_HEADER),
+                              PROTOCOL_HEADER);
         side->has_protocol_header = evbuffer_drain(unread, PROTOCOL_HEADER) == 0;
-    for (const uint8_t *frame = NULL; (frame = evbuffer_pullup(unread, ENVELOPE));) {
+    }
+    for (uint8_t *frame = NULL; (frame = evbuffer_pullup(unread, ENVELOPE));) {
         const size_t size = big_endian(frame + SIZE_AT) + ENVELOPE;
         if (!(frame = evbuffer_pullup(unread, (ssize_t)size)))
             return;
         const uint32_t method = frame[0] == AMQP_FRAME_METHOD ? big_endian(frame + METHOD_AT) : 0;
         proxy->counts.cancels += method == AMQP_BASIC_CANCEL_OK_METHOD;
-        if (method == AMQP_QUEUE_DECLARE_METHOD) {
+        if (method == AMQP_QUEUE_DECLARE_METHOD && proxy->on_queue) {
             char name[NAME_SIZE] = "";
             memcpy(name, frame + NAME_LENGTH_AT + 1, frame[NAME_LENGTH_AT]);
             proxy->on_queue(name);
         }
+        if (proxy->rewrites_frames)
+            rewrite_frame(side, frame, size, method);
         evbuffer_drain(unread, size);
     }
 }
@@ -109,7 +144,7 @@ static void on_input(struct bufferevent *socket, void *argument) {
     struct evbuffer *input = bufferevent_get_input(socket);
     *(side->direction == PROXY_TO_BROKER ? &counts->bytes_to_broker : &counts->bytes_to_client) +=
         evbuffer_get_length(input);
-    if (side->pair->proxy->on_queue)
+    if (side->pair->proxy->on_queue || side->pair->proxy->rewrites_frames)
         scan_frames(side, input);
     bufferevent_write_buffer(side->other->socket, input);
     regulate(side);
@@ -186,6 +221,7 @@ struct order {
         ORDER_CUT_UNNOTICED,
         ORDER_NOTICE,
         ORDER_REPORT,
+        ORDER_HIDE_REPLICAS,
         ORDER_REFUSE,
         ORDER_LISTEN,
         ORDER_STALL,
@@ -194,6 +230,7 @@ struct order {
     } kind;
     enum proxy_direction stalled;
     size_t split;
+    size_t replicas;
     void (*on_queue)(const char *name);
     struct proxy_counts counts;
 };
@@ -233,6 +270,10 @@ static void obey(void *argument) {
         proxy->split = order->split;
     if (order->kind == ORDER_REPORT)
         proxy->on_queue = order->on_queue;
+    if (order->kind == ORDER_HIDE_REPLICAS) {
+        proxy->rewrites_frames = true;
+        proxy->replicas_to_hide = order->replicas;
+    }
     for (struct pair *pair = LIST_FIRST(&proxy->pairs), *next = NULL; pair; pair = next) {
         next = LIST_NEXT(pair, link);
         apply_to_pair(order, pair);
@@ -259,6 +300,10 @@ void proxy_notice(struct proxy *proxy) {
 
 void proxy_report_queues(struct proxy *proxy, void (*on_queue)(const char *name)) {
     give((struct order){proxy, ORDER_REPORT, .on_queue = on_queue});
+}
+
+void proxy_hide_replicas(struct proxy *proxy, size_t count) {
+    give((struct order){proxy, ORDER_HIDE_REPLICAS, .replicas = count});
 }
 
 void proxy_refuse(struct proxy *proxy, bool refuse) {

@@ -39,6 +39,10 @@ void proxy_split(struct proxy *proxy, size_t size);
  * the first connection, and not for TLS. */
 void proxy_report_queues(struct proxy *proxy, void (*on_queue)(const char *name));
 
+/* Has the next `count` consumers of streams refused as RabbitMQ refuses them until a stream's
+ * replica runs. Call it before the first connection, and not for TLS. */
+void proxy_hide_replicas(struct proxy *proxy, size_t count);
+
 struct proxy_counts {
     long accepted; /* Connections so far, */
     long open;     /* and now. */
