@@ -42,8 +42,9 @@ static bool is_held(void) {
     return clock_now() < held_until;
 }
 
-/* The threads of a worker that has crashed go on, but the broker hears nothing from them. */
-static void note(const struct job *job, enum event_kind kind) {
+/* The threads of a worker that has crashed go on, but the broker hears nothing from them. Returns
+ * false for such a worker. */
+static bool note(const struct job *job, enum event_kind kind) {
     struct worker *worker = job->worker;
     struct history_event event = {kind, worker->id, job->number, job->attempt, job->is_late};
     if (kind == BEGAN && job->request) {
@@ -64,6 +65,7 @@ static void note(const struct job *job, enum event_kind kind) {
         effects_add(job->number);
     else if (has(TRANSACTIONAL) && (!is_alive || kind == CRASHED))
         effects_abandon();
+    return is_alive;
 }
 
 /* ---- Verdicts ---- */
@@ -128,9 +130,10 @@ static void finish(const struct job *job) {
     if (has(TYPED))
         check_decoded(job->work, job->number);
     const enum event_kind verdict = verdict_on(job);
-    note(job, verdict);
+    const bool is_alive = note(job, verdict);
+    /* The inbox would store a rejection, which a worker that had really died could not do. */
     if (job->request)
-        answer(job, verdict);
+        answer(job, has(TRANSACTIONAL) && !is_alive && verdict == REJECTED ? RETRIED : verdict);
     else
         settle(job, verdict);
     job->worker->unsettled--;
