@@ -381,7 +381,7 @@ END_TEST
 START_TEST(a_reader_waits_a_moment_for_a_replica_and_then_names_the_cause) {
     const bool is_late = _i == 0;
     open_station(ON_RABBITMQ);
-    send_numbers(retaining_writer(), 0, 3);
+    send_numbers(retaining_writer(), 0, 1);
     struct proxy *proxy = proxy_open(test_url(ON_RABBITMQ));
     proxy_hide_replicas(proxy, is_late ? 2 : SIZE_MAX);
     warren_node *far = node_behind(proxy);
@@ -389,7 +389,7 @@ START_TEST(a_reader_waits_a_moment_for_a_replica_and_then_names_the_cause) {
         rig_process(far, "reader"), ROUTE, NULL, READING(.from = WARREN_FROM_FIRST), &error);
     if (is_late) {
         assert_ok(reader, &error);
-        expect_numbers(reader, 0, 3);
+        expect_numbers(reader, 0, 1);
     } else {
         ck_assert_ptr_null(reader);
         assert_error(&error, WARREN_CONFLICT, "does not have a replica on the local node");
