@@ -249,7 +249,19 @@ static void drop_first_connection(void *node) {
     connection_give_way(&((warren_node *)node)->connection, &reason);
 }
 
+/* RabbitMQ 3.10 makes a user's counter at the first login, and two logins at once can both set it
+ * to 1. It then admits one connection too many for good. */
+static void create_connection_counter(void) {
+    static const char create[] =
+        "0 = mnesia:dirty_update_counter("
+        "  rabbit_connection_tracking:tracked_connection_per_user_table_name_for(node()),"
+        "  <<\"pair\">>, 0).";
+    if (!broker_is_at_least(broker, 3, 11))
+        broker_ctl(broker, 1, "eval", create, NULL);
+}
+
 START_TEST(a_second_connection_that_is_too_many_is_named_and_stops_no_listener) {
+    create_connection_counter();
     /* The broker's count of connections lags, so the first stays away for twice this long. */
     const warren_node_options options = {.separate_publishing = true, .reconnect_max_ms = 2000};
     warren_node *node = rig_node_at(url_of("pair:p"), &options);
