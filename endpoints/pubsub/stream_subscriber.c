@@ -90,7 +90,7 @@ warren_subscriber *warren_stream_subscriber_open(warren_process *process, const 
     if (!subscriber)
         return NULL;
     ((struct stream_subscriber *)subscriber)->is_tied = is_tied;
-    if (subscriber->is_retained)
+    if (consumer_reads_stream(&subscriber->listener.consumer))
         subscriber->listener.consumer.start = start_of(options);
     /* Only now, so that options which are refused leave no stream behind. */
     if (is_tied && !find_stream(process->node, &point.declaration, route, error)) {
@@ -143,7 +143,7 @@ int64_t warren_packet_offset(const warren_delivery *packet) {
     const struct delivery *delivery = inner_delivery(packet);
     /* Not the receipt's, which for a part is that of its whole pack. */
     int64_t offset = -1;
-    if (delivery && subscriber_of(delivery->listener)->is_retained)
+    if (delivery && consumer_reads_stream(&delivery->listener->consumer))
         warren_message_header_integer(delivery->arrived, HEADER_STREAM_OFFSET, &offset);
     return offset;
 }

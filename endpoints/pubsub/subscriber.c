@@ -58,10 +58,9 @@ static bool plan_shared_queue(warren_subscriber *subscriber,
     text_format(subscriber->queue_name, NAME_SIZE, "%s", name);
     memcpy(consumer->queue, declare.queue, NAME_SIZE);
     listener_set_queue_kind(&subscriber->listener, queue, &declare);
-    consumer->hands_back_on_pause =
-        !consumer->delivery_limit.applies && !(queue && queue->is_retained);
-    consumer->reads_stream = subscriber->is_retained = queue && queue->is_retained;
-    if (subscriber->is_retained)
+    consumer->reads_stream = queue && queue->is_retained;
+    consumer->hands_back_on_pause = !consumer->delivery_limit.applies && !consumer->reads_stream;
+    if (consumer->reads_stream)
         consumer->start.kind = START_NEXT;
     return declarations_add(&consumer->declarations, &declare, error);
 }
@@ -153,7 +152,9 @@ warren_subscriber *subscriber_new(warren_process *process, const struct subscrib
         (is_shared ? plan_shared_queue(subscriber, options, error)
                    : plan_private_queue(subscriber, error)) &&
         retry_policy_init(&listener->retry, process->node,
-                          is_shared && !subscriber->is_retained ? subscriber->queue_name : NULL,
+                          is_shared && !consumer_reads_stream(&listener->consumer)
+                              ? subscriber->queue_name
+                              : NULL,
                           &options->retry, error) &&
         add_stages(subscriber, options, error))
         return subscriber;

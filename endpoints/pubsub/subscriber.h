@@ -25,7 +25,6 @@ struct warren_subscriber {
     warren_batch_handler *batch_handler;
     void *state;
     bool is_json_only;
-    bool is_retained;           /* Its queue is, so its deliveries have offsets. */
     char queue_name[NAME_SIZE]; /* As the user gave it; empty for a private queue. */
     struct command exchange;    /* Declares where its patterns apply. */
 };

@@ -83,7 +83,7 @@ bool warren_ack(warren_delivery *delivery) {
 
 bool warren_requeue(warren_delivery *delivery) {
     const struct delivery *inner = inner_delivery(delivery);
-    if (!inner || !subscriber_of(inner->listener)->is_retained)
+    if (!inner || !consumer_reads_stream(&inner->listener->consumer))
         return settle_once(delivery, VERDICT_REQUEUE, NULL);
     /* The receipt's offset is that of the whole pack, if it came in one. */
     char reason[REASON_SIZE];
