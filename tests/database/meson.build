@@ -20,25 +20,33 @@ database_test_code = declare_dependency(
   ],
 )
 
-database_programs = [
-  'cron',
-  'inbox',
-  'opening',
-  'operation',
-  'outage',
-  'outbox',
-  'relay',
-  'sqlite',
-  'schedule',
-  'workflow',
-  'workflow_kill',
-]
-foreach name : database_programs
+# Each with its further sources. Those define the same names, so they are in no library.
+database_programs = {
+  'cron': [],
+  'inbox': [],
+  'opening': [],
+  'operation': [],
+  'outage': [],
+  'outbox': [],
+  'relay': [],
+  'schedule': ['schedule_workers.c'],
+  'schedule_failure': ['schedule_workers.c'],
+  'schedule_opening': ['schedule_workers.c'],
+  'schedule_plan': [],
+  'sqlite': [],
+  'workflow': ['workflow_workers.c'],
+  'workflow_kill': [],
+  'workflow_refusal': ['workflow_workers.c'],
+  'workflow_signal': ['workflow_workers.c'],
+  'workflow_worker': ['workflow_workers.c'],
+}
+foreach name, sources : database_programs
   test(
     'database-' + name,
     executable(
       'database-' + name,
       name + '_test.c',
+      sources,
       dependencies: [test_dependencies, database_test_code],
       include_directories: test_includes,
       link_args: fast_linker,
