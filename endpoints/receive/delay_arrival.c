@@ -4,6 +4,7 @@
 #include "core/container.h"
 #include "core/limits.h"
 #include "core/text.h"
+#include "endpoints/send/delay_ladder.h"
 #include "endpoints/send/delay_message.h"
 
 /* The newest comes first. */
@@ -12,9 +13,13 @@ static struct field *deaths_of(const warren_message *message) {
     return header && header->kind == FIELD_LIST ? header->items : NULL;
 }
 
+static const char *queue_of(const struct field *death) {
+    return death && death->kind == FIELD_TABLE ? field_text(field_find(death->items, "queue"))
+                                               : NULL;
+}
+
 static bool is_from_exit(const struct field *death, const char *exit) {
-    const char *queue =
-        death && death->kind == FIELD_TABLE ? field_text(field_find(death->items, "queue")) : NULL;
+    const char *queue = queue_of(death);
     return queue && exit && strcmp(queue, exit) == 0;
 }
 
@@ -51,19 +56,29 @@ static void set_first_death(warren_message *copy, const struct field *death) {
     }
 }
 
-/* A message enters the ladder with no x-death, so the exit's entry and all older ones are its. */
+/* They are known by name, because RabbitMQ 3.10 reverses the older entries when it adds one. */
 static void remove_deaths(warren_message *copy, const char *exit) {
     static const char *const without_deaths[] = {HEADER_DEATH, "x-last-death-queue",
                                                  "x-last-death-reason", "x-last-death-exchange"};
-    struct field *oldest_kept = NULL;
-    struct field *death = deaths_of(copy);
-    for (; death && !is_from_exit(death, exit); death = death->next)
-        oldest_kept = death;
-    if (!death)
+    const struct field *from_exit = deaths_of(copy);
+    while (from_exit && !is_from_exit(from_exit, exit))
+        from_exit = from_exit->next;
+    if (!from_exit)
         return;
+    struct field *header = copy->headers;
+    while (strcmp(header->name, HEADER_DEATH) != 0)
+        header = header->next;
+    const struct field *oldest_kept = NULL;
+    for (struct field **link = &header->items; *link;) {
+        const char *queue = queue_of(*link);
+        if (queue && delay_is_same_ladder(queue, exit)) {
+            *link = (*link)->next;
+        } else {
+            oldest_kept = *link;
+            link = &(*link)->next;
+        }
+    }
     set_first_death(copy, oldest_kept);
-    if (oldest_kept)
-        oldest_kept->next = NULL;
     for (size_t i = 0; !oldest_kept && i < LENGTH_OF(without_deaths); i++)
         warren_message_remove_header(copy, without_deaths[i]);
 }

@@ -56,8 +56,8 @@ struct delay_part delay_declarer_find_missing(const struct delay_declarer *decla
     const struct declared_parts *declared = &declarer->declared;
     if (!declared->has_base)
         return (struct delay_part){.kind = PART_BASE};
-    if (*destination.route.exchange && !declared->has_discard)
-        return (struct delay_part){.kind = PART_DISCARD};
+    if (*destination.route.exchange && !declared->has_shared)
+        return (struct delay_part){.kind = PART_SHARED};
     struct delay_part exit = {.kind = PART_EXIT};
     delay_name_exit(exit.exit, space_of(declarer), destination);
     if (!json_object_get(declared->exits, exit.exit))
@@ -84,8 +84,8 @@ static bool note_declared(struct delay_declarer *declarer, warren_error *error) 
         declared->has_base = true;
         declared->generation = connection_of(declarer)->generation;
         declared->until = clock_after_ms(TRUST_MS);
-    } else if (part->kind == PART_DISCARD) {
-        declared->has_discard = true;
+    } else if (part->kind == PART_SHARED) {
+        declared->has_shared = true;
     } else if (part->kind == PART_RUNG) {
         declared->rungs[part->is_high_priority] = part->rung;
     } else if (part->kind == PART_EXIT) {
@@ -177,13 +177,13 @@ static void describe(struct delay_declarer *declarer, struct delay_destination d
         delay_describe_exit(commands, space_of(declarer), destination,
                             declarer->may_stay_in_space && declarer->was_denied);
     else
-        delay_describe_discard(commands, space_of(declarer));
+        delay_describe_shared(commands, space_of(declarer));
 }
 
 static void declare(struct delay_declarer *declarer, struct delay_part part,
                     struct delay_destination destination) {
     declarer->part = part;
-    declarer->wants_discard &= part.kind != PART_DISCARD;
+    declarer->wants_discard &= part.kind != PART_SHARED;
     describe(declarer, destination);
     if (declarer->commands.is_out_of_memory) {
         warren_error error;
@@ -249,7 +249,7 @@ void delay_declarer_advance(struct delay_declarer *declarer, struct delay_part p
     if (part.kind != PART_NONE)
         declare(declarer, part, destination);
     else if (declarer->wants_discard)
-        declare(declarer, (struct delay_part){.kind = PART_DISCARD}, destination);
+        declare(declarer, (struct delay_part){.kind = PART_SHARED}, destination);
     else if (declarer->has_unsaved)
         save(declarer);
 }

@@ -9,7 +9,7 @@
 
 /* What one batch of commands declares. */
 struct delay_part {
-    enum { PART_NONE, PART_BASE, PART_DISCARD, PART_EXIT, PART_RUNG, PART_SAVE } kind;
+    enum { PART_NONE, PART_BASE, PART_SHARED, PART_EXIT, PART_RUNG, PART_SAVE } kind;
     unsigned rung;
     bool is_high_priority;
     char exit[NAME_SIZE];
@@ -21,7 +21,7 @@ struct declared_parts {
     instant until;
     bool is_doubted; /* The owner sets this when a message has not found its way in. */
     bool has_base;
-    bool has_discard;
+    bool has_shared;
     unsigned rungs[2];        /* Of normal and of high priority. */
     json_t *exits;            /* An object with their names as its keys, or NULL. */
     json_t *exclusive_queues; /* The same, for destinations that turned out to be. */

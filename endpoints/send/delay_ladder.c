@@ -8,6 +8,9 @@
 enum {
     /* The broker's clock counts whole milliseconds, so the rungs may fall short by nearly one. */
     EXIT_TTL_MS = 1,
+    /* Far longer than one binding lags behind later ones. Mnesia pauses a transaction for 500 ms at
+     * most before it tries again. */
+    RESTART_TTL_MS = 5000,
     /* Nearly the 3 minutes between the broker's attempts, and no divisor of a usual schedule. */
     DISCARD_TURN_MS = 173000,
 };
@@ -44,6 +47,17 @@ const char *delay_original_exchange(const char *exchange, const warren_message *
                : exchange;
 }
 
+/* The space ends where the kind of exit follows, since its own name may have the infix too. */
+bool delay_is_same_ladder(const char *queue, const char *exit) {
+    for (const char *infix = exit; (infix = strstr(infix, DELAY_INFIX)); infix++) {
+        const char *kind = infix + strlen(DELAY_INFIX);
+        if (text_starts_with(kind, "exchange.") || text_starts_with(kind, "queue.") ||
+            strcmp(kind, "temporary") == 0)
+            return strncmp(queue, exit, (size_t)(kind - exit)) == 0;
+    }
+    return false;
+}
+
 /* ---- Commands ---- */
 
 static struct command *add(struct delay_commands *commands, enum command_kind kind,
@@ -76,6 +90,14 @@ static void add_exchange(struct delay_commands *commands, const char *name, cons
  * exchange, which overrides a policy's. */
 static void add_headers_exchange(struct delay_commands *commands, const char *name) {
     add_exchange(commands, name, EXCHANGE_HEADERS, name);
+}
+
+/* A broker that has bindings to restore has also lost this exchange, and admits no sender to
+ * declare it again until it has restored them all. So behind it, a missing binding is really
+ * missing. */
+static void add_transient_exchange(struct delay_commands *commands, const char *name) {
+    add_exchange(commands, name, EXCHANGE_FANOUT, name);
+    commands->list[commands->count - 1].durable = false;
 }
 
 /* A quorum queue keeps an expired message until the next queues have confirmed it, where a classic
@@ -111,17 +133,39 @@ void delay_commands_clear(struct delay_commands *commands) {
 
 /* A message whose exit has been deleted is kept aside. Otherwise its last rung would hold it, and
  * soon all that is behind it. */
-void delay_describe_base(struct delay_commands *commands, const char *space) {
-    char due[NAME_SIZE];
+static void add_undeliverable(struct delay_commands *commands, const char *space,
+                              const char *no_exit) {
     char undeliverable[NAME_SIZE];
-    delay_name_entry(due, space, 0);
     text_format(undeliverable, NAME_SIZE, NAME_OF_DELAY_UNDELIVERABLE, space);
-    begin(commands);
-    add_exchange(commands, undeliverable, EXCHANGE_FANOUT, NULL);
+    add_transient_exchange(commands, no_exit);
     add(commands, COMMAND_DECLARE_QUEUE, undeliverable, "");
     set_arguments(commands, json_pack("{s:s}", "x-queue-type", "classic"));
-    add(commands, COMMAND_BIND, undeliverable, undeliverable);
-    add_exchange(commands, due, EXCHANGE_HEADERS, undeliverable);
+    add(commands, COMMAND_BIND, undeliverable, no_exit);
+}
+
+/* The exits to queues are bound to `due`. All other messages come to the switch, which passes them
+ * to the exits to exchanges: at once if `running` exists, and else through the restart queue. */
+void delay_describe_base(struct delay_commands *commands, const char *space) {
+    char due[NAME_SIZE];
+    char switch_name[NAME_SIZE];
+    char running[NAME_SIZE];
+    char to_restart[NAME_SIZE];
+    char exits[NAME_SIZE];
+    char no_exit[NAME_SIZE];
+    delay_name_entry(due, space, 0);
+    text_format(switch_name, NAME_SIZE, NAME_OF_DELAY_SWITCH, space);
+    text_format(running, NAME_SIZE, NAME_OF_DELAY_RUNNING, space);
+    text_format(to_restart, NAME_SIZE, NAME_OF_DELAY_LAST_IN_SPACE, space, DELAY_RESTART_SUFFIX);
+    text_format(exits, NAME_SIZE, NAME_OF_DELAY_EXITS, space);
+    text_format(no_exit, NAME_SIZE, NAME_OF_DELAY_NO_EXIT, space);
+    begin(commands);
+    add_undeliverable(commands, space, no_exit);
+    add_exchange(commands, exits, EXCHANGE_HEADERS, no_exit);
+    add_transient_exchange(commands, running);
+    add(commands, COMMAND_BIND_EXCHANGE, exits, running);
+    add_exchange(commands, switch_name, EXCHANGE_FANOUT, to_restart);
+    add(commands, COMMAND_BIND_EXCHANGE, running, switch_name);
+    add_exchange(commands, due, EXCHANGE_HEADERS, switch_name);
 }
 
 /* It never gets a message. Creating it makes the broker save the queues that were created before.
@@ -173,14 +217,13 @@ static void add_discard_queue(struct delay_commands *commands, const char *name,
  * go only when a later attempt reaches a queue that the first did not. So two discard queues take
  * turns: the first while it is bound, and else the second.
  */
-void delay_describe_discard(struct delay_commands *commands, const char *space) {
+static void add_discard_queues(struct delay_commands *commands, const char *space) {
     char first[NAME_SIZE];
     char second[NAME_SIZE];
     char nowhere[NAME_SIZE];
     text_format(first, NAME_SIZE, NAME_OF_DELAY_DISCARD, space, 1U);
     text_format(second, NAME_SIZE, NAME_OF_DELAY_DISCARD, space, 2U);
     text_format(nowhere, NAME_SIZE, NAME_OF_DELAY_NOWHERE, space);
-    begin(commands);
     add_exchange(commands, nowhere, EXCHANGE_FANOUT, nowhere); /* Overrides a policy's, likewise. */
     add_exchange(commands, second, EXCHANGE_FANOUT, NULL);
     add_discard_queue(commands, second, nowhere);
@@ -191,9 +234,19 @@ void delay_describe_discard(struct delay_commands *commands, const char *space) 
         first);
 }
 
+void delay_describe_shared(struct delay_commands *commands, const char *space) {
+    char restart[NAME_SIZE];
+    char exits[NAME_SIZE];
+    text_format(restart, NAME_SIZE, NAME_OF_DELAY_RESTART, space);
+    text_format(exits, NAME_SIZE, NAME_OF_DELAY_EXITS, space);
+    begin(commands);
+    add_discard_queues(commands, space);
+    add_forwarding_queue(commands, restart, RESTART_TTL_MS, exits);
+}
+
 bool delay_can_stay_in_space(const char *space, struct delay_destination destination) {
     char last[NAME_SIZE];
-    text_format(last, NAME_SIZE, NAME_OF_DELAY_LAST_IN_SPACE, space);
+    text_format(last, NAME_SIZE, NAME_OF_DELAY_LAST_IN_SPACE, space, "");
     return strcmp(destination.route.exchange, last) < 0;
 }
 
@@ -211,30 +264,58 @@ static void add_fanout(struct delay_commands *commands, const char *space, const
     add(commands, COMMAND_BIND_EXCHANGE, discard, fanout);
 }
 
-/*
- * A broker that uses Mnesia forwards messages while it starts, and meanwhile restores its bindings
- * in the order of their exchanges' names. A message would miss the subscribers that are not bound
- * yet. So it passes exchanges whose names sort last, and the exit holds it until they route it.
- */
-static void add_exit_to_exchange(struct delay_commands *commands, const char *space,
-                                 const char *exit, const char *exchange, bool stays_in_space) {
-    char fanout[NAME_SIZE];
+struct exchange_exit {
+    const char *space;
+    const char *exchange;
+    const char *queue;
+    bool stays_in_space;
+};
+
+/* Routes the exit's messages to `to` through exchanges whose names sort last. The broker restores
+ * bindings in that order, and until then a message stays in its forwarding queue. */
+static void add_last_restored_route(struct delay_commands *commands,
+                                    const struct exchange_exit *exit, const char *suffix,
+                                    enum command_kind binding, const char *to) {
     char in_space[NAME_SIZE];
     char in_vhost[NAME_SIZE];
-    text_format(fanout, NAME_SIZE, NAME_OF_DELAY_FANOUT, space, exchange);
-    text_format(in_space, NAME_SIZE, NAME_OF_DELAY_LAST_IN_SPACE, space);
+    text_format(in_space, NAME_SIZE, NAME_OF_DELAY_LAST_IN_SPACE, exit->space, suffix);
     text_format(in_vhost, NAME_SIZE, NAME_OF_DELAY_LAST_IN_VHOST,
-                strcmp(exchange, "~") < 0 ? "" : exchange, space);
-    add_fanout(commands, space, fanout, exchange);
+                strcmp(exit->exchange, "~") < 0 ? "" : exit->exchange, exit->space, suffix);
     add_headers_exchange(commands, in_space);
-    if (!stays_in_space) {
-        add_headers_exchange(commands, in_vhost);
-        add_match(commands, COMMAND_BIND_EXCHANGE, fanout, in_vhost, HEADER_DELAY_EXIT, exit);
+    if (exit->stays_in_space) {
+        add_match(commands, binding, to, in_space, HEADER_DELAY_EXIT, exit->queue);
+        return;
     }
-    add_match(commands, COMMAND_BIND_EXCHANGE, stays_in_space ? fanout : in_vhost, in_space,
-              HEADER_DELAY_EXIT, exit);
-    add_exchange(commands, exit, EXCHANGE_FANOUT, in_space);
-    add_forwarding_queue(commands, exit, EXIT_TTL_MS, exit);
+    add_headers_exchange(commands, in_vhost);
+    add_match(commands, binding, to, in_vhost, HEADER_DELAY_EXIT, exit->queue);
+    add_match(commands, COMMAND_BIND_EXCHANGE, in_vhost, in_space, HEADER_DELAY_EXIT, exit->queue);
+}
+
+/*
+ * A broker that uses Mnesia forwards messages while it starts, and meanwhile restores its bindings.
+ * A message would miss the subscribers that are not bound yet, so it waits for the last bindings.
+ * The broker restores several at once, and those can overtake a subscriber's. So the message then
+ * waits in the restart queue too.
+ *
+ * What was in the exit when the broker stopped can wait only for the last bindings. A queue behind
+ * the exit would change the exchange that a message arrives from, which its signature covers.
+ */
+static void add_exit_to_exchange(struct delay_commands *commands,
+                                 const struct exchange_exit *exit) {
+    char fanout[NAME_SIZE];
+    char to_fanout[NAME_SIZE];
+    char restart[NAME_SIZE];
+    char exits[NAME_SIZE];
+    text_format(fanout, NAME_SIZE, NAME_OF_DELAY_FANOUT, exit->space, exit->exchange);
+    text_format(to_fanout, NAME_SIZE, NAME_OF_DELAY_LAST_IN_SPACE, exit->space, "");
+    text_format(restart, NAME_SIZE, NAME_OF_DELAY_RESTART, exit->space);
+    text_format(exits, NAME_SIZE, NAME_OF_DELAY_EXITS, exit->space);
+    add_fanout(commands, exit->space, fanout, exit->exchange);
+    add_last_restored_route(commands, exit, "", COMMAND_BIND_EXCHANGE, fanout);
+    add_last_restored_route(commands, exit, DELAY_RESTART_SUFFIX, COMMAND_BIND, restart);
+    add_exchange(commands, exit->queue, EXCHANGE_FANOUT, to_fanout);
+    add_forwarding_queue(commands, exit->queue, EXIT_TTL_MS, exit->queue);
+    add_match(commands, COMMAND_BIND, exit->queue, exits, HEADER_DELAY_EXIT, exit->queue);
 }
 
 /* Each destination has its own exit, so one that refuses messages holds up no other. Temporary
@@ -247,8 +328,11 @@ void delay_describe_exit(struct delay_commands *commands, const char *space,
     delay_name_entry(due, space, 0);
     begin(commands);
     if (*destination.route.exchange) {
-        add_exit_to_exchange(commands, space, exit, destination.route.exchange, stays_in_space);
-    } else if (destination.is_temporary) {
+        add_exit_to_exchange(commands, &(struct exchange_exit){space, destination.route.exchange,
+                                                               exit, stays_in_space});
+        return;
+    }
+    if (destination.is_temporary) {
         add(commands, COMMAND_DECLARE_QUEUE, exit, "");
         set_arguments(commands,
                       json_pack("{s:s, s:i, s:s}", "x-queue-type", "classic", "x-message-ttl",

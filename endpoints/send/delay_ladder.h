@@ -6,7 +6,7 @@
 #include "transport/transport.h"
 
 /* Rung n, counted from 1, holds a message for 2^(n-1) seconds. */
-enum { DELAY_RUNGS = 25, DELAY_MOST_COMMANDS = 11 };
+enum { DELAY_RUNGS = 25, DELAY_MOST_COMMANDS = 15 };
 
 /* Where a message goes when it is due. */
 struct delay_destination {
@@ -39,16 +39,20 @@ void delay_name_exit(char name[NAME_SIZE], const char *space, struct delay_desti
 /* The exchange that a message was sent to, given the one that it arrived from. Borrowed from it. */
 const char *delay_original_exchange(const char *exchange, const warren_message *message);
 
+/* Whether `queue` is a part of the ladder that has that exit. */
+bool delay_is_same_ladder(const char *queue, const char *exit);
+
 /* Whether an exit that is declared with `stays_in_space` keeps that destination's messages while
  * the broker starts. */
 bool delay_can_stay_in_space(const char *space, struct delay_destination destination);
 
 /* Each fills in `commands`, which delay_commands_clear then releases. A rung needs the base and the
- * rung below it. An exit needs the base, and that of an exchange also needs the discard queues. */
+ * rung below it. An exit needs the base, and that of an exchange also needs the queues that
+ * those share: the two that discard, and the restart queue. */
 void delay_describe_base(struct delay_commands *commands, const char *space);
 void delay_describe_rung(struct delay_commands *commands, const char *space, unsigned rung,
                          bool is_high_priority);
-void delay_describe_discard(struct delay_commands *commands, const char *space);
+void delay_describe_shared(struct delay_commands *commands, const char *space);
 void delay_describe_exit(struct delay_commands *commands, const char *space,
                          struct delay_destination destination, bool stays_in_space);
 void delay_describe_spare(struct delay_commands *commands, const char *space); /* One command. */

@@ -17,8 +17,9 @@
 #define NAME_OF_LOCK "%s.lock.%s" /* A digest of the name of the queue that it locks. */
 
 /* The delay ladder: see docs/delays.md. */
-#define NAME_OF_DELAY_RUNG "%s.delay.%u" /* These two take the seconds. */
-#define NAME_OF_HIGH_DELAY_RUNG "%s.delay.%u.high"
+#define DELAY_INFIX ".delay."
+#define NAME_OF_DELAY_RUNG "%s.delay.%us" /* These two take the seconds. */
+#define NAME_OF_HIGH_DELAY_RUNG "%s.delay.%us.high"
 #define DELAY_EXCHANGE_INFIX ".delay.exchange."
 #define NAME_OF_DELAY_TO_EXCHANGE "%s.delay.exchange.%s" /* These four take a whole name. */
 #define NAME_OF_DELAY_ALTERNATE "%s.delay.alternate.%s"
@@ -28,9 +29,15 @@
 #define NAME_OF_DELAY_DISCARD "%s.delay.discard.%u"
 #define NAME_OF_DELAY_SPARE "%s.delay.spare"
 #define NAME_OF_DELAY_NOWHERE "%s.delay.nowhere"
+#define NAME_OF_DELAY_SWITCH "%s.delay.switch"
+#define NAME_OF_DELAY_RUNNING "%s.delay.running"
+#define NAME_OF_DELAY_RESTART "%s.delay.restart"
+#define NAME_OF_DELAY_EXITS "%s.delay.exits"
+#define NAME_OF_DELAY_NO_EXIT "%s.delay.no-exit"
 #define NAME_OF_DELAY_UNDELIVERABLE "%s.delay.undeliverable"
-#define NAME_OF_DELAY_LAST_IN_SPACE "%s.~delay"
-#define NAME_OF_DELAY_LAST_IN_VHOST "%s~%s.delay" /* A prefix, usually empty, and the space. */
+#define NAME_OF_DELAY_LAST_IN_SPACE "%s.~delay%s"   /* The space and a suffix. */
+#define NAME_OF_DELAY_LAST_IN_VHOST "%s~%s.delay%s" /* A prefix, usually empty, comes first. */
+#define DELAY_RESTART_SUFFIX ".restart"
 
 /* The queue that retains a route. It takes the point's whole name, then the route. */
 #define NAME_OF_STREAM "%s:%s"

@@ -127,7 +127,7 @@ START_TEST(a_kill_right_after_the_outcome_loses_nothing_from_a_new_queue) {
     broker_kill(broker, 1);
     broker_start(broker, 1);
     await_state(node, WARREN_NODE_CONNECTED);
-    assert_eventually(rig_queue_length(node, "delay.256") == 1);
+    assert_eventually(rig_queue_length(node, "delay.256s") == 1);
     warren_node_close(node);
 }
 END_TEST

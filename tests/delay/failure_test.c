@@ -72,7 +72,7 @@ START_TEST(a_deleted_part_of_the_ladder_loses_no_new_message) {
     warren_publisher *publisher = numbers_publisher(node, "a", NULL);
     send_after(publisher, NULL, 1, 1000);
     numbers_expect(subscriber, 1, 1);
-    delete_queue(node, "1");
+    delete_queue(node, "1s");
     const instant start = clock_now();
     send_after(publisher, NULL, 2, 500);
     flush(publisher);
@@ -88,10 +88,23 @@ START_TEST(a_deleted_part_of_the_ladder_loses_no_new_message) {
 }
 END_TEST
 
+START_TEST(a_broker_that_has_not_restarted_needs_no_restart_queue) {
+    warren_node *node = rig_node(_i, NULL);
+    warren_subscriber *subscriber = numbers_puller(node, "a", NULL);
+    warren_publisher *publisher = numbers_publisher(node, "a", NULL);
+    send_after(publisher, NULL, 1, SOON_MS);
+    numbers_expect(subscriber, 1, 1);
+    delete_queue(node, "restart");
+    send_after(publisher, NULL, 2, SOON_MS);
+    numbers_expect(subscriber, 2, 2);
+    warren_node_close(node);
+}
+END_TEST
+
 START_TEST(a_ladder_that_cannot_be_declared_fails_only_the_messages_that_need_it) {
     warren_node *node = rig_node(_i, NULL);
     char name[NAME_SIZE];
-    text_format(name, sizeof name, "%s.delay.2", test_space());
+    text_format(name, sizeof name, "%s.delay.2s", test_space());
     assert_ok(warren_exchange_declare(warren_exchange_open(node, WARREN_TOPIC_SPACE, name, &error),
                                       &error),
               &error);
@@ -193,6 +206,7 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, messages_that_no_queue_takes_hold_up_no_others);
     add_on_both_transports(tests, a_destination_may_be_deleted_and_declared_again_meanwhile);
     add_on_both_transports(tests, a_deleted_part_of_the_ladder_loses_no_new_message);
+    add_on_both_transports(tests, a_broker_that_has_not_restarted_needs_no_restart_queue);
     add_on_both_transports(tests,
                            a_ladder_that_cannot_be_declared_fails_only_the_messages_that_need_it);
     tcase_add_test(tests, senders_that_declare_the_ladder_at_once_all_succeed);

@@ -96,7 +96,7 @@ START_TEST(a_close_waits_for_the_copy) {
     tally_await(&runs, 1);
     warren_subscriber_close(subscriber);
     ck_assert_int_eq(rig_queue_length(node, "q.jobs"), 0);
-    assert_eventually(rig_queue_length(node, "delay.32") == 1);
+    assert_eventually(rig_queue_length(node, "delay.32s") == 1);
     warren_node_close(node);
 }
 END_TEST
@@ -124,7 +124,7 @@ START_TEST(a_request_that_cannot_be_put_off_fails_and_is_kept) {
     struct job job = {0};
     warren_node *node = rig_node(_i, NULL);
     char name[NAME_SIZE];
-    text_format(name, sizeof name, "%s.delay.0", test_space());
+    text_format(name, sizeof name, "%s.delay.0s", test_space());
     assert_ok(warren_exchange_declare(warren_exchange_open(node, WARREN_TOPIC_SPACE, name, &error),
                                       &error),
               &error);

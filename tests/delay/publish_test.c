@@ -2,6 +2,7 @@
 #include "core/container.h"
 #include "core/text.h"
 #include "delay/sending.h"
+#include "endpoints/send/delay_ladder.h"
 #include "support/faults.h"
 #include "support/shortcuts.h"
 
@@ -32,8 +33,8 @@ START_TEST(the_queues_are_those_that_the_longest_delay_needs) {
     struct faults *faults = faults_open(_i);
     warren_node *node = eager_node(faults_url(faults), NULL);
     warren_publisher *publisher = numbers_publisher(node, "a", NULL);
-    const size_t others =
-        4 + (_i == ON_RABBITMQ); /* The exit, two that discard, the undeliverable, and the spare. */
+    /* The exit, two that discard, the restart queue, the undeliverable, and the spare. */
+    const size_t others = 5 + (_i == ON_RABBITMQ);
     numbers_publish(publisher, NULL, 1, 1);
     ck_assert_uint_eq(faults_count_queues(_i, node, "delay."), 0);
     send_after(publisher, NULL, 1, 2000);
@@ -45,7 +46,7 @@ START_TEST(the_queues_are_those_that_the_longest_delay_needs) {
         send_after(publisher, i % 2 ? "b" : "c", i, 1 + (uint64_t)test_random(&seed, DAY_MS));
     flush(publisher);
     ck_assert_uint_eq(faults_count_queues(_i, node, "delay."), others + 25);
-    assert_eventually(rig_queue_length(node, "delay.16777216") == 1);
+    assert_eventually(rig_queue_length(node, "delay.16777216s") == 1);
     warren_node_close(node);
     faults_close(faults);
 }
@@ -65,8 +66,8 @@ START_TEST(the_time_offline_counts_towards_the_delay) {
     assert_eventually(clock_now() > clock_add_ms(start, 1001));
     faults_refuse(faults, false);
     flush(publisher);
-    assert_eventually(rig_queue_length(node, "delay.32") == 2);
-    ck_assert_int_le(rig_queue_length(node, "delay.64"), 0);
+    assert_eventually(rig_queue_length(node, "delay.32s") == 2);
+    ck_assert_int_le(rig_queue_length(node, "delay.64s"), 0);
     warren_node_close(node);
     faults_close(faults);
 }
@@ -91,15 +92,26 @@ START_TEST(a_high_priority_survives_and_has_queues_of_its_own) {
                                     &priority);
     ck_assert_int_eq(priority, 5);
     warren_ack(delivery);
-    assert_eventually(rig_queue_length(node, "delay.32") == 1 &&
-                      rig_queue_length(node, "delay.32.high") == 1);
+    assert_eventually(rig_queue_length(node, "delay.32s") == 1 &&
+                      rig_queue_length(node, "delay.32s.high") == 1);
     warren_node_close(node);
 }
 END_TEST
 
 /* ---- As what ---- */
 
+/* As a restart of the broker does. */
+static void lose_the_running_exchange(warren_node *node) {
+    char name[NAME_SIZE];
+    text_format(name, sizeof name, "%s.delay.running", test_space());
+    assert_ok(warren_exchange_delete(
+                  warren_exchange_open(node, WARREN_FOREIGN_EXCHANGE, name, &error), &error),
+              &error);
+}
+
+/* The second time, it also waits in the restart queue. */
 START_TEST(it_arrives_as_it_was_sent_and_can_be_delayed_again) {
+    enum { RESTART_QUEUE_MS = 5000 };
     warren_node *node = rig_node(_i, NULL);
     warren_subscriber *subscriber = numbers_puller(node, "order.*", NULL);
     warren_publisher *publisher = numbers_publisher(
@@ -118,7 +130,7 @@ START_TEST(it_arrives_as_it_was_sent_and_can_be_delayed_again) {
         warren_publish(publisher, "order.late", message,
                        &(warren_publish_options){.deliver_at_ms = due}, &error);
         warren_delivery *delivery = numbers_pull(subscriber, 1);
-        ck_assert_int_ge(clock_epoch_ms(), due);
+        ck_assert_int_ge(clock_epoch_ms(), due + (round ? RESTART_QUEUE_MS - 1 : 0));
         ck_assert_str_eq(warren_delivery_topic(delivery), "order.late");
         ck_assert_str_eq(warren_delivery_exchange(delivery), test_space());
         message = warren_delivery_message(delivery);
@@ -135,9 +147,46 @@ START_TEST(it_arrives_as_it_was_sent_and_can_be_delayed_again) {
         json_decref(expected);
         message = warren_message_copy(message);
         warren_ack(delivery);
+        lose_the_running_exchange(node);
     }
     warren_message_release(message);
     warren_node_close(node);
+}
+END_TEST
+
+/* RabbitMQ 3.10 reverses the older entries of x-death whenever it adds one. */
+START_TEST(after_the_broker_has_dead_lettered_it_only_that_death_remains) {
+    warren_node *node = rig_node(_i, NULL);
+    warren_queue *last = plain_queue(node, "last", NULL);
+    warren_subscriber *subscriber = puller_of(node, NULL, last);
+    json_t *arguments = json_pack("{s:i, s:s, s:s}", "x-message-ttl", 0, "x-dead-letter-exchange",
+                                  "", "x-dead-letter-routing-key", warren_queue_name(last));
+    warren_queue *first =
+        plain_queue(node, "first", &(warren_queue_options){.arguments = arguments});
+    json_decref(arguments);
+    send_after(publisher_to(node, first), NULL, 1, 3000);
+    warren_delivery *delivery = numbers_pull(subscriber, 1);
+    const warren_message *message = warren_delivery_message(delivery);
+    json_t *headers = warren_message_headers(message);
+    const json_t *deaths = json_object_get(headers, "x-death");
+    ck_assert_uint_eq(json_array_size(deaths), 1);
+    ck_assert_str_eq(json_string_value(json_object_get(json_array_get(deaths, 0), "queue")),
+                     warren_queue_name(first));
+    ck_assert_str_eq(warren_message_header(message, "x-first-death-queue"),
+                     warren_queue_name(first));
+    json_decref(headers);
+    warren_ack(delivery);
+    warren_node_close(node);
+}
+END_TEST
+
+START_TEST(only_the_queues_of_its_own_ladder_count_as_such) {
+    ck_assert(delay_is_same_ladder("shop.delay.4s", "shop.delay.exchange.a.delay.queue.b"));
+    ck_assert(delay_is_same_ladder("shop.delay.restart", "shop.delay.temporary"));
+    ck_assert(delay_is_same_ladder("a.delay.delay.4s", "a.delay.delay.queue.jobs"));
+    ck_assert(!delay_is_same_ladder("a.delay.q.jobs", "a.delay.delay.queue.jobs"));
+    ck_assert(!delay_is_same_ladder("bank.delay.4s", "shop.delay.queue.jobs"));
+    ck_assert(!delay_is_same_ladder("jobs", "jobs"));
 }
 END_TEST
 
@@ -355,6 +404,8 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, a_high_priority_survives_and_has_queues_of_its_own);
     tests = test_case(suite, "arrival");
     add_on_both_transports(tests, it_arrives_as_it_was_sent_and_can_be_delayed_again);
+    add_on_both_transports(tests, after_the_broker_has_dead_lettered_it_only_that_death_remains);
+    tcase_add_test(tests, only_the_queues_of_its_own_ladder_count_as_such);
     add_on_both_transports(tests, an_expiration_counts_from_the_arrival_in_its_queue);
     add_on_both_transports(tests, its_expiration_outlasts_a_copy_in_place_of_a_return);
     add_on_both_transports(tests, a_signature_verifies_on_arrival_and_on_a_retry);

@@ -7,8 +7,12 @@
 #include "support/shortcuts.h"
 
 #include <stdatomic.h>
+#include <stdlib.h>
 
-enum { MESSAGES = 20, DELAY_MS = 4000, LATER_BINDINGS = 700 };
+enum { MESSAGES = 10, DELAY_MS = 4000, LIMIT_SECONDS = 280 };
+
+/* A binding with a key of this many words takes the broker milliseconds to restore. */
+enum { WORDS_IN_KEY = 40 };
 
 #define RESTRICTED "restricted:secret"
 
@@ -54,11 +58,11 @@ struct scene {
     const char *queue;
     int earlier_bindings;
     warren_node *sender;
+    warren_publisher *publisher;
     atomic_bool has_arrived[MESSAGES];
 };
 
-/* The queue's binding is restored between the others. The later ones make it unlikely that Warren's
- * own overtake it, which is an open fault: see "While the broker starts" in docs/delays.md. */
+/* The queue's binding is restored after the others. */
 static void declare_topology(const struct scene *scene) {
     warren_node *node = open_node(NULL);
     warren_exchange *exchange = declare_exchange(node, scene->destination);
@@ -70,9 +74,11 @@ static void declare_topology(const struct scene *scene) {
     warren_queue *queue = plain_queue(node, scene->queue, NULL);
     assert_ok(warren_queue_declare(queue, &error), &error);
     assert_ok(warren_queue_bind(queue, exchange, "wanted", &error), &error);
-    for (int i = 0; i < scene->earlier_bindings + LATER_BINDINGS; i++) {
+    for (int i = 0; i < scene->earlier_bindings; i++) {
         char key[NAME_SIZE];
-        text_format(key, sizeof key, "%c%d", i < scene->earlier_bindings ? 'a' : 'z', i);
+        text_format(key, sizeof key, "a%d", i);
+        for (size_t word = 1, end = strlen(key); word < WORDS_IN_KEY; word++, end += 2)
+            text_format(key + end, sizeof key - end, ".a");
         assert_ok(warren_queue_bind(queue, exchange, key, &error), &error);
     }
     warren_node_close(node);
@@ -83,36 +89,33 @@ static void note_arrival(warren_delivery *delivery, void *state) {
     scene->has_arrived[number_in(delivery)] = true;
 }
 
-START_TEST(a_message_waits_until_the_bindings_are_back) {
-    char in_space[NAME_SIZE];
-    text_format(in_space, sizeof in_space, "%s.xp.data", test_space());
-    /* The first to be restored must last until the delay queues have elected their leaders. */
-    struct scene scenes[] = {
-        {RESTRICTED, in_space, .queue = "in_space", 2800},
-        {NULL, "orders", "warehouse", .queue = "behind", 600},
-        {NULL, "über", .queue = "not_ascii", 600},
-    };
-    warren_publisher *publishers[LENGTH_OF(scenes)];
-    for (size_t i = 0; i < LENGTH_OF(scenes); i++) {
-        declare_topology(&scenes[i]);
-        scenes[i].sender = open_node(scenes[i].login);
-        publishers[i] = open_publisher(scenes[i].sender, scenes[i].destination);
-        send_after(publishers[i], "unwanted", 0, DELAY_MS); /* So that the flush below is quick. */
-        flush(publishers[i]);
+/* The senders have gone when this returns. */
+static void send_all(struct scene *scenes, size_t count) {
+    for (struct scene *scene = scenes; scene < scenes + count; scene++) {
+        declare_topology(scene);
+        scene->sender = open_node(scene->login);
+        scene->publisher = open_publisher(scene->sender, scene->destination);
+        send_after(scene->publisher, "unwanted", 0,
+                   DELAY_MS); /* So that the next flush is quick. */
+        flush(scene->publisher);
     }
-    for (size_t i = 0; i < LENGTH_OF(scenes); i++) {
+    for (struct scene *scene = scenes; scene < scenes + count; scene++) {
         for (long number = 0; number < MESSAGES; number++)
-            send_after(publishers[i], NULL, number, DELAY_MS);
-        flush(publishers[i]);
-        warren_node_close(scenes[i].sender);
+            send_after(scene->publisher, NULL, number, DELAY_MS);
+        flush(scene->publisher);
+        warren_node_close(scene->sender);
     }
+}
+
+static void crash_until_due(void) {
     broker_kill(broker, 1);
     warren_sleep(DELAY_MS / 2, NULL);
     broker_start(broker, 1);
+}
 
+static void expect_all(struct scene *scenes, size_t count) {
     warren_node *node = open_node(NULL);
-    for (size_t i = 0; i < LENGTH_OF(scenes); i++) {
-        struct scene *scene = &scenes[i];
+    for (struct scene *scene = scenes; scene < scenes + count; scene++) {
         subscribe_with(node, NULL, note_arrival,
                        &(warren_subscriber_options){.queue_name = scene->queue, .state = scene});
         for (size_t number = 0; number < MESSAGES; number++)
@@ -120,6 +123,59 @@ START_TEST(a_message_waits_until_the_bindings_are_back) {
                 ck_assert_msg(test_pause_before(give_up), "%s lacks %zu", scene->queue, number);
     }
     warren_node_close(node);
+}
+
+/* Binds or unbinds the exit of that scene, and declares nothing. */
+static void set_exit_bound(const struct scene *scene, bool is_bound) {
+    char exit[NAME_SIZE];
+    char exits[NAME_SIZE];
+    text_format(exit, sizeof exit, "%s.delay.exchange.%s", test_space(), scene->destination);
+    text_format(exits, sizeof exits, "%s.delay.exits", test_space());
+    warren_node *node = open_node(NULL);
+    warren_queue *queue = warren_queue_open(node, WARREN_FOREIGN_QUEUE, exit, NULL, &error);
+    const warren_exchange *exchange =
+        warren_exchange_open(node, WARREN_FOREIGN_EXCHANGE, exits, &error);
+    json_t *match = json_pack("{s:s, s:s}", "x-match", "all-with-x", "x-delay-exit", exit);
+    assert_ok((is_bound ? warren_queue_bind_with : warren_queue_unbind_with)(queue, exchange, "",
+                                                                             match, &error),
+              &error);
+    warren_node_close(node);
+}
+
+/* The broker restores several bindings at once, so any may come after one that sorts later. Here
+ * the binding of an exit is the last of all, and a subscriber's comes after all of Warren's. */
+START_TEST(a_message_waits_for_a_binding_that_others_have_overtaken) {
+    struct scene scenes[] = {
+        /* These bindings last until the delay queues have elected their leaders. */
+        {NULL, "vouchers", .queue = "late_exit", 700},
+        {NULL, "parcels", "~~last", .queue = "late_subscriber", 150},
+    };
+    /* Khepri restores none, so there an exit with no binding is one that was deleted. */
+    const bool restores_bindings = !broker_is_at_least(broker, 4, 2);
+    send_all(scenes, LENGTH_OF(scenes));
+    set_exit_bound(&scenes[0], !restores_bindings);
+    crash_until_due();
+    expect_all(&scenes[1], 1); /* So the earlier messages of the other have tried to leave too. */
+    set_exit_bound(&scenes[0], true);
+    expect_all(&scenes[0], 1);
+}
+END_TEST
+
+/* The bindings of each of the first three take longer to restore than the restart queue holds a
+ * message. */
+START_TEST(a_message_waits_however_long_the_bindings_take) {
+    enum { BINDINGS = 3000 };
+    char in_space[NAME_SIZE];
+    text_format(in_space, sizeof in_space, "%s.xp.data", test_space());
+    struct scene scenes[] = {
+        {RESTRICTED, in_space, .queue = "in_space", BINDINGS},
+        {NULL, "orders", "warehouse", .queue = "behind", BINDINGS},
+        {NULL, "über", .queue = "not_ascii", BINDINGS},
+        {NULL, "parcels", "~~last", .queue = "late_subscriber", 150},
+    };
+    send_all(scenes, LENGTH_OF(scenes));
+    crash_until_due();
+    expect_all(scenes, LENGTH_OF(scenes));
 }
 END_TEST
 
@@ -148,7 +204,10 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("restart");
     TCase *tests = test_case(suite, "restart");
     tcase_add_unchecked_fixture(tests, start_broker, stop_broker);
-    tcase_add_test(tests, a_message_waits_until_the_bindings_are_back);
+    tcase_set_timeout(tests, LIMIT_SECONDS);
+    tcase_add_test(tests, a_message_waits_for_a_binding_that_others_have_overtaken);
+    if (getenv("WARREN_TEST_LONG"))
+        tcase_add_test(tests, a_message_waits_however_long_the_bindings_take);
     tcase_add_test(tests, a_restricted_user_is_refused_only_where_the_space_sorts_too_early);
     return suite;
 }
