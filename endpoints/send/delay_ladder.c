@@ -8,8 +8,7 @@
 enum {
     /* The broker's clock counts whole milliseconds, so the rungs may fall short by nearly one. */
     EXIT_TTL_MS = 1,
-    /* Far longer than one binding lags behind later ones. Mnesia pauses a transaction for 500 ms at
-     * most before it tries again. */
+    /* Far longer than one binding lags behind later ones. docs/delays.md has the figures. */
     RESTART_TTL_MS = 5000,
     /* Nearly the 3 minutes between the broker's attempts, and no divisor of a usual schedule. */
     DISCARD_TURN_MS = 173000,

@@ -148,7 +148,7 @@ START_TEST(a_message_waits_for_a_binding_that_others_have_overtaken) {
     struct scene scenes[] = {
         /* These bindings last until the delay queues have elected their leaders. */
         {NULL, "vouchers", .queue = "late_exit", 700},
-        {NULL, "parcels", "~~last", .queue = "late_subscriber", 150},
+        {NULL, "parcels", "~~last", .queue = "late_subscriber", 100},
     };
     /* Khepri restores none, so there an exit with no binding is one that was deleted. */
     const bool restores_bindings = !broker_is_at_least(broker, 4, 2);
@@ -171,7 +171,7 @@ START_TEST(a_message_waits_however_long_the_bindings_take) {
         {RESTRICTED, in_space, .queue = "in_space", BINDINGS},
         {NULL, "orders", "warehouse", .queue = "behind", BINDINGS},
         {NULL, "über", .queue = "not_ascii", BINDINGS},
-        {NULL, "parcels", "~~last", .queue = "late_subscriber", 150},
+        {NULL, "parcels", "~~last", .queue = "late_subscriber", 100},
     };
     send_all(scenes, LENGTH_OF(scenes));
     crash_until_due();
