@@ -298,6 +298,36 @@ START_TEST(when_both_close_a_channel_the_broker_answers_first) {
 }
 END_TEST
 
+static void send_consumer_timeout(void) {
+    peer_send_method(&peer, 1, AMQP_CHANNEL_CLOSE_METHOD,
+                     &(amqp_channel_close_t){
+                         AMQP_PRECONDITION_FAILED,
+                         amqp_cstring_bytes("PRECONDITION_FAILED - delivery acknowledgement on "
+                                            "channel 1 timed out. Timeout value used: 1000 ms.")});
+}
+
+/* The repeats find the number free, then opening again, and then open. None gets an answer. */
+START_TEST(a_repeated_close_for_a_consumer_timeout_is_ignored) {
+    consume();
+    send_bytes((struct bytes)BYTES(ANNOUNCE BODY("\2", "hi")));
+    send_consumer_timeout();
+    send_consumer_timeout();
+    peer_send_method(&peer, 0, AMQP_CONNECTION_UNBLOCKED_METHOD, &(amqp_connection_unblocked_t){0});
+    peer_expect(&peer, AMQP_CHANNEL_CLOSE_OK_METHOD);
+    tally_await(&client->blocked, 1); /* So it has read both. */
+    wire_client_open_channel(client);
+    peer_expect(&peer, AMQP_CHANNEL_OPEN_METHOD);
+    send_consumer_timeout();
+    peer_send_method(&peer, 1, AMQP_CHANNEL_OPEN_OK_METHOD, &(amqp_channel_open_ok_t){0});
+    send_consumer_timeout();
+    peer_send_method(&peer, 0, AMQP_CONNECTION_UNBLOCKED_METHOD, &(amqp_connection_unblocked_t){0});
+    tally_await(&client->blocked, 2);
+    wire_client_command(client, &(struct command){COMMAND_CONSUME});
+    peer_expect(&peer, AMQP_BASIC_CONSUME_METHOD);
+    ck_assert_int_eq(tally_count(&client->channel_closed), 1);
+}
+END_TEST
+
 START_TEST(what_crosses_a_cancel_raises_nothing_and_goes_back) {
     consume();
     wire_client_command(client, &(struct command){COMMAND_CANCEL});
@@ -397,6 +427,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, small_frames_split_a_body_and_refuse_large_headers);
     tcase_add_test(tests, when_both_close_a_channel_each_answers_the_other);
     tcase_add_test(tests, when_both_close_a_channel_the_broker_answers_first);
+    tcase_add_test(tests, a_repeated_close_for_a_consumer_timeout_is_ignored);
     tcase_add_test(tests, what_crosses_a_cancel_raises_nothing_and_goes_back);
     tcase_add_test(tests, the_brokers_notices_become_events);
     tcase_add_loop_test(tests, tls_announces_a_name_but_not_an_ip_address, 0, 2);

@@ -28,7 +28,8 @@ static void receive_frame(struct connection *connection, struct frame *frame) {
         wire_channel_receive_content(channel, frame);
     else if (frame->channel == 0 && is_method)
         handshake_receive(connection, method, frame->payload);
-    else if (connection->stage != STAGE_CLOSING)
+    /* A channel.close may be a repeat: see is_repeated_close. */
+    else if (connection->stage != STAGE_CLOSING && method != AMQP_CHANNEL_CLOSE_METHOD)
         connection_fail(connection, WARREN_UNREACHABLE,
                         "the broker sent a frame on channel %u, which is not open", frame->channel);
 }

@@ -214,8 +214,24 @@ static void receive_while_closing(struct wire_channel *channel, amqp_method_numb
         finish_closing(channel);
 }
 
+/*
+ * After a consumer timeout, RabbitMQ sends channel.close on each of the channel's ticks until it
+ * has read the close-ok. A repeat may find the number free, or taken by a new channel, which cannot
+ * have timed out before its first delivery. Answering it would close the connection.
+ */
+static bool is_repeated_close(const struct wire_channel *channel, amqp_method_number_t method,
+                              struct cursor arguments) {
+    static const char words[] = "PRECONDITION_FAILED - delivery acknowledgement on channel";
+    return method == AMQP_CHANNEL_CLOSE_METHOD && !channel->has_had_delivery &&
+           memmem(arguments.at, arguments.left, words, strlen(words));
+}
+
 void wire_channel_receive_method(struct wire_channel *channel, amqp_method_number_t method,
                                  struct cursor arguments) {
+    channel->has_had_delivery |=
+        method == AMQP_BASIC_DELIVER_METHOD || method == AMQP_BASIC_GET_OK_METHOD;
+    if (is_repeated_close(channel, method, arguments))
+        return;
     if (channel->closing) {
         receive_while_closing(channel, method);
         return;

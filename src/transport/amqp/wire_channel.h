@@ -25,7 +25,8 @@ struct wire_channel {
     struct connection *connection;
     channel_number number;
     bool closing;
-    bool owes_close_ok;          /* The broker's channel.close has crossed ours. */
+    bool owes_close_ok; /* The broker's channel.close has crossed ours. */
+    bool has_had_delivery;
     const warren_error *refusal; /* Why a command could not be sent. It ends the channel. */
     amqp_method_number_t expected_replies[TRANSPORT_MOST_COMMANDS]; /* A ring buffer. */
     unsigned first_expected;
