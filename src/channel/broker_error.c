@@ -59,6 +59,11 @@ bool broker_error_is_missing_queue(const warren_error *error) {
     return error->kind == WARREN_NOT_FOUND && strstr(error->message, "no queue '") != NULL;
 }
 
+/* "home node 'n' of durable queue 'q' in vhost '/' is down or inaccessible" */
+bool broker_error_is_node_down(const warren_error *error) {
+    return strstr(error->message, "NOT_FOUND - home node '") != NULL;
+}
+
 /* "does not have a replica on the local node", in later versions "a running replica". */
 bool broker_error_is_missing_replica(const warren_error *error) {
     return strstr(error->message, "PRECONDITION_FAILED - ") &&

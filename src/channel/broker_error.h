@@ -26,6 +26,9 @@ bool broker_error_is_connection_limit(const warren_error *error);
 /* Whether a queue does not exist. It also answers 404 for a queue whose cluster node is down. */
 bool broker_error_is_missing_queue(const warren_error *error);
 
+/* Whether it says that the cluster node of a queue is down. */
+bool broker_error_is_node_down(const warren_error *error);
+
 /* Whether it refused a stream's consumer because this cluster node runs no replica of that. */
 bool broker_error_is_missing_replica(const warren_error *error);
 

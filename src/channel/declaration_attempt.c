@@ -1,11 +1,13 @@
 /* Sends one declaration or binding, in as many forms as it takes. The I/O thread owns it. */
 #include "channel/declaration_attempt.h"
 
+#include "channel/broker_error.h"
 #include "channel/connection.h"
 #include "core/error.h"
 
 enum {
     PROBE_VALID_MS = 1000,
+    MOST_NODE_DOWN_REPEATS = 3,
     NOT_FOUND_BYTES = sizeof "NOT_FOUND - no exchange '' in vhost ''",
     WRONG_TYPE_BYTES = 170,
 };
@@ -156,6 +158,8 @@ static bool retry_declaration(struct declaration_attempt *attempt, const struct 
         attempt->was_missing = true;
         return true;
     }
+    if (command->kind == COMMAND_DECLARE_QUEUE && broker_error_is_node_down(error))
+        return attempt->node_down_repeats++ < MOST_NODE_DOWN_REPEATS;
     if (attempt->lost_race || error->kind != WARREN_CONFLICT)
         return false;
     if (attempt->was_missing && mentions(error, "inequivalent arg")) {

@@ -2,13 +2,15 @@
  *
  * AMQP cannot ask what exists, so some questions are answered only by a refusal, which closes the
  * channel. Whoever runs declarations passes each refusal here, and sends the command again on a new
- * channel if that is called for. There are four such cases:
+ * channel if that is called for. There are five such cases:
  *
  * - With `creates_if_missing`, a passive declaration comes first, and a real one follows a 404.
  * - `notes_creation` does the same, to learn whether the queue is a new quorum queue. If it states
  *   no type, one more declaration as a classic queue tells.
  * - Only a classic queue has x-max-priority. If the vhost's default type refuses that argument, the
  *   queue is declared as a classic one.
+ * - While another client creates a queue, RabbitMQ may say that its node is down. The declaration
+ * is repeated a few times.
  * - A binding with a `requirement` is preceded by a probe: a binding with an invalid
  *   x-match, which only a headers exchange refuses. It needs the same permissions as the real one,
  *   and is removed in the same round trip. */
@@ -34,6 +36,7 @@ struct declaration_attempt {
     bool lost_race; /* Someone else has created it since, with other settings. */
     bool states_classic;
     enum { PROBE_NEEDED, PROBE_SENT, PROBE_LEFT_BEHIND, PROBE_NOT_NEEDED } probe;
+    unsigned char node_down_repeats;
     unsigned char answers;       /* So far. */
     unsigned char other_answers; /* How many it takes, apart from the command's own. */
 };

@@ -1,4 +1,11 @@
-test_programs += ['channel/backoff', 'channel/channel', 'channel/node', 'channel/pool', 'channel/state']
+test_programs += [
+  'channel/backoff',
+  'channel/channel',
+  'channel/declaration_attempt',
+  'channel/node',
+  'channel/pool',
+  'channel/state',
+]
 
 # These objects take the place of the library's own, and count the basic blocks that they run.
 counted_declaration_path = static_library(
