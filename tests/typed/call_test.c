@@ -118,7 +118,7 @@ START_TEST(a_value_that_cannot_be_encoded_is_not_sent) {
     ck_assert(!store__v1__stock__reserve__async(stock, ORDER(NULL), NULL, record, NULL, &error));
     assert_error(&error, WARREN_INVALID, "lines[0] is NULL");
     expect_failure(stock, NULL, 500, "customer_id is not valid UTF-8");
-    ck_assert_int_gt(rig_logged("customer_id is not valid UTF-8"), 0);
+    assert_eventually(rig_logged("customer_id is not valid UTF-8") > 0);
     warren_node_close(node);
 }
 END_TEST
