@@ -2,6 +2,7 @@ test_support = static_library(
   'test-support',
   'broker.c',
   'faults.c',
+  'frame_filter.c',
   'harness.c',
   'loopback.c',
   'numbers.c',

@@ -2,10 +2,10 @@
 #include "support/proxy.h"
 
 #include "core/loop.h"
+#include "support/frame_filter.h"
 #include "support/harness.h"
 #include "support/loopback.h"
 #include "transport/address.h"
-#include "transport/amqp/frame.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
@@ -25,8 +25,7 @@ struct side {
     struct bufferevent *socket;
     enum proxy_direction direction; /* Of what is read from it. */
     bool ended;
-    struct evbuffer *unread;  /* What was read and scan_frames has not yet looked at. */
-    bool has_protocol_header; /* It precedes a client's first frame. */
+    struct frame_stream frames;
 };
 
 struct pair {
@@ -47,10 +46,7 @@ struct proxy {
     LIST_HEAD(, pair) pairs;
     enum proxy_direction stalled;
     size_t split;
-    void (*on_queue)(const char *name);
-    bool rewrites_frames;
-    size_t replicas_to_hide;
-    bool awaits_refusal;
+    struct frame_filter filter;
     struct proxy_counts counts;
 };
 
@@ -59,8 +55,8 @@ static void pair_free(struct pair *pair) {
     LIST_REMOVE(pair, link);
     if (!pair->is_half_open)
         bufferevent_free(pair->client.socket);
-    evbuffer_free(pair->client.unread);
-    evbuffer_free(pair->broker.unread);
+    evbuffer_free(pair->client.frames.unread);
+    evbuffer_free(pair->broker.frames.unread);
     bufferevent_free(pair->broker.socket);
     free(pair);
 }
@@ -78,75 +74,14 @@ static void regulate(struct side *side) {
         bufferevent_enable(side->socket, EV_READ);
 }
 
-static uint32_t big_endian(const uint8_t *bytes) {
-    return (uint32_t)bytes[0] << 24 | (uint32_t)bytes[1] << 16 | (uint32_t)bytes[2] << 8 | bytes[3];
-}
-
-enum { PROTOCOL_HEADER = 8, SIZE_AT = 3, METHOD_AT = 7, NAME_LENGTH_AT = 13, ENVELOPE = 8 };
-
-/* A wrong name has the broker close the channel, and its reason is then replaced. */
-static void rewrite_frame(struct side *side, uint8_t *frame, size_t size, uint32_t method) {
-    static const char offset[] = "x-stream-offset";
-    static const char refusal[] =
-        "\0\0\0\x54\0\x14\0\x28\x01\x96\x49"
-        "PRECONDITION_FAILED - queue 'q' does not have a replica on the local node\0\x3c\0\x14\xCE";
-    struct proxy *proxy = side->pair->proxy;
-    if (method == AMQP_BASIC_CONSUME_METHOD && proxy->replicas_to_hide &&
-        memmem(frame, size, offset, sizeof offset - 1)) {
-        proxy->replicas_to_hide--;
-        proxy->awaits_refusal = true;
-        frame[NAME_LENGTH_AT + 1] = '?';
-    }
-    const bool is_refusal = method == AMQP_CHANNEL_CLOSE_METHOD && proxy->awaits_refusal &&
-                            side->direction == PROXY_TO_CLIENT;
-    bufferevent_write(side->other->socket, frame, is_refusal ? SIZE_AT : size);
-    if (is_refusal) {
-        bufferevent_write(side->other->socket, refusal, sizeof refusal - 1);
-        proxy->awaits_refusal = false;
-    }
-}
-
-/* Reports the queues that the whole frames in `input` declare, and counts the cancels. If it
- * rewrites frames, it also takes them and passes them on. */
-static void scan_frames(struct side *side, struct evbuffer *input) {
-    struct proxy *proxy = side->pair->proxy;
-    struct evbuffer *unread = side->unread;
-    evbuffer_add(unread, evbuffer_pullup(input, -1), evbuffer_get_length(input));
-    if (proxy->rewrites_frames)
-        evbuffer_drain(input, evbuffer_get_length(input));
-    if (side->direction == PROXY_TO_BROKER && !side->has_protocol_header &&
-        evbuffer_get_length(unread) >= PROTOCOL_HEADER) {
-        if (proxy->rewrites_frames)
-            bufferevent_write(side->other->socket, evbuffer_pullup(unread, PROTOCOL_HEADER),
-                              PROTOCOL_HEADER);
-        side->has_protocol_header = evbuffer_drain(unread, PROTOCOL_HEADER) == 0;
-    }
-    for (uint8_t *frame = NULL; (frame = evbuffer_pullup(unread, ENVELOPE));) {
-        const size_t size = big_endian(frame + SIZE_AT) + ENVELOPE;
-        if (!(frame = evbuffer_pullup(unread, (ssize_t)size)))
-            return;
-        const uint32_t method = frame[0] == AMQP_FRAME_METHOD ? big_endian(frame + METHOD_AT) : 0;
-        proxy->counts.cancels += method == AMQP_BASIC_CANCEL_OK_METHOD;
-        if (method == AMQP_QUEUE_DECLARE_METHOD && proxy->on_queue) {
-            char name[NAME_SIZE] = "";
-            memcpy(name, frame + NAME_LENGTH_AT + 1, frame[NAME_LENGTH_AT]);
-            proxy->on_queue(name);
-        }
-        if (proxy->rewrites_frames)
-            rewrite_frame(side, frame, size, method);
-        evbuffer_drain(unread, size);
-    }
-}
-
 static void on_input(struct bufferevent *socket, void *argument) {
     struct side *side = argument;
     struct proxy_counts *counts = &side->pair->proxy->counts;
     struct evbuffer *input = bufferevent_get_input(socket);
     *(side->direction == PROXY_TO_BROKER ? &counts->bytes_to_broker : &counts->bytes_to_client) +=
         evbuffer_get_length(input);
-    if (side->pair->proxy->on_queue || side->pair->proxy->rewrites_frames)
-        scan_frames(side, input);
-    bufferevent_write_buffer(side->other->socket, input);
+    frame_filter_pass(&side->pair->proxy->filter, &side->frames, input,
+                      bufferevent_get_output(side->other->socket));
     regulate(side);
 }
 
@@ -187,9 +122,9 @@ static void side_init(struct side *side, struct pair *pair, int descriptor,
         .other = side == &pair->client ? &pair->broker : &pair->client,
         .socket = bufferevent_socket_new(pair->proxy->loop.base, descriptor, BEV_OPT_CLOSE_ON_FREE),
         .direction = direction,
-        .unread = evbuffer_new(),
+        .frames = {.is_to_broker = direction == PROXY_TO_BROKER, .unread = evbuffer_new()},
     };
-    ck_assert(side->socket && side->unread);
+    ck_assert(side->socket && side->frames.unread);
     bufferevent_setcb(side->socket, on_input, on_written, on_event, side);
 }
 
@@ -269,16 +204,17 @@ static void obey(void *argument) {
     if (order->kind == ORDER_SPLIT)
         proxy->split = order->split;
     if (order->kind == ORDER_REPORT)
-        proxy->on_queue = order->on_queue;
+        proxy->filter.on_queue = order->on_queue;
     if (order->kind == ORDER_HIDE_REPLICAS) {
-        proxy->rewrites_frames = true;
-        proxy->replicas_to_hide = order->replicas;
+        proxy->filter.rewrites = true;
+        proxy->filter.replicas_to_hide = order->replicas;
     }
     for (struct pair *pair = LIST_FIRST(&proxy->pairs), *next = NULL; pair; pair = next) {
         next = LIST_NEXT(pair, link);
         apply_to_pair(order, pair);
     }
     order->counts = proxy->counts;
+    order->counts.cancels = proxy->filter.cancels;
 }
 
 static struct proxy_counts give(struct order order) {
