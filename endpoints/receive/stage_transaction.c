@@ -92,21 +92,12 @@ struct question {
     bool must_return;
 };
 
-/* On the I/O thread. A hand-back that came during a try has left it behind. It must not go back
- * alone, or the later deliveries that have arrived again would overtake it. So it stays, unless the
- * consumer still takes none or the broker's consumer timeout is near. */
+/* On the I/O thread. */
 static void ask_consumer(void *argument) {
     struct question *question = argument;
     const struct delivery *delivery = question->delivery;
-    struct consumer *consumer = &delivery->listener->consumer;
-    const bool is_overdue =
-        clock_now() > clock_add_ms(delivery->receipt.arrived_at, 2 * wait_limit_ms(consumer));
-    const bool is_left_behind = delivery_is_outdated(delivery) &&
-                                consumer->want != WANT_CONSUMING && !consumer->must_hand_back &&
-                                !consumer_may_get_more(consumer);
-    if (delivery->receipt.is_held && (is_overdue || is_left_behind))
-        consumer_hand_back(consumer, false);
-    question->must_return = !delivery->receipt.is_held || is_overdue;
+    question->must_return = !wait_limit_allows_try(
+        &delivery->listener->consumer, &delivery->receipt, delivery_is_outdated(delivery));
 }
 
 static bool must_give_up(const struct delivery *delivery) {

@@ -127,6 +127,20 @@ void wait_limit_hand_back(struct consumer *consumer) {
     limit->is_returning = limit->has_counted = false;
 }
 
+/* A delivery that a hand-back has missed must not go back alone, or the later ones that have
+ * arrived again would overtake it. So it stays, unless the consumer still takes none or the
+ * broker's consumer timeout is near. */
+bool wait_limit_allows_try(struct consumer *consumer, const struct receipt *receipt,
+                           bool missed_hand_back) {
+    const bool is_overdue =
+        clock_now() > clock_add_ms(receipt->arrived_at, 2 * wait_limit_ms(consumer));
+    const bool is_left_behind = missed_hand_back && consumer->want != WANT_CONSUMING &&
+                                !consumer->must_hand_back && !consumer_may_get_more(consumer);
+    if (receipt->is_held && (is_overdue || is_left_behind))
+        consumer_hand_back(consumer, false);
+    return receipt->is_held && !is_overdue;
+}
+
 static void on_counted(struct command_batch *batch, const warren_error *error) {
     struct consumer *consumer = CONTAINER_OF(batch, struct consumer, wait_limit.counting);
     struct wait_limit *limit = &consumer->wait_limit;

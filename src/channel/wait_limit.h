@@ -13,6 +13,7 @@
 #include "channel/command_batch.h"
 
 struct consumer;
+struct receipt;
 
 /* How many of a consumer's handlers are occupied. One that has deferred its delivery is not. */
 enum handler_load { LOAD_NONE, LOAD_SOME, LOAD_ALL };
@@ -62,6 +63,11 @@ bool wait_limit_admit(struct consumer *consumer, const struct arrival *arrival);
 
 /* Every hand-back for a pause or a change of prefetch goes through here. */
 void wait_limit_hand_back(struct consumer *consumer);
+
+/* For a delivery that is between tries. Returns false if it has gone back, or must go back now.
+ * `missed_hand_back` says that a hand-back came during a try. */
+bool wait_limit_allows_try(struct consumer *consumer, const struct receipt *receipt,
+                           bool missed_hand_back);
 
 /* When the oldest unsettled delivery arrived, or NEVER. */
 instant wait_limit_oldest_delivery(const struct consumer *consumer);
