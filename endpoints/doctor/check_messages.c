@@ -1,5 +1,6 @@
 /* The checks that publish a message and see what becomes of it. The calling thread. */
 #include "core/error.h"
+#include "core/headers.h"
 #include "endpoints/doctor/diagnosis.h"
 #include "exchange/names.h"
 
@@ -46,7 +47,7 @@ static warren_message *send_and_receive(struct diagnosis *diagnosis, const char 
 }
 
 static bool read_time_of_death(const warren_message *message, int64_t *ms, warren_error *error) {
-    const struct field *deaths = field_find(message->headers, "x-death");
+    const struct field *deaths = field_find(message->headers, HEADER_DEATH);
     const struct field *death = deaths && deaths->kind == FIELD_LIST ? deaths->items : NULL;
     const struct field *time =
         death && death->kind == FIELD_TABLE ? field_find(death->items, "time") : NULL;

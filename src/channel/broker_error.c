@@ -2,6 +2,7 @@
 #include "channel/broker_error.h"
 
 #include "channel/backoff.h"
+#include "transport/transport.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -26,8 +27,7 @@ bool broker_error_read_sizes(const warren_error *error, uint64_t *size, uint64_t
 
 bool broker_error_read_timeout(const warren_error *error, uint64_t *timeout_ms) {
     *timeout_ms = number_after(error, "Timeout value used: ");
-    return strstr(error->message, "PRECONDITION_FAILED - delivery acknowledgement on channel") !=
-           NULL;
+    return strstr(error->message, CONSUMER_TIMEOUT_REASON) != NULL;
 }
 
 /* "number of channels opened for user 'u' has reached the maximum allowed user limit of (9)". For

@@ -9,8 +9,8 @@
  *   no type, one more declaration as a classic queue tells.
  * - Only a classic queue has x-max-priority. If the vhost's default type refuses that argument, the
  *   queue is declared as a classic one.
- * - While another client creates a queue, RabbitMQ may say that its node is down. The declaration
- * is repeated a few times.
+ * - While another client creates a queue, RabbitMQ may say that its node is down. The
+ *   declaration is repeated a few times.
  * - A binding with a `requirement` is preceded by a probe: a binding with an invalid
  *   x-match, which only a headers exchange refuses. It needs the same permissions as the real one,
  *   and is removed in the same round trip. */

@@ -24,6 +24,9 @@
 #include "transport/broker_version.h"
 #include "transport/command.h"
 
+/* How RabbitMQ's reason starts when it closes a channel for its consumer_timeout. */
+#define CONSUMER_TIMEOUT_REASON "PRECONDITION_FAILED - delivery acknowledgement on channel"
+
 /* The caller chooses it, from 1 to `channel_max`. It can be reused after on_channel_closed. */
 typedef uint16_t channel_number;
 

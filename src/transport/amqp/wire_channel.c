@@ -221,9 +221,9 @@ static void receive_while_closing(struct wire_channel *channel, amqp_method_numb
  */
 static bool is_repeated_close(const struct wire_channel *channel, amqp_method_number_t method,
                               struct cursor arguments) {
-    static const char words[] = "PRECONDITION_FAILED - delivery acknowledgement on channel";
     return method == AMQP_CHANNEL_CLOSE_METHOD && !channel->has_had_delivery &&
-           memmem(arguments.at, arguments.left, words, strlen(words));
+           memmem(arguments.at, arguments.left, CONSUMER_TIMEOUT_REASON,
+                  strlen(CONSUMER_TIMEOUT_REASON));
 }
 
 void wire_channel_receive_method(struct wire_channel *channel, amqp_method_number_t method,

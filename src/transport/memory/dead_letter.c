@@ -8,8 +8,6 @@
 #include "core/headers.h"
 #include "transport/memory/routing.h"
 
-#define HEADER_DEATHS "x-death"
-
 /* RabbitMQ waits three minutes, which no test could. */
 enum { RETAINED_RETRY_MS = 1000 };
 
@@ -31,7 +29,7 @@ void mem_dead_letter(struct mem_entry *entry, enum mem_death death) {
 
 /* Returns the x-death records, newest first. */
 static const struct field *deaths_of(const warren_message *message) {
-    const struct field *header = field_find(message->headers, HEADER_DEATHS);
+    const struct field *header = field_find(message->headers, HEADER_DEATH);
     return header && header->kind == FIELD_LIST ? header->items : NULL;
 }
 
@@ -57,7 +55,7 @@ static struct field text_named(const char *name, const char *text) {
 static bool set_only_record(warren_message *letter, struct field *facts) {
     struct field record = {.kind = FIELD_TABLE, .items = facts};
     return message_set_field(
-        letter, &(struct field){.name = HEADER_DEATHS, .kind = FIELD_LIST, .items = &record});
+        letter, &(struct field){.name = HEADER_DEATH, .kind = FIELD_LIST, .items = &record});
 }
 
 static bool set_first_record(warren_message *letter, const struct mem_entry *entry) {
@@ -84,7 +82,7 @@ static bool set_first_record(warren_message *letter, const struct mem_entry *ent
 static bool set_repeated_record(warren_message *letter, const struct field *earlier) {
     if (!set_only_record(letter, earlier->items))
         return false;
-    for (struct field *fact = field_find(letter->headers, HEADER_DEATHS)->items->items; fact;
+    for (struct field *fact = field_find(letter->headers, HEADER_DEATH)->items->items; fact;
          fact = fact->next)
         if (strcmp(fact->name, "count") == 0 && fact->kind == FIELD_INTEGER)
             fact->integer += fact->integer < INT64_MAX;
@@ -96,7 +94,7 @@ static bool record_death(warren_message *letter, const struct mem_entry *entry) 
     const struct field *same = record_like(entry);
     if (!(same ? set_repeated_record(letter, same) : set_first_record(letter, entry)))
         return false;
-    struct field *last = field_find(letter->headers, HEADER_DEATHS)->items;
+    struct field *last = field_find(letter->headers, HEADER_DEATH)->items;
     for (const struct field *old = deaths_of(entry->routed.message); old && last; old = old->next) {
         if (old == same)
             continue;
