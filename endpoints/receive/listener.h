@@ -33,6 +33,8 @@ struct request_hooks {
     /* For an admitted request, fills in the receiver, id and subject of its key in an inbox.
      * Returns false if its operation is not transactional. */
     bool (*inbox_key)(const struct delivery *delivery, warren_inbox_key *key);
+    /* False, with the failure to answer, once its deadline has passed or it is cancelled. */
+    bool (*is_awaited)(struct delivery *delivery, warren_error *error);
 };
 
 struct listener_type {

@@ -172,17 +172,15 @@ static void try_again(warren_message *unused, const warren_error *closed, void *
     struct transaction_state *state = argument;
     struct delivery *delivery = stage_delivery(state->stage, state);
     const bool may_go_on = !closed && !must_give_up(delivery);
-    const bool is_late = clock_now() >= delivery->conversation.deadline;
-    if (may_go_on && !is_late && delivery->listener->is_paused) {
+    warren_error failure;
+    const bool is_awaited = transaction_is_awaited(delivery, &failure);
+    if (may_go_on && is_awaited && delivery->listener->is_paused) {
         wait_longer(delivery, state);
     } else if (!may_go_on || !claim_again(delivery)) {
         give_up(delivery, state);
-    } else if (is_late) {
-        warren_error late;
-        warren_error_set(&late, CODE_TIMEOUT, NULL,
-                         "the request's deadline passed while it waited for the database");
+    } else if (!is_awaited) {
         stop_waiting(delivery, state);
-        answer_with(delivery, &late);
+        answer_with(delivery, &failure);
     } else {
         attempt(delivery, state);
     }

@@ -4,6 +4,7 @@
 
 #include "core/compression.h"
 #include "core/error.h"
+#include "core/text.h"
 #include "dispatch/control.h"
 #include "dispatch/extension.h"
 #include "endpoints/dialects/failure.h"
@@ -133,10 +134,30 @@ static bool end_request(const struct transaction *transaction, warren_error *err
     return true;
 }
 
+/* The failure does not say that the request was not run: a commit's answer may have been lost. */
+bool transaction_is_awaited(struct delivery *delivery, warren_error *failure) {
+    const struct request_hooks *requests = delivery->listener->type->requests;
+    if (!requests || requests->is_awaited(delivery, failure))
+        return true;
+    text_format(failure->message, sizeof failure->message, "%s while it waited for the database",
+                failure->code == CODE_TIMEOUT ? "the request's deadline passed"
+                                              : "the request was cancelled");
+    log_write(&delivery->listener->node->log, WARREN_LOG_DEBUG, &delivery->conversation, "%s",
+              failure->message);
+    return false;
+}
+
+/* The begin may have waited a long time for a lock or a connection. */
 static bool run(const struct transaction *transaction, const struct stage *stage,
                 warren_error *error) {
     const struct withheld_verdict *verdict = transaction->verdict;
     struct delivery *delivery = transaction->delivery;
+    warren_error failure;
+    if (!transaction_is_awaited(delivery, &failure)) {
+        transaction->hooks->roll_back(transaction->state, &(warren_error){0});
+        replace_verdict(transaction, VERDICT_ACK, failure_from_error(&failure), NULL);
+        return true;
+    }
     pipeline_continue(stage, delivery);
     if (delivery->is_deferred) {
         transaction->hooks->roll_back(transaction->state, &(warren_error){0});

@@ -16,4 +16,8 @@ bool transaction_attempt(const struct stage *stage, struct delivery *delivery,
                          const warren_inbox_key *key, struct withheld_verdict *verdict,
                          warren_error *error);
 
+/* False, with the failure to answer, for a request whose caller has given up since it was admitted.
+ */
+bool transaction_is_awaited(struct delivery *delivery, warren_error *failure);
+
 #endif

@@ -24,8 +24,12 @@ static void serve_deposit(warren_request *request, void *state) {
         warren_reply_failure(request, 409, NULL, NULL, "%s", store_error(store_current()));
 }
 
+static void serve_ping(warren_request *request, void *state) {
+    warren_reply(request, NULL);
+}
+
 static const warren_operation operations[] = {
-    {"deposit", NULL, serve_deposit, .transactional = true}, {0}};
+    {"deposit", NULL, serve_deposit, .transactional = true}, {"ping", NULL, serve_ping}, {0}};
 
 static const warren_subscriber_options one_attempt = {.retry.attempts = 1};
 
@@ -187,19 +191,69 @@ START_TEST(a_process_that_closes_itself_gives_a_waiting_message_back) {
 }
 END_TEST
 
+/* ---- Requests whose callers give up ---- */
+
+static void call_until_the_deadline(void) {
+    ck_assert_ptr_null(warren_call(bank.client, "deposit", bank_message(1, "a", NULL),
+                                   &(warren_call_options){.timeout_ms = 100}, &error));
+    ck_assert_int_eq(error.code, 408);
+}
+
+/* A server starts no other request while one waits for the database. */
+static void await_the_end_of_the_wait(void) {
+    warren_message *pong = warren_call(bank.client, "ping", NULL, NULL, &error);
+    assert_ok(pong, &error);
+    warren_message_release(pong);
+}
+
+/* It has the same id, which the request that was given up must have left unused. */
+static void assert_only_a_repeat_has_an_effect(void) {
+    warren_message *reply =
+        warren_call(bank.client, "deposit", bank_message(10, "a", NULL), NULL, &error);
+    assert_ok(reply, &error);
+    warren_message_release(reply);
+    ck_assert_int_eq(bank_total(), 10);
+}
+
 START_TEST(a_request_waits_until_its_deadline_and_then_has_no_effect) {
     bank_open(_i, ON_MEMORY);
     rig_server(impatient_worker(), "bank", operations, NULL);
     lock_deposits();
-    ck_assert_ptr_null(warren_call(bank.client, "deposit", bank_message(1, NULL, NULL),
-                                   &(warren_call_options){.timeout_ms = 100}, &error));
-    ck_assert_int_eq(error.code, 408);
-    warren_future *patient =
-        warren_call_future(bank.client, "deposit", bank_message(10, NULL, NULL), NULL, &error);
+    call_until_the_deadline();
+    await_the_end_of_the_wait();
     store_run(bank.own, "COMMIT");
-    assert_ok(warren_future_wait(patient, PATIENCE_MS, &error), &error);
-    warren_future_release(patient);
-    ck_assert_int_eq(bank_total(), 10);
+    assert_only_a_repeat_has_an_effect();
+    bank_close();
+}
+END_TEST
+
+START_TEST(a_request_whose_deadline_passes_during_its_begin_does_not_run) {
+    bank_open(_i, ON_MEMORY);
+    rig_server(bank_worker(), "bank", operations, NULL);
+    store_run(bank.own, _i == ON_SQLITE ? "BEGIN IMMEDIATE" : "BEGIN; LOCK warren_inbox");
+    call_until_the_deadline();
+    warren_sleep(GLANCE_MS, NULL); /* The deadline that travels is rounded up. */
+    store_run(bank.own, "COMMIT");
+    assert_only_a_repeat_has_an_effect();
+    ck_assert_int_eq(tally_count(&bank.runs), 1);
+    bank_close();
+}
+END_TEST
+
+START_TEST(a_request_that_is_cancelled_while_it_waits_has_no_effect) {
+    bank_open(_i % ENGINE_COUNT, _i / ENGINE_COUNT);
+    rig_server(impatient_worker(), "bank", operations, NULL);
+    lock_deposits();
+    warren_future *call =
+        warren_call_future(bank.client, "deposit", bank_message(1, "a", NULL),
+                           &(warren_call_options){.timeout_ms = 2 * PATIENCE_MS}, &error);
+    assert_eventually(rig_logged("wait: the database is busy"));
+    warren_future_cancel(call);
+    warren_future_release(call);
+    await_the_end_of_the_wait();
+    ck_assert_int_gt(rig_logged("was cancelled while it waited for the database"), 0);
+    store_run(bank.own, "COMMIT");
+    assert_only_a_repeat_has_an_effect();
     bank_close();
 }
 END_TEST
@@ -378,6 +432,9 @@ Suite *test_suite(void) {
     TCase *tests = test_case(suite, "outage");
     add_on_both_databases(tests, messages_wait_for_a_lock_without_blocking_their_process);
     add_on_both_databases(tests, a_request_waits_until_its_deadline_and_then_has_no_effect);
+    add_on_both_databases(tests, a_request_whose_deadline_passes_during_its_begin_does_not_run);
+    tcase_add_loop_test(tests, a_request_that_is_cancelled_while_it_waits_has_no_effect, 0,
+                        ENGINE_COUNT * TRANSPORT_COUNT);
     add_on_both_databases(tests, messages_wait_while_their_process_has_no_database);
     add_on_both_databases(tests, a_pool_keeps_the_order_of_a_key_while_it_waits);
     tcase_add_loop_test(tests, a_close_or_a_pause_gives_a_waiting_message_back, 0, 2);

@@ -193,8 +193,16 @@ static bool inbox_key(const struct delivery *delivery, warren_inbox_key *key) {
 }
 
 const struct request_hooks request_hooks = {
-    answer_for_stage, failure_for_stage, replace_refused,  id_of,
-    operation_of,     series_of,         request_reply_to, inbox_key};
+    .answer = answer_for_stage,
+    .failure_reply = failure_for_stage,
+    .replacement = replace_refused,
+    .id_of = id_of,
+    .operation_of = operation_of,
+    .series_of = series_of,
+    .reply_to = request_reply_to,
+    .inbox_key = inbox_key,
+    .is_awaited = request_is_awaited,
+};
 
 /* ---- For handlers ---- */
 

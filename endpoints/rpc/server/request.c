@@ -12,6 +12,15 @@ struct delivery *request_behind(warren_conversation *conversation) {
     return delivery && delivery->listener->type->requests ? delivery : NULL;
 }
 
+bool request_is_awaited(struct delivery *delivery, warren_error *error) {
+    const instant deadline = delivery->conversation.deadline;
+    if (deadline != NEVER && clock_now() >= deadline)
+        return warren_error_set(
+            error, CODE_TIMEOUT, request_has_dialect(delivery) ? "deadline_passed" : NULL,
+            "the request was not run: by the worker's clock its deadline had passed");
+    return !request_is_cancelled(delivery) || report_cancelled(error);
+}
+
 void request_check_answered(struct delivery *delivery) {
     if (delivery->is_deferred || delivery_has_verdict(delivery))
         return;

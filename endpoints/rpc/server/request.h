@@ -51,6 +51,10 @@ static inline warren_envelope request_envelope(const struct delivery *delivery,
 /* The request that `conversation` is, or NULL. */
 struct delivery *request_behind(warren_conversation *conversation);
 
+/* False once its deadline has passed or its caller has cancelled it. Its handler must then not
+ * start, and `error` is the answer. */
+bool request_is_awaited(struct delivery *delivery, warren_error *error);
+
 /* After the handler: answers with a 500 unless it has replied or deferred. */
 void request_check_answered(struct delivery *delivery);
 

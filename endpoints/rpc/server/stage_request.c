@@ -30,18 +30,6 @@ static bool refuse_operation(const struct delivery *delivery,
                             "\"%s\" has no operation \"%s\"; it has %s", name, operation, offered);
 }
 
-static bool is_in_time(const struct delivery *delivery, warren_error *error) {
-    const instant deadline = delivery->conversation.deadline;
-    return deadline == NEVER || clock_now() < deadline ||
-           warren_error_set(
-               error, CODE_TIMEOUT, request_has_dialect(delivery) ? "deadline_passed" : NULL,
-               "the request was not run: by the worker's clock its deadline had passed");
-}
-
-static bool is_wanted(struct delivery *delivery, warren_error *error) {
-    return !request_is_cancelled(delivery) || report_cancelled(error);
-}
-
 static const struct operation *find_operation(const struct delivery *delivery,
                                               const struct operation_table *interface,
                                               const char *name) {
@@ -86,7 +74,7 @@ static const struct operation *admit(struct delivery *delivery, warren_error *er
         envelope.operation = operation->declared.name;
     delivery->span = span_handle(listener->owner, &envelope, &delivery->conversation);
     warren_message **message = &delivery->conversation.message;
-    if (!is_in_time(delivery, error) || !is_wanted(delivery, error) ||
+    if (!request_is_awaited(delivery, error) ||
         !message_check(*message, listener->node->settings.max_body_size, error) ||
         !intercept_verify(listener->owner, as_sent, inflates, message, error) ||
         !intercept_verified(listener->owner, envelope, message, error))
