@@ -128,8 +128,8 @@ static bool end_request(const struct transaction *transaction, warren_error *err
         return false;
     /* A refused one-way request becomes a dead letter, which keeps no record here. */
     if (is_refusal(&failure))
-        return !has_caller(transaction->delivery) || store_refusal(transaction, error);
-    if (!is_failure(answer) || !has_caller(transaction->delivery))
+        transaction->verdict->awaits_storing = has_caller(transaction->delivery);
+    else if (!is_failure(answer) || !has_caller(transaction->delivery))
         fail(transaction, &failure);
     return true;
 }
@@ -170,6 +170,15 @@ static bool run(const struct transaction *transaction, const struct stage *stage
                : transaction->hooks->roll_back(transaction->state, error);
 }
 
+static bool reach_verdict(const struct transaction *transaction, const struct stage *stage,
+                          warren_error *error) {
+    bool must_run = false;
+    if (begin(transaction, &must_run, error) && (!must_run || run(transaction, stage, error)))
+        return true;
+    withheld_verdict_clear(transaction->verdict);
+    return false;
+}
+
 bool transaction_attempt(const struct stage *stage, struct delivery *delivery,
                          const warren_inbox_key *key, struct withheld_verdict *verdict,
                          warren_error *error) {
@@ -178,14 +187,11 @@ bool transaction_attempt(const struct stage *stage, struct delivery *delivery,
         return false;
     const struct transaction transaction = {&database->hooks, database->options.state, delivery,
                                             key, verdict};
-    bool must_run = false;
     delivery->withheld = verdict;
-    const bool is_done =
-        begin(&transaction, &must_run, error) && (!must_run || run(&transaction, stage, error));
+    const bool is_done = (verdict->awaits_storing || reach_verdict(&transaction, stage, error)) &&
+                         (!verdict->awaits_storing || store_refusal(&transaction, error));
     if (!delivery->is_deferred)
         delivery->withheld = NULL;
-    if (!is_done)
-        withheld_verdict_clear(verdict);
     extension_leave(database);
     return is_done;
 }

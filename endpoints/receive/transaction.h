@@ -11,7 +11,8 @@
  * must live as long as the delivery.
  *
  * Returns true with the verdict to carry out, or with none if the handler has deferred. Returns
- * false if the database is busy, away or full: the delivery must then be tried again. */
+ * false if the database is busy, away or full: the delivery must then be tried again, with the
+ * same `verdict`. That may hold a refusal, which the next attempt only stores. */
 bool transaction_attempt(const struct stage *stage, struct delivery *delivery,
                          const warren_inbox_key *key, struct withheld_verdict *verdict,
                          warren_error *error);

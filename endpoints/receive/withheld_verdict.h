@@ -10,6 +10,7 @@ struct withheld_verdict {
     enum verdict verdict;
     warren_message *answer; /* To a request, or NULL. */
     char *reason;           /* Or NULL. */
+    bool awaits_storing;    /* It is a refusal whose handler's transaction has been rolled back. */
 };
 
 /* In place of settling a delivery whose `withheld` is set. Takes `answer`. It and `reason` may be

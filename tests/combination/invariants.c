@@ -177,9 +177,12 @@ static void check_repeats(int number) {
     const int asked_for = 1 + retries + history_count(REQUEUED, ANY, number);
     /* A fault can bring back each copy that exists, and each retry makes one. */
     const int from_faults = faults_that_repeat() * (1 + retries);
+    /* A refusal that waits for the database to store it can be handed back. */
+    const int unstored = has(TRANSACTIONAL) && is_kind(SERVER) && (has(PAUSE) || has(CLOSE)) &&
+                         happened(REJECTED, ANY, number);
     const int deliveries =
         history_count(BEGAN, ANY, number) + history_count(STILL_QUEUED, ANY, number);
-    if (deliveries > asked_for + from_faults)
+    if (deliveries > asked_for + from_faults + unstored)
         history_fail(number, "repeated: message %d came %d times", number, deliveries);
     const int ends = history_count(ACKED, ANY, number) + history_count(DEAD_LETTER, ANY, number) +
                      history_count(BROKER_DEAD_LETTER, ANY, number) +

@@ -70,6 +70,9 @@ static void await_warning(const char *cause) {
 START_TEST(messages_wait_for_a_lock_without_blocking_their_process) {
     bank_open(_i, ON_RABBITMQ);
     warren_process *worker = impatient_worker();
+    /* A commit that notifies would wait for a lock that the other test programs take too. */
+    if (_i == ON_POSTGRES)
+        store_run(bank.own, "DROP TRIGGER warren_outbox_notify ON warren_outbox");
     bank_subscriber(worker, deposit, one_attempt);
     lock_deposits();
     publish_three();
@@ -133,7 +136,8 @@ START_TEST(a_pause_between_two_tries_keeps_the_order) {
     publish_three();
     await_warning("busy");
     pause_briefly(subscriber);
-    assert_eventually(rig_logged("wait: the database is busy") > 14);
+    const long tries = rig_logged("wait: the database is busy");
+    assert_eventually(rig_logged("wait: the database is busy") > tries + 3);
     store_run(bank.own, "COMMIT");
     assert_three_in_order();
     bank_close();
@@ -251,9 +255,35 @@ START_TEST(a_request_that_is_cancelled_while_it_waits_has_no_effect) {
     warren_future_cancel(call);
     warren_future_release(call);
     await_the_end_of_the_wait();
-    ck_assert_int_gt(rig_logged("was cancelled while it waited for the database"), 0);
+    assert_eventually(rig_logged("was cancelled while it waited for the database"));
     store_run(bank.own, "COMMIT");
     assert_only_a_repeat_has_an_effect();
+    bank_close();
+}
+END_TEST
+
+/* ---- Refusals ---- */
+
+/* Storing a reply is the only update of the inbox's reply_body. */
+START_TEST(a_refusal_waits_to_be_stored_and_its_handler_does_not_run_again) {
+    bank_open(ON_POSTGRES, ON_MEMORY);
+    rig_server(bank_worker(), "bank", operations, NULL);
+    store_run(bank.own, "CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS "
+                        "'BEGIN RAISE deadlock_detected; END'; "
+                        "CREATE TRIGGER fail AFTER UPDATE OF reply_body ON warren_inbox "
+                        "FOR EACH ROW EXECUTE FUNCTION fail()");
+    warren_future *call =
+        warren_call_future(bank.client, "deposit", bank_message(-1, "a", NULL), NULL, &error);
+    await_warning("busy");
+    store_run(bank.own, "DROP TRIGGER fail ON warren_inbox");
+    ck_assert(!warren_future_wait(call, PATIENCE_MS, &error));
+    ck_assert_int_eq(error.code, 409);
+    warren_future_release(call);
+    warren_error copy = {0};
+    ck_assert_ptr_null(
+        warren_call(bank.client, "deposit", bank_message(1, "a", NULL), NULL, &copy));
+    ck_assert_int_eq(copy.code, 409);
+    ck_assert_int_eq(tally_count(&bank.runs), 1);
     bank_close();
 }
 END_TEST
@@ -443,6 +473,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, a_lasting_pause_that_begins_during_a_try_gives_the_message_back, 0,
                         TRANSPORT_COUNT);
     tcase_add_test(tests, a_process_that_closes_itself_gives_a_waiting_message_back);
+    tcase_add_test(tests, a_refusal_waits_to_be_stored_and_its_handler_does_not_run_again);
     tcase_add_test(tests, messages_wait_for_room_in_sqlite);
     tcase_add_loop_test(tests, messages_wait_while_postgres_raises_a_passing_error, 0, 4);
     tcase_add_loop_test(tests, a_limit_that_the_handler_itself_passes_is_no_outage, 0, 3);
