@@ -68,11 +68,13 @@ static void begin_batch(struct batcher *batcher) {
     listener_timer_set(&batcher->timer, batcher->due);
 }
 
-/* The consumer's byte limit lets in as many deliveries as would fit if all were the largest. */
-static bool is_complete(const struct batcher *batcher, size_t count) {
+/* The consumer's byte limit lets in as many deliveries as would fit if all were the largest. It
+ * lets in fewer if it lowered the prefetch while others were unsettled. A prefetch counts packs. */
+static bool is_complete(const struct batcher *batcher, size_t count, const struct receipt *latest) {
     const warren_listener *listener = batcher->stage.listener;
     return count >= listener->batch_size ||
-           batcher->largest > listener->consumer.byte_limit.max_bytes / (count + 1);
+           batcher->largest > listener->consumer.byte_limit.max_bytes / (count + 1) ||
+           (latest->lowered_prefetch && !latest->is_packed && count >= latest->lowered_prefetch);
 }
 
 static bool offer(struct stage *stage, struct delivery *delivery) {
@@ -88,7 +90,7 @@ static bool offer(struct stage *stage, struct delivery *delivery) {
     if (count == 1)
         begin_batch(batcher);
     batcher->largest = MAX(batcher->largest, delivery->arrived->size);
-    if (count && is_complete(batcher, count))
+    if (count && is_complete(batcher, count, &delivery->receipt))
         pass_on(batcher);
     return false;
 }

@@ -24,6 +24,7 @@ void consumer_hold(struct consumer *consumer, struct receipt *receipt,
                    const struct arrival *arrival) {
     receipt->tag = arrival->tag;
     receipt->is_held = true;
+    receipt->lowered_prefetch = consumer->byte_limit.prefetch;
     TAILQ_INSERT_TAIL(&consumer->held, receipt, link);
     consumer->held_count++;
     consumer->was_saturated |= consumer_is_saturated(consumer);

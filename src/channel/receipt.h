@@ -18,8 +18,9 @@ struct receipt {
     bool is_packed; /* It came as a part of a pack, whose tag all parts share. */
     /* The broker redelivered it, and not because this consumer had returned it. */
     bool may_follow_crash;
-    uint16_t part; /* Its place in `received`. */
-    uint32_t size; /* What it counts against the byte limit. A part counts nothing. */
+    uint16_t part;             /* Its place in `received`. */
+    uint16_t lowered_prefetch; /* What the byte limit allowed when it arrived, or 0. */
+    uint32_t size;             /* What it counts against the byte limit. A part counts nothing. */
     uint64_t tag;
     instant arrived_at;             /* Up to a quarter of a second early. */
     int64_t offset;                 /* In a stream. */

@@ -10,6 +10,9 @@
 
 enum { MOST_WORKERS = 16, MOST_KEPT = 1024 };
 
+/* How often a test repeats a step whose timing a busy machine has spoiled. */
+enum { MOST_ROUNDS = 5 };
+
 struct test_worker {
     struct faults *faults;
     warren_node *node;
@@ -23,6 +26,9 @@ static warren_publisher *publisher;
 static struct test_worker workers[MOST_WORKERS];
 static int worker_count;
 static warren_error error;
+
+/* Short, since a close waits for deliveries that a test keeps. Raise it if a close must finish. */
+static unsigned worker_close_timeout_ms = 1000;
 
 static inline void open_jobs(int on, const warren_publisher_options *options) {
     transport = on;
@@ -49,8 +55,8 @@ static inline struct test_worker *open_node_for_worker(void) {
     ck_assert_int_lt(worker_count, MOST_WORKERS);
     struct test_worker *worker = &workers[worker_count++];
     worker->faults = faults_open(transport);
-    worker->node =
-        eager_node(faults_url(worker->faults), &(warren_node_options){.close_timeout_ms = 1000});
+    worker->node = eager_node(faults_url(worker->faults),
+                              &(warren_node_options){.close_timeout_ms = worker_close_timeout_ms});
     worker->process = rig_process(worker->node, "worker");
     return worker;
 }

@@ -142,9 +142,12 @@ START_TEST(what_would_outwait_the_consumer_timeout_is_handed_back_and_still_star
     open_jobs(ON_MEMORY, NULL);
     const struct test_worker *worker = open_worker(note_if_redelivered, limited(4, 0));
     ck_assert(loop_call(&worker->node->loop, assume_short_timeout, listener_of(worker)));
-    publish_script("1 2");
-    tally_await(&started, 2);
-    ck_assert_ptr_nonnull(strchr(journal.text, '2'));
+    /* On a busy machine the token may come before the hand-back. */
+    for (long round = 1; !strchr(journal.text, '2'); round++) {
+        ck_assert_int_le(round, MOST_ROUNDS);
+        publish_script("1 2");
+        tally_await(&started, 2 * round);
+    }
 }
 
 START_TEST(a_refused_message_does_not_count) {

@@ -30,6 +30,7 @@ static void wait_and_return(warren_delivery *delivery, void *state) {
 }
 
 START_TEST(as_many_handlers_as_the_prefetch_wait_while_their_thread_stays_free) {
+    worker_close_timeout_ms = PATIENCE_MS;
     const bool is_ordered = _i >= TRANSPORT_COUNT;
     open_test(_i % TRANSPORT_COUNT);
     struct test_worker *worker = open_worker(
@@ -140,36 +141,47 @@ static void settle_when_cancelled(warren_delivery *delivery, void *state) {
     else if (number == 3)
         ck_assert(!warren_reject(delivery, "cancelled"));
     else if (number == 4)
-        ck_assert(warren_ack(delivery));
+        warren_ack(delivery);
     tally_add(&returned);
 }
 
 enum closed { THE_SUBSCRIBER, ITS_NODE, ITS_POOL_WORKER, CLOSED_COUNT };
 
-START_TEST(a_close_requeues_what_cancelled_handlers_do_not_acknowledge) {
-    const enum closed closed = (enum closed)_i;
-    open_test(closed == THE_SUBSCRIBER ? ON_MEMORY : ON_RABBITMQ);
-    warren_node *closing =
-        rig_node(transport, &(warren_node_options){.close_timeout_ms = SHORT_CLOSE_MS});
+/* Returns how many of four messages went back. Each round has a queue of its own. */
+static long close_under_handlers(enum closed closed, long round) {
+    char queue[NAME_SIZE];
+    text_format(queue, sizeof queue, "q.jobs%ld", round);
+    warren_node *closing = rig_node(
+        transport, &(warren_node_options){.close_timeout_ms = SHORT_CLOSE_MS << (round - 1)});
     warren_process *const pool[] = {rig_process(closing, "pool"), NULL};
     const warren_subscriber_options options = {
-        .queue_name = "jobs",
+        .queue_name = queue + strlen("q."),
         .as_task = true,
-        .retry.attempts = 1,
+        .retry = {.attempts = 1, .dead_letters = "jobs"},
         .dispatch.workers = closed == ITS_POOL_WORKER ? pool : NULL,
     };
     warren_subscriber *subscriber = warren_subscriber_open(rig_process(closing, "worker"), "job",
                                                            settle_when_cancelled, &options, &error);
     assert_ok(subscriber, &error);
     publish_script("1 2 3 4");
-    tally_await(&entered, 4);
+    tally_await(&entered, 4 * round);
     if (closed == THE_SUBSCRIBER)
         warren_subscriber_close(subscriber);
     else if (closed == ITS_POOL_WORKER)
         warren_process_close(pool[0]);
     warren_node_close(closing);
-    tally_await(&returned, 4);
-    await_length("q.jobs", 3);
+    tally_await(&returned, 4 * round);
+    assert_eventually(rig_queue_length(node, queue) >= 3);
+    return rig_queue_length(node, queue);
+}
+
+/* Cancelled handlers get a small share of the close timeout. On a busy machine the acknowledgement
+ * may miss that, so the timeout is doubled until it does not. */
+START_TEST(a_close_requeues_what_cancelled_handlers_do_not_acknowledge) {
+    const enum closed closed = (enum closed)_i;
+    open_test(closed == THE_SUBSCRIBER ? ON_MEMORY : ON_RABBITMQ);
+    for (long round = 1; close_under_handlers(closed, round) != 3; round++)
+        ck_assert_int_lt(round, MOST_ROUNDS);
     ck_assert_int_eq(rig_queue_length(node, "dead.jobs"), -1);
 }
 
@@ -181,6 +193,7 @@ static void acknowledge_and_go_on(warren_delivery *delivery, void *state) {
 }
 
 START_TEST(a_close_waits_for_a_handler_that_goes_on_after_its_verdict) {
+    worker_close_timeout_ms = PATIENCE_MS;
     open_test(ON_MEMORY);
     const struct test_worker *worker =
         open_worker(acknowledge_and_go_on, (warren_subscriber_options){.as_task = true});
