@@ -46,6 +46,25 @@ START_TEST(each_slot_has_one_effect_among_several_workers) {
 }
 END_TEST
 
+/* The query for the server's clock calls floor, which here holds its answer back. */
+START_TEST(a_late_answer_of_the_servers_clock_runs_no_slot_from_before_the_open) {
+    open_workers(ON_POSTGRES, 0);
+    store_run(observer, "CREATE SEQUENCE delays; CREATE FUNCTION floor(numeric) RETURNS numeric "
+                        "LANGUAGE sql AS 'SELECT nextval(''delays''), pg_sleep(0.1); "
+                        "SELECT pg_catalog.floor($1)'");
+    const struct store store = store_open(ON_POSTGRES);
+    store_run(store, "SET search_path = %s, pg_catalog", test_space());
+    attach(&workers[0], store);
+    const int64_t opened_ms = now_ms();
+    start(&workers[0], record, each_slot);
+    tally_await(&calls, 1);
+    stop_workers();
+    ck_assert_int_gt(store_integer(observer, "SELECT nextval('delays')"), 1);
+    ck_assert_int_gt(effects("min(slot)"), opened_ms - OFTEN_MS);
+    close_all();
+}
+END_TEST
+
 static bool die_in_the_third(int64_t slot_ms, void *state, warren_error *failure) {
     if (record(slot_ms, state, failure) && tally_count(&calls) == 3)
         raise(SIGKILL);
@@ -253,6 +272,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("schedule");
     TCase *tests = test_case(suite, "schedule");
     add_on_both_databases(tests, each_slot_has_one_effect_among_several_workers);
+    tcase_add_test(tests, a_late_answer_of_the_servers_clock_runs_no_slot_from_before_the_open);
     add_on_both_databases(tests, a_slot_whose_worker_is_killed_has_its_effect_on_another);
     add_on_both_databases(tests, only_the_attempt_that_commits_has_effects_and_messages);
     tcase_add_test(tests, a_worker_does_not_wait_for_the_job_of_another);

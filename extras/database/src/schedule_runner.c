@@ -251,9 +251,11 @@ static bool take_step(struct step *step) {
     struct schedule_runner *runner = step->runner;
     struct sql_connection *connection = step->database->connection;
     enum schedule_lock lock = SCHEDULE_NOT_LOCKED;
+    /* Read first, or a late answer would put the open too early, and earlier slots would run. */
+    const int64_t asked_ms = monotonic_ms();
     if (!schedule_read_clock(connection, &step->now_ms, &step->error))
         return abandon(step);
-    step->clock_offset_ms = step->now_ms - monotonic_ms();
+    step->clock_offset_ms = step->now_ms - asked_ms;
     step->resume_at_ms = step->now_ms;
     if (!schedule_lock_row(connection, step->key, &step->row, &lock, &step->error))
         return abandon(step);
