@@ -20,14 +20,18 @@ trap stop_services EXIT
 # Starts a part again when it is killed, as systemd or Kubernetes would.
 supervise() {
     set +e
-    trap 'kill $(jobs -p) 2>/dev/null' INT TERM
-    while true; do
+    local is_stopping=false status=$KILLED
+    trap 'is_stopping=true; kill $(jobs -p) 2>/dev/null' INT TERM
+    while ((status == KILLED)) && ! $is_stopping; do
         "$shop" "$1" &
+        ! $is_stopping || kill $!
         wait $! 2>/dev/null
-        (($? == KILLED)) || break
-        printf '   %-10s OS process %d has died of SIGKILL, and is started again\n' "$1" $!
+        status=$?
+        # The trap ends a wait early, before the part's own status is known.
+        ! $is_stopping || { wait $! 2>/dev/null; status=$?; }
+        ((status != KILLED)) ||
+            printf '   %-10s OS process %d has died of SIGKILL, and is started again\n' "$1" $!
     done
-    wait
 }
 
 # Each service writes its lines to our standard output, and `ready` to its standard error.
