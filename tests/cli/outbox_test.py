@@ -90,6 +90,7 @@ class OutboxTest(ProgramTest):
         return peer
 
     def await_log(self, program, words):
+        """relay() discards the lines before "ready". Use start() if this one can come so early."""
         while words not in (line := program.notices.get(timeout=PATIENCE) or ""):
             self.assertTrue(line, f"it ended without logging {words!r}")
         return line
@@ -157,7 +158,7 @@ class EachDatabase:
         (message_id,) = self.sql("SELECT message_id FROM warren_outbox")
         self.refuse_deletes()
         peer = self.subscribe()
-        first = self.relay()
+        first = self.start("outbox", "relay")
         self.assertEqual(peer.receive()[0].message_id, message_id)
         self.await_log(first, "the outbox waits")
         first.stop(signal.SIGKILL)
@@ -184,7 +185,7 @@ class EachDatabase:
             "INSERT INTO warren_outbox (kind, topic, headers) VALUES "
             "('publish', 'a', '{'), ('télex', 'b', NULL), ('télex', 'c', NULL)"
         )
-        relay = self.relay()
+        relay = self.start("outbox", "relay")
         self.await_log(relay, "3 rows of the outbox are set aside")
         self.assertEqual(relay.stop(), 0)
         self.insert("'1'", "'2'")

@@ -1,4 +1,5 @@
 /* Opening and closing a database, and its tables as a stored format. */
+#include "core/clock.h"
 #include "database/bank.h"
 
 #include <string.h>
@@ -170,17 +171,29 @@ START_TEST(a_handler_that_closes_its_database_still_commits) {
 }
 END_TEST
 
-START_TEST(a_close_sends_what_was_committed) {
-    bank_open(_i, ON_MEMORY);
-    warren_subscriber *reader = warren_subscriber_open(bank.clerk, "#", NULL, NULL, &error);
+/* Returns whether the close ended before its limit of a second for sending. */
+static bool commit_and_close(void) {
+    enum { WITHIN_LIMIT_MS = 900 };
     warren_process *process = rig_idle_process(bank.node, "brief");
     assert_ok(
         warren_outbox_publish(store_attach(bank.own, process, NULL), "bye", NULL, NULL, &error),
         &error);
+    const instant limit = clock_after_ms(WITHIN_LIMIT_MS);
     warren_process_close(process);
-    warren_delivery *delivery = warren_pull(reader, PATIENCE_MS, &error);
-    assert_ok(delivery, &error);
-    warren_ack(delivery);
+    return clock_now() < limit;
+}
+
+START_TEST(a_close_sends_what_was_committed) {
+    bank_open(_i, ON_MEMORY);
+    warren_subscriber *reader = warren_subscriber_open(bank.clerk, "#", NULL, NULL, &error);
+    int unread = 1;
+    for (; !commit_and_close(); unread++)
+        ck_assert_int_lt(unread, 5);
+    for (; unread; unread--) {
+        warren_delivery *delivery = warren_pull(reader, PATIENCE_MS, &error);
+        assert_ok(delivery, &error);
+        warren_ack(delivery);
+    }
     bank_close();
 }
 END_TEST

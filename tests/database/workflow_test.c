@@ -73,9 +73,9 @@ START_TEST(a_failure_rolls_its_step_back_and_undoes_the_others_in_reverse) {
     ck_assert_str_eq(status->failure->message, "the card was declined");
     assert_data("{}");
     ck_assert_int_eq(store_integer(store, "SELECT count(*) FROM warren_workflows"), 1);
+    close_all();
     ck_assert_int_eq(rig_logged("instance \"1\", step \"d\": the finished steps will be undone"),
                      1);
-    close_all();
 }
 END_TEST
 

@@ -205,7 +205,7 @@ START_TEST(a_reply_to_a_node_that_has_left_does_not_circle) {
 
     warren_rpc_client *client = rig_client(warren_basic(caller), "oracle");
     assert_ok(warren_call_json(client, "ask", json_object(), NULL, &error), &error);
-    ck_assert_int_eq(rig_logged("cannot be answered") > 0, stale->packed);
+    assert_eventually((rig_logged("cannot be answered") > 0) == stale->packed);
     /* RabbitMQ 3.10 closes the connection once for each reply, and 4.2 not at all. */
     ck_assert_uint_le(warren_node_get_stats(worker).connections, 3);
     warren_node_close(worker);

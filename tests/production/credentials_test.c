@@ -262,7 +262,7 @@ START_TEST(a_token_is_renewed_under_load_without_a_reconnect) {
     assert_eventually(roll_publish(&roll, publisher) && epoch_seconds() > issuer.first_expiry - 1);
     expect_working(node, "later");
     ck_assert_uint_eq(connections_of(node), 2);
-    ck_assert_int_ge(rig_logged("sent a new token"), 2);
+    assert_eventually(rig_logged("sent a new token") >= 2);
     ck_assert_int_le(tally_count(&issuer.calls), 2L * SHORT_LIFE_SECONDS);
     end_roll(node);
     ck_assert_int_eq(roll.duplicates, 0);

@@ -100,8 +100,8 @@ START_TEST(rejections_stay_unacknowledged_and_the_rest_flow) {
     outage_begin(proxy, node);
     outage_finish(proxy, node);
     tally_await(&handled.bad, 2L * (COUNT - COUNT / 10));
-    ck_assert_int_eq(rig_logged("set dispatch.reject_to_broker"), 1);
-    ck_assert_int_eq(rig_logged("counts no crashes"), 1);
+    assert_eventually(rig_logged("set dispatch.reject_to_broker") == 1);
+    assert_eventually(rig_logged("counts no crashes") == 1);
     ck_assert_int_eq(rig_logged("stopped consuming"), 0);
     warren_node_close(node);
     proxy_close(proxy);
@@ -232,7 +232,7 @@ START_TEST(a_retry_waits_in_memory) {
     warren_ack(pull_attempt(puller, 1, 4));
     assert_eventually(!has_problem(node, " "));
     warren_subscriber_close(puller);
-    ck_assert_int_eq(rig_logged("retries wait in memory"), 1);
+    assert_eventually(rig_logged("retries wait in memory") == 1);
 
     puller = subscribe_to_work(
         node, NULL, (warren_subscriber_options){.prefetch = 1, .retry.delay_ms = 200000});
@@ -303,7 +303,7 @@ START_TEST(a_server_needs_only_its_queue_and_the_default_exchange) {
         warren_message_release(reply);
     }
     assert_eventually(get_page("/health") == 200);
-    ck_assert_int_eq(rig_logged("does without discovery"), 1);
+    assert_eventually(rig_logged("does without discovery") == 1);
     ck_assert_int_eq(rig_logged("trying again"), 0);
     warren_node_close(node);
     warren_node_close(other.node);
@@ -369,7 +369,7 @@ START_TEST(rejections_go_back_before_a_timeout_that_has_struck_once) {
     warren_node *node = open_as("reader:p");
     subscribe_to_work(node, reject_most, (warren_subscriber_options){0});
     tally_await(&handled.bad, 3L * 9);
-    ck_assert_int_eq(rig_logged("stopped consuming"), 1);
+    assert_eventually(rig_logged("stopped consuming") == 1);
     warren_node_close(node);
     await_length(other.work, 9);
     warren_node_close(other.node);

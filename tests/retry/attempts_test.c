@@ -37,7 +37,7 @@ START_TEST(attempts_count_up_after_growing_pauses_and_end_in_the_dead_letters) {
     ck_assert_str_eq(dead->queue + strlen(test_space()), ".q.jobs");
     ck_assert_uint_eq(dead->attempts, 5);
     ck_assert(dead->time_ms >= began_ms && dead->time_ms <= clock_epoch_ms());
-    ck_assert_int_eq(rig_logged("the next is in 100 ms"), 2);
+    assert_eventually(rig_logged("the next is in 100 ms") == 2);
     warren_subscriber_close(subscriber);
     ck_assert_int_eq(rig_queue_length(node, "q.jobs"), 0);
 }
@@ -211,7 +211,7 @@ START_TEST(pooled_ordered_and_packed_messages_each_get_their_second_attempt) {
     tally_await(&handled, 100);
     warren_subscriber_close(subscriber);
     ck_assert_int_eq(tally_count(&handled), 100);
-    ck_assert_int_eq(rig_logged("attempt 1 at"), 100);
+    assert_eventually(rig_logged("attempt 1 at") == 100);
     ck_assert_int_eq(rig_queue_length(node, "q.jobs"), 0);
 }
 END_TEST

@@ -19,7 +19,8 @@ enum { GLANCE_MS = 50 };
 warren_node *rig_node(int transport, const warren_node_options *options);
 warren_node *rig_node_at(const char *url, const warren_node_options *options);
 
-/* How many records, of any level and from any node of this test, have held `words` so far. */
+/* How many records, of any level and from any node of this test, have held `words` so far.
+ * Records arrive on the log's thread: wait for one with assert_eventually, or close its node. */
 long rig_logged(const char *words);
 
 /* With a thread of its own, or with none yet. A NULL `node` makes a standalone process. */
