@@ -151,8 +151,9 @@ enum closed { THE_SUBSCRIBER, ITS_NODE, ITS_POOL_WORKER, CLOSED_COUNT };
 static long close_under_handlers(enum closed closed, long round) {
     char queue[NAME_SIZE];
     text_format(queue, sizeof queue, "q.jobs%ld", round);
-    warren_node *closing = rig_node(
-        transport, &(warren_node_options){.close_timeout_ms = SHORT_CLOSE_MS << (round - 1)});
+    warren_node *closing =
+        rig_node(transport, &(warren_node_options){.close_timeout_ms = (unsigned)SHORT_CLOSE_MS
+                                                                       << (round - 1)});
     warren_process *const pool[] = {rig_process(closing, "pool"), NULL};
     const warren_subscriber_options options = {
         .queue_name = queue + strlen("q."),
