@@ -32,8 +32,10 @@ enum {
 static char marker[MARKER_SIZE + 1];
 static atomic_bool has_marker; /* Until then there are no placeholders to look for. */
 
+/* It follows a key's text, where a first digit would complete a \u escape that is cut short. */
 static void make_marker(void) {
     text_random_hex(marker, sizeof marker);
+    marker[0] = 'x';
     has_marker = true;
 }
 

@@ -148,6 +148,9 @@ static const struct sample unreadable[] = {
     {BYTES("[NaN NaN]"), JSON, NULL, "malformed"},
     {BYTES("[NaN,\"\\ud800"), JSON, NULL, "premature end"},
     {BYTES("\"\\ud800\\"), JSON, NULL, "malformed"},
+    {BYTES("{\"\\u0000\\u00\":1}"), JSON, NULL, "invalid escape"},
+    {BYTES("{\"\\ud800\\u\":1}"), JSON, NULL, "invalid escape"},
+    {BYTES("[\"\\ud800\\u00\"]"), JSON, NULL, "invalid escape"},
 };
 
 START_TEST(it_is_refused_by_name) {
