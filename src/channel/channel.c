@@ -151,11 +151,15 @@ static void note_command(struct channel *channel, const struct command *command)
     channel->unanswered++;
 }
 
+/* The broker may close without sending its answers to the commands before the one that it refuses.
+ * So the suspect is the oldest whose refusal it could not send. */
 static void note_unanswered(const struct channel *channel, const warren_error *cause) {
-    const command_digest oldest =
-        channel->commands[(channel->command_count - channel->unanswered) % TRANSPORT_MOST_COMMANDS];
-    if (channel->unanswered && oldest)
-        fatal_declarations_note_unanswered(&channel->connection->fatal_declarations, oldest, cause);
+    command_digest suspect = 0;
+    for (unsigned age = channel->unanswered; age && !suspect; age--)
+        suspect = channel->commands[(channel->command_count - age) % TRANSPORT_MOST_COMMANDS];
+    if (suspect)
+        fatal_declarations_note_unanswered(&channel->connection->fatal_declarations, suspect,
+                                           cause);
 }
 
 bool channel_command(struct channel *channel, const struct command *command, warren_error *error) {

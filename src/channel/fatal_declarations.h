@@ -32,7 +32,7 @@ struct fatal_declarations {
 command_digest command_digest_of(const struct command *command);
 
 /* The connection has ended over `cause` while that command, whose refusal the broker might not be
- * able to send, was the next of its channel to be answered. */
+ * able to send, was the oldest such command of its channel without an answer. */
 void fatal_declarations_note_unanswered(struct fatal_declarations *fatal, command_digest command,
                                         const warren_error *cause);
 
