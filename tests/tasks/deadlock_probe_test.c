@@ -219,6 +219,27 @@ START_TEST(it_is_found_along_longer_chains) {
     expect_result(call("a", "relay", "b.relay c.relay"), NULL);
 }
 
+/* A quorum queue goes on counting a cancelled consumer whose request is still running. */
+START_TEST(it_is_found_after_a_blocked_worker_has_consumed_anew) {
+    begin(_i);
+    struct faults *link = faults_open(transport);
+    warren_process *process = rig_process(add_node_at(faults_url(link)), "a");
+    warren_listener *renewed = warren_rpc_server_listener(serve(process, "a", (struct server){1}));
+    add_worker("a", (struct server){.prefetch = 1});
+    warren_future *calls[] = {call("a", "enter", "a.relay"), call("a", "enter", "a.relay")};
+    tally_await(&entered, 2);
+    warren_listener_pause(renewed);
+    assert_eventually(transport == ON_MEMORY || faults_count_cancels(link) > 0);
+    warren_listener_resume(renewed);
+    warren_queue_stats stats;
+    assert_eventually(warren_listener_get_stats(renewed, &stats, NULL) &&
+                      stats.consumers == (test_defaults_to_quorum(transport) ? 3 : 2));
+    tally_add(&may_call);
+    ck_assert_int_ge(count_deadlocks(calls, 2), 1);
+    close_nodes();
+    faults_close(link);
+}
+
 START_TEST(it_is_found_through_the_tasks_of_another_program) {
     begin(_i);
     add_copies(2, (struct copy){0});
@@ -381,6 +402,7 @@ Suite *test_suite(void) {
                         5 * TRANSPORT_COUNT);
     add_on_both_transports(found, it_is_found_among_calls_to_different_services);
     add_on_both_transports(found, it_is_found_along_longer_chains);
+    add_on_both_transports(found, it_is_found_after_a_blocked_worker_has_consumed_anew);
     add_on_both_transports(found, it_is_found_through_the_tasks_of_another_program);
     add_on_both_transports(found, under_load_every_call_is_answered_or_gets_the_508);
     add_on_both_transports(found, a_worker_that_stays_away_does_not);

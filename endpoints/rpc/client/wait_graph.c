@@ -94,7 +94,8 @@ static bool can_be_answered(const struct wait_graph *graph, const json_t *call,
     json_array_foreach(servers, index, server) {
         if (!json_object_get(waiting_processes, key_of(json_object_get(server, "blocked")).text))
             return true;
-        blocked_consumers += json_is_true(json_object_get(server, "consuming"));
+        blocked_consumers += json_is_true(json_object_get(server, "consuming")) +
+                             json_is_true(json_object_get(server, "cancelled"));
     }
     return !servers || blocked_consumers < json_integer_value(json_object_get(call, "consumers"));
 }

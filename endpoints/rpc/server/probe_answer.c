@@ -68,6 +68,13 @@ static bool must_hand_back(const warren_listener *listener, warren_message *prob
     return false;
 }
 
+/* A quorum queue counts such a consumer. There may be several, but to claim one too many could hide
+ * a free worker that does not answer probes. */
+static bool has_cancelled_consumer(const struct consumer *consumer) {
+    return consumer->delivery_limit.is_quorum &&
+           cancel_timing_own_consumers(consumer, 0) > (size_t)consumer->is_consuming;
+}
+
 void probe_answer(struct request_listener *requests, warren_message *probe) {
     warren_listener *listener = &requests->listener;
     struct consumer *consumer = &listener->consumer;
@@ -78,8 +85,9 @@ void probe_answer(struct request_listener *requests, warren_message *probe) {
     int64_t token = listener->process->blocked_on;
     if (token && works_without_control_thread(listener, token))
         token = 0;
-    json_t *answer = json_pack("{s:s, s:b, s:I}", "serves", consumer->queue, "consuming",
-                               consumer->is_consuming, "blocked", (json_int_t)token);
+    json_t *answer = json_pack("{s:s, s:b, s:b, s:I}", "serves", consumer->queue, "consuming",
+                               consumer->is_consuming, "cancelled",
+                               has_cancelled_consumer(consumer), "blocked", (json_int_t)token);
     control_bus_reply(requests->control.bus, probe, warren_message_from_json(answer));
     /* The other requests that wait behind the blocked handler go back with it. */
     if (token && must_hand_back(listener, probe))
