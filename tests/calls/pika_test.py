@@ -71,7 +71,8 @@ class PikaCalls(CallsTest):
         for body in (b"", b"\xff", "[1]", '{"call": 1, "since": "x", "hand_back": true}'):
             self.tell(queue, body, headers={"control-notice": "probe"}, **self.address)
             _, answer = self.pika.receive()
-            self.assertEqual(json.loads(answer), {"serves": queue, "consuming": True, "blocked": 0})
+            expected = {"serves": queue, "consuming": True, "cancelled": False, "blocked": 0}
+            self.assertEqual(json.loads(answer), expected)
 
     def test_a_call_gets_the_508_only_once_a_foreign_worker_says_that_it_is_blocked(self):
         queue = self.pika.queue_of("counter")
