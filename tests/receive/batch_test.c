@@ -289,10 +289,6 @@ START_TEST(a_batch_that_falls_due_during_a_pause_starts_after_it) {
     assert_journal("1");
 }
 
-static void assume_short_timeout(void *listener) {
-    ((warren_listener *)listener)->consumer.timeout.known_ms = 4L * GLANCE_MS;
-}
-
 static atomic_bool was_redelivered;
 
 static void note_redelivery(warren_delivery *const *deliveries, size_t count, void *state) {

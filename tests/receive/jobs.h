@@ -4,6 +4,7 @@
 #define RECEIVE_JOBS_H
 
 #include "dispatch/numbered.h"
+#include "endpoints/receive/listener.h"
 #include "support/faults.h"
 
 #include <warren/dead_letters.h>
@@ -79,6 +80,11 @@ static inline struct test_worker *open_worker(warren_delivery_handler *handler,
 
 static inline warren_listener *listener_of(const struct test_worker *worker) {
     return warren_subscriber_listener(worker->subscriber);
+}
+
+/* For loop_call: the listener takes the broker's consumer timeout to be 200 ms. */
+static inline void assume_short_timeout(void *listener) {
+    ((warren_listener *)listener)->consumer.timeout.known_ms = 4L * GLANCE_MS;
 }
 
 /* Returns once the worker consumes again. */

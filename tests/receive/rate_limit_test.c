@@ -128,10 +128,6 @@ START_TEST(a_message_that_is_kept_during_a_pause_starts_after_it) {
     ck_assert_ptr_null(strstr(journal.text, "paused 2"));
 }
 
-static void assume_short_timeout(void *listener) {
-    ((warren_listener *)listener)->consumer.timeout.known_ms = 4L * GLANCE_MS;
-}
-
 static void note_if_redelivered(warren_delivery *delivery, void *state) {
     if (warren_delivery_is_redelivered(delivery))
         note_delivery(delivery, state);
