@@ -133,6 +133,8 @@ START_TEST(a_handler_may_defer_reject_or_retry_after_a_wait) {
     ck_assert(warren_ack(kept[0]));
 }
 
+static atomic_bool was_ack_accepted; /* In the latest round. */
+
 static void settle_when_cancelled(warren_delivery *delivery, void *state) {
     ck_assert(!await_signal(delivery));
     const long number = number_of(warren_delivery_message(delivery));
@@ -141,7 +143,7 @@ static void settle_when_cancelled(warren_delivery *delivery, void *state) {
     else if (number == 3)
         ck_assert(!warren_reject(delivery, "cancelled"));
     else if (number == 4)
-        warren_ack(delivery);
+        was_ack_accepted = warren_ack(delivery);
     tally_add(&returned);
 }
 
@@ -183,6 +185,7 @@ START_TEST(a_close_requeues_what_cancelled_handlers_do_not_acknowledge) {
     open_test(closed == THE_SUBSCRIBER ? ON_MEMORY : ON_RABBITMQ);
     for (long round = 1; close_under_handlers(closed, round) != 3; round++)
         ck_assert_int_lt(round, MOST_ROUNDS);
+    ck_assert(was_ack_accepted);
     ck_assert_int_eq(rig_queue_length(node, "dead.jobs"), -1);
 }
 
