@@ -138,9 +138,22 @@ void benchmark_start(struct benchmark *benchmark) {
     benchmark->started_ns = now_ns();
 }
 
+/* Returns the time at which message `number` is due. */
+static int64_t sleep_until_due(const struct benchmark *benchmark, uint64_t number) {
+    const int64_t due_ns =
+        benchmark->started_ns + (int64_t)(number * NS_PER_SECOND / benchmark_settings.rate);
+    const struct timespec due = {due_ns / NS_PER_SECOND, due_ns % NS_PER_SECOND};
+    prctl(PR_SET_TIMERSLACK, 1); /* The default would add 50 us to each latency. */
+    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL) == EINTR)
+        continue;
+    return due_ns;
+}
+
 warren_message *benchmark_send(struct benchmark *benchmark, uint64_t number) {
+    const int64_t due_ns = benchmark_settings.rate ? sleep_until_due(benchmark, number) : 0;
     if (is_sampled(benchmark, number))
-        atomic_store_explicit(sample_of(benchmark, number), now_ns(), memory_order_relaxed);
+        atomic_store_explicit(sample_of(benchmark, number), due_ns ? due_ns : now_ns(),
+                              memory_order_relaxed);
     return benchmark_settings.body->build(number);
 }
 

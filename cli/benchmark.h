@@ -20,6 +20,7 @@ extern struct benchmark_settings {
     uint64_t count;
     uint64_t window;
     uint64_t size;
+    uint64_t rate; /* Messages a second; 0 means as many as possible. */
     bool packed;
     bool json_bodies;
     bool typed;
@@ -76,7 +77,10 @@ bool benchmark_open(struct benchmark *benchmark, benchmark_worker *worker);
 
 void benchmark_start(struct benchmark *benchmark);
 
-/* Returns a new message with this number, and records its send time. */
+/*
+ * Returns a new message with this number, and records its send time. At a fixed rate it first
+ * sleeps until the message is due, and records that time, so a stall counts for each late message.
+ */
 warren_message *benchmark_send(struct benchmark *benchmark, uint64_t number);
 
 /*

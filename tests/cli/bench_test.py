@@ -35,6 +35,25 @@ class Bench(ProgramTest):
                     self.assertTrue(0 < figures["p50_us"] <= figures["p99_us"], figures)
                     self.assertGreater(figures["per_second"], 0)
 
+    def test_blocking_calls_go_one_at_a_time_on_both_transports(self):
+        for url in (URL, "mem://bench"):
+            with self.subTest(url=url[:3]):
+                line = f"bench rpc --blocking --count 50 --json --url {url}"
+                figures = json.loads(self.output_of(self.warren(*line.split())))
+                self.assertEqual((figures["count"], figures["window"]), (50, 1))
+
+    def test_a_fixed_rate_spaces_the_calls(self):
+        line = "bench rpc --rate 200 --count 21 --json --url mem://bench"
+        figures = json.loads(self.output_of(self.warren(*line.split())))
+        self.assertLessEqual(figures["per_second"], 210)
+
+    def test_latency_at_a_fixed_rate_includes_the_wait_behind_earlier_calls(self):
+        """All calls are due within 0.1 ms, so the slowest waits for nearly the whole run."""
+        line = "bench rpc --rate 1000000 --count 99 --json"
+        figures = json.loads(self.output_of(self.warren(*line.split())))
+        run_us = 99 / figures["per_second"] * 1e6
+        self.assertGreater(figures["p99_us"], run_us / 2)
+
     def test_it_leaves_no_worker_and_no_request_behind(self):
         self.assertIn(b"a second", self.output_of(self.warren("bench", "rpc", "--count", "1")))
         peer = self.peer()
@@ -55,7 +74,9 @@ class Bench(ProgramTest):
 
     def test_a_wrong_reply_fails_it(self):
         self.listen("serve", SERVICE, "--op", "echo=tr x y")
-        self.assert_exit(self.warren("bench", "rpc", "--count", "2000"), 1, "is not what was sent")
+        for form in ("--window=256", "--blocking"):
+            result = self.warren("bench", "rpc", "--count", "2000", form)
+            self.assert_exit(result, 1, "is not what was sent")
 
     def test_the_order_has_one_encoding_at_a_time(self):
         self.assert_exit(self.warren("bench", "rpc", "--typed", "--json-bodies"), 2, "choose one")
