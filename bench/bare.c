@@ -1,13 +1,15 @@
 /* Hand-written rabbitmq-c loops: the baseline and the ceiling for Warren's benchmarks. One thread
  * in each of two programs, and the only code outside the AMQP transport that uses rabbitmq-c.
  *
- *   bare plain|batched rpc|pubsub COUNT WINDOW [BYTES]      (the broker is WARREN_URL)
+ *   bare plain|batched rpc|pubsub COUNT WINDOW [BYTES [RATE]]      (the broker is WARREN_URL)
  *
  * plain    the library's own amqp_basic_publish and amqp_basic_ack, as its users write it
  * batched  the same frames gathered into one write for each read, with cumulative acks
  * rpc      echo calls to a forked worker, WINDOW in flight, each with a deadline and an expiration
  * pubsub   confirmed publishes through a topic exchange to a forked, acknowledging consumer
+ * RATE     messages a second, on a fixed schedule; 0 means as fast as possible
  */
+#include "baseline.h"
 #include "figures.h"
 
 #if __has_include(<rabbitmq-c/amqp.h>)
@@ -21,13 +23,10 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -41,7 +40,6 @@ enum {
     PREFETCH = 512,
     DEFAULT_SIZE = 128,
     DEADLINE_SECONDS = 600,
-    MAX_COUNT = 100000000,
     FRAME_MAX = 131072,
     FRAME_HEAD = 7,
     METHOD_HEAD = 4,
@@ -58,16 +56,11 @@ struct delivery {
 
 static amqp_connection_state_t connection;
 static bool is_batched;
+static bool is_rpc;
+static long count;
 static unsigned char *batch;
 static size_t batch_size;
 static uint64_t ack_up_to;
-
-static void need(bool succeeded, const char *action) {
-    if (!succeeded) {
-        fprintf(stderr, "bare: %s failed\n", action);
-        exit(EXIT_FAILURE);
-    }
-}
 
 static void open_broker(void) {
     static char url[URL_SIZE];
@@ -202,15 +195,14 @@ static void consume(amqp_bytes_t queue, bool no_ack) {
 
 /* ---- The two ends ---- */
 
-static _Noreturn void run_worker(bool is_rpc, long count, int ready) {
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
+static void run_worker(void) {
     open_broker();
     amqp_queue_delete(connection, CHANNEL, QUEUE, false, false);
     amqp_queue_declare(connection, CHANNEL, QUEUE, false, true, false, false, amqp_empty_table);
     amqp_queue_bind(connection, CHANNEL, QUEUE, EXCHANGE, TOPIC, amqp_empty_table);
     amqp_basic_qos(connection, CHANNEL, 0, PREFETCH, false);
     consume(QUEUE, false);
-    need(write(ready, "", 1) == 1, "signalling readiness");
+    baseline_report_ready(0);
     for (long number = 0; number < count; number++) {
         const struct delivery request = receive();
         amqp_basic_properties_t reply = {._flags = AMQP_BASIC_CORRELATION_ID_FLAG,
@@ -224,20 +216,9 @@ static _Noreturn void run_worker(bool is_rpc, long count, int ready) {
     }
     flush();
     close_broker();
-    exit(EXIT_SUCCESS);
 }
 
-static void start_worker(bool is_rpc, long count) {
-    int ready[2];
-    char byte = 0;
-    need(pipe(ready) == 0, "making a pipe");
-    if (fork() == 0)
-        run_worker(is_rpc, count, ready[1]);
-    close(ready[1]);
-    need(read(ready[0], &byte, 1) == 1, "starting the worker");
-}
-
-static void run_calls(long count, long window, amqp_bytes_t body) {
+static void run_calls(long window, amqp_bytes_t body) {
     const amqp_queue_declare_ok_t *declared = amqp_queue_declare(
         connection, CHANNEL, amqp_empty_bytes, false, false, true, true, amqp_empty_table);
     need(declared, "declaring the reply queue");
@@ -267,7 +248,7 @@ static void run_calls(long count, long window, amqp_bytes_t body) {
     amqp_bytes_free(replies);
 }
 
-static void run_publishes(long count, long window, amqp_bytes_t body) {
+static void run_publishes(long window, amqp_bytes_t body) {
     amqp_confirm_select(connection, CHANNEL);
     for (long sent = 0, done = 0; done < count;) {
         for (; sent < count && sent - done < window; sent++) {
@@ -281,7 +262,7 @@ static void run_publishes(long count, long window, amqp_bytes_t body) {
 }
 
 static _Noreturn void refuse_arguments(void) {
-    fputs("Usage: bare plain|batched rpc|pubsub COUNT WINDOW [BYTES]\n"
+    fputs("Usage: bare plain|batched rpc|pubsub COUNT WINDOW [BYTES [RATE]]\n"
           "BYTES must fit one frame: 1 to 131064.\n",
           stderr);
     exit(2);
@@ -293,35 +274,26 @@ static bool is_second_choice(const char *word, const char *first, const char *se
     return strcmp(word, second) == 0;
 }
 
-static long number_up_to(long most, const char *word) {
-    char *end = NULL;
-    const long number = strtol(word, &end, 10);
-    if (*end || number < 1 || number > most)
-        refuse_arguments();
-    return number;
-}
-
 int main(int argc, char **argv) {
-    if (argc < 5 || argc > 6)
+    if (argc < 5 || argc > 7)
         refuse_arguments();
     is_batched = is_second_choice(argv[1], "plain", "batched");
-    const bool is_rpc = is_second_choice(argv[2], "pubsub", "rpc");
-    const long count = number_up_to(MAX_COUNT, argv[3]);
-    const long window = number_up_to(MAX_COUNT, argv[4]);
+    is_rpc = is_second_choice(argv[2], "pubsub", "rpc");
+    count = baseline_number(argv[3], 1, BASELINE_MAX_COUNT);
+    const long window = baseline_number(argv[4], 1, BASELINE_MAX_COUNT);
     const size_t size =
-        argc > 5 ? (size_t)number_up_to(FRAME_MAX - FRAME_HEAD - 1, argv[5]) : DEFAULT_SIZE;
+        argc > 5 ? (size_t)baseline_number(argv[5], 1, FRAME_MAX - FRAME_HEAD - 1) : DEFAULT_SIZE;
+    const long rate = argc > 6 ? baseline_number(argv[6], 0, BASELINE_MAX_COUNT) : 0;
 
     static char bytes[FRAME_MAX];
     const amqp_bytes_t body = {size, memset(bytes, 'x', size)};
     batch = malloc((size_t)(window + PREFETCH) * (size + ENCODE_ROOM));
-    need(batch && figures_prepare(count), "allocating");
-    start_worker(is_rpc, count);
+    need(batch && figures_prepare(count, rate), "allocating");
+    baseline_start_worker(run_worker);
     open_broker();
 
-    int status = 0;
-    figures_start();
-    (is_rpc ? run_calls : run_publishes)(count, window, body);
-    need(wait(&status) > 0 && status == 0, "the worker");
+    (is_rpc ? run_calls : run_publishes)(window, body);
+    baseline_wait_for_worker();
     figures_print();
     close_broker();
     return EXIT_SUCCESS;

@@ -4,13 +4,19 @@
 
 #include <stdbool.h>
 
-/* For a run of `count` messages, numbered from 0. Call it before forking a worker. */
-bool figures_prepare(long count);
+/* For a run of `count` messages, numbered from 0, at `rate` a second. A rate of 0 means as fast as
+ * possible. Call it before starting a worker. */
+bool figures_prepare(long count, long rate);
 
-void figures_start(void);
+/* A worker that is not a fork inherits this descriptor, and passes it to figures_attach. */
+int figures_descriptor(void);
+bool figures_attach(int descriptor);
 
-/* One thread notes each end. The message itself orders the two. */
+/* Message 0 starts the run. At a fixed rate this first sleeps until the message is due, and notes
+ * that time, so a stall counts for each late message. */
 void figures_note_sent(long number);
+
+/* One thread notes all arrivals, in any order. The last ends the run. */
 void figures_note_arrived(long number);
 
 /* Counts the CPU and memory of any child that has been waited for. */

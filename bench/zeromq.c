@@ -4,28 +4,21 @@
  *   zeromq echo COUNT BYTES WINDOW     DEALER to DEALER and back, WINDOW in flight
  *
  * Like `warren bench`, it numbers each body and checks all of it on arrival. */
+#include "baseline.h"
 #include "figures.h"
 
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <zmq.h>
 
-enum { MOST_BYTES = 1 << 20, MOST_COUNT = 100000000, MOST_WINDOW = 1000 };
+enum { MOST_BYTES = 1 << 20, MOST_WINDOW = 1000 };
 
 static const char address[] = "inproc://bench";
 static char filler[MOST_BYTES];
 static long count;
 static size_t size;
-
-static void need(bool succeeded, const char *action) {
-    if (!succeeded) {
-        fprintf(stderr, "zeromq: %s failed\n", action);
-        exit(EXIT_FAILURE);
-    }
-}
 
 static void send_number(void *socket, long number) {
     static char draft[MOST_BYTES];
@@ -62,24 +55,17 @@ static void *echo_all(void *socket) {
     return NULL;
 }
 
-static long number_within(long least, long most, const char *word) {
-    char *end = NULL;
-    const long number = strtol(word, &end, 10);
-    need(!*end && number >= least && number <= most, "reading a number");
-    return number;
-}
-
 int main(int argc, char **argv) {
     const bool is_echo = argc == 5 && strcmp(argv[1], "echo") == 0;
     if (!is_echo && (argc != 4 || strcmp(argv[1], "oneway") != 0)) {
         fputs("Usage: zeromq oneway COUNT BYTES | echo COUNT BYTES WINDOW\n", stderr);
         return 2;
     }
-    count = number_within(1, MOST_COUNT, argv[2]);
-    size = (size_t)number_within(sizeof(long), MOST_BYTES, argv[3]);
-    const long window = is_echo ? number_within(1, MOST_WINDOW, argv[4]) : count;
+    count = baseline_number(argv[2], 1, BASELINE_MAX_COUNT);
+    size = (size_t)baseline_number(argv[3], sizeof(long), MOST_BYTES);
+    const long window = is_echo ? baseline_number(argv[4], 1, MOST_WINDOW) : count;
     memset(filler, 'x', size);
-    need(figures_prepare(count), "allocating");
+    need(figures_prepare(count, 0), "allocating");
 
     void *context = zmq_ctx_new();
     void *near = zmq_socket(context, is_echo ? ZMQ_DEALER : ZMQ_PUSH);
@@ -89,7 +75,6 @@ int main(int argc, char **argv) {
     pthread_t worker;
     need(pthread_create(&worker, NULL, is_echo ? echo_all : pull_all, far) == 0, "starting");
 
-    figures_start();
     for (long sent = 0, done = 0; done < count; done++) {
         for (; sent < count && sent - done < window; sent++)
             send_number(near, sent);
