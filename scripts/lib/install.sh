@@ -1,5 +1,5 @@
 # Installs packages as root. Debian starts a server as it installs it, but Warren's scripts bring
-# their own, so a RabbitMQ or a PostgreSQL that is installed here is neither started nor enabled.
+# their own, so RabbitMQ, PostgreSQL or NATS, if installed here, is neither started nor enabled.
 # shellcheck shell=bash
 set -euo pipefail
 
@@ -9,10 +9,13 @@ installs_broker=false
 [[ " $* " != *" rabbitmq-server "* ]] || installs_broker=true
 installs_postgres=false
 [[ " $* " != *" postgresql "* || -d /usr/lib/postgresql ]] || installs_postgres=true
+installs_nats=false
+[[ " $* " != *" nats-server "* ]] || installs_nats=true
 had_erlang=false
 ! command -v epmd >/dev/null || had_erlang=true
 
-if { $installs_broker || $installs_postgres; } && [[ ! -e $POLICY && ! -L $POLICY ]]; then
+if { $installs_broker || $installs_postgres || $installs_nats; } &&
+    [[ ! -e $POLICY && ! -L $POLICY ]]; then
     trap 'rm -f "$POLICY"' EXIT
     printf '#!/bin/sh\nexit 101\n' >"$POLICY" # 101: the action is forbidden.
     chmod +x "$POLICY"
@@ -37,4 +40,8 @@ if $installs_postgres; then
     fi
     update-rc.d postgresql disable || true
     echo "The system's PostgreSQL service is off. To use it: systemctl enable --now postgresql"
+fi
+if $installs_nats && command -v systemctl >/dev/null; then
+    systemctl disable nats-server.service || true
+    echo "The system's NATS service is off. To use it: systemctl enable --now nats-server"
 fi
