@@ -7,10 +7,11 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jobs import Contender, Job
+from contenders import Contender
+from jobs import Job
 from measuring import Figures, measure, spread
 
-ROW = "{:<16}{:<12}{:>9}{:>18}{:>10}{:>18}{:>7}{:>11}".format
+ROW = "{:<18}{:<12}{:>9}{:>18}{:>10}{:>18}{:>7}{:>11}".format
 # Each figure's heading, its name in the JSON of `warren bench`, and the decimals to print.
 FIGURES = [("per second", "per_second", 0), ("CPU us", "cpu_us_per_message", 2)]
 

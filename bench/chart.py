@@ -3,7 +3,7 @@
 import math
 from html import escape
 
-WIDTH, LEFT, RIGHT, TOP, ROW = 720, 250, 60, 34, 28
+WIDTH, LEFT, RIGHT, TOP, ROW = 840, 380, 60, 34, 28
 TICKS = (0.1, 0.3, 1, 3, 10, 30)
 
 

@@ -1,4 +1,4 @@
-"""Runs `warren bench` and its baselines by turns, and prints medians and ratios."""
+"""Runs `warren bench` and its peers by turns, and prints medians and ratios."""
 
 import argparse
 import subprocess
@@ -7,15 +7,34 @@ from pathlib import Path
 
 import against
 import chart
+import counts
+import latency
+import packing
+import rates
 from idle import describe_idle_worker
-from jobs import JOBS, Job
-from measuring import Figures, measure, median, spread
+from jobs import JOBS
+from measuring import Settings
 
-Results = dict[str, list[Figures]]
-
-NAMES = [*JOBS, "outbox", "idle"]
 IDLE_SECONDS = 30
-ROW = "{:<16}{:>11}{:>7}{:>18}{:>8}{:>7}{:>9}{:>9}{:>9}".format
+
+
+def run_outbox_job(settings: Settings) -> None:
+    """It is a program of its own, so that PostgreSQL runs only during this job."""
+    folder = Path(__file__).resolve().parent
+    arguments = [settings.build, settings.runs, settings.shorten]
+    job = [sys.executable, "-B", folder / "outbox.py", *arguments]
+    if status := subprocess.call([folder.parent / "scripts/postgres", "--", *map(str, job)]):
+        sys.exit(status)
+
+
+# These have tables of their own, and cannot run with --against.
+OTHER_JOBS = {
+    "latency": latency.run,
+    "counts": counts.run,
+    "packing": packing.run,
+    "outbox": run_outbox_job,
+}
+NAMES = [*JOBS, *OTHER_JOBS, "idle"]
 
 
 def positive(text: str) -> int:
@@ -42,50 +61,10 @@ def parse_arguments() -> argparse.Namespace:
     options = parser.parse_args()
     for name in set(options.jobs) - set(NAMES):
         parser.error(f"there is no job {name}; the jobs are {', '.join(NAMES)}")
-    if options.against and "outbox" in options.jobs:
-        parser.error("the job outbox cannot run with --against")
+    for name in OTHER_JOBS:
+        if options.against and name in options.jobs:
+            parser.error(f"the job {name} cannot run with --against")
     return options
-
-
-def run_job(job: Job, options: argparse.Namespace) -> Results:
-    results: Results = {contender.name: [] for contender in job.contenders}
-    measure(job.contenders[0], options.build, options.shorten)  # Warms the broker up.
-    for run in range(options.runs):
-        first = run % len(job.contenders)  # Each takes its turn at going first.
-        for contender in job.contenders[first:] + job.contenders[:first]:
-            results[contender.name].append(measure(contender, options.build, options.shorten))
-    return results
-
-
-def ratio(results: Results, name: str, figure: str = "per_second") -> float:
-    return median(results[name], figure) / median(next(iter(results.values())), figure)
-
-
-def print_table(job: Job, results: Results) -> None:
-    print(job.title + (f" (target {job.target:g}x)" if job.target else ""))
-    print(ROW("", "per second", "ratio", "range", "CPU us", "ratio", "p50 us", "p99 us", "MiB"))
-    for name, runs in results.items():
-        print(
-            ROW(
-                name,
-                f"{median(runs, 'per_second'):.0f}",
-                f"{ratio(results, name):.2f}",
-                spread([run["per_second"] for run in runs], decimals=0),
-                f"{median(runs, 'cpu_us_per_message'):.2f}",
-                f"{ratio(results, name, 'cpu_us_per_message'):.2f}",
-                *(f"{median(runs, p):.0f}" for p in ("p50_us", "p99_us")),
-                f"{median(runs, 'peak_kib') / 1024:.1f}",
-            )
-        )
-    print(flush=True)
-
-
-def run_outbox_job(options: argparse.Namespace) -> None:
-    """It is a program of its own, so that PostgreSQL runs only during this job."""
-    folder = Path(__file__).resolve().parent
-    job = [sys.executable, "-B", folder / "outbox.py", options.build, options.runs, options.shorten]
-    if status := subprocess.call([folder.parent / "scripts/postgres", "--", *map(str, job)]):
-        sys.exit(status)
 
 
 def compare_with_commit(options: argparse.Namespace) -> None:
@@ -101,19 +80,15 @@ def compare_with_commit(options: argparse.Namespace) -> None:
 
 
 def compare_with_baselines(options: argparse.Namespace) -> None:
+    settings = Settings(options.build, options.runs, options.shorten)
     ratios: dict[str, float] = {}
     for name in options.jobs or NAMES:
         if name == "idle":
             print(describe_idle_worker(options.build, IDLE_SECONDS / options.shorten))
-            continue
-        if name == "outbox":
-            run_outbox_job(options)
-            continue
-        job = JOBS[name]
-        results = run_job(job, options)
-        print_table(job, results)
-        if job.target and not job.contenders[0].is_warren:
-            ratios[job.title] = ratio(results, "warren")
+        elif name in OTHER_JOBS:
+            OTHER_JOBS[name](settings)
+        else:
+            ratios |= rates.run(JOBS[name], settings)
     if options.chart:
         options.chart.write_text(chart.draw(ratios), encoding="utf-8")
 

@@ -1,57 +1,18 @@
-"""What scripts/bench measures: each job is a baseline and the programs that are held against it."""
+"""The jobs that compare rates: each is a baseline and the programs that are held against it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-WARREN = "cli/warren"
-MEMORY = "--url mem://bench"
-
-
-@dataclass(frozen=True)
-class Contender:
-    """`command` starts with a path in the build folder, and holds {count}."""
-
-    name: str
-    count: int
-    command: str
-
-    @property
-    def is_warren(self) -> bool:
-        return self.command.startswith(WARREN)
+from contenders import BARE, GO, GRPC, JSON, MEMORY, NATS, ZEROMQ, Contender
+from contenders import bare, blocking, go, grpc, nats, warren, with_expiration, with_json, zeromq
 
 
 @dataclass(frozen=True)
 class Job:
-    """The first contender is the baseline, and `target` is the second's rate over the first's."""
+    """The first contender is the baseline. A target is Warren's rate over the named one's."""
 
     title: str
     contenders: list[Contender]
-    target: float | None = None
-
-
-def bare(way: str, kind: str, count: int, window: int, size: int = 128) -> Contender:
-    return Contender(f"bare {way}", count, f"bench/bare {way} {kind} {{count}} {window} {size}")
-
-
-def zeromq(pattern: str, count: int, rest: str) -> Contender:
-    return Contender("ZeroMQ inproc", count, f"bench/zeromq {pattern} {{count}} {rest}")
-
-
-def warren(kind: str, count: int, window: int, flags: str = "", name: str = "warren") -> Contender:
-    command = f"{WARREN} bench {kind} --json --count {{count}} --window {window} {flags}"
-    return Contender(name, count, command)
-
-
-def with_json(kind: str, count: int, window: int, flags: str = "") -> Contender:
-    return warren(kind, count, window, f"{flags} --json-bodies", "warren, JSON")
-
-
-def typed(kind: str, count: int, window: int, flags: str = "") -> Contender:
-    return warren(kind, count, window, f"{flags} --typed", "warren, typed")
-
-
-def with_expiration(count: int, window: int, flags: str = "") -> Contender:
-    """bare sets an expiration on each request. Warren does so only when asked."""
-    return warren("rpc", count, window, f"{flags} --expire", "warren --expire")
+    targets: dict[str, float] = field(default_factory=dict)
 
 
 def fan_out(subscribers: int, window: int) -> Contender:
@@ -62,78 +23,95 @@ def fan_out(subscribers: int, window: int) -> Contender:
 JOBS = {
     "rpc-1": Job(
         "RPC, 1 in flight",
-        [bare("plain", "rpc", 10_000, 1), warren("rpc", 10_000, 1), with_expiration(10_000, 1)],
-        target=0.85,
+        [
+            bare("rpc", 6_000, 1),
+            blocking(6_000),
+            with_expiration(6_000, 1, "--blocking"),
+            warren("rpc", 6_000, 1, name="warren, callback"),
+            go("rpc", 6_000, 1),
+            nats(10_000, 1),
+            grpc(10_000, 1),
+        ],
+        {BARE: 0.9, GO: 1},
     ),
     "rpc": Job(
         "RPC, 256 in flight",
         [
-            bare("plain", "rpc", 60_000, 256),
-            warren("rpc", 60_000, 256),
-            with_expiration(60_000, 256),
-            with_json("rpc", 60_000, 256),
-            bare("batched", "rpc", 60_000, 256),
+            bare("rpc", 50_000, 256),
+            warren("rpc", 50_000, 256),
+            with_expiration(50_000, 256),
+            with_json("rpc", 30_000, 256),
+            bare("rpc", 50_000, 256, way="batched"),
+            go("rpc", 50_000, 256),
         ],
-        target=1.1,
+        {BARE: 1.15},
     ),
     "pubsub": Job(
         "Confirmed pub/sub, 512 unconfirmed",
         [
-            bare("plain", "pubsub", 100_000, 512),
-            warren("pubsub", 100_000, 512),
-            with_json("pubsub", 100_000, 512),
-            bare("batched", "pubsub", 100_000, 512),
+            bare("pubsub", 60_000, 512),
+            warren("pubsub", 60_000, 512),
+            with_json("pubsub", 40_000, 512),
+            bare("pubsub", 60_000, 512, way="batched"),
+            go("pubsub", 60_000, 512),
         ],
-        target=1.15,
+        {BARE: 1.15},
     ),
     "packed-rpc": Job(
         "Packed RPC, 1,024 in flight",
         [
-            bare("plain", "rpc", 60_000, 1024),
-            warren("rpc", 1_000_000, 1024, "--packed"),
-            with_expiration(1_000_000, 1024, "--packed"),
-            with_json("rpc", 200_000, 1024, "--packed"),
+            bare("rpc", 50_000, 1024),
+            warren("rpc", 750_000, 1024, "--packed"),
+            with_expiration(500_000, 1024, "--packed"),
+            with_json("rpc", 60_000, 1024, "--packed"),
+            nats(750_000, 1024),
         ],
-        target=10,
+        {BARE: 18, NATS: 1},
     ),
     "typed-rpc": Job(
-        "Packed RPC with a nested order, 1,024 in flight",
-        [with_json("rpc", 150_000, 1024, "--packed"), typed("rpc", 750_000, 1024, "--packed")],
-        target=4,
+        "Packed typed RPC, 1,024 in flight",
+        [
+            grpc(50_000, 1024),
+            warren("rpc", 600_000, 1024, "--packed --typed"),
+            with_json("rpc", 80_000, 1024, "--packed"),
+        ],
+        {GRPC: 12, JSON: 4},
     ),
     "packed-pubsub": Job(
         "Packed pub/sub, 8,192 unconfirmed",
         [
-            bare("plain", "pubsub", 100_000, 512),
+            bare("pubsub", 60_000, 512),
             warren("pubsub", 3_000_000, 8192, "--packed"),
-            with_json("pubsub", 500_000, 8192, "--packed"),
+            with_json("pubsub", 200_000, 8192, "--packed"),
         ],
-        target=25,
+        {BARE: 25},
     ),
     "rpc-64k": Job(
         "RPC, 64 KiB, 256 in flight",
-        [bare("plain", "rpc", 10_000, 256, 65536), warren("rpc", 10_000, 256, "--size 65536")],
+        [bare("rpc", 10_000, 256, 65536), warren("rpc", 10_000, 256, "--size 65536")],
+        {BARE: 1},
     ),
     "pubsub-64k": Job(
         "Confirmed pub/sub, 64 KiB, 512 unconfirmed",
-        [
-            bare("plain", "pubsub", 15_000, 512, 65536),
-            warren("pubsub", 15_000, 512, "--size 65536"),
-        ],
+        [bare("pubsub", 15_000, 512, 65536), warren("pubsub", 15_000, 512, "--size 65536")],
+        {BARE: 1},
     ),
     "mem-oneway": Job(
         "mem:// one-way",
-        [zeromq("oneway", 5_000_000, "128"), warren("pubsub", 5_000_000, 1000, MEMORY)],
-        target=1,
+        [zeromq("oneway", 4_000_000, "128"), warren("pubsub", 4_000_000, 1000, MEMORY)],
+        {ZEROMQ: 1.1},
     ),
     "mem-rpc": Job(
         "mem:// RPC, 256 in flight",
         [zeromq("echo", 3_000_000, "128 256"), warren("rpc", 1_500_000, 256, MEMORY)],
-        target=0.3,
+        {ZEROMQ: 0.4},
     ),
     "in-flight": Job(
         "RPC, by calls in flight",
-        [warren("rpc", 300_000, window, name=f"{window:,}") for window in (10_000, 100_000)],
+        [
+            warren("rpc", 100_000, 10_000, name="10,000"),
+            warren("rpc", 200_000, 100_000, name="100,000"),
+        ],
     ),
     "subscribers": Job(
         "Deliveries on mem://, by subscribers x messages in flight",

@@ -104,7 +104,14 @@ class Bench(ProgramTest):
         self.assertRegex(tables, r"\nbare plain +\d+ +1\.00 .*\nwarren +\d.*\nwarren --expire +\d")
         self.assertRegex(tables, r"\n100 x 60 +\d+ +1\.00 .*\n1,000 x 6 +\d")
         self.assertRegex(tables, r"An idle worker: [\d.]+ ms of CPU .* [1-9][\d.]* MiB")
-        self.assertIn("Packed pub/sub, 8,192 unconfirmed", labels)
+        self.assertIn("Packed pub/sub, 8,192 unconfirmed / bare plain", labels)
+        self.assertRegex(tables, r"\nwarren / bare plain: [\d.]+ \([\d.]+-[\d.]+\), target 25\n")
+        self.assertIn("\nbare plain lacks confirms of requests", tables)
+
+    def test_the_latency_job_has_a_table_for_an_idle_machine_and_one_for_a_busy_one(self):
+        tables = self.output_of(self.compare(*"latency --runs 1 --shorten 200".split())).decode()
+        for condition in ("idle", "every core busy"):
+            self.assertRegex(tables, rf"{condition}\n.*p99.*\nbare plain +\d.*\nwarren +\d")
 
     def test_the_outbox_job_times_the_publisher_and_each_relay_at_two_sizes(self):
         job = self.run_program(sys.executable, "-B", ROOT / "bench" / "outbox.py", BUILD, "1", "2000")
