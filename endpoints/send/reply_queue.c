@@ -67,9 +67,15 @@ static uint64_t number_of(const struct reply_queue *replies, const warren_messag
     const char *id = dialect_correlation_text(reply);
     if (!id || strncmp(id, replies->node->id, PREFIX_LENGTH) != 0)
         return 0;
-    char *end = NULL;
-    const uint64_t number = strtoull(id + PREFIX_LENGTH, &end, HEXADECIMAL);
-    return *end ? 0 : number;
+    uint64_t number = 0;
+    size_t count = 0;
+    for (const char *at = id + PREFIX_LENGTH; *at; at++) {
+        const bool is_digit = *at >= '0' && *at <= '9';
+        if (++count > MOST_DIGITS || (!is_digit && (*at < 'a' || *at > 'f')))
+            return 0;
+        number = number << BITS_PER_DIGIT | (uint64_t)(is_digit ? *at - '0' : *at - 'a' + 0xa);
+    }
+    return number;
 }
 
 static bool has_no_channel(const struct reply_queue *replies, warren_error *error) {

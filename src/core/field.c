@@ -9,14 +9,6 @@
 /* A name's length byte, a type byte, and the widest scalar or a length. */
 enum { FIELD_OVERHEAD = 1 + 1 + 8 };
 
-static bool has_text(const struct field *field) {
-    return field->kind == FIELD_TEXT || field->kind == FIELD_BYTES;
-}
-
-static bool has_items(const struct field *field) {
-    return field->kind == FIELD_LIST || field->kind == FIELD_TABLE;
-}
-
 const struct field *field_find(const struct field *fields, const char *name) {
     /* Each delivery is searched for headers that it rarely has. The first byte saves most calls. */
     while (fields && (fields->name[0] != name[0] || strcmp(fields->name, name) != 0))
@@ -25,14 +17,15 @@ const struct field *field_find(const struct field *fields, const char *name) {
 }
 
 const char *field_text(const struct field *field) {
-    return field && has_text(field) && strlen(field->text) == field->size ? field->text : NULL;
+    return field && field_has_text(field) && strlen(field->text) == field->size ? field->text
+                                                                                : NULL;
 }
 
 bool field_integer(const struct field *field, int64_t *value) {
     if (!field)
         return false;
     if (field->kind != FIELD_INTEGER)
-        return has_text(field) && text_to_integer(field->text, field->size, value);
+        return field_has_text(field) && text_to_integer(field->text, field->size, value);
     *value = field->integer;
     return true;
 }
@@ -89,9 +82,8 @@ bool field_equals(const struct field *a, const struct field *b) {
 /* A stream drops arrays and tables, but RabbitMQ 4 converts those whose names start with "x-". */
 static bool has_decimal(const struct field *fields, bool is_nested) {
     for (const struct field *field = fields; field; field = field->next) {
-        const bool has_items = field->kind == FIELD_LIST || field->kind == FIELD_TABLE;
         if (field->kind == FIELD_DECIMAL ||
-            (has_items && (is_nested || text_starts_with(field->name, "x-")) &&
+            (field_has_items(field) && (is_nested || text_starts_with(field->name, "x-")) &&
              has_decimal(field->items, true)))
             return true;
     }
@@ -113,12 +105,12 @@ struct field *field_copy(struct arena *arena, const struct field *field) {
         if (!copy->name)
             return NULL;
     }
-    if (has_text(field)) {
+    if (field_has_text(field)) {
         copy->text = arena_copy(arena, field->text, field->size);
         return copy->text ? copy : NULL;
     }
     struct field **tail = &copy->items;
-    for (const struct field *item = has_items(field) ? field->items : NULL; item;
+    for (const struct field *item = field_has_items(field) ? field->items : NULL; item;
          item = item->next) {
         *tail = field_copy(arena, item);
         if (!*tail)
@@ -132,9 +124,9 @@ size_t fields_size(const struct field *fields) {
     size_t size = 0;
     for (const struct field *field = fields; field; field = field->next) {
         size += FIELD_OVERHEAD + (field->name ? strlen(field->name) : 0);
-        if (has_text(field))
+        if (field_has_text(field))
             size += field->size;
-        else if (has_items(field))
+        else if (field_has_items(field))
             size += fields_size(field->items);
     }
     return size;

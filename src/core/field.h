@@ -46,6 +46,14 @@ struct field {
     };
 };
 
+static inline bool field_has_text(const struct field *field) {
+    return field->kind == FIELD_TEXT || field->kind == FIELD_BYTES;
+}
+
+static inline bool field_has_items(const struct field *field) {
+    return field->kind == FIELD_LIST || field->kind == FIELD_TABLE;
+}
+
 /* Returns the first of the linked fields that has this name, or NULL. */
 const struct field *field_find(const struct field *fields, const char *name);
 

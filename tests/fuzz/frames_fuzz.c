@@ -25,13 +25,10 @@ static void on_channel_opened(void *owner, channel_number channel) {
 
 /* What was read can be written, and reads back the same. */
 static void check_message(const warren_message *message) {
-    const size_t capacity = content_size_bound(message);
-    uint8_t *room = malloc(capacity);
-    amqp_pool_t pool;
-    init_amqp_pool(&pool, 0);
-    const int size = content_encode(message, &pool, room, capacity);
-    require(size > 0);
-    warren_message *again = content_read((struct cursor){room, (size_t)size}, &pool, NULL);
+    const size_t size = content_size(message);
+    uint8_t *room = malloc(size);
+    require(content_write(room, message) == room + size);
+    warren_message *again = content_read((struct cursor){room, size}, NULL);
     require(again && message_is_sound(again) && again->size == message->size);
     require(memcmp(again->property_sizes, message->property_sizes, PROPERTY_COUNT) == 0);
     json_t *before = warren_message_headers(message);
@@ -40,7 +37,6 @@ static void check_message(const warren_message *message) {
     json_decref(before);
     json_decref(after);
     warren_message_release(again);
-    empty_amqp_pool(&pool);
     free(room);
 }
 

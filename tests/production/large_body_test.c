@@ -19,8 +19,9 @@ static const warren_subscriber_options jobs = {.queue_name = "jobs"};
 static warren_error error;
 
 static uint8_t *put_part(uint8_t *at, const warren_message *part) {
-    const int size = content_encode(part, NULL, at + sizeof(uint32_t), content_size_bound(part));
-    at = put_number(at, (uint64_t)size, sizeof(uint32_t)) + size;
+    const size_t size = content_size(part);
+    content_write(at + sizeof(uint32_t), part);
+    at = put_number(at, size, sizeof(uint32_t)) + size;
     return mempcpy(at, part->body, part->size);
 }
 

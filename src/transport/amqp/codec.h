@@ -15,6 +15,7 @@
 
 #include "core/text.h"
 
+#include <endian.h>
 #include <limits.h>
 #include <string.h>
 
@@ -43,9 +44,9 @@ static inline struct cursor cursor_take(struct cursor *cursor, size_t size) {
 static inline uint64_t cursor_number(struct cursor *cursor, size_t width) {
     const struct cursor digits = cursor_take(cursor, width);
     uint64_t number = 0;
-    for (size_t i = 0; i < digits.left; i++)
-        number = number << CHAR_BIT | digits.at[i];
-    return number;
+    if (digits.left == width)
+        memcpy((uint8_t *)&number + sizeof number - width, digits.at, width);
+    return be64toh(number);
 }
 
 /* Reads a length of `width` bytes, and returns a cursor over that many bytes after it. */
@@ -59,9 +60,14 @@ static inline amqp_bytes_t cursor_bytes(struct cursor cursor) {
 
 /* Writes a big-endian number and returns the position after it. */
 static inline uint8_t *put_number(uint8_t *at, uint64_t number, size_t width) {
-    for (size_t i = width; i > 0; i--, number >>= CHAR_BIT)
-        at[i - 1] = (uint8_t)number;
+    const uint64_t digits = htobe64(number);
+    memcpy(at, (const uint8_t *)&digits + sizeof digits - width, width);
     return at + width;
+}
+
+/* Writes a length of `width` bytes, and then the data. */
+static inline uint8_t *put_sized(uint8_t *at, const void *data, size_t size, size_t width) {
+    return mempcpy(put_number(at, size, width), data, size);
 }
 
 static inline void name_from_bytes(char name[NAME_SIZE], amqp_bytes_t short_string) {

@@ -1,6 +1,12 @@
-/* Encodes and decodes content headers: a message's size, properties and headers. No state. */
+/*
+ * Encodes and decodes content headers: a message's size, properties and headers. No state.
+ *
+ * Each part of a pack has one, so this goes straight between the bytes and the message. Going
+ * through rabbitmq-c's structs takes over twice the instructions.
+ */
 #include "transport/amqp/content.h"
 
+#include "core/container.h"
 #include "core/error.h"
 #include "core/headers.h"
 #include "core/limits.h"
@@ -8,36 +14,36 @@
 
 #include <inttypes.h>
 
-enum {
-    PREAMBLE_SIZE = 2 + 2 + 8,                 /* Class, an unused weight, and the body's size. */
-    FIXED_PROPERTIES_SIZE = 2 + 4 + 1 + 1 + 8, /* Flags, table size, mode, priority, timestamp. */
-};
+enum { PREAMBLE_SIZE = 2 + 2 + 8 }; /* Class, an unused weight, and the body's size. */
 
-#define TEXT_PROPERTY(NAME, name)                                                                  \
-    [PROPERTY_##NAME] = {AMQP_BASIC_##NAME##_FLAG, offsetof(amqp_basic_properties_t, name)}
-
+/* In their order on the wire. Those that are not short strings have no `text`. */
+#define NOT_TEXT PROPERTY_COUNT
 static const struct {
-    amqp_flags_t flag;
-    size_t offset;
-} text_properties[PROPERTY_COUNT] = {
-    TEXT_PROPERTY(CONTENT_TYPE, content_type),
-    TEXT_PROPERTY(CONTENT_ENCODING, content_encoding),
-    TEXT_PROPERTY(MESSAGE_ID, message_id),
-    TEXT_PROPERTY(APP_ID, app_id),
-    TEXT_PROPERTY(TYPE, type),
-    TEXT_PROPERTY(REPLY_TO, reply_to),
-    TEXT_PROPERTY(CORRELATION_ID, correlation_id),
-    TEXT_PROPERTY(EXPIRATION, expiration),
-    TEXT_PROPERTY(USER_ID, user_id),
-    TEXT_PROPERTY(CLUSTER_ID, cluster_id),
+    uint16_t flag;
+    enum property text;
+} layout[] = {
+    {AMQP_BASIC_CONTENT_TYPE_FLAG, PROPERTY_CONTENT_TYPE},
+    {AMQP_BASIC_CONTENT_ENCODING_FLAG, PROPERTY_CONTENT_ENCODING},
+    {AMQP_BASIC_HEADERS_FLAG, NOT_TEXT},
+    {AMQP_BASIC_DELIVERY_MODE_FLAG, NOT_TEXT},
+    {AMQP_BASIC_PRIORITY_FLAG, NOT_TEXT},
+    {AMQP_BASIC_CORRELATION_ID_FLAG, PROPERTY_CORRELATION_ID},
+    {AMQP_BASIC_REPLY_TO_FLAG, PROPERTY_REPLY_TO},
+    {AMQP_BASIC_EXPIRATION_FLAG, PROPERTY_EXPIRATION},
+    {AMQP_BASIC_MESSAGE_ID_FLAG, PROPERTY_MESSAGE_ID},
+    {AMQP_BASIC_TIMESTAMP_FLAG, NOT_TEXT},
+    {AMQP_BASIC_TYPE_FLAG, PROPERTY_TYPE},
+    {AMQP_BASIC_USER_ID_FLAG, PROPERTY_USER_ID},
+    {AMQP_BASIC_APP_ID_FLAG, PROPERTY_APP_ID},
+    {AMQP_BASIC_CLUSTER_ID_FLAG, PROPERTY_CLUSTER_ID},
 };
 
-static amqp_bytes_t *text_of(amqp_basic_properties_t *properties, enum property property) {
-    return (amqp_bytes_t *)(void *)((char *)properties + text_properties[property].offset);
-}
+/* ---- Decoding ---- */
 
 /* Keeps a table that cannot be decoded as raw bytes. Returns false if out of memory. */
 static bool read_headers(warren_message *message, struct cursor table) {
+    if (!table.left)
+        message->present |= HAS_HEADERS;
     const enum table_status status = table_read(table, &message->arena, &message->headers);
     if (status == TABLE_READ)
         return true;
@@ -55,60 +61,41 @@ static bool read_headers(warren_message *message, struct cursor table) {
     return true;
 }
 
-/* Decodes the headers and removes them from `properties`, so rabbitmq-c never parses them. */
-static int take_headers(warren_message *message, struct cursor *properties) {
-    struct cursor rest = *properties;
-    const uint64_t flags = cursor_number(&rest, sizeof(uint16_t));
+/* Returns false if out of memory. */
+static inline bool read_property(warren_message *message, uint16_t flag, enum property property,
+                                 struct cursor *input) {
+    if (property != NOT_TEXT) {
+        const struct cursor text = cursor_sized(input, sizeof(uint8_t));
+        message->property_sizes[property] = (uint8_t)text.left;
+        message->properties[property] = arena_copy(&message->arena, text.at, text.left);
+        return message->properties[property] != NULL;
+    }
+    if (flag == AMQP_BASIC_HEADERS_FLAG)
+        return read_headers(message, cursor_sized(input, sizeof(uint32_t)));
+    if (flag == AMQP_BASIC_DELIVERY_MODE_FLAG) {
+        message->present |= HAS_DELIVERY_MODE;
+        message->persistent = cursor_number(input, sizeof(uint8_t)) == AMQP_DELIVERY_PERSISTENT;
+    } else if (flag == AMQP_BASIC_PRIORITY_FLAG) {
+        message->present |= HAS_PRIORITY;
+        message->priority = (uint8_t)cursor_number(input, sizeof(uint8_t));
+    } else {
+        message->present |= HAS_TIMESTAMP;
+        message->timestamp = (int64_t)cursor_number(input, sizeof(int64_t));
+    }
+    return true;
+}
+
+static int read_properties(warren_message *message, struct cursor input) {
+    const uint64_t flags = cursor_number(&input, sizeof(uint16_t));
     /* The lowest bit means that another word of flags follows, which no AMQP class needs. */
     if (flags & 1)
         return AMQP_STATUS_BAD_AMQP_DATA;
-    if (!(flags & AMQP_BASIC_HEADERS_FLAG))
-        return AMQP_STATUS_OK;
-    if (flags & AMQP_BASIC_CONTENT_TYPE_FLAG)
-        cursor_sized(&rest, sizeof(uint8_t));
-    if (flags & AMQP_BASIC_CONTENT_ENCODING_FLAG)
-        cursor_sized(&rest, sizeof(uint8_t));
-    const size_t before = properties->left - rest.left;
-    const struct cursor table = cursor_sized(&rest, sizeof(uint32_t));
-    if (table.overrun)
-        return AMQP_STATUS_BAD_AMQP_DATA;
-    if (!table.left)
-        message->present |= HAS_HEADERS;
-    if (!read_headers(message, table))
-        return AMQP_STATUS_NO_MEMORY;
-    properties->at = memmove(rest.at - before, properties->at, before);
-    properties->left = before + rest.left;
-    put_number(properties->at, flags ^ AMQP_BASIC_HEADERS_FLAG, sizeof(uint16_t));
-    return AMQP_STATUS_OK;
-}
-
-static int read_properties(warren_message *message, struct cursor encoded, amqp_pool_t *pool) {
-    void *decoded = NULL;
-    int status = take_headers(message, &encoded);
-    if (status == AMQP_STATUS_OK)
-        status = amqp_decode_properties(AMQP_BASIC_CLASS, pool, cursor_bytes(encoded), &decoded);
-    if (status != AMQP_STATUS_OK)
-        return status;
-    amqp_basic_properties_t *properties = decoded;
-    for (enum property property = 0; property < PROPERTY_COUNT; property++) {
-        const amqp_bytes_t *text = text_of(properties, property);
-        if ((properties->_flags & text_properties[property].flag) &&
-            !message_set_property(message, property, text->bytes, text->len))
+#pragma GCC unroll 14
+    for (size_t i = 0; i < LENGTH_OF(layout); i++)
+        if ((flags & layout[i].flag) &&
+            !read_property(message, layout[i].flag, layout[i].text, &input))
             return AMQP_STATUS_NO_MEMORY;
-    }
-    if (properties->_flags & AMQP_BASIC_DELIVERY_MODE_FLAG) {
-        message->present |= HAS_DELIVERY_MODE;
-        message->persistent = properties->delivery_mode == AMQP_DELIVERY_PERSISTENT;
-    }
-    if (properties->_flags & AMQP_BASIC_PRIORITY_FLAG) {
-        message->present |= HAS_PRIORITY;
-        message->priority = properties->priority;
-    }
-    if (properties->_flags & AMQP_BASIC_TIMESTAMP_FLAG) {
-        message->present |= HAS_TIMESTAMP;
-        message->timestamp = (int64_t)properties->timestamp;
-    }
-    return AMQP_STATUS_OK;
+    return input.overrun ? AMQP_STATUS_BAD_AMQP_DATA : AMQP_STATUS_OK;
 }
 
 uint64_t content_body_size(struct cursor payload) {
@@ -116,17 +103,17 @@ uint64_t content_body_size(struct cursor payload) {
     return cursor_number(&payload, sizeof(uint64_t));
 }
 
-warren_message *content_read(struct cursor payload, amqp_pool_t *pool, warren_error *error) {
+warren_message *content_read(struct cursor payload, warren_error *error) {
     const uint64_t size = content_body_size(payload);
     if (size > LIMIT_BODY_SIZE) {
         error_set(error, WARREN_UNREACHABLE, "a body of %" PRIu64 " bytes; the limit is %d", size,
                   LIMIT_BODY_SIZE);
         return NULL;
     }
-    return content_read_into(message_new(size), payload, pool, error);
+    return content_read_into(message_new(size), payload, error);
 }
 
-warren_message *content_read_into(warren_message *message, struct cursor payload, amqp_pool_t *pool,
+warren_message *content_read_into(warren_message *message, struct cursor payload,
                                   warren_error *error) {
     const uint64_t class = cursor_number(&payload, sizeof(uint16_t));
     cursor_take(&payload, PREAMBLE_SIZE - sizeof(uint16_t));
@@ -134,7 +121,7 @@ warren_message *content_read_into(warren_message *message, struct cursor payload
     if (!message_is_sound(message))
         status = AMQP_STATUS_NO_MEMORY;
     else if (class == AMQP_BASIC_CLASS)
-        status = read_properties(message, payload, pool);
+        status = read_properties(message, payload);
     if (status == AMQP_STATUS_OK)
         return message;
     warren_message_release(message);
@@ -145,39 +132,57 @@ warren_message *content_read_into(warren_message *message, struct cursor payload
     return NULL;
 }
 
-size_t content_size_bound(const warren_message *message) {
-    size_t size = PREAMBLE_SIZE + FIXED_PROPERTIES_SIZE + fields_size(message->headers);
+/* ---- Encoding ---- */
+
+static bool has_headers(const warren_message *message) {
+    return message->headers || (message->present & HAS_HEADERS);
+}
+
+size_t content_size(const warren_message *message) {
+    size_t size = PREAMBLE_SIZE + sizeof(uint16_t) + message_has_delivery_mode(message) +
+                  message_has_priority(message) +
+                  (message_has_timestamp(message) ? sizeof(int64_t) : 0) +
+                  (has_headers(message) ? table_size(message->headers) : 0);
+#pragma GCC unroll 10
     for (enum property property = 0; property < PROPERTY_COUNT; property++)
-        size += sizeof(uint8_t) + message->property_sizes[property];
+        if (message->properties[property])
+            size += sizeof(uint8_t) + message->property_sizes[property];
     return size;
 }
 
-int content_encode(const warren_message *message, amqp_pool_t *pool, uint8_t *buffer,
-                   size_t capacity) {
-    const bool has_headers = message->headers || (message->present & HAS_HEADERS);
-    amqp_basic_properties_t properties = {
-        ._flags = (has_headers ? AMQP_BASIC_HEADERS_FLAG : 0U) |
-                  (message_has_delivery_mode(message) ? AMQP_BASIC_DELIVERY_MODE_FLAG : 0U) |
-                  (message_has_priority(message) ? AMQP_BASIC_PRIORITY_FLAG : 0U) |
-                  (message_has_timestamp(message) ? AMQP_BASIC_TIMESTAMP_FLAG : 0U),
-        .delivery_mode =
-            message->persistent ? AMQP_DELIVERY_PERSISTENT : AMQP_DELIVERY_NONPERSISTENT,
-        .priority = message->priority,
-        .timestamp = (uint64_t)message->timestamp,
-    };
-    for (enum property property = 0; property < PROPERTY_COUNT; property++) {
-        if (!message->properties[property])
-            continue;
-        properties._flags |= text_properties[property].flag;
-        *text_of(&properties, property) = (amqp_bytes_t){message->property_sizes[property],
-                                                         (void *)message->properties[property]};
+/* Returns `at` itself if the message lacks the property. */
+static inline uint8_t *put_property(uint8_t *at, const warren_message *message, uint16_t flag,
+                                    enum property property) {
+    if (property != NOT_TEXT)
+        return message->properties[property]
+                   ? put_sized(at, message->properties[property], message->property_sizes[property],
+                               sizeof(uint8_t))
+                   : at;
+    if (flag == AMQP_BASIC_HEADERS_FLAG && has_headers(message))
+        return table_write(at, message->headers);
+    if (flag == AMQP_BASIC_DELIVERY_MODE_FLAG && message_has_delivery_mode(message))
+        *at++ = message->persistent ? AMQP_DELIVERY_PERSISTENT : AMQP_DELIVERY_NONPERSISTENT;
+    if (flag == AMQP_BASIC_PRIORITY_FLAG && message_has_priority(message))
+        *at++ = message->priority;
+    if (flag == AMQP_BASIC_TIMESTAMP_FLAG && message_has_timestamp(message))
+        return put_number(at, (uint64_t)message->timestamp, sizeof(int64_t));
+    return at;
+}
+
+uint8_t *content_write(uint8_t *at, const warren_message *message) {
+    at = put_number(at, AMQP_BASIC_CLASS, sizeof(uint16_t));
+    at = put_number(at, 0, sizeof(uint16_t));
+    at = put_number(at, message->size, sizeof(uint64_t));
+    uint8_t *const flags_at = at;
+    uint16_t flags = 0;
+    at += sizeof flags;
+#pragma GCC unroll 14
+    for (size_t i = 0; i < LENGTH_OF(layout); i++) {
+        uint8_t *const end = put_property(at, message, layout[i].flag, layout[i].text);
+        if (end != at)
+            flags |= layout[i].flag;
+        at = end;
     }
-    if (message->headers && !table_from_fields(message->headers, pool, &properties.headers))
-        return AMQP_STATUS_NO_MEMORY;
-    buffer = put_number(buffer, AMQP_BASIC_CLASS, sizeof(uint16_t));
-    buffer = put_number(buffer, 0, sizeof(uint16_t));
-    buffer = put_number(buffer, message->size, sizeof(uint64_t));
-    const int size = amqp_encode_properties(AMQP_BASIC_CLASS, &properties,
-                                            (amqp_bytes_t){capacity - PREAMBLE_SIZE, buffer});
-    return size < 0 ? size : PREAMBLE_SIZE + size;
+    put_number(flags_at, flags, sizeof flags);
+    return at;
 }

@@ -15,7 +15,6 @@ enum {
     VERSION_SIZE = PACK_FIRST_PART,
     LENGTH_SIZE = 4,
     BODY_SIZE_OFFSET = 4, /* In a content header: after the class and the weight. */
-    POOL_PAGE_SIZE = 1024,
 };
 
 struct part {
@@ -23,8 +22,8 @@ struct part {
     struct cursor body;
 };
 
-static size_t part_size_bound(const warren_message *part) {
-    return LENGTH_SIZE + content_size_bound(part) + part->size;
+static size_t part_size(const warren_message *part) {
+    return LENGTH_SIZE + content_size(part) + part->size;
 }
 
 /* An exact copy is for readers that may know nothing of packs. */
@@ -86,7 +85,7 @@ static bool show_headers(warren_message *pack, const warren_message *part) {
 }
 
 bool packing_add(struct packing *packing, warren_message *part) {
-    const size_t size = packing->size + part_size_bound(part);
+    const size_t size = packing->size + part_size(part);
     if (packing->count == PACK_PARTS || size > (packing->max_size ? packing->max_size : PACK_SIZE))
         return false;
     if (packing->shows_headers && packing->count && !show_same_headers(packing->parts[0], part))
@@ -136,31 +135,21 @@ static void append(warren_message *pack, const char *bytes, size_t size) {
     pack->size += size;
 }
 
-static bool append_part(warren_message *pack, size_t capacity, const warren_message *part,
-                        amqp_pool_t *pool) {
+static void append_part(warren_message *pack, const warren_message *part) {
     uint8_t *start = (uint8_t *)pack->body + pack->size;
-    const int size =
-        content_encode(part, pool, start + LENGTH_SIZE, capacity - pack->size - LENGTH_SIZE);
-    if (size < 0)
-        return false;
-    put_number(start, (uint64_t)size, LENGTH_SIZE);
-    pack->size += LENGTH_SIZE + (size_t)size;
+    const size_t size = (size_t)(content_write(start + LENGTH_SIZE, part) - start);
+    put_number(start, size - LENGTH_SIZE, LENGTH_SIZE);
+    pack->size += size;
     append(pack, part->body, part->size);
-    return true;
 }
 
 warren_message *pack_new(const struct packing *packing) {
     warren_message *pack = new_empty_pack(packing->size, packing->parts[0]);
-    bool succeeded = message_set_text(pack, PROPERTY_EXPIRATION, latest_expiration(packing)) &&
-                     (!packing->shows_headers || show_headers(pack, packing->parts[0]));
-    amqp_pool_t pool;
-    init_amqp_pool(&pool, POOL_PAGE_SIZE);
-    for (size_t i = 0; i < packing->count && succeeded; i++) {
-        succeeded = append_part(pack, VERSION_SIZE + packing->size, packing->parts[i], &pool);
-        if (packing->parts[i]->headers)
-            recycle_amqp_pool(&pool);
-    }
-    empty_amqp_pool(&pool);
+    const bool succeeded =
+        message_set_text(pack, PROPERTY_EXPIRATION, latest_expiration(packing)) &&
+        (!packing->shows_headers || show_headers(pack, packing->parts[0]));
+    for (size_t i = 0; i < packing->count && succeeded; i++)
+        append_part(pack, packing->parts[i]);
     message_seal(pack);
     if (succeeded)
         return pack;
@@ -169,7 +158,7 @@ warren_message *pack_new(const struct packing *packing) {
 }
 
 warren_message *pack_of_one(warren_message *part) {
-    return pack_new(&(struct packing){.count = 1, .size = part_size_bound(part), .parts = {part}});
+    return pack_new(&(struct packing){.count = 1, .size = part_size(part), .parts = {part}});
 }
 
 static struct cursor cursor_at(const warren_message *pack, size_t offset) {
@@ -228,16 +217,10 @@ static warren_message *new_part(const warren_message *pack, uint8_t *bytes, size
 }
 
 /* Returns NULL if out of memory. */
-static warren_message *read_part(const warren_message *pack, struct part part, amqp_pool_t *pool) {
-    /* Copy the header: content_read overwrites it, and the pack is shared. */
-    uint8_t *header = amqp_pool_alloc(pool, part.header.left);
-    if (!header)
-        return NULL;
-    memcpy(header, part.header.at, part.header.left);
+static warren_message *read_part(const warren_message *pack, struct part part) {
     warren_error error;
     warren_message *message =
-        content_read_into(new_part(pack, part.body.at, part.body.left),
-                          (struct cursor){header, part.header.left}, pool, &error);
+        content_read_into(new_part(pack, part.body.at, part.body.left), part.header, &error);
     if (!message && error.kind != WARREN_NO_RESOURCE) {
         message = new_part(pack, part.header.at, part.header.left + part.body.left);
         message_set_fault(message, WARREN_INVALID, "a part of a pack cannot be decoded");
@@ -252,12 +235,9 @@ static warren_message *read_part(const warren_message *pack, struct part part, a
 
 bool pack_read(const warren_message *pack, uint32_t offset, size_t count, warren_message **parts) {
     struct cursor rest = cursor_at(pack, offset);
-    amqp_pool_t pool;
-    init_amqp_pool(&pool, POOL_PAGE_SIZE);
     size_t done = 0;
-    for (; done < count && (parts[done] = read_part(pack, take_part(&rest), &pool)); done++)
-        recycle_amqp_pool(&pool);
-    empty_amqp_pool(&pool);
+    while (done < count && (parts[done] = read_part(pack, take_part(&rest))))
+        done++;
     spool_evict(pack, pack->body, pack->size);
     if (done == count)
         return true;

@@ -238,21 +238,17 @@ void request_command(struct transport *transport, channel_number number,
 static int add_publish_and_header(struct wire_channel *channel, amqp_basic_publish_t *publish,
                                   const warren_message *message) {
     struct connection *connection = channel->connection;
-    const size_t bound = content_size_bound(message);
-    const size_t max_size = connection->frame_max - FRAME_OVERHEAD;
-    const size_t capacity = bound < max_size ? bound : max_size;
+    const size_t header_size = content_size(message);
+    if (header_size > connection->frame_max - FRAME_OVERHEAD)
+        return AMQP_STATUS_TABLE_TOO_BIG;
     uint8_t *buffer =
-        connection_reserve(connection, PUBLISH_FRAME_SIZE + FRAME_OVERHEAD + capacity);
+        connection_reserve(connection, PUBLISH_FRAME_SIZE + FRAME_OVERHEAD + header_size);
     if (!buffer)
         return AMQP_STATUS_NO_MEMORY;
     size_t size = frame_encode_method(buffer, PUBLISH_FRAME_SIZE, channel->number,
                                       AMQP_BASIC_PUBLISH_METHOD, publish);
-    const int header_size =
-        content_encode(message, &connection->write_pool, buffer + size + FRAME_HEAD_SIZE, capacity);
-    recycle_amqp_pool(&connection->write_pool);
-    if (header_size < 0)
-        return header_size;
-    size += frame_wrap(buffer + size, AMQP_FRAME_HEADER, channel->number, (size_t)header_size);
+    content_write(buffer + size + FRAME_HEAD_SIZE, message);
+    size += frame_wrap(buffer + size, AMQP_FRAME_HEADER, channel->number, header_size);
     output_advance(&connection->link.output, size);
     return AMQP_STATUS_OK;
 }

@@ -1,9 +1,9 @@
 /*
  * Converts between AMQP field tables and Warren's struct field. No state.
  *
- * rabbitmq-c encodes tables, but Warren decodes them itself. rabbitmq-c allocates for each table,
- * and before 0.14 it recurses without limit, so a publisher could overflow the stack. One pass here
- * both limits the depth and builds the fields.
+ * rabbitmq-c encodes a command's arguments, but not a message's headers. It allocates for each
+ * table, and before 0.14 its decoder recurses without limit, so a publisher could overflow the
+ * stack. One pass here both limits the depth and builds the fields.
  */
 #include "transport/amqp/table.h"
 
@@ -136,107 +136,119 @@ amqp_field_value_t table_integer(int64_t integer) {
     return (amqp_field_value_t){AMQP_FIELD_KIND_I32, {.i32 = (int32_t)integer}};
 }
 
+/* How a value begins on the wire: a type, and a number of `width` bytes. Where text or items
+ * follow, that number is their length. */
+struct value_head {
+    uint8_t type;
+    uint8_t width;
+    uint64_t number;
+};
+
 /* An integer that was received keeps its width and signedness. */
-static amqp_field_value_t integer_from_field(const struct field *field) {
-    const uint8_t type = field->wire_type;
-    switch (type) {
+static struct value_head head_of_integer(const struct field *field) {
+    const uint64_t bits = (uint64_t)field->integer;
+    switch (field->wire_type) {
     case AMQP_FIELD_KIND_I8:
     case AMQP_FIELD_KIND_U8:
-        return (amqp_field_value_t){type, {.u8 = (uint8_t)field->integer}};
+        return (struct value_head){field->wire_type, sizeof(uint8_t), bits};
     case AMQP_FIELD_KIND_I16:
     case AMQP_FIELD_KIND_U16:
-        return (amqp_field_value_t){type, {.u16 = (uint16_t)field->integer}};
+        return (struct value_head){field->wire_type, sizeof(uint16_t), bits};
     case AMQP_FIELD_KIND_U32:
-        return (amqp_field_value_t){type, {.u32 = (uint32_t)field->integer}};
+        return (struct value_head){field->wire_type, sizeof(uint32_t), bits};
     case AMQP_FIELD_KIND_I64:
     case AMQP_FIELD_KIND_U64:
-        return (amqp_field_value_t){type, {.i64 = field->integer}};
+        return (struct value_head){field->wire_type, sizeof(uint64_t), bits};
     default:
-        return table_integer(field->integer);
+        return field->integer < INT32_MIN || field->integer > INT32_MAX
+                   ? (struct value_head){AMQP_FIELD_KIND_I64, sizeof(int64_t), bits}
+                   : (struct value_head){AMQP_FIELD_KIND_I32, sizeof(int32_t), bits};
     }
 }
 
-static amqp_field_value_t real_from_field(const struct field *field) {
-    if (field->wire_type == AMQP_FIELD_KIND_F32)
-        return (amqp_field_value_t){AMQP_FIELD_KIND_F32, {.f32 = (float)field->real}};
-    return (amqp_field_value_t){AMQP_FIELD_KIND_F64, {.f64 = field->real}};
+static struct value_head head_of_real(const struct field *field) {
+    /* Erlang has no NaN or infinity, and RabbitMQ closes a connection that sends one. */
+    if (!isfinite(field->real))
+        return (struct value_head){AMQP_FIELD_KIND_VOID};
+    const amqp_field_value_t wide = {.value.f64 = field->real};
+    if (field->wire_type != AMQP_FIELD_KIND_F32)
+        return (struct value_head){AMQP_FIELD_KIND_F64, sizeof(double), wide.value.u64};
+    const amqp_field_value_t narrow = {.value.f32 = (float)field->real};
+    return (struct value_head){AMQP_FIELD_KIND_F32, sizeof(float), narrow.value.u32};
 }
 
-static size_t count_of(const struct field *fields) {
-    size_t count = 0;
-    for (; fields; fields = fields->next)
-        count++;
-    return count;
-}
-
-static bool value_from_field(const struct field *field, amqp_pool_t *pool,
-                             amqp_field_value_t *value);
-
-/* The pool returns NULL for an empty array, which is not a failure. */
-static bool array_from_fields(const struct field *items, amqp_pool_t *pool, amqp_array_t *array) {
-    *array =
-        (amqp_array_t){.entries = amqp_pool_alloc(pool, count_of(items) * sizeof *array->entries)};
-    for (const struct field *item = items; item; item = item->next)
-        if (!array->entries || !value_from_field(item, pool, &array->entries[array->num_entries++]))
-            return false;
-    return true;
-}
-
-static bool value_from_field(const struct field *field, amqp_pool_t *pool,
-                             amqp_field_value_t *value) {
-    *value = (amqp_field_value_t){AMQP_FIELD_KIND_VOID};
+/* For a list or a table, it leaves the length to the caller. */
+static inline struct value_head head_of(const struct field *field) {
     switch (field->kind) {
     case FIELD_NULL:
         break;
     case FIELD_BOOLEAN:
-        *value = (amqp_field_value_t){AMQP_FIELD_KIND_BOOLEAN, {.boolean = field->boolean}};
-        break;
+        return (struct value_head){AMQP_FIELD_KIND_BOOLEAN, sizeof(uint8_t), field->boolean};
     case FIELD_INTEGER:
-        *value = integer_from_field(field);
-        break;
+        return head_of_integer(field);
     case FIELD_REAL:
-        /* Erlang has no NaN or infinity, and RabbitMQ closes a connection that sends one. */
-        if (isfinite(field->real))
-            *value = real_from_field(field);
-        break;
+        return head_of_real(field);
     case FIELD_DECIMAL:
-        value->kind = AMQP_FIELD_KIND_DECIMAL;
-        value->value.decimal = (amqp_decimal_t){field->decimal.places, field->decimal.value};
-        break;
+        return (struct value_head){AMQP_FIELD_KIND_DECIMAL, sizeof(uint8_t) + sizeof(uint32_t),
+                                   (uint64_t)field->decimal.places << sizeof(uint32_t) * CHAR_BIT |
+                                       field->decimal.value};
     case FIELD_TIMESTAMP:
-        *value = (amqp_field_value_t){AMQP_FIELD_KIND_TIMESTAMP, {.i64 = field->integer}};
-        break;
+        return (struct value_head){AMQP_FIELD_KIND_TIMESTAMP, sizeof(int64_t),
+                                   (uint64_t)field->integer};
     case FIELD_TEXT:
+        return (struct value_head){AMQP_FIELD_KIND_UTF8, sizeof(uint32_t), field->size};
     case FIELD_BYTES:
-        value->kind = field->kind == FIELD_TEXT ? AMQP_FIELD_KIND_UTF8 : AMQP_FIELD_KIND_BYTES;
-        value->value.bytes = (amqp_bytes_t){field->size, (void *)field->text};
-        break;
+        return (struct value_head){AMQP_FIELD_KIND_BYTES, sizeof(uint32_t), field->size};
     case FIELD_LIST:
-        value->kind = AMQP_FIELD_KIND_ARRAY;
-        return array_from_fields(field->items, pool, &value->value.array);
+        return (struct value_head){AMQP_FIELD_KIND_ARRAY};
     case FIELD_TABLE:
-        value->kind = AMQP_FIELD_KIND_TABLE;
-        return table_from_fields(field->items, pool, &value->value.table);
+        return (struct value_head){AMQP_FIELD_KIND_TABLE};
     }
-    return true;
+    return (struct value_head){AMQP_FIELD_KIND_VOID};
+}
+
+static size_t items_size(const struct field *items, bool named) {
+    size_t size = sizeof(uint32_t);
+    for (const struct field *field = items; field; field = field->next) {
+        size += (named ? sizeof(uint8_t) + strlen(field->name) : 0) + sizeof(uint8_t) +
+                head_of(field).width;
+        if (field_has_text(field))
+            size += field->size;
+        else if (field_has_items(field))
+            size += items_size(field->items, field->kind == FIELD_TABLE);
+    }
+    return size;
+}
+
+size_t table_size(const struct field *fields) {
+    return items_size(fields, true);
+}
+
+static uint8_t *put_items(uint8_t *start, const struct field *items, bool named) {
+    uint8_t *at = start + sizeof(uint32_t);
+    for (const struct field *field = items; field; field = field->next) {
+        if (named)
+            at = put_sized(at, field->name, strlen(field->name), sizeof(uint8_t));
+        const struct value_head head = head_of(field);
+        *at++ = head.type;
+        at = put_number(at, head.number, head.width);
+        if (field_has_text(field))
+            at = mempcpy(at, field->text, field->size);
+        else if (field_has_items(field))
+            at = put_items(at, field->items, field->kind == FIELD_TABLE);
+    }
+    put_number(start, (size_t)(at - start) - sizeof(uint32_t), sizeof(uint32_t));
+    return at;
+}
+
+uint8_t *table_write(uint8_t *at, const struct field *fields) {
+    return put_items(at, fields, true);
 }
 
 /* Makes an empty table with space for `count` + 1 entries. */
 static bool table_init(amqp_table_t *table, size_t count, amqp_pool_t *pool) {
     *table = (amqp_table_t){.entries = amqp_pool_alloc(pool, (count + 1) * sizeof *table->entries)};
     return table->entries != NULL;
-}
-
-bool table_from_fields(const struct field *fields, amqp_pool_t *pool, amqp_table_t *table) {
-    if (!table_init(table, count_of(fields), pool))
-        return false;
-    for (const struct field *field = fields; field; field = field->next) {
-        amqp_table_entry_t *entry = &table->entries[table->num_entries++];
-        entry->key = amqp_cstring_bytes(field->name);
-        if (!value_from_field(field, pool, &entry->value))
-            return false;
-    }
-    return true;
 }
 
 static bool value_from_json(json_t *json, amqp_pool_t *pool, amqp_field_value_t *value);

@@ -286,10 +286,8 @@ static warren_message *open_spool(struct wire_channel *channel, uint64_t size) {
 
 static warren_message *read_header(struct wire_channel *channel, struct cursor payload,
                                    warren_error *error) {
-    amqp_pool_t *pool = &channel->connection->pool;
     warren_message *spooled = open_spool(channel, content_body_size(payload));
-    return spooled ? content_read_into(spooled, payload, pool, error)
-                   : content_read(payload, pool, error);
+    return spooled ? content_read_into(spooled, payload, error) : content_read(payload, error);
 }
 
 static bool take_content(struct wire_channel *channel, const struct frame *frame,
