@@ -21,9 +21,9 @@ enum {
     POLL_MS = 20,
 };
 
-/* A poison message kills the whole program. So once a worker has died, only one listener of a node
- * isolates at a time, and the others hold their redeliveries. Each node has its own I/O thread. */
-static _Thread_local struct crash_check *isolating;
+static struct node_crash_state *shared_by(const struct crash_check *check) {
+    return &check->listener->node->crashes;
+}
 
 static struct loop *loop_of(const struct crash_check *check) {
     return &check->listener->node->loop;
@@ -46,8 +46,8 @@ static enum crash_wait stop_waiting(struct crash_check *check) {
     check->mark = NULL;
     check->isolated = NULL;
     check->is_awaited = false;
-    if (isolating == check)
-        isolating = NULL;
+    if (shared_by(check)->isolating == check)
+        shared_by(check)->isolating = NULL;
     timer_clear(&loop_of(check)->timers, &check->poll);
     return WAIT_NOTHING;
 }
@@ -123,6 +123,7 @@ static enum crash_wait poll_soon(struct crash_check *check) {
 }
 
 static bool awaits_other_listener(struct crash_check *check) {
+    struct crash_check *isolating = shared_by(check)->isolating;
     if (!isolating || isolating == check)
         return false;
     isolating->is_awaited = true;
@@ -139,7 +140,7 @@ static enum crash_wait use_message_count(struct crash_check *check) {
         (!would_be_alone(check) && clock_now() < check->burst.isolates_until))
         return poll_soon(check);
     if (check->burst.deaths)
-        isolating = check;
+        shared_by(check)->isolating = check;
     if (would_be_alone(check) && !count.has_live_owner)
         crash_mark_take(check->mark);
     return WAIT_MESSAGE_MARK;

@@ -42,12 +42,6 @@ struct crash_mark {
     struct timer timer;
 };
 
-/* Each node has its own I/O thread. */
-static _Thread_local unsigned mark_count;
-static _Thread_local bool has_warned_of_limit;
-static _Thread_local unsigned denials; /* Since a mark was last held. */
-static _Thread_local instant denied_until;
-
 static void advance(struct crash_mark *mark);
 
 static uint32_t bit_of(unsigned slot) {
@@ -92,23 +86,24 @@ static void fail(struct crash_mark *mark) {
 
 /* A mark needs a channel and a queue. `error` may be NULL. */
 static void warn_of_limit(const struct crash_mark *mark, const warren_error *error) {
-    if (has_warned_of_limit || !error || error->kind != WARREN_FULL)
+    if (mark->node->crashes.has_warned_of_limit || !error || error->kind != WARREN_FULL)
         return;
-    has_warned_of_limit = true;
+    mark->node->crashes.has_warned_of_limit = true;
     log_write(&mark->node->log, WARREN_LOG_WARNING, NULL,
               "this node counts no crashes while the broker has no room for a crash mark: %s",
               error->message);
 }
 
 static void note_denial(const struct crash_mark *mark, const warren_error *error) {
-    if (clock_now() < denied_until)
+    if (clock_now() < mark->node->crashes.denied_until)
         return;
-    if (!denials)
+    if (!mark->node->crashes.denials)
         log_write(&mark->node->log, WARREN_LOG_WARNING, NULL,
                   "this node counts no crashes, because its user may not configure and read "
                   "\"%s.crash.*\": %s",
                   mark->node->settings.space, error->message);
-    denied_until = clock_after_ms(broker_error_denial_pause_ms(denials++));
+    mark->node->crashes.denied_until =
+        clock_after_ms(broker_error_denial_pause_ms(mark->node->crashes.denials++));
 }
 
 static bool open_channel(struct crash_mark *mark) {
@@ -152,7 +147,7 @@ static void finish(struct crash_mark *mark) {
     if (mark->notify || mark->channel.state != CHANNEL_CLOSED)
         return;
     connection_forget(mark->channel.connection, &mark->observer);
-    mark_count--;
+    mark->node->crashes.mark_count--;
     free(mark);
 }
 
@@ -216,7 +211,7 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
         count_next_slot(mark, false);
     } else if (step == DECLARING || step == CONSUMING) {
         if (step == CONSUMING)
-            denials = 0;
+            mark->node->crashes.denials = 0;
         enter(mark, step == DECLARING ? CONSUMING : HELD);
     } else if (step == DELETING) {
         mark->to_delete &= ~bit_of(mark->slot);
@@ -310,7 +305,9 @@ struct crash_mark *crash_mark_new(warren_node *node, const char digest[DIGEST_TE
         .cancelled = on_cancelled,
     };
     struct crash_mark *mark =
-        mark_count < MOST_MARKS && clock_now() >= denied_until ? malloc(sizeof *mark) : NULL;
+        node->crashes.mark_count < MOST_MARKS && clock_now() >= node->crashes.denied_until
+            ? malloc(sizeof *mark)
+            : NULL;
     if (!mark)
         return NULL;
     *mark = (struct crash_mark){
@@ -328,7 +325,7 @@ struct crash_mark *crash_mark_new(warren_node *node, const char digest[DIGEST_TE
         return NULL;
     }
     connection_observe(&node->connection, &mark->observer);
-    mark_count++;
+    mark->node->crashes.mark_count++;
     begin_counting(mark);
     return mark;
 }

@@ -20,6 +20,17 @@ enum node_attachment {
 
 enum { NODE_ID_SIZE = 12 + 1 };
 
+/* What the crash checks of a node's listeners share. */
+struct node_crash_state {
+    /* A poison message kills the whole program. So once a worker has died, only this one isolates,
+     * and the others hold their redeliveries. */
+    struct crash_check *isolating;
+    unsigned mark_count;
+    bool has_warned_of_limit;
+    unsigned denials; /* Since a mark was last held. */
+    instant denied_until;
+};
+
 struct warren_node {
     struct refcount refs; /* A closed node stays in memory while it has references. */
     struct settings settings;
@@ -34,6 +45,7 @@ struct warren_node {
     pthread_mutex_t attachment_lock;
     struct attachment_slot attachments[NODE_ATTACHMENT_COUNT];
 
+    struct node_crash_state crashes;
     struct channel_limit channel_limit;
     struct connection connection;
     struct pool pool;
