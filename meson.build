@@ -42,7 +42,6 @@ library_dependencies = [
   jansson,
   libevent,
   threads,
-  dependency('libevent_openssl', version: '>=2.1'),
   dependency('openssl', version: '>=1.1.1'),
   dependency('librabbitmq', version: '>=0.10'),
   dependency('zlib'),

@@ -92,7 +92,10 @@ static int put_page(struct evbuffer *body, const struct page *page, struct telem
 void pages_serve(struct evhttp_request *request, void *telemetry) {
     const struct page *page = page_for(request);
     struct evbuffer *body = evhttp_request_get_output_buffer(request);
+    struct loop *loop = &((struct telemetry *)telemetry)->node->loop;
+    pthread_mutex_lock(&loop->lock);
     const int status = put_page(body, page, telemetry);
+    pthread_mutex_unlock(&loop->lock);
     if (evhttp_request_get_command(request) == EVHTTP_REQ_HEAD)
         evbuffer_drain(body, evbuffer_get_length(body));
     struct evkeyvalq *headers = evhttp_request_get_output_headers(request);

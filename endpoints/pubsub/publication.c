@@ -163,7 +163,8 @@ static bool submit(struct publication *publication, unsigned timeout_ms, warren_
                                 publication_has_completion(publication) ? sender : NULL, timeout_ms,
                                 error))
         return false;
-    if (sender_submit(sender, &publication->work, publication->for_callback != NULL, error))
+    if (sender_submit(sender, &publication->work,
+                      publication->for_callback ? READ_BY_CALLBACK : READ_LATER, error))
         return true;
     publish_window_release(&publisher->window, 1, size);
     return false;
@@ -210,7 +211,8 @@ bool warren_publisher_flush(warren_publisher *publisher, warren_error *error) {
     if (!flush)
         return false;
     warren_future *done = add_future(flush, error) ? future_of(flush) : NULL;
-    const bool is_submitted = done && sender_submit(&publisher->sender, &flush->work, false, error);
+    const bool is_submitted =
+        done && sender_submit(&publisher->sender, &flush->work, READ_BY_CALLER, error);
     if (!is_submitted)
         publication_release(flush);
     /* This wait ends, because every publication ahead of the flush has a deadline. */

@@ -288,7 +288,7 @@ bool settlement_finish(struct delivery *delivery, enum verdict verdict, warren_m
     delivery->reason = reason ? strdup(reason) : NULL;
     delivery->settle.run = carry_out;
     const bool is_posted =
-        loop_post(&delivery->listener->node->loop, &delivery_ref(delivery)->settle);
+        loop_submit(&delivery->listener->node->loop, &delivery_ref(delivery)->settle);
     /* After the post, since a close that waits for a stage must not overtake the settlement. */
     if (!needs_copy(verdict) || !is_posted)
         tell_stages(delivery, verdict, !is_acknowledgement(verdict));

@@ -4,6 +4,7 @@
 #include "core/container.h"
 #include "core/error.h"
 #include "dispatch/control.h"
+#include "dispatch/task.h"
 
 struct sender *sender_ref(struct sender *sender) {
     refcount_add(&sender->refs);
@@ -98,14 +99,20 @@ warren_conversation *sender_conversation(const struct sender *sender, warren_con
     return conversation ? conversation : sender->process->context;
 }
 
-bool sender_submit(struct sender *sender, struct work *work, bool has_callback,
+static bool post(struct loop *loop, struct work *work, enum outcome_reader reader) {
+    return reader == READ_BY_CALLER && !task_current() ? loop_submit_before_wait(loop, work)
+                                                       : loop_submit(loop, work);
+}
+
+bool sender_submit(struct sender *sender, struct work *work, enum outcome_reader reader,
                    warren_error *error) {
+    const bool has_callback = reader == READ_BY_CALLBACK;
     if (!node_is_usable(sender->node, error) ||
         (has_callback && !process_expect_callbacks(sender->process, error)))
         return false;
     if (wait_group_enter(&sender->operations)) {
         if (!has_callback || wait_group_enter(&sender->callbacks)) {
-            if (loop_post(&sender->node->loop, work))
+            if (post(&sender->node->loop, work, reader))
                 return true;
             if (has_callback)
                 wait_group_leave(&sender->callbacks);

@@ -67,9 +67,15 @@ void sender_release(struct sender *sender);
  * own context. It is borrowed, and may be NULL. */
 warren_conversation *sender_conversation(const struct sender *sender, warren_conversation *named);
 
+enum outcome_reader {
+    READ_LATER, /* From a future, or not at all. */
+    READ_BY_CALLBACK,
+    READ_BY_CALLER, /* Its next step is to wait for the operation's future, with no deadline. */
+};
+
 /* Accepts an operation and posts `work` to the I/O thread, where it must check `is_closed`. An
  * accepted operation must leave `operations` in the end, and `callbacks` if it has a callback. */
-bool sender_submit(struct sender *sender, struct work *work, bool has_callback,
+bool sender_submit(struct sender *sender, struct work *work, enum outcome_reader reader,
                    warren_error *error);
 
 void sender_backlog_add(struct sender *sender, size_t bytes);

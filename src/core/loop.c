@@ -1,4 +1,4 @@
-/* A node's I/O thread. It owns all the state here; other threads only post to its post queue. */
+/* A node's I/O thread, and the parts of a turn that any thread may run. See loop.h for owners. */
 #include "core/loop.h"
 
 #include "core/block_cache.h"
@@ -9,9 +9,11 @@
 #include <errno.h>
 #include <event2/event.h>
 #include <fcntl.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
-enum { BUSY_TURN_WORK = 32, BATCH_POLICY_TURNS = 32 };
+enum { QUIET_TURNS = 32 };
 
 static void enqueue(struct deferred_list *list, struct deferred_call *deferred) {
     if (deferred->list)
@@ -46,27 +48,62 @@ static void run_deferred(struct loop *loop) {
     }
 }
 
-static void on_wakeup(evutil_socket_t descriptor, short what, void *loop) {
-    loop_note_awake(loop);
+void loop_timer_set(struct loop_timer *timer, instant due) {
+    timer->due = due;
+    const struct itimerspec when = {.it_value = clock_timespec(due)};
+    timerfd_settime(timer->descriptor, TFD_TIMER_ABSTIME, &when, NULL);
 }
 
-static void on_timer(evutil_socket_t descriptor, short what, void *argument) {
+static void loop_timer_reset(struct loop_timer *timer) {
+    eventfd_t expirations = 0;
+    eventfd_read(timer->descriptor, &expirations);
+    timer->due = NEVER;
+}
+
+void loop_finish_turn(struct loop *loop) {
+    run_deferred(loop);
+    /* Most timers are cleared before they expire, so the timerfd is only ever moved earlier. Whole
+     * milliseconds let timers that are close together share a wake-up. */
+    const instant due = timers_next(&loop->timers);
+    if (due != NEVER && due < loop->next_timer.due - NS_PER_MS)
+        loop_timer_set(&loop->next_timer, clock_after_ms(clock_ms_until(due)));
+}
+
+static void on_poll_requested(struct work *work) {
+    struct loop *loop = CONTAINER_OF(work, struct loop, poll);
+    loop->is_poll_posted = false;
+    socket_set_poll(&loop->sockets);
+}
+
+void loop_request_poll(struct loop *loop) {
+    if (!atomic_exchange(&loop->is_poll_posted, true))
+        loop_post(loop, &loop->poll);
+}
+
+/* ---- The I/O thread ---- */
+
+static void on_wakeup(evutil_socket_t descriptor, short what, void *unused) {
+}
+
+static void on_sockets_ready(evutil_socket_t descriptor, short what, void *argument) {
     struct loop *loop = argument;
-    loop_note_awake(loop);
-    loop->timer_due = NEVER;
+    loop->must_poll = true;
+}
+
+static void on_next_timer(evutil_socket_t descriptor, short what, void *argument) {
+    struct loop *loop = argument;
+    loop->must_expire_timers = true;
+}
+
+static void on_flush_timer(evutil_socket_t descriptor, short what, void *timer) {
+    loop_timer_reset(timer);
+}
+
+static void expire_timers(struct loop *loop) {
+    loop_timer_reset(&loop->next_timer);
     const instant now = clock_now();
     while (timers_expire_next(&loop->timers, now))
         continue;
-}
-
-/* Most timers are cleared before they expire, so the libevent timer is only ever moved earlier. */
-static void arm_timer(struct loop *loop) {
-    const instant due = timers_next(&loop->timers);
-    if (due >= loop->timer_due)
-        return;
-    const struct timeval delay = clock_timeval(clock_ms_until(due));
-    if (evtimer_add(loop->timer_event, &delay) == 0)
-        loop->timer_due = due;
 }
 
 /*
@@ -75,47 +112,65 @@ static void arm_timer(struct loop *loop) {
  * use it only for a while after a busy turn.
  */
 static void choose_scheduling_policy(struct loop *loop, unsigned work_done) {
-    if (work_done >= BUSY_TURN_WORK) {
-        if (loop->batch_policy_turns || thread_use_batch_policy())
-            loop->batch_policy_turns = BATCH_POLICY_TURNS;
-    } else if (loop->batch_policy_turns && --loop->batch_policy_turns == 0) {
-        thread_use_normal_policy();
+    if (work_done >= BUSY_TURN_WORK || (loop->is_busy && !loop->busy_turns)) {
+        if (!loop->busy_turns) {
+            loop->is_busy = true;
+            loop->has_batch_policy = thread_use_batch_policy();
+        }
+        loop->busy_turns = QUIET_TURNS;
+    } else if (loop->busy_turns && --loop->busy_turns == 0) {
+        loop->is_busy = false;
+        if (loop->has_batch_policy)
+            thread_use_normal_policy();
+    }
+}
+
+static void run_turn(struct loop *loop) {
+    /* Input comes before timers, also if it woke a borrowing thread that has not yet run. */
+    if (loop->must_poll || loop->must_expire_timers)
+        socket_set_poll(&loop->sockets);
+    if (loop->must_expire_timers)
+        expire_timers(loop);
+    loop->must_poll = loop->must_expire_timers = false;
+    post_queue_collect(&loop->post_queue);
+    unsigned work_done = 0;
+    while (post_queue_run_next(&loop->post_queue))
+        work_done++;
+    choose_scheduling_policy(loop, work_done);
+    loop_finish_turn(loop);
+    if (loop->stopping) {
+        post_queue_close(&loop->post_queue);
+        run_deferred(loop);
     }
 }
 
 static void *run(void *argument) {
     struct loop *loop = argument;
-    post_queue_batch_wakeups();
     for (;;) {
-        post_queue_collect(&loop->post_queue);
-        unsigned work_done = 0;
-        while (post_queue_run_next(&loop->post_queue))
-            work_done++;
-        choose_scheduling_policy(loop, work_done);
-        run_deferred(loop);
+        post_queue_batch_wakeups();
+        pthread_mutex_lock(&loop->lock);
+        run_turn(loop);
+        pthread_mutex_unlock(&loop->lock);
         post_queue_flush_wakeups();
         if (loop->stopping)
             break;
-        arm_timer(loop);
         event_base_loop(loop->base,
                         EVLOOP_ONCE | (post_queue_sleep(&loop->post_queue) ? 0 : EVLOOP_NONBLOCK));
-        loop_note_awake(loop);
+        post_queue_wake_up(&loop->post_queue);
     }
-    post_queue_close(&loop->post_queue);
-    run_deferred(loop);
     /* libevent frees a bufferevent only in a later turn. */
-    event_del(loop->wakeup);
-    event_del(loop->timer_event);
-    event_base_loop(loop->base, EVLOOP_NONBLOCK);
-    post_queue_flush_wakeups();
+    event_base_loop(loop->base, EVLOOP_NONBLOCK | EVLOOP_ONCE);
     return NULL;
 }
 
+/* ---- Starting and stopping ---- */
+
 static void free_events(struct loop *loop) {
-    if (loop->wakeup)
-        event_free(loop->wakeup);
-    if (loop->timer_event)
-        event_free(loop->timer_event);
+    struct event *const events[] = {loop->wakeup, loop->sockets_ready, loop->next_timer.readable,
+                                    loop->flush_timer.readable};
+    for (size_t i = 0; i < LENGTH_OF(events); i++)
+        if (events[i])
+            event_free(events[i]);
     if (loop->base)
         event_base_free(loop->base);
 }
@@ -135,6 +190,19 @@ static bool has_spare_descriptors(const struct loop *loop, warren_error *error) 
     return has_all;
 }
 
+static bool watch(struct loop *loop, struct event **event, int descriptor,
+                  event_callback_fn callback, void *argument, warren_error *error) {
+    *event = event_new(loop->base, descriptor, EV_READ | EV_PERSIST, callback, argument);
+    return (*event && event_add(*event, NULL) == 0) || error_no_memory(error);
+}
+
+static bool make_timer(struct loop *loop, struct loop_timer *timer, event_callback_fn callback,
+                       void *argument, warren_error *error) {
+    timer->descriptor = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    return (timer->descriptor >= 0 || error_system(error, errno, "make an event loop")) &&
+           watch(loop, &timer->readable, timer->descriptor, callback, argument, error);
+}
+
 static bool make_events(struct loop *loop, warren_error *error) {
     if (!has_spare_descriptors(loop, error))
         return false;
@@ -146,11 +214,11 @@ static bool make_events(struct loop *loop, warren_error *error) {
     event_config_free(config);
     if (!loop->base)
         return error_system(error, errno, "make an event loop");
-    loop->wakeup =
-        event_new(loop->base, loop->post_queue.descriptor, EV_READ | EV_PERSIST, on_wakeup, loop);
-    loop->timer_event = evtimer_new(loop->base, on_timer, loop);
-    return (loop->wakeup && loop->timer_event && event_add(loop->wakeup, NULL) == 0) ||
-           error_no_memory(error);
+    return watch(loop, &loop->wakeup, loop->post_queue.descriptor, on_wakeup, NULL, error) &&
+           watch(loop, &loop->sockets_ready, loop->sockets.fallback, on_sockets_ready, loop,
+                 error) &&
+           make_timer(loop, &loop->next_timer, on_next_timer, loop, error) &&
+           make_timer(loop, &loop->flush_timer, on_flush_timer, &loop->flush_timer, error);
 }
 
 static void on_stop(struct work *work) {
@@ -158,11 +226,19 @@ static void on_stop(struct work *work) {
 }
 
 bool loop_start(struct loop *loop, warren_error *error) {
-    *loop = (struct loop){.fork_count = fork_count, .timer_due = NEVER, .stop.run = on_stop};
+    *loop = (struct loop){
+        .fork_count = fork_count,
+        .flush_timer = {.descriptor = -1, .due = NEVER},
+        .next_timer = {.descriptor = -1, .due = NEVER},
+        .poll.run = on_poll_requested,
+        .stop.run = on_stop,
+    };
+    pthread_mutex_init(&loop->lock, NULL);
     post_queue_init(&loop->post_queue);
     TAILQ_INIT(&loop->deferred_calls);
     TAILQ_INIT(&loop->writes);
-    if (post_queue_use_descriptor(&loop->post_queue, error) && make_events(loop, error) &&
+    if (socket_set_init(&loop->sockets, error) &&
+        post_queue_use_descriptor(&loop->post_queue, error) && make_events(loop, error) &&
         thread_start_without_signals(&loop->thread, "warren-io", run, loop, error))
         return true;
     free_events(loop);
@@ -178,7 +254,13 @@ void loop_stop(struct loop *loop) {
 }
 
 void loop_destroy(struct loop *loop) {
+    if (loop->next_timer.descriptor >= 0)
+        close(loop->next_timer.descriptor);
+    if (loop->flush_timer.descriptor >= 0)
+        close(loop->flush_timer.descriptor);
+    socket_set_destroy(&loop->sockets);
     post_queue_destroy(&loop->post_queue);
+    pthread_mutex_destroy(&loop->lock);
 }
 
 struct call {

@@ -1,13 +1,17 @@
 /*
- * A node's I/O thread and its event loop: libevent, a post queue, timers and deferred calls. That
- * thread owns all of this state. It never blocks and never runs user code. A turn is one iteration
- * of the loop.
+ * A node's event loop: sockets, a post queue, timers and deferred calls. A turn is one iteration of
+ * the loop. It never blocks and never runs user code.
+ *
+ * The node's I/O thread runs the turns, unless a waiting thread has borrowed the loop (see
+ * loop_borrow.h). Either holds `lock` for the turn, and nobody sleeps with it. Wherever a comment
+ * says that the I/O thread or the loop's thread owns something, it means the thread in the turn.
  */
 #ifndef CORE_LOOP_H
 #define CORE_LOOP_H
 
 #include "core/fork.h"
 #include "core/post_queue.h"
+#include "core/socket_set.h"
 #include "core/timer.h"
 
 #include <pthread.h>
@@ -23,20 +27,47 @@ struct deferred_call {
 
 TAILQ_HEAD(deferred_list, deferred_call);
 
+enum { BUSY_TURN_WORK = 32 };
+
+/* A timerfd that wakes the I/O thread. Unlike a libevent timer, any thread may set it. */
+struct loop_timer {
+    int descriptor;
+    struct event *readable;
+    _Atomic(instant) due; /* NEVER once the I/O thread has seen it expire. */
+};
+
 struct loop {
-    struct event_base *base;
     unsigned fork_count;
+    pthread_t thread;
     struct post_queue post_queue;
+    struct loop_timer flush_timer; /* Limits how long silent posts wait. */
+
+    /* For the threads that borrow the loop. */
+    atomic_bool wants_turn; /* One found it locked, and relies on the holder. */
+    atomic_bool has_poller; /* One sleeps on `sockets`. */
+    atomic_bool
+        is_busy; /* A recent turn had BUSY_TURN_WORK, so sockets are left to the I/O thread. */
+    atomic_bool is_poll_posted;
+    struct work poll;
+
+    pthread_mutex_t lock;
+    struct socket_set sockets;
     struct timer_heap timers;
+    struct loop_timer next_timer;
     struct deferred_list deferred_calls;
     struct deferred_list writes;
-    struct event *wakeup;
-    struct event *timer_event;
-    instant timer_due;
-    unsigned batch_policy_turns; /* Turns left under SCHED_BATCH, or 0 if it is not in use. */
-    pthread_t thread;
     struct work stop;
     bool stopping;
+
+    /* For the real I/O thread alone, which runs every timer and all work from loop_post. libevent's
+     * callbacks run between turns, so they must take `lock` to use the state above. */
+    struct event_base *base;
+    struct event *wakeup;
+    struct event *sockets_ready;
+    bool must_poll;
+    bool must_expire_timers;
+    unsigned busy_turns; /* Quiet turns left until it clears `is_busy`. */
+    bool has_batch_policy;
 };
 
 /* Call it on the owner's thread. After a failure there is nothing to stop or destroy. */
@@ -71,10 +102,14 @@ void loop_defer_write(struct loop *loop, struct deferred_call *deferred);
 
 void deferred_cancel(struct deferred_call *deferred);
 
-/* Call this first in a libevent callback that has much to do. Threads that post meanwhile then skip
- * the system call that wakes the loop. */
-static inline void loop_note_awake(struct loop *loop) {
-    post_queue_wake_up(&loop->post_queue);
-}
+/* ---- For loop_borrow.c ---- */
+
+/* With `lock` held: runs the deferred calls, and sets the I/O thread's timer. */
+void loop_finish_turn(struct loop *loop);
+
+/* Any thread. Has the I/O thread poll the sockets. */
+void loop_request_poll(struct loop *loop);
+
+void loop_timer_set(struct loop_timer *timer, instant due);
 
 #endif

@@ -1,6 +1,6 @@
 /* The queue through which threads hand work to one reader, who owns all of it but `posted`.
  *
- * Whoever replaces the SLEEPING mark wakes the reader exactly once, and the reader always waits
+ * Whoever clears the SLEEPING flag wakes the reader exactly once, and the reader always waits
  * for that wakeup.
  * So no poster is still touching the post queue by the time that its work can free it. */
 #include "core/post_queue.h"
@@ -12,9 +12,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-static struct work marks[2];
-#define SLEEPING (&marks[0])
-#define CLOSED (&marks[1])
+enum { SLEEPING = 1, CLOSED = 2 };
 
 static _Thread_local bool batches_wakeups;
 static _Thread_local struct post_queue *to_wake;
@@ -52,37 +50,79 @@ static void consume_wakeup(struct post_queue *post_queue) {
     } while (result != 0 && errno == EINTR);
 }
 
-bool post_queue_post(struct post_queue *post_queue, struct work *work) {
-    struct work *newest = atomic_load_explicit(&post_queue->posted, memory_order_acquire);
+static struct work *newest_of(uintptr_t posted) {
+    return (struct work *)(posted & ~(uintptr_t)(SLEEPING | CLOSED));
+}
+
+/* Keeps the flags of `kept`, and clears the others. */
+static enum post_result push(struct post_queue *post_queue, struct work *work, uintptr_t kept) {
+    uintptr_t posted = atomic_load_explicit(&post_queue->posted, memory_order_acquire);
     do {
-        if (newest == CLOSED)
-            return false;
-        work->next = newest == SLEEPING ? NULL : newest;
-    } while (!atomic_compare_exchange_weak(&post_queue->posted, &newest, work));
-    if (newest == SLEEPING && batches_wakeups) {
+        if (posted == CLOSED)
+            return POST_REFUSED;
+        work->next = newest_of(posted);
+    } while (!atomic_compare_exchange_weak(&post_queue->posted, &posted,
+                                           (uintptr_t)work | (posted & kept)));
+    return posted & SLEEPING ? POST_READER_ASLEEP : POST_READER_AWAKE;
+}
+
+bool post_queue_post(struct post_queue *post_queue, struct work *work) {
+    const enum post_result result = push(post_queue, work, 0);
+    if (result == POST_READER_ASLEEP && batches_wakeups) {
         post_queue->next_to_wake = to_wake;
         to_wake = post_queue;
-    } else if (newest == SLEEPING) {
+    } else if (result == POST_READER_ASLEEP) {
         wake(post_queue);
     }
-    return true;
+    return result != POST_REFUSED;
+}
+
+bool post_queue_post_now(struct post_queue *post_queue, struct work *work) {
+    const enum post_result result = push(post_queue, work, 0);
+    if (result == POST_READER_ASLEEP)
+        wake(post_queue);
+    return result != POST_REFUSED;
+}
+
+enum post_result post_queue_post_silently(struct post_queue *post_queue, struct work *work) {
+    return push(post_queue, work, SLEEPING);
+}
+
+static bool sleeps_with_work(uintptr_t posted) {
+    return (posted & SLEEPING) && newest_of(posted);
+}
+
+void post_queue_wake_if_needed(struct post_queue *post_queue) {
+    uintptr_t posted = atomic_load(&post_queue->posted);
+    while (sleeps_with_work(posted)) {
+        if (atomic_compare_exchange_weak(&post_queue->posted, &posted, posted ^ SLEEPING)) {
+            wake(post_queue);
+            return;
+        }
+    }
 }
 
 bool post_queue_has_posts(const struct post_queue *post_queue) {
-    const struct work *newest = atomic_load_explicit(&post_queue->posted, memory_order_relaxed);
-    return newest && newest != SLEEPING && newest != CLOSED;
+    return newest_of(atomic_load_explicit(&post_queue->posted, memory_order_relaxed)) != NULL;
+}
+
+bool post_queue_has_silent_posts(const struct post_queue *post_queue) {
+    return sleeps_with_work(atomic_load(&post_queue->posted));
 }
 
 void post_queue_batch_wakeups(void) {
     batches_wakeups = true;
 }
 
-void post_queue_flush_wakeups(void) {
+bool post_queue_flush_wakeups(void) {
+    const bool has_any = to_wake != NULL;
+    batches_wakeups = false;
     while (to_wake) {
         struct post_queue *post_queue = to_wake;
         to_wake = post_queue->next_to_wake;
         wake(post_queue);
     }
+    return has_any;
 }
 
 /* Each step waits for memory that another core wrote, so its neighbours are fetched meanwhile. */
@@ -100,9 +140,17 @@ static struct work *reversed(struct work *newest) {
     return oldest;
 }
 
+struct work *post_queue_steal(struct post_queue *post_queue) {
+    uintptr_t posted = atomic_load(&post_queue->posted);
+    while (sleeps_with_work(posted))
+        if (atomic_compare_exchange_weak(&post_queue->posted, &posted, SLEEPING))
+            return reversed(newest_of(posted));
+    return NULL;
+}
+
 bool post_queue_collect(struct post_queue *post_queue) {
-    if (!post_queue->collected && atomic_load_explicit(&post_queue->posted, memory_order_relaxed))
-        post_queue->collected = reversed(atomic_exchange(&post_queue->posted, NULL));
+    if (!post_queue->collected && post_queue_has_posts(post_queue))
+        post_queue->collected = reversed(newest_of(atomic_exchange(&post_queue->posted, 0)));
     return post_queue->collected != NULL;
 }
 
@@ -117,16 +165,16 @@ bool post_queue_run_next(struct post_queue *post_queue) {
 
 void post_queue_close(struct post_queue *post_queue) {
     post_queue_wake_up(post_queue);
-    struct work *rest = atomic_exchange(&post_queue->posted, CLOSED);
+    struct work *rest = newest_of(atomic_exchange(&post_queue->posted, CLOSED));
     while (post_queue_run_next(post_queue))
         continue;
-    post_queue->collected = rest == CLOSED ? NULL : reversed(rest);
+    post_queue->collected = reversed(rest);
     while (post_queue_run_next(post_queue))
         continue;
 }
 
 bool post_queue_sleep(struct post_queue *post_queue) {
-    struct work *empty = NULL;
+    uintptr_t empty = 0;
     post_queue->is_sleeping = !post_queue->collected &&
                               atomic_compare_exchange_strong(&post_queue->posted, &empty, SLEEPING);
     return post_queue->is_sleeping;
@@ -140,10 +188,8 @@ void post_queue_sleep_or_wake(struct post_queue *post_queue) {
 }
 
 void post_queue_wake_up(struct post_queue *post_queue) {
-    post_queue_flush_wakeups(); /* One may be for this thread, or for a thread that will wake it. */
-    struct work *sleeping = SLEEPING;
     if (post_queue->is_sleeping &&
-        !atomic_compare_exchange_strong(&post_queue->posted, &sleeping, NULL))
+        !(atomic_fetch_and(&post_queue->posted, ~(uintptr_t)SLEEPING) & SLEEPING))
         consume_wakeup(post_queue);
     post_queue->is_sleeping = false;
 }

@@ -16,8 +16,8 @@ struct work {
 };
 
 struct post_queue {
-    _Atomic(struct work *) posted; /* Newest first, or a mark: the reader sleeps, or is gone. */
-    struct work *collected;        /* Oldest first. */
+    atomic_uintptr_t posted; /* The newest work, with flags: the reader sleeps, or is gone. */
+    struct work *collected;  /* Oldest first. */
     bool is_sleeping;
     int descriptor; /* Wakes the reader if it is not -1; else `wakeup` does. */
     sem_t wakeup;
@@ -27,18 +27,34 @@ struct post_queue {
 void post_queue_init(struct post_queue *post_queue);
 void post_queue_destroy(struct post_queue *post_queue);
 
-/* Any thread, and safe in a signal handler. False if the post queue is closed: the work will not
- * run. */
+/* Any thread. False if the post queue is closed: the work will not run. */
 bool post_queue_post(struct post_queue *post_queue, struct work *work);
+
+/* The same, and safe in a signal handler, since it never delays its wake-up. */
+bool post_queue_post_now(struct post_queue *post_queue, struct work *work);
+
+enum post_result { POST_REFUSED, POST_READER_AWAKE, POST_READER_ASLEEP };
+
+/* Any thread that keeps the post queue alive. Posts without a wake-up. If the reader is asleep, the
+ * poster must see to it that one of the next two functions is called. */
+enum post_result post_queue_post_silently(struct post_queue *post_queue, struct work *work);
+
+/* Any thread. Wakes the reader if it is asleep and has work. */
+void post_queue_wake_if_needed(struct post_queue *post_queue);
+
+/* Any thread. If the reader is asleep, takes the work that was posted silently, oldest first. */
+struct work *post_queue_steal(struct post_queue *post_queue);
 
 /* Any thread. Whether work was posted that the reader has not collected. */
 bool post_queue_has_posts(const struct post_queue *post_queue);
 
-/* For a thread that never blocks. From here on its posts wake nobody until it calls
- * post_queue_flush_wakeups, so that a reader wakes once, to a whole batch, and not to its first
- * item. */
+/* Any thread. The same, and the reader is asleep. */
+bool post_queue_has_silent_posts(const struct post_queue *post_queue);
+
+/* For a thread that will not block. Between these two its posts wake nobody, so that a reader wakes
+ * once, to a whole batch, and not to its first item. The second returns whether it woke any. */
 void post_queue_batch_wakeups(void);
-void post_queue_flush_wakeups(void);
+bool post_queue_flush_wakeups(void);
 
 /* Starts the next batch, unless one is under way. False if there is nothing to do. */
 bool post_queue_collect(struct post_queue *post_queue);

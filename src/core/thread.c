@@ -54,6 +54,22 @@ void thread_use_normal_policy(void) {
     sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
 }
 
+bool thread_has_stack_room(size_t size) {
+    static _Thread_local struct {
+        bool was_read;
+        void *lowest;
+        size_t size;
+    } stack;
+    pthread_attr_t attributes;
+    if (!stack.was_read && pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        pthread_attr_getstack(&attributes, &stack.lowest, &stack.size);
+        pthread_attr_destroy(&attributes);
+    }
+    stack.was_read = true;
+    const uintptr_t left = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)stack.lowest;
+    return left >= size && left <= stack.size;
+}
+
 void thread_await(sem_t *semaphore) {
     while (sem_wait(semaphore) != 0 && errno == EINTR)
         continue;

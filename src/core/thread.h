@@ -19,6 +19,9 @@ bool thread_start(pthread_t *thread, const char *name, thread_function *function
 bool thread_start_without_signals(pthread_t *thread, const char *name, thread_function *function,
                                   void *argument, warren_error *error);
 
+/* Whether the caller runs on its thread's own stack, not a coroutine's, with that much left. */
+bool thread_has_stack_room(size_t size);
+
 /* Waits on the semaphore with no deadline, so the post must be certain to come. */
 void thread_await(sem_t *semaphore);
 

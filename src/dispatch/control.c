@@ -6,6 +6,7 @@
 
 #include "core/container.h"
 #include "core/error.h"
+#include "core/loop_borrow.h"
 #include "core/thread.h"
 
 #include <errno.h>
@@ -29,11 +30,12 @@ static const void *this_thread(void) {
 }
 
 warren_process *control_current(void) {
-    return current;
+    return loop_is_borrowing() ? NULL : current;
 }
 
 bool warren_process_is_current(const warren_process *process) {
-    return process && atomic_load(&process->control.driver) == this_thread();
+    return process && atomic_load(&process->control.driver) == this_thread() &&
+           !loop_is_borrowing();
 }
 
 bool control_is_driven(warren_process *process) {
@@ -50,7 +52,7 @@ static void on_wakeup(struct work *work) {
 /* Wakes the driving thread, so that it checks `is_quitting` and `must_stop`. */
 static void wake_driver(warren_process *process) {
     if (!atomic_exchange(&process->control.is_wakeup_posted, true))
-        process_post(process, &process->control.wakeup);
+        post_queue_post_now(&process->post_queue, &process->control.wakeup);
 }
 
 void control_init(struct control *control) {
@@ -140,12 +142,17 @@ struct outer {
     warren_conversation *conversation;
 };
 
+static struct loop *loop_of(const warren_process *process) {
+    return process->node ? &process->node->loop : NULL;
+}
+
 static struct outer begin_driving(warren_process *process) {
     const struct outer outer = {current, conversation_swap(NULL)};
     current = process;
     atomic_store(&process->control.driver, this_thread());
     post_queue_wake_up(&process->post_queue);
     thread_liveness_begin_busy(&process->control.liveness);
+    submit_batch_enter(&process->control.batch, loop_of(process));
     return outer;
 }
 
@@ -160,6 +167,7 @@ static void arm_descriptor(warren_process *process) {
 /* The process may be freed by the time this returns. */
 static void end_driving(warren_process *process, struct outer outer) {
     struct control *control = &process->control;
+    submit_batch_leave(&control->batch);
     pthread_mutex_lock(&control->lock);
     if (control->is_quitting) {
         pthread_mutex_unlock(&control->lock);
@@ -189,7 +197,8 @@ static void await_work(warren_process *process, instant deadline) {
     if (post_queue_collect(&process->post_queue))
         return;
     thread_liveness_end_busy(&process->control.liveness);
-    post_queue_wait(&process->post_queue, clock_earlier(deadline, timers_next(&process->timers)));
+    loop_wait(loop_of(process), &process->post_queue,
+              clock_earlier(deadline, timers_next(&process->timers)));
     thread_liveness_begin_busy(&process->control.liveness);
 }
 
@@ -198,6 +207,8 @@ static void run_turn(warren_process *process, bool is_stoppable) {
     post_queue_collect(&process->post_queue);
     do {
         thread_liveness_note_progress(&process->control.liveness);
+        if (process->post_queue.collected && process->control.batch.count)
+            submit_batch_check(&process->control.batch);
         const instant now = process->timers.earliest ? clock_now() : 0;
         while (!is_interrupted(process, is_stoppable) && timers_expire_next(&process->timers, now))
             thread_liveness_note_progress(&process->control.liveness);

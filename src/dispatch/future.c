@@ -3,6 +3,7 @@
 
 #include "core/container.h"
 #include "core/error.h"
+#include "core/loop_borrow.h"
 #include "core/message.h"
 #include "core/thread.h"
 #include "dispatch/task.h"
@@ -10,10 +11,11 @@
 #include <stdlib.h>
 
 void future_init(warren_future *future, const struct future_type *type) {
-    *future =
-        (warren_future){.refs = {1}, .type = type, .is_refined = !type->refine && !type->source};
-    pthread_mutex_init(&future->lock, NULL);
-    pthread_mutex_init(&future->refining, NULL);
+    *future = (warren_future){.refs = {1},
+                              .type = type,
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .is_refined = !type->refine && !type->source,
+                              .refining = PTHREAD_MUTEX_INITIALIZER};
     TAILQ_INIT(&future->watchers);
 }
 
@@ -139,25 +141,26 @@ bool future_unwatch(warren_future *future, struct watcher *watcher) {
 
 struct waiter {
     struct watcher watcher;
-    pthread_cond_t woken;
+    struct post_queue post_queue;
+    struct work done; /* It is posted, and never run. */
 };
 
 static void wake(struct watcher *watcher) {
-    pthread_cond_signal(&CONTAINER_OF(watcher, struct waiter, watcher)->woken);
+    struct waiter *waiter = CONTAINER_OF(watcher, struct waiter, watcher);
+    post_queue_post(&waiter->post_queue, &waiter->done);
 }
 
 bool future_block(warren_future *future, instant deadline) {
     if (warren_future_is_done(future))
         return true;
     struct waiter waiter = {.watcher.notify = wake};
-    condvar_init(&waiter.woken);
+    post_queue_init(&waiter.post_queue);
     future_watch(future, &waiter.watcher);
-    pthread_mutex_lock(&future->lock);
-    while (!future->is_done && condvar_wait(&waiter.woken, &future->lock, deadline))
-        continue;
-    pthread_mutex_unlock(&future->lock);
+    do
+        loop_wait(future->completer, &waiter.post_queue, deadline);
+    while (!warren_future_is_done(future) && clock_now() < deadline);
     future_unwatch(future, &waiter.watcher);
-    pthread_cond_destroy(&waiter.woken);
+    post_queue_destroy(&waiter.post_queue);
     return warren_future_is_done(future);
 }
 

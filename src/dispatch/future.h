@@ -48,7 +48,8 @@ struct watcher {
 struct warren_future {
     struct refcount refs;
     const struct future_type *type;
-    const struct loop *completer; /* Optional. The I/O thread that is to complete it. */
+    /* Optional. The loop that is to complete it, which a waiting thread may borrow. */
+    struct loop *completer;
     pthread_mutex_t lock;
     atomic_bool is_done;
     atomic_bool is_refined;

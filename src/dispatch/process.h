@@ -7,6 +7,7 @@
 
 #include "channel/node.h"
 #include "core/conversation.h"
+#include "core/loop_borrow.h"
 #include "dispatch/thread_liveness.h"
 
 #include <warren/process.h>
@@ -22,6 +23,7 @@ enum process_attachment {
 /* Records which thread runs the process's callbacks. See control.h. */
 struct control {
     struct thread_liveness liveness;
+    struct submit_batch batch; /* The driving thread owns it. */
     pthread_mutex_t lock;
     pthread_cond_t changed;
     bool is_driven; /* A thread has the right to run callbacks. */

@@ -8,6 +8,7 @@ library_sources += files(
   'jwt.c',
   'login_file.c',
   'tls.c',
+  'tls_stream.c',
   'token_source.c',
   'transport.c',
 )

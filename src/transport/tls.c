@@ -60,10 +60,6 @@ SSL_CTX *tls_context_new(const struct tls_options *options, warren_error *error)
     }
     SSL_CTX_set_verify(context, options->skips_verification ? SSL_VERIFY_NONE : SSL_VERIFY_PEER,
                        NULL);
-#ifdef SSL_OP_IGNORE_UNEXPECTED_EOF
-    /* AMQP's framing detects a truncated stream, so report it as a closed socket. */
-    SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
-#endif
     if (SSL_CTX_get_min_proto_version(context) < TLS1_2_VERSION)
         SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
     if (load_authorities(context, options->authorities, error) &&
@@ -108,21 +104,6 @@ SSL *tls_session_new(SSL_CTX *context, const char *name, bool sends_name) {
         return session;
     SSL_free(session);
     return NULL;
-}
-
-void tls_shutdown(SSL *session) {
-    SSL_shutdown(session);
-    ERR_clear_error();
-}
-
-unsigned long tls_unread_alert(SSL *session) {
-    ERR_clear_error();
-    SSL_peek(session, &(char){0}, 1);
-    const unsigned long code = ERR_get_error();
-    ERR_clear_error();
-    /* From OpenSSL 3.0, a reason that is not an alert has flags in its higher bits. */
-    const int alert = ERR_GET_REASON(code) - SSL_AD_REASON_OFFSET;
-    return alert >= 0 && alert <= UINT8_MAX ? code : 0;
 }
 
 /*

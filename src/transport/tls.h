@@ -36,12 +36,6 @@ void tls_end_thread(void);
  */
 struct ssl_st *tls_session_new(struct ssl_ctx_st *context, const char *name, bool sends_name);
 
-/* Sends close_notify if the socket accepts it. Do not call it on a session that has failed. */
-void tls_shutdown(struct ssl_st *session);
-
-/* Call it after a failed write. Returns OpenSSL's code for an unread alert from the peer, or 0. */
-unsigned long tls_unread_alert(struct ssl_st *session);
-
 /* Turns OpenSSL's error `code` into `error`. Returns false if TLS was not the cause. */
 bool tls_explain(const struct ssl_st *session, unsigned long code, warren_error *error);
 

@@ -39,9 +39,9 @@ static void post_or_read(int index, void *post_queue) {
         read_all(post_queue);
         return;
     }
-    if (index % 2)
-        post_queue_batch_wakeups();
     for (int i = 0; i < EACH; i++) {
+        if (index % 2)
+            post_queue_batch_wakeups();
         items[index][i] = (struct item){{.run = take}, index, i};
         post_queue_post(post_queue, &items[index][i].work);
         if (i % POSTS_PER_FLUSH == 0)

@@ -328,6 +328,12 @@ static bool count_call(warren_rpc_client *client, bool is_blocking, warren_error
     return true;
 }
 
+static enum outcome_reader reader_of(const struct call_spec *spec) {
+    if (spec->callback)
+        return READ_BY_CALLBACK;
+    return spec->is_blocking ? READ_BY_CALLER : READ_LATER;
+}
+
 static bool post_to_io_thread(struct call *call, const struct call_spec *spec,
                               warren_error *error) {
     warren_rpc_client *client = call->client;
@@ -335,7 +341,7 @@ static bool post_to_io_thread(struct call *call, const struct call_spec *spec,
         return error_set(error, WARREN_CLOSED, "the endpoint is closed");
     warren_future_ref(call_future(call));
     if (count_call(client, spec->is_blocking, error) &&
-        sender_submit(&client->sender, &call->completion.work, spec->callback != NULL, error))
+        sender_submit(&client->sender, &call->completion.work, reader_of(spec), error))
         return true;
     client->call_count--;
     if (call->is_one_way)

@@ -137,7 +137,7 @@ static bool prepare(struct discovery_query *query, const char *service, warren_e
 static bool collect(struct discovery_query *query, unsigned wait_ms, warren_error *error) {
     warren_node *node = query->sender.node;
     sender_ref(&query->sender);
-    if (!sender_submit(&query->sender, &query->work, false, error)) {
+    if (!sender_submit(&query->sender, &query->work, READ_LATER, error)) {
         sender_release(&query->sender);
         return false;
     }

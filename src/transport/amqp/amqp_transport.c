@@ -67,10 +67,6 @@ static void on_broken(struct link *link, const warren_error *error) {
         connection_end(connection, error);
 }
 
-static void on_stopped(struct link *link) {
-    loop_defer(link->loop, &CONTAINER_OF(link, struct connection, link)->report_end);
-}
-
 static void report_end(struct deferred_call *deferred) {
     struct connection *connection = CONTAINER_OF(deferred, struct connection, report_end);
     connection->setup.events->on_closed(
@@ -146,7 +142,7 @@ static const struct transport_operations operations = {
     .destroy = destroy,
 };
 
-static const struct link_events link_events = {on_input, on_drained, on_broken, on_stopped};
+static const struct link_events link_events = {on_input, on_drained, on_broken};
 
 struct transport *amqp_transport_open(const struct transport_setup *setup, warren_error *error) {
     struct connection *connection = malloc(sizeof *connection);

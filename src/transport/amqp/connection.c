@@ -24,6 +24,7 @@ void connection_end(struct connection *connection, const warren_error *cause) {
     deferred_cancel(&connection->begin);
     dialer_stop(&connection->dialer);
     link_stop(&connection->link);
+    loop_defer(loop, &connection->report_end);
     timer_clear(&loop->timers, &connection->connect_timeout);
     timer_clear(&loop->timers, &connection->heartbeat);
 }

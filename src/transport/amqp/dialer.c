@@ -4,10 +4,10 @@
  */
 #include "transport/amqp/dialer.h"
 
+#include "core/container.h"
 #include "core/error.h"
 
 #include <errno.h>
-#include <event2/event.h>
 #include <netinet/tcp.h>
 #include <string.h>
 #include <unistd.h>
@@ -16,16 +16,15 @@ static void try_next(struct dialer *dialer);
 
 /* Stops watching the attempt's socket and returns it, still open. */
 static int end_attempt(struct dialer *dialer) {
-    const int descriptor = event_get_fd(dialer->attempt);
-    event_free(dialer->attempt);
-    dialer->attempt = NULL;
-    return descriptor;
+    timer_clear(&dialer->loop->timers, &dialer->attempt_timeout);
+    socket_set_remove(&dialer->loop->sockets, &dialer->attempt);
+    return dialer->attempt.descriptor;
 }
 
 void dialer_stop(struct dialer *dialer) {
     blocking_wait_cancel(dialer->lookup);
     dialer->lookup = NULL;
-    if (dialer->attempt)
+    if (socket_is_watched(&dialer->attempt))
         close(end_attempt(dialer));
 }
 
@@ -42,13 +41,8 @@ static void note_failure(struct dialer *dialer, int failure) {
         dialer->failure = failure;
 }
 
-static void on_attempt(evutil_socket_t descriptor, short what, void *argument) {
-    struct dialer *dialer = argument;
-    int failure = ETIMEDOUT;
-    socklen_t size = sizeof failure;
-    if ((what & EV_WRITE) && getsockopt(descriptor, SOL_SOCKET, SO_ERROR, &failure, &size) != 0)
-        failure = errno;
-    end_attempt(dialer);
+static void on_attempt_ended(struct dialer *dialer, int failure) {
+    const int descriptor = end_attempt(dialer);
     if (!failure) {
         finish(dialer, descriptor, NULL);
         return;
@@ -58,19 +52,32 @@ static void on_attempt(evutil_socket_t descriptor, short what, void *argument) {
     try_next(dialer);
 }
 
+static void on_ready(struct socket_watch *attempt, uint32_t events) {
+    int failure = 0;
+    socklen_t size = sizeof failure;
+    if (getsockopt(attempt->descriptor, SOL_SOCKET, SO_ERROR, &failure, &size) != 0)
+        failure = errno;
+    on_attempt_ended(CONTAINER_OF(attempt, struct dialer, attempt), failure);
+}
+
+static void on_timeout(struct timer *timer) {
+    on_attempt_ended(CONTAINER_OF(timer, struct dialer, attempt_timeout), ETIMEDOUT);
+}
+
 /*
  * Waits for connect() to finish. Each address gets an equal share of the remaining time, so that
  * one that never answers leaves time for the others.
  */
 static bool watch_attempt(struct dialer *dialer, int descriptor) {
     const int64_t remaining = 1 + (int64_t)(dialer->found.count - dialer->tried);
-    const struct timeval share = clock_timeval(clock_ms_until(dialer->deadline) / remaining);
-    dialer->attempt = event_new(dialer->loop->base, descriptor, EV_WRITE, on_attempt, dialer);
-    if (dialer->attempt && event_add(dialer->attempt, remaining > 1 ? &share : NULL) == 0)
-        return true;
-    if (dialer->attempt)
-        end_attempt(dialer);
-    return false;
+    dialer->attempt = (struct socket_watch){descriptor, on_ready};
+    dialer->attempt_timeout.expired = on_timeout;
+    if (!socket_set_watch(&dialer->loop->sockets, &dialer->attempt, EPOLLOUT))
+        return false;
+    if (remaining > 1)
+        timer_set(&dialer->loop->timers, &dialer->attempt_timeout,
+                  clock_after_ms(clock_ms_until(dialer->deadline) / remaining));
+    return true;
 }
 
 /* Returns 0, or an errno value. */

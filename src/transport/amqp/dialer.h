@@ -20,8 +20,9 @@ struct dialer {
     struct blocking_wait *lookup; /* Set while the name is being looked up. */
     struct host_addresses found;
     size_t tried;
-    struct event *attempt; /* Holds the socket that is connecting. */
-    int failure;           /* The most informative errno value so far. */
+    struct socket_watch attempt; /* The socket that is connecting. */
+    struct timer attempt_timeout;
+    int failure; /* The most informative errno value so far. */
 };
 
 void dialer_start(struct dialer *dialer, const char *host, uint16_t port);

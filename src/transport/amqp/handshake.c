@@ -41,7 +41,7 @@ const char *handshake_activity(const struct connection *connection) {
         return "waiting for the token callback or a file of credentials";
     if (connection->stage == STAGE_DIALING)
         return connection->dialer.lookup ? "looking up the host" : "opening the socket";
-    if (connection->link.handshaking)
+    if (tls_stream_is_handshaking(&connection->link.tls))
         return "setting up TLS";
     if (connection->stage == STAGE_GREETING)
         return "waiting for the AMQP greeting (is this the broker's AMQP port?)";

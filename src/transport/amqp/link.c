@@ -1,9 +1,8 @@
 /*
  * Reads and writes a connected socket, plain or TLS. The loop's thread owns it.
  *
- * A plain link does not use a bufferevent, because that reads only 4 KiB per call and delays each
- * write until the next turn of the loop. Neither libevent nor OpenSSL writes with MSG_NOSIGNAL, so
- * the loop's thread must have SIGPIPE blocked.
+ * It uses no bufferevent. That reads only 4 KiB per call, delays each write until the next turn,
+ * and may raise SIGPIPE on a program's thread that has borrowed the loop.
  */
 #include "transport/amqp/link.h"
 
@@ -12,22 +11,24 @@
 
 #include <errno.h>
 #include <event2/buffer.h>
-#include <event2/bufferevent.h>
-#include <event2/bufferevent_ssl.h>
-#include <event2/event.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 enum {
     USUAL_CAPACITY = 2 * FRAME_MAX,
     CONGESTED_SIZE = 1 << 20,
     DRAINED_SIZE = 256 << 10,
-    LINGER_MS = 250,
+    MOST_CHUNKS = 128, /* In one write. */
 };
+
+static bool is_open(const struct link *link) {
+    return link->socket.descriptor >= 0;
+}
 
 static size_t backlog(const struct link *link) {
     return output_size(&link->output) +
-           (link->tls ? evbuffer_get_length(bufferevent_get_output(link->tls)) : 0);
+           (link->tls.session ? evbuffer_get_length(link->tls.encrypted) : 0);
 }
 
 bool link_is_congested(struct link *link) {
@@ -73,188 +74,130 @@ static void deliver_input(struct link *link, size_t added) {
     if (input.at != link->input)
         memmove(link->input, input.at, input.left);
     link->input_size = input.left;
-    if (link->socket >= 0 && !resize_input(link))
+    if (is_open(link) && !resize_input(link))
         report_broken(link, ENOMEM);
 }
 
+/* The `size` bytes after the input are TLS records. */
+static void decrypt_input(struct link *link, size_t size) {
+    warren_error error;
+    bool is_sound = tls_stream_receive(&link->tls, link->input + link->input_size, size, &error);
+    while (is_sound && size && is_open(link)) {
+        size = link->input_capacity - link->input_size;
+        is_sound = tls_stream_read(&link->tls, link->input + link->input_size, &size, &error);
+        if (is_sound && size)
+            deliver_input(link, size);
+    }
+    if (!is_open(link))
+        return;
+    if (is_sound)
+        link_send(link); /* TLS may have an answer, or may have finished its handshake. */
+    else
+        link->events->on_broken(link, &error);
+}
+
 /* Returns false if nothing was read. */
-static bool read_plain(struct link *link) {
-    const ssize_t size = recv(link->socket, link->input + link->input_size,
+static bool read_input(struct link *link) {
+    const ssize_t size = recv(link->socket.descriptor, link->input + link->input_size,
                               link->input_capacity - link->input_size, 0);
-    if (size > 0)
+    if (size > 0 && link->tls.session)
+        decrypt_input(link, (size_t)size);
+    else if (size > 0)
         deliver_input(link, (size_t)size);
     else if (size == 0 || (errno != EAGAIN && errno != EINTR))
         report_broken(link, size == 0 ? 0 : errno);
     return size > 0;
 }
 
-static void on_readable(evutil_socket_t descriptor, short what, void *argument) {
-    struct link *link = argument;
-    loop_note_awake(link->loop);
-    read_plain(link);
+static void on_ready(struct socket_watch *socket, uint32_t events) {
+    struct link *link = CONTAINER_OF(socket, struct link, socket);
+    if (events & EPOLLOUT)
+        link_send(link);
+    if (events != EPOLLOUT)
+        read_input(link);
 }
 
-static void on_writable(evutil_socket_t descriptor, short what, void *link) {
-    link_send(link);
+/* Returns 0 if all was written, or else an errno value, which is EAGAIN if the rest must wait. */
+static int write_buffer(int descriptor, struct evbuffer *buffer) {
+    if (evbuffer_get_length(buffer) == 0)
+        return 0;
+    struct iovec chunks[MOST_CHUNKS];
+    const int count = evbuffer_peek(buffer, -1, NULL, chunks, MOST_CHUNKS);
+    const struct msghdr data = {.msg_iov = chunks,
+                                .msg_iovlen = (size_t)(count < MOST_CHUNKS ? count : MOST_CHUNKS)};
+    const ssize_t size = sendmsg(descriptor, &data, MSG_NOSIGNAL);
+    if (size < 0)
+        return errno == EINTR ? EAGAIN : errno;
+    evbuffer_drain(buffer, (size_t)size);
+    return evbuffer_get_length(buffer) ? EAGAIN : 0;
 }
 
-static void write_plain(struct link *link, struct evbuffer *output) {
-    if (evbuffer_write(output, link->socket) < 0 && errno != EAGAIN && errno != EINTR) {
-        const int failure = errno;
-        /* Read what is left: the broker may have sent a reason before it closed the socket. */
-        while (link->socket >= 0 && read_plain(link))
-            continue;
-        if (link->socket >= 0)
-            report_broken(link, failure);
-    } else if (evbuffer_get_length(output) && event_add(link->writable, NULL) != 0) {
-        report_broken(link, ENOMEM);
-    } else {
-        check_drained(link);
-    }
+static void on_write_failed(struct link *link, int failure) {
+    /* Read what is left: the broker may have sent a reason before it closed the socket. In TLS 1.3
+     * that is also how it refuses our certificate, after our side of the handshake is done. */
+    while (is_open(link) && read_input(link))
+        continue;
+    if (is_open(link))
+        report_broken(link, failure);
 }
 
 static void write_output(struct deferred_call *deferred) {
     struct link *link = CONTAINER_OF(deferred, struct link, write);
-    struct evbuffer *output = output_collect(&link->output);
-    if (link->socket < 0 || evbuffer_get_length(output) == 0)
+    if (!is_open(link))
         return;
-    if (!link->tls)
-        write_plain(link, output);
-    else if (bufferevent_write_buffer(link->tls, output) != 0)
-        report_broken(link, ENOMEM);
-}
-
-static void on_tls_input(struct bufferevent *tls, void *argument) {
-    struct link *link = argument;
-    loop_note_awake(link->loop);
-    while (link->socket >= 0 && evbuffer_get_length(bufferevent_get_input(tls)))
-        deliver_input(link, bufferevent_read(tls, link->input + link->input_size,
-                                             link->input_capacity - link->input_size));
-}
-
-static void on_tls_written(struct bufferevent *tls, void *link) {
-    check_drained(link);
-}
-
-static void on_tls_event(struct bufferevent *tls, short what, void *argument) {
-    struct link *link = argument;
-    const int failure = what & BEV_EVENT_ERROR ? errno : 0;
-    if (what & BEV_EVENT_CONNECTED) {
-        link->handshaking = false;
+    struct evbuffer *output = output_collect(&link->output);
+    warren_error error;
+    if (link->tls.session && !tls_stream_encrypt(&link->tls, output, DRAINED_SIZE, &error)) {
+        link->events->on_broken(link, &error);
         return;
     }
-    warren_error error;
-    struct ssl_st *session = bufferevent_openssl_get_ssl(tls);
-    link->tls_failed = true;
-    bool explained = false;
-    /* libevent returns the newest error first. The oldest is the cause, so the last one wins. */
-    for (unsigned long code = 0; (code = bufferevent_get_openssl_error(tls));)
-        explained = tls_explain(session, code, &error) || explained;
-    /*
-     * In TLS 1.3 the broker checks our certificate after our side of the handshake is done. So a
-     * rejection can appear as a failed write, with the alert still unread.
-     */
-    if (explained || tls_explain(session, tls_unread_alert(session), &error))
-        link->events->on_broken(link, &error);
+    const int failure =
+        write_buffer(link->socket.descriptor, link->tls.session ? link->tls.encrypted : output);
+    const bool has_more =
+        failure || (evbuffer_get_length(output) && !tls_stream_is_handshaking(&link->tls));
+    if (failure && failure != EAGAIN)
+        on_write_failed(link, failure);
+    else if (!socket_set_watch(&link->loop->sockets, &link->socket,
+                               has_more ? EPOLLIN | EPOLLOUT : EPOLLIN))
+        report_broken(link, ENOMEM);
     else
-        report_broken(link, failure == EAGAIN ? 0 : failure);
-}
-
-static bool start_tls(struct link *link, const struct address *address, struct ssl_ctx_st *tls) {
-    struct ssl_st *session = tls_session_new(tls, address->tls_name, !address->omits_sni);
-    if (!session)
-        return false;
-    link->tls = bufferevent_openssl_socket_new(link->loop->base, link->socket, session,
-                                               BUFFEREVENT_SSL_CONNECTING,
-                                               BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS);
-    if (!link->tls)
-        return false;
-    link->handshaking = true;
-    bufferevent_setcb(link->tls, on_tls_input, on_tls_written, on_tls_event, link);
-    bufferevent_setwatermark(link->tls, EV_WRITE, DRAINED_SIZE, 0);
-    return bufferevent_enable(link->tls, EV_READ | EV_WRITE) == 0;
+        check_drained(link);
 }
 
 bool link_start(struct link *link, int socket, const struct address *address,
                 struct ssl_ctx_st *tls) {
-    link->socket = socket;
-    if (tls)
-        return start_tls(link, address, tls);
-    link->readable = event_new(link->loop->base, socket, EV_READ | EV_PERSIST, on_readable, link);
-    link->writable = event_new(link->loop->base, socket, EV_WRITE, on_writable, link);
-    return link->readable && link->writable && event_add(link->readable, NULL) == 0;
+    link->socket.descriptor = socket;
+    return (!tls || tls_stream_open(&link->tls, tls, address->tls_name, !address->omits_sni)) &&
+           socket_set_watch(&link->loop->sockets, &link->socket, EPOLLIN);
 }
 
 static void close_socket(struct link *link) {
     deferred_cancel(&link->write);
-    timer_clear(&link->loop->timers, &link->linger);
-    if (link->readable)
-        event_free(link->readable);
-    if (link->writable)
-        event_free(link->writable);
-    if (link->tls)
-        bufferevent_free(link->tls);
-    else if (link->socket >= 0)
-        close(link->socket);
-    link->readable = link->writable = NULL;
-    link->tls = NULL;
-    link->socket = -1;
-}
-
-static void finish_stopping(struct link *link) {
-    close_socket(link);
-    link->events->on_stopped(link);
-}
-
-static void on_last_written(struct bufferevent *tls, void *link) {
-    if (evbuffer_get_length(bufferevent_get_output(tls)))
-        return;
-    tls_shutdown(bufferevent_openssl_get_ssl(tls));
-    finish_stopping(link);
-}
-
-static void on_last_failed(struct bufferevent *tls, short what, void *link) {
-    finish_stopping(link);
-}
-
-static void on_linger_timeout(struct timer *timer) {
-    finish_stopping(CONTAINER_OF(timer, struct link, linger));
-}
-
-/*
- * Gives pending TLS output up to LINGER_MS to be written. A bufferevent cannot be flushed, and it
- * drops its output when it is freed.
- */
-static void linger(struct link *link) {
-    link->socket = -1; /* The bufferevent closes it. */
-    bufferevent_disable(link->tls, EV_READ);
-    bufferevent_setcb(link->tls, NULL, on_last_written, on_last_failed, link);
-    bufferevent_write_buffer(link->tls, output_collect(&link->output));
-    timer_set(&link->loop->timers, &link->linger, clock_after_ms(LINGER_MS));
-    on_last_written(link->tls, link);
+    socket_set_remove(&link->loop->sockets, &link->socket);
+    if (is_open(link))
+        close(link->socket.descriptor);
+    link->socket.descriptor = -1;
 }
 
 void link_stop(struct link *link) {
-    if (link->tls && !link->handshaking && !link->tls_failed) {
-        linger(link);
-        return;
+    if (is_open(link)) {
+        struct evbuffer *output = output_collect(&link->output);
+        if (link->tls.session)
+            tls_stream_end(&link->tls, output, CONGESTED_SIZE);
+        write_buffer(link->socket.descriptor, link->tls.session ? link->tls.encrypted : output);
     }
-    if (link->writable)
-        evbuffer_write(output_collect(&link->output), link->socket);
-    finish_stopping(link);
+    close_socket(link);
 }
 
 bool link_init(struct link *link, struct loop *loop, const struct link_events *events) {
-    *link = (struct link){.loop = loop,
-                          .events = events,
-                          .write.run = write_output,
-                          .socket = -1,
-                          .linger.expired = on_linger_timeout};
+    *link = (struct link){
+        .loop = loop, .events = events, .write.run = write_output, .socket = {-1, on_ready}};
     return resize_input(link) && output_init(&link->output);
 }
 
 void link_destroy(struct link *link) {
     close_socket(link);
+    tls_stream_close(&link->tls);
     output_destroy(&link->output);
     free(link->input);
 }

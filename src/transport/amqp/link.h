@@ -8,7 +8,7 @@
 #include "core/loop.h"
 #include "transport/address.h"
 #include "transport/amqp/frame.h"
-#include "transport/tls.h"
+#include "transport/tls_stream.h"
 
 struct link;
 
@@ -18,8 +18,6 @@ struct link_events {
     void (*on_input)(struct link *link, struct cursor *input);
     void (*on_drained)(struct link *link);
     void (*on_broken)(struct link *link, const warren_error *error);
-    /* Reports that link_stop has finished. May be called from inside link_stop. */
-    void (*on_stopped)(struct link *link);
 };
 
 struct link {
@@ -31,13 +29,8 @@ struct link {
     uint8_t *input;
     size_t input_size;
     size_t input_capacity;
-    int socket;             /* -1 before link_start and after link_stop. */
-    struct event *readable; /* `readable` and `writable` are for a plain link. */
-    struct event *writable;
-    struct bufferevent *tls; /* NULL for a plain link. */
-    bool handshaking;
-    bool tls_failed;
-    struct timer linger; /* Limits how long link_stop waits for TLS output to be written. */
+    struct socket_watch socket; /* Its descriptor is -1 before link_start and after link_stop. */
+    struct tls_stream tls;      /* Zero for a plain link. */
 };
 
 /* Returns false if out of memory. Call link_destroy in either case. */
@@ -48,10 +41,7 @@ void link_destroy(struct link *link);
 bool link_start(struct link *link, int socket, const struct address *address,
                 struct ssl_ctx_st *tls);
 
-/*
- * Writes as much pending output as the socket accepts, and closes it. A plain link does so at once,
- * and a TLS link waits briefly. Call it only once. The only event that follows is on_stopped.
- */
+/* Writes as much pending output as the socket accepts, and closes it. No event follows. */
 void link_stop(struct link *link);
 
 /* Schedules a write of the output for the end of this turn of the loop. */

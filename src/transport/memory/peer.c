@@ -2,6 +2,7 @@
 #include "transport/memory/peer.h"
 
 #include "core/error.h"
+#include "core/loop_borrow.h"
 #include "transport/memory/broker.h"
 
 void mem_peer_rouse(struct mem_peer *peer) {
@@ -36,7 +37,7 @@ void mem_peers_wake(struct mem_broker *broker) {
     while (!SLIST_EMPTY(&broker->to_wake)) {
         struct mem_peer *peer = SLIST_FIRST(&broker->to_wake);
         SLIST_REMOVE_HEAD(&broker->to_wake, waking);
-        if (!loop_post(peer->loop, &peer->wake_up))
+        if (!loop_submit(peer->loop, &peer->wake_up))
             peer->roused = false;
     }
 }

@@ -1,0 +1,46 @@
+/*
+ * Lets a thread that would sleep until the loop wakes it run the loop's turns itself. A lone call
+ * then changes threads at neither end. The thread holds the loop only for a turn, and never while
+ * it sleeps or runs user code. So the I/O thread can always serve heartbeats and deadlines.
+ */
+#ifndef CORE_LOOP_BORROW_H
+#define CORE_LOOP_BORROW_H
+
+#include "core/loop.h"
+
+/* Like loop_post, for work that any thread may run. Within a submit_batch for this loop, or in a
+ * borrowed turn of it, it does not wake the I/O thread. */
+bool loop_submit(struct loop *loop, struct work *work);
+
+/* The same for any thread that calls loop_wait next, unless the work has run by then. */
+bool loop_submit_before_wait(struct loop *loop, struct work *work);
+
+/*
+ * Like post_queue_wait, but first runs what this thread has submitted. If no other thread does so,
+ * it then polls the sockets of `loop` and runs its turns. `loop` may be NULL, and must otherwise
+ * stay in memory. Hold no lock that a turn may take.
+ */
+void loop_wait(struct loop *loop, struct post_queue *post_queue, instant deadline);
+
+/* Whether the calling thread is in a borrowed turn. It then stands for the I/O thread. */
+bool loop_is_borrowing(void);
+
+/* What a control thread's callbacks have submitted and nobody has run. It runs when the thread
+ * waits or the batch is due. If a callback takes long, the I/O thread runs it within 1 ms. */
+struct submit_batch {
+    struct loop *loop;
+    struct submit_batch *outer;
+    unsigned count;
+    instant opened;   /* When the thread woke, or ended the batch before. */
+    instant first_at; /* Of the first submission. */
+    bool is_bypassed; /* The last batch had to wait for a callback, so this one wakes the loop. */
+};
+
+/* These nest, on the thread that runs the callbacks. Zero the batch once. `loop` may be NULL. */
+void submit_batch_enter(struct submit_batch *batch, struct loop *loop);
+void submit_batch_leave(struct submit_batch *batch);
+
+/* Before a callback, if the batch is not empty: ends it if it is large or old enough. */
+void submit_batch_check(struct submit_batch *batch);
+
+#endif
