@@ -45,6 +45,7 @@ protobuf_internals = static_library(
   'src/json_time.c',
   'src/json_write.c',
   'src/limits_check.c',
+  'src/prepare.c',
   'src/pubsub.c',
   'src/registry.c',
   'src/report.c',

@@ -8,12 +8,8 @@
  * Call build_finish afterwards. */
 bool binary_read(struct walk *walk, message_type *type, void *message, ProtobufCBinaryData bytes);
 
-/* Checks a program's message, which may be NULL, and returns a shallow copy of it and of the
- * messages in it. The copies have their descriptors, so a program need not use protobuf-c's INIT
- * macros. */
-ProtobufCMessage *binary_prepare(struct walk *walk, message_type *type, const void *message);
-
-/* Encodes a program's message, in the walk's arena. */
+/* Encodes a program's message, which may be NULL, in the walk's arena. It refuses what
+ * prepare_message does. */
 bool binary_write(struct walk *walk, message_type *type, const void *message,
                   ProtobufCBinaryData *bytes);
 

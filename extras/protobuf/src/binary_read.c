@@ -5,13 +5,10 @@
  * zero byte, accepts any bytes as UTF-8, and does not say where it failed. */
 #include "binary.h"
 #include "build.h"
+#include "wire_type.h"
 
 #include <endian.h>
 #include <inttypes.h>
-
-enum wire_type { VARINT, FIXED_64, DELIMITED, GROUP_START, GROUP_END, FIXED_32 };
-
-enum { WIRE_TYPE_BITS = 3, VARINT_BITS = 7, VARINT_CONTINUES = 0x80 };
 
 struct input {
     const uint8_t *next;
@@ -28,6 +25,10 @@ static bool is_cut_short(struct walk *walk) {
 }
 
 static inline bool read_varint(struct walk *walk, struct input *input, uint64_t *number) {
+    if (input->next != input->end && !(*input->next & VARINT_CONTINUES)) {
+        *number = *input->next++;
+        return true;
+    }
     *number = 0;
     for (unsigned shift = 0; shift < sizeof *number * CHAR_BIT; shift += VARINT_BITS) {
         if (input->next == input->end)
@@ -118,27 +119,8 @@ static bool keep_unknown(struct walk *walk, struct input *input, struct tag tag,
 
 /* ---- Values ---- */
 
-static enum wire_type wire_type_of(struct typed_field field) {
-    switch (field.layout->type) {
-    case PROTOBUF_C_TYPE_SFIXED32:
-    case PROTOBUF_C_TYPE_FIXED32:
-    case PROTOBUF_C_TYPE_FLOAT:
-        return FIXED_32;
-    case PROTOBUF_C_TYPE_SFIXED64:
-    case PROTOBUF_C_TYPE_FIXED64:
-    case PROTOBUF_C_TYPE_DOUBLE:
-        return FIXED_64;
-    case PROTOBUF_C_TYPE_STRING:
-    case PROTOBUF_C_TYPE_BYTES:
-    case PROTOBUF_C_TYPE_MESSAGE:
-        return DELIMITED;
-    default:
-        return VARINT;
-    }
-}
-
-static bool read_scalar(struct walk *walk, struct input *input, struct typed_field field,
-                        void *value) {
+static inline bool read_scalar(struct walk *walk, struct input *input, struct typed_field field,
+                               void *value) {
     const ProtobufCType type = field.layout->type;
     uint64_t bits = 0;
     if (!read_number(walk, input, wire_type_of(field), &bits))

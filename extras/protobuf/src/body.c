@@ -5,6 +5,7 @@
 #include "build.h"
 #include "json.h"
 #include "limits_check.h"
+#include "prepare.h"
 #include "registry.h"
 #include "report.h"
 
@@ -15,8 +16,10 @@
 /* A header, since the property `type` is an operation's on a request and an event's on an event. */
 #define HEADER_TYPE "protobuf-type"
 
+/* The buffers on the way to the largest body add up to this. */
+#define ENCODING_LIMIT ((size_t)2 << 30)
+
 enum {
-    ENCODING_LIMIT = 1 << 30,
     /* One allocation is enough to decode most messages, and none to encode them. */
     USUAL_GROWTH = 6,
     MOST_FIRST_ROOM = 16 << 10,
@@ -56,7 +59,7 @@ static warren_message *encode(message_type *type, const void *value, const char 
     warren_message *message = NULL;
     ProtobufCBinaryData bytes;
     if (!binary_type) {
-        const ProtobufCMessage *prepared = binary_prepare(&walk, type, value);
+        const ProtobufCMessage *prepared = prepare_message(&walk, type, value);
         json_t *json = prepared ? json_write_message(&walk, type, prepared) : NULL;
         message = json ? warren_message_from_json(json) : NULL;
     } else if (binary_write(&walk, type, value, &bytes)) {

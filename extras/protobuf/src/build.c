@@ -80,9 +80,10 @@ ProtobufCMessageUnknownField *build_unknown_field(struct walk *walk, ProtobufCMe
 }
 
 bool build_text(struct walk *walk, void *value, const void *data, size_t size) {
-    if (u8_check(data, size))
+    const bool is_plain = text_is_short_ascii(data, size);
+    if (!is_plain && u8_check(data, size))
         return walk_fail(walk, "is not valid UTF-8");
-    if (memchr(data, '\0', size))
+    if (!is_plain && memchr(data, '\0', size))
         return walk_fail(walk, "holds a zero byte or half of a surrogate pair");
     char *text = walk_allocate(walk, size + 1);
     if (text)

@@ -29,21 +29,6 @@ enum value_kind field_kind(struct typed_field field) {
     }
 }
 
-uint64_t value_unsigned(struct typed_field field, const void *value) {
-    uint64_t bits = 0;
-    uint32_t low = 0;
-    if (field_value_size(field) == sizeof bits)
-        memcpy(&bits, value, sizeof bits);
-    else
-        memcpy(&low, value, sizeof low);
-    return bits | low;
-}
-
-int64_t value_signed(struct typed_field field, const void *value) {
-    const uint64_t bits = value_unsigned(field, value);
-    return field_value_size(field) == sizeof bits ? (int64_t)bits : (int32_t)bits;
-}
-
 double value_real(struct typed_field field, const void *value) {
     return field.layout->type == PROTOBUF_C_TYPE_FLOAT ? *(const float *)value
                                                        : *(const double *)value;
@@ -57,30 +42,6 @@ const char *value_enum_name(struct typed_field field, const void *value) {
     const ProtobufCEnumValue *found =
         last->value == number ? last : protobuf_c_enum_descriptor_get_value(values, number);
     return found ? found->name : NULL;
-}
-
-static bool is_zero(struct typed_field field, const void *value) {
-    if (field.layout->type == PROTOBUF_C_TYPE_STRING)
-        return !*value_text(value);
-    if (field.layout->type == PROTOBUF_C_TYPE_BYTES)
-        return ((const ProtobufCBinaryData *)value)->len == 0;
-    return value_unsigned(field, value) == 0;
-}
-
-bool field_is_set(struct typed_field field, const void *message) {
-    const void *member = field_member(field, message);
-    if (field_is_repeated(field))
-        return field_count(field, message) > 0;
-    if (field_is_in_oneof(field))
-        return *(const uint32_t *)field_quantifier(field, message) == field.layout->id;
-    if (field.info->type)
-        return value_message(member) != NULL;
-    if (field.layout->label != PROTOBUF_C_LABEL_OPTIONAL)
-        return field.layout->label == PROTOBUF_C_LABEL_REQUIRED || !is_zero(field, member);
-    if (field.layout->type != PROTOBUF_C_TYPE_STRING)
-        return *(const protobuf_c_boolean *)field_quantifier(field, message);
-    const char *text = *(const char *const *)member;
-    return text && text != field.layout->default_value;
 }
 
 const char *entry_key_text(message_type *type, const void *entry, char buffer[KEY_TEXT_SIZE]) {

@@ -77,9 +77,6 @@ static inline void *field_element(struct typed_field field, const void *message,
     return *(char **)field_member(field, message) + index * field_value_size(field);
 }
 
-/* Whether the field is sent: it is set, or it has no presence and is not zero or empty. */
-bool field_is_set(struct typed_field field, const void *message);
-
 /* ---- One value: a member or an element ---- */
 
 /* The types that differ only on the wire are one kind. */
@@ -87,8 +84,22 @@ enum value_kind { SIGNED, UNSIGNED, REAL, BOOLEAN, ENUMERATED, TEXT, BYTES, MESS
 
 enum value_kind field_kind(struct typed_field field);
 
-int64_t value_signed(struct typed_field field, const void *value); /* also of an enum or a bool */
-uint64_t value_unsigned(struct typed_field field, const void *value);
+static inline uint64_t value_unsigned(struct typed_field field, const void *value) {
+    uint64_t bits = 0;
+    uint32_t low = 0;
+    if (field_value_size(field) == sizeof bits)
+        memcpy(&bits, value, sizeof bits);
+    else
+        memcpy(&low, value, sizeof low);
+    return bits | low;
+}
+
+/* Also of an enum or a bool. */
+static inline int64_t value_signed(struct typed_field field, const void *value) {
+    const uint64_t bits = value_unsigned(field, value);
+    return field_value_size(field) == sizeof bits ? (int64_t)bits : (int32_t)bits;
+}
+
 double value_real(struct typed_field field, const void *value);
 
 /* Returns the name of an enum's value, or NULL. */
@@ -110,6 +121,31 @@ static inline void value_set_bits(struct typed_field field, void *value, uint64_
         memcpy(value, &bits, sizeof bits);
     else
         memcpy(value, &low, sizeof low);
+}
+
+static inline bool value_is_zero(struct typed_field field, const void *value) {
+    if (field.layout->type == PROTOBUF_C_TYPE_STRING)
+        return !*value_text(value);
+    if (field.layout->type == PROTOBUF_C_TYPE_BYTES)
+        return ((const ProtobufCBinaryData *)value)->len == 0;
+    return value_unsigned(field, value) == 0;
+}
+
+/* Whether the field is sent: it is set, or it has no presence and is not zero or empty. */
+static inline bool field_is_set(struct typed_field field, const void *message) {
+    const void *member = field_member(field, message);
+    if (field_is_repeated(field))
+        return field_count(field, message) > 0;
+    if (field_is_in_oneof(field))
+        return *(const uint32_t *)field_quantifier(field, message) == field.layout->id;
+    if (field.info->type)
+        return value_message(member) != NULL;
+    if (field.layout->label != PROTOBUF_C_LABEL_OPTIONAL)
+        return field.layout->label == PROTOBUF_C_LABEL_REQUIRED || !value_is_zero(field, member);
+    if (field.layout->type != PROTOBUF_C_TYPE_STRING)
+        return *(const protobuf_c_boolean *)field_quantifier(field, message);
+    const char *text = *(const char *const *)member;
+    return text && text != field.layout->default_value;
 }
 
 enum { KEY_TEXT_SIZE = sizeof "-9223372036854775808" };

@@ -1,5 +1,5 @@
 /* The proto3 JSON mapping. Each function fails by recording the cause in the walk. Those that write
- * return a new value, and need a message that binary_prepare has checked. */
+ * return a new value, and need a message that prepare_message has checked. */
 #ifndef PROTOBUF_JSON_H
 #define PROTOBUF_JSON_H
 

@@ -28,8 +28,9 @@ static inline void walk_init(struct walk *walk, struct limited_arena *arena) {
 }
 
 /* Records a failure, and returns false. The text continues a sentence whose subject is the path. */
-bool walk_fail(struct walk *walk, const char *format, ...) WARREN_PRINTF(2, 3);
-bool walk_lack_memory(struct walk *walk);
+__attribute__((cold)) bool walk_fail(struct walk *walk, const char *format, ...)
+    WARREN_PRINTF(2, 3);
+__attribute__((cold)) bool walk_lack_memory(struct walk *walk);
 
 /* After a failure, each caller says where it was. These return false. */
 bool walk_failed_in_field(struct walk *walk, const char *name);
@@ -61,6 +62,18 @@ static inline void *walk_allocate(struct walk *walk, size_t size) {
     if (!memory)
         walk_lack_memory(walk);
     return memory;
+}
+
+/* Whether `text` is short, and has only ASCII characters other than zero. For such text this takes
+ * less time than a call to the UTF-8 check. */
+static inline bool text_is_short_ascii(const char *text, size_t size) {
+    enum { MOST = 32, LAST_ASCII = 0x7f };
+    if (size > MOST)
+        return false;
+    for (size_t i = 0; i < size; i++)
+        if ((uint8_t)(text[i] - 1) >= LAST_ASCII)
+            return false;
+    return true;
 }
 
 /* The most of `text` that fits in `size` bytes without half a character, for "%.*s". */
