@@ -177,6 +177,9 @@ void listener_set_queue_kind(warren_listener *listener, const warren_queue *queu
     consumer->byte_limit.never_drops = consumer->delivery_limit.applies;
     consumer->byte_limit.only_warns = consumer->wait_limit.never_cancels = !is_shared;
     consumer->wait_limit.may_drop_returns = json_object_size(declaration->arguments);
+    consumer->pack_share.has_length_limit =
+        json_object_get(declaration->arguments, "x-max-length") ||
+        json_object_get(declaration->arguments, "x-max-length-bytes");
     consumer->has_exclusive_queue = declaration->exclusive && !is_passive;
     consumer->cancel_guard.may_ask = is_passive;
     consumer->cancel_guard.forbids = is_passive || declaration->auto_delete;

@@ -14,21 +14,13 @@ static bool has_stale(const struct consumer *consumer) {
     return receipt && receipt->tag <= consumer->adaptive.earlier_tag;
 }
 
-bool adaptive_prefetch_must_rest(const struct consumer *consumer) {
-    return consumer->adaptive.is_narrow && consumer_is_full(consumer) && !consumer->is_consuming;
-}
-
 static void review(struct timer *timer) {
     struct consumer *consumer = CONTAINER_OF(timer, struct consumer, adaptive.timer);
     struct adaptive_prefetch *adaptive = &consumer->adaptive;
-    const bool is_slow = has_stale(consumer);
-    /* Its handler is idle, but deferred deliveries leave no room for the packs behind them. */
-    const bool is_blocked =
-        !is_slow && unpacker_has_unbegun(&consumer->unpacker, adaptive->earlier_tag);
-    const bool is_behind = is_slow || is_blocked || adaptive_prefetch_must_rest(consumer);
+    const bool is_slow = !pack_share_is_in_charge(consumer) && has_stale(consumer);
     adaptive->earlier_tag = adaptive->latest_tag;
-    adaptive->calm_reviews = is_behind ? 0 : adaptive->calm_reviews + 1;
-    adaptive->must_count = is_blocked || (is_slow && !adaptive->is_narrow);
+    adaptive->calm_reviews = is_slow ? 0 : adaptive->calm_reviews + 1;
+    adaptive->must_count = is_slow && !adaptive->is_narrow;
     if (adaptive->is_narrow && adaptive->calm_reviews >= CALM_REVIEWS)
         adaptive->is_narrow = consumer->has_prefetch = false;
     if (adaptive->is_narrow || consumer->held_count)

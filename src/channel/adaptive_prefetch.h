@@ -3,8 +3,7 @@
  *
  * When deliveries have been waiting for their handler while the queue is empty and has other
  * consumers, one of those may be idle. So this one hands them back and takes two at a time, until
- * nothing has had to wait for a while. Two packs are many deliveries, so it takes none while the
- * prefetch is full. */
+ * nothing has had to wait for a while. pack_share.h does the like for packs. */
 #ifndef CHANNEL_ADAPTIVE_PREFETCH_H
 #define CHANNEL_ADAPTIVE_PREFETCH_H
 
@@ -27,9 +26,6 @@ void adaptive_prefetch_note_arrival(struct consumer *consumer, uint64_t tag);
 
 /* The broker's answer after `must_count`. */
 void adaptive_prefetch_note_counts(struct consumer *consumer, const struct answer *counts);
-
-/* Whether the consumer, which has handed back, is to wait for room before it consumes again. */
-bool adaptive_prefetch_must_rest(const struct consumer *consumer);
 
 /* The prefetch to ask the broker for. */
 uint16_t adaptive_prefetch_window(const struct consumer *consumer);

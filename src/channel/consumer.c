@@ -33,6 +33,13 @@ static void on_answered(struct channel *channel, const struct answer *answer) {
     consumer_note_answer(consumer_of(channel), answer);
 }
 
+/* After a change of prefetch, the broker does not count what the owner already holds. */
+static bool goes_to_unpacker(const struct consumer *consumer, const struct arrival *arrival) {
+    const bool is_full = consumer_is_full(consumer);
+    return unpacker_wants(&consumer->unpacker, arrival, is_full) ||
+           (is_full && consumer->pack_share.has_resized) || consumer->pack_share.is_filling;
+}
+
 static void on_delivered(struct channel *channel, const struct arrival *arrival) {
     struct consumer *consumer = consumer_of(channel);
     redeliveries_note_arrival(&consumer->redeliveries, arrival);
@@ -50,9 +57,11 @@ static void on_delivered(struct channel *channel, const struct arrival *arrival)
         return;
     if (consumer->adaptive.is_enabled && consumer_may_resize(consumer))
         adaptive_prefetch_note_arrival(consumer, arrival->tag);
+    if (is_pack(arrival->message) || pack_share_is_active(&consumer->pack_share))
+        pack_share_note_arrival(consumer);
     if (needs_copy)
         unpacker_replace(consumer, &restored);
-    else if (unpacker_wants(&consumer->unpacker, arrival, consumer_is_full(consumer)))
+    else if (goes_to_unpacker(consumer, arrival))
         unpacker_add(consumer, &restored);
     else
         consumer->events->arrived(consumer, &restored);
@@ -192,6 +201,7 @@ static void on_ended(struct channel *channel, const warren_error *error) {
     unacked_reset(consumer);
     wait_limit_reset(consumer);
     adaptive_prefetch_reset(consumer);
+    pack_share_reset(consumer);
     byte_limit_reset(consumer);
     delivery_limit_reset(&consumer->delivery_limit);
     return_check_reset(consumer);

@@ -11,6 +11,7 @@
 #include "channel/connection.h"
 #include "channel/consumer_timeout.h"
 #include "channel/delivery_limit.h"
+#include "channel/pack_share.h"
 #include "channel/publish_then_ack.h"
 #include "channel/redelivery.h"
 #include "channel/restorer.h"
@@ -102,6 +103,7 @@ struct consumer {
     struct channel_claim claim;
     struct receipt_list held;
     size_t held_count;
+    uint64_t settled_count; /* Of all its receipts so far, those that will not come again. */
     struct redeliveries redeliveries;
     struct byte_limit byte_limit;
     struct delivery_limit delivery_limit;
@@ -112,6 +114,7 @@ struct consumer {
     struct unacked unacked;
     struct publish_then_ack outgoing;
     struct adaptive_prefetch adaptive;
+    struct pack_share pack_share;
     struct wait_limit wait_limit;
     struct consumer_timeout timeout;
     atomic_uint recalls; /* Counts up as it begins to recall deliveries. Any thread reads it. */

@@ -94,7 +94,7 @@ void consumer_pass(struct consumer *consumer, const struct arrival *arrival) {
 static void release(struct consumer *consumer, struct receipt *receipt, bool comes_again) {
     TAILQ_REMOVE(&consumer->held, receipt, link);
     consumer->held_count--;
-    consumer->wait_limit.settled += !comes_again;
+    consumer->settled_count += !comes_again;
     receipt->is_held = false;
     if (receipt->pending)
         confirmed_publish_forget(receipt);

@@ -78,18 +78,18 @@ static void refuse_exclusive(struct consumer *consumer) {
 }
 
 static void consume(struct consumer *consumer) {
+    const int32_t priority = pack_share_priority(&consumer->pack_share, consumer->priority);
     const struct command command = {
         .kind = COMMAND_CONSUME,
         .exclusive = consumer->is_exclusive,
         .replaces = consumer->is_consuming,
         .start = consumer->start,
-        .arguments =
-            consumer->priority ? json_pack("{s:i}", "x-priority", (int)consumer->priority) : NULL,
+        .arguments = priority ? json_pack("{s:i}", "x-priority", (int)priority) : NULL,
     };
     unacked_note_consume(consumer);
     if (command.exclusive && (consumer->delivery_limit.is_quorum || consumer->may_not_be_classic))
         refuse_exclusive(consumer);
-    else if (consumer->priority && !command.arguments)
+    else if (priority && !command.arguments)
         consumer_restart(consumer);
     else
         ask(consumer, ASKED_CONSUME, command);
@@ -119,6 +119,7 @@ static void hand_back(struct consumer *consumer) {
     if (is_checked)
         ask_counts(consumer);
     wait_limit_hand_back(consumer);
+    consumer->pack_share.is_splitting = false;
     if (consumer->unacked.has_stopped)
         unacked_return(consumer);
     if (is_checked)
@@ -138,8 +139,9 @@ static void close_channel(struct consumer *consumer) {
 }
 
 uint16_t consumer_prefetch_in_force(const struct consumer *consumer) {
-    const uint16_t by_speed =
-        wait_limit_lower(&consumer->wait_limit, adaptive_prefetch_window(consumer));
+    const uint16_t by_share =
+        pack_share_lower(&consumer->pack_share, adaptive_prefetch_window(consumer));
+    const uint16_t by_speed = wait_limit_lower(&consumer->wait_limit, by_share);
     const uint16_t by_size = consumer->byte_limit.prefetch;
     return by_size && by_size < by_speed ? by_size : by_speed;
 }
@@ -193,10 +195,10 @@ void consumer_advance(struct consumer *consumer) {
         ask_auto_delete(consumer);
     else if (!consumer->has_prefetch)
         ask_prefetch(consumer);
-    else if (must_stay && (!consumer->is_consuming || consumer->unacked.must_renew) &&
-             !adaptive_prefetch_must_rest(consumer))
+    else if (must_stay && (!consumer->is_consuming || consumer->unacked.must_renew))
         consume(consumer);
-    else if (consumer->adaptive.must_count || consumer->cancel_timing.must_count)
+    else if (consumer->adaptive.must_count || consumer->pack_share.must_count ||
+             consumer->cancel_timing.must_count)
         ask_counts(consumer);
 }
 
@@ -214,6 +216,8 @@ static void on_counted(struct consumer *consumer, const struct answer *counts) {
     }
     if (consumer->adaptive.must_count)
         adaptive_prefetch_note_counts(consumer, counts);
+    if (consumer->pack_share.must_count)
+        pack_share_note_counts(consumer, counts);
     if (cancel_timing_note_counts(consumer, counts))
         consumer_begin_pause(consumer);
 }

@@ -6,8 +6,17 @@
 #include "channel/unpacker.h"
 
 /* A rejected part is safe only once the broker has the pack's `ending`. A skipped part was done
- * before the pack last went back to its queue. */
-enum part_state { PART_NEW, PART_RETURNED, PART_HELD, PART_REJECTED, PART_DONE, PART_SKIPPED };
+ * before the pack last went back to its queue, or is in another pack now. A moving part is in
+ * another pack that the broker has not confirmed. */
+enum part_state {
+    PART_NEW,
+    PART_RETURNED,
+    PART_HELD,
+    PART_MOVING,
+    PART_REJECTED,
+    PART_DONE,
+    PART_SKIPPED,
+};
 
 /* A pack, or a plain message that is its own one part. */
 struct received_pack {
@@ -21,6 +30,7 @@ struct received_pack {
     enum copy_target target; /* For the next such copy. */
     enum settlement ending;  /* For when all its parts are settled. */
     bool is_returned;        /* The broker has had it back, and return_check.h keeps it. */
+    bool is_splitting;       /* It has moving parts, which together count as one in `held`. */
     instant done_at;         /* Of the latest part. */
     uint8_t *states;
     TAILQ_ENTRY(received_pack) link;
@@ -48,6 +58,10 @@ void received_pack_finish(struct consumer *consumer, struct received_pack *recei
 /* The parts whose state is `least` or later are skipped if the pack comes again. */
 void received_pack_remember_progress(struct consumer *consumer,
                                      const struct received_pack *received, enum part_state least);
+
+/* The moving parts become skipped, after the confirm, or returned. This may free the pack. */
+void received_pack_end_split(struct consumer *consumer, struct received_pack *received,
+                             enum part_state state);
 
 /* The owner has returned a plain message of a queue that may count that. */
 void received_pack_return_plain(struct consumer *consumer, struct received_pack *received,

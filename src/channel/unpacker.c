@@ -12,7 +12,7 @@ enum { READ_AT_ONCE = 64, WHOLE = UINT16_MAX, REPLY_ON_ITS_WAY_MS = 500 };
 
 static void drop(struct consumer *consumer, struct received_pack *received) {
     consumer->unpacker.waiting -= received->waiting;
-    consumer->unpacker.copying -= received->set_aside > 0;
+    consumer->unpacker.copying -= received->set_aside || received->is_splitting;
     TAILQ_REMOVE(&consumer->unpacker.packs, received, link);
     confirmed_publish_forget(&received->whole);
     byte_limit_release(consumer, received->whole.size);
@@ -103,7 +103,8 @@ static void offer(struct consumer *consumer, struct received_pack *received, siz
 
 static size_t room_of(const struct consumer *consumer) {
     if (!consumer->channel.is_open || consumer->want != WANT_CONSUMING ||
-        consumer->must_hand_back || consumer->wait_limit.is_draining)
+        consumer->must_hand_back || consumer->wait_limit.is_draining ||
+        consumer->pack_share.is_filling)
         return 0;
     if (!consumer->prefetch)
         return SIZE_MAX;
@@ -176,6 +177,10 @@ void unpacker_settle(struct consumer *consumer, struct receipt *receipt,
     const bool is_plain = !received->whole.is_packed;
     if (receipt->part == WHOLE ||
         (is_plain && !(settlement_returns(settlement) && consumer->delivery_limit.applies))) {
+        if (received->is_splitting) {
+            received_pack_end_split(consumer, received, PART_SKIPPED);
+            return;
+        }
         if (settlement_returns(settlement))
             received_pack_remember_progress(consumer, received, PART_DONE);
         if (received->set_aside)
@@ -264,6 +269,7 @@ struct received_pack *received_pack_add(struct consumer *consumer, const struct 
     if (arrival->redelivered && received->whole.is_packed)
         pack_progress_take(&consumer->unpacker.progress, arrival, skip_part, received);
     find_place(consumer, received);
+    pack_demand_note_parts(&consumer->pack_share.demand, received->count);
     TAILQ_INSERT_TAIL(&consumer->unpacker.packs, received, link);
     consumer->unpacker.waiting += received->waiting;
     return received;
@@ -293,13 +299,6 @@ bool unpacker_precedes(const struct unpacker *unpacker, uint64_t tag) {
 bool unpacker_has_waiting(const struct unpacker *unpacker, uint64_t tag) {
     const struct received_pack *received = TAILQ_FIRST(&unpacker->packs);
     while (received && !received->waiting)
-        received = TAILQ_NEXT(received, link);
-    return received && received->arrival.tag <= tag;
-}
-
-bool unpacker_has_unbegun(const struct unpacker *unpacker, uint64_t tag) {
-    const struct received_pack *received = TAILQ_FIRST(&unpacker->packs);
-    while (received && received_pack_is_begun(received))
         received = TAILQ_NEXT(received, link);
     return received && received->arrival.tag <= tag;
 }

@@ -75,8 +75,8 @@ bool unpacker_has_waiting(const struct unpacker *unpacker, uint64_t tag);
 /* Whether it holds a delivery with a lower tag. */
 bool unpacker_precedes(const struct unpacker *unpacker, uint64_t tag);
 
-/* Whether it holds a delivery, with a tag up to `tag`, of which the owner has had no part. */
-bool unpacker_has_unbegun(const struct unpacker *unpacker, uint64_t tag);
+/* The deliveries of which the owner has had no part. */
+size_t unpacker_count_unbegun(const struct unpacker *unpacker);
 
 enum pack_filter {
     PACKS_ALL,

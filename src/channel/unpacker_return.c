@@ -5,20 +5,67 @@
 #include "channel/received_pack.h"
 #include "core/headers.h"
 
-/* The parts that nobody handled go to the end of the queue, so that the others do not come again.
- */
-static bool send_rest(struct consumer *consumer, struct received_pack *received) {
+/* New and unsealed: a pack of the parts that wait. */
+static warren_message *rest_of(const struct consumer *consumer,
+                               const struct received_pack *received) {
     warren_message *rest = pack_select(received->arrival.message, received->offsets,
                                        received->count, received_pack_is_waiting, received);
     origin_write(rest, received->arrival.route);
     if (received->arrival.redelivered || consumer->marks_all_copies ||
         memchr(received->states, PART_RETURNED, received->count))
         warren_message_set_header_integer(rest, HEADER_REDELIVERED, 1);
-    if (!publish_then_ack_copy(consumer, &received->whole, rest, NULL))
+    return rest;
+}
+
+/* The parts that nobody handled go to the end of the queue, so that the others do not come again.
+ */
+static bool send_rest(struct consumer *consumer, struct received_pack *received) {
+    if (!publish_then_ack_copy(consumer, &received->whole, rest_of(consumer, received), NULL))
         return false;
     consumer->unpacker.waiting -= received->waiting;
     received->waiting = 0;
     return true;
+}
+
+/* Like send_rest, but other parts may be running, and the pack stays if the queue refuses. */
+static void split(struct consumer *consumer, struct received_pack *received) {
+    warren_message *rest = rest_of(consumer, received);
+    message_seal(rest);
+    const bool is_sent =
+        message_is_sound(rest) && confirmed_publish_run(consumer, CONFIRMED_PUBLISH_RETURN, NULL,
+                                                        &received->whole, consumer->queue, rest);
+    warren_message_release(rest);
+    if (!is_sent)
+        return;
+    for (size_t part = 0; part < received->count; part++) {
+        if (received_pack_is_waiting(received, part))
+            received->states[part] = PART_MOVING;
+    }
+    consumer->unpacker.waiting -= received->waiting;
+    consumer->unpacker.copying++;
+    received->waiting = 0;
+    received->held++;
+    received->is_splitting = true;
+}
+
+void received_pack_end_split(struct consumer *consumer, struct received_pack *received,
+                             enum part_state state) {
+    size_t returned = 0;
+    for (size_t part = 0; part < received->count; part++) {
+        if (received->states[part] != PART_MOVING)
+            continue;
+        received->states[part] = (uint8_t)state;
+        returned += state == PART_RETURNED;
+    }
+    consumer->unpacker.waiting += returned;
+    consumer->unpacker.copying--;
+    received->waiting += returned;
+    received->next = 0;
+    received->held--;
+    received->is_splitting = false;
+    loop_defer(consumer->channel.connection->loop, &consumer->unpacker.feed);
+    if (!received->held && !received->waiting)
+        received_pack_finish(consumer, received, received->ending);
 }
 
 static void set_aside(struct consumer *consumer, struct received_pack *received) {
@@ -80,6 +127,11 @@ static void send_copy_again(struct consumer *consumer, struct received_pack *rec
 
 void unpacker_note_refusal(struct consumer *consumer, struct receipt *whole,
                            const warren_error *error) {
+    if (whole->received->is_splitting) {
+        consumer->pack_share.may_not_split |= error->kind == WARREN_DENIED;
+        received_pack_end_split(consumer, whole->received, PART_RETURNED);
+        return;
+    }
     whole->received->target = delivery_limit_note_failure(consumer, error);
     send_copy_again(consumer, whole->received);
 }
@@ -109,10 +161,21 @@ void unpacker_finish_check(struct consumer *consumer, size_t missing) {
     }
 }
 
-/* Unless the consumer has stopped or the pack has waited too long, a pack that was begun stays: its
- * rest is next in line. One that is sure to come back here goes whole, which keeps its place. */
+static bool must_split(const struct consumer *consumer, const struct received_pack *received) {
+    return consumer->pack_share.is_splitting && received->waiting &&
+           received_pack_is_begun(received) && !received->whole.pending && !received->set_aside &&
+           received->ending == SETTLE_ACK;
+}
+
+/* Unless the consumer has stopped or is behind, or the pack has waited too long, a pack that was
+ * begun stays: its rest is next in line. One that is sure to come back here goes whole, which keeps
+ * its place. */
 static void give_back(struct consumer *consumer, struct received_pack *received) {
     const bool is_staying = consumer->want <= WANT_PAUSED;
+    if (is_staying && must_split(consumer, received)) {
+        split(consumer, received);
+        return;
+    }
     if (received->held || received->whole.pending || received->set_aside ||
         (received_pack_is_begun(received) && is_staying && !consumer->wait_limit.is_returning))
         return;
@@ -129,6 +192,14 @@ void unpacker_give_back(struct consumer *consumer) {
         next = TAILQ_NEXT(received, link);
         give_back(consumer, received);
     }
+}
+
+size_t unpacker_count_unbegun(const struct unpacker *unpacker) {
+    size_t count = 0;
+    const struct received_pack *received = NULL;
+    TAILQ_FOREACH(received, &unpacker->packs, link)
+        count += !received_pack_is_begun(received);
+    return count;
 }
 
 /* Where the order matters, a requeued message would only come straight back. */

@@ -228,21 +228,23 @@ static void review_draining(struct consumer *consumer) {
     unpacker_review(consumer);
 }
 
-static void measure_rate(struct wait_limit *limit) {
+static void measure_rate(struct consumer *consumer) {
+    struct wait_limit *limit = &consumer->wait_limit;
+    const uint64_t settled = consumer->settled_count - limit->settled;
     const instant now = clock_now();
     const double seconds = (double)(now - limit->now) / NS_PER_SECOND;
     limit->rate = (seconds < 1 ? limit->rate * (1 - seconds) : 0) +
-                  (double)limit->settled / (seconds < 1 ? 1 : seconds);
-    if (limit->settled)
+                  (double)settled / (seconds < 1 ? 1 : seconds);
+    if (settled)
         limit->progress_at = now;
-    limit->settled = 0;
+    limit->settled = consumer->settled_count;
     limit->now = now;
 }
 
 static void review(struct timer *timer) {
     struct consumer *consumer = CONTAINER_OF(timer, struct consumer, wait_limit.timer);
     struct wait_limit *limit = &consumer->wait_limit;
-    measure_rate(limit);
+    measure_rate(consumer);
     if (!consumer->channel.is_open || consumer->want > WANT_PAUSED)
         return;
     const bool may_raise = limit->prefetch && limit->prefetch < most_useful_prefetch(consumer, 0);
@@ -263,7 +265,7 @@ static void review(struct timer *timer) {
 bool wait_limit_admit(struct consumer *consumer, const struct arrival *arrival) {
     struct wait_limit *limit = &consumer->wait_limit;
     if (consumer->events->load && !timer_is_set(&limit->timer)) {
-        measure_rate(limit);
+        measure_rate(consumer);
         review_later(consumer);
     }
     if (!limit->awaited)

@@ -29,7 +29,7 @@ struct wait_limit {
     bool is_paused; /* The owner is, even if the consumer has kept its deliveries so far. */
     instant now;    /* As of the latest review, which saves reading the clock for each arrival. */
     uint16_t prefetch; /* 0 if it is not lowered. */
-    size_t settled;    /* Since the latest review. */
+    uint64_t settled;  /* The consumer's total at the latest review. */
     double rate;       /* Settlements a second. */
     unsigned idle_reviews;
     instant progress_at;

@@ -273,7 +273,7 @@ START_TEST(a_stuck_worker_leaves_the_other_packs_to_its_peers) {
 END_TEST
 
 START_TEST(a_worker_that_is_full_of_deferred_requests_leaves_packs_to_its_peers) {
-    enum { DEFAULT_PREFETCH = 32, CALLS_PER_PACK = 64 };
+    enum { DEFAULT_PREFETCH = 32 };
     warren_rpc_client *client = open_desk(_i);
     serve(node, 0);
     hold_io(node);
@@ -283,10 +283,10 @@ START_TEST(a_worker_that_is_full_of_deferred_requests_leaves_packs_to_its_peers)
     tally_await(&deferred, DEFAULT_PREFETCH);
     await_length("rpc.desk", 0);
     serve(node, 0);
-    expect_echoes(CALLS_PER_PACK, MOST_CALLS);
+    expect_echoes(DEFAULT_PREFETCH, MOST_CALLS);
     warren_queue *queue = declared(WARREN_SERVICE_QUEUE, "desk");
-    /* A quorum queue counts a cancelled consumer for as long as it holds deliveries. */
-    ck_assert_uint_eq(stats_of(queue).consumers, test_defaults_to_quorum(_i / 2) ? 2 : 1);
+    /* It stays a consumer. A quorum queue also counts its cancelled one, which holds a pack. */
+    assert_eventually(stats_of(queue).consumers == (test_defaults_to_quorum(_i / 2) ? 3 : 2));
     answer(0, DEFAULT_PREFETCH);
     expect_echoes(0, MOST_CALLS);
     ck_assert_int_eq(tally_count(&served), MOST_CALLS - DEFAULT_PREFETCH);

@@ -4,6 +4,7 @@ test_programs += [
   'packed/model',
   'packed/sending',
   'packed/settling',
+  'packed/share',
   'packed/stream',
 ]
 python_tests += ['packed/format']
