@@ -86,7 +86,9 @@ static void leave_send_queue(struct call *call) {
  */
 static void complete(struct call *call, warren_message *reply, const warren_error *error) {
     struct sender *sender = &call->client->sender;
-    call->client->call_count--;
+    const unsigned in_flight = call->client->call_count--;
+    if (sender->pack_limit && reply && !call->is_one_way)
+        pack_size_note_end(call->client, in_flight);
     const bool has_failed = error || (reply && is_failure(reply));
     measure_end(&call->measure, sender->meter, call->operation, 1, has_failed);
     span_end(&call->span, has_failed, reply, error);

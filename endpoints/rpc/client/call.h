@@ -7,6 +7,7 @@
 #include "endpoints/rpc/client/call_cancel.h"
 #include "endpoints/rpc/client/call_translation.h"
 #include "endpoints/rpc/client/destination.h"
+#include "endpoints/rpc/client/pack_size.h"
 #include "endpoints/send/completion.h"
 #include "endpoints/send/reply_queue.h"
 #include "endpoints/send/sender.h"
@@ -26,8 +27,9 @@ struct warren_rpc_client {
     atomic_uint call_count;
     struct wait_group
         one_way_calls;       /* Nobody would miss them, so a close waits for their confirms. */
-    LIST_HEAD(, call) calls; /* The calls in flight. The I/O thread owns this list and `notice`. */
+    LIST_HEAD(, call) calls; /* The calls in flight. The I/O thread owns these three. */
     struct cancel_notice notice;
+    struct pack_size pack_size;
 };
 
 /* The caller's arguments. `arguments` is taken. `options` and `callback` may be NULL. */

@@ -9,11 +9,10 @@
 
 enum { DEFAULT_TIMEOUT_MS = 30000, DEFAULT_MAX_CALLS = 1000000 };
 
-/* A whole pack goes to one worker, so packs of calls are kept small. */
-enum { CALLS_PER_PACK = 64 };
-
 static void end_calls(struct sender *sender) {
-    calls_end_all(CONTAINER_OF(sender, warren_rpc_client, sender));
+    warren_rpc_client *client = CONTAINER_OF(sender, warren_rpc_client, sender);
+    calls_end_all(client);
+    pack_size_close(client);
 }
 
 static void destroy(struct sender *sender) {
@@ -49,7 +48,7 @@ warren_rpc_client *warren_rpc_client_open(warren_process *process, const char *s
     sender_init(&client->sender, process, &type);
     wait_group_init(&client->one_way_calls);
     client->sender.flushed = &client->one_way_calls;
-    client->sender.pack_limit = options->packed ? CALLS_PER_PACK : 0;
+    client->sender.pack_limit = options->packed ? USUAL_CALLS_PER_PACK : 0;
     client->sender.lets_packs_fill = options->packed;
     client->sender.packs_show_headers = options->exchange && options->exchange->is_foreign;
     if (set_dialect(client, options, error) &&

@@ -14,5 +14,6 @@ library_sources += files(
   'destination.c',
   'discovery.c',
   'discovery_query.c',
+  'pack_size.c',
   'wait_graph.c',
 )
