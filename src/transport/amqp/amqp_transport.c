@@ -13,7 +13,7 @@
 
 #include <stdlib.h>
 
-enum { POOL_PAGE_SIZE = 4096 };
+enum { POOL_PAGE_SIZE = 4096, LEAST_DIRECT_SIZE = 16 << 10 };
 
 static void receive_frame(struct connection *connection, struct frame *frame) {
     if (frame->type == AMQP_FRAME_HEARTBEAT)
@@ -34,17 +34,49 @@ static void receive_frame(struct connection *connection, struct frame *frame) {
                         "the broker sent a frame on channel %u, which is not open", frame->channel);
 }
 
+/* Has the link read the rest of a large body frame straight into its message, which saves a copy.
+ */
+static void begin_direct_read(struct connection *connection, const struct frame *frame,
+                              struct cursor *input) {
+    if (frame->missing < LEAST_DIRECT_SIZE || frame->type != AMQP_FRAME_BODY ||
+        connection->link.tls.session)
+        return;
+    struct wire_channel *channel = wire_channel_find(connection, frame->channel);
+    const size_t size = frame->payload.left + frame->missing;
+    char *at = channel ? wire_channel_begin_body_frame(channel, size) : NULL;
+    if (!at)
+        return;
+    connection->reads_body_of = channel;
+    link_read_into(&connection->link, mempcpy(at, frame->payload.at, frame->payload.left),
+                   frame->missing);
+    cursor_take(input, input->left);
+}
+
+static void end_direct_read(struct connection *connection, struct cursor *input) {
+    struct wire_channel *channel = connection->reads_body_of;
+    connection->reads_body_of = NULL;
+    warren_error error;
+    if (!frame_read_end(input, &error))
+        connection_fail(connection, WARREN_UNREACHABLE, "the broker sent %s", error.message);
+    else if (connection->stage == STAGE_OPEN)
+        wire_channel_end_body_frame(channel);
+}
+
 static void on_input(struct link *link, struct cursor *input) {
     struct connection *connection = CONTAINER_OF(link, struct connection, link);
     heartbeat_note_input(connection);
     if (connection->stage == STAGE_GREETING && input->left)
         handshake_check_peer(connection, *input->at);
+    if (connection->reads_body_of && input->left)
+        end_direct_read(connection, input);
     while (connection->stage != STAGE_ENDED) {
         struct frame frame;
         warren_error error;
         const enum frame_status status = frame_read(input, &frame, &error);
         if (status == FRAME_MALFORMED)
             connection_fail(connection, WARREN_UNREACHABLE, "the broker sent %s", error.message);
+        if (status == FRAME_PARTIAL)
+            begin_direct_read(connection, &frame, input);
         if (status != FRAME_WHOLE)
             return;
         receive_frame(connection, &frame);

@@ -34,6 +34,8 @@ struct connection {
     amqp_pool_t pool;       /* For decoding. Recycled after each frame. */
     amqp_pool_t write_pool; /* For encoding. Recycled after each frame. */
     size_t frame_max;
+    /* Set while the link reads the rest of a frame straight into this channel's incoming body. */
+    struct wire_channel *reads_body_of;
     bool has_long_login;            /* The login frame exceeded AMQP_FRAME_MIN_SIZE. */
     struct wire_channel **channels; /* Indexed by number; NULL if not open. */
 
@@ -47,7 +49,7 @@ struct connection {
 
 /*
  * These four end the connection, or do nothing if it has already ended. The owner gets on_closed
- * once the link has stopped.
+ * at the end of the turn.
  */
 void connection_end(struct connection *connection, const warren_error *cause);
 void connection_fail(struct connection *connection, warren_error_kind kind, const char *format, ...)

@@ -9,7 +9,13 @@ static bool is_known_type(uint8_t type) {
            type == AMQP_FRAME_HEARTBEAT;
 }
 
+bool frame_read_end(struct cursor *input, warren_error *error) {
+    return cursor_number(input, sizeof(uint8_t)) == AMQP_FRAME_END ||
+           error_set(error, WARREN_UNREACHABLE, "a frame without its end mark");
+}
+
 enum frame_status frame_read(struct cursor *input, struct frame *frame, warren_error *error) {
+    frame->missing = 0;
     if (input->left < FRAME_HEAD_SIZE)
         return FRAME_PARTIAL;
     struct cursor rest = *input;
@@ -31,13 +37,12 @@ enum frame_status frame_read(struct cursor *input, struct frame *frame, warren_e
                   max_size);
         return FRAME_MALFORMED;
     }
-    if (rest.left <= size)
+    frame->missing = size > rest.left ? size - rest.left : 0;
+    frame->payload = cursor_take(&rest, size - frame->missing);
+    if (!rest.left)
         return FRAME_PARTIAL;
-    frame->payload = cursor_take(&rest, size);
-    if (cursor_number(&rest, sizeof(uint8_t)) != AMQP_FRAME_END) {
-        error_set(error, WARREN_UNREACHABLE, "a frame without its end mark");
+    if (!frame_read_end(&rest, error))
         return FRAME_MALFORMED;
-    }
     *input = rest;
     return FRAME_WHOLE;
 }

@@ -15,12 +15,17 @@ struct frame {
     uint8_t type;
     uint16_t channel;
     struct cursor payload; /* Points into the input. */
+    size_t
+        missing; /* Of the payload of a partial frame. If it is 0, the other fields may be unset. */
 };
 
 enum frame_status { FRAME_WHOLE, FRAME_PARTIAL, FRAME_MALFORMED };
 
 /* Reads the first frame of `input`. Advances `input` only if the result is FRAME_WHOLE. */
 enum frame_status frame_read(struct cursor *input, struct frame *frame, warren_error *error);
+
+/* Reads the byte that follows a payload. */
+bool frame_read_end(struct cursor *input, warren_error *error);
 
 /*
  * Writes the frame header and end byte around a payload of `size` bytes that is already at `buffer

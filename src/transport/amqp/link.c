@@ -19,6 +19,9 @@ enum {
     USUAL_CAPACITY = 2 * FRAME_MAX,
     CONGESTED_SIZE = 1 << 20,
     DRAINED_SIZE = 256 << 10,
+    /* Large bodies come in runs. So after one, it reads only enough for the next one's headers. */
+    AFTER_DIRECT_SIZE = 2 << 10,
+    MOST_READS = 8,    /* In one turn. */
     MOST_CHUNKS = 128, /* In one write. */
 };
 
@@ -96,25 +99,39 @@ static void decrypt_input(struct link *link, size_t size) {
         link->events->on_broken(link, &error);
 }
 
-/* Returns false if nothing was read. */
-static bool read_input(struct link *link) {
-    const ssize_t size = recv(link->socket.descriptor, link->input + link->input_size,
-                              link->input_capacity - link->input_size, 0);
-    if (size > 0 && link->tls.session)
-        decrypt_input(link, (size_t)size);
-    else if (size > 0)
-        deliver_input(link, (size_t)size);
-    else if (size == 0 || (errno != EAGAIN && errno != EINTR))
-        report_broken(link, size == 0 ? 0 : errno);
-    return size > 0;
+enum read_result { READ_NOTHING, READ_ALL, READ_PART };
+
+static enum read_result read_input(struct link *link) {
+    const size_t room =
+        link->direct.iov_len ? AFTER_DIRECT_SIZE : link->input_capacity - link->input_size;
+    struct iovec buffers[] = {link->direct, {link->input + link->input_size, room}};
+    const ssize_t result =
+        recvmsg(link->socket.descriptor,
+                &(struct msghdr){.msg_iov = buffers, .msg_iovlen = LENGTH_OF(buffers)}, 0);
+    if (result <= 0) {
+        if (result == 0 || (errno != EAGAIN && errno != EINTR))
+            report_broken(link, result == 0 ? 0 : errno);
+        return READ_NOTHING;
+    }
+    const size_t direct =
+        (size_t)result < link->direct.iov_len ? (size_t)result : link->direct.iov_len;
+    const size_t size = (size_t)result - direct;
+    if (direct)
+        link_read_into(link, (char *)link->direct.iov_base + direct, link->direct.iov_len - direct);
+    if (link->tls.session)
+        decrypt_input(link, size);
+    else
+        deliver_input(link, size);
+    return size == room && link->direct.iov_len ? READ_PART : READ_ALL;
 }
 
 static void on_ready(struct socket_watch *socket, uint32_t events) {
     struct link *link = CONTAINER_OF(socket, struct link, socket);
     if (events & EPOLLOUT)
         link_send(link);
-    if (events != EPOLLOUT)
-        read_input(link);
+    for (unsigned reads = 0; events != EPOLLOUT && reads < MOST_READS && is_open(link); reads++)
+        if (read_input(link) != READ_PART)
+            return;
 }
 
 /* Returns 0 if all was written, or else an errno value, which is EAGAIN if the rest must wait. */
@@ -135,7 +152,7 @@ static int write_buffer(int descriptor, struct evbuffer *buffer) {
 static void on_write_failed(struct link *link, int failure) {
     /* Read what is left: the broker may have sent a reason before it closed the socket. In TLS 1.3
      * that is also how it refuses our certificate, after our side of the handshake is done. */
-    while (is_open(link) && read_input(link))
+    while (is_open(link) && read_input(link) != READ_NOTHING)
         continue;
     if (is_open(link))
         report_broken(link, failure);

@@ -10,6 +10,8 @@
 #include "transport/amqp/frame.h"
 #include "transport/tls_stream.h"
 
+#include <sys/uio.h>
+
 struct link;
 
 /* A handler may stop the link, but not destroy it. */
@@ -29,6 +31,7 @@ struct link {
     uint8_t *input;
     size_t input_size;
     size_t input_capacity;
+    struct iovec direct;        /* What link_read_into has yet to fill. */
     struct socket_watch socket; /* Its descriptor is -1 before link_start and after link_stop. */
     struct tls_stream tls;      /* Zero for a plain link. */
 };
@@ -43,6 +46,15 @@ bool link_start(struct link *link, int socket, const struct address *address,
 
 /* Writes as much pending output as the socket accepts, and closes it. No event follows. */
 void link_stop(struct link *link);
+
+/*
+ * For on_input on a plain link, once it has used all the input: the next `size` bytes go straight
+ * to `at`, which must stay valid until they have come or the link stops. on_input gets what
+ * follows.
+ */
+static inline void link_read_into(struct link *link, void *at, size_t size) {
+    link->direct = (struct iovec){at, size};
+}
 
 /* Schedules a write of the output for the end of this turn of the loop. */
 static inline void link_send(struct link *link) {

@@ -325,3 +325,18 @@ void wire_channel_receive_content(struct wire_channel *channel, const struct fra
                         error.message);
     }
 }
+
+char *wire_channel_begin_body_frame(struct wire_channel *channel, size_t size) {
+    struct incoming *incoming = &channel->incoming;
+    const warren_message *message = incoming->arrival.message;
+    if (channel->closing || !message || incoming->spool.is_open ||
+        size > message->size - incoming->filled)
+        return NULL;
+    incoming->filled += size;
+    return message->body + incoming->filled - size;
+}
+
+void wire_channel_end_body_frame(struct wire_channel *channel) {
+    if (!channel->closing && channel->incoming.filled == channel->incoming.arrival.message->size)
+        finish_incoming(channel);
+}

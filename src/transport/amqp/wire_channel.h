@@ -57,4 +57,10 @@ void wire_channel_receive_method(struct wire_channel *channel, amqp_method_numbe
                                  struct cursor arguments);
 void wire_channel_receive_content(struct wire_channel *channel, const struct frame *frame);
 
+/* For a body frame of `size` bytes that has only begun to arrive. Returns where its payload
+ * belongs, or NULL if it must come whole. wire_channel_end_body_frame follows once the payload is
+ * there. */
+char *wire_channel_begin_body_frame(struct wire_channel *channel, size_t size);
+void wire_channel_end_body_frame(struct wire_channel *channel);
+
 #endif
