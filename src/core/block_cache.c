@@ -2,6 +2,8 @@
  * the lock. */
 #include "core/block_cache.h"
 
+#include "core/large_blocks.h"
+
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -118,8 +120,10 @@ static size_t lines_for(size_t size) {
 
 void *block_allocate(size_t size) {
     const size_t lines = lines_for(size);
-    if (lines > CLASSES)
+    if (!CLASSES)
         return malloc(size);
+    if (lines > CLASSES)
+        return large_block_allocate(size);
     struct shelf *shelf = shelves || set_up_shelves() ? &shelves[lines] : NULL;
     if (shelf && !shelf->count)
         restock(shelf, lines);
@@ -134,7 +138,11 @@ void *block_allocate(size_t size) {
 
 void block_free(void *block, size_t size) {
     const size_t lines = lines_for(size);
-    if (lines > CLASSES || !(shelves || set_up_shelves())) {
+    if (CLASSES && lines > CLASSES) {
+        large_block_free(block, size);
+        return;
+    }
+    if (!CLASSES || !(shelves || set_up_shelves())) {
         free(block);
         return;
     }
@@ -145,6 +153,7 @@ void block_free(void *block, size_t size) {
 }
 
 void blocks_trim(void) {
+    large_blocks_trim();
     pthread_mutex_lock(&lock);
     for (struct depot *depot = depots; depot <= &depots[CLASSES]; depot++) {
         for (struct batch *batch = NULL; (batch = take_first(&depot->full)); free(batch))

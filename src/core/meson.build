@@ -13,6 +13,7 @@ library_sources += files(
   'handle_list.c',
   'json_placeholder.c',
   'json_text.c',
+  'large_blocks.c',
   'log.c',
   'loop.c',
   'loop_borrow.c',
