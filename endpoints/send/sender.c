@@ -101,7 +101,7 @@ warren_conversation *sender_conversation(const struct sender *sender, warren_con
 
 static bool post(struct loop *loop, struct work *work, enum outcome_reader reader) {
     return reader == READ_BY_CALLER && !task_current() ? loop_submit_before_wait(loop, work)
-                                                       : loop_submit(loop, work);
+                                                       : loop_submit_or_run(loop, work);
 }
 
 bool sender_submit(struct sender *sender, struct work *work, enum outcome_reader reader,

@@ -15,6 +15,8 @@
 
 enum { QUIET_TURNS = 32 };
 
+static _Thread_local struct loop *finishing;
+
 static void enqueue(struct deferred_list *list, struct deferred_call *deferred) {
     if (deferred->list)
         return;
@@ -60,7 +62,22 @@ static void loop_timer_reset(struct loop_timer *timer) {
     timer->due = NEVER;
 }
 
+bool loop_try_follow_up(struct loop *loop, struct work *work) {
+    if (finishing != loop)
+        return false;
+    work->next = loop->follow_ups;
+    loop->follow_ups = work;
+    return true;
+}
+
 void loop_finish_turn(struct loop *loop) {
+    finishing = loop;
+    run_deferred(loop);
+    finishing = NULL;
+    for (struct work *work = NULL; (work = loop->follow_ups);) {
+        loop->follow_ups = work->next;
+        work->run(work);
+    }
     run_deferred(loop);
     /* Most timers are cleared before they expire, so the timerfd is only ever moved earlier. Whole
      * milliseconds let timers that are close together share a wake-up. */
@@ -95,8 +112,10 @@ static void on_next_timer(evutil_socket_t descriptor, short what, void *argument
     loop->must_expire_timers = true;
 }
 
-static void on_flush_timer(evutil_socket_t descriptor, short what, void *timer) {
-    loop_timer_reset(timer);
+static void on_flush_timer(evutil_socket_t descriptor, short what, void *argument) {
+    struct loop *loop = argument;
+    loop_timer_reset(&loop->flush_timer);
+    loop->has_runner = false;
 }
 
 static void expire_timers(struct loop *loop) {
@@ -144,6 +163,17 @@ static void run_turn(struct loop *loop) {
     }
 }
 
+/* A stream of silent posts would keep the I/O thread awake for good, so it leaves them to a runner.
+ * The runner clears its flag before it looks for them, so one of the two sees the other. */
+static bool try_sleep(struct loop *loop) {
+    if (!loop->has_runner)
+        return post_queue_sleep(&loop->post_queue);
+    const bool is_asleep = post_queue_sleep_despite_silent_posts(&loop->post_queue);
+    if (!loop->has_runner)
+        post_queue_wake_if_needed(&loop->post_queue);
+    return is_asleep;
+}
+
 static void *run(void *argument) {
     struct loop *loop = argument;
     for (;;) {
@@ -154,8 +184,7 @@ static void *run(void *argument) {
         post_queue_flush_wakeups();
         if (loop->stopping)
             break;
-        event_base_loop(loop->base,
-                        EVLOOP_ONCE | (post_queue_sleep(&loop->post_queue) ? 0 : EVLOOP_NONBLOCK));
+        event_base_loop(loop->base, EVLOOP_ONCE | (try_sleep(loop) ? 0 : EVLOOP_NONBLOCK));
         post_queue_wake_up(&loop->post_queue);
     }
     /* libevent frees a bufferevent only in a later turn. */
@@ -218,7 +247,7 @@ static bool make_events(struct loop *loop, warren_error *error) {
            watch(loop, &loop->sockets_ready, loop->sockets.fallback, on_sockets_ready, loop,
                  error) &&
            make_timer(loop, &loop->next_timer, on_next_timer, loop, error) &&
-           make_timer(loop, &loop->flush_timer, on_flush_timer, &loop->flush_timer, error);
+           make_timer(loop, &loop->flush_timer, on_flush_timer, loop, error);
 }
 
 static void on_stop(struct work *work) {

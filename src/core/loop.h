@@ -47,6 +47,8 @@ struct loop {
     atomic_bool has_poller; /* One sleeps on `sockets`. */
     atomic_bool
         is_busy; /* A recent turn had BUSY_TURN_WORK, so sockets are left to the I/O thread. */
+    /* Without sockets: a control thread is awake, and will run silent posts before it sleeps. */
+    atomic_bool has_runner;
     atomic_bool is_poll_posted;
     struct work poll;
 
@@ -56,6 +58,7 @@ struct loop {
     struct loop_timer next_timer;
     struct deferred_list deferred_calls;
     struct deferred_list writes;
+    struct work *follow_ups;
     struct work stop;
     bool stopping;
 
@@ -99,6 +102,10 @@ void loop_defer(struct loop *loop, struct deferred_call *deferred);
 /* Like loop_defer, but runs after all other deferred calls, so that one write sends all their
  * output. */
 void loop_defer_write(struct loop *loop, struct deferred_call *deferred);
+
+/* Any thread. From a deferred call of this loop, it may add `work` to the same turn. If it returns
+ * false, post the work instead. What follows from such work is always refused, so a turn ends. */
+bool loop_try_follow_up(struct loop *loop, struct work *work);
 
 void deferred_cancel(struct deferred_call *deferred);
 

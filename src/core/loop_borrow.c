@@ -8,6 +8,7 @@ enum {
     TURN_STACK_SIZE = 128 << 10, /* Ample for a TLS handshake. */
     MOST_TURNS = 8,              /* In a row. The I/O thread takes the rest. */
     FULL_BATCH = 128,
+    CHECK_EVERY = 8,
     MOST_BATCH = 4 * FULL_BATCH, /* One callback submits so much that a second thread pays. */
     BATCH_NS = 100 * NS_PER_US,
     /* If a batch grows more slowly, its callbacks are worth more than a change of threads. */
@@ -18,8 +19,8 @@ enum {
 static _Thread_local struct loop *borrowed;
 static _Thread_local struct submit_batch *current_batch;
 
-bool loop_is_borrowing(void) {
-    return borrowed != NULL;
+struct loop *loop_borrowed(void) {
+    return borrowed;
 }
 
 /* ---- Turns ---- */
@@ -93,6 +94,13 @@ static void run_submitted(struct loop *loop) {
 
 /* ---- Submitting ---- */
 
+/* While batches follow each other closely, the timer is moved on before it expires. */
+static void ensure_flush(struct loop *loop, instant first_at) {
+    const instant due = loop->flush_timer.due;
+    if (due == NEVER || due < first_at + FLUSH_NS / 4)
+        loop_timer_set(&loop->flush_timer, first_at + FLUSH_NS);
+}
+
 static bool is_slow(const struct submit_batch *batch, instant since, instant now) {
     return now - since >= BATCH_NS && now - since >= (instant)batch->count * SLOW_SUBMISSION_NS;
 }
@@ -110,7 +118,19 @@ static void flush(struct submit_batch *batch) {
     run_submitted(batch->loop);
 }
 
+/* For a thread that may not come back soon. */
+static void finish(struct submit_batch *batch) {
+    flush(batch);
+    if (!batch || !batch->is_runner)
+        return;
+    batch->loop->has_runner = batch->is_runner = false;
+    run_submitted(batch->loop);
+}
+
 void submit_batch_check(struct submit_batch *batch) {
+    /* Reading the clock would be a noticeable part of a short callback. */
+    if (batch->count > CHECK_EVERY && batch->count % CHECK_EVERY)
+        return;
     const instant now = clock_now();
     if (is_slow(batch, batch->opened, now)) {
         reopen(batch, now);
@@ -123,7 +143,7 @@ void submit_batch_check(struct submit_batch *batch) {
 }
 
 void submit_batch_enter(struct submit_batch *batch, struct loop *loop) {
-    flush(current_batch);
+    finish(current_batch);
     batch->loop = loop;
     batch->outer = current_batch;
     batch->opened = clock_now();
@@ -131,15 +151,8 @@ void submit_batch_enter(struct submit_batch *batch, struct loop *loop) {
 }
 
 void submit_batch_leave(struct submit_batch *batch) {
-    flush(batch);
+    finish(batch);
     current_batch = batch->outer;
-}
-
-/* While batches follow each other closely, the timer is moved on before it expires. */
-static void ensure_flush(struct loop *loop, instant first_at) {
-    const instant due = loop->flush_timer.due;
-    if (due == NEVER || due < first_at + FLUSH_NS / 4)
-        loop_timer_set(&loop->flush_timer, first_at + FLUSH_NS);
 }
 
 static bool add_to_batch(struct submit_batch *batch, struct work *work) {
@@ -149,8 +162,11 @@ static bool add_to_batch(struct submit_batch *batch, struct work *work) {
     if (batch->is_bypassed || is_left_to_io_thread(loop) || batch->count > MOST_BATCH ||
         loop_is_inherited(loop))
         return loop_post(loop, work);
+    const bool becomes_runner = batch->count == 1 && !loop->sockets.count;
+    if (becomes_runner)
+        loop->has_runner = batch->is_runner = true;
     const enum post_result result = post_queue_post_silently(&loop->post_queue, work);
-    if (result == POST_READER_ASLEEP)
+    if (result == POST_READER_ASLEEP || becomes_runner)
         ensure_flush(loop, batch->first_at);
     return result != POST_REFUSED;
 }
@@ -163,6 +179,15 @@ bool loop_submit(struct loop *loop, struct work *work) {
     return !borrowed && current_batch && current_batch->loop == loop
                ? add_to_batch(current_batch, work)
                : loop_post(loop, work);
+}
+
+bool loop_submit_or_run(struct loop *loop, struct work *work) {
+    if (current_batch || borrowed || loop->sockets.count || loop_is_inherited(loop))
+        return loop_submit(loop, work);
+    const enum post_result result = post_queue_post_silently(&loop->post_queue, work);
+    if (result == POST_READER_ASLEEP && !loop->has_runner)
+        run_submitted(loop);
+    return result != POST_REFUSED;
 }
 
 bool loop_submit_before_wait(struct loop *loop, struct work *work) {
@@ -204,7 +229,7 @@ static void poll_sockets(struct loop *loop, struct post_queue *post_queue, insta
 }
 
 void loop_wait(struct loop *loop, struct post_queue *post_queue, instant deadline) {
-    flush(current_batch);
+    finish(current_batch);
     if (loop)
         run_submitted(loop);
     if (loop && loop->sockets.count && !loop->is_busy && post_queue->descriptor < 0 &&

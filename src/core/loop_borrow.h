@@ -12,7 +12,11 @@
  * borrowed turn of it, it does not wake the I/O thread. */
 bool loop_submit(struct loop *loop, struct work *work);
 
-/* The same for any thread that calls loop_wait next, unless the work has run by then. */
+/* The same for a thread that holds none of Warren's locks. Outside a batch, and if the loop has no
+ * socket whose writes it could combine, it may run a turn before it returns. */
+bool loop_submit_or_run(struct loop *loop, struct work *work);
+
+/* Like loop_submit, for any thread that calls loop_wait next, unless the work has run by then. */
 bool loop_submit_before_wait(struct loop *loop, struct work *work);
 
 /*
@@ -22,8 +26,8 @@ bool loop_submit_before_wait(struct loop *loop, struct work *work);
  */
 void loop_wait(struct loop *loop, struct post_queue *post_queue, instant deadline);
 
-/* Whether the calling thread is in a borrowed turn. It then stands for the I/O thread. */
-bool loop_is_borrowing(void);
+/* Returns the loop whose turn the calling thread is running for its I/O thread, or NULL. */
+struct loop *loop_borrowed(void);
 
 /* What a control thread's callbacks have submitted and nobody has run. It runs when the thread
  * waits or the batch is due. If a callback takes long, the I/O thread runs it within 1 ms. */
@@ -33,6 +37,7 @@ struct submit_batch {
     unsigned count;
     instant opened;   /* When the thread woke, or ended the batch before. */
     instant first_at; /* Of the first submission. */
+    bool is_runner;   /* It has set the loop's `has_runner`. */
     bool is_bypassed; /* The last batch had to wait for a callback, so this one wakes the loop. */
 };
 

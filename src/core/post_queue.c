@@ -12,7 +12,9 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-enum { SLEEPING = 1, CLOSED = 2 };
+/* Flags in the low bits of `posted`. FOR_READER marks a list with work that was not posted
+ * silently, and never goes with SLEEPING. */
+enum { SLEEPING = 1, CLOSED = 2, FOR_READER = 4, FLAGS = SLEEPING | CLOSED | FOR_READER };
 
 static _Thread_local bool batches_wakeups;
 static _Thread_local struct post_queue *to_wake;
@@ -51,23 +53,22 @@ static void consume_wakeup(struct post_queue *post_queue) {
 }
 
 static struct work *newest_of(uintptr_t posted) {
-    return (struct work *)(posted & ~(uintptr_t)(SLEEPING | CLOSED));
+    return (struct work *)(posted & ~(uintptr_t)FLAGS);
 }
 
-/* Keeps the flags of `kept`, and clears the others. */
-static enum post_result push(struct post_queue *post_queue, struct work *work, uintptr_t kept) {
+static enum post_result push(struct post_queue *post_queue, struct work *work, bool is_silent) {
     uintptr_t posted = atomic_load_explicit(&post_queue->posted, memory_order_acquire);
     do {
         if (posted == CLOSED)
             return POST_REFUSED;
         work->next = newest_of(posted);
-    } while (!atomic_compare_exchange_weak(&post_queue->posted, &posted,
-                                           (uintptr_t)work | (posted & kept)));
+    } while (!atomic_compare_exchange_weak(
+        &post_queue->posted, &posted, (uintptr_t)work | (is_silent ? posted & FLAGS : FOR_READER)));
     return posted & SLEEPING ? POST_READER_ASLEEP : POST_READER_AWAKE;
 }
 
 bool post_queue_post(struct post_queue *post_queue, struct work *work) {
-    const enum post_result result = push(post_queue, work, 0);
+    const enum post_result result = push(post_queue, work, false);
     if (result == POST_READER_ASLEEP && batches_wakeups) {
         post_queue->next_to_wake = to_wake;
         to_wake = post_queue;
@@ -78,14 +79,14 @@ bool post_queue_post(struct post_queue *post_queue, struct work *work) {
 }
 
 bool post_queue_post_now(struct post_queue *post_queue, struct work *work) {
-    const enum post_result result = push(post_queue, work, 0);
+    const enum post_result result = push(post_queue, work, false);
     if (result == POST_READER_ASLEEP)
         wake(post_queue);
     return result != POST_REFUSED;
 }
 
 enum post_result post_queue_post_silently(struct post_queue *post_queue, struct work *work) {
-    return push(post_queue, work, SLEEPING);
+    return push(post_queue, work, true);
 }
 
 static bool sleeps_with_work(uintptr_t posted) {
@@ -177,6 +178,14 @@ bool post_queue_sleep(struct post_queue *post_queue) {
     uintptr_t empty = 0;
     post_queue->is_sleeping = !post_queue->collected &&
                               atomic_compare_exchange_strong(&post_queue->posted, &empty, SLEEPING);
+    return post_queue->is_sleeping;
+}
+
+bool post_queue_sleep_despite_silent_posts(struct post_queue *post_queue) {
+    uintptr_t posted = atomic_load(&post_queue->posted);
+    while (!post_queue->is_sleeping && !post_queue->collected && !(posted & FOR_READER))
+        post_queue->is_sleeping =
+            atomic_compare_exchange_weak(&post_queue->posted, &posted, posted | SLEEPING);
     return post_queue->is_sleeping;
 }
 

@@ -6,12 +6,13 @@
 #include "core/clock.h"
 
 #include <semaphore.h>
+#include <stdalign.h>
 #include <stdatomic.h>
 #include <warren/error.h>
 
 /* Embedded in whatever it is about, and in one post queue at a time. */
 struct work {
-    struct work *next;
+    alignas(uint64_t) struct work *next; /* A pointer to it has room for three flags. */
     void (*run)(struct work *work);
 };
 
@@ -81,7 +82,10 @@ bool post_queue_use_descriptor(struct post_queue *post_queue, warren_error *erro
 /* Asks for the descriptor to turn readable on the next post. False if there is work already. */
 bool post_queue_sleep(struct post_queue *post_queue);
 
-/* The same, but with work waiting it turns the descriptor readable now. */
+/* The same, but it leaves the work that was posted silently for another thread to steal. */
+bool post_queue_sleep_despite_silent_posts(struct post_queue *post_queue);
+
+/* Like post_queue_sleep, but with work waiting it turns the descriptor readable now. */
 void post_queue_sleep_or_wake(struct post_queue *post_queue);
 
 /* Ends the reader's sleep, if it sleeps, and leaves the descriptor unreadable. */

@@ -30,12 +30,11 @@ static const void *this_thread(void) {
 }
 
 warren_process *control_current(void) {
-    return loop_is_borrowing() ? NULL : current;
+    return loop_borrowed() ? NULL : current;
 }
 
 bool warren_process_is_current(const warren_process *process) {
-    return process && atomic_load(&process->control.driver) == this_thread() &&
-           !loop_is_borrowing();
+    return process && atomic_load(&process->control.driver) == this_thread() && !loop_borrowed();
 }
 
 bool control_is_driven(warren_process *process) {

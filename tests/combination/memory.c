@@ -4,9 +4,11 @@
 
 #include "channel/node.h"
 #include "combination/plan.h"
+#include "core/container.h"
+#include "core/loop_borrow.h"
 #include "transport/memory/queue.h"
 
-enum { BUCKETS = 1021, BUCKET_SIZE = 16 };
+enum { BUCKETS = 1021, BUCKET_SIZE = 16, MOST_WATCHED = 256 };
 
 static struct slot {
     _Atomic(void *) block;
@@ -16,12 +18,37 @@ static struct slot {
 
 static _Thread_local struct memory_account *thread_account;
 
+/* For the threads that borrow a node's loop. A node's id, unlike its address, is never reused. */
+static struct {
+    atomic_ullong node_id;
+    _Atomic(struct memory_account *) account;
+} watched[MOST_WATCHED];
+static atomic_uint watched_count;
+
+static unsigned long long id_of(const warren_node *node) {
+    return strtoull(node->id, NULL, 16);
+}
+
 static void set_account(void *account) {
     thread_account = account;
 }
 
 void memory_watch(warren_node *node, struct memory_account *account) {
+    const unsigned index = atomic_fetch_add_explicit(&watched_count, 1, memory_order_relaxed);
+    ck_assert_uint_lt(index, MOST_WATCHED);
+    atomic_store_explicit(&watched[index].account, account, memory_order_relaxed);
+    atomic_store_explicit(&watched[index].node_id, id_of(node), memory_order_relaxed);
     ck_assert(loop_call(&node->loop, set_account, account));
+}
+
+static struct memory_account *current_account(void) {
+    if (!loop_borrowed())
+        return thread_account;
+    const unsigned long long id = id_of(CONTAINER_OF(loop_borrowed(), warren_node, loop));
+    for (size_t i = 0; i < MOST_WATCHED; i++)
+        if (atomic_load_explicit(&watched[i].node_id, memory_order_relaxed) == id)
+            return atomic_load_explicit(&watched[i].account, memory_order_relaxed);
+    return NULL;
 }
 
 /* Finds the slot that holds `from` in the bucket of `block`, and makes it hold `to`. */
@@ -71,16 +98,17 @@ bool __wrap_mem_queue_put(struct mem_queue *queue, struct mem_routed_message rou
 
 void *__wrap_block_allocate(size_t size) {
     void *block = __real_block_allocate(size);
-    if (!block || !thread_account)
+    struct memory_account *account = current_account();
+    if (!block || !account)
         return block;
     struct slot *slot = replace(block, NULL, block);
     if (!slot)
         ck_abort_msg("memory: the workers hold thousands of blocks");
-    atomic_store_explicit(&slot->account, thread_account, memory_order_relaxed);
+    atomic_store_explicit(&slot->account, account, memory_order_relaxed);
     atomic_store_explicit(&slot->bodies, (long)(size / BODY_SIZE), memory_order_relaxed);
-    add(&thread_account->ever_allocated, 1);
-    add(&thread_account->blocks, 1);
-    add(&thread_account->bodies, (long)(size / BODY_SIZE));
+    add(&account->ever_allocated, 1);
+    add(&account->blocks, 1);
+    add(&account->bodies, (long)(size / BODY_SIZE));
     return block;
 }
 

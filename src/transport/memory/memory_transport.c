@@ -2,8 +2,8 @@
  * A connection to a mem:// broker. Its loop's thread owns it.
  *
  * Operations are queued as requests, and run under one lock of the broker at the end of the loop's
- * turn. Events always come back through the loop's post queue, even those that this connection
- * caused. So an endless cycle of operations and events cannot starve the loop's other work.
+ * turn. The events that they cause are raised once in that turn, and any further ones in the next.
+ * So an endless cycle of operations and events cannot starve the loop's other work.
  */
 #include "transport/memory/memory_transport.h"
 

@@ -37,7 +37,8 @@ void mem_peers_wake(struct mem_broker *broker) {
     while (!SLIST_EMPTY(&broker->to_wake)) {
         struct mem_peer *peer = SLIST_FIRST(&broker->to_wake);
         SLIST_REMOVE_HEAD(&broker->to_wake, waking);
-        if (!loop_submit(peer->loop, &peer->wake_up))
+        if (!loop_try_follow_up(peer->loop, &peer->wake_up) &&
+            !loop_submit(peer->loop, &peer->wake_up))
             peer->roused = false;
     }
 }
