@@ -8,6 +8,8 @@
 #include <stdint.h>
 #include <string.h>
 
+enum { ARENA_BLOCK_SIZE = 512 }; /* What it takes from the block cache at a time. */
+
 struct arena {
     char *next;
     char *end;

@@ -99,7 +99,8 @@ bool __wrap_mem_queue_put(struct mem_queue *queue, struct mem_routed_message rou
 void *__wrap_block_allocate(size_t size) {
     void *block = __real_block_allocate(size);
     struct memory_account *account = current_account();
-    if (!block || !account)
+    /* An arena's block lives as long as its message, which is counted. */
+    if (!block || !account || size == ARENA_BLOCK_SIZE)
         return block;
     struct slot *slot = replace(block, NULL, block);
     if (!slot)

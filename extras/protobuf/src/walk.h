@@ -28,9 +28,8 @@ static inline void walk_init(struct walk *walk, struct limited_arena *arena) {
 }
 
 /* Records a failure, and returns false. The text continues a sentence whose subject is the path. */
-__attribute__((cold)) bool walk_fail(struct walk *walk, const char *format, ...)
-    WARREN_PRINTF(2, 3);
-__attribute__((cold)) bool walk_lack_memory(struct walk *walk);
+bool walk_fail(struct walk *walk, const char *format, ...) WARREN_PRINTF(2, 3);
+bool walk_lack_memory(struct walk *walk);
 
 /* After a failure, each caller says where it was. These return false. */
 bool walk_failed_in_field(struct walk *walk, const char *name);
