@@ -9,6 +9,7 @@
 #include "channel/reply_address.h"
 #include "core/container.h"
 #include "core/error.h"
+#include "dispatch/control.h"
 #include "endpoints/dialects/failure.h"
 #include "endpoints/dialects/translation.h"
 #include "endpoints/dialects/warren.h"
@@ -275,6 +276,14 @@ void settlement_on_released(struct receipt *receipt, bool comes_again) {
 
 /* ---- On any thread ---- */
 
+/* Inside delivery_run, no stage holds its lock. */
+static bool submit(struct delivery *delivery) {
+    struct loop *loop = &delivery->listener->node->loop;
+    return warren_conversation_current() == &delivery->conversation && control_current()
+               ? loop_submit_or_run(loop, &delivery->settle)
+               : loop_submit(loop, &delivery->settle);
+}
+
 bool settlement_finish(struct delivery *delivery, enum verdict verdict, warren_message *reply,
                        const char *reason) {
     /* What could not be decoded is kept, even if its caller has been answered. */
@@ -287,8 +296,7 @@ bool settlement_finish(struct delivery *delivery, enum verdict verdict, warren_m
     delivery->reply = reply;
     delivery->reason = reason ? strdup(reason) : NULL;
     delivery->settle.run = carry_out;
-    const bool is_posted =
-        loop_submit(&delivery->listener->node->loop, &delivery_ref(delivery)->settle);
+    const bool is_posted = submit(delivery_ref(delivery));
     /* After the post, since a close that waits for a stage must not overtake the settlement. */
     if (!needs_copy(verdict) || !is_posted)
         tell_stages(delivery, verdict, !is_acknowledgement(verdict));

@@ -107,6 +107,7 @@ static bool is_slow(const struct submit_batch *batch, instant since, instant now
 
 static void reopen(struct submit_batch *batch, instant now) {
     batch->is_bypassed = is_slow(batch, batch->first_at, now);
+    batch->follows_several = batch->count > 1;
     batch->count = 0;
     batch->opened = now;
 }
@@ -155,10 +156,14 @@ void submit_batch_leave(struct submit_batch *batch) {
     current_batch = batch->outer;
 }
 
-static bool add_to_batch(struct submit_batch *batch, struct work *work) {
-    struct loop *loop = batch->loop;
+static void count_submission(struct submit_batch *batch) {
     if (batch->count++ == 0)
         batch->first_at = clock_now();
+}
+
+static bool add_to_batch(struct submit_batch *batch, struct work *work) {
+    struct loop *loop = batch->loop;
+    count_submission(batch);
     if (batch->is_bypassed || is_left_to_io_thread(loop) || batch->count > MOST_BATCH ||
         loop_is_inherited(loop))
         return loop_post(loop, work);
@@ -181,11 +186,22 @@ bool loop_submit(struct loop *loop, struct work *work) {
                : loop_post(loop, work);
 }
 
+/* Whether nothing is likely to join a submission, so that to hold it back would gain nothing. */
+static bool goes_alone(const struct submit_batch *batch, const struct loop *loop) {
+    if (!batch)
+        return !loop->sockets.count;
+    return batch->loop == loop && !batch->count && !batch->follows_several &&
+           !is_left_to_io_thread(loop);
+}
+
 bool loop_submit_or_run(struct loop *loop, struct work *work) {
-    if (current_batch || borrowed || loop->sockets.count || loop_is_inherited(loop))
+    struct submit_batch *batch = current_batch;
+    if (borrowed || loop_is_inherited(loop) || !goes_alone(batch, loop))
         return loop_submit(loop, work);
+    if (batch)
+        count_submission(batch);
     const enum post_result result = post_queue_post_silently(&loop->post_queue, work);
-    if (result == POST_READER_ASLEEP && !loop->has_runner)
+    if (result == POST_READER_ASLEEP && (batch || !loop->has_runner))
         run_submitted(loop);
     return result != POST_REFUSED;
 }

@@ -12,8 +12,7 @@
  * borrowed turn of it, it does not wake the I/O thread. */
 bool loop_submit(struct loop *loop, struct work *work);
 
-/* The same for a thread that holds none of Warren's locks. Outside a batch, and if the loop has no
- * socket whose writes it could combine, it may run a turn before it returns. */
+/* The same for a thread that holds none of Warren's locks. It may run a turn before it returns. */
 bool loop_submit_or_run(struct loop *loop, struct work *work);
 
 /* Like loop_submit, for any thread that calls loop_wait next, unless the work has run by then. */
@@ -35,9 +34,10 @@ struct submit_batch {
     struct loop *loop;
     struct submit_batch *outer;
     unsigned count;
-    instant opened;   /* When the thread woke, or ended the batch before. */
-    instant first_at; /* Of the first submission. */
-    bool is_runner;   /* It has set the loop's `has_runner`. */
+    instant opened;       /* When the thread woke, or ended the batch before. */
+    instant first_at;     /* Of the first submission. */
+    bool follows_several; /* The last batch had more than one submission. */
+    bool is_runner;       /* It has set the loop's `has_runner`. */
     bool is_bypassed; /* The last batch had to wait for a callback, so this one wakes the loop. */
 };
 
