@@ -1,10 +1,13 @@
 /* Hand-written rabbitmq-c loops: the baseline and the ceiling for Warren's benchmarks. One thread
  * in each of two programs, and the only code outside the AMQP transport that uses rabbitmq-c.
  *
- *   bare plain|batched rpc|pubsub COUNT WINDOW [BYTES [RATE]]      (the broker is WARREN_URL)
+ *   bare plain|batched|confirmed rpc|pubsub COUNT WINDOW [BYTES [RATE]]      (the broker is
+ * WARREN_URL)
  *
  * plain    the library's own amqp_basic_publish and amqp_basic_ack, as its users write it
  * batched  the same frames gathered into one write for each read, with cumulative acks
+ * confirmed  plain, but in RPC the broker does the work that Warren's guarantees ask of it: it
+ *          confirms requests, and keeps replies until they are acknowledged. No expiration.
  * rpc      echo calls to a forked worker, WINDOW in flight, each with a deadline and an expiration
  * pubsub   confirmed publishes through a topic exchange to a forked, acknowledging consumer
  * RATE     messages a second, on a fixed schedule; 0 means as fast as possible
@@ -38,6 +41,7 @@
 enum {
     CHANNEL = 1,
     PREFETCH = 512,
+    REPLIES_PER_ACK = 128,
     DEFAULT_SIZE = 128,
     DEADLINE_SECONDS = 600,
     FRAME_MAX = 131072,
@@ -56,6 +60,7 @@ struct delivery {
 
 static amqp_connection_state_t connection;
 static bool is_batched;
+static bool confirms_calls;
 static bool is_rpc;
 static long count;
 static unsigned char *batch;
@@ -174,7 +179,9 @@ static amqp_frame_t next_frame(void) {
 
 static const void *next_method(amqp_method_number_t id) {
     amqp_maybe_release_buffers(connection);
-    const amqp_frame_t frame = next_frame();
+    amqp_frame_t frame = next_frame();
+    while (confirms_calls && frame.payload.method.id == AMQP_BASIC_ACK_METHOD)
+        frame = next_frame();
     need(frame.payload.method.id == id, "getting the expected method");
     return frame.payload.method.decoded;
 }
@@ -224,12 +231,14 @@ static void run_calls(long window, amqp_bytes_t body) {
     need(declared, "declaring the reply queue");
     const amqp_bytes_t replies = amqp_bytes_malloc_dup(declared->queue);
     need(replies.bytes, "allocating");
-    consume(replies, true);
+    if (confirms_calls)
+        amqp_confirm_select(connection, CHANNEL);
+    consume(replies, !confirms_calls);
     amqp_table_entry_t deadline = {
         TEXT("reply-by"), {AMQP_FIELD_KIND_I64, {.i64 = (time(NULL) + DEADLINE_SECONDS) * 1000}}};
     amqp_basic_properties_t properties = {
         ._flags = AMQP_BASIC_REPLY_TO_FLAG | AMQP_BASIC_CORRELATION_ID_FLAG | AMQP_BASIC_TYPE_FLAG |
-                  AMQP_BASIC_EXPIRATION_FLAG | AMQP_BASIC_HEADERS_FLAG,
+                  (confirms_calls ? 0 : AMQP_BASIC_EXPIRATION_FLAG) | AMQP_BASIC_HEADERS_FLAG,
         .reply_to = replies,
         .correlation_id = TEXT("0123456789abcdef"),
         .type = TEXT("echo"),
@@ -242,7 +251,10 @@ static void run_calls(long window, amqp_bytes_t body) {
             publish((amqp_basic_publish_t){.routing_key = QUEUE, .mandatory = true}, &properties,
                     body);
         }
-        need(receive().body.len == body.len, "the echo");
+        const struct delivery reply = receive();
+        need(reply.body.len == body.len, "the echo");
+        if (confirms_calls && reply.tag % REPLIES_PER_ACK == 0)
+            amqp_basic_ack(connection, CHANNEL, reply.tag, true);
         figures_note_arrived(done);
     }
     amqp_bytes_free(replies);
@@ -262,7 +274,7 @@ static void run_publishes(long window, amqp_bytes_t body) {
 }
 
 static _Noreturn void refuse_arguments(void) {
-    fputs("Usage: bare plain|batched rpc|pubsub COUNT WINDOW [BYTES [RATE]]\n"
+    fputs("Usage: bare plain|batched|confirmed rpc|pubsub COUNT WINDOW [BYTES [RATE]]\n"
           "BYTES must fit one frame: 1 to 131064.\n",
           stderr);
     exit(2);
@@ -277,8 +289,9 @@ static bool is_second_choice(const char *word, const char *first, const char *se
 int main(int argc, char **argv) {
     if (argc < 5 || argc > 7)
         refuse_arguments();
-    is_batched = is_second_choice(argv[1], "plain", "batched");
     is_rpc = is_second_choice(argv[2], "pubsub", "rpc");
+    confirms_calls = is_rpc && strcmp(argv[1], "confirmed") == 0;
+    is_batched = !confirms_calls && is_second_choice(argv[1], "plain", "batched");
     count = baseline_number(argv[3], 1, BASELINE_MAX_COUNT);
     const long window = baseline_number(argv[4], 1, BASELINE_MAX_COUNT);
     const size_t size =

@@ -31,7 +31,8 @@ def bare(
     kind: str, count: int, window: int, size: int = SIZE, rate: int = 0, way: str = "plain"
 ) -> Contender:
     command = f"bench/bare {way} {kind} {{count}} {window} {size} {rate}"
-    calls = "confirms of requests, a caller's timeout, cancellation, " if kind == "rpc" else ""
+    confirms = "" if way == "confirmed" else "confirms of requests, "
+    calls = f"{confirms}a caller's timeout, cancellation, " if kind == "rpc" else ""
     return Contender(f"bare {way}", count, command, f"{calls}heartbeats, reconnection")
 
 

@@ -28,6 +28,7 @@ JOBS = {
             blocking(6_000),
             with_expiration(6_000, 1, "--blocking"),
             warren("rpc", 6_000, 1, name="warren, callback"),
+            bare("rpc", 6_000, 1, way="confirmed"),
             go("rpc", 6_000, 1),
             nats(10_000, 1),
             grpc(10_000, 1),
@@ -88,7 +89,11 @@ JOBS = {
     ),
     "rpc-64k": Job(
         "RPC, 64 KiB, 256 in flight",
-        [bare("rpc", 10_000, 256, 65536), warren("rpc", 10_000, 256, "--size 65536")],
+        [
+            bare("rpc", 10_000, 256, 65536),
+            warren("rpc", 10_000, 256, "--size 65536"),
+            bare("rpc", 10_000, 256, 65536, way="confirmed"),
+        ],
         {BARE: 1},
     ),
     "pubsub-64k": Job(
