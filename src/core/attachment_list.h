@@ -15,6 +15,10 @@ void attachment_list_add(struct attachment_list *list, warren_attachment *attach
 
 warren_attachment *attachment_list_find(const struct attachment_list *list, const void *key);
 
+static inline bool attachment_list_is_empty(const struct attachment_list *list) {
+    return !atomic_load_explicit(&list->newest, memory_order_relaxed);
+}
+
 /* Only for the thread that has the owner to itself. */
 static inline void attachment_list_clear(struct attachment_list *list) {
     for (warren_attachment *first = NULL;

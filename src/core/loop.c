@@ -89,7 +89,9 @@ void loop_finish_turn(struct loop *loop) {
 static void on_poll_requested(struct work *work) {
     struct loop *loop = CONTAINER_OF(work, struct loop, poll);
     loop->is_poll_posted = false;
-    socket_set_poll(&loop->sockets);
+    /* One read may not be enough, and `fallback` has not heard of this input. */
+    if (socket_set_poll(&loop->sockets))
+        loop_request_poll(loop);
 }
 
 void loop_request_poll(struct loop *loop) {

@@ -114,7 +114,7 @@ void deferred_cancel(struct deferred_call *deferred);
 /* With `lock` held: runs the deferred calls, and sets the I/O thread's timer. */
 void loop_finish_turn(struct loop *loop);
 
-/* Any thread. Has the I/O thread poll the sockets. */
+/* Any thread. Has the I/O thread poll the sockets until none is ready. */
 void loop_request_poll(struct loop *loop);
 
 void loop_timer_set(struct loop_timer *timer, instant due);

@@ -1,8 +1,11 @@
 /* Runs a loop's turns on a waiting thread. Each thread owns its submit_batch. */
 #include "core/loop_borrow.h"
 
+#include "core/container.h"
 #include "core/conversation.h"
 #include "core/thread.h"
+
+#include <stdlib.h>
 
 enum {
     TURN_STACK_SIZE = 128 << 10, /* Ample for a TLS handshake. */
@@ -18,9 +21,34 @@ enum {
 
 static _Thread_local struct loop *borrowed;
 static _Thread_local struct submit_batch *current_batch;
+static _Thread_local bool is_between_callbacks;
 
 struct loop *loop_borrowed(void) {
     return borrowed;
+}
+
+struct delegated {
+    struct work work;
+    void (*function)(void *argument);
+    void *argument;
+};
+
+static void run_delegated(struct work *work) {
+    const struct delegated delegated = *CONTAINER_OF(work, struct delegated, work);
+    free(work);
+    delegated.function(delegated.argument);
+}
+
+void loop_run_destructor(void (*function)(void *argument), void *argument) {
+    struct delegated *delegated =
+        borrowed && !is_between_callbacks ? malloc(sizeof *delegated) : NULL;
+    if (delegated) {
+        *delegated = (struct delegated){{.run = run_delegated}, function, argument};
+        if (loop_post(borrowed, &delegated->work))
+            return;
+    }
+    free(delegated);
+    function(argument);
 }
 
 /* ---- Turns ---- */
@@ -138,7 +166,9 @@ void submit_batch_check(struct submit_batch *batch) {
         if (!loop_is_inherited(batch->loop))
             post_queue_wake_if_needed(&batch->loop->post_queue);
     } else if (batch->count >= FULL_BATCH || now - batch->opened >= BATCH_NS) {
+        is_between_callbacks = !batch->outer;
         flush(batch);
+        is_between_callbacks = false;
         batch->opened = clock_now();
     }
 }
@@ -230,7 +260,7 @@ static void poll_sockets(struct loop *loop, struct post_queue *post_queue, insta
     struct socket_events events;
     bool has_slept = false;
     enum turn_result result = TURN_RUN;
-    post_queue->descriptor = loop->sockets.interrupt;
+    post_queue_share_descriptor(post_queue, loop->sockets.interrupt);
     for (int timeout_ms = 0; result == TURN_RUN && (timeout_ms = poll_timeout_ms(deadline)) &&
                              post_queue_sleep(post_queue);) {
         const bool is_ready = socket_set_wait(&loop->sockets, timeout_ms, &events);
@@ -239,7 +269,7 @@ static void poll_sockets(struct loop *loop, struct post_queue *post_queue, insta
         if (is_ready)
             result = run_turns(loop, &events);
     }
-    post_queue->descriptor = -1;
+    post_queue_share_descriptor(post_queue, -1);
     if (has_slept && socket_set_wait(&loop->sockets, 0, &events))
         loop_request_poll(loop);
 }
@@ -256,4 +286,11 @@ void loop_wait(struct loop *loop, struct post_queue *post_queue, instant deadlin
     post_queue_wait(post_queue, deadline);
     if (current_batch)
         current_batch->opened = clock_now();
+}
+
+void submit_batch_wait(const struct submit_batch *batch, struct post_queue *post_queue,
+                       instant deadline) {
+    is_between_callbacks = !batch->outer;
+    loop_wait(batch->loop, post_queue, deadline);
+    is_between_callbacks = false;
 }

@@ -28,6 +28,10 @@ void loop_wait(struct loop *loop, struct post_queue *post_queue, instant deadlin
 /* Returns the loop whose turn the calling thread is running for its I/O thread, or NULL. */
 struct loop *loop_borrowed(void);
 
+/* For a function that runs a program's destructors. If a turn has interrupted one of the program's
+ * calls, that may hold a lock which they take. So the I/O thread then runs it, a little later. */
+void loop_run_destructor(void (*function)(void *argument), void *argument);
+
 /* What a control thread's callbacks have submitted and nobody has run. It runs when the thread
  * waits or the batch is due. If a callback takes long, the I/O thread runs it within 1 ms. */
 struct submit_batch {
@@ -47,5 +51,9 @@ void submit_batch_leave(struct submit_batch *batch);
 
 /* Before a callback, if the batch is not empty: ends it if it is large or old enough. */
 void submit_batch_check(struct submit_batch *batch);
+
+/* loop_wait, between callbacks. */
+void submit_batch_wait(const struct submit_batch *batch, struct post_queue *post_queue,
+                       instant deadline);
 
 #endif

@@ -10,6 +10,7 @@
 #include "core/error.h"
 #include "core/headers.h"
 #include "core/limits.h"
+#include "core/loop_borrow.h"
 
 #include <stdalign.h>
 #include <stdlib.h>
@@ -328,21 +329,30 @@ warren_message *warren_message_ref(warren_message *message) {
     return message;
 }
 
+static void destroy(void *argument) {
+    warren_message *message = argument;
+    warren_message *body_owner = message->body_owner;
+    json_decref(atomic_load_explicit(&message->json, memory_order_relaxed));
+    attachment_list_clear(&message->attachments);
+    if (message->plain)
+        warren_message_release(message->plain);
+    if (message->untraced)
+        warren_message_release(message->untraced);
+    if (message->spool_limit)
+        munmap(message->body, message->size + 1);
+    arena_free(&message->arena);
+    block_free(message, CONTAINER_OF(message, struct message_block, message)->size);
+    if (body_owner)
+        warren_message_release(body_owner);
+}
+
 void warren_message_release(warren_message *message) {
-    while (message && refcount_drop(&message->refs)) {
-        warren_message *body_owner = message->body_owner;
-        json_decref(atomic_load_explicit(&message->json, memory_order_relaxed));
-        attachment_list_clear(&message->attachments);
-        if (message->plain)
-            warren_message_release(message->plain);
-        if (message->untraced)
-            warren_message_release(message->untraced);
-        if (message->spool_limit)
-            munmap(message->body, message->size + 1);
-        arena_free(&message->arena);
-        block_free(message, CONTAINER_OF(message, struct message_block, message)->size);
-        message = body_owner;
-    }
+    if (!message || !refcount_drop(&message->refs))
+        return;
+    if (attachment_list_is_empty(&message->attachments))
+        destroy(message);
+    else
+        loop_run_destructor(destroy, message);
 }
 
 const void *warren_message_data(const warren_message *message) {

@@ -6,6 +6,7 @@
 #include "core/post_queue.h"
 
 #include "core/error.h"
+#include "core/fork.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -36,11 +37,26 @@ bool post_queue_use_descriptor(struct post_queue *post_queue, warren_error *erro
     return post_queue->descriptor >= 0 || error_system(error, errno, "make an event descriptor");
 }
 
+void post_queue_share_descriptor(struct post_queue *post_queue, int descriptor) {
+    post_queue->descriptor = descriptor;
+    post_queue->shares_descriptor = descriptor >= 0;
+    post_queue->fork_count = fork_count;
+}
+
 static void wake(struct post_queue *post_queue) {
-    if (post_queue->descriptor >= 0)
-        eventfd_write(post_queue->descriptor, 1);
+    /* After a fork, that would wake the parent's reader, which expects no wake-up. */
+    if (post_queue->shares_descriptor && post_queue->fork_count != fork_count)
+        return;
+    const int descriptor = post_queue->descriptor;
+    atomic_store_explicit(&post_queue->was_woken, true, memory_order_release);
+    if (descriptor >= 0)
+        eventfd_write(descriptor, 1);
     else
         sem_post(&post_queue->wakeup);
+}
+
+static void note_woken(struct post_queue *post_queue) {
+    atomic_exchange_explicit(&post_queue->was_woken, false, memory_order_acquire);
 }
 
 static void consume_wakeup(struct post_queue *post_queue) {
@@ -50,6 +66,7 @@ static void consume_wakeup(struct post_queue *post_queue) {
         result = post_queue->descriptor >= 0 ? eventfd_read(post_queue->descriptor, &wakeups)
                                              : sem_wait(&post_queue->wakeup);
     } while (result != 0 && errno == EINTR);
+    note_woken(post_queue);
 }
 
 static struct work *newest_of(uintptr_t posted) {
@@ -214,6 +231,7 @@ void post_queue_wait(struct post_queue *post_queue, instant deadline) {
     } else if ((deadline == NEVER
                     ? sem_wait(&post_queue->wakeup)
                     : sem_clockwait(&post_queue->wakeup, CLOCK_MONOTONIC, &until)) == 0) {
+        note_woken(post_queue);
         post_queue->is_sleeping = false;
     }
     post_queue_wake_up(post_queue);

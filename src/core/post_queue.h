@@ -21,7 +21,10 @@ struct post_queue {
     struct work *collected;  /* Oldest first. */
     bool is_sleeping;
     int descriptor; /* Wakes the reader if it is not -1; else `wakeup` does. */
+    bool shares_descriptor;
+    unsigned fork_count; /* When it began to share. */
     sem_t wakeup;
+    atomic_bool was_woken;           /* For ThreadSanitizer, which does not know sem_clockwait. */
     struct post_queue *next_to_wake; /* Belongs to the thread that has yet to wake the reader. */
 };
 
@@ -78,6 +81,9 @@ void post_queue_wait(struct post_queue *post_queue, instant deadline);
 
 /* For a reader that sleeps in an event loop: from here on, the descriptor wakes it. */
 bool post_queue_use_descriptor(struct post_queue *post_queue, warren_error *error);
+
+/* The same with another's eventfd, for a post queue that has none. -1 ends that. */
+void post_queue_share_descriptor(struct post_queue *post_queue, int descriptor);
 
 /* Asks for the descriptor to turn readable on the next post. False if there is work already. */
 bool post_queue_sleep(struct post_queue *post_queue);

@@ -77,8 +77,10 @@ void socket_set_dispatch(struct socket_set *set, const struct socket_events *eve
     }
 }
 
-void socket_set_poll(struct socket_set *set) {
+bool socket_set_poll(struct socket_set *set) {
     struct socket_events events;
-    if (set->count && socket_set_wait(set, 0, &events))
-        socket_set_dispatch(set, &events);
+    if (!set->count || !socket_set_wait(set, 0, &events))
+        return false;
+    socket_set_dispatch(set, &events);
+    return true;
 }

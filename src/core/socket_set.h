@@ -62,7 +62,7 @@ bool socket_set_wait(const struct socket_set *set, int timeout_ms, struct socket
 /* Calls `ready` for those sockets of `events` that are still in the set. */
 void socket_set_dispatch(struct socket_set *set, const struct socket_events *events);
 
-/* Does both, without sleeping. */
-void socket_set_poll(struct socket_set *set);
+/* Does both, without sleeping. Returns whether a socket was ready. */
+bool socket_set_poll(struct socket_set *set);
 
 #endif

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* Reading one page maps its neighbours too, up to a huge page. It is a multiple of any page size.
@@ -28,6 +29,13 @@ static int create_file(const char **directory) {
 
 /* Finds out now, while the body can still go elsewhere, whether the disk has room. */
 static bool reserve(int descriptor, off_t size) {
+    /* To pass this limit raises SIGXFSZ, which a thread that has borrowed the loop may not block.
+     */
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && (rlim_t)size > limit.rlim_cur) {
+        errno = EFBIG;
+        return false;
+    }
     return fallocate(descriptor, 0, 0, size) == 0 ||
            (errno == EOPNOTSUPP && ftruncate(descriptor, size) == 0);
 }

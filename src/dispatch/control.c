@@ -141,17 +141,13 @@ struct outer {
     warren_conversation *conversation;
 };
 
-static struct loop *loop_of(const warren_process *process) {
-    return process->node ? &process->node->loop : NULL;
-}
-
 static struct outer begin_driving(warren_process *process) {
     const struct outer outer = {current, conversation_swap(NULL)};
     current = process;
     atomic_store(&process->control.driver, this_thread());
     post_queue_wake_up(&process->post_queue);
     thread_liveness_begin_busy(&process->control.liveness);
-    submit_batch_enter(&process->control.batch, loop_of(process));
+    submit_batch_enter(&process->control.batch, process->node ? &process->node->loop : NULL);
     return outer;
 }
 
@@ -196,8 +192,8 @@ static void await_work(warren_process *process, instant deadline) {
     if (post_queue_collect(&process->post_queue))
         return;
     thread_liveness_end_busy(&process->control.liveness);
-    loop_wait(loop_of(process), &process->post_queue,
-              clock_earlier(deadline, timers_next(&process->timers)));
+    submit_batch_wait(&process->control.batch, &process->post_queue,
+                      clock_earlier(deadline, timers_next(&process->timers)));
     thread_liveness_begin_busy(&process->control.liveness);
 }
 

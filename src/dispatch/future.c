@@ -37,17 +37,25 @@ warren_future *warren_future_ref(warren_future *future) {
     return future;
 }
 
-void warren_future_release(warren_future *future) {
-    if (!future || !refcount_drop(&future->refs))
-        return;
-    if (future->type->on_last_release)
-        future->type->on_last_release(future);
+static void destroy(void *argument) {
+    warren_future *future = argument;
     attachment_list_clear(&future->attachments);
     warren_message_release(future->result);
     error_free(future->error);
     pthread_mutex_destroy(&future->lock);
     pthread_mutex_destroy(&future->refining);
     future->type->destroy(future);
+}
+
+void warren_future_release(warren_future *future) {
+    if (!future || !refcount_drop(&future->refs))
+        return;
+    if (future->type->on_last_release)
+        future->type->on_last_release(future);
+    if (attachment_list_is_empty(&future->attachments))
+        destroy(future);
+    else
+        loop_run_destructor(destroy, future);
 }
 
 void warren_future_attach(warren_future *future, warren_attachment *attachment) {

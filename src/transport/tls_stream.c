@@ -6,6 +6,7 @@
 #include <event2/buffer.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <sys/param.h>
 
 bool tls_stream_open(struct tls_stream *stream, SSL_CTX *context, const char *name,
                      bool sends_name) {
@@ -77,10 +78,12 @@ static bool collect_records(struct tls_stream *stream, warren_error *error) {
 }
 
 static bool encrypt_record(struct tls_stream *stream, struct evbuffer *plain, warren_error *error) {
-    char record[SSL3_RT_MAX_PLAIN_LENGTH];
-    const ev_ssize_t size = evbuffer_copyout(plain, record, sizeof record);
+    const size_t size = MIN(evbuffer_get_length(plain), SSL3_RT_MAX_PLAIN_LENGTH);
+    const uint8_t *record = evbuffer_pullup(plain, (ev_ssize_t)size);
+    if (!record)
+        return fail_for_memory(stream, error);
     size_t written = 0;
-    const int result = SSL_write_ex(stream->session, record, (size_t)size, &written);
+    const int result = SSL_write_ex(stream->session, record, size, &written);
     evbuffer_drain(plain, written);
     return check(stream, result, error) && collect_records(stream, error);
 }
