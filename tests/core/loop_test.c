@@ -1,9 +1,11 @@
-/* How the I/O thread is scheduled. */
+/* How the I/O thread is scheduled, and how it takes over input from a thread that was polling. */
 #include "core/container.h"
-#include "core/loop.h"
+#include "core/loop_borrow.h"
 #include "support/rig.h"
 
 #include <sched.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 enum { BATCH = 100 };
 
@@ -58,11 +60,52 @@ START_TEST(a_policy_that_the_program_chose_stays) {
         ck_assert_int_eq(policy_now(), SCHED_BATCH);
 }
 
+static struct socket_watch watch;
+static struct post_queue waiting;
+static struct work wakeup;
+
+/* The first byte gives the polling thread work of its own, so it leaves the rest unread. */
+static void read_one_byte(struct socket_watch *ready, uint32_t events) {
+    if (recv(ready->descriptor, &(char){0}, 1, MSG_DONTWAIT) == 1 && tally_add(&done) == 1)
+        post_queue_post(&waiting, &wakeup);
+}
+
+static void start_watching(void *unused) {
+    ck_assert(socket_set_watch(&loop.sockets, &watch, EPOLLIN));
+}
+
+static void stop_watching(void *unused) {
+    socket_set_remove(&loop.sockets, &watch);
+}
+
+static void wait_or_send(int index, void *peer) {
+    if (index == 0) {
+        loop_wait(&loop, &waiting, clock_after_ms(PATIENCE_MS));
+        return;
+    }
+    assert_eventually(loop.has_poller);
+    usleep(GLANCE_MS * 1000); /* For it to fall asleep. */
+    ck_assert_int_eq(write(*(const int *)peer, "12345", 5), 5);
+}
+
+START_TEST(it_reads_all_that_a_polling_thread_has_left) {
+    int ends[2];
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    ck_assert(loop_start(&loop, NULL));
+    post_queue_init(&waiting);
+    watch = (struct socket_watch){ends[0], read_one_byte};
+    loop_call(&loop, start_watching, NULL);
+    run_on_threads(2, wait_or_send, &ends[1]);
+    tally_await(&done, 5);
+    loop_call(&loop, stop_watching, NULL);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("loop");
     TCase *tests = test_case(suite, "scheduling");
     tcase_add_checked_fixture(tests, NULL, stop);
     tcase_add_test(tests, it_wakes_gently_only_while_work_comes_in_batches);
     tcase_add_test(tests, a_policy_that_the_program_chose_stays);
+    tcase_add_test(tests, it_reads_all_that_a_polling_thread_has_left);
     return suite;
 }

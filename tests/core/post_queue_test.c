@@ -74,10 +74,30 @@ START_TEST(closing_runs_what_was_accepted_and_refuses_the_rest) {
 }
 END_TEST
 
+START_TEST(only_silent_posts_to_a_sleeping_reader_can_be_stolen) {
+    struct post_queue post_queue;
+    post_queue_init(&post_queue);
+    struct work works[4];
+    ck_assert_int_eq(post_queue_post_silently(&post_queue, &works[0]), POST_READER_AWAKE);
+    ck_assert(!post_queue_steal(&post_queue) && !post_queue_sleep(&post_queue));
+    ck_assert(post_queue_sleep_despite_silent_posts(&post_queue));
+    ck_assert_int_eq(post_queue_post_silently(&post_queue, &works[1]), POST_READER_ASLEEP);
+    ck_assert(post_queue_steal(&post_queue) == &works[0] && works[0].next == &works[1]);
+
+    ck_assert_int_eq(post_queue_post_silently(&post_queue, &works[2]), POST_READER_ASLEEP);
+    ck_assert(post_queue_post(&post_queue, &works[3]) && !post_queue_steal(&post_queue));
+    post_queue_wake_up(&post_queue);
+    ck_assert(!post_queue_sleep_despite_silent_posts(&post_queue));
+    ck_assert(post_queue_collect(&post_queue) && post_queue.collected == &works[2]);
+    post_queue_destroy(&post_queue);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("post_queue");
     TCase *tests = test_case(suite, "posting");
     tcase_add_loop_test(tests, each_posters_work_runs_once_and_in_order, 0, 2);
     tcase_add_test(tests, closing_runs_what_was_accepted_and_refuses_the_rest);
+    tcase_add_test(tests, only_silent_posts_to_a_sleeping_reader_can_be_stolen);
     return suite;
 }

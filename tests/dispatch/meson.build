@@ -1,4 +1,5 @@
 test_programs += [
+  'dispatch/borrowed_loop',
   'dispatch/mailbox',
   'dispatch/ordered_listener',
   'dispatch/ordering',

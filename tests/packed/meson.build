@@ -2,6 +2,7 @@ test_programs += [
   'packed/calls',
   'packed/malformed',
   'packed/model',
+  'packed/pack_size',
   'packed/sending',
   'packed/settling',
   'packed/share',

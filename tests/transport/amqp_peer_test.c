@@ -3,6 +3,7 @@
 #include "core/headers.h"
 #include "support/scripted_peer.h"
 #include "support/wire_client.h"
+#include "transport/amqp/connection.h"
 
 #include <linux/tcp.h>
 #include <netinet/in.h>
@@ -116,6 +117,47 @@ START_TEST(a_malformed_frame_ends_the_connection) {
     send_bytes(frames[_i].sent);
     shutdown(peer.socket, SHUT_WR);
     assert_ends_with(client, WARREN_UNREACHABLE, frames[_i].words);
+    ck_assert_int_eq(tally_count(&client->received), 0);
+}
+END_TEST
+
+/* On the loop. */
+static void ask_if_reading_directly(void *answer) {
+    *(bool *)answer =
+        CONTAINER_OF(client->transport, struct connection, transport)->reads_body_of != NULL;
+}
+
+static bool reads_directly(void) {
+    bool answer = false;
+    ck_assert(loop_call(&client->loop, ask_if_reading_directly, &answer));
+    return answer;
+}
+
+enum body_ending { WHOLE, NO_END_MARK, CUT_SHORT, BODY_ENDINGS };
+
+START_TEST(a_large_body_is_read_straight_into_its_message) {
+    enum { SIZE = 1 << 16, FIRST = 100 };
+    static char body[SIZE];
+    for (size_t i = 0; i < SIZE; i++)
+        body[i] = (char)(i % 251);
+    consume();
+    send_bytes((struct bytes)BYTES(
+        DELIVER HEADER("\x0e", "\0\x3c\0\0\0\0\0\0\0\1\0\0\0\0") "\3\0\1\0\1\0\0"));
+    peer_send(&peer, body, FIRST);
+    assert_eventually(reads_directly());
+    peer_send(&peer, body + FIRST, SIZE - FIRST - (_i == CUT_SHORT));
+    if (_i == WHOLE) {
+        send_bytes((struct bytes)BYTES("\xCE" ANNOUNCE BODY("\2", "ab")));
+        tally_await(&client->received, 2);
+        ck_assert_mem_eq(client->messages[0]->body, body, SIZE);
+        ck_assert_str_eq(client->messages[1]->body, "ab");
+        return;
+    }
+    if (_i == NO_END_MARK)
+        send_bytes((struct bytes)BYTES("x"));
+    shutdown(peer.socket, SHUT_WR);
+    assert_ends_with(client, WARREN_UNREACHABLE,
+                     _i == NO_END_MARK ? "without its end mark" : "closed the socket");
     ck_assert_int_eq(tally_count(&client->received), 0);
 }
 END_TEST
@@ -416,6 +458,7 @@ Suite *test_suite(void) {
     tcase_add_checked_fixture(tests, start, finish);
     tcase_add_loop_test(tests, a_wrong_greeting_is_named, 0, LENGTH_OF(greetings));
     tcase_add_loop_test(tests, a_malformed_frame_ends_the_connection, 0, LENGTH_OF(frames));
+    tcase_add_loop_test(tests, a_large_body_is_read_straight_into_its_message, 0, BODY_ENDINGS);
     tcase_add_loop_test(tests, silence_times_out_and_names_the_stage, 0, 2);
     tcase_add_test(tests, closing_before_the_greeting_ends_at_once);
     tcase_add_test(tests, the_login_names_the_connection_and_its_capabilities);

@@ -68,6 +68,37 @@ START_TEST(protobuf_cs_own_functions_agree) {
 }
 END_TEST
 
+/* Each size makes the encoder's buffer grow at another place. */
+START_TEST(protobuf_c_writes_the_same_bytes_at_every_size) {
+    enum { MOST = 600 };
+    static int64_t numbers[MOST];
+    static char text[4 * MOST + 1];
+    static uint8_t packed[64 * MOST];
+    Kinds__Everything value = KINDS__EVERYTHING__INIT;
+    Kinds__Lists lists = KINDS__LISTS__INIT;
+    Kinds__Scalars single = KINDS__SCALARS__INIT;
+    value.lists = &lists;
+    value.single = &single;
+    single.a_string = text;
+    lists.a_int64 = lists.a_sint64 = numbers;
+    uint64_t seed = 1;
+    for (size_t count = 1; count <= MOST; count++) {
+        const uint64_t bits = (uint64_t)test_random(&seed, UINT32_MAX) << test_random(&seed, 40);
+        numbers[count - 1] = (int64_t)(count % 2 ? bits : -bits);
+        single.a_int32 = single.a_sint32 = single.a_sfixed32 = (int32_t)bits;
+        single.a_uint32 = (uint32_t)bits;
+        single.a_fixed64 = bits;
+        memset(text, 'x', 4 * count);
+        lists.n_a_int64 = lists.n_a_sint64 = count;
+        const size_t size = kinds__everything__pack(&value, packed);
+        warren_message *message = kinds__everything__to_message(&value);
+        ck_assert_uint_eq(warren_message_size(message), size);
+        ck_assert_mem_eq(warren_message_data(message), packed, size);
+        warren_message_release(message);
+    }
+}
+END_TEST
+
 START_TEST(a_struct_that_is_no_message_is_refused_by_path) {
     Kinds__Everything cycle = {.next = &cycle};
     expect_unsendable(kinds__everything__to_message(&cycle),
@@ -118,6 +149,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, what_is_left_out_reads_as_its_default_or_as_not_set);
     tcase_add_test(tests, names_that_c_cannot_have_get_an_underscore);
     tcase_add_test(tests, protobuf_cs_own_functions_agree);
+    tcase_add_test(tests, protobuf_c_writes_the_same_bytes_at_every_size);
     tcase_add_test(tests, a_struct_that_is_no_message_is_refused_by_path);
     tcase_add_test(tests, a_null_string_in_a_oneof_is_sent_as_empty);
     tcase_add_test(tests, a_body_is_decoded_once_for_each_type_and_again_if_it_changes);
