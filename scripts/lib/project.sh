@@ -15,9 +15,10 @@ readonly TEST_PACKAGES=(
     universal-ctags
 )
 readonly BENCH_PACKAGES=(git libzmq3-dev postgresql)
-# For bench/peers. Go is apart because it takes long to install, so CI goes without it.
-readonly PEER_PACKAGES=(g++ libgrpc++-dev libnats-dev protobuf-compiler-grpc)
-readonly GO_PACKAGES=(golang-github-rabbitmq-amqp091-go-dev golang-go)
+readonly PEER_PACKAGES=(
+    g++ golang-github-rabbitmq-amqp091-go-dev golang-go libgrpc++-dev libnats-dev
+    protobuf-compiler-grpc
+)
 readonly LINT_PACKAGES=(
     "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${BENCH_PACKAGES[@]}" "${PEER_PACKAGES[@]}"
     clang-format clang-tidy mypy shellcheck
