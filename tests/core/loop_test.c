@@ -1,4 +1,5 @@
-/* How the I/O thread is scheduled, and how it takes over input from a thread that was polling. */
+/* How the I/O thread is scheduled, and how it takes over from a thread that has borrowed its loop.
+ */
 #include "core/container.h"
 #include "core/loop_borrow.h"
 #include "support/rig.h"
@@ -100,6 +101,19 @@ START_TEST(it_reads_all_that_a_polling_thread_has_left) {
     loop_call(&loop, stop_watching, NULL);
 }
 
+START_TEST(it_runs_what_a_stuck_callback_has_submitted) {
+    ck_assert(loop_start(&loop, NULL));
+    usleep(GLANCE_MS * 1000); /* For it to fall asleep. */
+    struct submit_batch submitted = {0};
+    submit_batch_enter(&submitted, &loop);
+    for (int i = 0; i < 3; i++) {
+        batch[i].run = count;
+        ck_assert(loop_submit(&loop, &batch[i]));
+        tally_await(&done, i + 1);
+    }
+    submit_batch_leave(&submitted);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("loop");
     TCase *tests = test_case(suite, "scheduling");
@@ -107,5 +121,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, it_wakes_gently_only_while_work_comes_in_batches);
     tcase_add_test(tests, a_policy_that_the_program_chose_stays);
     tcase_add_test(tests, it_reads_all_that_a_polling_thread_has_left);
+    tcase_add_test(tests, it_runs_what_a_stuck_callback_has_submitted);
     return suite;
 }

@@ -3,6 +3,7 @@
 #include "core/spool.h"
 #include "support/rig.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -265,7 +266,7 @@ START_TEST(an_attachment_is_not_destroyed_under_a_lock_that_its_sender_holds) {
     }
 }
 
-START_TEST(a_child_that_stops_an_inherited_process_leaves_the_parent_idle) {
+START_TEST(a_child_that_stops_an_inherited_process_does_not_wake_the_parent) {
     open_service(ON_RABBITMQ);
     clockid_t control = 0;
     ck_assert(warren_process_post(worker, read_clock_id, &control, NULL));
@@ -277,7 +278,8 @@ START_TEST(a_child_that_stops_an_inherited_process_leaves_the_parent_idle) {
         raise(SIGKILL);
     }
     ck_assert_int_eq(waitpid(child, NULL, 0), child);
-    assert_eventually(is_idle_for_a_glance(control));
+    struct pollfd interrupt = {serving->loop.sockets.interrupt, POLLIN};
+    ck_assert_int_eq(poll(&interrupt, 1, 0), 0);
 }
 
 static void *call_without_borrowing(void *unused) {
@@ -332,7 +334,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_write_to_a_broken_socket_raises_no_signal);
     tcase_add_test(tests, a_body_over_the_file_size_limit_raises_no_signal);
     tcase_add_test(tests, an_attachment_is_not_destroyed_under_a_lock_that_its_sender_holds);
-    tcase_add_test(tests, a_child_that_stops_an_inherited_process_leaves_the_parent_idle);
+    tcase_add_test(tests, a_child_that_stops_an_inherited_process_does_not_wake_the_parent);
     add_on_both_transports(tests, a_thread_with_a_small_stack_can_call);
     add_on_both_transports(tests, no_wake_up_is_lost_among_many_waiting_threads);
     return suite;
