@@ -49,8 +49,3 @@ instant clock_from_epoch_ms(int64_t ms) {
 struct timespec clock_timespec(instant at) {
     return (struct timespec){.tv_sec = at / NS_PER_SECOND, .tv_nsec = at % NS_PER_SECOND};
 }
-
-struct timeval clock_timeval(int64_t ms) {
-    return (struct timeval){.tv_sec = ms / MS_PER_SECOND,
-                            .tv_usec = ms % MS_PER_SECOND * (NS_PER_MS / NS_PER_US)};
-}

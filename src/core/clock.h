@@ -33,7 +33,6 @@ int64_t clock_to_epoch_ms(instant at);
 instant clock_from_epoch_ms(int64_t ms);
 
 struct timespec clock_timespec(instant at);
-struct timeval clock_timeval(int64_t ms);
 
 static inline instant clock_earlier(instant a, instant b) {
     return a < b ? a : b;

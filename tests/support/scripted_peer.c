@@ -10,7 +10,7 @@
 enum { PROTOCOL_HEADER_SIZE = 8 };
 
 void peer_listen(struct scripted_peer *peer) {
-    const struct timeval patience = clock_timeval(PATIENCE_MS);
+    const struct timeval patience = {.tv_sec = PATIENCE_MS / MS_PER_SECOND};
     peer->socket = -1;
     peer->listener = loopback_bind(SOCK_STREAM, &peer->port);
     /* The accepted socket inherits these. */

@@ -32,7 +32,7 @@ struct connection {
     struct timer connect_timeout;
     struct link link;
     amqp_pool_t pool;       /* For decoding. Recycled after each frame. */
-    amqp_pool_t write_pool; /* For encoding. Recycled after each frame. */
+    amqp_pool_t write_pool; /* For a command's arguments. Recycled after each command. */
     size_t frame_max;
     /* Set while the link reads the rest of a frame straight into this channel's incoming body. */
     struct wire_channel *reads_body_of;

@@ -160,7 +160,7 @@ static struct value_head head_of_integer(const struct field *field) {
     case AMQP_FIELD_KIND_U64:
         return (struct value_head){field->wire_type, sizeof(uint64_t), bits};
     default:
-        return field->integer < INT32_MIN || field->integer > INT32_MAX
+        return table_integer(field->integer).kind == AMQP_FIELD_KIND_I64
                    ? (struct value_head){AMQP_FIELD_KIND_I64, sizeof(int64_t), bits}
                    : (struct value_head){AMQP_FIELD_KIND_I32, sizeof(int32_t), bits};
     }
