@@ -3,6 +3,7 @@
 #include "core/text.h"
 #include "endpoints/receive/listener.h"
 #include "support/faults.h"
+#include "support/io_hold.h"
 #include "support/proxy.h"
 #include "support/shortcuts.h"
 
@@ -305,12 +306,6 @@ START_TEST(a_request_has_the_same_id_when_it_comes_again) {
     faults_close(faults);
 }
 
-static struct tally called;
-
-static void hold_loop(struct work *work) {
-    tally_await(&called, 1);
-}
-
 static void stop_and_reply(warren_request *request, void *server) {
     warren_listener *listener = warren_rpc_server_listener(*(warren_rpc_server **)server);
     listener_stop(listener);
@@ -329,11 +324,10 @@ START_TEST(the_copy_of_a_request_that_only_waited_is_marked_as_redelivered) {
     warren_rpc_client *client = warren_rpc_client_open(
         process, "jobs", &(warren_rpc_client_options){.packed = true}, &error);
     struct outcome outcomes[2] = {0};
-    static struct work hold = {.run = hold_loop};
-    ck_assert(loop_post(&node->loop, &hold)); /* So that the calls share a pack. */
+    hold_io(node); /* So that the calls share a pack. */
     call_into(client, "job", &outcomes[0]);
     call_into(client, "job", &outcomes[1]);
-    tally_add(&called);
+    release_io();
     assert_eventually(stats_of(queue).messages == 1);
     warren_rpc_server_options options = {.queue = queue, .prefetch = 1, .state = &first};
     warren_process *leaving = rig_idle_process(node, "leaving");

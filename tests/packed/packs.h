@@ -2,7 +2,7 @@
 #ifndef PACKED_PACKS_H
 #define PACKED_PACKS_H
 
-#include "packed/io_hold.h"
+#include "support/io_hold.h"
 #include "support/numbers.h"
 
 #define SUBSCRIBING(...) (&(warren_subscriber_options){__VA_ARGS__})

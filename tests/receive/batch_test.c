@@ -1,7 +1,7 @@
 /* Handlers that take batches. The journal shows each batch as "1,2,3". */
 #include "endpoints/receive/listener.h"
-#include "packed/io_hold.h"
 #include "receive/jobs.h"
+#include "support/io_hold.h"
 
 /* A batch with this wait goes on only when it is complete. */
 enum { FOREVER_MS = 10 * PATIENCE_MS, BODY_SIZE = 1000, TWO_BODIES = 2 * BODY_SIZE };

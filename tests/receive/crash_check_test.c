@@ -1,7 +1,7 @@
 /* Only a worker that really died counts against a message, and healthy redeliveries do not wait.
  * tests/retry/crashes_test.py has the cases in which a whole program dies. */
-#include "packed/io_hold.h"
 #include "receive/jobs.h"
+#include "support/io_hold.h"
 
 static const warren_subscriber_options strict = {.retry.crashes = 1};
 

@@ -1,5 +1,5 @@
 /* What closing does to tasks, and what tasks may close. */
-#include "channel/node.h"
+#include "support/io_hold.h"
 #include "tasks/tasks.h"
 
 enum { SHORT_CLOSE_MS = 300 };
@@ -173,21 +173,16 @@ static warren_message *try_every_wait(void *done, warren_error *failure) {
     return NULL;
 }
 
-static struct tally has_tried;
-
-static void hold_up(struct work *work) {
-    tally_await(&has_tried, 1);
-}
-
 START_TEST(every_wait_of_a_cancelled_task_says_so) {
+    static struct tally has_tried;
     open_endpoints(ON_MEMORY);
-    struct work blocker = {.run = hold_up};
-    loop_post(&node->loop, &blocker);
+    hold_io(node);
     warren_future *task = start_task(process, try_every_wait, &has_tried);
     rig_catch_up(process);
     warren_future_cancel(task);
     warren_future_release(task);
     tally_await(&has_tried, 1);
+    release_io();
     warren_node_close(node);
 }
 

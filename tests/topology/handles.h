@@ -97,9 +97,9 @@ static inline warren_subscriber *try_puller(warren_node *node, const char *patte
     return warren_subscriber_open(warren_basic(node), pattern, NULL, &options, &error);
 }
 
-/* `site` is a header, and may be NULL. Returns false if no queue takes the message. */
-static inline bool route(warren_node *node, const warren_exchange *exchange, const char *key,
-                         const char *site, long number) {
+/* `site` is a header, and may be NULL. Returns the outcome, which is zeroed for a confirm. */
+static inline warren_error try_route(warren_node *node, const warren_exchange *exchange,
+                                     const char *key, const char *site, long number) {
     warren_publisher *publisher = numbers_publisher(
         node, key, &(warren_publisher_options){.exchange = exchange, .report_unroutable = true});
     warren_message *message = warren_message_from_json(json_integer(number));
@@ -107,11 +107,18 @@ static inline bool route(warren_node *node, const warren_exchange *exchange, con
         warren_message_set_header(message, "site", site);
     assert_ok(warren_publish(publisher, NULL, message, NULL, &error), &error);
     warren_error outcome = {0};
-    const bool is_routed = warren_publisher_flush(publisher, &outcome);
-    if (!is_routed)
-        assert_error(&outcome, WARREN_NOT_FOUND, "no queue takes");
+    warren_publisher_flush(publisher, &outcome);
     warren_publisher_close(publisher);
-    return is_routed;
+    return outcome;
+}
+
+/* Returns false if no queue takes the message. */
+static inline bool route(warren_node *node, const warren_exchange *exchange, const char *key,
+                         const char *site, long number) {
+    const warren_error outcome = try_route(node, exchange, key, site, number);
+    if (outcome.kind != WARREN_OK)
+        assert_error(&outcome, WARREN_NOT_FOUND, "no queue takes");
+    return outcome.kind == WARREN_OK;
 }
 
 static inline bool queue_exists(warren_queue *queue) {

@@ -107,7 +107,8 @@ START_TEST(an_auto_delete_queue_that_is_made_anew_is_bound_again) {
     assert_eventually(rig_logged("is in use"));
     faults_notice(faults);
     warren_delivery *delivery = NULL;
-    assert_eventually(route(node, exchange, "a", NULL, 1) &&
+    /* RabbitMQ nacks a message that it routes to a queue whose process has just ended. */
+    assert_eventually(try_route(node, exchange, "a", NULL, 1).kind == WARREN_OK &&
                       (delivery = warren_pull(subscriber, GLANCE_MS, NULL)));
     warren_ack(delivery);
     warren_node_close(node);

@@ -1,6 +1,6 @@
-/* Makes packs form on demand: what is sent while the I/O thread is held is ready together. */
-#ifndef PACKED_IO_HOLD_H
-#define PACKED_IO_HOLD_H
+/* Holds up a node's I/O thread. What is sent meanwhile is ready together, and so forms packs. */
+#ifndef SUPPORT_IO_HOLD_H
+#define SUPPORT_IO_HOLD_H
 
 #include "channel/node.h"
 #include "support/harness.h"
@@ -13,6 +13,7 @@ static inline void await_release(struct work *work) {
     tally_await(&releases, number);
 }
 
+/* It waits for the hold to begin. Else the turn that holds could take along the first send. */
 static inline void hold_io(warren_node *sending) {
     static struct work hold;
     hold = (struct work){.run = await_release};
