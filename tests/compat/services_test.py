@@ -16,8 +16,24 @@ from versions import (
 )
 
 PARTS = 500  # As in peer.c. More than a caller's first credit.
-PACKED_CALLS = 200
+PACKED_CALLS = 300  # More than a caller puts in one pack.
 PACK = "application/x-warren-pack"
+
+
+def calls_in(body):
+    return body.count(b'{"n":')
+
+
+def is_pack(request):
+    return request[0].content_type == PACK
+
+
+def join_packs(requests):
+    """After its version byte, a pack is a series of parts."""
+    packs = [request for request in requests if is_pack(request)]
+    parts = b"".join(body[1:] for _, body in packs)
+    joined = [(properties, body[:1] + parts) for properties, body in packs[:1]]
+    return joined + [request for request in requests if not is_pack(request)]
 
 
 class Services(VersionsTest):
@@ -50,24 +66,32 @@ class Services(VersionsTest):
         (reply,) = self.lines_of(TODAY.warren, *call)
         self.assertEqual((reply["body"], reply["properties"]["content_encoding"]), (7, "gzip"))
 
-    def check_packed_calls(self):
-        """Returns the requests' content types, which it learns by relaying them to the worker."""
+    def check_packed_calls(self, regroup=list):
+        """Relays the requests to the worker, and returns them as (properties, body)."""
         caller = self.start_program(self.caller.peer, "call", str(PACKED_CALLS))
-        calls, content_types = 0, set()
-        while calls < PACKED_CALLS:
-            properties, body = self.wire.receive()
+        requests = []
+        while sum(calls_in(body) for _, body in requests) < PACKED_CALLS:
+            requests.append(self.wire.receive())
+        requests = regroup(requests)
+        for properties, body in requests:
             self.wire.channel.basic_publish("", self.wire.queue_of("jobs"), body, properties)
-            calls += body.count(b'{"n":')
-            content_types.add(properties.content_type)
         replies = parse_lines(self.printed_by(caller))
         self.assertEqual(bodies_of(replies), [{"n": n} for n in range(PACKED_CALLS)])
-        return content_types
+        return requests
 
     def test_packed_calls_are_answered(self):
         self.start_listener(self.worker.peer, "serve", stdout=subprocess.DEVNULL)
         self.wire.offer("front")
         # A pack holds the calls that happen to be ready together, so a run may have none.
-        self.assert_eventually(lambda: PACK in self.check_packed_calls())
+        self.assert_eventually(lambda: any(map(is_pack, self.check_packed_calls())))
+
+    def test_the_largest_pack_of_calls_is_answered(self):
+        """A caller makes such a pack only at a speed that a test cannot count on."""
+        self.start_listener(self.worker.peer, "serve", stdout=subprocess.DEVNULL)
+        self.wire.offer("front")
+        self.assert_eventually(
+            lambda: any(calls_in(body) >= 256 for _, body in self.check_packed_calls(join_packs))
+        )
 
     def test_a_call_is_cancelled_at_its_worker(self):
         worker = self.serve()
