@@ -14,7 +14,8 @@
 enum {
     MOST_RUNNING = 2,
     MOST_FAULTS_IN_ROUND = 6,
-    STEP_MS = 3, /* For deliveries to arrive between two faults. Nothing depends on it. */
+    STEP_MS = 3,        /* For deliveries to arrive between two faults. Nothing depends on it. */
+    HAND_BACK_MS = 350, /* A worker looks at the packs that it holds every 100 ms. */
     FOR_GOOD_MS = 2 * PATIENCE_MS,
 };
 
@@ -86,6 +87,13 @@ static void join(int target) {
         running[running_count++] = worker_open();
 }
 
+/* Only a worker that has a peer lowers its prefetch, hands back packs or splits them. */
+static void stall(int target) {
+    if (has(JOIN))
+        join(target);
+    let_run(HAND_BACK_MS);
+}
+
 static const struct fault {
     enum trait trait;
     void (*inject)(int target);
@@ -95,6 +103,7 @@ static const struct fault {
     {PAUSE, pause_and_resume},
     {CLOSE, close_and_replace},
     {JOIN, join},
+    {STALL, stall},
 };
 
 enum { FAULT_COUNT = sizeof faults / sizeof *faults };

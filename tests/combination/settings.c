@@ -69,6 +69,7 @@ static const struct {
     [BATCH] = {"batch", 1 << SUBSCRIBER},
     [TRANSACTIONAL] = {"transactional", WITH_HANDLER,
                        .excludes = BIT(TASKS) | BIT(DEFER) | BIT(BATCH), .percent = 90},
+    [STALL] = {"stall", ALL, .is_fault = true},
 };
 
 const char *settings_kind_name(enum listener_kind kind) {

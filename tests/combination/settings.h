@@ -58,6 +58,8 @@ enum trait {
     RATE_LIMIT,
     BATCH,
     TRANSACTIONAL, /* All workers share one SQLite file. */
+    /* More faults. */
+    STALL, /* Handlers stay busy until a worker would hand back what waits for them. */
     TRAIT_COUNT,
 };
 
