@@ -31,9 +31,10 @@ void listener_release(warren_listener *listener) {
 
 /* A handler may close the node while the listener's own close still waits for that handler. */
 static void on_connection(struct connection_observer *observer, enum connection_event event) {
-    struct consumer *consumer = &CONTAINER_OF(observer, warren_listener, observer)->consumer;
-    if (event == CONNECTION_LEAVING)
-        consumer_close(consumer, 0);
+    warren_listener *listener = CONTAINER_OF(observer, warren_listener, observer);
+    struct consumer *consumer = &listener->consumer;
+    if (event == CONNECTION_NODE_CLOSING || event == CONNECTION_LEAVING)
+        consumer_hurry_close(consumer, listener->node->leave_by);
     else if (event == CONNECTION_EXCHANGE_BACK && consumer->channel.is_open &&
              consumer->want <= WANT_PAUSED)
         restorer_rebind(&consumer->restorer, event);
@@ -41,6 +42,7 @@ static void on_connection(struct connection_observer *observer, enum connection_
 
 static void start_consumer(struct work *work) {
     warren_listener *listener = CONTAINER_OF(work, warren_listener, start);
+    listener->is_in_node_group = wait_group_enter(&listener->node->consumers);
     connection_observe(listener->consumer.channel.connection, &listener->observer);
     pool_reserve_channel(&listener->node->pool);
     pool_reserve_channel(listener->node->publishing);
@@ -114,11 +116,18 @@ static void drain(warren_listener *listener, instant deadline) {
         listener->type->drain(listener, deadline);
 }
 
+/* Handlers get as long as in any other close, which leaves time to hand back what they keep. */
+static instant end_of_linger(const warren_listener *listener, instant finish_by) {
+    const unsigned timeout_ms = listener->node->settings.close_timeout_ms;
+    return finish_by - close_deadline(CLOSE_FINISH, 0, timeout_ms) +
+           close_deadline(CLOSE_DRAIN, 0, timeout_ms);
+}
+
 static void finish(warren_listener *listener, instant deadline) {
     /* The control thread cannot wait for its own handlers, so the consumer does. */
     const bool must_linger = warren_process_is_current(listener_nearest_process(listener)) &&
                              wait_group_count(&listener->running);
-    listener->close_by = must_linger ? deadline : 0;
+    listener->close_by = must_linger ? end_of_linger(listener, deadline) : 0;
     listener->confirm_deadline = deadline;
     pipeline_close(&listener->pipeline, CLOSE_FINISH, deadline);
     loop_call(&listener->node->loop, close_consumer, listener);

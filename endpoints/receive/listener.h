@@ -87,6 +87,7 @@ struct warren_listener {
     struct connection_observer observer;
     instant close_by;
     instant confirm_deadline;
+    bool is_in_node_group; /* The node's `consumers` counts it. */
     struct refcount refs;
     struct consumer consumer;
     struct queue_keepalives keepalives;

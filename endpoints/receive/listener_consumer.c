@@ -107,7 +107,7 @@ static void on_interrupted(struct consumer *consumer, const warren_error *error,
 static void log_given_up(const warren_listener *listener) {
     const struct consumer *consumer = &listener->consumer;
     const size_t count = wait_group_count(&listener->running);
-    if (count && consumer->confirm_deadline && clock_now() >= consumer->drain_deadline)
+    if (count && !consumer->is_hurried && clock_now() >= consumer->drain_deadline)
         log_write(&listener->node->log, WARREN_LOG_WARNING, NULL,
                   "close_timeout_ms ran out with %zu %s of \"%s\" in hand; the broker takes back "
                   "whatever is not settled",
@@ -126,6 +126,8 @@ static void on_closed(struct consumer *consumer) {
     future_complete(listener->ready, NULL, &closed);
     future_complete(listener->closed, NULL, NULL);
     connection_forget(consumer->channel.connection, &listener->observer);
+    if (listener->is_in_node_group)
+        wait_group_leave(&listener->node->consumers);
     listener_release(listener);
 }
 

@@ -195,6 +195,10 @@ static void cleanup(struct deferred_call *deferred) {
     connection->transport->operations->close(connection->transport);
 }
 
+void connection_note_node_closing(struct connection *connection) {
+    connection_notify(connection, CONNECTION_NODE_CLOSING);
+}
+
 void connection_leave(struct connection *connection, instant deadline) {
     connection->leaving = true;
     channel_limit_stop_probing(connection->channel_limit);

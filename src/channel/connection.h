@@ -31,6 +31,8 @@ enum connection_event {
     CONNECTION_DOWN,    /* An attempt failed or the connection was lost; `problem` says why. */
     CONNECTION_BLOCKED, /* The broker stopped reading, or resumed: see `blocked_by`. */
     CONNECTION_DRAINED, /* It is no longer congested. */
+    /* On the node's first, which still works as usual: listeners are to close without delay. */
+    CONNECTION_NODE_CLOSING,
     CONNECTION_LEAVING, /* It is closing. Consumers that no endpoint owns should close now. */
     CONNECTION_ENDED,   /* It is closed, and will not reconnect. */
 };
@@ -109,6 +111,8 @@ void connection_suspend(struct connection *connection);
 
 /* If it is between attempts: forgets its failures, and tries again at once. */
 void connection_retry_now(struct connection *connection);
+
+void connection_note_node_closing(struct connection *connection);
 
 /* Waits for the consumers to close, then closes the connection. CONNECTION_ENDED comes by
  * `deadline`. */

@@ -341,6 +341,17 @@ void consumer_close(struct consumer *consumer, instant deadline) {
         consumer_stop(consumer);
 }
 
+void consumer_hurry_close(struct consumer *consumer, instant confirm_deadline) {
+    if (consumer->want == WANT_CLOSED && clock_now() >= consumer->drain_deadline)
+        return;
+    consumer->is_hurried = true;
+    consumer->confirm_deadline = confirm_deadline;
+    if (consumer->want != WANT_CLOSED)
+        consumer_close(consumer, 0);
+    else if (consumer->channel.state == CHANNEL_CLOSING)
+        timer_set(consumer_timers(consumer), &consumer->timer, clock_now());
+}
+
 void consumer_repair_now(struct consumer *consumer) {
     if (consumer->want != WANT_CLOSED && !consumer->channel.number &&
         timer_is_set(&consumer->timer))

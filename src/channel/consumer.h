@@ -128,6 +128,7 @@ struct consumer {
     uint64_t generation;      /* Of the connection that it last had a channel on. */
     instant drain_deadline;   /* How long closing waits for deliveries. */
     instant confirm_deadline; /* And how long for the confirms of its replies and copies. */
+    bool is_hurried;          /* It does not wait for `drain_deadline`. */
     bool is_closed;
     bool has_deleted_queue;
     bool may_not_be_classic; /* As the answer to queue_type_query has it. */
@@ -162,6 +163,9 @@ void consumer_stop(struct consumer *consumer);
  * at `confirm_deadline`, if that is set, so do those whose reply or copy has no confirm yet.
  * `closed` follows once, perhaps from inside this call. */
 void consumer_close(struct consumer *consumer, instant deadline);
+
+/* Like consumer_close, also after it, but the deliveries that handlers have go back at once. */
+void consumer_hurry_close(struct consumer *consumer, instant confirm_deadline);
 
 /* If it is waiting to try again, it does so without the rest of the delay. */
 void consumer_repair_now(struct consumer *consumer);

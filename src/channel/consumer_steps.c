@@ -127,14 +127,13 @@ static void hand_back(struct consumer *consumer) {
 }
 
 static void close_channel(struct consumer *consumer) {
-    /* The channel would not wait for the copies if its connection is leaving, or if their originals
-     * are gone. */
-    if (consumer->unpacker.copying &&
-        (consumer->channel.connection->leaving || consumer->return_check.found_drops)) {
+    /* The channel would not wait for copies whose originals are gone. */
+    if (consumer->unpacker.copying && consumer->return_check.found_drops) {
         timer_set(consumer_timers(consumer), &consumer->timer, consumer->confirm_deadline);
         return;
     }
-    timer_set(consumer_timers(consumer), &consumer->timer, consumer->drain_deadline);
+    timer_set(consumer_timers(consumer), &consumer->timer,
+              consumer->is_hurried ? 0 : consumer->drain_deadline);
     channel_close(&consumer->channel);
 }
 

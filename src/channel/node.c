@@ -19,6 +19,7 @@ void node_release(warren_node *node) {
     attachments_destroy(node->attachments, LENGTH_OF(node->attachments));
     pthread_mutex_destroy(&node->attachment_lock);
     wait_group_destroy(&node->departures);
+    wait_group_destroy(&node->consumers);
     handle_list_destroy(&node->handles);
     status_destroy(&node->status);
     log_destroy(&node->log);
@@ -89,6 +90,7 @@ static warren_node *node_new(const char *url, const warren_node_options *options
     status_init(&node->status, node, &node->log, options);
     handle_list_init(&node->handles);
     wait_group_init(&node->departures);
+    wait_group_init(&node->consumers);
     pthread_mutex_init(&node->attachment_lock, NULL);
     return node;
 }
@@ -129,6 +131,15 @@ static bool connect_node(warren_node *node, warren_error *error) {
     return open_result.is_open;
 }
 
+/* A listener that its own handler has closed may still hold deliveries, or wait for the confirms of
+ * their copies. If the connection closed now, a quorum queue could drop those messages. */
+static void finish_listeners(warren_node *node, instant deadline) {
+    node->leave_by = deadline;
+    loop_call(&node->loop, node_hurry_listeners, node);
+    wait_group_close(&node->consumers);
+    wait_group_wait(&node->consumers, deadline);
+}
+
 static void disconnect(warren_node *node, instant deadline) {
     node->leave_by = deadline;
     await_change(node, node_begin_leaving);
@@ -164,6 +175,7 @@ void warren_node_close(warren_node *node) {
         handle_list_step(&node->handles, step, close_deadline(step, start, timeout_ms));
     wait_group_close(&node->departures);
     wait_group_wait(&node->departures, close_deadline(CLOSE_QUIT, start, timeout_ms));
+    finish_listeners(node, close_deadline(CLOSE_QUIT, start, timeout_ms));
     const instant deadline = close_deadline(CLOSE_FREE, start, timeout_ms);
     struct token_source *tokens = token_source_ref(node->settings.tokens);
     disconnect(node, deadline);

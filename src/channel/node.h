@@ -40,6 +40,7 @@ struct warren_node {
     struct loop loop;
     struct handle_list handles;   /* Its processes. */
     struct wait_group departures; /* Processes in the middle of their own close. */
+    struct wait_group consumers;  /* Of its listeners, until each has closed. */
     atomic_bool closing;
     atomic_uint replaced_headers; /* A bit for each that outgoing_warn_of_header has logged. */
     pthread_mutex_t attachment_lock;
@@ -95,6 +96,9 @@ bool node_explain_outage(const warren_node *node, const struct connection *conne
  * stops reading a connection that has published. A node that only consumes must go on draining its
  * queues, so it opens a second connection for them. */
 struct pool *node_pool_for_returns(warren_node *node);
+
+/* For node.c, on the I/O thread. The listeners' consumers are to have closed by `leave_by`. */
+void node_hurry_listeners(void *argument);
 
 /* For node.c, on the I/O thread. `argument` is the node. Each posts `awaited` when it has finished.
  */

@@ -42,22 +42,68 @@ END_TEST
 
 static struct tally closed;
 
+static const struct closing {
+    /* If it is set, the handler first closes its subscriber, and waits for this channel state. */
+    enum channel_state awaited;
+    bool keeps_one;     /* The handler has deferred a delivery, and does not settle it. */
+    bool has_published; /* So the copies use the node's first connection. */
+} closings[] = {
+    {0},
+    {.keeps_one = true},
+    {CHANNEL_CLOSING},
+    {CHANNEL_CLOSING, .keeps_one = true, .has_published = true},
+    {CHANNEL_CLOSED, .keeps_one = true, .has_published = true},
+};
+
+static const struct closing *closing;
+static warren_subscriber *closing_subscriber;
+static enum channel_state seen_state;
+
+static void read_state(void *listener) {
+    seen_state = ((const warren_listener *)listener)->consumer.channel.state;
+}
+
+static bool has_awaited_state(warren_listener *listener) {
+    ck_assert(loop_call(&listener->node->loop, read_state, listener));
+    return seen_state == closing->awaited || seen_state == CHANNEL_CLOSED;
+}
+
 static void close_own_node(warren_delivery *delivery, void *worker) {
+    static warren_delivery *kept;
+    if (closing->keeps_one && !kept) {
+        warren_delivery_defer(kept = delivery);
+        return;
+    }
     acknowledge(delivery, NULL);
     warren_ack(delivery);
+    if (closing->awaited) {
+        warren_listener *listener = listener_ref(warren_subscriber_listener(closing_subscriber));
+        warren_subscriber_close(closing_subscriber);
+        assert_eventually(has_awaited_state(listener));
+        listener_release(listener);
+    }
     warren_node_close(worker);
+    if (kept)
+        warren_ack(kept); /* Too late to count, but it frees the delivery. */
     tally_add(&closed);
 }
 
 START_TEST(a_handler_that_closes_its_node_loses_nothing) {
+    closing = &closings[_i];
     fill_queue(setups[LIMIT_0], (warren_publisher_options){0});
-    warren_node *worker = rig_node_at(url(), NULL);
+    const bool times_out = closing->awaited == CHANNEL_CLOSED;
+    warren_node *worker =
+        rig_node_at(url(), &(warren_node_options){.close_timeout_ms = times_out ? 4000 : 0});
+    if (closing->has_published)
+        numbers_publish(numbers_publisher(worker, "other", NULL), NULL, 1, 1);
     warren_process *process = rig_idle_process(worker, "worker");
     const warren_subscriber_options options = {.queue_name = "jobs", .state = worker};
-    assert_ok(warren_subscriber_open(process, NULL, close_own_node, &options, &error), &error);
+    closing_subscriber = warren_subscriber_open(process, NULL, close_own_node, &options, &error);
+    assert_ok(closing_subscriber, &error);
     assert_ok(warren_process_start(process, &error), &error);
     tally_await(&closed, 1);
     expect_each_once();
+    assert_eventually((rig_logged("ran out") > 0) == times_out);
     warren_node_close(node);
 }
 END_TEST
@@ -165,7 +211,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_paused_subscriber_hands_back_once_there_is_another);
     tcase_add_loop_test(tests, closing_loses_nothing_even_with_deliveries_on_their_way, LIMIT_0,
                         SETUP_COUNT);
-    tcase_add_test(tests, a_handler_that_closes_its_node_loses_nothing);
+    tcase_add_loop_test(tests, a_handler_that_closes_its_node_loses_nothing, 0,
+                        LENGTH_OF(closings));
     tcase_add_test(tests, closing_loses_no_part_of_a_pack);
     tcase_add_loop_test(tests, a_signed_message_can_be_requeued_any_number_of_times, LIMIT_0,
                         SETUP_COUNT);
