@@ -4,6 +4,7 @@
 #include "core/headers.h"
 #include "core/text.h"
 #include "endpoints/control/control_bus.h"
+#include "endpoints/receive/listener.h"
 #include "exchange/names.h"
 #include "support/faults.h"
 #include "tasks/tasks.h"
@@ -344,6 +345,33 @@ START_TEST(a_worker_that_has_stopped_consuming_may_still_answer) {
     faults_close(link);
 }
 
+/* As for a change of prefetch, but the consumer takes no step after the cancel. */
+static void cancel_and_halt(void *listener) {
+    struct consumer *consumer = &((warren_listener *)listener)->consumer;
+    consumer->must_hand_back = true;
+    consumer_advance(consumer);
+    ck_assert_int_eq(consumer->asked, ASKED_CANCEL);
+    consumer->timeout.is_checking = true;
+}
+
+static void go_on(void *listener) {
+    struct consumer *consumer = &((warren_listener *)listener)->consumer;
+    consumer->timeout.is_checking = false;
+    consumer_advance(consumer);
+}
+
+START_TEST(a_free_worker_counts_between_a_cancel_and_its_next_consumer) {
+    begin(ON_MEMORY);
+    warren_listener *changing = warren_rpc_server_listener(add_worker("b", (struct server){0}));
+    loop_call(&changing->node->loop, cancel_and_halt, changing);
+    add_copies(2, (struct copy){.prefetch = 8});
+    warren_future *calls[2];
+    enter_together(calls, 2, "b.relay");
+    expect_to_keep_waiting(calls, 2);
+    loop_call(&changing->node->loop, go_on, changing);
+    ck_assert_int_eq(count_deadlocks(calls, 2), 0);
+}
+
 /* Two copies wait while a third worker is busy. Then that worker loses its connection. */
 static struct faults *lose_the_free_worker(warren_future **calls) {
     struct faults *faults = faults_open(transport);
@@ -415,6 +443,7 @@ Suite *test_suite(void) {
                         2 * TRANSPORT_COUNT);
     add_on_both_transports(none, a_handler_that_blocks_only_a_pool_is_answered);
     add_on_both_transports(none, a_worker_that_has_stopped_consuming_may_still_answer);
+    tcase_add_test(none, a_free_worker_counts_between_a_cancel_and_its_next_consumer);
     add_on_both_transports(none, a_worker_that_is_reconnecting_still_counts);
     add_on_both_transports(none,
                            a_slow_call_sends_no_probe_unless_it_blocks_a_worker_of_its_service);

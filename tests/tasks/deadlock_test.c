@@ -2,6 +2,7 @@
 #include "core/headers.h"
 #include "core/message.h"
 #include "core/text.h"
+#include "support/proxy.h"
 #include "tasks/tasks.h"
 
 #include <signal.h>
@@ -147,6 +148,35 @@ START_TEST(a_cycle_fails_when_a_backlog_keeps_the_call_from_arriving) {
         expect_result(calls[i], "arrived");
 }
 
+static struct tally counted, has_joined;
+enum { COUNTS_BEFORE_JOINING = 3 };
+
+/* On the proxy's thread, which holds back that count until the other worker consumes. */
+static void note_count(const char *queue) {
+    if (strstr(queue, ".rpc.a") && tally_count(&handled) &&
+        tally_add(&counted) == COUNTS_BEFORE_JOINING)
+        tally_await(&has_joined, 1);
+}
+
+/* With a prefetch of 1 the request cannot come back, so its caller counts. Else its server does. */
+START_TEST(a_worker_that_the_first_count_misses_takes_the_call) {
+    const bool does_caller_count = _i == 0;
+    struct proxy *proxy = proxy_open(test_url(ON_RABBITMQ));
+    proxy_report_queues(proxy, note_count);
+    warren_node *blocked = node = rig_node_at(proxy_url(proxy), NULL);
+    add_worker("a", (struct worker){.prefetch = does_caller_count ? 1 : 2});
+    node = rig_node(ON_RABBITMQ, NULL);
+    add_worker("t", (struct worker){.as_task = true});
+    warren_future *call = travel("a", does_caller_count ? "a" : "t a");
+    assert_eventually(tally_count(&counted) >= COUNTS_BEFORE_JOINING ||
+                      warren_future_is_done(call));
+    add_worker("a", (struct worker){0});
+    tally_add(&has_joined);
+    expect_result(call, "arrived");
+    warren_node_close(blocked);
+    proxy_close(proxy);
+}
+
 START_TEST(a_cycle_through_another_program_fails) {
     test_space();
     const pid_t child = fork();
@@ -240,6 +270,7 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, other_workers_take_the_call_until_all_are_in_the_cycle);
     add_on_both_transports(tests, the_call_waits_for_another_worker_that_is_busy);
     add_on_both_transports(tests, a_cycle_fails_when_a_backlog_keeps_the_call_from_arriving);
+    tcase_add_loop_test(tests, a_worker_that_the_first_count_misses_takes_the_call, 0, 2);
     tcase_add_test(tests, a_cycle_through_another_program_fails);
     add_on_both_transports(tests, only_a_call_that_blocks_a_control_thread_pays_for_the_header);
     add_on_both_transports(tests, calling_back_after_the_reply_is_no_cycle);

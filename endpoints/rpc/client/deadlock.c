@@ -30,14 +30,20 @@ static bool can_arrive(struct waiter *waiter, struct call_spec *spec, warren_err
     if (!blocked.count || !connection_is_up(&client->sender.node->connection))
         return true;
     const struct command count = command_count_queue(client->queue);
-    struct answer queue;
     spec->started = clock_now();
-    if (!sync_command_run_by(client->sender.node, &count, 1,
-                             call_deadline(client, spec->options, spec->started), &queue, NULL))
-        return true;
-    waiter->consumers = queue.consumers;
-    return queue.consumers > blocked.count || (!queue.messages && blocked.most_prefetch > 1) ||
-           wait_chain_report_deadlock(chain, client->queue, 0, error);
+    const instant deadline = call_deadline(client, spec->options, spec->started);
+    for (unsigned counts = 1;; counts++) {
+        struct answer queue;
+        if (!sync_command_run_by(client->sender.node, &count, 1, deadline, &queue, NULL))
+            return true;
+        waiter->consumers = queue.consumers;
+        if (queue.consumers > blocked.count || (!queue.messages && blocked.most_prefetch > 1))
+            return true;
+        if (counts == AGREEING_COUNTS || clock_after_ms(2 * (int64_t)RECOUNT_PAUSE_MS) >= deadline)
+            return wait_chain_report_deadlock(chain, client->queue, 0, error);
+        if (!warren_sleep(RECOUNT_PAUSE_MS, error))
+            return false;
+    }
 }
 
 static const struct field *chain_to_extend(const warren_call_options *options) {

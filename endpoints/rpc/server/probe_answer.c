@@ -3,6 +3,7 @@
 #include "endpoints/rpc/server/probe_answer.h"
 
 #include "endpoints/dialects/warren.h"
+#include "endpoints/rpc/server/stage_deadlock.h"
 #include "endpoints/rpc/server/wait_chain.h"
 
 #include <string.h>
@@ -79,11 +80,13 @@ void probe_answer(struct request_listener *requests, warren_message *probe) {
     warren_listener *listener = &requests->listener;
     struct consumer *consumer = &listener->consumer;
     /* A server that is paused or closing matters only while it has requests to finish. */
-    if (!consumer->is_consuming && consumer->held_count == 0)
+    const bool is_about_to_consume = consumer->want == WANT_CONSUMING && consumer->channel.is_open;
+    if (!consumer->is_consuming && !is_about_to_consume && consumer->held_count == 0)
         return;
     /* Read this first: while the process stays blocked, no more requests leave its thread. */
     int64_t token = listener->process->blocked_on;
-    if (token && works_without_control_thread(listener, token))
+    if (token &&
+        (stage_deadlock_is_recounting(listener) || works_without_control_thread(listener, token)))
         token = 0;
     json_t *answer = json_pack("{s:s, s:b, s:b, s:I}", "serves", consumer->queue, "consuming",
                                consumer->is_consuming, "cancelled",

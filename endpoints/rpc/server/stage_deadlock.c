@@ -11,15 +11,9 @@
 /* While the other workers have no room, the broker returns a request as soon as it gets it back. */
 enum { HAND_BACK_PAUSE_MS = 20 };
 
-/* A consumer that changes its prefetch cancels, hands its requests back and consumes again. So when
- * a redelivered request finds no free consumer, that is believed only once it has lasted this long.
- */
-enum { CONSUMER_GAP_MS = 100 };
-
 struct deadlock_check {
     struct stage stage;
-    int64_t suspected_token; /* The wait during which the last count found no free consumer. */
-    instant suspected_since;
+    atomic_uint recounting; /* Requests for which a count has found no free worker. */
 };
 
 struct blocked_request {
@@ -27,7 +21,9 @@ struct blocked_request {
     struct delivery *delivery; /* Claimed, as if a handler had deferred it. */
     struct command count;
     struct command_batch batch;
+    unsigned agreeing_counts;
     struct watcher pause;
+    struct work recount;
 };
 
 static bool is_awaited_by_its_worker(const struct delivery *delivery) {
@@ -48,47 +44,74 @@ static void refuse(struct delivery *delivery) {
         settlement_finish(delivery, failure ? VERDICT_ACK : VERDICT_HAND_BACK, failure, NULL);
 }
 
+static void stop_recounting(struct blocked_request *request) {
+    request->check->recounting -= request->agreeing_counts > 0;
+    request->agreeing_counts = 0;
+}
+
 /* Also on the thread that closes the process, since that ends the pause. */
 static void hand_back(struct watcher *pause) {
     struct blocked_request *request = CONTAINER_OF(pause, struct blocked_request, pause);
+    stop_recounting(request);
     settle(request->delivery, VERDICT_HAND_BACK);
     free(request);
 }
 
-static bool is_confirmed(struct deadlock_check *check, const struct delivery *delivery) {
-    const int64_t token = delivery->listener->process->blocked_on;
-    if (check->suspected_token != token) {
-        check->suspected_token = token;
-        check->suspected_since = clock_now();
-    }
-    return !delivery->is_redelivered ||
-           clock_now() >= clock_add_ms(check->suspected_since, CONSUMER_GAP_MS);
+/* Also on the thread that closes the process. */
+static void recount_soon(struct watcher *pause) {
+    struct blocked_request *request = CONTAINER_OF(pause, struct blocked_request, pause);
+    if (!loop_post(&request->delivery->listener->node->loop, &request->recount))
+        hand_back(pause);
 }
 
-static void on_workers_counted(struct command_batch *batch, const warren_error *error) {
-    struct blocked_request *request = CONTAINER_OF(batch, struct blocked_request, batch);
-    struct delivery *delivery = request->delivery;
-    const struct blocked_workers blocked =
-        wait_chain_blocked_workers(wait_chain_of(delivery->arrived), request->count.queue);
-    const warren_listener *listener = delivery->listener;
-    /* The chain omits a server that opened after the call began. The broker counts that one, unless
-     * it is paused. */
-    const unsigned blocked_count = blocked.count || listener->is_paused ? blocked.count : 1;
-    if (error || batch->answer.consumers > blocked_count) {
-        request->check->suspected_token = 0;
-    } else if (is_awaited_by_its_worker(delivery) && is_confirmed(request->check, delivery)) {
-        refuse(delivery);
-        free(request);
-        return;
-    }
-    warren_future *pause = delivery->is_redelivered
-                               ? warren_future_after(listener->process, HAND_BACK_PAUSE_MS, NULL)
-                               : NULL;
+static void pause_before(struct blocked_request *request, unsigned pause_ms,
+                         void (*next_step)(struct watcher *pause)) {
+    warren_future *pause =
+        warren_future_after(request->delivery->listener->process, pause_ms, NULL);
+    request->pause = (struct watcher){.notify = next_step};
     if (pause)
         future_watch(pause, &request->pause);
     else
         hand_back(&request->pause);
     warren_future_release(pause);
+}
+
+static bool finds_free_worker(const struct blocked_request *request) {
+    const struct delivery *delivery = request->delivery;
+    const struct blocked_workers blocked =
+        wait_chain_blocked_workers(wait_chain_of(delivery->arrived), request->count.queue);
+    /* The chain omits a server that opened after the call began. The broker counts that one, unless
+     * it is paused. */
+    const unsigned blocked_count =
+        blocked.count || delivery->listener->is_paused ? blocked.count : 1;
+    return request->batch.answer.consumers > blocked_count;
+}
+
+static void on_workers_counted(struct command_batch *batch, const warren_error *error) {
+    struct blocked_request *request = CONTAINER_OF(batch, struct blocked_request, batch);
+    struct delivery *delivery = request->delivery;
+    if (error || finds_free_worker(request) || !is_awaited_by_its_worker(delivery)) {
+        stop_recounting(request);
+        if (delivery->is_redelivered)
+            pause_before(request, HAND_BACK_PAUSE_MS, hand_back);
+        else
+            hand_back(&request->pause);
+    } else if (request->agreeing_counts + 1 < AGREEING_COUNTS) {
+        request->check->recounting += request->agreeing_counts++ == 0;
+        pause_before(request, RECOUNT_PAUSE_MS, recount_soon);
+    } else {
+        stop_recounting(request);
+        refuse(delivery);
+        free(request);
+    }
+}
+
+static void count_workers(struct work *work) {
+    struct blocked_request *request = CONTAINER_OF(work, struct blocked_request, recount);
+    warren_node *node = request->delivery->listener->node;
+    request->batch =
+        (struct command_batch){.commands = &request->count, .count = 1, .done = on_workers_counted};
+    command_batch_run(&request->batch, &node->pool, clock_after_ms(node->settings.timeout_ms));
 }
 
 static bool offer(struct stage *stage, struct delivery *delivery) {
@@ -100,23 +123,27 @@ static bool offer(struct stage *stage, struct delivery *delivery) {
         free(request);
         return true;
     }
-    warren_node *node = delivery->listener->node;
     *request = (struct blocked_request){
         .check = (struct deadlock_check *)stage,
         .delivery = delivery,
         .count = command_count_queue(delivery->listener->consumer.queue),
-        .batch = {.commands = &request->count, .count = 1, .done = on_workers_counted},
-        .pause.notify = hand_back,
+        .recount.run = count_workers,
     };
-    command_batch_run(&request->batch, &node->pool, clock_after_ms(node->settings.timeout_ms));
+    count_workers(&request->recount);
     return false;
 }
 
+static const struct stage_type type = {
+    .position = STAGE_ARRIVAL,
+    .size = sizeof(struct deadlock_check),
+    .offer = offer,
+};
+
 bool stage_deadlock_add(warren_listener *listener, warren_error *error) {
-    static const struct stage_type type = {
-        .position = STAGE_ARRIVAL,
-        .size = sizeof(struct deadlock_check),
-        .offer = offer,
-    };
     return pipeline_add(listener, &type, error) != NULL;
+}
+
+bool stage_deadlock_is_recounting(const warren_listener *listener) {
+    const struct deadlock_check *check = (struct deadlock_check *)pipeline_find(listener, &type);
+    return check && check->recounting;
 }

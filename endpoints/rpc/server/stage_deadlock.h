@@ -6,4 +6,7 @@
 
 bool stage_deadlock_add(warren_listener *listener, warren_error *error);
 
+/* Whether it is about to refuse such a request, or to hand it back. Either ends the wait. */
+bool stage_deadlock_is_recounting(const warren_listener *listener);
+
 #endif
