@@ -85,7 +85,8 @@ static bool is_true_reason(const struct history_event *letter) {
     const int number = letter->number;
     if (is_unsigned(number))
         return strstr(letter->text, "sign");
-    if (strstr(letter->text, "deadline had passed"))
+    if (strstr(letter->text, "deadline had passed") ||
+        strstr(letter->text, "deadline passed while"))
         return may_pass_deadline(number);
     if (strstr(letter->text, "expir"))
         return may_expire(number) && happened(RETRIED, ANY, number);
