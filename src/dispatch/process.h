@@ -62,6 +62,8 @@ struct warren_process {
 
     _Atomic(int64_t) blocked_on; /* Identifies the call that its control thread waits for, or 0. */
     instant probes_hurry_until;  /* Set when a call is found deadlocked. The I/O thread owns it. */
+    _Atomic(uint64_t) confirmed_count; /* See deadlock_count.c for these two. */
+    _Atomic(instant) confirmed_count_until;
     struct control control;
     struct post_queue post_queue;
     struct timer_heap timers;

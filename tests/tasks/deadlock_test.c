@@ -2,6 +2,7 @@
 #include "core/headers.h"
 #include "core/message.h"
 #include "core/text.h"
+#include "endpoints/rpc/server/deadlock_count.h"
 #include "support/proxy.h"
 #include "tasks/tasks.h"
 
@@ -177,6 +178,24 @@ START_TEST(a_worker_that_the_first_count_misses_takes_the_call) {
     proxy_close(proxy);
 }
 
+static int counts_needed(const char *queue, unsigned consumers, instant deadline) {
+    struct deadlock_count count = {command_count_queue(queue), deadline};
+    int counts = 1;
+    while (!deadlock_count_confirms(&count, consumers, warren_basic(node)))
+        counts++;
+    return counts;
+}
+
+START_TEST(one_count_is_enough_only_near_the_deadline_or_just_after_the_same_was_confirmed) {
+    node = rig_node(ON_MEMORY, NULL);
+    ck_assert_int_eq(counts_needed("a", 3, clock_now()), 1);
+    ck_assert_int_eq(counts_needed("a", 3, NEVER), 6);
+    ck_assert_int_eq(counts_needed("a", 3, NEVER), 1);
+    ck_assert_int_eq(counts_needed("a", 2, NEVER), 6);
+    ck_assert_int_eq(counts_needed("b", 2, NEVER), 6);
+    assert_eventually(counts_needed("b", 2, NEVER) == 6);
+}
+
 START_TEST(a_cycle_through_another_program_fails) {
     test_space();
     const pid_t child = fork();
@@ -271,6 +290,8 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, the_call_waits_for_another_worker_that_is_busy);
     add_on_both_transports(tests, a_cycle_fails_when_a_backlog_keeps_the_call_from_arriving);
     tcase_add_loop_test(tests, a_worker_that_the_first_count_misses_takes_the_call, 0, 2);
+    tcase_add_test(tests,
+                   one_count_is_enough_only_near_the_deadline_or_just_after_the_same_was_confirmed);
     tcase_add_test(tests, a_cycle_through_another_program_fails);
     add_on_both_transports(tests, only_a_call_that_blocks_a_control_thread_pays_for_the_header);
     add_on_both_transports(tests, calling_back_after_the_reply_is_no_cycle);

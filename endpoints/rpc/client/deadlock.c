@@ -8,6 +8,7 @@
 #include "dispatch/control.h"
 #include "dispatch/task.h"
 #include "endpoints/rpc/client/deadlock_probe.h"
+#include "endpoints/rpc/server/deadlock_count.h"
 #include "endpoints/rpc/server/wait_chain.h"
 #include "endpoints/send/outgoing.h"
 #include "exchange/sync_command.h"
@@ -29,17 +30,18 @@ static bool can_arrive(struct waiter *waiter, struct call_spec *spec, warren_err
     waiter->blocks_a_server = blocked.count > 0;
     if (!blocked.count || !connection_is_up(&client->sender.node->connection))
         return true;
-    const struct command count = command_count_queue(client->queue);
     spec->started = clock_now();
-    const instant deadline = call_deadline(client, spec->options, spec->started);
-    for (unsigned counts = 1;; counts++) {
+    struct deadlock_count count = {command_count_queue(client->queue),
+                                   call_deadline(client, spec->options, spec->started)};
+    for (;;) {
         struct answer queue;
-        if (!sync_command_run_by(client->sender.node, &count, 1, deadline, &queue, NULL))
+        if (!sync_command_run_by(client->sender.node, &count.command, 1, count.deadline, &queue,
+                                 NULL))
             return true;
         waiter->consumers = queue.consumers;
         if (queue.consumers > blocked.count || (!queue.messages && blocked.most_prefetch > 1))
             return true;
-        if (counts == AGREEING_COUNTS || clock_after_ms(2 * (int64_t)RECOUNT_PAUSE_MS) >= deadline)
+        if (deadlock_count_confirms(&count, queue.consumers, client->sender.process))
             return wait_chain_report_deadlock(chain, client->queue, 0, error);
         if (!warren_sleep(RECOUNT_PAUSE_MS, error))
             return false;

@@ -1,5 +1,6 @@
 library_sources += files(
   'cancellation.c',
+  'deadlock_count.c',
   'description.c',
   'operations.c',
   'param_accessors.c',

@@ -4,6 +4,7 @@
 #include "channel/command_batch.h"
 #include "core/error.h"
 #include "endpoints/receive/settlement.h"
+#include "endpoints/rpc/server/deadlock_count.h"
 #include "endpoints/rpc/server/reply.h"
 #include "endpoints/rpc/server/reply_message.h"
 #include "endpoints/rpc/server/wait_chain.h"
@@ -19,9 +20,8 @@ struct deadlock_check {
 struct blocked_request {
     struct deadlock_check *check;
     struct delivery *delivery; /* Claimed, as if a handler had deferred it. */
-    struct command count;
+    struct deadlock_count count;
     struct command_batch batch;
-    unsigned agreeing_counts;
     struct watcher pause;
     struct work recount;
 };
@@ -45,8 +45,8 @@ static void refuse(struct delivery *delivery) {
 }
 
 static void stop_recounting(struct blocked_request *request) {
-    request->check->recounting -= request->agreeing_counts > 0;
-    request->agreeing_counts = 0;
+    request->check->recounting -= request->count.agreeing > 0;
+    request->count.agreeing = 0;
 }
 
 /* Also on the thread that closes the process, since that ends the pause. */
@@ -79,7 +79,7 @@ static void pause_before(struct blocked_request *request, unsigned pause_ms,
 static bool finds_free_worker(const struct blocked_request *request) {
     const struct delivery *delivery = request->delivery;
     const struct blocked_workers blocked =
-        wait_chain_blocked_workers(wait_chain_of(delivery->arrived), request->count.queue);
+        wait_chain_blocked_workers(wait_chain_of(delivery->arrived), request->count.command.queue);
     /* The chain omits a server that opened after the call began. The broker counts that one, unless
      * it is paused. */
     const unsigned blocked_count =
@@ -87,30 +87,39 @@ static bool finds_free_worker(const struct blocked_request *request) {
     return request->batch.answer.consumers > blocked_count;
 }
 
+/* Not if it has gone back to the broker, or if the count leaves out this worker since it stops. */
+static bool may_refuse(const struct delivery *delivery) {
+    return delivery->receipt.is_held && delivery->listener->consumer.want <= WANT_PAUSED &&
+           is_awaited_by_its_worker(delivery);
+}
+
 static void on_workers_counted(struct command_batch *batch, const warren_error *error) {
     struct blocked_request *request = CONTAINER_OF(batch, struct blocked_request, batch);
     struct delivery *delivery = request->delivery;
-    if (error || finds_free_worker(request) || !is_awaited_by_its_worker(delivery)) {
+    if (error || finds_free_worker(request) || !may_refuse(delivery)) {
         stop_recounting(request);
         if (delivery->is_redelivered)
             pause_before(request, HAND_BACK_PAUSE_MS, hand_back);
         else
             hand_back(&request->pause);
-    } else if (request->agreeing_counts + 1 < AGREEING_COUNTS) {
-        request->check->recounting += request->agreeing_counts++ == 0;
-        pause_before(request, RECOUNT_PAUSE_MS, recount_soon);
-    } else {
+        return;
+    }
+    request->check->recounting += request->count.agreeing == 0;
+    if (deadlock_count_confirms(&request->count, batch->answer.consumers,
+                                delivery->listener->process)) {
         stop_recounting(request);
         refuse(delivery);
         free(request);
+    } else {
+        pause_before(request, RECOUNT_PAUSE_MS, recount_soon);
     }
 }
 
 static void count_workers(struct work *work) {
     struct blocked_request *request = CONTAINER_OF(work, struct blocked_request, recount);
     warren_node *node = request->delivery->listener->node;
-    request->batch =
-        (struct command_batch){.commands = &request->count, .count = 1, .done = on_workers_counted};
+    request->batch = (struct command_batch){
+        .commands = &request->count.command, .count = 1, .done = on_workers_counted};
     command_batch_run(&request->batch, &node->pool, clock_after_ms(node->settings.timeout_ms));
 }
 
@@ -126,7 +135,8 @@ static bool offer(struct stage *stage, struct delivery *delivery) {
     *request = (struct blocked_request){
         .check = (struct deadlock_check *)stage,
         .delivery = delivery,
-        .count = command_count_queue(delivery->listener->consumer.queue),
+        .count = {command_count_queue(delivery->listener->consumer.queue),
+                  conversation_deadline_of(delivery->arrived)},
         .recount.run = count_workers,
     };
     count_workers(&request->recount);

@@ -19,11 +19,6 @@ struct blocked_workers {
     unsigned most_prefetch;
 };
 
-/* A free worker that changes its prefetch cancels and consumes again, and the queue does not count
- * it in between. So a deadlock is reported only if this many counts in a row find no free worker.
- */
-enum { AGREEING_COUNTS = 6, RECOUNT_PAUSE_MS = 20 };
-
 /* Returns the chain of the request that `conversation` belongs to, newest link first. Returns NULL
  * if it has none, has been answered, or is not a request. */
 const struct field *wait_chain_behind(warren_conversation *conversation);
