@@ -116,11 +116,12 @@ static void drain(warren_listener *listener, instant deadline) {
         listener->type->drain(listener, deadline);
 }
 
-/* Handlers get as long as in any other close, which leaves time to hand back what they keep. */
+/* Handlers get as long as in any other close, which leaves time to hand back what they keep. The
+ * node's close may have begun earlier. */
 static instant end_of_linger(const warren_listener *listener, instant finish_by) {
     const unsigned timeout_ms = listener->node->settings.close_timeout_ms;
-    return finish_by - close_deadline(CLOSE_FINISH, 0, timeout_ms) +
-           close_deadline(CLOSE_DRAIN, 0, timeout_ms);
+    const instant start = finish_by - close_deadline(CLOSE_FINISH, 0, timeout_ms);
+    return clock_earlier(close_deadline(CLOSE_DRAIN, start, timeout_ms), listener->node->drain_by);
 }
 
 static void finish(warren_listener *listener, instant deadline) {

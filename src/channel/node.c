@@ -83,6 +83,7 @@ static warren_node *node_new(const char *url, const warren_node_options *options
         return NULL;
     }
     refcount_init(&node->refs, 1);
+    node->drain_by = NEVER;
     node->publishing = options->separate_publishing ? &node->second.pool : &node->pool;
     text_random_hex(node->id, sizeof node->id);
     log_init(&node->log, options->log, options->log_state, options->log_level);
@@ -171,6 +172,7 @@ void warren_node_close(warren_node *node) {
         return;
     const instant start = clock_now();
     const unsigned timeout_ms = node->settings.close_timeout_ms;
+    node->drain_by = close_deadline(CLOSE_DRAIN, start, timeout_ms);
     for (enum close_step step = CLOSE_STOP; step < CLOSE_FREE; step++)
         handle_list_step(&node->handles, step, close_deadline(step, start, timeout_ms));
     wait_group_close(&node->departures);

@@ -42,6 +42,7 @@ struct warren_node {
     struct wait_group departures; /* Processes in the middle of their own close. */
     struct wait_group consumers;  /* Of its listeners, until each has closed. */
     atomic_bool closing;
+    _Atomic(instant) drain_by;    /* When its close stops waiting for handlers, or NEVER. */
     atomic_uint replaced_headers; /* A bit for each that outgoing_warn_of_header has logged. */
     pthread_mutex_t attachment_lock;
     struct attachment_slot attachments[NODE_ATTACHMENT_COUNT];

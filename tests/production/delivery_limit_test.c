@@ -59,6 +59,16 @@ static const struct closing *closing;
 static warren_subscriber *closing_subscriber;
 static enum channel_state seen_state;
 
+enum { SHORT_CLOSE_MS = 4000 };
+
+static void start_closing_subscriber(warren_node *worker, warren_delivery_handler *handler) {
+    warren_process *process = rig_idle_process(worker, "worker");
+    const warren_subscriber_options options = {.queue_name = "jobs", .state = worker};
+    closing_subscriber = warren_subscriber_open(process, NULL, handler, &options, &error);
+    assert_ok(closing_subscriber, &error);
+    assert_ok(warren_process_start(process, &error), &error);
+}
+
 static void read_state(void *listener) {
     seen_state = ((const warren_listener *)listener)->consumer.channel.state;
 }
@@ -92,18 +102,43 @@ START_TEST(a_handler_that_closes_its_node_loses_nothing) {
     closing = &closings[_i];
     fill_queue(setups[LIMIT_0], (warren_publisher_options){0});
     const bool times_out = closing->awaited == CHANNEL_CLOSED;
-    warren_node *worker =
-        rig_node_at(url(), &(warren_node_options){.close_timeout_ms = times_out ? 4000 : 0});
+    warren_node *worker = rig_node_at(
+        url(), &(warren_node_options){.close_timeout_ms = times_out ? SHORT_CLOSE_MS : 0});
     if (closing->has_published)
         numbers_publish(numbers_publisher(worker, "other", NULL), NULL, 1, 1);
-    warren_process *process = rig_idle_process(worker, "worker");
-    const warren_subscriber_options options = {.queue_name = "jobs", .state = worker};
-    closing_subscriber = warren_subscriber_open(process, NULL, close_own_node, &options, &error);
-    assert_ok(closing_subscriber, &error);
-    assert_ok(warren_process_start(process, &error), &error);
+    start_closing_subscriber(worker, close_own_node);
     tally_await(&closed, 1);
     expect_each_once();
     assert_eventually((rig_logged("ran out") > 0) == times_out);
+    warren_node_close(node);
+}
+END_TEST
+
+static struct tally started;
+
+/* So late that the subscriber's own close timeout would end after the node's. */
+static void close_subscriber_and_stay(warren_delivery *delivery, void *worker) {
+    tally_add(&started);
+    assert_eventually(((warren_node *)worker)->closing);
+    warren_sleep(SHORT_CLOSE_MS / 4, NULL);
+    warren_subscriber_close(closing_subscriber);
+    tally_await(&closed, 1);
+    tally_add(&closed);
+}
+
+START_TEST(a_stuck_handler_that_closed_its_subscriber_during_the_nodes_close_loses_nothing) {
+    fill_queue(setups[LIMIT_0], (warren_publisher_options){0});
+    warren_node *worker =
+        rig_node_at(url(), &(warren_node_options){.close_timeout_ms = SHORT_CLOSE_MS});
+    numbers_publish(numbers_publisher(worker, "other", NULL), NULL, 1, 1);
+    start_closing_subscriber(worker, close_subscriber_and_stay);
+    tally_await(&started, 1);
+    warren_node_close(worker);
+    expect_each_once();
+    /* So it handed back at the handlers' deadline, and not as the connection closed. */
+    assert_eventually(rig_logged("ran out with 1 message"));
+    tally_add(&closed);
+    tally_await(&closed, 2);
     warren_node_close(node);
 }
 END_TEST
@@ -213,6 +248,8 @@ Suite *test_suite(void) {
                         SETUP_COUNT);
     tcase_add_loop_test(tests, a_handler_that_closes_its_node_loses_nothing, 0,
                         LENGTH_OF(closings));
+    tcase_add_test(tests,
+                   a_stuck_handler_that_closed_its_subscriber_during_the_nodes_close_loses_nothing);
     tcase_add_test(tests, closing_loses_no_part_of_a_pack);
     tcase_add_loop_test(tests, a_signed_message_can_be_requeued_any_number_of_times, LIMIT_0,
                         SETUP_COUNT);
