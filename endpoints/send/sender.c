@@ -99,9 +99,13 @@ warren_conversation *sender_conversation(const struct sender *sender, warren_con
     return conversation ? conversation : sender->process->context;
 }
 
-static bool post(struct loop *loop, struct work *work, enum outcome_reader reader) {
-    return reader == READ_BY_CALLER && !task_current() ? loop_submit_before_wait(loop, work)
-                                                       : loop_submit_or_run(loop, work);
+static bool post(const struct sender *sender, struct work *work, enum outcome_reader reader) {
+    struct loop *loop = &sender->node->loop;
+    if (reader == READ_BY_CALLER && !task_current())
+        return loop_submit_before_wait(loop, work);
+    /* Without sockets, this thread would send each message at once and leave none to pack. */
+    return sender->pack_limit && !loop->sockets.count ? loop_submit(loop, work)
+                                                      : loop_submit_or_run(loop, work);
 }
 
 bool sender_submit(struct sender *sender, struct work *work, enum outcome_reader reader,
@@ -112,7 +116,7 @@ bool sender_submit(struct sender *sender, struct work *work, enum outcome_reader
         return false;
     if (wait_group_enter(&sender->operations)) {
         if (!has_callback || wait_group_enter(&sender->callbacks)) {
-            if (post(&sender->node->loop, work, reader))
+            if (post(sender, work, reader))
                 return true;
             if (has_callback)
                 wait_group_leave(&sender->callbacks);

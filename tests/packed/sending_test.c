@@ -234,6 +234,15 @@ START_TEST(a_headers_exchange_routes_each_part_by_its_own_headers) {
 }
 END_TEST
 
+/* A thread that ran the loop for each of its messages would leave none to pack. */
+START_TEST(a_burst_forms_packs_though_nothing_holds_up_the_io_thread) {
+    enum { BURST = 2000 };
+    open_jobs(rig_node(_i, NULL));
+    numbers_publish(publisher, NULL, 1, BURST);
+    ck_assert_int_lt(rig_queue_length(node, "q.jobs"), BURST);
+    warren_node_close(node);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("packed sending");
     TCase *tests = test_case(suite, "sending");
@@ -249,5 +258,6 @@ Suite *test_suite(void) {
     add_on_both_transports(tests, events_are_packed_by_type_and_keep_their_own_ids);
     add_on_both_transports(tests, an_unroutable_message_that_is_itself_a_pack_fails);
     add_on_both_transports(tests, a_headers_exchange_routes_each_part_by_its_own_headers);
+    add_on_both_transports(tests, a_burst_forms_packs_though_nothing_holds_up_the_io_thread);
     return suite;
 }
