@@ -89,8 +89,7 @@ static void join(int target) {
 
 /* Only a worker that has a peer lowers its prefetch, hands back packs or splits them. */
 static void stall(int target) {
-    if (has(JOIN))
-        join(target);
+    join(target);
     let_run(HAND_BACK_MS);
 }
 

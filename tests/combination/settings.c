@@ -69,7 +69,11 @@ static const struct {
     [BATCH] = {"batch", 1 << SUBSCRIBER},
     [TRANSACTIONAL] = {"transactional", WITH_HANDLER,
                        .excludes = BIT(TASKS) | BIT(DEFER) | BIT(BATCH), .percent = 90},
-    [STALL] = {"stall", ALL, .is_fault = true},
+    /* An ordered listener hands back no packs. The other exclusions follow from its needs. */
+    [STALL] = {"stall", ALL, .needs = BIT(PACKED) | BIT(BLOCK) | BIT(JOIN),
+               .excludes = BIT(ORDERED) | BIT(EXCLUSIVE) | BIT(PLAIN) | BIT(CELERY) | BIT(NEST) |
+                           BIT(NAMEKO),
+               .percent = 90},
 };
 
 const char *settings_kind_name(enum listener_kind kind) {
