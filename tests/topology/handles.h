@@ -112,13 +112,17 @@ static inline warren_error try_route(warren_node *node, const warren_exchange *e
     return outcome;
 }
 
-/* Returns false if no queue takes the message. */
+/* Returns false if no queue took the message. Any other failure fails the test. */
+static inline bool was_routed(const warren_error *outcome) {
+    if (outcome->kind != WARREN_OK)
+        assert_error(outcome, WARREN_NOT_FOUND, "no queue takes");
+    return outcome->kind == WARREN_OK;
+}
+
 static inline bool route(warren_node *node, const warren_exchange *exchange, const char *key,
                          const char *site, long number) {
     const warren_error outcome = try_route(node, exchange, key, site, number);
-    if (outcome.kind != WARREN_OK)
-        assert_error(&outcome, WARREN_NOT_FOUND, "no queue takes");
-    return outcome.kind == WARREN_OK;
+    return was_routed(&outcome);
 }
 
 static inline bool queue_exists(warren_queue *queue) {

@@ -92,6 +92,12 @@ START_TEST(an_exclusive_queue_comes_back_once_the_old_connection_is_gone) {
 }
 END_TEST
 
+/* RabbitMQ nacks a message that it routes to a queue whose process has just ended. */
+static bool route_while_queue_goes(warren_node *node, const warren_exchange *exchange) {
+    const warren_error outcome = try_route(node, exchange, "a", NULL, 1);
+    return !test_error_is(&outcome, WARREN_FULL, "full or unavailable") && was_routed(&outcome);
+}
+
 /* The handle restores its binding on the old queue, which then goes with the old consumer. */
 START_TEST(an_auto_delete_queue_that_is_made_anew_is_bound_again) {
     struct faults *faults = faults_open(_i);
@@ -107,8 +113,7 @@ START_TEST(an_auto_delete_queue_that_is_made_anew_is_bound_again) {
     assert_eventually(rig_logged("is in use"));
     faults_notice(faults);
     warren_delivery *delivery = NULL;
-    /* RabbitMQ nacks a message that it routes to a queue whose process has just ended. */
-    assert_eventually(try_route(node, exchange, "a", NULL, 1).kind == WARREN_OK &&
+    assert_eventually(route_while_queue_goes(node, exchange) &&
                       (delivery = warren_pull(subscriber, GLANCE_MS, NULL)));
     warren_ack(delivery);
     warren_node_close(node);
