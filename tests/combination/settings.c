@@ -69,11 +69,9 @@ static const struct {
     [BATCH] = {"batch", 1 << SUBSCRIBER},
     [TRANSACTIONAL] = {"transactional", WITH_HANDLER,
                        .excludes = BIT(TASKS) | BIT(DEFER) | BIT(BATCH), .percent = 90},
-    /* An ordered listener hands back no packs. The other exclusions follow from its needs. */
+    /* An ordered listener hands back no packs. */
     [STALL] = {"stall", ALL, .needs = BIT(PACKED) | BIT(BLOCK) | BIT(JOIN),
-               .excludes = BIT(ORDERED) | BIT(EXCLUSIVE) | BIT(PLAIN) | BIT(CELERY) | BIT(NEST) |
-                           BIT(NAMEKO),
-               .percent = 90},
+               .excludes = BIT(ORDERED), .percent = 90},
 };
 
 const char *settings_kind_name(enum listener_kind kind) {
@@ -93,9 +91,10 @@ static bool needs(enum trait trait, enum trait earlier) {
     return traits[trait].needs & BIT(earlier);
 }
 
-/* Also through what the earlier one needs. */
+/* Also through what either of them needs. */
 static bool excludes(enum trait trait, enum trait earlier) {
-    return traits[trait].excludes & (BIT(earlier) | traits[earlier].needs);
+    return (traits[trait].excludes & (BIT(earlier) | traits[earlier].needs)) ||
+           (traits[earlier].excludes & traits[trait].needs);
 }
 
 bool settings_allow(enum listener_kind kind, enum trait trait, bool has_trait, enum trait earlier,
