@@ -112,6 +112,7 @@ void connection_suspend(struct connection *connection);
 /* If it is between attempts: forgets its failures, and tries again at once. */
 void connection_retry_now(struct connection *connection);
 
+/* Tells the observers of CONNECTION_NODE_CLOSING. */
 void connection_note_node_closing(struct connection *connection);
 
 /* Waits for the consumers to close, then closes the connection. CONNECTION_ENDED comes by

@@ -132,11 +132,15 @@ static bool connect_node(warren_node *node, warren_error *error) {
     return open_result.is_open;
 }
 
+static void note_closing(void *connection) {
+    connection_note_node_closing(connection);
+}
+
 /* A listener that its own handler has closed may still hold deliveries, or wait for the confirms of
  * their copies. If the connection closed now, a quorum queue could drop those messages. */
 static void finish_listeners(warren_node *node, instant deadline) {
     node->leave_by = deadline;
-    loop_call(&node->loop, node_hurry_listeners, node);
+    loop_call(&node->loop, note_closing, &node->connection);
     wait_group_close(&node->consumers);
     wait_group_wait(&node->consumers, deadline);
 }

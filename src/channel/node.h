@@ -59,9 +59,9 @@ struct warren_node {
         struct connection_observer observer;
         bool is_started;
         uint64_t needed_at; /* The first one's generation, when returns last needed this one. */
-    } second;       /* For `publishing`, or else started on demand by node_pool_for_returns. */
-    sem_t *awaited; /* Posted when connecting or disconnecting has finished. */
-    instant leave_by;
+    } second;          /* For `publishing`, or else started on demand by node_pool_for_returns. */
+    sem_t *awaited;    /* Posted when connecting or disconnecting has finished. */
+    instant leave_by;  /* The deadline of its listeners' close, and then of its connections'. */
     struct work unpin; /* Unpins a node that was closed during its log callback. */
 };
 
@@ -97,9 +97,6 @@ bool node_explain_outage(const warren_node *node, const struct connection *conne
  * stops reading a connection that has published. A node that only consumes must go on draining its
  * queues, so it opens a second connection for them. */
 struct pool *node_pool_for_returns(warren_node *node);
-
-/* For node.c, on the I/O thread. The listeners' consumers are to have closed by `leave_by`. */
-void node_hurry_listeners(void *argument);
 
 /* For node.c, on the I/O thread. `argument` is the node. Each posts `awaited` when it has finished.
  */

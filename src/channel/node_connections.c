@@ -174,11 +174,6 @@ void node_begin_connecting(void *argument) {
         start_second(node);
 }
 
-void node_hurry_listeners(void *argument) {
-    warren_node *node = argument;
-    connection_note_node_closing(&node->connection);
-}
-
 void node_begin_leaving(void *argument) {
     warren_node *node = argument;
     connection_leave(&node->connection, node->leave_by);
