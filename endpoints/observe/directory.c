@@ -5,7 +5,7 @@
 #include "endpoints/observe/directory.h"
 
 #include "core/error.h"
-
+#include "core/headers.h"
 #include "endpoints/observe/snapshot.h"
 
 #include <string.h>
@@ -29,9 +29,11 @@ static void on_discovery_request(struct subscription *subscription, const struct
         return;
     const char *service =
         json_string_value(json_object_get(warren_message_json(request, NULL), "service"));
-    if (serves(telemetry, service))
-        control_bus_reply(telemetry->bus, request,
-                          warren_message_from_json(snapshot_take(telemetry, service)));
+    if (!serves(telemetry, service))
+        return;
+    warren_message *report = warren_message_from_json(snapshot_take(telemetry, service));
+    warren_message_set_header(report, HEADER_SOURCE, telemetry->node->id);
+    control_bus_reply(telemetry->bus, request, report);
 }
 
 struct open_args {

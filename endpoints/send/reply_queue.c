@@ -119,7 +119,7 @@ static void on_arrived(struct consumer *consumer, const struct arrival *arrival)
     struct reply_queue *replies = reply_queue_from(consumer);
     struct awaited_reply *awaited = find(replies, number_of(replies, arrival->message));
     if (awaited)
-        awaited->arrived(awaited, arrival->message);
+        awaited->arrived(awaited, arrival);
     else
         log_write(&replies->node->log, WARREN_LOG_DEBUG, NULL, "dropped a late or duplicate reply");
     consumer_pass(consumer, arrival);

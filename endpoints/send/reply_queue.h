@@ -22,8 +22,8 @@ enum reply_queue_event {
 /* Embedded in a call. */
 struct awaited_reply {
     uint64_t number;
-    /* `reply` is borrowed. Later replies with the same id arrive too, until reply_queue_forget. */
-    void (*arrived)(struct awaited_reply *awaited, warren_message *reply);
+    /* Later replies with the same id arrive too, until reply_queue_forget. Any may come twice. */
+    void (*arrived)(struct awaited_reply *awaited, const struct arrival *reply);
     /* Optional. `cause` is NULL for REPLY_QUEUE_READY. */
     void (*notify)(struct awaited_reply *awaited, enum reply_queue_event event,
                    const warren_error *cause);

@@ -14,6 +14,7 @@
 #define HEADER_SEQUENCE "seq"
 #define HEADER_SOURCE "source"
 #define HEADER_WORKER "worker-id"
+#define HEADER_FAILURE_ID "failure-id"
 #define HEADER_NOTICE "control-notice"
 #define HEADER_PART_CREDIT "part-credit"
 #define HEADER_PART_IDLE "part-idle-ms"

@@ -5,6 +5,7 @@ test_programs += [
   'calls/stream',
   'calls/stream_fault',
   'calls/control_bus',
+  'calls/duplicate_reply',
   'calls/dialect',
   'calls/dialect_exchange',
   'calls/plain',

@@ -1,4 +1,5 @@
 /* Finding services by asking their nodes, and reading what they answer. */
+#include "core/text.h"
 #include "endpoints/observe/report.h"
 #include "observe/clinic.h"
 #include "support/proxy.h"
@@ -7,6 +8,7 @@ enum { NODES = 3 };
 
 static warren_node *nodes[NODES];
 static warren_survey *survey;
+static warren_publisher *to_control;
 
 static void open_nodes(int transport) {
     for (int i = 0; i < NODES; i++)
@@ -111,6 +113,53 @@ START_TEST(a_node_answers_again_after_it_has_reconnected) {
     proxy_close(proxy);
 }
 
+/* Sends the query once more, as its node would after a lost confirm. The slow node hears both
+ * only when the other has had time to answer them. */
+static void repeat_query(warren_delivery *delivery, void *slow) {
+    static bool has_repeated;
+    if (has_repeated) {
+        warren_sleep(GLANCE_MS, NULL);
+        proxy_stall(slow, PROXY_NEITHER);
+        return;
+    }
+    has_repeated = true;
+    warren_message *first = warren_delivery_message(delivery);
+    warren_message *query = warren_message_from_body(first);
+    warren_message_set_property(query, WARREN_PROPERTY_REPLY_TO,
+                                warren_message_property(first, WARREN_PROPERTY_REPLY_TO));
+    warren_message_set_property(query, WARREN_PROPERTY_CORRELATION_ID,
+                                warren_message_property(first, WARREN_PROPERTY_CORRELATION_ID));
+    ck_assert(warren_publish(to_control, "report", query, NULL, NULL));
+}
+
+START_TEST(a_node_that_answers_twice_counts_once) {
+    open_nodes(ON_RABBITMQ);
+    struct proxy *slow = proxy_open(test_url(ON_RABBITMQ));
+    warren_node *slow_node = rig_node_at(proxy_url(slow), NULL);
+    rig_server(warren_basic(slow_node), "clinic", clinic, NULL);
+    rig_server(warren_basic(nodes[1]), "clinic", clinic, NULL);
+    assert_eventually(ask(NULL, 2) == 2);
+
+    char name[NAME_SIZE];
+    text_format(name, sizeof name, "%s.control", test_space());
+    const warren_exchange *control = warren_exchange_define(
+        nodes[2], name, &(warren_exchange_options){.type = "direct"}, &error);
+    to_control = warren_publisher_open(warren_basic(nodes[2]), NULL,
+                                       &(warren_publisher_options){.exchange = control}, &error);
+    const warren_subscriber_options repeating = {.exchange = control, .state = slow};
+    assert_ok(
+        warren_subscriber_open(warren_basic(nodes[2]), "report", repeat_query, &repeating, &error),
+        &error);
+    proxy_stall(slow, PROXY_TO_CLIENT);
+    const warren_discovery_options options = {.timeout_ms = PATIENCE_MS, .count = 2};
+    warren_survey_free(survey);
+    survey = warren_discover(nodes[0], &options, &error);
+    assert_ok(survey, &error);
+    ck_assert_uint_eq(survey->services->workers, 2);
+    warren_node_close(slow_node);
+    proxy_close(slow);
+}
+
 static warren_message *ask_for_long(void *state, warren_error *failure) {
     const warren_discovery_options options = {.timeout_ms = 10 * PATIENCE_MS};
     warren_survey_free(warren_discover(nodes[0], &options, failure));
@@ -171,6 +220,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, a_stuck_worker_still_answers_and_its_backlog_shows, 0,
                         2 * TRANSPORT_COUNT);
     tcase_add_test(tests, a_node_answers_again_after_it_has_reconnected);
+    tcase_add_test(tests, a_node_that_answers_twice_counts_once);
     add_on_both_transports(tests, a_task_that_asks_holds_up_nothing_and_can_be_cancelled);
     tcase_add_test(tests, a_report_of_the_wrong_shape_is_refused_or_read_as_empty);
     tcase_add_test(tests, a_report_with_too_many_items_is_refused);

@@ -137,12 +137,12 @@ static void take_reply(struct call *call, warren_message *reply) {
         call_end(call, warren_message_ref(reply), NULL);
 }
 
-static void on_reply(struct awaited_reply *awaited, warren_message *reply) {
+static void on_reply(struct awaited_reply *awaited, const struct arrival *reply) {
     struct call *call = CONTAINER_OF(awaited, struct call, awaited);
     warren_message *outcome = NULL;
     warren_error error;
     if (!dialect_is_set(&call->client->dialect))
-        take_reply(call, reply);
+        take_reply(call, reply->message);
     else if (!call_translate_reply(call, reply, &outcome, &error))
         call_abandon(call, &error);
     else if (outcome)

@@ -5,6 +5,7 @@
 #include "core/headers.h"
 #include "endpoints/dialects/failure.h"
 #include "endpoints/rpc/client/answers.h"
+#include "endpoints/rpc/client/seen_replies.h"
 
 #include <inttypes.h>
 
@@ -12,8 +13,7 @@ struct broadcast {
     warren_answers answers;
     unsigned wanted; /* 0 for as many as come. */
     unsigned count;
-    json_t *sources; /* The set of workers that have answered. A reply may come twice after a lost
-                        connection. */
+    struct seen_replies workers;
     struct command_batch batch;
 };
 
@@ -50,21 +50,10 @@ static void start(struct call *call) {
     command_batch_run(&broadcast->batch, &call->client->sender.node->pool, call->deadline);
 }
 
-static bool is_first_from_its_worker(struct broadcast *broadcast, const warren_message *reply) {
-    const char *source = warren_message_header(reply, HEADER_SOURCE);
-    if (!source)
-        return true;
-    if (json_object_get(broadcast->sources, source))
-        return false;
-    if (!broadcast->sources)
-        broadcast->sources = json_object();
-    json_object_set_new_nocheck(broadcast->sources, source, json_true());
-    return true;
-}
-
 static void on_reply(struct call *call, warren_message *reply) {
     struct broadcast *broadcast = broadcast_of(call);
-    if (!is_first_from_its_worker(broadcast, reply) || !answers_add(&broadcast->answers, reply))
+    if (!seen_replies_add(&broadcast->workers, reply, HEADER_SOURCE) ||
+        !answers_add(&broadcast->answers, reply))
         return;
     if (++broadcast->count == (broadcast->wanted ? broadcast->wanted : MOST_UNREAD_ANSWERS))
         call_end(call, NULL, NULL);
@@ -102,7 +91,7 @@ static warren_message *read_reply(warren_answers *answers, warren_message *reply
 }
 
 static void destroy(struct call *call) {
-    json_decref(broadcast_of(call)->sources);
+    seen_replies_free(&broadcast_of(call)->workers);
     answers_destroy(call);
 }
 

@@ -5,8 +5,10 @@
 
 #include "core/container.h"
 #include "core/error.h"
+#include "core/headers.h"
 #include "endpoints/dialects/failure.h"
 #include "endpoints/dialects/warren.h"
+#include "endpoints/rpc/client/seen_replies.h"
 
 enum { DEFAULT_ATTEMPTS = 3, DEFAULT_BACKOFF_MS = 50, LONGEST_BACKOFF_MS = 5000 };
 
@@ -17,6 +19,7 @@ struct retried_call {
     struct backoff backoff;
     unsigned attempts;
     bool is_backing_off;
+    struct seen_replies failures;
     struct timer timer; /* The attempt's timeout, or the end of the backoff after it. */
 };
 
@@ -69,7 +72,10 @@ static bool is_worth_retrying(const struct call *call, warren_message *reply) {
     return failure.retryable;
 }
 
+/* The duplicate of one attempt's failure must not count as the failure of the next. */
 static void on_reply(struct call *call, warren_message *reply) {
+    if (!seen_replies_add(&retried_of(call)->failures, reply, HEADER_FAILURE_ID))
+        return;
     if (!is_worth_retrying(call, reply) || !try_later(retried_of(call)))
         call_end(call, warren_message_ref(reply), NULL);
 }
@@ -81,6 +87,7 @@ static void on_refused(struct call *call, const warren_error *error) {
 
 static void on_ended(struct call *call) {
     set_timer(retried_of(call), NEVER);
+    seen_replies_free(&retried_of(call)->failures);
 }
 
 /* A server with dedup recognises repeated attempts by their message id. */

@@ -7,6 +7,8 @@
 #include "endpoints/rpc/client/call.h"
 #include "endpoints/security/interceptors.h"
 
+#include <string.h>
+
 bool call_translate_request(const struct call *call, warren_error *error) {
     const warren_rpc_client *client = call->client;
     warren_message *request = call->send.message;
@@ -69,12 +71,25 @@ static void keep(struct translated_reply *translated, warren_message *wire, warr
     *translated = (struct translated_reply){warren_message_ref(wire), warren_message_ref(held)};
 }
 
-bool call_translate_reply(struct call *call, warren_message *reply, warren_message **outcome,
-                          warren_error *error) {
+/* Other frameworks do not number their replies, so only the broker's flag tells this from a second
+ * result that is equal to the first. */
+static bool is_held_already(const struct translated_reply *translated,
+                            const struct arrival *arrival) {
+    const warren_message *reply = arrival->message;
+    return arrival->redelivered && translated->held && reply->size == translated->wire->size &&
+           memcmp(warren_message_data(reply), warren_message_data(translated->wire), reply->size) ==
+               0;
+}
+
+bool call_translate_reply(struct call *call, const struct arrival *arrival,
+                          warren_message **outcome, warren_error *error) {
     struct translated_reply *translated = &call->translated;
+    *outcome = NULL;
+    if (is_held_already(translated, arrival))
+        return true;
+    warren_message *reply = arrival->message;
     warren_translation translation;
     warren_message *decoded = decode(call, reply, &translation, error);
-    *outcome = NULL;
     if (!decoded) /* The request is not at fault, whatever code the dialect gave. */
         return error->kind != WARREN_NO_RESOURCE &&
                warren_error_set(error, CODE_INTERNAL, "bad_reply", "the reply was refused: %s",

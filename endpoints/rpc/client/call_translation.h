@@ -4,6 +4,7 @@
 
 #include "core/message.h"
 
+struct arrival;
 struct call;
 
 /* Embedded in the call. The I/O thread owns it until the call ends. */
@@ -17,8 +18,8 @@ bool call_translate_request(const struct call *call, warren_error *error);
 
 /* On the I/O thread. Sets `outcome` to a new reply in Warren's convention, or to NULL if the call
  * must wait for another. */
-bool call_translate_reply(struct call *call, warren_message *reply, warren_message **outcome,
-                          warren_error *error);
+bool call_translate_reply(struct call *call, const struct arrival *arrival,
+                          warren_message **outcome, warren_error *error);
 
 void translated_reply_destroy(struct translated_reply *translated);
 

@@ -132,9 +132,9 @@ static void count_consumers(struct deadlock_probe *probe) {
 
 /* ---- Rounds ---- */
 
-static void on_answer(struct awaited_reply *answers, warren_message *answer) {
+static void on_answer(struct awaited_reply *answers, const struct arrival *answer) {
     wait_graph_add(&CONTAINER_OF(answers, struct deadlock_probe, answers)->graph,
-                   warren_message_json(answer, NULL));
+                   warren_message_json(answer->message, NULL));
 }
 
 static void stop_awaiting_answers(struct deadlock_probe *probe) {

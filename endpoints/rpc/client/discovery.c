@@ -54,7 +54,7 @@ static void read_answer(struct survey *survey, warren_node *node, const warren_m
                   error.message);
 }
 
-/* A question that was sent again after a lost connection is answered twice. */
+/* Only the report tells that a node of an earlier release has answered twice. */
 static void link_reports(struct survey *survey) {
     qsort(survey->reports, survey->report_count, sizeof(warren_report *), compare_reports);
     for (size_t i = survey->report_count; i > 0; i--) {

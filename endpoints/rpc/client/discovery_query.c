@@ -4,9 +4,11 @@
 
 #include "core/container.h"
 #include "core/error.h"
+#include "core/headers.h"
 #include "dispatch/future.h"
 #include "endpoints/control/control_bus.h"
 #include "endpoints/observe/directory.h"
+#include "endpoints/rpc/client/seen_replies.h"
 #include "endpoints/send/reply_queue.h"
 #include "endpoints/send/sender.h"
 #include "exchange/sync_command.h"
@@ -27,6 +29,7 @@ struct discovery_query {
     instant ask_by;
     unsigned enough;
     size_t bytes;
+    struct seen_replies nodes;
     struct discovery_replies answers;
 };
 
@@ -40,8 +43,11 @@ static void end(struct discovery_query *query, const warren_error *error) {
     future_complete(query->ended, NULL, error);
 }
 
-static void on_answer(struct awaited_reply *awaited, warren_message *answer) {
+static void on_answer(struct awaited_reply *awaited, const struct arrival *arrival) {
     struct discovery_query *query = CONTAINER_OF(awaited, struct discovery_query, awaited);
+    warren_message *answer = arrival->message;
+    if (!seen_replies_add(&query->nodes, answer, HEADER_SOURCE))
+        return;
     query->answers.messages[query->answers.count++] = warren_message_ref(answer);
     query->bytes += answer->size;
     if (query->answers.count == query->enough) {
@@ -111,6 +117,7 @@ static void destroy(struct sender *sender) {
     warren_message_release(query->send.message);
     warren_future_release(query->asked);
     warren_future_release(query->ended);
+    seen_replies_free(&query->nodes);
     discovery_replies_free(&query->answers);
     free(query);
 }

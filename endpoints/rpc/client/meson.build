@@ -15,5 +15,6 @@ library_sources += files(
   'discovery.c',
   'discovery_query.c',
   'pack_size.c',
+  'seen_replies.c',
   'wait_graph.c',
 )

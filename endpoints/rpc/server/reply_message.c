@@ -4,10 +4,20 @@
 
 #include "core/error.h"
 #include "core/headers.h"
+#include "core/text.h"
 #include "endpoints/dialects/failure.h"
 #include "endpoints/rpc/server/reply_stream.h"
 #include "endpoints/security/interceptors.h"
 #include "endpoints/send/outgoing.h"
+
+enum { FAILURE_ID_SIZE = 16 + 1 };
+
+/* The attempts of a call are one message, which has an id. Only this tells their failures apart. */
+static void identify_failure(warren_message *failure) {
+    char id[FAILURE_ID_SIZE];
+    text_random_hex(id, sizeof id);
+    warren_message_set_header(failure, HEADER_FAILURE_ID, id);
+}
 
 static void correlate(warren_message *answer, const struct delivery *delivery) {
     dialect_encode_reply(answer, request_decoded(delivery));
@@ -15,6 +25,8 @@ static void correlate(warren_message *answer, const struct delivery *delivery) {
         reply_stream_number(delivery, answer);
     else if (request_is_broadcast(delivery))
         server_control_name_worker(delivery, answer);
+    else if (is_failure(answer) && warren_message_id(delivery->arrived))
+        identify_failure(answer);
 }
 
 /* A request may fail before it is decoded, so no signature of a reply covers the operation. */
