@@ -1,14 +1,15 @@
-"""Sums up Meson's testlog.json: what failed or was skipped and why, then `N passed, N failed`."""
+"""Sums up Meson's testlog.json: what was skipped or failed and why, then `N passed, N failed`."""
 
 import json
 import re
 import sys
 from pathlib import Path
 
-# Failures of Check and of unittest, and a sanitizer's headings with the top of each stack.
+# Failures of Check and of unittest, a sanitizer's headings with the top of each stack, and the
+# history that the combination test prints when it fails.
 TELLING_LINE = re.compile(
     r".*:\d+:[FE]:|(FAIL|ERROR): |[\w.]+(Error|Expired): |.*Sanitizer: |.*runtime error: "
-    r"|.* by (main )?thread|\s+#[0-4] "
+    r"|.* by (main )?thread|\s+#[0-4] |seed \d+, event "
 )
 MAX_TELLING_LINES = 40
 # As a verbose unittest prints it, and test_runs_if in the C tests.
@@ -42,6 +43,7 @@ def skipped_cases(output: str) -> list[str]:
 def main(log: Path) -> None:
     counts = []
     skipped = 0
+    failures = []  # They come last, where the end of a log keeps them.
     for line in log.read_text(encoding="utf-8").splitlines():
         program = json.loads(line)
         heading = f"{program['result']} {program['name']}"
@@ -52,12 +54,14 @@ def main(log: Path) -> None:
         output = f"{program.get('stdout', '')}\n{program.get('stderr', '')}"
         counts.append(count_program(output, program["result"] == "OK"))
         if program["result"] != "OK":
-            print(heading, *telling_lines(output), sep="\n  ")
+            failures.append("\n  ".join([heading, *telling_lines(output)]))
         if cases := skipped_cases(output):
             print(f"SKIP in {program['name']}", *cases, sep="\n  ")
             skipped += len(cases)
     if skipped:
         print(f"{skipped} skipped")
+    for failure in failures:
+        print(failure)
     print(f"{sum(c[0] for c in counts)} passed, {sum(c[1] for c in counts)} failed")
 
 

@@ -98,6 +98,7 @@ class Counting(unittest.TestCase):
             "    #0 finish ../endpoints/call.c:40",
             "FAIL: test_top (__main__.Top.test_top)",
             "AssertionError: 1 != 2",
+            "seed 817, event   48: worker  1, message  0, attempt 0: cut ",
         ]
         noise = ["Running suite(s): calls", "    #9 start_thread", "Ran 3 tests in 0.1s"]
         self.assertEqual(telling_lines("\n".join(noise + telling + noise)), telling)
