@@ -23,11 +23,9 @@ static bool has_headers_of(const warren_message *message, const warren_message *
 }
 
 bool message_matches(const warren_message *a, const warren_message *b) {
-    if (a->size != b->size)
-        return false;
     for (enum property property = 0; property < PROPERTY_EXPIRATION; property++) {
         if (!message_same_property(a, b, property))
             return false;
     }
-    return memcmp(a->body, b->body, a->size) == 0 && has_headers_of(a, b) && has_headers_of(b, a);
+    return message_same_body(a, b) && has_headers_of(a, b) && has_headers_of(b, a);
 }

@@ -43,7 +43,5 @@ static bool is_signed_alike(const warren_envelope *a, const warren_envelope *b) 
 bool same_message(const warren_envelope *a, const warren_envelope *b) {
     const bool has_signature = field_find(a->message->headers, HEADER_SIGNATURE) ||
                                field_find(b->message->headers, HEADER_SIGNATURE);
-    return a->message->size == b->message->size &&
-           memcmp(a->message->body, b->message->body, a->message->size) == 0 &&
-           (!has_signature || is_signed_alike(a, b));
+    return message_same_body(a->message, b->message) && (!has_signature || is_signed_alike(a, b));
 }

@@ -47,10 +47,9 @@ bool *pack_progress_add(struct pack_progress *progress, const struct arrival *pa
 }
 
 static bool is_same(const struct returned_pack *returned, const struct arrival *pack) {
-    return returned->pack->size == pack->message->size &&
-           strcmp(returned->key, pack->route.key) == 0 &&
+    return strcmp(returned->key, pack->route.key) == 0 &&
            strcmp(returned->exchange, pack->route.exchange) == 0 &&
-           memcmp(returned->pack->body, pack->message->body, pack->message->size) == 0;
+           message_same_body(returned->pack, pack->message);
 }
 
 void pack_progress_take(struct pack_progress *progress, const struct arrival *pack,

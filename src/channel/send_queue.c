@@ -365,8 +365,7 @@ static bool is_return_of(const struct send *send, struct route route,
            strcmp(send->route.exchange, route.exchange) == 0 &&
            message_same_property(send->message, message, PROPERTY_CORRELATION_ID) &&
            message_same_property(send->message, message, PROPERTY_MESSAGE_ID) &&
-           send->message->size == message->size &&
-           memcmp(send->message->body, message->body, message->size) == 0;
+           message_same_body(send->message, message);
 }
 
 /* Returns false if the message matches no send. */

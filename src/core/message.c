@@ -362,3 +362,7 @@ const void *warren_message_data(const warren_message *message) {
 size_t warren_message_size(const warren_message *message) {
     return message ? message_plain(message)->size : 0;
 }
+
+bool message_same_body(const warren_message *a, const warren_message *b) {
+    return a->size == b->size && (a->size == 0 || memcmp(a->body, b->body, a->size) == 0);
+}

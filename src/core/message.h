@@ -165,6 +165,9 @@ void message_forget_parsed(warren_message *message);
 /* Returns a new value that the caller may change. (warren_message_json returns a shared one.) */
 json_t *message_parse_json(const warren_message *message, warren_error *error);
 
+/* Compares the bodies as they travel, without inflating them. */
+bool message_same_body(const warren_message *a, const warren_message *b);
+
 /* An absent property is the same as an empty one. */
 bool message_same_property(const warren_message *a, const warren_message *b, enum property which);
 

@@ -113,20 +113,10 @@ START_TEST(warrens_own_kinds_of_call_are_refused_by_name) {
 /* ---- A worker of another framework, which sends several replies ---- */
 
 static void send_replies(warren_delivery *delivery, void *state) {
-    warren_message *request = warren_delivery_message(delivery);
-    const warren_queue_options existing = {.existing = true};
-    const char *reply_to = warren_message_property(request, WARREN_PROPERTY_REPLY_TO);
-    warren_queue *queue = warren_queue_open(node, WARREN_FOREIGN_QUEUE, reply_to, &existing, NULL);
-    warren_publisher *publisher =
-        warren_publisher_open(process, NULL, &(warren_publisher_options){.queue = queue}, NULL);
     json_t *replies = json_object_get(warren_delivery_json(delivery), "params");
-    for (size_t i = 0; i < json_array_size(replies); i++) {
-        warren_message *reply = warren_message_from_json(json_incref(json_array_get(replies, i)));
-        warren_message_set_property(
-            reply, WARREN_PROPERTY_CORRELATION_ID,
-            warren_message_property(request, WARREN_PROPERTY_CORRELATION_ID));
-        ck_assert(warren_publish(publisher, NULL, reply, NULL, NULL));
-    }
+    for (size_t i = 0; i < json_array_size(replies); i++)
+        publish_reply(warren_delivery_message(delivery),
+                      warren_message_from_json(json_incref(json_array_get(replies, i))));
 }
 
 START_TEST(a_call_waits_through_progress_and_refuses_a_second_result) {

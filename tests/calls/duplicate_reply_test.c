@@ -110,18 +110,6 @@ static bool count_and_decode(warren_translation *reply, warren_error *refusal) {
     return decode_reply(reply, refusal);
 }
 
-static void publish_reply(const warren_message *request, const char *body) {
-    const char *reply_to = warren_message_property(request, WARREN_PROPERTY_REPLY_TO);
-    const warren_publisher_options options = {
-        .queue = warren_queue_open(node, WARREN_FOREIGN_QUEUE, reply_to,
-                                   &(warren_queue_options){.existing = true}, NULL)};
-    warren_message *reply = warren_message_from_text(body);
-    warren_message_set_property(reply, WARREN_PROPERTY_CORRELATION_ID,
-                                warren_message_property(request, WARREN_PROPERTY_CORRELATION_ID));
-    warren_publisher *publisher = warren_publisher_open(warren_basic(node), NULL, &options, &error);
-    assert_ok(warren_publish(publisher, NULL, reply, NULL, &error), &error);
-}
-
 START_TEST(a_result_that_is_delivered_again_is_no_second_result) {
     const warren_subscriber_options pulling = {.queue = plain_queue(node, "work", NULL)};
     warren_subscriber *worker = subscribe_with(node, NULL, NULL, &pulling);
@@ -132,10 +120,11 @@ START_TEST(a_result_that_is_delivered_again_is_no_second_result) {
     assert_ok(request, &error);
 
     proxy_stall(proxy, PROXY_TO_BROKER);
-    publish_reply(warren_delivery_message(request), "{\"result\":1,\"more\":true}");
+    publish_reply(warren_delivery_message(request),
+                  warren_message_from_text("{\"result\":1,\"more\":true}"));
     tally_await(&decoded, 1);
     reconnect();
-    publish_reply(warren_delivery_message(request), "{}");
+    publish_reply(warren_delivery_message(request), warren_message_from_text("{}"));
     warren_ack(request);
     assert_call_succeeds();
 }

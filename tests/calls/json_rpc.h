@@ -133,6 +133,18 @@ static inline const char *call(const char *operation, const char *arguments) {
     return call_with(operation, arguments, NULL);
 }
 
+/* Replies as a worker of another framework would. Takes `reply`. */
+static inline void publish_reply(const warren_message *request, warren_message *reply) {
+    const warren_queue_options existing = {.existing = true};
+    const char *reply_to = warren_message_property(request, WARREN_PROPERTY_REPLY_TO);
+    const warren_publisher_options options = {
+        .queue = warren_queue_open(node, WARREN_FOREIGN_QUEUE, reply_to, &existing, NULL)};
+    warren_publisher *publisher = warren_publisher_open(warren_basic(node), NULL, &options, NULL);
+    warren_message_set_property(reply, WARREN_PROPERTY_CORRELATION_ID,
+                                warren_message_property(request, WARREN_PROPERTY_CORRELATION_ID));
+    ck_assert(warren_publish(publisher, NULL, reply, NULL, NULL));
+}
+
 #define assert_result(call, expected)                                                              \
     do {                                                                                           \
         const char *result_ = (call);                                                              \

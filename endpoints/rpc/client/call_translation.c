@@ -7,8 +7,6 @@
 #include "endpoints/rpc/client/call.h"
 #include "endpoints/security/interceptors.h"
 
-#include <string.h>
-
 bool call_translate_request(const struct call *call, warren_error *error) {
     const warren_rpc_client *client = call->client;
     warren_message *request = call->send.message;
@@ -75,10 +73,8 @@ static void keep(struct translated_reply *translated, warren_message *wire, warr
  * result that is equal to the first. */
 static bool is_held_already(const struct translated_reply *translated,
                             const struct arrival *arrival) {
-    const warren_message *reply = arrival->message;
-    return arrival->redelivered && translated->held && reply->size == translated->wire->size &&
-           memcmp(warren_message_data(reply), warren_message_data(translated->wire), reply->size) ==
-               0;
+    return arrival->redelivered && translated->held &&
+           message_same_body(arrival->message, translated->wire);
 }
 
 bool call_translate_reply(struct call *call, const struct arrival *arrival,
